@@ -1,0 +1,1 @@
+"""Running actions and guards: scripts, functions and agents, and the files that they declare."""

@@ -1,0 +1,252 @@
+"""The parts of a chart. Each mirrors its form in a chart document (docs/chart-format.md).
+
+The parser builds these even from a document with mistakes, so that all mistakes are found together.
+Only a chart that passed the compiler is known to name states that exist.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar, Literal, TypeAlias
+
+from msgspec import UNSET, Struct, UnsetType
+
+from hyperchart._chart.refs import Ref, Template, Value
+from hyperchart._chart.source import At
+from hyperchart._values import Json
+
+Schema: TypeAlias = Json
+"""JSON Schema 2020-12; None where the chart gives none. The key `contract` adds a Python type."""
+
+FAILED = "FAILED"
+"""The reserved event: it fails the action, and no transition may name it."""
+
+
+class Part(Struct, frozen=True, kw_only=True):
+    at: At = ()
+
+
+class Artifact(Part, frozen=True, kw_only=True):
+    path: Template
+    shape: Schema = None
+
+
+class Agent(Part, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "agent"
+    name: str
+    task: Template | None = None
+    reads: tuple[Template | Ref, ...] = ()
+    """Path templates, and artifact refs that stand alone."""
+    artifacts: dict[str, Artifact] = {}
+    reply: Schema = None
+    model: str | None = None
+    thinking: str | None = None
+    tools: tuple[str, ...] | None = None
+
+
+class Script(Part, frozen=True, kw_only=True):
+    """A command, as an action or as a guard."""
+
+    kind: ClassVar[str] = "script"
+    command: str
+    args: tuple[str, ...] = ()
+    env: dict[str, Template | Ref] = {}
+    """Templates, and artifact refs that stand alone."""
+    stdin: Template | None = None
+    exit_events: dict[int, str] = {}
+    artifacts: dict[str, Artifact] = {}
+    reply: Schema = None
+
+
+class Function(Part, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "function"
+    module: str
+    name: str
+    args: dict[str, Value] = {}
+    artifacts: dict[str, Artifact] = {}
+    reply: Schema = None
+
+
+class User(Part, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "user"
+    artifacts: ClassVar[dict[str, Artifact]] = {}
+    prompt: Template
+    options: tuple[str, ...] = ()
+    reply: Schema = None
+
+
+class Wait(Part, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "wait"
+    artifacts: ClassVar[dict[str, Artifact]] = {}
+    reply: ClassVar[Schema] = None
+    delay_ms: int
+
+
+class ImportGuard(Part, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "import"
+    artifacts: ClassVar[dict[str, Artifact]] = {}
+    reply: ClassVar[Schema] = None
+    module: str
+    name: str
+    args: dict[str, Value] = {}
+
+
+Action: TypeAlias = Agent | Script | Function | User | Wait
+Guard: TypeAlias = Script | ImportGuard
+
+
+class Transition(Part, frozen=True, kw_only=True):
+    target: str
+    input: dict[str, Value] = {}
+
+
+class After(Part, frozen=True, kw_only=True):
+    delay_ms: int
+    target: str
+
+
+class Backoff(Part, frozen=True, kw_only=True):
+    attempts: int = 3
+    """How many times the action may run in all."""
+    initial_ms: int = 1_000
+    max_ms: int = 60_000
+
+
+class Notify(Part, frozen=True, kw_only=True):
+    prompt: Template | None = None
+    artifacts: tuple[Ref, ...] = ()
+    scope: str | None = None
+
+
+class Worktree(Part, frozen=True, kw_only=True):
+    setup: Script | None = None
+
+
+class Placement(Part, frozen=True, kw_only=True):
+    template: str
+    input: Value = {}
+    pool: int | None = None
+
+
+class ActionState(Part, frozen=True, kw_only=True):
+    action: Action
+    input: dict[str, Schema] = {}
+    transitions: dict[str, Transition] = {}
+    after: After | None = None
+    validate: Guard | None = None
+    on_reject: Literal["resume", "restart"] = "resume"
+    retries: int | None = None
+    on_reenter: Template | None = None
+    """The message of `resume`; None means `restart`."""
+    on_error: Transition | None = None
+    backoff: Backoff | None = None
+    on_crash: Literal["retry", "ask", "fail"] = "retry"
+    hermetic: bool = False
+    queue: str | None = None
+
+
+class Container(Part, frozen=True, kw_only=True):
+    states: dict[str, State]
+    on_done: str | None = None
+    transitions: dict[str, Transition] = {}
+    actors: dict[str, Placement] = {}
+
+
+class Compound(Container, frozen=True, kw_only=True):
+    initial: str
+
+
+class Parallel(Container, frozen=True, kw_only=True):
+    pass
+
+
+class Map(Container, frozen=True, kw_only=True):
+    over: Value
+    """One ref, or a constant list or record."""
+    initial: str
+    concurrency: int | None = None
+    input: dict[str, Schema] = {}
+    on_reenter: Template | None = None
+    worktree: Worktree | None = None
+    on_conflict: str | None = None
+    """The child that an instance enters when its merge conflicts."""
+
+
+class Final(Part, frozen=True, kw_only=True):
+    outcome: Literal["complete", "failed"] = "complete"
+    notify: Notify | None = None
+
+
+class Send(Part, frozen=True, kw_only=True):
+    """A `send`, `send_batch`, `call` or `call_batch` state."""
+
+    to: str | None
+    """A placement's name; None for `self()`."""
+    event: str
+    input: Value
+    """The message; for a batch, the list of them (`inputs`)."""
+    batch: bool = False
+    call: bool = False
+    target: str | None = None
+    transitions: dict[str, Transition] = {}
+
+
+class Receive(Part, frozen=True, kw_only=True):
+    on: dict[str, str]
+
+
+class Reply(Part, frozen=True, kw_only=True):
+    target: str
+    event: str | None = None
+    output: Value | UnsetType = UNSET
+
+
+class Subchart(Part, frozen=True, kw_only=True):
+    chart: Chart
+    args: Value = {}
+    on_done: str | None = None
+    on_failed: str | None = None
+
+
+class Unreadable(Part, frozen=True, kw_only=True):
+    """A state too wrong to parse. It keeps its name, so that routes to it are not reported as well."""
+
+
+State: TypeAlias = (
+    ActionState | Compound | Parallel | Map | Final | Send | Receive | Reply | Subchart | Unreadable
+)
+
+
+class Message(Part, frozen=True, kw_only=True):
+    """One message of a protocol: void, with a single `reply`, or with named `replies`."""
+
+    input: Schema = None
+    reply: Schema = None
+    replies: dict[str, Schema] | None = None
+
+
+class ActorTemplate(Part, frozen=True, kw_only=True):
+    input: Schema = None
+    protocol: dict[str, Message]
+    initial: str
+    states: dict[str, State]
+
+
+class Argument(Part, frozen=True, kw_only=True):
+    description: str | None = None
+    default: Json | UnsetType = UNSET
+    schema: Schema = None
+    """With one, the argument is validated and its default filled in; without, both are only hints."""
+
+
+class Chart(Part, frozen=True, kw_only=True):
+    id: str
+    initial: str
+    states: dict[str, State]
+    args: dict[str, Argument] = {}
+    args_schema: Schema = None
+    """What the arguments must satisfy together, such as the contract of a model with validators."""
+    output: Value | UnsetType = UNSET
+    actors: dict[str, Placement] = {}
+    actor_templates: dict[str, ActorTemplate] = {}
+    base: str = "."
+    """For a sub-chart: its folder, relative to that of the chart around it."""

@@ -1,0 +1,110 @@
+"""Validating values against JSON Schema, and reading the defaults that a schema declares."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+from msgspec import UNSET, UnsetType
+
+from hyperchart._chart.model import Schema
+from hyperchart._values import Json
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Draft202012Validator
+
+EACH = "*"
+"""In a path given to `default_at`: any item of a list, or any value of a record."""
+
+_CACHED = 4096
+_validators: dict[int, tuple[Schema, "Draft202012Validator"]] = {}
+"""By the schema's identity; holding the schema keeps that identity from being reused."""
+
+
+def mismatch(schema: Schema, value: Json | UnsetType) -> str | None:
+    """Why the value breaks the schema, or None if it fits. A `contract` is not run here."""
+    if schema is None:
+        return None
+    validator = _validator(schema)
+    if value is UNSET:
+        return None if validator.is_valid(None) else "there is no output"
+    try:
+        return None if validator.is_valid(value) else _explain(validator, value)
+    except UnicodeError:
+        return _explain(validator, _without_surrogates(value))
+
+
+def schema_fault(schema: Schema) -> str | None:
+    """Why this is no usable schema, or None if it is one."""
+    try:
+        _validator(schema)
+    except ValueError as error:
+        return str(error).partition("\n")[0]
+    return None
+
+
+def _validator(schema: Schema) -> "Draft202012Validator":
+    if (known := _validators.get(id(schema))) is None:
+        from jsonschema_rs import Draft202012Validator
+
+        if len(_validators) >= _CACHED:
+            _validators.clear()
+        known = schema, Draft202012Validator(schema, retriever=_refuse_to_fetch)
+        _validators[id(schema)] = known
+    return known[1]
+
+
+def _refuse_to_fetch(uri: str) -> NoReturn:
+    raise ValueError("a $ref must point inside its own schema")
+
+
+def _explain(validator: "Draft202012Validator", value: Json) -> str | None:
+    faults = []
+    for error in validator.iter_errors(value):
+        text = error.message if len(error.message) < 300 else f"{error.message[:140]} … {error.message[-140:]}"
+        faults.append(f"{'.'.join(map(str, error.instance_path))}: {text}" if error.instance_path else text)
+        if len(faults) == 5:
+            break
+    return "; ".join(faults) or None
+
+
+def _without_surrogates(value: Json) -> Json:
+    """The validator reads UTF-8, so a lone surrogate is checked as one replacement character."""
+    return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False)))
+
+
+def default_at(schema: Schema, path: Sequence[str]) -> Json | UnsetType:
+    """The default that the schema declares for the field at this path."""
+    found = list(branches(schema, schema))
+    for key in path:
+        fields = (
+            part.get("items", part.get("additionalProperties"))
+            if key == EACH
+            else part.get("properties", {}).get(key, part.get("additionalProperties"))
+            for part in found
+        )
+        found = [part for field in fields for part in branches(field, schema)]
+    return next((part["default"] for part in found if "default" in part), UNSET)
+
+
+def branches(schema: Schema, root: Schema) -> Iterator[dict[str, Json]]:
+    """The schema, and every schema that it takes in by `$ref`, `allOf`, `anyOf` or `oneOf`."""
+    pending, seen = [schema], set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, dict) and id(part) not in seen:
+            seen.add(id(part))
+            yield part
+            for keyword in ("oneOf", "anyOf", "allOf"):
+                pending.extend(reversed(part.get(keyword, ())))
+            if "$ref" in part:
+                pending.append(follow_ref(part["$ref"], root))
+
+
+def follow_ref(ref: str, root: Schema) -> Schema:
+    """The part of `root` that a `#/...` reference points to; None for any other kind of reference."""
+    head, *keys = ref.split("/")
+    found = root if head == "#" else None
+    for key in keys:
+        found = found.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(found, dict) else None
+    return found

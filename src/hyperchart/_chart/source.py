@@ -1,0 +1,74 @@
+"""A chart document with where it was written, and the mistakes found in it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from hyperchart._errors import HyperchartError
+from hyperchart._values import Json
+
+At: TypeAlias = tuple[str | int, ...]
+"""The keys that lead from a document's root to one of its parts."""
+
+
+class Position(Struct, frozen=True):
+    file: str
+    line: int
+
+
+class Diagnostic(Struct, frozen=True, kw_only=True):
+    """One mistake in a chart: where, what, a witness and a way out."""
+
+    code: str
+    message: str
+    fix: str = ""
+    witness: str = ""
+    """A route that shows the mistake, such as `draft --TRIVIAL--> publish`."""
+    severity: Literal["error", "warning"] = "error"
+    path: str = ""
+    """The state it concerns; empty for the chart as a whole."""
+    at: At = ()
+    file: str = ""
+    line: int = 0
+
+    def __str__(self) -> str:
+        where = f"{self.file}:{self.line}: " if self.line else f"{self.file}: " if self.file else ""
+        lines = [f"{where}{'warning: ' if self.severity == 'warning' else ''}{self.code}: {self.message}"]
+        if self.witness:
+            lines.append(f"  route: {self.witness}")
+        if self.fix:
+            lines.append(f"  fix: {self.fix}")
+        return "\n".join(lines)
+
+
+class ChartError(HyperchartError):
+    """A chart cannot be built, read or run as it is written."""
+
+    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+        super().__init__("INVALID_CHART", "\n".join(map(str, diagnostics)))
+        self.diagnostics = tuple(diagnostics)
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    """What both ways of writing a chart produce."""
+
+    document: Json
+    """The chart document, with the documents of its sub-charts written in."""
+    directory: Path
+    """The absolute folder that relative modules and agent definitions are found from."""
+    file: Path | None = None
+    """The absolute path that the chart can be loaded from again, if there is one."""
+    variable: str | None = None
+    """The name that a Python file binds the chart to."""
+    positions: Mapping[At, Position] = {}
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """Mistakes that the document itself cannot show, such as a lambda used as a function."""
+
+    def position(self, at: At) -> Position:
+        """Where that part was written, or else the nearest part around it."""
+        for length in range(len(at), -1, -1):
+            if found := self.positions.get(at[:length]):
+                return found
+        return Position(str(self.file or ""), 0)

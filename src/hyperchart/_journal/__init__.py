@@ -1,0 +1,1 @@
+"""Where runs are kept: their facts, their inboxes and their files."""

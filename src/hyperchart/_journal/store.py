@@ -1,0 +1,101 @@
+"""The interface that every store of facts has. A refusal is a `HyperchartError` with the code named."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from hyperchart._machine.facts import Fact
+from hyperchart._values import Json
+
+
+class RunRecord(Struct, frozen=True, kw_only=True):
+    id: str
+    chart: str
+    created_at: int
+    driver: str | None
+    """Who is driving it now, such as `pid 4121 on build-3`; None if nobody is alive to."""
+    parked: bool
+    """Whether its last driver put it down in order. With no driver and not parked, it was interrupted."""
+    wake_at: int | None
+    """When a parked run next needs a driver."""
+    summary: Json | None
+    """What its last driver left for listings. A cache: None unless the run is parked."""
+
+
+class Mail(Struct, frozen=True, kw_only=True):
+    """A request from another process, waiting for the run's driver."""
+
+    id: int
+    at: int
+    """When it was posted, read under the run's lock."""
+    body: Json
+
+
+class Lease(Protocol):
+    """The right to append to one run. Once another driver has taken over, writes raise `RUN_DEPOSED`."""
+
+    run_id: str
+
+    def append(self, facts: Sequence[Fact], consumed: Sequence[int] = ()) -> None:
+        """Make the facts durable and mark that mail as consumed: all or nothing, with one sync.
+
+        `STORE_FAILED` (a full disk, a lost connection) leaves it in doubt whether they were written.
+        """
+
+    def mail(self, *, settle: bool = False) -> list[Mail]:
+        """The unconsumed mail, oldest first. Cheap enough to call twenty times a second.
+
+        With `settle` it takes the run's lock, so all mail stamped before the call is included.
+        """
+
+    def watch(self, wake: Callable[[], None]) -> None:
+        """Call `wake`, from any thread, soon after mail arrives or the lease is lost, until released."""
+
+    def park(self, summary: Json, wake_at: int | None) -> bool:
+        """Put the run down in order and release it; unless there is unconsumed mail, which gives False."""
+
+    def release(self) -> None:
+        """Let go without parking, so the run reads as interrupted. Does nothing the second time."""
+
+
+class Store(Protocol):
+    """Safe to use from several threads and processes at once."""
+
+    def create(self, run_id: str, chart: str, facts: Iterable[Fact]) -> Lease:
+        """Add a run with its first facts, all or nothing. `RUN_EXISTS`, `INVALID_RUN_ID`."""
+
+    def acquire(self, run_id: str) -> Lease:
+        """Become the run's driver. `RUN_BUSY` says who is; `RUN_NOT_FOUND`."""
+
+    def read(self, run_id: str, *, after: int = 0, kinds: Sequence[type[Fact]] = ()) -> Iterator[Fact]:
+        """Stream the facts past `after` in order, of all kinds or only these.
+
+        `JOURNAL_DAMAGED` (a wrong checksum, a gap), `JOURNAL_TOO_NEW` and `UNKNOWN_FACT` name the fact.
+        """
+
+    def resolve(self, name: str) -> str:
+        """The id meant by an id, a unique prefix or `last`. `RUN_NOT_FOUND`, `AMBIGUOUS_RUN`."""
+
+    def record(self, run_id: str) -> RunRecord: ...
+
+    def records(self) -> list[RunRecord]:
+        """Every run, newest first."""
+
+    def due(self, now: int) -> list[str]:
+        """The runs with no driver that need one: interrupted, or parked with `wake_at` reached."""
+
+    def post(self, run_id: str, body: Json, *, key: str | None = None, expires: int | None = None) -> Mail:
+        """Queue mail under the run's lock, and make a parked run due.
+
+        If mail was ever posted with this `key`, nothing is queued and that mail is returned.
+        Otherwise, a stamp later than `expires` raises `MAIL_EXPIRED`.
+        """
+
+    def unread(self, run_id: str) -> list[Mail]:
+        """The unconsumed mail, for a process that holds no lease."""
+
+    def delete(self, run_id: str) -> None:
+        """Remove a run with its facts and mail. `RUN_BUSY` if it has a driver."""
+
+    def close(self) -> None: ...

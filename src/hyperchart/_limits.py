@@ -1,0 +1,21 @@
+"""Sizes past which input is refused. Each is far above real use; docs/limits.md lists them."""
+
+MIB = 1024 * 1024
+
+DOCUMENT_BYTES = 32 * MIB
+"""A chart, scenario, argument file, agent definition or settings file."""
+DOCUMENT_VALUES = 2_000_000
+"""Values in a document once its YAML aliases and sub-charts are expanded."""
+STATES = 50_000
+"""States in a chart, counting each placement of an actor template."""
+STATE_DEPTH = 32
+"""States inside states."""
+VALUE_DEPTH = 120
+"""Lists and objects inside one another, in a document or a reply."""
+MAP_ITEMS = 1_000_000
+"""Items of one map, or messages of one batch."""
+POOL_WORKERS = 10_000
+REPLY_BYTES = 16 * MIB
+"""A reply, as JSON. Anything larger belongs in an artifact."""
+ARCHIVE_BYTES = 256 * 1024 * MIB
+"""An archive, unpacked."""

@@ -1,0 +1,1 @@
+"""The semantics of a chart, with no I/O, clock, randomness or user code."""

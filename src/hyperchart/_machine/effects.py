@@ -1,0 +1,111 @@
+"""What the machine asks of the world once its facts are durable, and what the world answers."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import UNSET, Struct, UnsetType
+
+from hyperchart._chart import model
+from hyperchart._machine.facts import Pinned
+from hyperchart._program import Node
+from hyperchart._values import Json
+
+
+class File(Struct, frozen=True, omit_defaults=True):
+    """A rendered artifact ref or read path. Whoever runs the action gives it its final form."""
+
+    path: str
+    """Relative to the working directory."""
+    sha256: str | None = None
+    """The pinned content; None for a plain path, and in a simulation."""
+    select: tuple[str, ...] = ()
+    """If given, what is wanted is this part of the file's JSON, not its path."""
+    default: Json | UnsetType = UNSET
+    """What the artifact's shape gives for that part when the file lacks it."""
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """An action or guard with every ref filled in."""
+
+    text: str | None = None
+    """An agent's task, a gate's prompt, or a script's stdin."""
+    env: dict[str, str | File | list[File]] = {}
+    args: dict[str, Json] = {}
+    """A function's arguments, with a `File` wherever an artifact ref stood, at any depth."""
+    reads: tuple[File, ...] = ()
+    artifacts: dict[str, str] = {}
+    """The paths that it must write, by name."""
+    needs: tuple[Pinned, ...] = ()
+    """Every pinned artifact that the fields above mention."""
+
+
+class Claim(Struct, frozen=True):
+    """An action's result, with its output and artifacts already checked against their schemas."""
+
+    event: str
+    output: Json | UnsetType = UNSET
+    artifacts: dict[str, Pinned] = {}
+    commit: str | None = None
+
+
+class Verdict(Struct, frozen=True):
+    ok: bool
+    reason: str | None = None
+    artifacts: dict[str, Pinned] = {}
+    commit: str | None = None
+
+
+class Failure(Struct, frozen=True):
+    """An action failed, or a guard broke without giving a verdict."""
+
+    code: str
+    message: str
+    sort: Literal["error", "transient", "quota", "permanent"] = "permanent"
+    """`error` is run again if the state has a `backoff`; `transient` and `quota` are even without one."""
+    retry_after_ms: int | None = None
+    """How long the provider said to wait."""
+
+
+class Work(Struct, frozen=True, kw_only=True):
+    invocation: int
+    path: str
+    node: Node[model.ActionState]
+    request: Request
+    visit: int
+    attempt: int
+    worktrees: tuple[str, ...] = ()
+    """The map instances around it that have a worktree, outermost first."""
+
+
+class Perform(Work, frozen=True, kw_only=True):
+    """Run the state's action, and answer with a `Claim` or a `Failure`."""
+
+    reason: str | None = None
+    """Why the attempt before this one was rejected."""
+    continues: int | None = None
+    """The invocation whose conversation an agent goes on with."""
+    message: str | None = None
+    """What to tell it then: the rejection's reason, or the rendered `on_reenter` message."""
+    again: bool = False
+    """Whether this invocation ran before, and was interrupted or deferred."""
+
+
+class Validate(Work, frozen=True, kw_only=True):
+    """Run the state's guard, and answer with a `Verdict` or a `Failure`."""
+
+    claim: Claim
+
+
+class Cancel(Struct, frozen=True):
+    """The action, guard or gate of this invocation is no longer wanted."""
+
+    invocation: int
+    timed_out: bool = False
+
+
+class Merge(Struct, frozen=True):
+    """Merge the innermost of these instances' worktrees into the one around it."""
+
+    worktrees: tuple[str, ...]
+
+
+Effect: TypeAlias = Perform | Validate | Cancel | Merge

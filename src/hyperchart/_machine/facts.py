@@ -1,0 +1,328 @@
+"""Everything that a journal can hold. These names and fields are the stored format.
+
+A *step* says what was accepted at one state, never which state came next, so the same steps can be
+folded under an edited chart. A `Revised` fact sets earlier steps aside without deleting them.
+A *note* is about the run as a whole, or about what it cost, and is never set aside.
+"""
+
+from typing import Literal, TypeAlias
+
+from msgspec import UNSET, Struct, UnsetType
+
+from hyperchart._values import Json
+
+FORMAT = 1
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """A part of a fact."""
+
+
+class Pin(Record, frozen=True, kw_only=True):
+    """A chart as a run knows it."""
+
+    document: Json
+    directory: str
+    file: str | None = None
+    variable: str | None = None
+    agents: dict[str, Json] = {}
+    """Agent definitions, by name; a sub-chart's are under `folder/name`."""
+    sources: dict[str, str] = {}
+    """The source of functions and guards without comments, by `module:name`. Only for comparing."""
+
+
+class Options(Record, frozen=True, kw_only=True):
+    """The choices that stay with a run once given."""
+
+    model: str | None = None
+    executor: str | None = None
+    max_cost_usd: float | None = None
+    max_tokens: int | None = None
+
+
+class Pinned(Record, frozen=True, kw_only=True):
+    """An artifact as it was when its claim arrived."""
+
+    path: str
+    """As rendered, relative to the working directory."""
+    sha256: str
+    size: int = 0
+    executable: bool = False
+
+
+class Fault(Record, frozen=True, kw_only=True):
+    code: str
+    path: str
+    message: str
+
+
+class Answerer(Record, frozen=True, kw_only=True):
+    """Who answered a gate, and what they had before them."""
+
+    gate: int
+    """The `seq` of the fact that opened it."""
+    who: str
+    unattended: bool = False
+    followed: dict[str, str] = {}
+    """The SHA-256 of each artifact that the gate followed, by path."""
+
+
+class Usage(Record, frozen=True, kw_only=True):
+    model: str
+    input_tokens: int = 0
+    """All of them, cached ones too."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = None
+    """None when the price is unknown."""
+
+
+class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_field="kind"):
+    seq: int
+    """Its place in the run's journal, from 1, with no gaps."""
+    at: int
+    """When it was accepted, in milliseconds since the epoch."""
+
+
+class RunStarted(Fact, frozen=True, kw_only=True, tag="run_started"):
+    pin: Pin
+    args: dict[str, Json]
+    workdir: str
+    host: str
+    """The machine that has the working directory."""
+    salt: str
+    """Random text that makes idempotency keys differ between runs."""
+    options: Options = Options()
+
+
+class Forked(Fact, frozen=True, kw_only=True, tag="forked"):
+    """The facts before this one were copied from another run."""
+
+    parent: str
+    workdir: str
+    host: str
+    salt: str
+
+
+class Configured(Fact, frozen=True, kw_only=True, tag="configured"):
+    options: Options
+
+
+class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
+    """An edit was adopted, or history was cut. From here on, the kept steps fold under the newest pin."""
+
+    operation: Literal["edit", "retry", "redo", "rewind", "fork"]
+    targets: tuple[str, ...] = ()
+    pin: Pin | None = None
+    voided: tuple[tuple[int, int], ...] = ()
+    """The steps set aside, as ranges of `seq` with both ends included. Notes in a range stay."""
+    kept: dict[int, str] = {}
+    """Stale steps that count as equal, with the fingerprint that each is taken to have."""
+    reusable: tuple[int, ...] = ()
+    """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""
+
+
+class Stopped(Fact, frozen=True, kw_only=True, tag="stopped"):
+    """The run was put down, to be resumed later."""
+
+    code: str
+    message: str
+
+
+class Resumed(Fact, frozen=True, kw_only=True, tag="resumed"):
+    """A stopped run was taken up again."""
+
+
+class Spent(Fact, frozen=True, kw_only=True, tag="spent"):
+    path: str
+    invocation: int
+    usage: Usage
+
+
+class Steered(Fact, frozen=True, kw_only=True, tag="steered"):
+    path: str
+    invocation: int
+    message: str
+    who: str
+
+
+class FileSaved(Fact, frozen=True, kw_only=True, tag="file_saved"):
+    """A file had changed since it was pinned, and was saved before the pinned bytes were put back."""
+
+    file: str
+    saved_as: str
+
+
+class Step(Fact, frozen=True, kw_only=True):
+    path: str
+    """The concrete path of the state or actor, such as `audit#3.review`."""
+
+
+class Spawned(Step, frozen=True, kw_only=True, tag="spawned"):
+    visit: int
+    items: dict[str, Json]
+
+
+class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
+    """An attempt began. Its `seq` names the invocation, and for a gate it is the public id."""
+
+    visit: int
+    attempt: int = 1
+    action: str
+    """The action's kind."""
+    definition: str
+    """A digest of the action and guard, with the agent definition or function source that ran."""
+    inputs: str
+    """A digest of everything rendered for it, with the hashes of the artifacts that it reads."""
+    text: str | None = None
+    """An agent's task, or a gate's prompt."""
+    guarded: bool = False
+    """Whether a claim waits for a verdict."""
+    continues: int | None = None
+    """The invocation whose conversation an agent goes on with."""
+    reuses: int | None = None
+    """The voided invocation whose result a hermetic action takes in place of running."""
+
+
+class Sequel(Step, frozen=True, kw_only=True):
+    """Something that happened to an invocation."""
+
+    invocation: int
+
+
+class Claimed(Sequel, frozen=True, kw_only=True, tag="claimed"):
+    """The action ended with an event. Without a guard, that is its accepted result."""
+
+    event: str
+    output: Json | UnsetType = UNSET
+    artifacts: dict[str, Pinned] = {}
+    commit: str | None = None
+    """In a worktree: the commit that holds the work."""
+    by: Answerer | None = None
+
+
+class Judged(Sequel, frozen=True, kw_only=True, tag="judged"):
+    ok: bool
+    reason: str | None = None
+    artifacts: dict[str, Pinned] = {}
+    commit: str | None = None
+
+
+class Failed(Sequel, frozen=True, kw_only=True, tag="failed"):
+    code: str
+    message: str
+    by: Answerer | None = None
+
+
+class DeadlinePassed(Sequel, frozen=True, kw_only=True, tag="deadline_passed"):
+    pass
+
+
+class Deferred(Sequel, frozen=True, kw_only=True, tag="deferred"):
+    """The action failed in a way that may pass, and waits to run again."""
+
+    until: int
+    cause: Literal["backoff", "quota"]
+    message: str
+
+
+class Doubted(Sequel, frozen=True, kw_only=True, tag="doubted"):
+    """An action with `on_crash: ask` has no recorded outcome. This fact opens its gate."""
+
+
+class Restarted(Sequel, frozen=True, kw_only=True, tag="restarted"):
+    """The same attempt runs again, after a wait or an interruption."""
+
+    by: Answerer | None = None
+
+
+class Merged(Step, frozen=True, kw_only=True, tag="merged"):
+    """A map instance's worktree was merged into the branch around it."""
+
+    commit: str
+
+
+class Conflicted(Step, frozen=True, kw_only=True, tag="conflicted"):
+    files: tuple[str, ...]
+    commit: str
+    """The commit of the branch that the instance conflicts with."""
+
+
+class ActorCreated(Step, frozen=True, kw_only=True, tag="actor_created"):
+    input: Json
+    workers: int = 1
+
+
+class Enqueued(Step, frozen=True, kw_only=True, tag="enqueued"):
+    """A state put a whole batch in a mailbox. A message's id is `path:visit:index`."""
+
+    visit: int
+    to: str
+    event: str
+    inputs: list[Json]
+
+
+class Accepted(Step, frozen=True, kw_only=True, tag="accepted"):
+    """A worker of the actor at `path` took a message from its mailbox."""
+
+    message: str
+    worker: int = 0
+
+
+class Replied(Step, frozen=True, kw_only=True, tag="replied"):
+    """A worker settled its message, which wakes the caller if there still is one."""
+
+    message: str
+    event: str | None = None
+    output: Json | UnsetType = UNSET
+
+
+class ActorClosed(Step, frozen=True, kw_only=True, tag="actor_closed"):
+    """The actor's owner ended or was left, and the actor drains."""
+
+
+class ActorStopped(Step, frozen=True, kw_only=True, tag="actor_stopped"):
+    pass
+
+
+class RunEnded(Step, frozen=True, kw_only=True, tag="run_ended"):
+    """`path` is the final reached, or the state at fault."""
+
+    outcome: Literal["complete", "failed"]
+    error: Fault | None = None
+
+
+AnyFact: TypeAlias = (
+    RunStarted
+    | Forked
+    | Configured
+    | Revised
+    | Stopped
+    | Resumed
+    | Spent
+    | Steered
+    | FileSaved
+    | Spawned
+    | Invoked
+    | Claimed
+    | Judged
+    | Failed
+    | DeadlinePassed
+    | Deferred
+    | Doubted
+    | Restarted
+    | Merged
+    | Conflicted
+    | ActorCreated
+    | Enqueued
+    | Accepted
+    | Replied
+    | ActorClosed
+    | ActorStopped
+    | RunEnded
+)
+
+
+def kind_of(fact: Fact | type[Fact]) -> str:
+    return str(fact.__struct_config__.tag)

@@ -1,0 +1,75 @@
+"""JSON values: the only data that a chart holds and a journal stores."""
+
+import hashlib
+import json
+import math
+from typing import Any, TypeAlias
+
+import msgspec
+
+from hyperchart import _limits
+from hyperchart._errors import HyperchartError
+
+Json: TypeAlias = Any
+"""None, a bool, an int, a finite float, a str, or a list or str-keyed dict of those."""
+
+_encode = msgspec.json.Encoder().encode
+
+
+def encode(value: object) -> bytes:
+    """Compact JSON in key order, for plain data and msgspec structs."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        # A lone surrogate has no UTF-8 form, but JSON can escape it.
+        return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
+
+
+def digest(value: object) -> str:
+    """A short fingerprint that tells whether two values are the same."""
+    return hashlib.blake2b(encode(value), digest_size=10).hexdigest()
+
+
+def to_text(value: Json) -> str:
+    """Compact JSON as templates show it: a whole number has no fraction, and non-ASCII text stays."""
+    return json.dumps(_whole(value), ensure_ascii=False, separators=(",", ":"))
+
+
+def _whole(value: Json) -> Json:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 1e21 else value
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _whole(item) for key, item in value.items()}
+    return value
+
+
+def require_json(value: object, what: str) -> None:
+    """Refuse a value that would not come back equal from the journal, naming the field at fault."""
+    if fault := _fault(value, 0):
+        problem, *path = fault
+        field = f" at '{'.'.join(reversed(path))}'" if path else ""
+        raise HyperchartError("INVALID_VALUE", f"{what}{field} {problem}")
+
+
+def _fault(value: Any, depth: int) -> list[str] | None:
+    """The problem, then the keys that lead to it from the inside out."""
+    kind = type(value)
+    if kind is dict or kind is list:
+        if depth >= _limits.VALUE_DEPTH:
+            return [f"is nested more than {_limits.VALUE_DEPTH} levels deep; flatten it"]
+        for key, item in value.items() if kind is dict else enumerate(value):
+            if kind is dict and type(key) is not str:
+                return [f"has the key {key!r}; JSON keys are strings"]
+            if type(item) is not str and (fault := _fault(item, depth + 1)):
+                return [*fault, str(key)] if len(fault) < 12 else [fault[0], *fault[2:], str(key)]
+        return None
+    if kind is float:
+        return None if math.isfinite(value) else [f"is {value}, which JSON cannot hold; use null or text"]
+    if kind is int:
+        # Python refuses to convert more than 4,300 digits between text and int.
+        return None if value.bit_length() < 14_000 else ["has too many digits; use text"]
+    if kind is str or kind is bool or value is None:
+        return None
+    return [f"is a {kind.__name__}, which JSON cannot hold; convert it first"]
