@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from msgspec import UNSET, UnsetType
 
@@ -49,13 +49,9 @@ def _validator(schema: Schema) -> "Draft202012Validator":
 
         if len(_validators) >= _CACHED:
             _validators.clear()
-        known = schema, Draft202012Validator(schema, retriever=_refuse_to_fetch)
+        known = schema, Draft202012Validator(schema, offline=True)
         _validators[id(schema)] = known
     return known[1]
-
-
-def _refuse_to_fetch(uri: str) -> NoReturn:
-    raise ValueError("a $ref must point inside its own schema")
 
 
 def _explain(validator: "Draft202012Validator", value: Json) -> str | None:
