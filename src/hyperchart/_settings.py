@@ -1,0 +1,167 @@
+"""Settings: the environment, then the project's `hyperchart.toml`, then the user's."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from hyperchart import _limits
+from hyperchart._errors import HyperchartError
+from hyperchart._values import Json
+
+FILE_NAME = "hyperchart.toml"
+HOME_NAME = ".hyperchart"
+
+
+class Role(Struct, frozen=True, kw_only=True):
+    """What an agent's `role` stands for. In a file, plain text is short for `{ model = "..." }`."""
+
+    model: str | None = None
+    thinking: str | None = None
+    executor: str | None = None
+
+
+class McpServer(Struct, frozen=True, kw_only=True):
+    """A server that agent definitions may name. It has either a `command` or a `url`."""
+
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    url: str | None = None
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    project: Path
+    home: Path
+    """Absolute. It may not exist yet."""
+    store: str | None = None
+    """A `postgresql://` address, which may hold a password; None for SQLite in the home."""
+    blobs: str | None = None
+    """An absolute folder or an `s3://` address; None for the home."""
+    model: str | None = None
+    executor: str | None = None
+    roles: dict[str, Role] = {}
+    toolsets: dict[str, tuple[str, ...]] = {}
+    mcp: dict[str, McpServer] = {}
+    executors: dict[str, dict[str, Json]] = {}
+    """Each executor's own options."""
+    shared_workdir: bool = False
+    """Whether every worker sees a run's working directory under the same path."""
+
+
+_VARIABLES = ("home", "store", "blobs", "model", "executor")
+"""The keys that `HYPERCHART_<KEY>` overrides."""
+_VALUES: dict[str, Any] = {**dict.fromkeys(_VARIABLES, str), "shared_workdir": bool}
+_TABLES: dict[str, Any] = {
+    "roles": Role,
+    "toolsets": tuple[str, ...],
+    "mcp": McpServer,
+    "executors": dict[str, Any],
+}
+"""The type of each table's entries. A project's entry replaces the user's entry of the same name."""
+
+
+def load_settings(start: Path | None = None) -> Settings:
+    """The settings for work done in `start`, by default the current folder. `INVALID_SETTINGS`."""
+    project = _find_project((start or Path.cwd()).resolve())
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+    chosen: dict[str, Any] = {"home": project / HOME_NAME}
+    for file in (config / "hyperchart" / FILE_NAME, project / FILE_NAME):
+        for key, value in _read(file).items():
+            chosen[key] = {**chosen.get(key, {}), **value} if key in _TABLES else value
+    for key in _VARIABLES:
+        variable = f"HYPERCHART_{key.upper()}"
+        if text := os.environ.get(variable, "").strip():
+            chosen[key] = _interpret(key, text, Path(), variable)
+    return Settings(project=project, **chosen)
+
+
+def _find_project(start: Path) -> Path:
+    for markers in ((FILE_NAME, HOME_NAME), (".git",)):
+        for folder in (start, *start.parents):
+            if any(os.path.exists(folder / marker) for marker in markers):
+                return folder
+    return start
+
+
+def _read(file: Path) -> dict[str, Any]:
+    found = _parse(file)
+    _refuse_unknown(found, [*_VALUES, *_TABLES], file, "")
+    settings: dict[str, Any] = {}
+    for key, value in found.items():
+        if key in _TABLES:
+            entries = _convert(value, dict[str, Any], file, key)
+            settings[key] = {name: _entry(key, name, entry, file) for name, entry in entries.items()}
+        elif (value := _convert(value, _VALUES[key], file, key)) != "":
+            settings[key] = _interpret(key, value, file.absolute().parent, f"{file}: '{key}'")
+    return settings
+
+
+def _parse(file: Path) -> dict[str, Any]:
+    if not os.path.exists(file):
+        return {}
+    import tomllib
+
+    try:
+        if file.stat().st_size > _limits.DOCUMENT_BYTES:
+            raise _invalid(f"{file}: is larger than {_limits.DOCUMENT_BYTES // _limits.MIB} MiB")
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise _invalid(f"{file}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise _invalid(f"{file}: is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise _invalid(f"{file}: is not valid TOML: {error}") from None
+
+
+def _entry(table: str, name: str, value: object, file: Path) -> Any:
+    kind, key = _TABLES[table], f"{table}.{name}"
+    if kind is Role and isinstance(value, str):
+        return Role(model=value)
+    if isinstance(value, dict) and hasattr(kind, "__struct_fields__"):
+        _refuse_unknown(value, kind.__struct_fields__, file, f"{key}.")
+    entry = _convert(value, kind, file, key)
+    if isinstance(entry, McpServer) and bool(entry.command) == bool(entry.url):
+        raise _invalid(f"{file}: '{key}' needs either 'command' or 'url', and not both")
+    return entry
+
+
+def _interpret(key: str, value: Any, base: Path, origin: str) -> Any:
+    """Check an address, or make a folder absolute. An address is never shown: it may hold a password."""
+    if key == "store" and not value.startswith(("postgresql://", "postgres://")):
+        raise _invalid(f"{origin} must be a postgresql:// address; leave it out to use SQLite in the home")
+    if key == "blobs" and "://" in value:
+        if not value.startswith("s3://"):
+            raise _invalid(f"{origin} must be a folder or an s3:// address")
+    elif key in ("home", "blobs"):
+        if "\0" in value:
+            raise _invalid(f"{origin} holds a NUL character, which no folder's name can")
+        folder = Path(os.path.realpath(base / os.path.expanduser(value)))
+        return folder if key == "home" else str(folder)
+    return value
+
+
+def _convert(value: object, kind: Any, file: Path, key: str) -> Any:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        problem, _, inner = str(error).partition(" - at `$")
+        problem = problem.replace("`", "").replace(" | null", "").replace("object", "table")
+        raise _invalid(f"{file}: '{key}{inner.rstrip('`')}': {problem[0].lower()}{problem[1:]}") from None
+
+
+def _refuse_unknown(found: Collection[str], known: Collection[str], file: Path, prefix: str) -> None:
+    for key in found:
+        if key not in known:
+            import difflib
+
+            near = difflib.get_close_matches(key, known, n=1)
+            hint = f"did you mean '{near[0]}'?" if near else f"the keys are {', '.join(sorted(known))}"
+            raise _invalid(f"{file}: unknown key {prefix + key!r}; {hint}")
+
+
+def _invalid(message: str) -> HyperchartError:
+    return HyperchartError("INVALID_SETTINGS", message)
