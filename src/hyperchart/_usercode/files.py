@@ -1,0 +1,163 @@
+"""The users' files that this process has executed, each with the text it had then.
+
+A file is known by its namespace, not its module, because `runpy` and test tools run files that never
+enter `sys.modules`.
+"""
+
+import importlib
+import os
+import sys
+import threading
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias
+
+Namespace: TypeAlias = dict[str, Any]
+
+lock = threading.RLock()
+"""Held while files are loaded or forgotten."""
+
+
+class Executed:
+    """One execution of a file."""
+
+    def __init__(self, namespace: Namespace, path: Path | None, text: bytes | None) -> None:
+        self.namespace = namespace
+        self.path = path
+        """The real path; None for code that has no file, as in a notebook."""
+        self.text = text
+        self.module: ModuleType | None = None
+        """Set if Hyperchart itself loaded the file."""
+        self.unnamed_types: dict[str, object] = {}
+        """Contracts that the file used without binding them to a variable."""
+
+
+_by_namespace: dict[int, Executed] = {}
+"""Also the superseded ones, whose functions may still be running. Each keeps its key alive."""
+_by_path: dict[Path, Executed] = {}
+"""The current execution of each file, in the order in which they finished."""
+
+
+def executed(namespace: Namespace) -> Executed:
+    """The record of a namespace. The first call reads its file, so make it while the file is running."""
+    if (known := _by_namespace.get(id(namespace))) is not None:
+        return known
+    try:
+        path = Path(namespace["__file__"]).resolve()
+        return record(Executed(namespace, path, path.read_bytes()))
+    except (KeyError, TypeError, OSError):
+        return record(Executed(namespace, None, None))
+
+
+def record(file: Executed) -> Executed:
+    _by_namespace[id(file.namespace)] = file
+    if file.path is not None:
+        earlier = _by_path.get(file.path)
+        # A script that a sibling imports runs twice; the copy that the user started is the one they mean.
+        if earlier is None or earlier.text != file.text or not _is_main(earlier):
+            _by_path.pop(file.path, None)
+            _by_path[file.path] = file
+    return file
+
+
+def discard(file: Executed) -> None:
+    """Stop offering this execution, so that the file is run afresh when it is next needed."""
+    if file.path is not None and _by_path.get(file.path) is file:
+        del _by_path[file.path]
+
+
+def recorded(path: Path) -> Executed | None:
+    return _by_path.get(path)
+
+
+def find(path: Path) -> Executed | None:
+    """The current execution of the file at this real path, however it was imported."""
+    if (known := recorded(path)) is not None:
+        return known
+    for name, namespace in _imported():
+        if os.path.basename(name) == path.name and Path(name).resolve() == path:
+            return executed(namespace)
+    return None
+
+
+def watch(folder: Path) -> None:
+    """Record the modules that were imported from a chart's folder, so that their edits are noticed."""
+    prefix = os.path.join(folder, "")
+    for name, namespace in _imported():
+        if name.startswith(prefix) and not is_installed(name):
+            executed(namespace)
+
+
+def is_installed(path: str | Path) -> bool:
+    """Whether the file belongs to Python, to an installed package or to Hyperchart."""
+    text = str(path)
+    return "/site-packages/" in text or "/dist-packages/" in text or text.startswith(_LIBRARIES)
+
+
+_LIBRARIES = tuple(
+    os.path.join(folder, "")
+    for written in (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)))
+    for folder in (written, os.path.realpath(written))
+)
+
+
+def _imported() -> list[tuple[str, Namespace]]:
+    """The file name and namespace of each imported Python file that has no record yet."""
+    # Plain attribute access would make a lazy module load itself.
+    namespaces = (
+        object.__getattribute__(module, "__dict__")
+        for module in list(sys.modules.values())
+        if issubclass(type(module), ModuleType)
+    )
+    return [
+        (name, namespace)
+        for namespace in namespaces
+        if id(namespace) not in _by_namespace
+        and isinstance(name := namespace.get("__file__"), str)
+        and name.endswith(".py")
+    ]
+
+
+def _is_main(file: Executed) -> bool:
+    return getattr(sys.modules.get("__main__"), "__dict__", None) is file.namespace
+
+
+def reload_edited() -> bool:
+    """Forget each edited file, and those that may have imported it. Says whether there was any."""
+    with lock:
+        files = list(_by_path.items())
+        edited = {path for path, file in files if _read(path) != file.text}
+        if not edited:
+            return False
+        folders = {path.parent for path in edited}
+        after_an_edit = False
+        for path, file in files:
+            after_an_edit = after_an_edit or path in edited
+            # The program's own modules hold its state, so they go only if they are beside the edit.
+            beside = path.parent in folders and not _is_main(file)
+            if path in edited or beside or (after_an_edit and file.module is not None):
+                _forget(file)
+        importlib.invalidate_caches()
+        return True
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
+def _forget(file: Executed) -> None:
+    discard(file)
+    for name, module in list(sys.modules.items()):
+        if name != "__main__" and (
+            module is file.module
+            if file.module is not None
+            else name == file.namespace.get("__name__") and vars(module) is file.namespace
+        ):
+            sys.modules.pop(name, None)
+            # `from package import module` looks at the package before it looks at `sys.modules`.
+            package, _, child = name.rpartition(".")
+            if (parent := sys.modules.get(package)) and vars(parent).get(child) is module:
+                delattr(parent, child)
