@@ -19,3 +19,5 @@ REPLY_BYTES = 16 * MIB
 """A reply, as JSON. Anything larger belongs in an artifact."""
 ARCHIVE_BYTES = 256 * 1024 * MIB
 """An archive, unpacked."""
+PROCESS_GROUPS = 512
+"""Scripts and agent processes at once, or fewer if the system's limits are low. The rest wait."""

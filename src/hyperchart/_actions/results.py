@@ -1,0 +1,137 @@
+"""The engine's own check of what an action produced, whatever its executor promised."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import UNSET, UnsetType
+
+from hyperchart import _limits, _usercode, _values
+from hyperchart._actions import artifacts
+from hyperchart._actions.faults import ActionFault, describe, reason_for, shorten
+from hyperchart._actions.workplace import Files, Workplace
+from hyperchart._chart import model, schemas
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.effects import Claim, Failure, File, Work
+from hyperchart._machine.facts import Pinned
+from hyperchart._values import Json
+
+
+async def settle(work: Work, place: Workplace, event: str, output: Json | UnsetType) -> Claim | Failure:
+    """Check a finished action's reply and pin its artifacts. Routing the event is left to the machine."""
+    if event == model.FAILED:
+        return Failure("ACTION_FAILED", _complaint(output), "error")
+    action = work.node.state.action
+    try:
+        check_reply(action.reply, output, work, place)
+        if not action.artifacts:
+            return Claim(event, output)
+        return Claim(event, output, await asyncio.to_thread(pin_artifacts, action.artifacts, work, place))
+    except ActionFault as fault:
+        return fault.failure
+
+
+def _complaint(output: Json | UnsetType) -> str:
+    if isinstance(output, dict):
+        output = next((output[key] for key in ("message", "error", "reason") if output.get(key)), output)
+    if output is UNSET or not output:
+        return "the action ended with FAILED"
+    return shorten(output if isinstance(output, str) else json.dumps(output, ensure_ascii=False), 8_000)
+
+
+def check_reply(schema: model.Schema, output: Json | UnsetType, work: Work, place: Workplace) -> None:
+    if output is not UNSET:
+        try:
+            _values.require_json(output, "the reply")
+        except HyperchartError as error:
+            raise ActionFault("INVALID_REPLY", error.message) from None
+        if (size := len(_values.encode(output))) > _limits.REPLY_BYTES:
+            raise too_large(work, size)
+    if schema is not None and (fault := _mismatch(schema, output, work, place)):
+        raise ActionFault("INVALID_REPLY", f"the reply does not fit its schema: {fault}")
+
+
+def too_large(work: Work, size: int) -> ActionFault:
+    return ActionFault(
+        "REPLY_TOO_LARGE",
+        f"the reply of '{work.path}' is {size:,} bytes, and the limit is {_limits.REPLY_BYTES:,}; "
+        "write it to an artifact instead",
+    )
+
+
+def pin_artifacts(declared: Mapping[str, model.Artifact], work: Work, place: Workplace) -> dict[str, Pinned]:
+    """Store each artifact, and check the stored bytes: the file itself may still change. Blocks."""
+    pins = {}
+    for name, artifact in declared.items():
+        path = work.request.artifacts[name]
+        pins[name] = pinned = artifacts.pin(name, path, place.workdir, place.files)
+        if artifact.shape is not None:
+            content = _read_json(place.files.blob(pinned.sha256), f"the artifact '{name}' at {path}")
+            if fault := _mismatch(artifact.shape, content, work, place):
+                message = f"the artifact '{name}' at {path} does not fit its shape: {fault}"
+                raise ActionFault("INVALID_ARTIFACT", message)
+    return pins
+
+
+def _read_json(file: Path, what: str) -> Json:
+    try:
+        content = json.loads(file.read_text(encoding="utf-8-sig"))
+        _values.require_json(content, "its content")
+    except (ValueError, RecursionError, HyperchartError) as error:
+        raise ActionFault("INVALID_ARTIFACT", f"{what} is not JSON: {error}") from None
+    return content
+
+
+def _mismatch(schema: model.Schema, value: Json | UnsetType, work: Work, place: Workplace) -> str | None:
+    if (fault := schemas.mismatch(schema, value)) or not has_contract(schema):
+        return fault
+    return contract_mismatch(schema, value, place.chart_dir / work.node.base)
+
+
+def has_contract(schema: model.Schema) -> bool:
+    return isinstance(schema, dict) and "contract" in schema
+
+
+def contract_mismatch(schema: model.Schema, value: Json | UnsetType, directory: Path) -> str | None:
+    """Why the schema's Python type refuses the value; None if it takes it, or if there is no such type.
+
+    `directory` is that of the document with the schema in it. The JSON Schema is not checked here.
+    """
+    if not has_contract(schema):
+        return None
+    from pydantic import ValidationError
+
+    from hyperchart._actions import conversion
+
+    try:
+        kind = _usercode.contract_type(schema["contract"], directory)
+    except HyperchartError as error:
+        return error.message
+    try:
+        conversion.from_json(conversion.adapter_for(kind), None if value is UNSET else value)
+    except ValidationError as error:
+        return conversion.explain(error)
+    except (Exception, SystemExit) as error:
+        return f"its validator raised {describe(error)}"
+    return None
+
+
+def resolve_file(file: File, workdir: Path, files: Files) -> Json:
+    """An artifact ref's value: the path as rendered, or the selected part of the pinned JSON. Blocks."""
+    if not file.select:
+        return file.path
+    try:
+        value = _read_json(files.blob(file.sha256) if file.sha256 else workdir / file.path, file.path)
+    except OSError as error:
+        raise ActionFault("UNREADABLE_ARTIFACT", f"cannot read {file.path}: {reason_for(error)}") from None
+    for key in file.select:
+        if isinstance(value, dict) and key in value:
+            value = value[key]
+        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        elif file.default is not UNSET:
+            return file.default
+        else:
+            raise ActionFault("UNREADABLE_ARTIFACT", f"{file.path} has nothing at '{'.'.join(file.select)}'")
+    return value
