@@ -21,3 +21,7 @@ ARCHIVE_BYTES = 256 * 1024 * MIB
 """An archive, unpacked."""
 PROCESS_GROUPS = 512
 """Scripts and agent processes at once, or fewer if the system's limits are low. The rest wait."""
+DELAY_MS = 1000 * 365 * 24 * 3600 * 1000
+"""A deadline, wait or backoff: a thousand years, so that its end is always a date."""
+MISTAKES = 1_000
+"""Mistakes in one document, after which the rest of it is not read."""

@@ -1,0 +1,130 @@
+"""Reading the data in a chart: templates, values and schemas."""
+
+from msgspec import UNSET, UnsetType
+
+from hyperchart import _limits
+from hyperchart._chart.cursor import Cursor
+from hyperchart._chart.model import Schema
+from hyperchart._chart.ref_syntax import OPEN, RefSyntaxError, parse_template
+from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value, refs_in
+from hyperchart._chart.schemas import schema_fault
+from hyperchart._values import encode
+
+
+def template(part: Cursor, *, binding: bool = False) -> Template | None:
+    """`binding` says that this is within a transition's `input`, the one place for `event()`."""
+    found = unchecked_template(part)
+    for ref in refs_in(found) if found else ():
+        if ref.selector == "event" and not binding:
+            fix = "bind it to an input of the target state, and read that with input()"
+            part.fault("EVENT_OUTSIDE_BINDING", "reads event() outside a transition's 'input'", fix)
+        elif ref.selector == "self":
+            fix = "use self() only as the 'to' of a send or send_batch"
+            part.fault("SELF_AS_DATA", "uses self() as data, but an actor is not a value", fix)
+        else:
+            continue
+        return None
+    return found
+
+
+def unchecked_template(part: Cursor) -> Template | None:
+    """A template whose refs may be of any kind."""
+    if (text := part.text()) is None:
+        return None
+    try:
+        return parse_template(text, part.at)
+    except RefSyntaxError as error:
+        part.fault("INVALID_REF", error.problem, error.fix)
+        return None
+
+
+def lone_ref(found: Template) -> Ref | None:
+    """The template's ref, if it has one and only blanks besides, such as the newline that ends a YAML block."""
+    parts = [part for part in found.parts if isinstance(part, Ref) or part.strip()]
+    return parts[0] if len(parts) == 1 and isinstance(parts[0], Ref) else None
+
+
+def template_or_artifact(part: Cursor) -> Template | Ref | None:
+    """An entry of `reads`, `env` or `notify.artifacts`."""
+    found = template(part)
+    ref = lone_ref(found) if found else None
+    return ref if ref and ref.selector in ARTIFACT_SELECTORS and not ref.as_json else found
+
+
+def value(part: Cursor, *, binding: bool = False) -> Value:
+    raw = part.raw
+    if isinstance(raw, str) and OPEN in raw:
+        if (found := template(part, binding=binding)) is None:
+            return None
+        return found if len(found.parts) > 1 else found.parts[0] if found.parts else ""
+    if not isinstance(raw, list | dict):
+        constant: Value = raw
+        return constant
+    if len(part.at) > _limits.VALUE_DEPTH:
+        part.stop("CHART_TOO_LARGE", f"is nested more than {_limits.VALUE_DEPTH} levels deep", "flatten it")
+    if isinstance(raw, list):
+        return [value(item, binding=binding) for item in part.elements()]
+    return {key: value(part.child(key), binding=binding) for key in raw}
+
+
+def optional_value(owner: Cursor, name: str) -> Value | UnsetType:
+    """A field for which null is a value like any other."""
+    return value(owner.child(name)) if name in owner.raw else UNSET
+
+
+def values(part: Cursor, *, binding: bool = False) -> dict[str, Value]:
+    return {name: value(entry, binding=binding) for name, entry in part.entries()}
+
+
+def ref_or(part: Cursor, kinds: tuple[type, ...], wanted: str) -> Value:
+    """One ref, or else a value of one of those kinds. None if it is neither."""
+    if isinstance(part.raw, kinds):
+        return value(part)
+    if isinstance(part.raw, str):
+        if (found := template(part)) is None:
+            return None
+        if ref := lone_ref(found):
+            return ref
+    if part.raw is not None:
+        part.wrong(wanted, f"write {wanted}; a ref looks like ${{{{ result('plan', 'items') }}}}")
+    return None
+
+
+def schema(part: Cursor) -> Schema:
+    raw = part.raw
+    if raw is None:
+        return None
+    if not isinstance(raw, dict | bool):
+        part.fault("INVALID_SCHEMA", "must be a JSON Schema", "write a mapping, such as {type: string}")
+        return None
+    if isinstance(raw, dict) and "contract" in raw:
+        if (contract := _contract(part.child("contract", "INVALID_CONTRACT"))) is None:
+            return None
+        raw = raw | {"contract": contract}
+    key = encode(raw)
+    if (known := part.reading.schemas.get(key)) is None:
+        known = part.reading.schemas[key] = raw, schema_fault(raw)
+    shared, fault = known
+    if fault is not None:
+        fix = "write JSON Schema 2020-12, with each $ref pointing inside the same schema"
+        part.fault("INVALID_SCHEMA", f"is not a valid JSON Schema: {repr(fault[:300])[1:-1]}", fix)
+        return None
+    return shared
+
+
+def _contract(part: Cursor) -> dict[str, str | None] | None:
+    if (fields := part.form("contract")) is None:
+        return None
+    contract = {name: fields.need(name).name() for name in ("id", "version", "module", "name")}
+    return contract if all(contract.values()) else None
+
+
+def input_schemas(part: Cursor) -> dict[str, Schema]:
+    """The `input` of a state or map. Inputs are worked out again on replay, where no user code runs."""
+    schemas = {}
+    for name, entry in part.entries():
+        found = schemas[name] = schema(entry)
+        if isinstance(found, dict) and "contract" in found:
+            fix = "give the input a plain schema, and put the contract on the reply that feeds it"
+            entry.fault("INVALID_CONTRACT", "has a contract, which an input cannot have", fix)
+    return schemas
