@@ -67,7 +67,7 @@ def value(part: Cursor, *, binding: bool = False) -> Value:
     return {key: value(part.child(key), binding=binding) for key in raw}
 
 
-def optional_value(owner: Cursor, name: str) -> Value | UnsetType:
+def optional_value(owner: Cursor, name: str) -> "Value | UnsetType":
     """A field for which null is a value like any other."""
     return value(owner.child(name)) if name in owner.raw else UNSET
 
