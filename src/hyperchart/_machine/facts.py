@@ -223,7 +223,7 @@ class Deferred(Sequel, frozen=True, kw_only=True, tag="deferred"):
     """The action failed in a way that may pass, and waits to run again."""
 
     until: int
-    cause: Literal["backoff", "quota"]
+    cause: Literal["backoff", "quota", "budget"]
     message: str
 
 

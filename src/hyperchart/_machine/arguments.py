@@ -1,0 +1,48 @@
+"""Checking the values that enter a state or a chart, and filling in their defaults."""
+
+from difflib import get_close_matches
+
+from msgspec import UNSET
+
+from hyperchart._chart import model
+from hyperchart._chart.schemas import mismatch
+from hyperchart._errors import HyperchartError
+from hyperchart._values import Json
+
+
+def bind_inputs(declared: dict[str, model.Schema], bound: dict[str, Json], path: str) -> dict[str, Json]:
+    values = {}
+    for name, schema in declared.items():
+        if name in bound:
+            if why := mismatch(schema, bound[name]):
+                raise HyperchartError("INVALID_INPUT", f"the input '{name}' of '{path}' is invalid: {why}")
+            values[name] = bound[name]
+        elif isinstance(schema, dict) and "default" in schema:
+            values[name] = schema["default"]
+    return values
+
+
+def bind_arguments(chart: model.Chart, given: Json) -> dict[str, Json]:
+    """An argument with a schema is validated and gets its default. One without is passed as given."""
+    if not isinstance(given, dict):
+        raise HyperchartError("INVALID_ARGUMENTS", f"the arguments of '{chart.id}' must be an object")
+    values, faults = dict(given), []
+    for name, argument in chart.args.items():
+        schema = argument.schema
+        if schema is None:
+            continue
+        if name in given:
+            if why := mismatch(schema, given[name]):
+                faults.append(f"'{name}' is invalid: {why}")
+        elif argument.default is not UNSET:
+            values[name] = argument.default
+        elif isinstance(schema, dict) and "default" in schema:
+            values[name] = schema["default"]
+        else:
+            near = get_close_matches(name, given.keys() - chart.args.keys(), 1)
+            faults.append(f"'{name}' is required" + (f" (is '{near[0]}' a typo?)" if near else ""))
+    if not faults and (why := mismatch(chart.args_schema, values)):
+        faults.append(why)
+    if faults:
+        raise HyperchartError("INVALID_ARGUMENTS", f"wrong arguments for '{chart.id}': {'; '.join(faults)}")
+    return values

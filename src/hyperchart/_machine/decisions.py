@@ -1,0 +1,205 @@
+"""The step that a frame needs next, worked out from the projection without changing it.
+
+The live machine appends what is proposed here. An edit is explained by proposing again and comparing.
+A step that cannot be made, such as a spawn over a number, raises `HyperchartError`.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from msgspec import UNSET, UnsetType
+
+from hyperchart import _limits
+from hyperchart._chart import model
+from hyperchart._chart.refs import Template
+from hyperchart._chart.schemas import mismatch
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.effects import Request
+from hyperchart._machine.frames import Act, Actor, Fork, Frame, Post, Worker
+from hyperchart._machine.projection import Projection
+from hyperchart._machine.render import Reader
+from hyperchart._program import Node
+from hyperchart._values import Json, digest, require_json, to_text
+
+Contracts: TypeAlias = Callable[[Node[Any], model.Schema, Json], str | None]
+"""Says why a value breaks a schema's `contract`. That is user code, so the caller supplies it."""
+
+_MAP_KEY = re.compile(r"[A-Za-z0-9_-]+")
+
+
+class Ending(NamedTuple):
+    output: Json
+    notify: dict[str, Json] | None
+
+
+class Decider:
+    def __init__(
+        self, run: Projection, definitions: Mapping[str, str], contracts: Contracts | None = None
+    ) -> None:
+        self._run = run
+        self._definitions = definitions
+        """The digest of each action state's definition, by node path."""
+        self._contracts = contracts
+
+    def propose(self, frame: Frame, seq: int, at: int) -> facts.Step | None:
+        if isinstance(frame, Act):
+            return self.invoke(frame, seq, at)[0] if frame.phase == "ready" else None
+        if isinstance(frame, Actor):
+            return self._serve(frame, seq, at)
+        if isinstance(frame, Post):
+            return None if frame.awaited else self._enqueue(frame, seq, at)
+        if isinstance(frame, Fork):
+            return None if frame.spawned else self._spawn(frame, seq, at)
+        if isinstance(frame.node.state, model.Reply):
+            return self._reply(frame, seq, at)
+        return self._end(seq, at) if frame is self._run.root else None
+
+    def invoke(self, act: Act, seq: int, at: int) -> tuple[facts.Invoked, Request]:
+        run, state, last = self._run, act.node.state, act.invoked
+        action = state.action
+        request = Reader(run.visits, act).request(action)
+        continues = None
+        if isinstance(action, model.Agent):
+            if last is not None:
+                continues = last.seq if state.on_reject == "resume" else None
+            elif reentry(act.node) is not None:
+                continues = run.conversations.get(act.path)
+        invoked = facts.Invoked(
+            seq=seq,
+            at=at,
+            path=act.path,
+            visit=last.visit if last else run.visits.get(act.path, 0) + 1,
+            attempt=last.attempt + 1 if last else 1,
+            action=action.kind,
+            definition=self._definitions.get(act.node.path, ""),
+            inputs=digest(request),
+            text=None if isinstance(action, model.Script) else request.text,
+            guarded=state.validate is not None,
+            continues=continues,
+        )
+        return invoked, request
+
+    def _spawn(self, fork: Fork, seq: int, at: int) -> facts.Spawned:
+        visits = self._run.visits
+        over = Reader(visits, fork).value(fork.node.state.over)
+        if not isinstance(over, list | dict):
+            raise HyperchartError("INVALID_MAP_ITEMS", f"`over` is {to_text(over)[:80]}, not a list or record")
+        _limit_size(over, "items")
+        if isinstance(over, list):
+            over = {str(index): item for index, item in enumerate(over)}
+        elif (bad := next((key for key in over if not _MAP_KEY.fullmatch(key)), None)) is not None:
+            raise HyperchartError(
+                "INVALID_MAP_ITEMS",
+                f"the key {bad[:80]!r} may hold only letters, digits, '_' and '-'; map over a list instead",
+            )
+        return facts.Spawned(seq=seq, at=at, path=fork.path, visit=visits.get(fork.path, 0) + 1, items=over)
+
+    def _enqueue(self, post: Post, seq: int, at: int) -> facts.Enqueued:
+        run, state = self._run, post.node.state
+        actor, value = run.addressee(post), Reader(run.visits, post).value(state.input)
+        inputs = value if state.batch else [value]
+        if not isinstance(inputs, list) or not inputs:
+            raise HyperchartError("INVALID_BATCH", f"`inputs` is {to_text(value)[:80]}, not a list of messages")
+        _limit_size(inputs, "messages")
+        schema = _template(actor).protocol[state.event].input
+        for index, input in enumerate(inputs):
+            what = f"message {index} of the batch" if state.batch else f"the message {state.event}"
+            self._require(actor, schema, input, "INVALID_MESSAGE", what)
+        visit = run.visits.get(post.path, 0) + 1
+        return facts.Enqueued(
+            seq=seq, at=at, path=post.path, visit=visit, to=actor.path, event=state.event, inputs=inputs
+        )
+
+    def _serve(self, actor: Actor, seq: int, at: int) -> facts.Step | None:
+        if not actor.workers:
+            placement, schema = actor.node.state, _template(actor).input
+            input = Reader(self._run.visits, actor).value(placement.input)
+            self._require(actor, schema, input, "INVALID_ACTOR_INPUT", "the actor's input")
+            return facts.ActorCreated(seq=seq, at=at, path=actor.path, input=input, workers=placement.pool or 1)
+        if actor.phase == "draining" and not actor.told:
+            return facts.ActorClosed(seq=seq, at=at, path=actor.path)
+        if not actor.mailbox:
+            drained = actor.told and not actor.parent.load
+            return facts.ActorStopped(seq=seq, at=at, path=actor.path) if drained else None
+        head = next(iter(actor.mailbox.values()))
+        for receive, idle in actor.idle.items():
+            if idle and head.event in receive.state.on:
+                worker = next(reversed(idle)).index
+                return facts.Accepted(seq=seq, at=at, path=actor.path, message=head.id, worker=worker)
+        if sum(map(len, actor.idle.values())) < len(actor.workers):
+            return None
+        waiting = ", ".join(f"'{receive.id}'" for receive, idle in actor.idle.items() if idle)
+        raise HyperchartError(
+            "UNSUPPORTED_MESSAGE",
+            f"the next message is {head.event} from '{head.id.partition(':')[0]}', "
+            f"but the actor waits in {waiting}, which does not receive it",
+        )
+
+    def _reply(self, frame: Frame, seq: int, at: int) -> facts.Replied:
+        state, worker = frame.node.state, frame.home
+        assert isinstance(worker, Worker) and worker.message is not None
+        contract = _template(worker.actor).protocol[worker.message.event]
+        output = UNSET if state.output is UNSET else Reader(self._run.visits, frame).value(state.output)
+        schema = contract.replies.get(state.event) if contract.replies else contract.reply
+        self._require(worker.actor, schema, output, "INVALID_REPLY", f"the reply to {worker.message.event}")
+        return facts.Replied(
+            seq=seq, at=at, path=frame.path, message=worker.message.id, event=state.event, output=output
+        )
+
+    def _require(self, actor: Actor, schema: model.Schema, value: Json | UnsetType, code: str, what: str) -> None:
+        if value is not UNSET:
+            require_json(value, what)  # A loop can wrap a value one level deeper each time round.
+        why = mismatch(schema, value)
+        if not why and self._contracts and isinstance(schema, dict) and "contract" in schema:
+            why = self._contracts(actor.node, schema, value)
+        if why:
+            raise HyperchartError(code, f"{what} is invalid: {why}")
+
+    def _end(self, seq: int, at: int) -> facts.RunEnded | None:
+        run = self._run
+        root = run.root
+        if root.final is None or run.live_actors:
+            return None
+        ending(run)
+        error = None
+        if root.failed or root.tainted:
+            where = root.tainted or root.final.path
+            cause = " after '{}' ended with {}".format(*run.latest) if root.failed and run.latest[0] else ""
+            error = facts.Fault(code="FAILED_FINAL", path=where, message=f"the run reached '{where}'{cause}")
+        outcome = "failed" if error else "complete"
+        return facts.RunEnded(seq=seq, at=at, path=root.final.path, outcome=outcome, error=error)  # type: ignore[arg-type]
+
+
+def ending(run: Projection) -> Ending:
+    """The output and the notice of the top-level final that the run has reached."""
+    root, final, declared = run.root, run.root.final, run.program.chart.output
+    assert final is not None
+    gives_output = declared is not UNSET and not root.failed and not root.tainted
+    output = Reader(run.visits, root, final).value(declared) if gives_output else None  # type: ignore[arg-type]
+    if (notify := final.state.notify) is None:
+        return Ending(output, None)
+    reader = Reader(run.visits, root, final.find(notify.scope) if notify.scope else final)
+    paths = [file.path for ref in notify.artifacts for file in reader.files(ref)]
+    return Ending(output, {"prompt": reader.text(notify.prompt) if notify.prompt else None, "artifacts": paths})
+
+
+def reentry(node: Node[Any]) -> Template | None:
+    """The message with which an agent's conversation goes on at a later visit, if it does."""
+    for around in node.surroundings():
+        if isinstance(around.state, model.ActionState | model.Map) and around.state.on_reenter is not None:
+            return around.state.on_reenter
+    return None
+
+
+def _template(actor: Actor) -> model.ActorTemplate:
+    assert actor.node.template is not None
+    return actor.node.template
+
+
+def _limit_size(values: list[Json] | dict[str, Json], what: str) -> None:
+    if len(values) > _limits.MAP_ITEMS:
+        raise HyperchartError(
+            "TOO_MANY_ITEMS", f"{len(values):,} {what} are more than {_limits.MAP_ITEMS:,}; work in chunks"
+        )

@@ -1,0 +1,222 @@
+"""The live state of a run: a tree with one frame for each state that is active now.
+
+Only the projection changes frames. A frame is dropped when its state is left; what can still be read
+afterwards is kept by the `Home` around it.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from msgspec import UNSET, UnsetType
+
+from hyperchart._chart import model
+from hyperchart._machine.facts import Claimed, Deferred, Invoked, Pinned
+from hyperchart._program import Node
+from hyperchart._values import Json
+
+if TYPE_CHECKING:
+    from hyperchart._machine.slots import Slots
+
+NO_ARTIFACTS: dict[str, Pinned] = {}
+
+
+class Result(NamedTuple):
+    output: Json | UnsetType
+    artifacts: dict[str, Pinned] = NO_ARTIFACTS
+
+
+class Frame:
+    __slots__ = ("actors", "home", "load", "node", "parent", "path")
+
+    def __init__(self, node: Node[Any], path: str, parent: Frame | None) -> None:
+        self.node = node
+        self.path = path
+        self.parent = parent
+        self.home: Home = self if isinstance(self, Home) else parent.home  # type: ignore[union-attr]
+        """Where results made at or inside this frame are kept."""
+        self.actors: tuple[Actor, ...] = ()
+        self.load = 0
+        """If it owns actors: the unsettled messages of every actor at or below it."""
+
+    def lineage(self) -> Iterator[Frame]:
+        frame: Frame | None = self
+        while frame is not None:
+            yield frame
+            frame = frame.parent
+
+    def inside(self, id: str) -> str:
+        return f"{self.path}.{id}" if self.path else id
+
+
+class Branch(Frame):
+    """One active child at a time: a compound, region or sub-chart, or any `Home`."""
+
+    __slots__ = ("child", "final", "tainted")
+
+    def __init__(self, node: Node[Any], path: str, parent: Frame | None) -> None:
+        Frame.__init__(self, node, path, parent)
+        self.child: Frame | None = None
+        self.final: Node[model.Final] | None = None
+        self.tainted: str | None = None
+        """The failed final of a region, if its join led straight to this branch's final."""
+
+    @property
+    def failed(self) -> bool:
+        return self.final is not None and self.final.state.outcome == "failed"
+
+
+class Home(Branch):
+    """A branch with results of its own: the root, a map instance or an actor's worker."""
+
+    __slots__ = ("inputs", "results", "spawns")
+
+    def __init__(self, node: Node[Any], path: str, parent: Frame | None) -> None:
+        Branch.__init__(self, node, path, parent)
+        self.results: dict[Node[Any], Result] = {}
+        self.inputs: dict[Node[Any], dict[str, Json]] = {}
+        """Each state's inputs, and each chart's arguments, as of its latest visit."""
+        self.spawns: dict[Node[Any], Fork] = {}
+        """Each map as it was last spawned."""
+
+    def outward(self) -> Iterator[Home]:
+        home = self
+        yield home
+        while home.parent is not None:
+            home = home.parent.home
+            yield home
+
+
+class Instance(Home):
+    __slots__ = ("failure", "fork", "item", "key", "merging", "started", "trouble")
+
+    def __init__(self, fork: Fork, key: str, item: Json) -> None:
+        Home.__init__(self, fork.node, f"{fork.path}#{key}", fork)
+        self.fork = fork
+        self.key = key
+        self.item = item
+        self.started = False
+        """Whether any action inside it was invoked."""
+        self.merging = False
+        self.trouble: str | None = None
+        """The message of the latest failure caught inside it."""
+        self.failure: str | None = None
+        """Why it is a failed item, if it ended as one."""
+
+
+class Fork(Frame):
+    """Several branches at once: a parallel's regions, or a map's instances."""
+
+    __slots__ = ("branches", "slots", "spawned", "unfinished", "visit")
+
+    def __init__(self, node: Node[Any], path: str, parent: Frame) -> None:
+        Frame.__init__(self, node, path, parent)
+        self.branches: dict[str, Branch] = {}
+        self.unfinished = 0
+        self.spawned = 0
+        """For a map: the `seq` of its spawn, once there is one."""
+        self.visit = 0
+        self.slots: Slots | None = None
+
+    def instances(self) -> Iterator[Instance]:
+        return (branch for branch in self.branches.values() if isinstance(branch, Instance))
+
+
+class Act(Frame):
+    """One visit to an action state."""
+
+    __slots__ = ("claim", "deferred", "doubted", "invoked", "phase", "reason", "setbacks")
+    node: Node[model.ActionState]
+
+    def __init__(self, node: Node[model.ActionState], path: str, parent: Frame) -> None:
+        Frame.__init__(self, node, path, parent)
+        self.phase: Literal["ready", "running", "validating", "deferred", "doubted"] = "ready"
+        self.invoked: Invoked | None = None
+        """The latest attempt. While the phase is `ready`, that is one that was rejected."""
+        self.claim: Claimed | None = None
+        self.reason: str | None = None
+        self.deferred: Deferred | None = None
+        self.setbacks = 0
+        """How often this attempt has backed off."""
+        self.doubted = 0
+        """The id of its crash gate."""
+
+    @property
+    def deadline(self) -> int | None:
+        after = self.node.state.after
+        if after is None or self.invoked is None or self.phase in ("ready", "validating"):
+            return None
+        return self.invoked.at + after.delay_ms
+
+    @property
+    def alarm(self) -> int | None:
+        """When its backoff or its `wait` ends."""
+        action = self.node.state.action
+        if self.phase == "deferred" and self.deferred:
+            return self.deferred.until
+        if self.phase == "running" and self.invoked and isinstance(action, model.Wait):
+            return self.invoked.at + action.delay_ms
+        return None
+
+    @property
+    def gate(self) -> int | None:
+        """The id under which it waits for a person, if it does."""
+        if self.phase == "running" and self.invoked and self.invoked.action == "user":
+            return self.invoked.seq
+        return self.doubted if self.phase == "doubted" else None
+
+
+class Post(Frame):
+    """One visit to a state that sends or calls."""
+
+    __slots__ = ("awaited", "replies")
+    node: Node[model.Send]
+
+    def __init__(self, node: Node[model.Send], path: str, parent: Frame) -> None:
+        Frame.__init__(self, node, path, parent)
+        self.awaited = 0
+        self.replies: list[Json] = []
+
+
+class Message(NamedTuple):
+    id: str
+    event: str
+    input: Json
+    caller: Post | None
+    position: int
+    """Its place in its batch."""
+
+
+class Actor(Frame):
+    """One occurrence of a placement: a mailbox with its workers. Its parent is its owner."""
+
+    __slots__ = ("idle", "input", "mailbox", "phase", "told", "watchers", "workers")
+    node: Node[model.Placement]
+    parent: Frame
+
+    def __init__(self, node: Node[model.Placement], path: str, owner: Frame) -> None:
+        Frame.__init__(self, node, path, owner)
+        self.input: Json | UnsetType = UNSET
+        self.phase: Literal["open", "draining", "stopped"] = "open"
+        self.told = False
+        """Whether its closing is in the journal."""
+        self.mailbox: OrderedDict[str, Message] = OrderedDict()
+        self.workers: list[Worker] = []
+        self.idle: dict[Node[model.Receive], dict[Worker, None]] = {}
+        self.watchers: tuple[Frame, ...] = ()
+        """The owners whose `load` counts its messages."""
+
+
+class Worker(Home):
+    __slots__ = ("actor", "index", "message", "receive")
+
+    def __init__(self, actor: Actor, index: int) -> None:
+        pooled = actor.node.state.pool is not None
+        Home.__init__(self, actor.node, actor.inside(f"$worker-{index}") if pooled else actor.path, actor)
+        self.actor = actor
+        self.index = index
+        self.message: Message | None = None
+        self.receive: Node[model.Receive] | None = None
+        """The state that it is idle in."""

@@ -1,0 +1,114 @@
+"""Which of a journal's steps count, and what its notes add up to."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+
+from hyperchart._machine import facts
+from hyperchart._machine.machine import Offer
+
+
+def as_ranges(seqs: Iterable[int]) -> tuple[tuple[int, int], ...]:
+    return _joined((seq, seq) for seq in seqs)
+
+
+def _joined(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    joined: list[tuple[int, int]] = []
+    for low, high in sorted(ranges):
+        if joined and low <= joined[-1][1] + 1:
+            joined[-1] = joined[-1][0], max(high, joined[-1][1])
+        else:
+            joined.append((low, high))
+    return tuple(joined)
+
+
+class History:
+    """Made from a run's first fact and its revisions; then shown every fact, in order."""
+
+    def __init__(self, started: facts.RunStarted, revisions: Iterable[facts.Revised]) -> None:
+        self.started = started
+        self.pin = started.pin
+        self.pins = [(started.seq, started.pin)]
+        """Every chart that the run has had, with the fact that pinned it."""
+        self.kept: dict[int, str] = {}
+        self._reusable: set[int] = set()
+        voided: list[tuple[int, int]] = []
+        for revision in revisions:
+            if revision.pin:
+                self.pin = revision.pin
+                self.pins.append((revision.seq, revision.pin))
+            if revision.operation in ("rewind", "fork"):
+                self._reusable.clear()
+            self.kept |= revision.kept
+            self._reusable.update(revision.reusable)
+            voided += revision.voided
+        self._voided = _joined(voided)
+        self._lows = [low for low, _ in self._voided]
+        self._spare: dict[int, list[facts.Step]] = {}
+        self.seq = 0
+        self.updated_at = started.at
+        self.workdir, self.host, self.salt = started.workdir, started.host, started.salt
+        self.options = started.options
+        self.stopped: facts.Stopped | None = None
+        self.input_tokens = 0
+        self.output_tokens = 0
+        self.known_cost_usd = 0.0
+        self.priced: bool | None = None
+        """Whether every request had a known price; None before the first."""
+
+    def is_void(self, seq: int) -> bool:
+        index = bisect_right(self._lows, seq)
+        return bool(index) and seq <= self._voided[index - 1][1]
+
+    def counts(self, fact: facts.Fact) -> bool:
+        """Take in the next fact, and say whether it is a step to fold."""
+        self.seq, self.updated_at = fact.seq, fact.at
+        if not isinstance(fact, facts.Step):
+            self._note(fact)
+            return False
+        void = bool(self._lows) and self.is_void(fact.seq)
+        if self._reusable:
+            self._track_spare(fact)
+        return not void
+
+    def _note(self, fact: facts.Fact) -> None:
+        match fact:
+            case facts.Spent(usage=usage):
+                self.input_tokens += usage.input_tokens
+                self.output_tokens += usage.output_tokens
+                self.known_cost_usd += usage.cost_usd or 0
+                self.priced = self.priced is not False and usage.cost_usd is not None
+            case facts.Stopped():
+                self.stopped = fact
+            case facts.Resumed():
+                self.stopped = None
+            case facts.Configured():
+                self.options = fact.options
+            case facts.Forked():
+                self.workdir, self.host, self.salt = fact.workdir, fact.host, fact.salt
+
+    def _track_spare(self, step: facts.Step) -> None:
+        if isinstance(step, facts.Invoked):
+            if step.seq in self._reusable:
+                self._spare[step.seq] = [step]
+            self._spare.pop(step.reuses or 0, None)
+        elif isinstance(step, facts.Claimed | facts.Judged) and step.invocation in self._spare:
+            self._spare[step.invocation].append(step)
+
+    def offers(self) -> tuple[Offer, ...]:
+        """The results of hermetic actions that were set aside and have not been used again."""
+        offers = []
+        for invoked, claim, *verdicts in self._spare.values():
+            verdict = verdicts[-1] if verdicts else None
+            assert isinstance(invoked, facts.Invoked) and isinstance(claim, facts.Claimed)
+            offers.append(Offer(invoked, claim, verdict if isinstance(verdict, facts.Judged) else None))
+        return tuple(offers)
+
+    def limit_reached(self) -> str | None:
+        """Which limit of the run its spend has reached, in words."""
+        options, tokens = self.options, self.input_tokens + self.output_tokens
+        if options.max_tokens is not None and tokens >= options.max_tokens:
+            return f"it has used {tokens:,} tokens of {options.max_tokens:,}; resume with a higher --max-tokens"
+        if options.max_cost_usd is not None and self.known_cost_usd >= options.max_cost_usd:
+            spent = f"${self.known_cost_usd:.4f} of ${options.max_cost_usd:g}"
+            return f"it has spent {spent}; resume with a higher --max-cost"
+        return None

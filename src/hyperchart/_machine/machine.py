@@ -1,0 +1,318 @@
+"""The machine that drives a run: inputs in, facts and effects out.
+
+The caller makes `facts` durable before it acts on `effects`. Time and jitter come in as arguments.
+"""
+
+import heapq
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts, gates
+from hyperchart._machine.decisions import Contracts, Decider, reentry
+from hyperchart._machine.effects import Cancel, Claim, Effect, Failure, Merge, Perform, Request, Validate, Verdict
+from hyperchart._machine.frames import Act, Actor, Frame, Instance
+from hyperchart._machine.projection import Projection
+from hyperchart._machine.render import Reader
+from hyperchart._machine.slots import blocker
+
+AGENT_BACKOFF = model.Backoff(attempts=10, initial_ms=1_000, max_ms=120_000)
+
+
+class Offer(NamedTuple):
+    """The result of a hermetic action from history that was set aside."""
+
+    invoked: facts.Invoked
+    claim: facts.Claimed
+    verdict: facts.Judged | None
+
+
+class Machine:
+    def __init__(
+        self,
+        run: Projection,
+        seq: int,
+        definitions: Mapping[str, str],
+        *,
+        offers: tuple[Offer, ...] = (),
+        contracts: Contracts | None = None,
+    ) -> None:
+        """Take over a projection whose journal ends at `seq`. Whatever was running then has been lost."""
+        self.run = run
+        self.seq = seq
+        self.facts: list[facts.Fact] = []
+        self.effects: list[Effect] = []
+        self.paused = False
+        """While set, no action starts; results and verdicts are still taken."""
+        self.held_back = False
+        """Whether the pause has kept an action from starting."""
+        self._decider = Decider(run, definitions, contracts)
+        self._offers = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in offers}
+        self._timers: list[tuple[int, int]] = []
+        self._idle: set[int] = set()
+        """Open invocations that should be at work and are not."""
+        self._merges: deque[Instance] = deque()
+        self._has_worktrees = any(getattr(node.state, "worktree", None) for node in run.program.nodes.values())
+        run.on_cancel = lambda invocation: self.effects.append(Cancel(invocation))
+        for invocation, act in run.invocations.items():
+            self._set_timer(act)
+            if act.phase == "validating" or (act.phase == "running" and not act.gate and act.alarm is None):
+                self._idle.add(invocation)
+                run.agenda[act] = None
+
+    @property
+    def busy(self) -> bool:
+        """Whether `step` has anything to do."""
+        return self.run.ended is None and bool(self.run.agenda or self.run.fault)
+
+    def step(self, now: int) -> None:
+        """Make the next decision, which appends few facts if any. Call it while `busy`."""
+        run = self.run
+        if fault := run.fault:
+            self.append(facts.RunEnded, now, path=fault.path, outcome="failed", error=fault)
+            return
+        frame, _ = run.agenda.popitem(last=False)
+        if not run.is_active(frame):
+            return
+        if frame.home is not run.root and not isinstance(frame, Actor) and (blocked := blocker(frame)):
+            blocked[0].park(blocked[1], frame)
+            return
+        try:
+            if isinstance(frame, Act):
+                self._start(frame, now)
+            elif isinstance(frame, Instance):
+                self._merges.append(frame)
+                self._merge_next(start=len(self._merges) == 1)
+            elif step := self._decider.propose(frame, self.seq + 1, now):
+                self._record(step)
+        except HyperchartError as error:
+            run.fail(error.code, frame.path or (run.root.final or frame.node).path, error.message)
+
+    def append(self, kind: type[facts.Fact], now: int, **fields: Any) -> None:
+        self._record(kind(seq=self.seq + 1, at=now, **fields))
+
+    def _record(self, fact: facts.Fact) -> None:
+        if isinstance(fact, facts.Step):
+            self.run.apply(fact)
+        self.seq += 1
+        self.facts.append(fact)
+
+    def _follow(self, act: Act, kind: type[facts.Sequel], now: int, **fields: Any) -> None:
+        assert act.invoked is not None
+        self._idle.discard(act.invoked.seq)
+        self._record(kind(seq=self.seq + 1, at=now, path=act.path, invocation=act.invoked.seq, **fields))
+
+    def _start(self, act: Act, now: int) -> None:
+        if act.phase != "ready" and not (act.invoked and act.invoked.seq in self._idle):
+            return
+        if act.phase == "validating":
+            self._validate(act, now)
+        elif self.paused:
+            self.held_back = True
+        elif act.phase == "ready":
+            self._invoke(act, now)
+        elif act.phase == "deferred" or act.node.state.on_crash == "retry":
+            self._restart(act, now)
+        elif act.node.state.on_crash == "ask":
+            self._follow(act, facts.Doubted, now)
+        else:
+            self._follow(act, facts.Failed, now, code="INTERRUPTED", message="it was interrupted with no outcome")
+
+    def _invoke(self, act: Act, now: int) -> None:
+        invoked, request = self._decider.invoke(act, self.seq + 1, now)
+        if self._offers and (offer := self._offers.pop((act.path, invoked.definition, invoked.inputs), None)):
+            self._record(structs.replace(invoked, reuses=offer.invoked.seq))
+            for old in filter(None, (offer.claim, offer.verdict)):
+                self._record(structs.replace(old, seq=self.seq + 1, at=now, invocation=invoked.seq, commit=None))
+            return
+        work = None if invoked.action in ("user", "wait") else self._work(act, invoked, request, again=False)
+        self._record(invoked)
+        if work:
+            self.effects.append(work)
+        if act.node.state.after or not work:
+            self._set_timer(act)
+
+    def _restart(self, act: Act, now: int, by: facts.Answerer | None = None) -> None:
+        assert act.invoked is not None
+        work = self._work(act, act.invoked, Reader(self.run.visits, act).request(act.node.state.action), again=True)
+        self._follow(act, facts.Restarted, now, by=by)
+        self.effects.append(work)
+        self._set_timer(act)
+
+    def _work(self, act: Act, invoked: facts.Invoked, request: Request, *, again: bool) -> Perform:
+        message = None
+        if invoked.continues is not None:
+            template = reentry(act.node) if invoked.attempt == 1 else None
+            message = Reader(self.run.visits, act).text(template) if template else act.reason
+        return Perform(
+            invocation=invoked.seq,
+            path=act.path,
+            node=act.node,
+            request=request,
+            visit=invoked.visit,
+            attempt=invoked.attempt,
+            worktrees=self._worktrees(act),
+            reason=act.reason,
+            continues=invoked.continues,
+            message=message,
+            again=again,
+        )
+
+    def _validate(self, act: Act, now: int) -> None:
+        guard, invoked, claim = act.node.state.validate, act.invoked, act.claim
+        assert invoked is not None and claim is not None
+        if guard is None:  # An edit took the guard away while this claim waited for it.
+            self._follow(act, facts.Judged, now, ok=True)
+            return
+        self._idle.discard(invoked.seq)
+        reader = Reader(self.run.visits, act)
+        reader.needs.update((pinned.path, pinned) for pinned in claim.artifacts.values())
+        self.effects.append(
+            Validate(
+                invocation=invoked.seq,
+                path=act.path,
+                node=act.node,
+                request=reader.request(guard),
+                visit=invoked.visit,
+                attempt=invoked.attempt,
+                worktrees=self._worktrees(act),
+                claim=Claim(claim.event, claim.output, claim.artifacts, claim.commit),
+            )
+        )
+
+    def finish(self, invocation: int, outcome: Claim | Verdict | Failure, now: int, jitter: float = 0) -> None:
+        """Take what an action or guard gave. It is dropped if the invocation lost a race and is closed."""
+        act = self.run.invocations.get(invocation)
+        if act is None or self.run.fault:
+            return
+        if isinstance(outcome, Claim):
+            self._claim(act, outcome, now)
+        elif isinstance(outcome, Verdict):
+            self._follow(act, facts.Judged, now, **structs.asdict(outcome))
+        elif act.phase == "running" and (wait := _patience(act, outcome, jitter)) is not None:
+            cause = "quota" if outcome.sort == "quota" and outcome.retry_after_ms is not None else "backoff"
+            self._follow(act, facts.Deferred, now, until=now + wait, cause=cause, message=outcome.message)
+            self._set_timer(act)
+        else:
+            self._follow(act, facts.Failed, now, code=outcome.code, message=outcome.message)
+
+    def _claim(self, act: Act, claim: Claim, now: int, by: facts.Answerer | None = None) -> None:
+        assert act.invoked is not None
+        self._record(
+            facts.Claimed(
+                seq=self.seq + 1,
+                at=now,
+                path=act.path,
+                invocation=act.invoked.seq,
+                event=claim.event,
+                output=claim.output,
+                artifacts=claim.artifacts,
+                commit=claim.commit,
+                by=by,
+            )
+        )
+        if act.phase == "validating":
+            self._idle.add(act.invoked.seq)
+            self.run.agenda[act] = None
+
+    def suspend(self, invocation: int, now: int) -> None:
+        """An agent paused in good order at the run's limit. It goes on as soon as it may."""
+        if (act := self.run.invocations.get(invocation)) and not self.run.fault:
+            self._follow(act, facts.Deferred, now, until=now, cause="budget", message="the run is at its limit")
+            self._set_timer(act)
+
+    def answer(self, answer: gates.Answer, now: int) -> bool:
+        """Take a checked answer. False if its gate has closed."""
+        if (act := gates.asker(self.run, answer.gate)) is None:
+            return False
+        by = facts.Answerer(
+            gate=answer.gate, who=answer.who, unattended=answer.unattended, followed=gates.followed(act)
+        )
+        if not gates.decides_crash(act, answer.event):
+            self._claim(act, Claim(answer.event, answer.output), now, by)
+        elif answer.event == gates.RETRY:
+            self._restart(act, now, by)
+        else:
+            self._follow(act, facts.Failed, now, code="INTERRUPTED", message="it was not run again", by=by)
+        return True
+
+    def _worktrees(self, frame: Frame) -> tuple[str, ...]:
+        if not self._has_worktrees:
+            return ()
+        return tuple(
+            home.path + (f"~{home.fork.visit}" if home.fork.visit > 1 else "")
+            for home in reversed(list(frame.home.outward()))
+            if isinstance(home, Instance) and home.node.state.worktree
+        )
+
+    def _merge_next(self, *, start: bool) -> None:
+        while start and self._merges:
+            if self.run.is_active(self._merges[0]):
+                self.effects.append(Merge(self._worktrees(self._merges[0])))
+                return
+            self._merges.popleft()
+
+    def merged(self, commit: str, conflicts: tuple[str, ...], now: int) -> None:
+        """Take the result of the `Merge` that was asked for last."""
+        instance = self._merges.popleft()
+        if self.run.is_active(instance) and not self.run.fault:
+            if conflicts:
+                self.append(facts.Conflicted, now, path=instance.path, files=conflicts, commit=commit)
+            else:
+                self.append(facts.Merged, now, path=instance.path, commit=commit)
+        self._merge_next(start=True)
+
+    def _due(self, invocation: int) -> int | None:
+        if (act := self.run.invocations.get(invocation)) is None:
+            return None
+        times = (act.deadline, None if invocation in self._idle else act.alarm)
+        return min((time for time in times if time is not None), default=None)
+
+    def _set_timer(self, act: Act) -> None:
+        assert act.invoked is not None
+        if (due := self._due(act.invoked.seq)) is not None:
+            heapq.heappush(self._timers, (due, act.invoked.seq))
+            if len(self._timers) > 4 * len(self.run.invocations) + 64:
+                self._timers = sorted({timer for timer in self._timers if self._due(timer[1]) == timer[0]})
+
+    def next_timer(self) -> int | None:
+        """When `fire` is next needed."""
+        timers = self._timers
+        while timers and self._due(timers[0][1]) != timers[0][0]:
+            heapq.heappop(timers)
+        return timers[0][0] if timers and self.run.ended is None and self.run.fault is None else None
+
+    def fire(self, now: int, invocation: int | None = None) -> None:
+        """Act on the next timer, or on that of one invocation. Call it once that timer's time has come."""
+        if invocation is None:
+            self.next_timer()
+            invocation = self._timers[0][1]
+        act = self.run.invocations[invocation]
+        if self._due(invocation) == act.deadline:
+            self.effects.append(Cancel(invocation, timed_out=True))
+            self._follow(act, facts.DeadlinePassed, now)
+        elif act.phase == "deferred":
+            self._idle.add(invocation)
+            self.run.agenda[act] = None
+            self._set_timer(act)
+        else:
+            self._claim(act, Claim(next(iter(act.node.routes))), now)
+
+
+def _patience(act: Act, failure: Failure, jitter: float) -> int | None:
+    """How long to wait before running a failed action again; None if the failure stands."""
+    state = act.node.state
+    passing = failure.sort in ("transient", "quota")
+    if failure.sort == "quota" and failure.retry_after_ms is not None:
+        return max(failure.retry_after_ms, 1_000)
+    if not passing and (failure.sort != "error" or isinstance(state.action, model.Agent)):
+        return None
+    backoff = state.backoff or (AGENT_BACKOFF if passing else None)
+    if backoff is None or act.setbacks + 1 >= backoff.attempts:
+        return None
+    wait = backoff.initial_ms * 2 ** min(act.setbacks, 32) * (1 + jitter / 5)
+    return max(int(min(wait, backoff.max_ms)), failure.retry_after_ms or 0)

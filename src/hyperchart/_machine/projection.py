@@ -1,0 +1,324 @@
+"""Folding steps into the state of a run. A live run and a replay both go through `apply`.
+
+A step that does not belong where the run now is raises `Misfit` and changes nothing.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from msgspec import UNSET
+
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.frames import Act, Actor, Branch, Fork, Frame, Instance, Message, Post, Result, Worker
+from hyperchart._machine.statechart import UNBOUND, Statechart
+from hyperchart._program import Program, Route
+from hyperchart._values import Json
+
+F = TypeVar("F", bound=Frame)
+
+
+class Misfit(Exception):
+    """`skipped`: the chart does not get to this step. `broken`: it does, but cannot apply it."""
+
+    def __init__(self, fit: Literal["skipped", "broken"], why: str) -> None:
+        super().__init__(why)
+        self.fit = fit
+        self.why = why
+
+
+class Projection(Statechart):
+    def __init__(self, program: Program, args: dict[str, Json]) -> None:
+        self.ended: facts.RunEnded | None = None
+        self.conversations: dict[str, int] = {}
+        """The latest invocation of each agent state."""
+        self.caught: dict[str, facts.Invoked] = {}
+        """The states whose latest visit failed and took `on_error`."""
+        super().__init__(program, args)
+
+    def apply(self, step: facts.Step) -> None:
+        if self.fault and not isinstance(step, facts.RunEnded):
+            raise Misfit("skipped", f"the run has failed by then: {self.fault.message}")
+        try:
+            _FOLDS[type(step)](self, step)
+            if self._finished:
+                self.settle()
+        except HyperchartError as error:
+            self.fail(error.code, step.path, error.message)
+
+    def frame_for(self, step: facts.Step, kind: type[F]) -> F:
+        frame = self.frames.get(step.path)
+        if frame is None:
+            raise Misfit("skipped", "the chart does not get to this state")
+        if type(frame) is not kind:
+            raise Misfit("broken", "the state is of another kind now")
+        return frame
+
+    def _count(self, step: facts.Spawned | facts.Invoked | facts.Enqueued, frame: Frame) -> None:
+        if step.visit != self.visits.get(step.path, 0) + 1:
+            raise Misfit("skipped", f"the chart does not get to visit {step.visit} of this state")
+        self.visits[step.path] = step.visit
+        self.agenda.pop(frame, None)
+
+    def _open(self, step: facts.Sequel, *phases: str) -> Act:
+        act = self.invocations.get(step.invocation)
+        if act is None or act.phase not in phases:
+            raise Misfit("skipped", "the chart does not get to this attempt")
+        return act
+
+    def _spawned(self, step: facts.Spawned) -> None:
+        fork = self.frame_for(step, Fork)
+        if not isinstance(fork.node.state, model.Map):
+            raise Misfit("broken", "the state is no map now")
+        if fork.spawned:
+            raise Misfit("skipped", "the map's earlier visit does not end")
+        self._count(step, fork)
+        fork.spawned, fork.visit = step.seq, step.visit
+        self.spawn(fork, step.items)
+
+    def _invoked(self, step: facts.Invoked) -> None:
+        act = self.frame_for(step, Act)
+        last = act.invoked
+        if act.phase != "ready" or step.attempt != (last.attempt + 1 if last else 1):
+            raise Misfit("skipped", "the chart does not get to this attempt")
+        if (kind := act.node.state.action.kind) != step.action:
+            raise Misfit("broken", f"the action was of the kind '{step.action}' and is '{kind}' now")
+        if last is None:
+            self._count(step, act)
+        elif last.visit != step.visit:
+            raise Misfit("skipped", f"the chart does not get to visit {step.visit} of this state")
+        else:
+            self.agenda.pop(act, None)
+        act.invoked, act.phase, act.setbacks = step, "running", 0
+        self.invocations[step.seq] = act
+        if kind == "agent":
+            self.conversations[step.path] = step.seq
+        if self.caught:
+            self.caught.pop(step.path, None)
+        home = act.home
+        while isinstance(home, Instance) and not home.started:
+            home.started = True
+            home = home.fork.home
+
+    def _claimed(self, step: facts.Claimed) -> None:
+        act = self._open(step, "running", "doubted")
+        if act.invoked and act.invoked.guarded:
+            act.claim, act.phase = step, "validating"
+        else:
+            self._accept(act, step, step.artifacts)
+
+    def _judged(self, step: facts.Judged) -> None:
+        act = self._open(step, "validating")
+        claim, retries = act.claim, act.node.state.retries
+        assert claim is not None and act.invoked is not None
+        act.claim = None
+        if step.ok:
+            self._accept(act, claim, claim.artifacts | step.artifacts)
+        elif retries is not None and (count := act.invoked.attempt) > retries:
+            times = "once" if count == 1 else f"{count} times"
+            self._catch(act, "RETRIES_EXHAUSTED", f"rejected {times}" + (f": {step.reason}" if step.reason else ""))
+        else:
+            del self.invocations[step.invocation]
+            act.phase, act.reason = "ready", step.reason
+            self.agenda[act] = None
+
+    def _accept(self, act: Act, claim: facts.Claimed, artifacts: dict[str, facts.Pinned]) -> None:
+        node = act.node
+        if (route := node.routes.get(claim.event)) is None:
+            known = ", ".join(node.routes) or "none"
+            self._catch(act, "UNHANDLED_EVENT", f"nothing handles the event '{claim.event}' (handled: {known})")
+            return
+        del self.invocations[claim.invocation]
+        act.home.results[node] = Result(claim.output, artifacts) if artifacts else Result(claim.output)
+        self.latest = act.path, claim.event
+        self.take(route, act, claim.output, node.state.action.reply)
+
+    def _catch(self, act: Act, code: str, message: str) -> None:
+        assert act.invoked is not None
+        del self.invocations[act.invoked.seq]
+        act.phase = "ready"
+        if (on_error := act.node.state.on_error) is None:
+            self.fail(code, act.path, message)
+            return
+        self.caught[act.path] = act.invoked
+        if isinstance(act.home, Instance):
+            act.home.trouble = message
+        self.latest = act.path, f"{code}: {message}"
+        self.take(Route(act.node, on_error), act, {"code": code, "message": message})
+
+    def _failed(self, step: facts.Failed) -> None:
+        self._catch(self._open(step, "running", "validating", "doubted"), step.code, step.message)
+
+    def _deadline_passed(self, step: facts.DeadlinePassed) -> None:
+        act = self._open(step, "running", "deferred", "doubted")
+        if (after := act.node.state.after) is None:
+            raise Misfit("broken", "the state timed out, and has no deadline now")
+        del self.invocations[step.invocation]
+        self.latest = act.path, "its deadline"
+        self.move(act, after.target, UNBOUND)
+
+    def _deferred(self, step: facts.Deferred) -> None:
+        act = self._open(step, "running")
+        act.phase, act.deferred = "deferred", step
+        act.setbacks += step.cause == "backoff"
+
+    def _doubted(self, step: facts.Doubted) -> None:
+        act = self._open(step, "running")
+        act.phase, act.doubted = "doubted", step.seq
+
+    def _restarted(self, step: facts.Restarted) -> None:
+        self._open(step, "running", "deferred", "doubted").phase = "running"
+
+    def _merging(self, step: facts.Step) -> Instance:
+        instance = self.frame_for(step, Instance)
+        if not instance.merging:
+            raise Misfit("skipped", "the instance does not get to its merge")
+        instance.merging = False
+        self.agenda.pop(instance, None)
+        return instance
+
+    def _merged(self, step: facts.Merged) -> None:
+        self.end_instance(self._merging(step))
+
+    def _conflicted(self, step: facts.Conflicted) -> None:
+        instance = self._merging(step)
+        instance.trouble = f"its merge conflicts in {', '.join(step.files)}"
+        if resolver := instance.node.state.on_conflict:
+            instance.final = None
+            self.open(instance, UNBOUND, resolver)
+        else:
+            instance.failure = instance.trouble
+            self.end_instance(instance)
+
+    def _actor_created(self, step: facts.ActorCreated) -> None:
+        actor = self.frame_for(step, Actor)
+        if actor.workers:
+            raise Misfit("skipped", "the actor exists already")
+        actor.input = step.input
+        actor.workers = [Worker(actor, index) for index in range(actor.node.state.pool or 1)]
+        for worker in reversed(actor.workers):
+            assert actor.node.initial is not None
+            self.enter(actor.node.initial, worker, UNBOUND)
+
+    def addressee(self, post: Post) -> Actor:
+        placement = post.node.addressee(post.node.state.to)
+        return next(actor for frame in post.lineage() for actor in frame.actors if actor.node is placement)
+
+    def _enqueued(self, step: facts.Enqueued) -> None:
+        post = self.frame_for(step, Post)
+        state, actor = post.node.state, self.addressee(post)
+        if post.awaited:
+            raise Misfit("skipped", "the state's earlier call gets no reply")
+        if (actor.path, state.event) != (step.to, step.event) or (len(step.inputs) > 1 and not state.batch):
+            raise Misfit("broken", f"it sent {step.event} to '{step.to}', and sends something else now")
+        self._count(step, post)
+        for index, input in enumerate(step.inputs):
+            id = f"{step.path}:{step.visit}:{index}"
+            actor.mailbox[id] = Message(id, step.event, input, post if state.call else None, index)
+        for watcher in actor.watchers:
+            watcher.load += len(step.inputs)
+        self.agenda[actor] = None
+        if state.call:
+            post.awaited, post.replies = len(step.inputs), [None] * len(step.inputs)
+        else:
+            self.move(post, state.target, UNBOUND)
+
+    def _accepted(self, step: facts.Accepted) -> None:
+        actor = self.frame_for(step, Actor)
+        if step.message not in actor.mailbox or not actor.workers:
+            raise Misfit("skipped", "the message is never sent")
+        if step.worker >= len(actor.workers):
+            raise Misfit("skipped", f"the pool has no worker {step.worker} now")
+        worker, event = actor.workers[step.worker], actor.mailbox[step.message].event
+        if (receive := worker.receive) is None:
+            raise Misfit("skipped", "the worker is still busy with an earlier message")
+        if event not in receive.state.on:
+            raise Misfit("broken", f"'{receive.id}' does not receive {event} now")
+        del actor.idle[receive][worker]
+        worker.receive, worker.message = None, actor.mailbox.pop(step.message)
+        self.agenda[actor] = None
+        self.enter(actor.node.children[receive.state.on[event]], worker, UNBOUND)
+
+    def _replied(self, step: facts.Replied) -> None:
+        frame = self.frame_for(step, Frame)
+        worker = frame.home
+        assert isinstance(worker, Worker) and worker.message is not None
+        message, caller = worker.message, worker.message.caller
+        if message.id != step.message:
+            raise Misfit("skipped", "the worker is still busy with an earlier message")
+        if caller and caller.node.state.target is None and step.event not in caller.node.routes:
+            raise Misfit("broken", f"'{caller.path}' has no route for this reply now")
+        worker.message = None
+        self.move(frame, frame.node.state.target, UNBOUND)
+        for watcher in worker.actor.watchers:
+            watcher.load -= 1
+            if not watcher.load:
+                self.agenda.update((actor, None) for actor in watcher.actors if actor.phase == "draining")
+        if caller and self.is_active(caller):
+            self._wake(caller, message, step, worker.actor)
+
+    def _wake(self, caller: Post, message: Message, step: facts.Replied, actor: Actor) -> None:
+        state = caller.node.state
+        caller.replies[message.position] = step.output
+        caller.awaited -= 1
+        if caller.awaited:
+            return
+        output = caller.replies if state.batch else step.output
+        caller.home.results[caller.node] = Result(None if output is UNSET else output)
+        self.latest = caller.path, step.event or "its reply"
+        if state.target is not None:
+            self.move(caller, state.target, UNBOUND)
+        else:
+            assert step.event is not None and actor.node.template is not None
+            replies = actor.node.template.protocol[message.event].replies or {}
+            self.take(caller.node.routes[step.event], caller, output, replies.get(step.event))
+
+    def _actor_closed(self, step: facts.ActorClosed) -> None:
+        actor = self.frame_for(step, Actor)
+        if actor.phase != "draining" or actor.told:
+            raise Misfit("skipped", "the actor's owner does not end")
+        actor.told = True
+        self.agenda[actor] = None
+
+    def _actor_stopped(self, step: facts.ActorStopped) -> None:
+        actor = self.frame_for(step, Actor)
+        if not actor.told or not actor.workers or actor.parent.load:
+            raise Misfit("skipped", "the actor does not drain")
+        self.stop_actor(actor)
+
+    def _run_ended(self, step: facts.RunEnded) -> None:
+        if step.error is None and (self.root.final is None or self.live_actors):
+            raise Misfit("skipped", "the chart does not get to its end")
+        self.ended = step
+
+    def exits(self, step: facts.Step) -> Frame | None:
+        """The scope that this step would leave, cancelling whatever else is active in it."""
+        if isinstance(step, facts.Claimed | facts.Judged) and (act := self.invocations.get(step.invocation)):
+            claim = step if isinstance(step, facts.Claimed) else act.claim if step.ok else None
+            if claim and (route := act.node.routes.get(claim.event)) and route.source is not act.node:
+                scope = self.leaver(act, route.source)
+                return scope if isinstance(scope, Fork | Branch) else None
+        return None
+
+
+_FOLDS: dict[type[facts.Step], Callable[[Projection, Any], None]] = {
+    facts.Spawned: Projection._spawned,
+    facts.Invoked: Projection._invoked,
+    facts.Claimed: Projection._claimed,
+    facts.Judged: Projection._judged,
+    facts.Failed: Projection._failed,
+    facts.DeadlinePassed: Projection._deadline_passed,
+    facts.Deferred: Projection._deferred,
+    facts.Doubted: Projection._doubted,
+    facts.Restarted: Projection._restarted,
+    facts.Merged: Projection._merged,
+    facts.Conflicted: Projection._conflicted,
+    facts.ActorCreated: Projection._actor_created,
+    facts.Enqueued: Projection._enqueued,
+    facts.Accepted: Projection._accepted,
+    facts.Replied: Projection._replied,
+    facts.ActorClosed: Projection._actor_closed,
+    facts.ActorStopped: Projection._actor_stopped,
+    facts.RunEnded: Projection._run_ended,
+}
