@@ -19,7 +19,7 @@ class ActionFault(Exception):
 
 
 def reason_for(error: OSError | ValueError) -> str:
-    """Why a user's path or command was unusable. Raises the error again if the machine ran out of something."""
+    """Why a user's path or command was unusable. If the machine ran out of something, raises it again."""
     if isinstance(error, OSError):
         if error.errno in _EXHAUSTED:
             raise error

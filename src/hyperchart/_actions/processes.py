@@ -23,7 +23,7 @@ from hyperchart import _limits
 Stream: TypeAlias = int | IO[Any]
 
 GRACE_S = 2.0
-"""From SIGTERM to SIGKILL."""
+"""How long cancelled work has to clean up: for a process, from SIGTERM to SIGKILL."""
 _DYING_S = 10.0
 """How long a killed process may take to go. One that is stuck in the kernel runs none of its own code."""
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec import UNSET, UnsetType
 
 from hyperchart import _limits, _usercode, _values
-from hyperchart._actions import artifacts
+from hyperchart._actions import artifacts, conversion
 from hyperchart._actions.faults import ActionFault, describe, reason_for, shorten
 from hyperchart._actions.workplace import Files, Workplace
 from hyperchart._chart import model, schemas
@@ -16,6 +16,9 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import Claim, Failure, File, Work
 from hyperchart._machine.facts import Pinned
 from hyperchart._values import Json
+
+_contracts: dict[tuple[int, Path], tuple[model.Schema, Callable[[Json], object]]] = {}
+"""By the schema's identity; holding the schema keeps that identity from being reused."""
 
 
 async def settle(work: Work, place: Workplace, event: str, output: Json | UnsetType) -> Claim | Failure:
@@ -100,21 +103,23 @@ def contract_mismatch(schema: model.Schema, value: Json | UnsetType, directory: 
     """
     if not has_contract(schema):
         return None
-    from pydantic import ValidationError
-
-    from hyperchart._actions import conversion
-
     try:
-        kind = _usercode.contract_type(schema["contract"], directory)
-    except HyperchartError as error:
-        return error.message
-    try:
-        conversion.from_json(conversion.adapter_for(kind), None if value is UNSET else value)
-    except ValidationError as error:
-        return conversion.explain(error)
+        _contract_reader(schema, directory)(None if value is UNSET else value)
+    except (HyperchartError, conversion.Unconvertible) as error:
+        return str(error)
     except (Exception, SystemExit) as error:
         return f"its validator raised {describe(error)}"
     return None
+
+
+def _contract_reader(schema: model.Schema, directory: Path) -> Callable[[Json], object]:
+    key = id(schema), directory
+    if (known := _contracts.get(key)) is None:
+        known = schema, conversion.reader_for(_usercode.contract_type(schema["contract"], directory))
+        if len(_contracts) >= 1024:
+            _contracts.clear()
+        _contracts[key] = known
+    return known[1]
 
 
 def resolve_file(file: File, workdir: Path, files: Files) -> Json:
@@ -135,3 +140,12 @@ def resolve_file(file: File, workdir: Path, files: Files) -> Json:
         else:
             raise ActionFault("UNREADABLE_ARTIFACT", f"{file.path} has nothing at '{'.'.join(file.select)}'")
     return value
+
+
+def only_event(work: Work, remedy: str) -> str:
+    """The event of an action that named none."""
+    if len(routes := work.node.routes) == 1:
+        return next(iter(routes))
+    if not routes:
+        raise ActionFault("MISSING_EVENT", f"the action ended, but '{work.path}' has no transition to take")
+    raise ActionFault("MISSING_EVENT", f"the action named none of its events ({', '.join(routes)}); {remedy}")

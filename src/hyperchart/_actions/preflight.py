@@ -1,0 +1,82 @@
+"""Loading all the Python that a chart names, so that nothing is found missing halfway through a run."""
+
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hyperchart import _usercode
+from hyperchart._actions.callees import Callee, Code, callee_of
+from hyperchart._actions.results import has_contract
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._program import Node, Program
+
+
+def source_key(node: Node[Any], code: Code) -> str:
+    """The name of a function or guard in a pin's `sources`."""
+    if code.module.startswith("."):
+        return f"{posixpath.normpath(posixpath.join(node.base, code.module))}:{code.name}"
+    return f"{code.module}:{code.name}"
+
+
+def preflight(program: Program, chart_dir: Path) -> dict[str, str]:
+    """The source of every function and guard, by `source_key`. One error lists all that cannot be used."""
+    sources: dict[str, str] = {}
+    callees: dict[tuple[Node[Any], type, str, str], Callee] = {}
+    contracts: set[tuple[str, str, str]] = set()
+    unloadable: set[tuple[Node[Any], type, str, str]] = set()
+    problems: list[tuple[str, HyperchartError]] = []
+    for node in program.nodes.values():
+        for code in _code_in(node):
+            key = node.chart, type(code), code.module, code.name
+            try:
+                if key in unloadable:
+                    continue
+                if key not in callees:
+                    unloadable.add(key)
+                    callees[key] = callee_of(code, node, chart_dir, afresh=True)
+                    unloadable.remove(key)
+                    sources[source_key(node, code)] = _usercode.source_of(callees[key].function)
+                callees[key].check(code.args)
+            except HyperchartError as error:
+                problems.append((node.path, error))
+        for base, schema in _schemas_in(node):
+            if has_contract(schema):
+                contract = schema["contract"]
+                if (named := (base, contract["module"], contract["name"])) not in contracts:
+                    contracts.add(named)
+                    try:
+                        _usercode.contract_type(contract, chart_dir / base)
+                    except HyperchartError as error:
+                        problems.append((node.path, error))
+    if problems:
+        lines = (f"'{path}': {error.message}" if path else error.message for path, error in problems)
+        raise HyperchartError(problems[0][1].code, "\n".join(lines))
+    return sources
+
+
+def _code_in(node: Node[Any]) -> Iterator[Code]:
+    if isinstance(state := node.state, model.ActionState):
+        for part in (state.action, state.validate):
+            if isinstance(part, model.Function | model.ImportGuard):
+                yield part
+
+
+def _schemas_in(node: Node[Any]) -> Iterator[tuple[str, model.Schema]]:
+    """Each schema that may hold a contract, with the folder of the document that it is in."""
+    state, base = node.state, node.base
+    found: list[model.Schema] = []
+    if isinstance(state, model.Subchart):
+        base = posixpath.normpath(posixpath.join(base, state.chart.base))
+        state = state.chart
+    if isinstance(state, model.Chart):
+        found = [state.args_schema, *(argument.schema for argument in state.args.values())]
+    elif isinstance(state, model.ActionState):
+        for part in filter(None, (state.action, state.validate)):
+            found += [part.reply, *(artifact.shape for artifact in part.artifacts.values())]
+    elif node.template is not None:
+        found = [node.template.input]
+        for message in node.template.protocol.values():
+            found += [message.input, message.reply, *(message.replies or {}).values()]
+    return ((base, schema) for schema in found)
