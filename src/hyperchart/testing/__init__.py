@@ -1,0 +1,1 @@
+"""Test a chart with scripted replies and a virtual clock."""
