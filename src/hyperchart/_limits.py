@@ -27,3 +27,5 @@ MISTAKES = 1_000
 """Mistakes in one document, after which the rest of it is not read."""
 FUNCTION_THREADS = 512
 """Sync functions at once, not counting abandoned ones. The rest wait."""
+FACT_BYTES = 512 * MIB
+"""One fact, as JSON. A fact can hold all the items of a map."""
