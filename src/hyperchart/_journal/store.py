@@ -47,6 +47,7 @@ class Lease(Protocol):
         """The unconsumed mail, oldest first. Cheap enough to call twenty times a second.
 
         With `settle` it takes the run's lock, so all mail stamped before the call is included.
+        `RUN_DEPOSED` once the lease is lost.
         """
 
     def watch(self, wake: Callable[[], None]) -> None:
@@ -63,13 +64,20 @@ class Store(Protocol):
     """Safe to use from several threads and processes at once."""
 
     def create(self, run_id: str, chart: str, facts: Iterable[Fact]) -> Lease:
-        """Add a run with its first facts, all or nothing. `RUN_EXISTS`, `INVALID_RUN_ID`."""
+        """Add a run with its first facts, all or nothing. `RUN_EXISTS`, `INVALID_RUN_ID`.
+
+        The id is reserved before an iterator of facts is begun, and the run appears after it ends.
+        So a generator can put the run's files in place, and they too are all or nothing.
+        """
+
+    def create_parked(self, run_id: str, chart: str, facts: Iterable[Fact]) -> None:
+        """Like `create`, but the run appears parked, with no summary and no time to wake."""
 
     def acquire(self, run_id: str) -> Lease:
         """Become the run's driver. `RUN_BUSY` says who is; `RUN_NOT_FOUND`."""
 
     def read(self, run_id: str, *, after: int = 0, kinds: Sequence[type[Fact]] = ()) -> Iterator[Fact]:
-        """Stream the facts past `after` in order, of all kinds or only these.
+        """Stream the facts past `after` in order, of all kinds or only these, as of the call.
 
         `JOURNAL_DAMAGED` (a wrong checksum, a gap), `JOURNAL_TOO_NEW` and `UNKNOWN_FACT` name the fact.
         """
@@ -85,6 +93,9 @@ class Store(Protocol):
     def due(self, now: int) -> list[str]:
         """The runs with no driver that need one: interrupted, or parked with `wake_at` reached."""
 
+    def watch_due(self, wake: Callable[[], None]) -> None:
+        """Call `wake`, from any thread, soon after a parked run gets mail, until the store is closed."""
+
     def post(self, run_id: str, body: Json, *, key: str | None = None, expires: int | None = None) -> Mail:
         """Queue mail under the run's lock, and make a parked run due.
 
@@ -98,4 +109,5 @@ class Store(Protocol):
     def delete(self, run_id: str) -> None:
         """Remove a run with its facts and mail. `RUN_BUSY` if it has a driver."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the leases that are still held, and disconnect."""

@@ -1,0 +1,220 @@
+"""What the two stores do alike: run ids, refusals, streamed creation and streamed reading."""
+
+import os
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+
+from hyperchart._errors import HyperchartError
+from hyperchart._journal import codec
+from hyperchart._journal.codec import Row
+from hyperchart._journal.store import Lease, Mail, RunRecord
+from hyperchart._machine.facts import Fact
+from hyperchart._values import Json
+
+_RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+
+
+class BaseLease(ABC):
+    def __init__(self, run_id: str, number: int, epoch: int) -> None:
+        self.run_id = run_id
+        self.number = number
+        """The run's key in its store. Never used again, even if the id is."""
+        self.epoch = epoch
+        """Every write checks that the run's epoch is still this one."""
+        self.held = True
+
+    def append(self, facts: Sequence[Fact], consumed: Sequence[int] = ()) -> None:
+        self.require_held()
+        if facts or consumed:
+            self.write(codec.to_rows(facts), consumed)
+
+    def require_held(self) -> None:
+        if not self.held:
+            raise HyperchartError(
+                "RUN_DEPOSED", f"This process has let go of run '{self.run_id}', and can write no more to it."
+            )
+
+    def deposed(self) -> HyperchartError:
+        return HyperchartError(
+            "RUN_DEPOSED",
+            f"Another driver took over run '{self.run_id}', so this one stopped. "
+            f"See `hyperchart status {self.run_id}`.",
+        )
+
+    @abstractmethod
+    def write(self, rows: list[Row], consumed: Sequence[int]) -> None: ...
+
+    @abstractmethod
+    def reveal(self, *, parked: bool) -> None:
+        """Turn the draft into a run."""
+
+    @abstractmethod
+    def discard(self) -> None:
+        """Remove the draft."""
+
+    @abstractmethod
+    def mail(self, *, settle: bool = False) -> list[Mail]: ...
+
+    @abstractmethod
+    def watch(self, wake: Callable[[], None]) -> None: ...
+
+    @abstractmethod
+    def park(self, summary: Json, wake_at: int | None) -> bool: ...
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+
+class BaseStore(ABC):
+    """A run of any size is created as a *draft*: it holds its id, but no reader sees it.
+
+    Its facts arrive in short transactions, so other runs go on meanwhile. A draft whose writer has
+    died is removed by the next creation.
+    """
+
+    place: str
+    """Where the runs are, for messages."""
+
+    def create(self, run_id: str, chart: str, facts: Iterable[Fact]) -> Lease:
+        require_run_id(run_id)
+        if isinstance(facts, Sequence) and len(facts) <= codec.BATCH_ROWS:
+            rows = codec.to_rows(facts)
+            if rows and rows[0][0] != 1:
+                raise out_of_order(run_id, rows[0][0], 0)
+            return self._insert(run_id, chart, rows, draft=False)
+        return self._stream_in(run_id, chart, facts, parked=False)
+
+    def create_parked(self, run_id: str, chart: str, facts: Iterable[Fact]) -> None:
+        require_run_id(run_id)
+        self._stream_in(run_id, chart, facts, parked=True)
+
+    def _stream_in(self, run_id: str, chart: str, facts: Iterable[Fact], *, parked: bool) -> BaseLease:
+        lease = self._insert(run_id, chart, [], draft=True)
+        try:
+            for rows in codec.to_batches(facts):
+                lease.write(rows, ())
+            lease.reveal(parked=parked)
+        except BaseException:
+            with suppress(HyperchartError):
+                lease.discard()
+            lease.release()
+            raise
+        return lease
+
+    def read(self, run_id: str, *, after: int = 0, kinds: Sequence[type[Fact]] = ()) -> Iterator[Fact]:
+        number, recorded, found = self._extent(run_id)
+        names = codec.kind_names(kinds) if kinds else None
+
+        def batches(after: int) -> Iterator[Iterator[Fact]]:
+            where = f"run '{run_id}'"
+            while after < found and (rows := self._rows(number, after, found, names)):
+                yield codec.from_rows(rows, where, after + 1 if names is None else None)
+                after = rows[-1][0]
+            if after < found and self._extent(run_id)[0] != number:
+                raise self._not_found(run_id)
+            if names is None and after < found:
+                raise codec.damaged(where, after + 1, "is missing")
+            if found < recorded:
+                raise codec.damaged(where, found + 1, "is missing")
+
+        return chain.from_iterable(batches(max(after, 0)))
+
+    def resolve(self, name: str) -> str:
+        found = self._ids("" if name == "last" else name, 6) if is_run_id(name) or name == "last" else []
+        if not found:
+            raise self._not_found(name)
+        if name == "last" or len(found) == 1 or found[0] == name:
+            return found[0]
+        shown = ", ".join(found[:5]) + (" and more" if len(found) > 5 else "")
+        raise HyperchartError("AMBIGUOUS_RUN", f"'{name}' could mean {shown}. Type more of the run's id.")
+
+    def record(self, run_id: str) -> RunRecord:
+        found = self._records(run_id) if is_run_id(run_id) else []
+        if not found:
+            raise self._not_found(run_id)
+        return found[0]
+
+    def records(self) -> list[RunRecord]:
+        return self._records(None)
+
+    def _not_found(self, name: str) -> HyperchartError:
+        if name == "last":
+            problem = f"There are no runs in {self.place}. Start one with `hyperchart run FILE`."
+        else:
+            problem = f"There is no run {name[:200]!r} in {self.place}. `hyperchart runs` lists them."
+        return HyperchartError("RUN_NOT_FOUND", problem)
+
+    @abstractmethod
+    def _insert(self, run_id: str, chart: str, rows: list[Row], *, draft: bool) -> BaseLease: ...
+
+    @abstractmethod
+    def _extent(self, run_id: str) -> tuple[int, int, int]:
+        """The run's number, the last seq that it is known to have reached, and the last one present."""
+
+    @abstractmethod
+    def _rows(self, number: int, after: int, last: int, kinds: list[str] | None) -> list[Row]:
+        """The next batch."""
+
+    @abstractmethod
+    def _ids(self, prefix: str, limit: int) -> list[str]:
+        """The ids that start this way: an exact match first, then the newest."""
+
+    @abstractmethod
+    def _records(self, run_id: str | None) -> list[RunRecord]:
+        """That run if it exists, or else all of them."""
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def this_driver() -> str:
+    return f"pid {os.getpid()} on {os.uname().nodename}"
+
+
+def call_watcher(wake: Callable[[], None]) -> None:
+    # One thread serves every watcher, so it must outlive one whose event loop has just closed.
+    with suppress(Exception):
+        wake()
+
+
+def is_run_id(text: str) -> bool:
+    return text != "last" and _RUN_ID.fullmatch(text) is not None
+
+
+def require_run_id(text: str) -> None:
+    if not is_run_id(text):
+        raise HyperchartError(
+            "INVALID_RUN_ID",
+            f"{text[:200]!r} cannot be a run id. Use up to 128 ASCII letters, digits, '_', '.' and '-', "
+            "starting with a letter or a digit; 'last' is reserved.",
+        )
+
+
+def exists(run_id: str, taken: str) -> HyperchartError:
+    # Ids name folders, and some file systems ignore case.
+    why = "" if taken == run_id else f", and ids such as '{run_id}' must differ by more than case"
+    return HyperchartError(
+        "RUN_EXISTS", f"There is already a run '{taken}'{why}. Choose another id, or delete that run."
+    )
+
+
+def busy(run_id: str, driver: str) -> HyperchartError:
+    return HyperchartError(
+        "RUN_BUSY",
+        f"Run '{run_id}' is being driven by {driver}. "
+        f"Wait for it, or stop it with `hyperchart stop {run_id}`.",
+    )
+
+
+def expired(run_id: str) -> HyperchartError:
+    return HyperchartError("MAIL_EXPIRED", f"The request reached run '{run_id}' after its deadline.")
+
+
+def out_of_order(run_id: str, seq: int, last: int) -> ValueError:
+    """A fault in the caller, not a refusal."""
+    return ValueError(f"fact {seq} cannot follow fact {last} of run '{run_id}'")

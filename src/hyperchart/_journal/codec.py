@@ -1,0 +1,165 @@
+"""Facts as stored rows, and back. Both stores and the archive keep the same rows.
+
+A row's body is the whole fact as JSON, `seq` and `kind` included, so its checksum covers them too.
+The other columns only serve queries, and must agree with the body.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias, get_args
+from zlib import crc32
+
+import msgspec
+
+from hyperchart import _limits
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.store import Mail
+from hyperchart._machine.facts import FORMAT, AnyFact, Fact, kind_of
+from hyperchart._values import Json, encode
+
+Row: TypeAlias = tuple[int, str, int, int, bytes]
+"""The seq, kind, format, checksum and body of one fact."""
+
+BATCH_ROWS = 2000
+BATCH_BYTES = 4 * _limits.MIB
+"""A batch ends with the row that takes it past this size, so streaming needs little memory."""
+
+_KINDS: dict[type[Fact], str] = {kind: kind_of(kind) for kind in get_args(AnyFact)}
+_decode_fact = msgspec.json.Decoder(AnyFact).decode
+_decode_value = msgspec.json.Decoder().decode
+
+
+def kind_names(kinds: Sequence[type[Fact]]) -> list[str]:
+    """The stored names of these kinds. A base class such as `Step` stands for all that derive from it."""
+    return [name for kind, name in _KINDS.items() if issubclass(kind, tuple(kinds))]
+
+
+def to_rows(facts: Iterable[Fact]) -> list[Row]:
+    rows = [_to_row(fact) for fact in facts]
+    for index in range(1, len(rows)):
+        if rows[index][0] != rows[index - 1][0] + 1:
+            raise ValueError(f"fact {rows[index][0]} cannot follow fact {rows[index - 1][0]}")
+    return rows
+
+
+def to_batches(facts: Iterable[Fact]) -> Iterator[list[Row]]:
+    batch: list[Row] = []
+    size = 0
+    for fact in facts:
+        row = _to_row(fact)
+        if batch and row[0] != batch[-1][0] + 1:
+            raise ValueError(f"fact {row[0]} cannot follow fact {batch[-1][0]}")
+        batch.append(row)
+        size += len(row[4])
+        if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _to_row(fact: Fact) -> Row:
+    body = encode(fact)
+    kind = _KINDS[type(fact)]
+    if len(body) > _limits.FACT_BYTES:
+        raise HyperchartError(
+            "FACT_TOO_LARGE",
+            f"Fact {fact.seq} ({kind}) takes {len(body) // _limits.MIB} MiB, and the limit is "
+            f"{_limits.FACT_BYTES // _limits.MIB} MiB. Pass large data as artifacts.",
+        )
+    return fact.seq, kind, FORMAT, crc32(body), body
+
+
+def from_rows(rows: Iterable[Row], where: str, expected: int | None) -> Iterator[Fact]:
+    """Check and decode rows. With `expected`, they must count up from that seq with no gap."""
+    for seq, kind, version, checksum, body in rows:
+        if expected is not None:
+            if seq != expected:
+                raise damaged(where, expected, "is missing")
+            expected += 1
+        if version != FORMAT:
+            raise _wrong_format(where, seq, version)
+        if crc32(body) != checksum:
+            raise damaged(where, seq, "does not match its checksum")
+        try:
+            fact: Fact = _decode_fact(body)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            fact = _decode_slowly(where, seq, kind, body)
+        if fact.seq != seq or _KINDS[type(fact)] != kind:
+            raise damaged(where, seq, "is filed under the wrong number or kind")
+        yield fact
+
+
+def _decode_slowly(where: str, seq: int, kind: str, body: bytes) -> Fact:
+    """msgspec refuses an escaped lone surrogate, which the standard library reads."""
+    if kind not in _KINDS.values():
+        raise HyperchartError(
+            "UNKNOWN_FACT",
+            f"Fact {seq} of {where} is of the kind {kind!r}, which this version of Hyperchart does not "
+            "know. Upgrade Hyperchart to read it.",
+        )
+    try:
+        fact: Fact = msgspec.convert(json.loads(body, parse_constant=int), AnyFact, str_keys=True)
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise damaged(where, seq, f"is not a valid '{kind}' fact ({error})") from None
+    return fact
+
+
+def _wrong_format(where: str, seq: int, version: object) -> HyperchartError:
+    if not isinstance(version, int) or version < FORMAT:
+        return damaged(where, seq, "has no valid format number")
+    return HyperchartError(
+        "JOURNAL_TOO_NEW",
+        f"Fact {seq} of {where} is in journal format {version}, and this version of Hyperchart reads "
+        f"format {FORMAT}. Upgrade Hyperchart to read it.",
+    )
+
+
+def damaged(where: str, seq: int, problem: str) -> HyperchartError:
+    return HyperchartError(
+        "JOURNAL_DAMAGED", f"Fact {seq} of {where} {problem}. The journal is damaged; restore it from a copy."
+    )
+
+
+def to_text(value: Json) -> str:
+    """JSON text that any database can hold: NUL and lone surrogates are escaped."""
+    return encode(value).decode()
+
+
+def from_text(text: str | bytes) -> Json:
+    try:
+        return _decode_value(text)
+    except msgspec.DecodeError:
+        return json.loads(text)
+
+
+def seal(value: Json) -> str:
+    """A value as text behind its checksum, for what is stored beside the facts."""
+    body = encode(value)
+    return f"{crc32(body):08x} {body.decode()}"
+
+
+def _unseal(text: str) -> Json:
+    body = text[9:].encode()
+    if int(text[:8], 16) != crc32(body):
+        raise ValueError("wrong checksum")
+    return from_text(body)
+
+
+def to_summary(sealed: str | None) -> Json | None:
+    """A summary is a cache, so a damaged one is as good as none."""
+    try:
+        return None if sealed is None else _unseal(sealed)
+    except ValueError:
+        return None
+
+
+def to_mail(run_id: str, number: int, at: int, sealed: str) -> Mail:
+    try:
+        return Mail(id=number, at=at, body=_unseal(sealed))
+    except ValueError:
+        raise HyperchartError(
+            "JOURNAL_DAMAGED",
+            f"Request {number} in the inbox of run '{run_id}' does not match its checksum. "
+            "The store is damaged; restore it from a copy.",
+        ) from None

@@ -1,0 +1,150 @@
+"""Writing to local disks so that neither a kill nor a power cut leaves half a file."""
+
+import errno
+import fcntl
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from hyperchart._errors import HyperchartError
+from hyperchart._settings import HOME_NAME
+
+CHUNK = 1024 * 1024
+LOCAL_ONLY = ".lock"
+"""A file whose name ends this way is never published, copied or exported."""
+
+
+def make_home(home: Path) -> None:
+    """Make the home private and hide it from git, unless it is a folder with other things in it."""
+    ignore = home / ".gitignore"
+    if os.path.exists(ignore) and os.path.getsize(ignore):
+        return
+    make_folder(home)
+    if home.name == HOME_NAME or set(os.listdir(home)) <= {ignore.name}:
+        with suppress(PermissionError):  # A mounted volume may belong to someone else.
+            home.chmod(0o700)
+        ignore.write_text("*\n", encoding="utf-8")
+
+
+def make_folder(folder: Path, mode: int = 0o777) -> None:
+    """Make a folder and its parents, durably."""
+    if not folder.is_dir():
+        make_folder(folder.parent, mode)
+        folder.mkdir(mode, exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def sync(fd: int) -> None:
+    if sys.platform == "darwin":
+        # There, fsync stops at the drive's cache. Network file systems refuse the stronger call.
+        with suppress(OSError):
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(fd)
+
+
+def sync_folder(folder: Path) -> None:
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        sync(fd)
+    finally:
+        os.close(fd)
+
+
+@contextmanager
+def scratch(folder: Path) -> Iterator[tuple[BinaryIO, Path]]:
+    """A new file for `settle` to move into place. If it is not moved, it is removed."""
+    path = folder / f".{os.urandom(8).hex()}.partial{LOCAL_ONLY}"
+    try:
+        with path.open("xb") as file:
+            yield file, path
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def settle(file: BinaryIO, path: Path, target: Path) -> None:
+    file.flush()
+    sync(file.fileno())
+    path.replace(target)
+    sync_folder(target.parent)
+
+
+def pour(source: BinaryIO, target: BinaryIO) -> None:
+    while chunk := source.read(CHUNK):
+        target.write(chunk)
+
+
+def write_file(source: BinaryIO, target: Path) -> None:
+    make_folder(target.parent)
+    with scratch(target.parent) as (file, path):
+        pour(source, file)
+        settle(file, path, target)
+
+
+def share_file(source: Path, target: Path) -> None:
+    """Give a file that never changes a second name; or copy it, where links cannot be made."""
+    make_folder(target.parent)
+    try:
+        os.link(source, target)
+    except OSError:
+        with source.open("rb") as file:
+            write_file(file, target)
+        target.chmod(0o444)
+    else:
+        sync_folder(target.parent)
+
+
+def remove_folder(folder: Path) -> None:
+    if os.path.lexists(folder):
+        import shutil
+
+        shutil.rmtree(folder)
+
+
+def walk(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    """The plain files below a folder, by relative name. Links and local-only files are left out."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except FileNotFoundError:
+        return
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk(folder / entry.name, f"{prefix}{entry.name}/")
+        elif entry.is_file(follow_symlinks=False) and not entry.name.endswith(LOCAL_ONLY):
+            try:
+                status = entry.stat()
+            except FileNotFoundError:
+                continue
+            yield prefix + entry.name, status
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a name from elsewhere is one that `walk` could have given."""
+    parts = name.split("/")
+    return "\0" not in name and not name.endswith(LOCAL_ONLY) and not {"", ".", ".."}.intersection(parts)
+
+
+def version(status: os.stat_result) -> str:
+    """Text that changes when a file does."""
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def failure(place: object, error: OSError) -> HyperchartError:
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = "Free some disk space" if full else "Check that the folder is there and yours to write"
+    return HyperchartError(
+        "STORE_FAILED",
+        f"Cannot use {error.filename or place}: {error.strerror or error}. {remedy}, then try again.",
+    )
+
+
+@contextmanager
+def reporting(place: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise failure(place, error) from None

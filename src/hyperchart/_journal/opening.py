@@ -1,0 +1,50 @@
+"""Choosing a store, and a place for files, from the settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.base import require_run_id
+from hyperchart._journal.files import RunFiles
+from hyperchart._journal.shelf import FolderShelf, Shelf
+from hyperchart._journal.store import Store
+from hyperchart._settings import Settings
+
+
+def open_store(settings: Settings) -> Store:
+    """Nothing is made or connected to until the store is used."""
+    if settings.store is None:
+        from hyperchart._journal.sqlite import SqliteStore
+
+        return SqliteStore(settings.home)
+    with _extra("postgres", "A postgresql:// store"):
+        from hyperchart._journal.postgres import PostgresStore
+    return PostgresStore(settings.store)
+
+
+def open_files(settings: Settings, run_id: str) -> RunFiles:
+    require_run_id(run_id)
+    # A run that was moved to Postgres keeps its id, and must not share files with the copy left behind.
+    area = "runs" if settings.store is None else "postgres-runs"
+    return RunFiles(settings.home, f"{area}/{run_id}", _shelf(settings))
+
+
+def _shelf(settings: Settings) -> Shelf | None:
+    if settings.blobs is None or Path(settings.blobs) == settings.home:
+        return None
+    if not settings.blobs.startswith("s3://"):
+        return FolderShelf(Path(settings.blobs))
+    with _extra("s3", "Keeping files at an s3:// address"):
+        from hyperchart._journal.s3 import S3Shelf
+    return S3Shelf(settings.blobs)
+
+
+@contextmanager
+def _extra(name: str, purpose: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise HyperchartError(
+            "MISSING_EXTRA", f"{purpose} needs the '{name}' extra ({error}). Install 'hyperchart[{name}]'."
+        ) from None

@@ -1,0 +1,100 @@
+"""A shelf in an S3-compatible bucket. The endpoint, region and keys come from the usual AWS variables."""
+
+import functools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import urlsplit
+
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from hyperchart._errors import HyperchartError
+from hyperchart._journal import disk
+
+
+class S3Shelf:
+    def __init__(self, address: str) -> None:
+        self._address = address.rstrip("/")
+        if "@" in address or not urlsplit(address).netloc:
+            raise HyperchartError(
+                "INVALID_SETTINGS",
+                "The address for blobs must read s3://BUCKET or s3://BUCKET/PREFIX. "
+                "Keys belong in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+            )
+
+    def put(self, key: str, source: Path) -> str:
+        with source.open("rb") as file, self._bucket() as bucket:
+            return _version(bucket.put(key, file, max_concurrency=4)["e_tag"])
+
+    def get(self, key: str, target: BinaryIO) -> bool:
+        with self._bucket() as bucket:
+            try:
+                found = bucket.get(key)
+            except FileNotFoundError:
+                return False
+            for chunk in found.stream(min_chunk_size=disk.CHUNK):
+                target.write(chunk)
+        return True
+
+    def has(self, key: str) -> bool:
+        with self._bucket() as bucket:
+            try:
+                bucket.head(key)
+            except FileNotFoundError:
+                return False
+        return True
+
+    def versions(self, folder: str) -> dict[str, str]:
+        with self._bucket() as bucket:
+            return {
+                entry["path"].removeprefix(f"{folder}/"): _version(entry["e_tag"])
+                for page in bucket.list(folder)
+                for entry in page
+            }
+
+    def remove(self, key: str) -> None:
+        with self._bucket() as bucket, suppress(FileNotFoundError):
+            bucket.delete(key)
+
+    def clear(self, folder: str) -> None:
+        if keys := [f"{folder}/{name}" for name in self.versions(folder)]:
+            with self._bucket() as bucket:
+                bucket.delete(keys)
+
+    @contextmanager
+    def _bucket(self) -> Iterator[S3Store]:
+        try:
+            yield _client(
+                self._address, frozenset(item for item in os.environ.items() if item[0][:4] == "AWS_")
+            )
+        except (BaseError, FileNotFoundError, ValueError) as error:
+            cause = str(error).partition("\n\nDebug source")[0][:600]
+            raise HyperchartError(
+                "STORE_FAILED",
+                f"Cannot use {self._address}: {cause}. Check that the bucket exists, and check "
+                "AWS_ENDPOINT_URL, AWS_REGION and the AWS keys; then try again.",
+            ) from None
+
+
+def _version(e_tag: str | None) -> str:
+    return (e_tag or "").strip('"')
+
+
+@functools.lru_cache(maxsize=8)
+def _client(address: str, variables: frozenset[tuple[str, str]]) -> S3Store:
+    """All runs share one client, and so its connections. It reads the variables by itself."""
+    plain = any("ENDPOINT" in name and value.startswith("http://") for name, value in variables)
+    return S3Store.from_url(
+        address,
+        # By default a whole request has 30 s, which a large download outlasts.
+        client_options={
+            "allow_http": plain,
+            "timeout": timedelta(hours=1),
+            "read_timeout": timedelta(seconds=60),
+        },
+        retry_config={"max_retries": 6, "retry_timeout": timedelta(seconds=60)},
+    )

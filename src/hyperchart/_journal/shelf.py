@@ -1,0 +1,56 @@
+"""A place outside the home where files are kept for every machine: a folder, or a bucket."""
+
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from hyperchart._journal import disk
+
+
+class Shelf(Protocol):
+    """Keys are relative paths. A *version* is text that changes when a key's content does."""
+
+    def put(self, key: str, source: Path) -> str:
+        """Store a file whole and durably, and give its version."""
+
+    def get(self, key: str, target: BinaryIO) -> bool:
+        """Stream the content out; False if there is none."""
+
+    def has(self, key: str) -> bool: ...
+
+    def versions(self, folder: str) -> dict[str, str]:
+        """Everything below a folder, by relative name."""
+
+    def remove(self, key: str) -> None: ...
+
+    def clear(self, folder: str) -> None: ...
+
+
+class FolderShelf:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def put(self, key: str, source: Path) -> str:
+        with source.open("rb") as file:
+            disk.write_file(file, self._root / key)
+        return disk.version((self._root / key).stat())
+
+    def get(self, key: str, target: BinaryIO) -> bool:
+        try:
+            file = (self._root / key).open("rb")
+        except FileNotFoundError:
+            return False
+        with file:
+            disk.pour(file, target)
+        return True
+
+    def has(self, key: str) -> bool:
+        return (self._root / key).is_file()
+
+    def versions(self, folder: str) -> dict[str, str]:
+        return {name: disk.version(status) for name, status in disk.walk(self._root / folder)}
+
+    def remove(self, key: str) -> None:
+        (self._root / key).unlink(missing_ok=True)
+
+    def clear(self, folder: str) -> None:
+        disk.remove_folder(self._root / folder)
