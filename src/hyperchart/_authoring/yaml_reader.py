@@ -12,6 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import Scanner
 
 from hyperchart import _limits
 from hyperchart._authoring import written
@@ -50,8 +51,36 @@ def read_yaml(text: str, file: Path | str, first_line: int = 1) -> Written:
     return Written(data, lambda: place, builder.loose_spelling)
 
 
+class _TabScanner(Scanner):
+    """YAML 1.2 takes a tab as a blank anywhere but in indentation; ruamel.yaml's scanner does not."""
+
+    def scan_to_next_token(self) -> None:
+        super().scan_to_next_token()
+        while self.reader.peek() == "\t":
+            blanks = self.blanks()
+            if self.allow_simple_key and self.reader.peek(blanks) not in "#\r\n\0":
+                return  # A key or list item could start here, so the tab would be its indentation.
+            self.reader.forward(blanks)
+            super().scan_to_next_token()
+
+    def scan_plain_spaces(self, indent: int, start_mark: Any) -> Any:
+        blanks = self.blanks()
+        if "\t" in (text := self.reader.prefix(blanks)):
+            self.reader.forward(blanks)
+            if self.reader.peek() not in "\r\n":
+                return [text]
+        return super().scan_plain_spaces(indent, start_mark)
+
+    def blanks(self) -> int:
+        count = 0
+        while self.reader.peek(count) in " \t":
+            count += 1
+        return count
+
+
 def _events(text: str, file: Path | str, first_line: int) -> Iterator[Any]:
     parser = YAML(typ="safe", pure=True)
+    parser.Scanner = _TabScanner
     line = 0
     try:
         for event in parser.parse(text):
@@ -76,8 +105,8 @@ def _syntax_error(error: Any, text: str, file: Path | str, first_line: int) -> D
     before, rest = text[mark.index - mark.column : mark.index], text[mark.index :]
     fix = "check the indentation, quotes and brackets there"
     if before.endswith("$") and rest.startswith("{{"):
-        said = "a ref inside {...} or [...] is not quoted"
-        fix = "put double quotes around the whole string that holds it"
+        said = "a ref inside {...} or [...] is not in quotes"
+        fix = "quote the whole string that holds it, with double quotes"
     elif before.endswith(("('", "='", ", '")) and "${{" in before:
         fix = "put the string in double quotes, since its ref has single ones"
     elif rest.startswith("\t"):

@@ -24,7 +24,8 @@ STATES = {
     "compound": _fields("kind initial states on_done transitions actors"),
     "parallel": _fields("kind states on_done transitions actors"),
     "map": _fields(
-        "kind over initial states on_done concurrency input on_reenter transitions actors worktree on_conflict"
+        "kind over initial states on_done concurrency input on_reenter transitions actors"
+        " worktree on_conflict"
     ),
     "final": _fields("kind outcome notify"),
     "subchart": _fields("kind chart args on_done on_failed"),

@@ -62,7 +62,8 @@ def send(part: Cursor, kind: str) -> model.Send | model.Unreadable:
     batch, call = kind.endswith("_batch"), kind.startswith("call")
     field, other = ("inputs", "input") if batch else ("input", "inputs")
     if other in part.raw:
-        fix = f"write '{field}', or change the kind to {kind.removesuffix('_batch') if batch else kind + '_batch'}"
+        sibling = kind.removesuffix("_batch") if batch else f"{kind}_batch"
+        fix = f"write '{field}', or change the kind to {sibling}"
         part.child(other).fault("INVALID_SEND_INPUT", f"is not a field of a {kind} state", fix)
     elif field not in part.raw or (batch and part.raw[field] is None):
         part.fault("INVALID_SEND_INPUT", f"has no '{field}'", f"add '{field}', with what the message carries")

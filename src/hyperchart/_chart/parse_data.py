@@ -39,7 +39,7 @@ def unchecked_template(part: Cursor) -> Template | None:
 
 
 def lone_ref(found: Template) -> Ref | None:
-    """The template's ref, if it has one and only blanks besides, such as the newline that ends a YAML block."""
+    """The template's ref, if all else is blank, like the newline that ends a YAML block."""
     parts = [part for part in found.parts if isinstance(part, Ref) or part.strip()]
     return parts[0] if len(parts) == 1 and isinstance(parts[0], Ref) else None
 
