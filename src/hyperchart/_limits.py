@@ -29,3 +29,5 @@ FUNCTION_THREADS = 512
 """Sync functions at once, not counting abandoned ones. The rest wait."""
 FACT_BYTES = 512 * MIB
 """One fact, as JSON. A fact can hold all the items of a map."""
+AGENT_FINISHES = 5
+"""Bad endings of one attempt of an agent: each but the last is fed back to it."""

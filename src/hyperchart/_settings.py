@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +14,8 @@ from hyperchart._values import Json
 
 FILE_NAME = "hyperchart.toml"
 HOME_NAME = ".hyperchart"
+
+Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
 class Role(Struct, frozen=True, kw_only=True):
@@ -33,6 +35,15 @@ class McpServer(Struct, frozen=True, kw_only=True):
     url: str | None = None
 
 
+class Price(Struct, frozen=True, kw_only=True):
+    """What a model costs, in US dollars for a million tokens. Cached input costs as input unless given."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     project: Path
     home: Path
@@ -48,6 +59,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     mcp: dict[str, McpServer] = {}
     executors: dict[str, dict[str, Json]] = {}
     """Each executor's own options."""
+    prices: dict[str, Price] = {}
     shared_workdir: bool = False
     """Whether every worker sees a run's working directory under the same path."""
 
@@ -60,6 +72,7 @@ _TABLES: dict[str, Any] = {
     "toolsets": tuple[str, ...],
     "mcp": McpServer,
     "executors": dict[str, Any],
+    "prices": Price,
 }
 """The type of each table's entries. A project's entry replaces the user's entry of the same name."""
 
