@@ -5,6 +5,15 @@ from msgspec.structs import replace
 
 from hyperchart._chart.parse import parse
 from hyperchart._chart.source import ChartError, Diagnostic, Source
+from hyperchart._compiler.actions import check_actions
+from hyperchart._compiler.actors import check_actors, handled_messages
+from hyperchart._compiler.flow import Flow
+from hyperchart._compiler.inputs import check_inputs
+from hyperchart._compiler.routes import check_routes
+from hyperchart._compiler.structure import check_structure
+from hyperchart._compiler.survey import Survey
+from hyperchart._compiler.values import check_values
+from hyperchart._compiler.waste import check_waste
 from hyperchart._program import Program
 
 __all__ = ["Report", "check", "compile_chart"]
@@ -18,18 +27,42 @@ class Report(Struct, frozen=True):
 
 
 def check(source: Source) -> Report:
-    chart, found = parse(source.document)
+    chart, unparsed = parse(source.document)
+    found = [*source.diagnostics, *unparsed]
     program = None if chart is None else Program(chart)
-    diagnostics = tuple(dict.fromkeys(_located(each, source) for each in (*source.diagnostics, *found)))
-    return Report(diagnostics, None if any(each.severity == "error" for each in diagnostics) else program)
+    if program is not None:
+        found += _apply_rules(program, list(filter(_is_error, unparsed)))
+    located = dict.fromkeys(_located(each, source) for each in found)
+    diagnostics = tuple(sorted(located, key=lambda each: (each.file, each.line)))
+    return Report(diagnostics, None if any(map(_is_error, diagnostics)) else program)
 
 
 def compile_chart(source: Source) -> Program:
     """The chart, ready to run. Raises `ChartError` with every error in it."""
     report = check(source)
     if report.program is None:
-        raise ChartError([each for each in report.diagnostics if each.severity == "error"])
+        raise ChartError(list(filter(_is_error, report.diagnostics)))
     return report.program
+
+
+def _apply_rules(program: Program, unparsed: list[Diagnostic]) -> list[Diagnostic]:
+    survey = Survey(program, (each.at for each in unparsed))
+    flow = Flow(survey)
+    handled = handled_messages(survey)
+    check_structure(survey)
+    check_actions(survey)
+    check_actors(survey, handled)
+    # With a route or a state missing, these would warn of what is only an effect of that mistake.
+    if not unparsed and not any(map(_is_error, survey.found)):
+        check_routes(survey, flow)
+        check_waste(survey)
+    check_inputs(survey)
+    check_values(survey, flow, handled)
+    return survey.found
+
+
+def _is_error(diagnostic: Diagnostic) -> bool:
+    return diagnostic.severity == "error"
 
 
 def _located(diagnostic: Diagnostic, source: Source) -> Diagnostic:

@@ -1,0 +1,64 @@
+"""Rules about an action state's own settings, given the events that are handled around it."""
+
+from hyperchart._chart import model
+from hyperchart._compiler.survey import Survey, listed, name
+from hyperchart._program import Node
+
+
+def check_actions(survey: Survey) -> None:
+    for node in survey.each(model.ActionState):
+        action = node.state.action
+        if isinstance(action, model.User | model.Wait):
+            _check_worker_options(survey, node)
+        if (*node.state.at, "transitions") in survey.garbled:
+            continue
+        if isinstance(action, model.Wait):
+            _check_wait(survey, node)
+        elif isinstance(action, model.Script):
+            _check_exit_events(survey, node, action)
+        elif isinstance(action, model.User):
+            _check_gate_options(survey, node, action)
+
+
+def _check_worker_options(survey: Survey, node: Node[model.ActionState]) -> None:
+    state = node.state
+    given = {"on_crash": state.on_crash != "retry", "queue": state.queue is not None}
+    for field in filter(given.__getitem__, given):
+        message = (
+            f"{name(node)} has {field}, but a {state.action.kind} action runs nothing that it applies to"
+        )
+        survey.error("INAPPLICABLE_OPTION", node, (*state.at, field), message, f"remove {field}")
+
+
+def _check_wait(survey: Survey, node: Node[model.ActionState]) -> None:
+    if not node.routes:
+        message = f"{name(node)} waits, and then has no event to end with"
+        survey.error("INVALID_WAIT", node, node.state.at, message, "give it one transition")
+    elif len(node.routes) > 1:
+        message = f"{name(node)} waits, and cannot choose between {listed(node.routes)}"
+        fix = "leave it one event; the transitions of the containers around it count too"
+        survey.error("INVALID_WAIT", node, node.state.at, message, fix)
+
+
+def _check_exit_events(survey: Survey, node: Node[model.ActionState], script: model.Script) -> None:
+    for status, event in script.exit_events.items():
+        if event not in node.routes and event != model.FAILED:
+            survey.error(
+                "UNHANDLED_EVENT",
+                node,
+                (*script.at, "exit_events", str(status)),
+                f"exit status {status} of {name(node)} gives {event!r}, which no transition handles",
+                survey.suggest(event, node.routes, "add a transition for it"),
+            )
+
+
+def _check_gate_options(survey: Survey, node: Node[model.ActionState], gate: model.User) -> None:
+    for index, option in enumerate(gate.options):
+        if option not in node.routes and option != model.FAILED:
+            survey.warn(
+                "OPTION_IS_NO_EVENT",
+                node,
+                (*gate.at, "options", index),
+                f"{name(node)} offers {option!r}, which no transition handles",
+                survey.suggest(option, node.routes, "add a transition for it"),
+            )

@@ -1,0 +1,253 @@
+"""Rules about actors: who can be addressed, what can be said, and that every message gets its reply."""
+
+from itertools import pairwise
+from typing import Any
+
+from msgspec import UNSET
+
+from hyperchart._chart import model
+from hyperchart._compiler.flow import exits, field_at, show_hops
+from hyperchart._compiler.graphs import components, postorder, shortest_cycle
+from hyperchart._compiler.survey import Survey, is_opaque, listed, name
+from hyperchart._program import Node
+
+Hop = tuple[Node[Any], str, Node[Any]]
+
+
+def message_of(node: Node[model.Send]) -> model.Message | None:
+    """The contract of what this state sends."""
+    actor = node.addressee(node.state.to)
+    return actor.template.protocol.get(node.state.event) if actor and actor.template else None
+
+
+def handled_messages(survey: Survey) -> dict[Node[Any], list[str]]:
+    """For each state of an actor, the messages that it may be working on."""
+    handled: dict[Node[Any], list[str]] = {}
+    for actor in survey.each(model.Placement):
+        openings: dict[str, list[Node[Any]]] = {}
+        for receive in actor.children.values():
+            if isinstance(receive.state, model.Receive):
+                for _, message, first in _hops(receive):
+                    openings.setdefault(message, []).append(first)
+        for message, firsts in openings.items():
+            for node in postorder(firsts, _within_workflow):
+                if not isinstance(node.state, model.Receive):
+                    handled.setdefault(node, []).append(message)
+    return handled
+
+
+def _hops(node: Node[Any]) -> list[Hop]:
+    ways = () if is_opaque(node) else exits(node)
+    return [(node, way.label, to) for way in ways if (to := node.sibling(way.transition.target))]
+
+
+def _within_workflow(node: Node[Any]) -> list[Node[Any]]:
+    return [] if isinstance(node.state, model.Receive | model.Reply) else [hop[2] for hop in _hops(node)]
+
+
+def check_actors(survey: Survey, handled: dict[Node[Any], list[str]]) -> None:
+    names = {actor.id[1:] for actor in survey.each(model.Placement) if actor not in survey.unplaced_nodes}
+    for send in survey.each(model.Send):
+        _check_address(survey, send, names)
+        if send.state.call and (message := message_of(send)) and message.at not in survey.garbled:
+            _check_call(survey, send, message)
+    for actor in survey.each(model.Placement):
+        _check_template(survey, actor)
+    for receive in survey.each(model.Receive):
+        _check_receive(survey, receive)
+    for reply in survey.each(model.Reply):
+        _check_reply(survey, reply, handled.get(reply, []))
+    _check_call_cycles(survey)
+
+
+def _check_address(survey: Survey, node: Node[model.Send], names: set[str]) -> None:
+    state, at = node.state, (*node.state.at, "to")
+    actor = node.addressee(state.to)
+    if state.to is None:
+        if actor is None:
+            message = f"{name(node)} addresses self(), but is in no actor"
+            survey.error("SELF_OUTSIDE_ACTOR", node, at, message, "name a placement in `to`")
+        if state.call:
+            message = f"{name(node)} calls self(), and would wait for a reply that only it can give"
+            survey.error("SELF_CALL_FORBIDDEN", node, at, message, "use send or send_batch")
+    elif node in survey.unplaced_nodes:
+        return  # Who is in sight depends on where the template is placed.
+    elif actor is None and state.to in names:
+        message = f"{name(node)} addresses {state.to!r}, which is placed out of its sight"
+        fix = f"place {state.to!r} on a state around both, or on the chart"
+        survey.error("ACTOR_SCOPE_VIOLATION", node, at, message, fix)
+    elif actor is None:
+        message = f"{name(node)} addresses {state.to!r}, but no actor is placed under that name"
+        fix = survey.suggest(state.to, sorted(names), "place it under `actors`")
+        survey.error("INVALID_ACTOR_TARGET", node, at, message, fix)
+    if actor and actor.template and state.event not in actor.template.protocol:
+        survey.error(
+            "UNKNOWN_PROTOCOL_MESSAGE",
+            node,
+            (*state.at, "event"),
+            f"{name(node)} sends {state.event!r}, which is not in the protocol of {actor.state.template}",
+            survey.suggest(state.event, actor.template.protocol, "add it to the protocol"),
+        )
+
+
+def _check_call(survey: Survey, node: Node[model.Send], contract: model.Message) -> None:
+    state = node.state
+    calls = f"{name(node)} calls {state.event!r}"
+    if state.batch:
+        if contract.reply is None:
+            has = "no reply" if contract.replies is None else "named replies"
+            message = f"{calls} in a batch, but that message has {has} to collect"
+            fix = "give the message a single `reply`, or use send_batch, or a map of calls"
+            survey.error("INVALID_CALL_BATCH_REPLY", node, (*state.at, "event"), message, fix)
+        if state.target is None:
+            message = f"{calls} in a batch, and has no `target`"
+            survey.error("INVALID_CALL_TARGET", node, state.at, message, "say where to go next in `target`")
+    elif contract.replies is None:
+        if state.target is None or state.transitions:
+            message = f"{calls}, which has no named replies, so it needs `target` and no `transitions`"
+            survey.error("INVALID_CALL_TARGET", node, state.at, message, "say where to go next in `target`")
+    else:
+        faults = []
+        if missing := [event for event in contract.replies if event not in state.transitions]:
+            faults.append(f"has no transition for {listed(missing)}")
+        if extra := [event for event in state.transitions if event not in contract.replies]:
+            faults.append(f"routes {listed(extra)}, which it never replies")
+        if state.target is not None:
+            faults.append("has a `target`")
+        if faults:
+            message = f"{calls}, but {' and '.join(faults)}"
+            fix = f"give it transitions for exactly {listed(contract.replies)}"
+            survey.error("INVALID_CALL_TRANSITIONS", node, (*state.at, "transitions"), message, fix)
+
+
+def _check_template(survey: Survey, actor: Node[model.Placement]) -> None:
+    wanted, first = actor.state.template, actor.initial
+    if (
+        actor.template is None
+        and wanted
+        and (*actor.document.at, "actor_templates", wanted) not in survey.garbled
+    ):
+        survey.error(
+            "UNKNOWN_ACTOR_TEMPLATE",
+            actor,
+            (*actor.state.at, "template"),
+            f"{name(actor)} is made from {wanted!r}, which is not under actor_templates",
+            survey.suggest(wanted, actor.document.actor_templates, "declare that template"),
+        )
+    elif first and not isinstance(first.state, model.Receive | model.Unreadable):
+        message = f"{wanted} starts at {first.id!r}, but an actor starts by waiting for a message"
+        fix = "make `initial` a receive state"
+        survey.error("ACTOR_INITIAL_NOT_RECEIVE", actor, field_at(actor, "initial"), message, fix)
+
+
+def _protocol(node: Node[Any]) -> dict[str, model.Message]:
+    return node.namespace.template.protocol if node.namespace.template else {}
+
+
+def _check_receive(survey: Survey, node: Node[model.Receive]) -> None:
+    protocol = _protocol(node)
+    for event in node.state.on:
+        if event not in protocol:
+            survey.error(
+                "UNKNOWN_PROTOCOL_MESSAGE",
+                node,
+                (*node.state.at, "on", event),
+                f"{name(node)} receives {event!r}, which is not in the protocol",
+                survey.suggest(event, protocol, "add it to the protocol"),
+            )
+    for opening in _hops(node):
+        _check_workflow(survey, opening)
+
+
+def _check_workflow(survey: Survey, opening: Hop) -> None:
+    """Follow one message from the receive that accepts it, breadth first for a shortest witness."""
+    receive, event, first = opening
+    arrived_by, found, may_reply = {first: opening}, [first], False
+    for node in found:
+        if isinstance(node.state, model.Receive):
+            route = [arrived_by[node]]
+            while route[-1] is not opening:
+                route.append(arrived_by[route[-1][0]])
+            survey.error(
+                "MISSING_REPLY",
+                route[0][0],
+                route[0][0].state.at,
+                f"{name(route[0][0])} goes back to {node.id!r} with {event!r} still unanswered",
+                "lead it to a reply state instead",
+                show_hops(route[::-1]),
+            )
+            return
+        hops = _hops(node)
+        # A state or a target that is already at fault may be the way to the reply.
+        at_fault = is_opaque(node) or node.state.at in survey.garbled or len(hops) < len([*exits(node)])
+        if at_fault or isinstance(node.state, model.Reply):
+            may_reply = True
+        for hop in () if isinstance(node.state, model.Reply) else hops:
+            if hop[2] not in arrived_by:
+                arrived_by[hop[2]] = hop
+                found.append(hop[2])
+    if not may_reply:
+        message = f"{name(receive)} accepts {event!r}, but no route leads from there to a reply"
+        at = (*receive.state.at, "on", event)
+        survey.error("MISSING_REPLY", receive, at, message, "end the workflow with a reply state")
+
+
+def _check_reply(survey: Survey, node: Node[model.Reply], events: list[str]) -> None:
+    state, target = node.state, node.sibling(node.state.target)
+    if target and not isinstance(target.state, model.Receive | model.Unreadable):
+        message = f"{name(node)} goes on to {target.id!r}, but after a reply an actor waits for a message"
+        fix = "make `target` a receive state"
+        survey.error("REPLY_TARGET_NOT_RECEIVE", node, (*state.at, "target"), message, fix)
+    protocol = _protocol(node)
+    events = [event for event in events if event in protocol]
+    if len(events) > 1:
+        message = f"{name(node)} would answer {listed(events)}, and a reply state serves one message"
+        fix = "give each message its own states, up to its own reply"
+        survey.error("AMBIGUOUS_REPLY_PATH", node, state.at, message, fix)
+    elif events and protocol[events[0]].at not in survey.garbled:
+        _check_reply_contract(survey, node, events[0], protocol[events[0]])
+
+
+def _check_reply_contract(
+    survey: Survey, node: Node[model.Reply], event: str, contract: model.Message
+) -> None:
+    state = node.state
+    answers, named, has_output = f"{name(node)} answers {event!r}", state.event, state.output is not UNSET
+    if contract.replies is None and contract.reply is None:
+        if named is not None or has_output:
+            fix = "remove `event` and `output`, or declare a reply in the protocol"
+            survey.error("INVALID_VOID_REPLY", node, state.at, f"{answers}, whose reply is empty", fix)
+    elif contract.replies is None:
+        if named is not None or not has_output:
+            message = f"{answers}, whose single reply has an output and no name"
+            survey.error("INVALID_SINGLE_REPLY", node, state.at, message, "give `output`, and no `event`")
+    elif named not in contract.replies or not has_output:
+        fault = "no output" if named in contract.replies else "no event" if named is None else repr(named)
+        fix = f"give `output`, and as `event` {listed(contract.replies, 'or')}"
+        survey.error("INVALID_NAMED_REPLY", node, state.at, f"{answers} with {fault}", fix)
+
+
+def _check_call_cycles(survey: Survey) -> None:
+    graph: dict[Node[Any], list[Node[Any]]] = {}
+    callers: dict[tuple[Node[Any], Node[Any]], Node[model.Send]] = {}
+    for node in survey.each(model.Send):
+        if node.state.call and node.state.to is not None and node not in survey.unplaced_nodes:
+            caller, callee = node.actor, node.addressee(node.state.to)
+            if caller and callee:
+                graph.setdefault(caller, []).append(callee)
+                callers.setdefault((caller, callee), node)
+    for group in components(graph):
+        if cycle := shortest_cycle(group[0], graph, group):
+            calls = [callers[pair] for pair in pairwise(cycle)]
+            hops = [
+                (one, call.state.event, other)
+                for call, (one, other) in zip(calls, pairwise(cycle), strict=True)
+            ]
+            survey.error(
+                "ACTOR_CALL_CYCLE",
+                calls[0],
+                calls[0].state.at,
+                f"{name(cycle[0])} can end up waiting for its own reply, which is a deadlock",
+                "turn one of these calls into a send",
+                show_hops(hops),
+            )

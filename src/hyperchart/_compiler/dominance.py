@@ -1,0 +1,116 @@
+"""A producer must have been accepted on every route to a state that reads it.
+
+For each point we find the producers that are certain there, as the bits of an int. Alternatives keep
+what they have in common; a join has all that its regions have. A point that nothing reaches keeps every
+bit, so it is never blamed. Bits are never cleared: the first route into a scope lacks those of the states
+inside it, so entering the scope again cannot make them certain.
+"""
+
+import heapq
+from collections import deque
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+from hyperchart._chart.source import At
+from hyperchart._compiler.flow import Edge, Flow, Point, show_route
+from hyperchart._compiler.graphs import postorder
+from hyperchart._compiler.survey import Survey, local_path, name
+from hyperchart._program import Node
+
+_EVERYTHING = -1
+_WITNESSES = 100
+"""Each takes a search of the chart, so only this many mistakes get one."""
+
+
+class Need(NamedTuple):
+    """A read that is only safe if `producer` has completed whenever `point` is reached."""
+
+    point: Point
+    producer: Node[Any]
+    reader: Node[Any]
+    at: At
+    code: str
+    message: str
+    fix: str = ""
+    """Empty where the best fix depends on the route."""
+
+
+def check_dominance(survey: Survey, flow: Flow, needs: Sequence[Need]) -> None:
+    if not needs:
+        return
+    certainty = _Certainty(flow, needs)
+    unmet = [need for need in needs if not certainty.holds(need.point, need.producer)]
+    for count, need in enumerate(unmet):
+        route = certainty.route_without(need.producer, need.point) if count < _WITNESSES else []
+        witness = show_route(route) if route else ""
+        fix = need.fix or _fix(need.producer, route)
+        survey.error(need.code, need.reader, need.at, need.message, fix, witness)
+
+
+def _fix(producer: Node[Any], route: Sequence[Edge]) -> str:
+    for edge in route:
+        if edge.label in ("after", "on_error", "on_failed") and producer in edge.source.node.lineage():
+            return f"{name(producer)} gives nothing on its {edge.label} route; lead that to another state"
+    return f"send every route through {local_path(producer)!r}, or pass the value as a transition input"
+
+
+class _Certainty:
+    def __init__(self, flow: Flow, needs: Sequence[Need]) -> None:
+        producers = dict.fromkeys(need.producer for need in needs)
+        self._bits: dict[Node[Any] | None, int] = {node: 1 << index for index, node in enumerate(producers)}
+        self._known = dict.fromkeys(flow.starts, 0)
+        order = postorder(flow.starts, Point.successors)[::-1]
+        rank = {point: index for index, point in enumerate(order)}
+        # Taking the earliest point first settles a loop before what follows it is looked at.
+        waiting = sorted(rank[point] for point in flow.starts)
+        queued = set(waiting)
+        while waiting:
+            index = heapq.heappop(waiting)
+            queued.remove(index)
+            if order[index].is_join and not self._join(order[index]):
+                continue
+            for edge in order[index].outgoing:
+                if (edge.target.is_join or self._narrow(edge)) and rank[edge.target] not in queued:
+                    queued.add(rank[edge.target])
+                    heapq.heappush(waiting, rank[edge.target])
+
+    def holds(self, point: Point, producer: Node[Any]) -> bool:
+        return bool(self._known.get(point, _EVERYTHING) & self._bits[producer])
+
+    def route_without(self, producer: Node[Any], goal: Point) -> list[Edge]:
+        """A shortest route from a start to the goal on which the producer is not accepted."""
+        around = set(producer.lineage())
+        onward: dict[Point, Edge | None] = {goal: None}
+        queue = deque([goal])
+        while (point := queue.popleft()).incoming:
+            edges = point.incoming
+            if point.is_join:
+                edges = [edge for edge in edges if edge.source.node in around] or edges
+            for edge in edges:
+                source = edge.source
+                if source not in onward and edge.accepts is not producer and not self.holds(source, producer):
+                    onward[source] = edge
+                    queue.append(source)
+        route = []
+        while step := onward[point]:
+            route.append(step)
+            point = step.target
+        return route
+
+    def _after(self, edge: Edge) -> int:
+        known = self._known.get(edge.source, _EVERYTHING)
+        return known | self._bits[edge.accepts] if edge.accepts in self._bits else known
+
+    def _narrow(self, edge: Edge) -> bool:
+        """Take the edge into account at its target, and say whether that changed anything."""
+        before = self._known.get(edge.target, _EVERYTHING)
+        now = self._after(edge) if before == _EVERYTHING else before & self._after(edge)
+        self._known[edge.target] = now
+        return now != before
+
+    def _join(self, point: Point) -> bool:
+        before = self._known.get(point, _EVERYTHING)
+        self._known[point] = now = reduce(or_, map(self._after, point.incoming))
+        return now != before

@@ -1,0 +1,344 @@
+"""Rules about one ref: that it names something, that this is in sight, and what shape it gives."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, assert_never
+
+from msgspec import Struct
+
+from hyperchart._chart import model
+from hyperchart._chart.refs import Ref
+from hyperchart._compiler.dominance import Need
+from hyperchart._compiler.flow import Flow, Point
+from hyperchart._compiler.inputs import declared_inputs
+from hyperchart._compiler.shapes import INTEGER, TEXT, UNKNOWN, Shape, list_of, record
+from hyperchart._compiler.sources import FAILED_ITEMS, arguments_of, artifacts_of, output_of
+from hyperchart._compiler.survey import Survey, body_of, is_opaque, listed, local_path, name
+from hyperchart._program import Node
+
+_NOT_IN_ACTORS = ("arg", "key", "item", "join_artifact_of", "join_result_of", "failed_items")
+
+
+class Site(Struct, frozen=True):
+    """A place where refs are written."""
+
+    node: Node[Any]
+    point: Point
+    """When they are read."""
+    event: Shape = UNKNOWN
+    """What `event()` gives, in a binding."""
+    in_guard: bool = False
+    scope: Node[Any] | None = None
+    """The state to read `input()`, `visit()`, `key()` and `item()` at, as from inside it, if not `node`."""
+
+
+class Reads:
+    def __init__(
+        self,
+        survey: Survey,
+        flow: Flow,
+        handled: dict[Node[Any], list[str]],
+        computed: Callable[[Node[Any]], Shape],
+    ) -> None:
+        """`computed` gives the shape of a map's `over`, or of a sub-chart's `output`."""
+        self._survey = survey
+        self._flow = flow
+        self._handled = handled
+        self._computed = computed
+        self._arguments = {chart: arguments_of(body_of(chart)) for chart in survey.charts}
+        self.needs: list[Need] = []
+        """What must have completed for the refs seen so far to have values."""
+        self.arguments_read: dict[Node[Any], dict[str, None]] = {}
+        """For the root and each sub-chart, the arguments that it reads by name."""
+
+    def shape(self, ref: Ref, site: Site) -> Shape:
+        """What the ref gives, before any `json()`. After a mistake that is unknown, so no other follows."""
+        if site.node.actor and ref.selector in _NOT_IN_ACTORS:
+            return self._refuse_outside_read(ref, site)
+        match ref.selector:
+            case "arg":
+                if ref.target is not None:
+                    self.arguments_read.setdefault(site.node.chart, {})[ref.target] = None
+                keys = ref.path if ref.target is None else (ref.target, *ref.path)
+                return self._select(self._arguments[site.node.chart], keys, ref, site)
+            case "result" | "join_result_of":
+                return self._result(ref, site)
+            case "artifact_of" | "join_artifact_of":
+                return self._artifact(ref, site)
+            case "input":
+                return self._input(ref, site)
+            case "event":
+                return self._select(site.event, ref.path, ref, site)
+            case "visit":
+                return self._visit(ref, site)
+            case "key" | "item":
+                return self._item(ref, site)
+            case "failed_items":
+                return self._failed_items(ref, site)
+            case "actor_input" | "message_input":
+                return self._actor_local(ref, site)
+            case "self":
+                return UNKNOWN  # The parser refuses it as data.
+            case _:
+                assert_never(ref.selector)
+
+    def _refuse(self, code: str, ref: Ref, site: Site, why: str, fix: str) -> Shape:
+        self._survey.error(_code(code, site), site.node, ref.at, f"{reading(ref, site)}, but {why}", fix)
+        return UNKNOWN
+
+    def _refuse_outside_read(self, ref: Ref, site: Site) -> Shape:
+        why = "an actor sees only its input, its message and its own states"
+        fix = "pass the value in the placement's input or in the message"
+        if ref.target and (close := self._survey.nearest(ref.target, site.node.namespace.children)):
+            fix = f"did you mean {close!r}? If not, {fix}"
+        return self._refuse("ACTOR_ISOLATION_VIOLATION", ref, site, why, fix)
+
+    def _select(self, shape: Shape, keys: tuple[str, ...], ref: Ref, site: Site) -> Shape:
+        for key in keys:
+            field, names = shape.field(key), shape.field_names
+            if shape.options and not field.options:
+                if "object" in shape.kinds:
+                    why, fix = f"there is no field {key!r}", self._survey.suggest(key, names, "declare it")
+                else:
+                    why, fix = f"{shape} has no field {key!r}", "read the value whole"
+                return self._refuse("NO_SUCH_FIELD", ref, site, why, fix)
+            if key not in names and (close := self._survey.nearest(key, names)):
+                message = f"{reading(ref, site)}, but the field {key!r} is not declared"
+                self._survey.warn("UNDECLARED_FIELD", site.node, ref.at, message, f"did you mean {close!r}?")
+            shape = field
+        return shape
+
+    @cached_property
+    def _paths(self) -> dict[Node[Any], dict[str, None]]:
+        """The paths that refs can name, in each namespace."""
+        paths: dict[Node[Any], dict[str, None]] = {}
+        for node in self._survey.each(object):
+            if node.parent and not isinstance(node.state, model.Placement):
+                paths.setdefault(node.namespace, {})[local_path(node)] = None
+        return paths
+
+    def _find(self, code: str, ref: Ref, site: Site) -> Node[Any] | None:
+        """The state that the ref names. None if there is none, or if it is already at fault."""
+        path, here = ref.target or "", site.node
+        if node := here.find(path):
+            return None if is_opaque(node) else node
+        around = here.namespace
+        for id in path.split("."):
+            if id not in around.children:
+                break
+            around = around.children[id]
+            if is_opaque(around):
+                return None
+        if here.actor:
+            self._refuse_outside_read(ref, site)
+            return None
+        if around is not here.namespace and isinstance(around.state, model.Subchart):
+            fix = f"a sub-chart's states are its own; read its output with result({local_path(around)!r})"
+        elif near := next((n for outer in here.surroundings() if (n := outer.sibling(path))), None):
+            fix = f"a path starts at the top of the chart: write {local_path(near)!r}"
+        elif close := self._survey.nearest(path, self._paths.get(here.namespace, {})):
+            fix = f"did you mean {close!r}?"
+        else:
+            fix = "give the state's path from the top of the chart, with a dot after each container"
+        self._refuse(code, ref, site, f"there is no state {path!r}", fix)
+        return None
+
+    def _result(self, ref: Ref, site: Site) -> Shape:
+        producer = self._find("UNKNOWN_INPUT_RESULT", ref, site)
+        if producer is None:
+            return UNKNOWN
+        state = producer.state
+        if isinstance(state, model.Subchart):
+            output = self._computed(producer)
+        elif isinstance(state, model.ActionState) or (isinstance(state, model.Send) and state.call):
+            output = output_of(producer)
+        else:
+            fix = "name an action, a call or a sub-chart"
+            if isinstance(state, model.Map):
+                fix = "use join_result_of() with a state inside the map"
+            return self._refuse("UNKNOWN_INPUT_RESULT", ref, site, f"{name(producer)} has no result", fix)
+        selected = self._select(output, ref.path, ref, site)
+        if ref.selector == "result":
+            self._need_one(producer, ref, site)
+            return selected
+        self._need_all(producer, ref, site)
+        return list_of(selected)
+
+    def _artifact(self, ref: Ref, site: Site) -> Shape:
+        producer = self._find("UNKNOWN_FILE_SOURCE", ref, site)
+        if producer is None:
+            return UNKNOWN
+        declared = artifacts_of(producer.state) if isinstance(producer.state, model.ActionState) else {}
+        if not declared:
+            why, fix = f"{name(producer)} declares no artifacts", "name an action that has `artifacts`"
+            return self._refuse("UNKNOWN_FILE_SOURCE", ref, site, why, fix)
+        if ref.selector == "join_artifact_of":
+            self._need_all(producer, ref, site)
+        elif not (site.in_guard and producer is site.node):
+            self._need_one(producer, ref, site)
+        if ref.artifact is None and len(declared) > 1:
+            why, fix = f"{name(producer)} has {listed(declared)}", "say which one with artifact='…'"
+            return self._refuse("AMBIGUOUS_ARTIFACT", ref, site, why, fix)
+        key = next(iter(declared)) if ref.artifact is None else ref.artifact
+        if key not in declared:
+            fix = self._survey.suggest(key, declared, "declare it")
+            return self._refuse(
+                "UNKNOWN_ARTIFACT", ref, site, f"{name(producer)} has no artifact {key!r}", fix
+            )
+        if not ref.path:
+            return TEXT if ref.selector == "artifact_of" else list_of(TEXT)
+        if declared[key].shape is None:
+            why, fix = f"the artifact {key!r} has no shape", "give the artifact a shape, or drop select"
+            return self._refuse("SELECT_WITHOUT_SHAPE", ref, site, why, fix)
+        if producer is site.node and key not in producer.state.action.artifacts:
+            why, fix = f"the guard has yet to write {key!r}", "read it in a later state"
+            return self._refuse("NON_DOMINATED_REF", ref, site, why, fix)
+        return self._select(Shape(declared[key].shape), ref.path, ref, site)
+
+    def _in_sight(self, node: Node[Any], site: Site) -> bool:
+        """Whether the site is inside the same instance of every map around the node."""
+        return any(outer is node.home for outer in site.node.lineage() if outer is not site.node) or (
+            node.home is site.node and site.scope is site.node
+        )
+
+    def _need(self, producer: Node[Any], ref: Ref, site: Site, why: str, fix: str = "") -> None:
+        code, message = _code("NON_DOMINATED_REF", site), f"{reading(ref, site)}, but {why}"
+        self.needs.append(Need(site.point, producer, site.node, ref.at, code, message, fix))
+
+    def _need_one(self, producer: Node[Any], ref: Ref, site: Site) -> None:
+        if not self._in_sight(producer, site):
+            why = f"{name(producer)} runs once for each item of {name(producer.home)}"
+            fix = f"read them all with join_{ref.selector.removesuffix('_of')}_of({ref.target!r})"
+            self._refuse("INVALID_MAP_REF", ref, site, why, fix)
+        elif producer is site.node and site.point.moment == "enter":
+            fix = "pass the value from an earlier visit as a transition input"
+            if site.in_guard:
+                fix = "a guard is given the claimed output as its event, on stdin if it is a script"
+            self._refuse("NON_DOMINATED_REF", ref, site, "it has not been accepted itself yet", fix)
+        elif isinstance(site.node.state, model.Placement):
+            why = f"{name(producer)} may not have completed when the actor is made"
+            self._need(
+                producer, ref, site, why, "place the actor on a later state, or send the value in a message"
+            )
+        else:
+            self._need(producer, ref, site, f"{name(producer)} may not have completed by then")
+
+    def _need_all(self, producer: Node[Any], ref: Ref, site: Site) -> None:
+        fan_out = producer.home
+        if not isinstance(fan_out.state, model.Map) or fan_out.namespace is not producer.namespace:
+            fix = f"read it with {'result' if ref.selector == 'join_result_of' else 'artifact_of'}()"
+            self._refuse("INVALID_MAP_REF", ref, site, f"{name(producer)} is in no map", fix)
+        elif self._need_map(fan_out, ref, site) and not ref.skip_missing:
+            self.needs.append(
+                Need(
+                    self._flow.end(fan_out),
+                    producer,
+                    site.node,
+                    ref.at,
+                    _code("NON_DOMINATED_REF", site),
+                    f"{reading(ref, site)}, but an item of {name(fan_out)} can end without {name(producer)}",
+                    "add skip_missing=True to leave such items out",
+                )
+            )
+
+    def _need_map(self, fan_out: Node[Any], ref: Ref, site: Site) -> bool:
+        if not self._in_sight(fan_out, site):
+            why = f"{name(fan_out)} runs once for each item of {name(fan_out.home)}"
+            fix = f"gather it in a state inside {name(fan_out.home)}, and join that state"
+            self._refuse("INVALID_MAP_REF", ref, site, why, fix)
+            return False
+        fix = f"read it in a state that is reached only through on_done of {name(fan_out)}"
+        self._need(fan_out, ref, site, f"the map {name(fan_out)} may not be done by then", fix)
+        return True
+
+    def _failed_items(self, ref: Ref, site: Site) -> Shape:
+        fan_out = self._find("INVALID_MAP_REF", ref, site)
+        if fan_out and not isinstance(fan_out.state, model.Map):
+            self._refuse("INVALID_MAP_REF", ref, site, f"{name(fan_out)} is no map", "name the map itself")
+        elif fan_out:
+            self._need_map(fan_out, ref, site)
+        return FAILED_ITEMS
+
+    def _input(self, ref: Ref, site: Site) -> Shape:
+        here = site.scope or site.node
+        declarer = here.declarer(ref.target)
+        if declarer is None:
+            visible = {key: None for node in here.surroundings() for key in declared_inputs(node)}
+            remedy = "declare it under `input`, and bind it on the transitions that lead here"
+            if isinstance(here.state, model.Final):
+                remedy = "set notify's `scope` to the state that declares it"
+            fix = self._survey.suggest(ref.target or "", visible, remedy)
+            return self._refuse("UNKNOWN_INPUT", ref, site, "no such input is declared here", fix)
+        declared = declared_inputs(declarer)
+        if ref.target is None:
+            whole = record({key: Shape(schema) for key, schema in declared.items()})
+            return self._select(whole, ref.path, ref, site)
+        return self._select(Shape(declared[ref.target]), ref.path, ref, site)
+
+    def _visit(self, ref: Ref, site: Site) -> Shape:
+        node = self._find("INVALID_VISIT_REF", ref, site) if ref.target else site.scope or site.node
+        if node is None or (ref.target is None and site.scope is site.node):
+            return INTEGER  # A map's on_reenter message is read at each of its agents.
+        if not isinstance(node.state, model.ActionState | model.Send):
+            why, fix = f"{name(node)} is no action, and has no visits", "name an action state in visit()"
+            self._refuse("INVALID_VISIT_REF", ref, site, why, fix)
+        elif ref.target and not self._in_sight(node, site):
+            why = f"each item of {name(node.home)} counts its own visits"
+            self._refuse("INVALID_VISIT_REF", ref, site, why, "read it inside the map")
+        return INTEGER
+
+    def _item(self, ref: Ref, site: Site) -> Shape:
+        here = site.scope or site.node
+        fan_out = here.enclosing_map(ref.target)
+        if site.scope and isinstance(here.state, model.Map) and ref.target in (None, local_path(here)):
+            fan_out = here
+        if fan_out is None:
+            around = [
+                local_path(n) for n in here.surroundings() if n is not here and isinstance(n.state, model.Map)
+            ]
+            why = f"it is not inside a map {ref.target!r}" if ref.target else "it is inside no map"
+            fix = self._survey.suggest(ref.target or "", around, "read it in a state inside the map")
+            return self._refuse("INVALID_MAP_REF", ref, site, why, fix)
+        if ref.selector == "key":
+            return TEXT
+        return self._select(self._computed(fan_out).element(), ref.path, ref, site)
+
+    def _actor_local(self, ref: Ref, site: Site) -> Shape:
+        template = site.node.namespace.template
+        if template is None:
+            fix = "use it in the states of an actor template"
+            self._survey.error(
+                "ACTOR_LOCAL_REF_OUTSIDE_ACTOR",
+                site.node,
+                ref.at,
+                f"{reading(ref, site)} outside an actor",
+                fix,
+            )
+            if isinstance(site.node.state, model.Placement):
+                self._refuse("", ref, site, "the actor does not exist yet", "read the chart's own values")
+            return UNKNOWN
+        if ref.selector == "actor_input":
+            return self._select(Shape(template.input), ref.path, ref, site)
+        event = ref.target or ""
+        if event not in template.protocol:
+            fix = self._survey.suggest(event, template.protocol, "add it to the protocol")
+            return self._refuse(
+                "UNKNOWN_PROTOCOL_MESSAGE", ref, site, f"{event!r} is not in the protocol", fix
+            )
+        handled = self._handled.get(site.node, ())
+        if others := [other for other in handled if other != event and other in template.protocol]:
+            why = f"it may be handling {listed(others, 'or')}"
+            fix = "read the message that is being handled; give each message its own states"
+            return self._refuse("MESSAGE_NOT_HANDLED", ref, site, why, fix)
+        return self._select(Shape(template.protocol[event].input), ref.path, ref, site)
+
+
+def reading(ref: Ref, site: Site) -> str:
+    """The start of a message about the ref."""
+    return f"{'the guard of ' if site.in_guard else ''}{name(site.node)} reads {ref}"
+
+
+def _code(code: str, site: Site) -> str:
+    """Whatever a placement's input cannot read, the mistake has one name."""
+    is_placement = isinstance(site.node.state, model.Placement)
+    return "INVALID_ACTOR_PLACEMENT_REF" if is_placement and code != "NO_SUCH_FIELD" else code

@@ -1,0 +1,153 @@
+"""Rules about how states fit together: what is where, and whether each name leads somewhere."""
+
+from typing import Any
+
+from hyperchart._chart import model
+from hyperchart._compiler.flow import Exit, exits, field_at, show_hops
+from hyperchart._compiler.survey import Survey, is_opaque, is_region, local_path, name
+from hyperchart._program import Node
+
+_UNKNOWN_TARGET = {
+    "after": "UNKNOWN_AFTER_TARGET",
+    "on_done": "UNKNOWN_ON_DONE_TARGET",
+}
+
+
+def check_structure(survey: Survey) -> None:
+    for node in survey.nodes:
+        if is_opaque(node):
+            _check_place(survey, node)
+            continue
+        _check_initial(survey, node)
+        for way in exits(node):
+            _check_target(survey, node, way)
+        if isinstance(node.state, model.Container | model.Subchart):
+            _check_completion(survey, node)
+        if isinstance(node.state, model.Map):
+            _check_on_conflict(survey, node)
+    _check_settling(survey)
+
+
+def _check_place(survey: Survey, node: Node[Any]) -> None:
+    state = node.state
+    if isinstance(state, model.Unreadable):
+        return
+    kind = type(state).__name__.lower()
+    if node.actor:
+        message = f"{name(node)} is a {kind} state, and an actor's states are flat and never end"
+        fix = "use action, send, call, receive and reply states; end each workflow with a reply"
+        survey.error("INVALID_ACTOR_STATE", node, state.at, message, fix)
+    elif is_region(node):
+        message = f"{name(node)} is a child of a parallel, but is no compound"
+        survey.error("INVALID_REGION", node, state.at, message, "wrap it in a compound that has a final")
+    else:
+        message = f"{name(node)} is a {kind} state outside an actor"
+        survey.error("ACTOR_STATE_OUTSIDE_ACTOR", node, state.at, message, "move it into an actor template")
+
+
+def _check_initial(survey: Survey, node: Node[Any]) -> None:
+    body = node.template or (node.state.chart if isinstance(node.state, model.Subchart) else node.state)
+    if node.initial is None and (initial := getattr(body, "initial", None)) is not None:
+        owner = node.state.template if node.template else name(node)
+        if initial:
+            message = f"{owner} starts at {initial!r}, which is not one of its own states"
+            fix = survey.suggest(initial, node.children, "add that state")
+        else:
+            message, fix = f"{owner} does not say where it starts", "set `initial` to one of its own states"
+        survey.error("UNKNOWN_INITIAL_STATE", node, field_at(node, "initial"), message, fix)
+
+
+def _check_target(survey: Survey, node: Node[Any], way: Exit) -> None:
+    wanted, at = way.transition.target, way.transition.at
+    leads = f"{name(node)} leads to {wanted!r} by {way.label}"
+    if is_region(node) and node.sibling(wanted) not in (None, node):
+        fix = f"target {node.id!r} to restart this region, or move the transition to the parallel"
+        survey.error("INVALID_REGION", node, at, f"{leads}, but regions do not enter each other", fix)
+    elif node.parent and not node.sibling(wanted):
+        if "." in wanted or wanted in node.children:
+            fix = "a target is the id of a sibling; a container is entered at its initial state"
+        elif any(outer.sibling(wanted) for outer in node.surroundings()):
+            fix = f"declare the transition on the container that is beside {wanted!r}; events bubble up to it"
+        else:
+            fix = survey.suggest(wanted, node.parent.children, "add that state")
+        code = _UNKNOWN_TARGET.get(way.field, "UNKNOWN_TRANSITION_TARGET")
+        survey.error(code, node, at, f"{leads}, which is not a state beside it", fix)
+
+
+def _check_completion(survey: Survey, node: Node[model.Container | model.Subchart]) -> None:
+    state = node.state
+    if is_region(node) and state.on_done is not None:
+        message = f"{name(node)} is a region, which waits for the others instead of going on"
+        survey.error("REGION_ON_DONE", node, (*state.at, "on_done"), message, "put on_done on the parallel")
+    elif not is_region(node) and state.on_done is None:
+        message = f"{name(node)} does not say where to go when it is done"
+        survey.error("MISSING_ON_DONE", node, state.at, message, "set on_done to a state beside it")
+    children = [child.state for child in node.children.values()]
+    if isinstance(state, model.Parallel):
+        if not children:
+            message = f"{name(node)} is a parallel with no regions"
+            survey.error("INVALID_REGION", node, state.at, message, "add a compound for each branch")
+    elif isinstance(state, model.Container) and not any(
+        isinstance(child, model.Final | model.Unreadable) for child in children
+    ):
+        message = f"{name(node)} has no final among its own states, so it can never be done"
+        survey.error("MISSING_FINAL", node, state.at, message, "add a final state, and a route to it")
+
+
+def _check_on_conflict(survey: Survey, node: Node[model.Map]) -> None:
+    wanted, at = node.state.on_conflict, (*node.state.at, "on_conflict")
+    if wanted is None:
+        return
+    target = node.children.get(wanted)
+    if target is None:
+        message = f"on_conflict of {name(node)} is {wanted!r}, which is not one of its own states"
+        fix = survey.suggest(wanted, node.children, "add that state")
+    elif isinstance(target.state, model.Final) and target.state.outcome == "complete":
+        message = f"on_conflict of {name(node)} is a complete final, which would try the same merge for ever"
+        fix = "name a state that resolves the conflict, or a failed final"
+    else:
+        return
+    survey.error("INVALID_ON_CONFLICT", node, at, message, fix)
+
+
+def _check_settling(survey: Survey) -> None:
+    """Find circles of containers that are done the moment they are entered."""
+    onward: dict[Node[Any], tuple[str, Node[Any]]] = {}
+    finals: dict[Node[Any], model.Final | None] = {}
+    """For a container, the final that it falls straight through to."""
+    for node in reversed(survey.nodes):  # Children come before their parents.
+        state = node.state
+        if is_opaque(node) or not isinstance(state, model.Compound | model.Parallel | model.Subchart):
+            continue
+        if isinstance(state, model.Parallel):
+            finals[node] = model.Final() if all(map(finals.get, node.children.values())) else None
+        else:
+            last, seen = node.initial, set()
+            while last in onward and last not in seen:
+                seen.add(last)
+                last = onward[last][1]
+            finals[node] = last.state if last and isinstance(last.state, model.Final) else None
+        if final := finals[node]:
+            field = (
+                "on_failed" if isinstance(state, model.Subchart) and final.outcome == "failed" else "on_done"
+            )
+            if not is_region(node) and (target := node.sibling(getattr(state, field))):
+                onward[node] = field, target
+    walked: dict[Node[Any], Node[Any]] = {}
+    for start in reversed(onward):
+        node = start
+        while node in onward and node not in walked:
+            walked[node] = start
+            node = onward[node][1]
+        if walked.get(node) is start:
+            hops = [(node, *onward[node])]
+            while (last := hops[-1][2]) is not node:
+                hops.append((last, *onward[last]))
+            survey.error(
+                "ON_DONE_CYCLE",
+                node,
+                (*node.state.at, onward[node][0]),
+                f"{name(node)} is done as soon as it is entered, and is then entered again, for ever",
+                f"put an action on the way, or lead {local_path(node)!r} somewhere else",
+                show_hops(hops),
+            )

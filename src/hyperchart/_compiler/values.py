@@ -1,0 +1,251 @@
+"""Rules about every template and value in a chart: each must suit the place that it goes to."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import UNSET
+
+from hyperchart._chart import model
+from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value, refs_in
+from hyperchart._chart.schemas import mismatch
+from hyperchart._chart.source import At
+from hyperchart._compiler import shapes
+from hyperchart._compiler.actors import message_of
+from hyperchart._compiler.dominance import check_dominance
+from hyperchart._compiler.flow import Exit, Flow, exits, field_at
+from hyperchart._compiler.inputs import declared_inputs, has_default, receivers
+from hyperchart._compiler.reads import Reads, Site, reading
+from hyperchart._compiler.shapes import Shape
+from hyperchart._compiler.sources import FAILURE, arguments_of, output_of
+from hyperchart._compiler.survey import Survey, body_of, is_opaque, local_path, name
+from hyperchart._program import Node
+
+
+def check_values(survey: Survey, flow: Flow, handled: dict[Node[Any], list[str]]) -> None:
+    values = _Values(survey, flow, handled)
+    for node in survey.each(object):
+        values.check(node)
+    for subchart in survey.each(model.Subchart):
+        _check_arguments_read(survey, subchart, values.reads.arguments_read.get(subchart, ()))
+    check_dominance(survey, flow, values.reads.needs)
+
+
+class _Values:
+    def __init__(self, survey: Survey, flow: Flow, handled: dict[Node[Any], list[str]]) -> None:
+        self._survey = survey
+        self._flow = flow
+        self._handled = handled
+        self._computed: dict[Node[Any], Shape] = {}
+        self.reads = Reads(survey, flow, handled, self._compute)
+
+    def check(self, node: Node[Any]) -> None:
+        site = Site(node, self._flow.enter(node))
+        match state := node.state:
+            case model.ActionState():
+                self._action(state.action, site)
+                self._template(state.on_reenter, site)
+                if state.validate:
+                    self._action(state.validate, Site(node, site.point, in_guard=True))
+            case model.Map():
+                self._map(node, site)
+            case model.Final(notify=model.Notify() as notify):
+                self._notify(notify, site)
+            case model.Send():
+                self._send(node, site)
+            case model.Reply():
+                self._reply(node, site)
+            case model.Placement():
+                self._placement(node)
+            case model.Chart():
+                self._compute(node)
+            case model.Subchart():
+                self._compute(node)
+                self._subchart_arguments(node, site)
+        for way in exits(node):
+            if way.transition.input:
+                self._bindings(node, way)
+
+    def _compute(self, node: Node[Any]) -> Shape:
+        """The shape of a map's `over` or a chart's `output`. It is checked when first asked for."""
+        if node not in self._computed:
+            if isinstance(node.state, model.Map):
+                self._computed[node] = self._value(node.state.over, Site(node, self._flow.enter(node)))
+            elif (output := body_of(node).output) is UNSET:
+                self._computed[node] = shapes.NULL
+            else:
+                # An output sees what a top-level final of its chart sees.
+                site = Site(Node("", model.Final(), node), self._flow.end(node))
+                shape = self._value(output, site)
+                garbled = field_at(node, "output") in self._survey.garbled
+                self._computed[node] = shapes.UNKNOWN if garbled else shape
+        return self._computed[node]
+
+    def _value(self, value: Value, site: Site, *, may_select: bool = False) -> Shape:
+        if isinstance(value, Ref):
+            return self._ref(value, site, may_select=may_select)
+        if isinstance(value, Template):
+            self._template(value, site)
+            return shapes.TEXT
+        if isinstance(value, list):
+            return shapes.sequence([self._value(item, site, may_select=may_select) for item in value])
+        if isinstance(value, dict):
+            return shapes.record({k: self._value(v, site, may_select=may_select) for k, v in value.items()})
+        return Shape({"const": value})
+
+    def _ref(self, ref: Ref, site: Site, *, may_select: bool = False) -> Shape:
+        shape = self.reads.shape(ref, site)
+        if ref.selector in ARTIFACT_SELECTORS and ref.path and (ref.as_json or not may_select):
+            self._survey.error(
+                "MISPLACED_SELECT",
+                site.node,
+                ref.at,
+                f"{reading(ref, site)}, but no file is opened to fill in text, messages or inputs",
+                "let it stand alone in env, reads or a function's args, or put the field in a reply",
+            )
+            return shapes.UNKNOWN
+        return shapes.TEXT if ref.as_json else shape
+
+    def _template(self, template: Template | None, site: Site) -> None:
+        for ref in refs_in(template):
+            shape = self._ref(ref, site)
+            kinds, fix = shape.kinds, f"write json({ref}), or read one of its fields"
+            if kinds and not kinds & shapes.PRINTABLE:
+                message = f"{reading(ref, site)} into text, but it is {shape}"
+                self._survey.error("NOT_TEXT", site.node, ref.at, message, fix)
+            elif kinds - shapes.PRINTABLE and kinds != shapes.KINDS:
+                message = (
+                    f"{reading(ref, site)} into text, which fails the run for some values: it is {shape}"
+                )
+                self._survey.warn("MAYBE_NOT_TEXT", site.node, ref.at, message, f"write json({ref})")
+
+    def _action(self, action: model.Action | model.Guard, site: Site) -> None:
+        values: list[Value] = [artifact.path for artifact in action.artifacts.values()]
+        match action:
+            case model.Agent():
+                values += [action.task, *action.reads]
+            case model.Script():
+                values += [action.stdin, *action.env.values()]
+            case model.Function() | model.ImportGuard():
+                values += action.args.values()
+            case model.User():
+                values.append(action.prompt)
+        for value in values:
+            self._value(value, site, may_select=True)
+
+    def _map(self, node: Node[model.Map], site: Site) -> None:
+        state, over = node.state, self._compute(node)
+        if isinstance(state.over, Ref) and over.kinds and not over.kinds & shapes.COLLECTIONS:
+            message = f"{name(node)} is a map over {state.over}, which is {over}"
+            fix = "read a list or a record"
+            self._survey.error("NOT_A_COLLECTION", node, (*state.at, "over"), message, fix)
+        inside = Site(node, site.point, scope=node)
+        self._template(state.on_reenter, inside)
+        if state.worktree and state.worktree.setup:
+            self._action(state.worktree.setup, inside)
+
+    def _notify(self, notify: model.Notify, site: Site) -> None:
+        node = site.node
+        if notify.scope is not None:
+            if (scope := node.find(notify.scope)) is None:
+                paths = [local_path(each) for each in node.namespace.children.values()]
+                message = f"notify of {name(node)} has the scope {notify.scope!r}, which is no state"
+                fix = self._survey.suggest(notify.scope, paths, "give the path of an action or a map")
+                self._survey.error("UNKNOWN_NOTIFICATION_SCOPE", node, (*notify.at, "scope"), message, fix)
+            if scope is None or is_opaque(scope):
+                return
+            site = Site(node, site.point, scope=None if scope is node else scope)
+        self._value([notify.prompt, *notify.artifacts], site, may_select=True)
+
+    def _fit(self, value: Value, shape: Shape, schema: model.Schema, site: Site, at: At, what: str) -> None:
+        if schema is not None:
+            is_constant = _is_constant(value)
+            self._refuse(
+                mismatch(schema, value) if is_constant else shapes.conflict(shape, Shape(schema)),
+                site,
+                at,
+                what,
+            )
+
+    def _refuse(self, reason: str | None, site: Site, at: At, what: str) -> None:
+        # A value that the parser refused, or missed, is read as null.
+        if reason and site.node.state.at not in self._survey.garbled:
+            message = f"{name(site.node)} gives {what} a value that cannot fit: {reason}"
+            self._survey.error("SCHEMA_MISMATCH", site.node, at, message, "change the value, or that schema")
+
+    def _bindings(self, node: Node[Any], way: Exit) -> None:
+        point, event = self._flow.leave(node, way), FAILURE
+        if way.field != "on_error":
+            # A container's transition may be taken by any action inside it.
+            event = shapes.either(output_of(edge.source.node, way.label) for edge in point.incoming)
+        # A map's transition is taken from within one of its items.
+        scope = node if isinstance(node.state, model.Map) else None
+        site = Site(node, point, event if event.options else shapes.UNKNOWN, scope=scope)
+        target = node.sibling(way.transition.target)
+        nodes = receivers(target) if target else []
+        for key, value in way.transition.input.items():
+            shape, at = self._value(value, site), (*way.transition.at, "input", key)
+            for receiver in nodes:
+                what = f"the input {key!r} of {name(receiver)}"
+                self._fit(value, shape, declared_inputs(receiver).get(key), site, at, what)
+
+    def _send(self, node: Node[model.Send], site: Site) -> None:
+        state, contract = node.state, message_of(node)
+        schema, what = contract.input if contract else None, f"the message {state.event!r}"
+        if not state.batch:
+            self._fit(state.input, self._value(state.input, site), schema, site, (*state.at, "input"), what)
+        elif isinstance(state.input, list):
+            for index, item in enumerate(state.input):
+                self._fit(item, self._value(item, site), schema, site, (*state.at, "inputs", index), what)
+        elif isinstance(state.input, Ref):
+            shape, at = self._value(state.input, site), (*state.at, "inputs")
+            if shape.kinds and "array" not in shape.kinds:
+                message = f"{name(node)} sends {state.input} as a batch, but it is {shape}"
+                self._survey.error("NOT_A_COLLECTION", node, at, message, "read a list, or send one message")
+            else:
+                self._fit(state.input, shape.element(), schema, site, at, what)
+
+    def _reply(self, node: Node[model.Reply], site: Site) -> None:
+        state, template = node.state, node.namespace.template
+        if state.output is UNSET or template is None:
+            return
+        shape, events = self._value(state.output, site), self._handled.get(node, [])
+        if len(events) == 1 and (contract := template.protocol.get(events[0])):
+            schema = contract.replies.get(state.event or "") if contract.replies else contract.reply
+            self._fit(state.output, shape, schema, site, (*state.at, "output"), f"the reply to {events[0]!r}")
+
+    def _placement(self, node: Node[model.Placement]) -> None:
+        state = node.state
+        if node.parent and node not in self._survey.unplaced_nodes:
+            site = Site(node, self._flow.enter(node.parent))
+            schema, what = node.template.input if node.template else None, f"the input of {state.template}"
+            self._fit(state.input, self._value(state.input, site), schema, site, (*state.at, "input"), what)
+
+    def _subchart_arguments(self, node: Node[model.Subchart], site: Site) -> None:
+        state, at = node.state, (*node.state.at, "args")
+        declared = {key: each for key, each in state.chart.args.items() if each.schema is not None}
+        required = [
+            key for key, each in declared.items() if each.default is UNSET and not has_default(each.schema)
+        ]
+        wanted = Shape({"allOf": [arguments_of(state.chart)], "required": required})
+        given = self._value(state.args, site)
+        if isinstance(state.args, dict):
+            # Defaults are filled in before the arguments are validated together.
+            filled = {key: shapes.UNKNOWN for key in declared if key not in required}
+            given = shapes.record(filled | {key: given.field(key) for key in state.args})
+        self._refuse(shapes.conflict(given, wanted), site, at, f"the arguments of {state.chart.id!r}")
+
+
+def _check_arguments_read(survey: Survey, node: Node[model.Subchart], keys: Iterable[str]) -> None:
+    """Arguments with no schema are not checked on entry, so a missing one fails the run where it is read."""
+    state = node.state
+    if isinstance(state.args, dict) and state.chart.args_schema is None:
+        for key in keys:
+            if key not in state.args and state.chart.args.get(key, model.Argument()).schema is None:
+                message = f"the sub-chart of {name(node)} reads arg({key!r}), which it is not given"
+                survey.warn("MISSING_ARGUMENT", node, (*state.at, "args"), message, f"add {key!r} to `args`")
+
+
+def _is_constant(value: Value) -> bool:
+    if isinstance(value, list | dict):
+        return all(map(_is_constant, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, Ref | Template)
