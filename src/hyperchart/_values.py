@@ -14,6 +14,7 @@ Json: TypeAlias = Any
 """None, a bool, an int, a finite float, a str, or a list or str-keyed dict of those."""
 
 _encode = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 
 
 def encode(value: object) -> bytes:
@@ -26,8 +27,15 @@ def encode(value: object) -> bytes:
 
 
 def digest(value: object) -> str:
-    """A short fingerprint that tells whether two values are the same."""
-    return hashlib.blake2b(encode(value), digest_size=10).hexdigest()
+    """A short fingerprint that tells whether two values are the same, whatever their key order.
+
+    Journals hold these, so the method is part of the stored format.
+    """
+    try:
+        text = _encode_sorted(value)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value), sort_keys=True).encode()
+    return hashlib.blake2b(text, digest_size=10).hexdigest()
 
 
 def to_text(value: Json) -> str:

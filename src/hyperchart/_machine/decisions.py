@@ -74,12 +74,17 @@ class Decider:
             attempt=last.attempt + 1 if last else 1,
             action=action.kind,
             definition=self._definitions.get(act.node.path, ""),
-            inputs=digest(request),
+            inputs=digest(request if continues is None else (request, self.message(act, first=last is None))),
             text=None if isinstance(action, model.Script) else request.text,
             guarded=state.validate is not None,
             continues=continues,
         )
         return invoked, request
+
+    def message(self, act: Act, *, first: bool) -> str | None:
+        """What an agent that goes on with its conversation is told, at a visit's first attempt or later."""
+        template = reentry(act.node) if first else None
+        return Reader(self._run.visits, act).text(template) if template else act.reason
 
     def _spawn(self, fork: Fork, seq: int, at: int) -> facts.Spawned:
         visits = self._run.visits

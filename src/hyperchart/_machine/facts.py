@@ -116,7 +116,11 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     targets: tuple[str, ...] = ()
     pin: Pin | None = None
     voided: tuple[tuple[int, int], ...] = ()
-    """The steps set aside, as ranges of `seq` with both ends included. Notes in a range stay."""
+    """The steps set aside, as ranges of `seq` with both ends included. Notes in a range stay.
+
+    A rewind or fork goes back to an earlier state of the run, so its `voided` and `kept` replace those of
+    the revisions before it. Any other revision adds to them.
+    """
     kept: dict[int, str] = {}
     """Stale steps that count as equal, with the fingerprint that each is taken to have."""
     reusable: tuple[int, ...] = ()

@@ -7,18 +7,14 @@ from hyperchart._machine import facts
 from hyperchart._machine.machine import Offer
 
 
-def as_ranges(seqs: Iterable[int]) -> tuple[tuple[int, int], ...]:
-    return _joined((seq, seq) for seq in seqs)
-
-
-def _joined(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
-    joined: list[tuple[int, int]] = []
+def joined(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    merged: list[tuple[int, int]] = []
     for low, high in sorted(ranges):
-        if joined and low <= joined[-1][1] + 1:
-            joined[-1] = joined[-1][0], max(high, joined[-1][1])
+        if merged and low <= merged[-1][1] + 1:
+            merged[-1] = merged[-1][0], max(high, merged[-1][1])
         else:
-            joined.append((low, high))
-    return tuple(joined)
+            merged.append((low, high))
+    return tuple(merged)
 
 
 class History:
@@ -37,12 +33,12 @@ class History:
                 self.pin = revision.pin
                 self.pins.append((revision.seq, revision.pin))
             if revision.operation in ("rewind", "fork"):
-                self._reusable.clear()
+                self._reusable, self.kept, voided = set(), {}, []
             self.kept |= revision.kept
             self._reusable.update(revision.reusable)
             voided += revision.voided
-        self._voided = _joined(voided)
-        self._lows = [low for low, _ in self._voided]
+        self.voided = joined(voided)
+        self._lows = [low for low, _ in self.voided]
         self._spare: dict[int, list[facts.Step]] = {}
         self.seq = 0
         self.updated_at = started.at
@@ -57,7 +53,7 @@ class History:
 
     def is_void(self, seq: int) -> bool:
         index = bisect_right(self._lows, seq)
-        return bool(index) and seq <= self._voided[index - 1][1]
+        return bool(index) and seq <= self.voided[index - 1][1]
 
     def counts(self, fact: facts.Fact) -> bool:
         """Take in the next fact, and say whether it is a step to fold."""

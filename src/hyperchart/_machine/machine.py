@@ -13,7 +13,7 @@ from msgspec import structs
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
-from hyperchart._machine.decisions import Contracts, Decider, reentry
+from hyperchart._machine.decisions import Contracts, Decider
 from hyperchart._machine.effects import Cancel, Claim, Effect, Failure, Merge, Perform, Request, Validate, Verdict
 from hyperchart._machine.frames import Act, Actor, Frame, Instance
 from hyperchart._machine.projection import Projection
@@ -144,10 +144,7 @@ class Machine:
         self._set_timer(act)
 
     def _work(self, act: Act, invoked: facts.Invoked, request: Request, *, again: bool) -> Perform:
-        message = None
-        if invoked.continues is not None:
-            template = reentry(act.node) if invoked.attempt == 1 else None
-            message = Reader(self.run.visits, act).text(template) if template else act.reason
+        message = self._decider.message(act, first=invoked.attempt == 1) if invoked.continues else None
         return Perform(
             invocation=invoked.seq,
             path=act.path,

@@ -1,0 +1,256 @@
+"""The one mechanism behind explain, edits, retry, redo, rewind and fork.
+
+Fold the steps again, leaving some out. A step that followed from one that is left out finds its state
+never entered, its message never sent or its worker still busy, so it falls out too. What remains is
+exactly the work that does not depend on what was cut, and it is a history that the machine can go on
+from. Nothing needs to record causes, and nothing that is kept is copied.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.decisions import Decider
+from hyperchart._machine.frames import Actor, Frame
+from hyperchart._machine.projection import Misfit, Projection
+from hyperchart._program import Program
+from hyperchart._values import Json, digest
+
+Visit = tuple[str, int]
+
+
+class Trace:
+    """A history folded step by step, remembering the frame that each step belonged to."""
+
+    def __init__(self, program: Program, args: dict[str, Json], steps: Iterable[facts.Step]) -> None:
+        self.program, self.args = program, args
+        self.run = Projection(program, args)
+        self.steps: list[facts.Step] = []
+        """Without the run's end, which is decided anew after any revision."""
+        self.frames: list[Frame] = []
+        self.ends: list[int] = []
+        for step in steps:
+            if isinstance(step, facts.RunEnded):
+                self.ends.append(step.seq)
+            else:
+                self.steps.append(step)
+                self.frames.append(self.run.frames.get(step.path, self.run.root))
+            self.run.apply(step)
+
+    def latest_visits(self, paths: Collection[str]) -> dict[str, list[int]]:
+        """The steps at or inside the latest visit of each of these concrete paths that has any."""
+        found: dict[str, tuple[Frame, list[int]]] = {}
+        for step, own in zip(self.steps, self.frames, strict=True):
+            frame: Frame | None = own
+            while frame is not None:
+                # A lone worker has its actor's path, and is part of the same visit.
+                if frame.path in paths and not (frame.parent and frame.parent.path == frame.path):
+                    if frame.path not in found or found[frame.path][0] is not frame:
+                        found[frame.path] = frame, []
+                    found[frame.path][1].append(step.seq)
+                frame = frame.parent
+        return {path: seqs for path, (_, seqs) in found.items()}
+
+    def failures(self) -> dict[str, list[int]]:
+        """What `retry` runs again: the steps to cut, by the path that failed."""
+        run = self.run
+        paths = {path for path in run.failed_items if path not in run.frames}
+        last = self.steps[-1] if self.steps else None
+        found: dict[str, list[int]] = {}
+        at_failed_final = run.root.failed or run.root.tainted or (run.fault and run.fault.code == "FAILED_FINAL")
+        if run.fault and isinstance(last, facts.Sequel) and not at_failed_final:
+            if isinstance(last, facts.Failed) and last.code == "GUARD_FAILED":
+                found[last.path] = [last.seq]  # The claim is sound and was paid for; only its guard broke.
+            else:
+                paths.add(last.path)
+        # A caught failure was planned for. It is run again only if the run is the worse for it, or if
+        # there is nothing else that a retry could mean.
+        if at_failed_final or not (paths or found or (run.ended and run.ended.error)):
+            paths.update(run.caught)
+        if at_failed_final and not paths:
+            failed = (run.root.tainted or "").rpartition(".")[0]
+            sequels = (step for step in reversed(self.steps) if isinstance(step, facts.Sequel))
+            paths.update(next(([step.path] for step in sequels if step.path.startswith(failed)), []))
+        return found | self.latest_visits(paths)
+
+
+class Mark(NamedTuple):
+    fit: Literal["stale", "skipped", "broken"]
+    why: str
+
+
+class Comparison(NamedTuple):
+    """How a history fits an edited chart."""
+
+    marks: dict[int, Mark]
+    """By `seq`, every step that is not simply compatible."""
+    fingerprints: dict[int, str]
+    """For each stale step, and each that was kept as equal before: what it would be now."""
+    superseded: set[int]
+    """Unfinished work whose definition changed. It starts again, with no decision needed."""
+    excused: set[int]
+    """Steps that differ, but failed or were kept as equal: only `redo --stale` runs them again."""
+
+
+def cut(
+    program: Program, args: dict[str, Json], steps: Sequence[facts.Step], targets: Collection[int], *, hold: bool
+) -> tuple[Projection, set[int]]:
+    """Fold without the targets; give the projection, and the steps that fell out with them.
+
+    With `hold`, a step that would cancel a scope where work is to run again falls out too. Otherwise the
+    old winner of that race would cancel the target before it could start.
+    """
+    run, dropped = Projection(program, args), set()
+    held: set[Frame] = set()
+    stuck: set[tuple[str, int]] = set()
+    for step in steps:
+        worker = (step.path, step.worker) if isinstance(step, facts.Accepted) else None
+        if step.seq not in targets and worker not in stuck and not (held and run.exits(step) in held):
+            try:
+                run.apply(step)
+                continue
+            except Misfit:
+                pass
+        dropped.add(step.seq)
+        if worker:
+            stuck.add(worker)  # A worker remembers its messages, so its later ones need an equal history.
+        if hold and (frame := run.frames.get(step.path)) and not isinstance(frame, Actor):
+            held.update(frame.lineage())
+    return run, dropped
+
+
+def compare(trace: Trace, program: Program, definitions: Mapping[str, str], kept: Mapping[int, str]) -> Comparison:
+    """Fold a history under another chart, asking at each decision what that chart would have decided."""
+    run = Projection(program, trace.args)
+    decider = Decider(run, definitions)
+    result = Comparison({}, {}, set(), set())
+    accepted, ended = _outcomes(trace.steps)
+    served = {step.path for step in trace.steps if isinstance(step, facts.Accepted)}
+    unfinished: list[tuple[facts.Step, Frame]] = []
+    stuck: set[tuple[str, int]] = set()
+    for step, old in zip(trace.steps, trace.frames, strict=True):
+        frame, then = run.frames.get(step.path), _fingerprint(step)
+        now = then if frame is None or then is None else _proposed(decider, frame, step)
+        try:
+            if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
+                raise Misfit("skipped", "the worker's earlier messages differ")
+            _require_route(run, step, old)
+            run.apply(step)
+        except Misfit as misfit:
+            result.marks[step.seq] = Mark(misfit.fit, misfit.why)
+            if isinstance(step, facts.Accepted):
+                stuck.add((step.path, step.worker))
+            continue
+        if run.fault and not (trace.run.fault and step is trace.steps[-1]):
+            result.marks[step.seq] = Mark("broken", run.fault.message)
+            run.fault = None
+        elif now != then and now is not None and frame is not None:
+            if isinstance(step, facts.Invoked) and (step.path, step.visit) not in accepted:
+                unfinished.append((step, frame))
+                if (step.path, step.visit) in ended:
+                    result.excused.add(step.seq)
+            elif isinstance(step, facts.ActorCreated) and step.path not in served:
+                unfinished.append((step, frame))
+            else:
+                result.fingerprints[step.seq] = now
+                if kept.get(step.seq) == now:
+                    result.excused.add(step.seq)
+                else:
+                    result.marks[step.seq] = Mark("stale", _what_differs(step, definitions.get(frame.node.path)))
+    result.superseded.update(step.seq for step, frame in unfinished if run.is_active(frame))
+    return result
+
+
+def _outcomes(steps: Sequence[facts.Step]) -> tuple[set[Visit], set[Visit]]:
+    """The visits that were accepted, and those that failed, timed out or were rejected."""
+    accepted: set[Visit] = set()
+    ended: set[Visit] = set()
+    invoked: dict[int, facts.Invoked] = {}
+    for step in steps:
+        if isinstance(step, facts.Invoked):
+            invoked[step.seq] = step
+        elif isinstance(step, facts.Claimed | facts.Judged | facts.Failed | facts.DeadlinePassed):
+            visit = step.path, invoked[step.invocation].visit
+            if isinstance(step, facts.Claimed):
+                if not invoked[step.invocation].guarded:
+                    accepted.add(visit)
+            else:
+                (accepted if isinstance(step, facts.Judged) and step.ok else ended).add(visit)
+    return accepted, ended
+
+
+def _require_route(run: Projection, step: facts.Step, old: Frame) -> None:
+    """An event that lost its route is broken, even where `on_error` would now catch it."""
+    if isinstance(step, facts.Claimed | facts.Judged) and (act := run.invocations.get(step.invocation)):
+        claim = act.claim if isinstance(step, facts.Judged) else step
+        decisive = step.ok if isinstance(step, facts.Judged) else act.invoked and not act.invoked.guarded
+        if claim and decisive and claim.event in old.node.routes and claim.event not in act.node.routes:
+            raise Misfit("broken", f"it ended with {claim.event}, which has no route now")
+
+
+def _proposed(decider: Decider, frame: Frame, step: facts.Step) -> str | None:
+    try:
+        proposal = decider.propose(frame, step.seq, step.at)
+    except HyperchartError as error:
+        return digest(error.message)
+    return _fingerprint(proposal) if proposal and type(proposal) is type(step) else None
+
+
+def _fingerprint(step: facts.Step) -> str | None:
+    """What the chart put into a step, as opposed to what the world did."""
+    match step:
+        case facts.Invoked():
+            return step.definition + step.inputs
+        case facts.Spawned():
+            return digest(list(step.items.items()))
+        case facts.ActorCreated():
+            return digest((step.input, step.workers))
+        case facts.Enqueued():
+            return digest(step.inputs)
+        case facts.Replied():
+            return digest((step.event, step.output or repr(step.output)))
+        case _:
+            return None
+
+
+def _what_differs(step: facts.Step, definition: str | None) -> str:
+    match step:
+        case facts.Invoked():
+            return "its definition changed" if step.definition != definition else "its inputs changed"
+        case facts.Spawned():
+            return "its items changed"
+        case facts.ActorCreated():
+            return "its input or its pool's size changed"
+        case _:
+            return "its message changed" if isinstance(step, facts.Enqueued) else "its reply changed"
+
+
+def reopened(run: Projection, still_open: Collection[int]) -> set[int]:
+    """Invocations that a cut left open though they had ended. They begin anew, under new ids and keys."""
+    return {seq for seq, act in run.invocations.items() if seq not in still_open and act.phase != "validating"}
+
+
+def resumable(run: Projection) -> set[int]:
+    """The open invocations that can go on as they are. A failure closed gates, and deadlines have run on."""
+    over = run.ended or run.fault
+    return {seq for seq, act in run.invocations.items() if not (over and (act.gate or act.node.state.after))}
+
+
+def reusable(trace: Trace, dropped: Collection[int], targets: Collection[int]) -> tuple[int, ...]:
+    """The accepted invocations of hermetic actions that fell out only because of what they followed."""
+    found = []
+    guarded: dict[int, bool] = {}
+    for step, frame in zip(trace.steps, trace.frames, strict=True):
+        if step.seq not in dropped or step.seq in targets:
+            continue
+        if isinstance(step, facts.Invoked):
+            # A plain path in `reads` has no pinned content, so its inputs cannot be known to be equal.
+            state = frame.node.state
+            plain_reads = any(not hasattr(read, "selector") for read in getattr(state.action, "reads", ()))
+            if state.hermetic and not plain_reads and step.continues is None and step.action != "user":
+                guarded[step.seq] = step.guarded
+        elif isinstance(step, facts.Claimed | facts.Judged) and step.invocation in guarded:
+            accepted = step.ok if isinstance(step, facts.Judged) else not guarded[step.invocation]
+            found += [step.invocation] if accepted else []
+    return tuple(found)

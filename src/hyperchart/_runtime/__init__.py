@@ -1,0 +1,1 @@
+"""Driving runs, operating on them, and reading them."""

@@ -1,0 +1,317 @@
+"""The loop that drives a run: take what has happened, decide, commit, and only then act.
+
+Everything that is ready in one turn shares one transaction, so a result and the invocation that follows
+it cost one sync, and a busy map far less than one each.
+"""
+
+import asyncio
+import random
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+from msgspec import UNSET, UnsetType, structs
+
+from hyperchart._actions.workplace import Channel, OverBudget
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts, gates
+from hyperchart._machine.effects import Cancel, Claim, Failure, Merge, Perform, Validate, Verdict
+from hyperchart._runtime import answers, mail
+from hyperchart._runtime.engine import now, this_user
+from hyperchart._runtime.runner import LocalRunner, Runner
+from hyperchart._runtime.session import Session
+from hyperchart._runtime.summary import Summary, summary_of
+from hyperchart._values import Json
+
+Watcher: TypeAlias = Callable[[Sequence[facts.Fact]], None]
+
+_STEPS_PER_TURN = 4_000
+"""Bounds a transaction, and lets a stop through while a chart loops with no action in it."""
+_LONGEST_SLEEP_S = 5.0
+"""Timers follow the wall clock, which the loop's own clock leaves behind while a laptop sleeps."""
+_MERGE = -1
+"""Stands for the one merge in progress among the invocations at work."""
+
+
+class Driver:
+    def __init__(
+        self,
+        session: Session,
+        *,
+        wait: bool = False,
+        patience_ms: int | None = None,
+        unattended: Mapping[str, str] | None = None,
+        watcher: Watcher | None = None,
+        runner: Callable[[Session, Channel], Runner] = LocalRunner,
+    ) -> None:
+        """`wait` stays at gates. A timed wait is sat out, unless it is longer than `patience_ms`.
+
+        `unattended` answers gates by path, with or without instance keys. `watcher` sees each commit.
+        """
+        self.session = session
+        self.wait = wait
+        self._machine = session.machine
+        self._patience_ms = patience_ms
+        self._unattended = unattended or {}
+        self._watcher = watcher
+        self._runner = runner(session, self)
+        self._tasks: dict[int, tuple[asyncio.Task[None], str]] = {}
+        self._leaving: dict[asyncio.Task[None], str] = {}
+        """Cancelled work that has not yet let go of its processes, with its path."""
+        self._finished: list[tuple[int, Claim | Verdict | Failure | None]] = []
+        self._steering: defaultdict[int, asyncio.Queue[str]] = defaultdict(asyncio.Queue)
+        self._paths: dict[int, str] = {}
+        """Of the invocations at work. An agent still reports its usage while it is being cancelled."""
+        self._halt: tuple[str, str] | None = None
+        self._has_mail = True
+        self._woken = False
+        self._sleep: asyncio.Future[None] | None = None
+
+    async def run(self) -> Summary:
+        """Drive until the run ends, stops or only waits, and let go of it. Cancelling stops the run."""
+        session, loop = self.session, asyncio.get_running_loop()
+        try:
+            session.lease.watch(lambda: self._mail_came(loop))
+            self._answer_unattended(tuple(session.run.invocations))
+            try:
+                await self._start()
+                while (summary := await self._drive(loop)) is None:
+                    self._has_mail = True
+            except asyncio.CancelledError:
+                self.stop()
+                await self._wind_up()
+                raise
+        except HyperchartError as error:
+            if error.code != "STORE_FAILED":
+                raise
+            return await self._give_up(error)
+        finally:
+            await self._cancel_all()
+            session.lease.release()
+        return summary
+
+    def stop(self, code: str = "STOPPED", message: str = "") -> None:
+        self._halt = self._halt or (code, message or f"it was stopped by {this_user()}")
+        self._wake()
+
+    def respond(self, gate: int, event: str, output: Json | UnsetType = UNSET, *, unattended: bool = False) -> None:
+        """Answer a gate from this process, such as at its terminal. An answer that does not count raises."""
+        session = self.session
+        answer = gates.Answer(gate=gate, event=event, output=output, who=this_user(), unattended=unattended)
+        answers.submit(session.engine.store, session.run_id, session.history.pin, session.run, answer)
+        self._has_mail = True
+        self._wake()
+
+    async def _start(self) -> None:
+        try:
+            await self._runner.start()
+        except (HyperchartError, OSError) as error:
+            self._stop_for(error, self.session.run_id)
+
+    async def _drive(self, loop: asyncio.AbstractEventLoop) -> Summary | None:
+        machine = self._machine
+        while True:
+            self._turn(loop)
+            if machine.run.ended or self._halt:
+                return await self._wind_up()
+            if machine.busy or self._woken:
+                await asyncio.sleep(0)
+                continue
+            due = machine.next_timer()
+            if not self._tasks:
+                if machine.held_back:
+                    self.stop("BUDGET", self.session.history.limit_reached() or "")
+                    continue
+                if due is None and not machine.run.invocations:
+                    machine.run.fail("DEADLOCK", "", "every active state waits for an actor that cannot answer")
+                    continue
+                if not self.wait and not self._sits_out():
+                    await self._cancel_all()
+                    return self.session.try_park()
+            self._sleep = loop.create_future()
+            delay = None if due is None else min((due - now()) / 1000, _LONGEST_SLEEP_S)
+            alarm = None if delay is None else loop.call_later(delay, self._wake)
+            await self._sleep
+            if alarm:
+                alarm.cancel()
+
+    def _turn(self, loop: asyncio.AbstractEventLoop) -> None:
+        machine, session = self._machine, self.session
+        self._woken, self._sleep = False, None
+        time = now()
+        self._take_results(time)
+        timer_due = (due := machine.next_timer()) is not None and due <= time
+        if self._has_mail or timer_due:
+            self._has_mail = False
+            self._read_mail(settle=timer_due)
+            session.fire_timers(time)
+        machine.paused = session.history.limit_reached() is not None
+        for _ in range(0 if self._halt else _STEPS_PER_TURN):
+            if not machine.busy:
+                break
+            machine.step(time)
+        self._commit()
+        if machine.effects and not (self._halt or machine.run.ended):
+            self._dispatch(loop)
+
+    def _take_results(self, time: int) -> None:
+        finished, self._finished = self._finished, []
+        if len(finished) > 1:
+            # A failure may end the run, so what its siblings have been paid for goes in first.
+            finished.sort(key=lambda entry: isinstance(entry[1], Failure))
+        for invocation, outcome in finished:
+            if outcome is None:
+                self._machine.suspend(invocation, time)
+            elif not isinstance(outcome, Failure):
+                self._machine.finish(invocation, outcome, time)
+            elif not self._halt:  # Whatever is stopping the run may have killed the action too.
+                self._machine.finish(invocation, outcome, time, random.random())
+
+    def _read_mail(self, *, settle: bool) -> None:
+        for letter in self.session.take_mail(settle=settle):
+            if isinstance(letter, mail.Stop):
+                self.stop(message=f"it was stopped by {letter.who}")
+            elif act := self._machine.run.invocations.get(letter.invocation):
+                self.session.note(facts.Steered, path=act.path, **structs.asdict(letter))
+
+    def _commit(self) -> None:
+        if not (new := self.session.commit()):
+            return
+        for fact in new:
+            if type(fact) is facts.Steered:
+                self._steering[fact.invocation].put_nowait(fact.message)
+        if self._watcher:
+            self._watcher(new)
+        if self._unattended:
+            self._answer_unattended([fact.seq for fact in new if isinstance(fact, facts.Invoked)])
+
+    def _answer_unattended(self, invocations: Collection[int]) -> None:
+        run = self._machine.run
+        for invocation in invocations:
+            act = run.invocations.get(invocation)
+            if act is None or act.gate != invocation:
+                continue
+            if event := self._unattended.get(act.path) or self._unattended.get(act.node.path):
+                try:
+                    self.respond(invocation, event, unattended=True)
+                except HyperchartError as error:
+                    if error.code == "INVALID_ANSWER":
+                        self.stop(error.code, error.message)
+
+    def _sits_out(self) -> bool:
+        alarms = [alarm for act in self._machine.run.invocations.values() if (alarm := act.alarm) is not None]
+        return bool(alarms) and (self._patience_ms is None or min(alarms) - now() <= self._patience_ms)
+
+    def _dispatch(self, loop: asyncio.AbstractEventLoop) -> None:
+        effects, self._machine.effects = self._machine.effects, []
+        cancelled: list[asyncio.Task[None]] = []
+        for effect in effects:
+            if isinstance(effect, Cancel):
+                cancelled += self._cancel(effect.invocation)
+            elif isinstance(effect, Merge):
+                self._tasks[_MERGE] = loop.create_task(self._merge(effect)), ""
+            elif effect.invocation in self._machine.run.invocations:
+                # What follows cancelled work may want its locks and files, so it lets that work go first.
+                before = cancelled + [task for task, path in self._leaving.items() if path == effect.path]
+                self._tasks[effect.invocation] = loop.create_task(self._work(effect, before)), effect.path
+
+    def _cancel(self, invocation: int) -> list[asyncio.Task[None]]:
+        if (entry := self._tasks.pop(invocation, None)) is None:
+            return []
+        task, self._leaving[entry[0]] = entry
+        task.add_done_callback(self._leaving.pop)
+        task.cancel()
+        self._steering.pop(invocation, None)
+        return [task]
+
+    async def _work(self, work: Perform | Validate, before: list[asyncio.Task[None]]) -> None:
+        outcome: Claim | Verdict | Failure | None = None
+        self._paths[work.invocation] = work.path
+        try:
+            if before:
+                await asyncio.wait(before)
+            runner = self._runner
+            outcome = await (runner.perform(work) if isinstance(work, Perform) else runner.validate(work))
+        except OverBudget:
+            pass
+        except Exception as error:
+            self._stop_for(error, work.path)
+            return
+        finally:
+            del self._paths[work.invocation]
+        self._tasks.pop(work.invocation, None)
+        self._finished.append((work.invocation, outcome))
+        self._wake()
+
+    async def _merge(self, merge: Merge) -> None:
+        try:
+            commit, conflicts = await self._runner.merge(merge)
+        except Exception as error:
+            self._stop_for(error, merge.worktrees[-1])
+            return
+        self._tasks.pop(_MERGE, None)
+        self._machine.merged(commit, conflicts, now())
+        self._wake()
+
+    def _stop_for(self, error: Exception, path: str) -> None:
+        """Trouble of the engine's own is no failure of the action: the run stops, and can be resumed."""
+        if isinstance(error, HyperchartError):
+            self.stop(error.code, error.message)
+        elif isinstance(error, OSError):
+            self.stop("SYSTEM_ERROR", f"'{path}' could not go on: {error}; put that right, then resume")
+        else:
+            import traceback
+
+            self.stop("INTERNAL_ERROR", f"'{path}' met a bug:\n{''.join(traceback.format_exception(error))}")
+
+    async def _cancel_all(self) -> None:
+        for invocation in list(self._tasks):
+            self._cancel(invocation)
+        if self._leaving:
+            await asyncio.wait(list(self._leaving))
+
+    async def _wind_up(self) -> Summary:
+        await self._cancel_all()
+        self._take_results(now())
+        if self._halt and not self._machine.run.ended:
+            self.session.note(facts.Stopped, code=self._halt[0], message=self._halt[1])
+        self._commit()
+        return self.session.park()
+
+    async def _give_up(self, error: HyperchartError) -> Summary:
+        """A commit failed, so the projection may be ahead of the journal. Report from the journal."""
+        await self._cancel_all()
+        session = self.session
+        session.lease.release()
+        summary = Summary(run_id=session.run_id, chart=session.run.program.chart.id, status="stopped")
+        with suppress(HyperchartError):
+            summary = summary_of(session.engine, session.run_id)
+        if summary.status in ("complete", "failed"):
+            return summary
+        fault = facts.Fault(code=error.code, path="", message=error.message)
+        return structs.replace(summary, status="stopped", error=fault)
+
+    def _wake(self) -> None:
+        self._woken = True
+        if self._sleep is not None and not self._sleep.done():
+            self._sleep.set_result(None)
+
+    def _mail_came(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._has_mail = True
+        with suppress(RuntimeError):  # The loop has closed, and the lease is about to be released.
+            loop.call_soon_threadsafe(self._wake)
+
+    def spent(self, invocation: int, usage: facts.Usage) -> None:
+        self.session.note(facts.Spent, path=self._paths[invocation], invocation=invocation, usage=usage)
+        self._wake()
+
+    def may_spend(self) -> bool:
+        return self.session.history.limit_reached() is None
+
+    async def steering(self, invocation: int) -> str:
+        return await self._steering[invocation].get()
+
+    def saved(self, file: str, saved_as: str) -> None:
+        self.session.note(facts.FileSaved, file=file, saved_as=saved_as)
+        self._wake()

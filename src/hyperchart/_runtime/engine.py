@@ -1,0 +1,47 @@
+"""The settings and stores that every operation works on."""
+
+import getpass
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from hyperchart._journal import RunFiles, open_files, open_store
+from hyperchart._settings import Settings, load_settings
+
+
+class Engine:
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or load_settings()
+        self.store = open_store(self.settings)
+
+    def files(self, run_id: str) -> RunFiles:
+        return open_files(self.settings, run_id)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.store.close()
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def this_host() -> str:
+    return os.uname().nodename
+
+
+def this_user() -> str:
+    with suppress(OSError, KeyError):
+        return f"{getpass.getuser()}@{this_host()}"
+    return f"uid {os.getuid()}@{this_host()}"
+
+
+def absolute(folder: str | os.PathLike[str] | None) -> Path:
+    return Path(folder or Path.cwd()).resolve()

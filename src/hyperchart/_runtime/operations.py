@@ -1,0 +1,240 @@
+"""Starting, answering, steering, stopping and removing runs.
+
+An operation that leaves work to do returns a `Session`. Its caller then drives it, detaches it, or parks
+it for a worker. One that leaves nothing for this process to do returns the run's `Summary`.
+"""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import UNSET, UnsetType, structs
+
+from hyperchart._actions import agents
+from hyperchart._actions.results import contract_mismatch
+from hyperchart._chart.source import Source
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts, gates
+from hyperchart._machine.arguments import bind_arguments
+from hyperchart._machine.history import History
+from hyperchart._machine.projection import Projection
+from hyperchart._runtime import answers, mail
+from hyperchart._runtime.engine import Engine, absolute, now, this_host, this_user
+from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.pins import Edition, edition_of, has_agents, pinned_edition, source_now
+from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.session import Session, holding, merged_options, require_workdir
+from hyperchart._runtime.summary import Summary, summarise, summary_of
+from hyperchart._values import Json, require_json
+
+NO_OPTIONS = facts.Options()
+_POLL_S = 0.02
+_DRIVER_PATIENCE_S = 60
+"""How long a command waits for a live driver to act on its mail."""
+
+
+def start(
+    engine: Engine,
+    chart: Source | Edition,
+    args: dict[str, Json],
+    *,
+    run_id: str | None = None,
+    options: facts.Options = NO_OPTIONS,
+    workdir: Path | None = None,
+) -> Session:
+    """Check everything that can be checked, and only then create the run."""
+    edition = chart if isinstance(chart, Edition) else edition_of(chart, engine.settings)
+    args = checked_arguments(edition, args)
+    check_agents(engine, edition, options)
+    started = facts.RunStarted(
+        seq=1,
+        at=now(),
+        pin=edition.pin,
+        args=args,
+        workdir=str(absolute(workdir)),
+        host=this_host(),
+        salt=os.urandom(12).hex(),
+        options=options,
+    )
+    history, chart_id = History(started, ()), edition.program.chart.id
+    history.counts(started)
+    require_workdir(chart_id, history)
+    lease = engine.store.create(new_run_id(chart_id) if run_id is None else run_id, chart_id, [started])
+    session = Session(engine, lease, history, Projection(edition.program, args))
+    session.definitions.update(edition.definitions())
+    session.agents_ready = True
+    return session
+
+
+def new_run_id(chart_id: str) -> str:
+    stem = re.sub(r"[^A-Za-z0-9_]+", "-", chart_id).strip("-_")[:48] or "run"
+    return f"{stem}-{os.urandom(4).hex()}"
+
+
+def checked_arguments(edition: Edition, given: dict[str, Json]) -> dict[str, Json]:
+    chart, directory = edition.program.chart, Path(edition.pin.directory)
+    require_json(given, "the arguments")
+    args = bind_arguments(chart, given)
+    contracts = [(chart.args[name].schema, value) for name, value in args.items() if name in chart.args]
+    for schema, value in (*contracts, (chart.args_schema, args)):
+        if why := contract_mismatch(schema, value, directory):
+            raise HyperchartError("INVALID_ARGUMENTS", f"wrong arguments for '{chart.id}': {why}")
+    return args
+
+
+def check_agents(engine: Engine, edition: Edition, options: facts.Options) -> None:
+    if has_agents(edition.program):
+        agents.preflight(edition.program, edition.pin.agents, options, engine.settings)
+
+
+def restart(engine: Engine, run_id: str, *, options: facts.Options = NO_OPTIONS) -> Session:
+    """A new run of the chart as it is now, with the same arguments, options and working directory."""
+    replay = Replay(engine.store, run_id)
+    for _ in replay.steps():
+        pass
+    history = replay.history
+    chart = source_now(history.pin, engine.settings) or pinned_edition(history.pin, replay.program)
+    options = merged_options(history.options, options)
+    return start(engine, chart, history.started.args, options=options, workdir=Path(history.workdir))
+
+
+def wake(engine: Engine, run_id: str) -> Session | Summary:
+    """Take up a run that is due, under its pinned chart. One that was stopped stays so."""
+    with holding(engine, run_id) as lease:
+        session = Session.load(engine, lease)
+        if session.run.ended or session.history.stopped:
+            return session.park()
+        try:
+            session.prepare()
+        except HyperchartError as error:
+            session.note(facts.Stopped, code=error.code, message=error.message)
+            return session.park()
+        return session
+
+
+def respond(
+    engine: Engine,
+    run_id: str,
+    gate: int,
+    event: str,
+    output: Json | UnsetType = UNSET,
+    *,
+    who: str | None = None,
+    options: facts.Options = NO_OPTIONS,
+    drive: bool = True,
+) -> Session | Summary:
+    """Answer a gate. Without `drive`, the session is only fit to be detached or parked."""
+    answer = gates.Answer(gate=gate, event=event, output=output, who=who or this_user())
+    queued = None
+    deadline = time.monotonic() + _DRIVER_PATIENCE_S
+    while True:
+        try:
+            return _respond_here(engine, run_id, answer, options, drive=drive)
+        except HyperchartError as error:
+            if error.code != "RUN_BUSY":
+                raise
+        if queued is None:
+            replay = Replay(engine.store, run_id)
+            run = replay.projection()
+            queued = answers.submit(engine.store, run_id, replay.history.pin, run, answer)
+            summary = summarise(run_id, replay.history, run)
+            if queued is None:
+                return summary
+            others = tuple(other for other in summary.gates if other.seq_id != gate)
+            handed_over = structs.replace(summary, status="running", error=None, gates=others)
+        time.sleep(_POLL_S)
+        if all(item.id != queued.id for item in engine.store.unread(run_id)):
+            answers.require_recorded(engine.store, run_id, answer)
+            if not _left_for_later(engine, run_id):
+                return handed_over
+        elif time.monotonic() > deadline:
+            return handed_over
+
+
+def _left_for_later(engine: Engine, run_id: str) -> bool:
+    """Whether whoever journaled an answer was only passing by, and left the work that follows it."""
+    record = engine.store.record(run_id)
+    return not record.driver and (not record.parked or (record.summary or {}).get("status") == "running")
+
+
+def _respond_here(
+    engine: Engine, run_id: str, answer: gates.Answer, options: facts.Options, *, drive: bool
+) -> Session | Summary:
+    with holding(engine, run_id) as lease:
+        session = Session.load(engine, lease)
+        is_new = gates.asker(session.run, answer.gate) is not None
+        if not is_new:
+            answers.submit(engine.store, run_id, session.history.pin, session.run, answer)
+            if session.run.ended or session.history.stopped:
+                return session.park()
+        if drive:
+            session.prepare()
+        if is_new:
+            answers.submit(engine.store, run_id, session.history.pin, session.run, answer)
+        session.go_on(merged_options(session.history.options, options))
+        session.take_mail()
+        session.commit()
+        return session
+
+
+def stop(engine: Engine, run_id: str) -> Summary:
+    """Stop a run so that it can be resumed, and wait until its processes are gone."""
+
+    def here() -> Summary:
+        with holding(engine, run_id) as lease:
+            session = Session.load(engine, lease)
+            session.take_mail()
+            session.stop(this_user())
+            return session.park()
+
+    asked, deadline = False, time.monotonic() + _DRIVER_PATIENCE_S
+    while (summary := _unless_busy(here)) is None:
+        if not asked:
+            asked = bool(mail.post(engine.store, run_id, mail.Stop(this_user())))
+        if time.monotonic() > deadline:
+            driver = engine.store.record(run_id).driver
+            raise HyperchartError("RUN_BUSY", f"'{run_id}' was asked to stop, but {driver} has not yet let go")
+        time.sleep(_POLL_S)
+    return summary
+
+
+def _unless_busy(attempt: Callable[[], Summary]) -> Summary | None:
+    try:
+        return attempt()
+    except HyperchartError as error:
+        if error.code != "RUN_BUSY":
+            raise
+        return None
+
+
+def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
+    """Send a message to the agent at `path`. A path without keys will do if only one agent fits it."""
+    replay = Replay(engine.store, run_id)
+    run = replay.projection()
+    summary = summary_of(engine, run_id, replay, run)
+    if not message.strip():
+        raise HyperchartError("INVALID_MESSAGE", "the message is empty")
+    if summary.status not in ("running", "waiting") or not engine.store.record(run_id).driver:
+        raise HyperchartError("RUN_NOT_LIVE", f"'{run_id}' is {summary.status}, so no agent is at work to steer")
+    working = {
+        act.path: seq
+        for seq, act in run.invocations.items()
+        if act.node.state.action.kind == "agent" and act.phase in ("running", "deferred")
+    }
+    found = [path] if path in working else [other for other in working if static_path(other) == path]
+    if len(found) != 1:
+        raise unknown_path(path, working, "single agent at work")
+    mail.post(engine.store, run_id, mail.Steer(working[found[0]], message, this_user()))
+    return summary
+
+
+def delete(engine: Engine, run_id: str) -> None:
+    """Remove a run that is not live. Its files go first, so a delete that was cut short can be repeated."""
+    lease = engine.store.acquire(run_id)
+    try:
+        engine.files(run_id).remove()
+    finally:
+        lease.release()
+    engine.store.delete(run_id)

@@ -1,0 +1,114 @@
+"""The chart that a run pins, and what counts as the definition of an action."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from msgspec import NODEFAULT, UNSET, Struct, structs
+
+from hyperchart._actions import agents
+from hyperchart._actions.preflight import preflight, source_key
+from hyperchart._chart import model
+from hyperchart._chart.parse import parse
+from hyperchart._chart.refs import Ref, Template
+from hyperchart._chart.source import Source
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.facts import Pin
+from hyperchart._program import Node, Program
+from hyperchart._settings import Settings
+from hyperchart._values import Json, digest
+
+
+class Edition(Struct, frozen=True):
+    """A chart that is ready to run: its code is loaded, and `pin.sources` is that code as it is now."""
+
+    pin: Pin
+    program: Program
+
+    def definitions(self) -> dict[str, str]:
+        return {node.path: digest(definition(node, self.pin)) for node in self.program.actions()}
+
+
+def edition_of(source: Source, settings: Settings, checked: Program | None = None) -> Edition:
+    """Check a chart and find its agents and code. Give `checked` if this very document has passed before."""
+    if checked is None or source.diagnostics:
+        from hyperchart._compiler import compile_chart
+
+        checked = compile_chart(source)
+    pin = Pin(
+        document=source.document,
+        directory=str(source.directory),
+        file=str(source.file) if source.file else None,
+        variable=source.variable,
+        agents=agents.find_definitions(checked, source.directory, settings) if has_agents(checked) else {},
+        sources=preflight(checked, source.directory),
+    )
+    return Edition(pin, checked)
+
+
+def pinned_edition(pin: Pin, program: Program) -> Edition:
+    """A run pins its chart and its agents, but a function runs as it is now."""
+    return Edition(structs.replace(pin, sources=preflight(program, Path(pin.directory))), program)
+
+
+def source_now(pin: Pin, settings: Settings) -> Source | None:
+    """The chart's file as it is now; None if the chart was built in code and has none."""
+    from hyperchart._authoring.loading import load
+
+    if pin.file is None:
+        return None
+    if not Path(pin.file).is_file():
+        raise HyperchartError(
+            "CHART_NOT_FOUND", f"the run's chart {pin.file} is gone; put it back, or go on with --pinned"
+        )
+    return load(f"{pin.file}:{pin.variable}" if pin.variable else pin.file, project=settings.project)
+
+
+def program_of(pin: Pin) -> Program:
+    """A pinned chart passed the checks of its day, so it is not checked again."""
+    chart, _ = parse(pin.document)
+    if chart is None:
+        raise HyperchartError("JOURNAL_DAMAGED", "the chart that the run pinned cannot be read")
+    return Program(chart)
+
+
+def has_agents(program: Program) -> bool:
+    return any(isinstance(node.state.action, model.Agent) for node in program.actions())
+
+
+def definition(node: Node[model.ActionState], pin: Pin) -> dict[str, Json]:
+    """What must be unchanged for finished work to stand. Routes and limits are judged by replay instead."""
+    action, guard = node.state.action, node.state.validate
+    parts = {"action": describe(action)}
+    if isinstance(action, model.Agent):
+        parts["agent"] = pin.agents.get(agents.definition_key(node))
+    elif isinstance(action, model.Function):
+        parts["function"] = pin.sources.get(source_key(node, action))
+    if guard is not None:
+        parts["guard"] = describe(guard)
+    if isinstance(guard, model.ImportGuard):
+        parts["guard_function"] = pin.sources.get(source_key(node, guard))
+    return parts
+
+
+def describe(part: Any) -> Json:
+    """A part of a chart as JSON that is the same however it was spelt. Fields at their default are left out."""
+    if isinstance(part, Ref):
+        return f"${{{{ {part} }}}}"
+    if isinstance(part, Template):
+        return str(part)
+    if isinstance(part, Struct):
+        described = {"kind": part.kind} if hasattr(part, "kind") else {}
+        for name, default in _defaults(type(part)).items():
+            if name != "at" and (value := getattr(part, name)) != default:
+                described[name] = describe(value)
+        return described
+    if isinstance(part, dict):
+        return {str(key): describe(value) for key, value in part.items()}
+    return [describe(item) for item in part] if isinstance(part, list | tuple) else None if part is UNSET else part
+
+
+@cache
+def _defaults(kind: type[Struct]) -> dict[str, object]:
+    fields = structs.fields(kind)
+    return {f.name: f.default if f.default_factory is NODEFAULT else f.default_factory() for f in fields}

@@ -1,0 +1,60 @@
+"""Reading a run back from its journal."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, takewhile
+
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.store import Store
+from hyperchart._machine import facts
+from hyperchart._machine.history import History
+from hyperchart._machine.projection import Misfit, Projection
+from hyperchart._machine.sieve import Trace
+from hyperchart._program import Program
+from hyperchart._runtime.pins import program_of
+
+
+class Replay:
+    """One pass over a run as it is now, or as it was at the fact `until`."""
+
+    def __init__(self, store: Store, run_id: str, *, until: int | None = None) -> None:
+        self.run_id = run_id
+        heads = list(_until(store.read(run_id, kinds=(facts.RunStarted, facts.Revised)), until))
+        if not heads or not isinstance(heads[0], facts.RunStarted):
+            raise HyperchartError("JOURNAL_DAMAGED", f"the journal of '{run_id}' does not begin with its start")
+        self.history = History(heads[0], (fact for fact in heads if isinstance(fact, facts.Revised)))
+        self.program: Program = program_of(self.history.pin)
+        # A revision that another process appends meanwhile is one that these steps are not yet subject to.
+        known = heads[-1].seq
+        rest = _until(store.read(run_id, after=1), until)
+        self._facts = chain(heads[:1], takewhile(lambda f: f.seq <= known or type(f) is not facts.Revised, rest))
+
+    def annotated(self) -> Iterator[tuple[facts.Fact, bool]]:
+        """Every fact, with whether it is a step that counts."""
+        return ((fact, self.history.counts(fact)) for fact in self._facts)
+
+    def steps(self) -> Iterator[facts.Step]:
+        return filter(self.history.counts, self._facts)  # type: ignore[arg-type]
+
+    def projection(self) -> Projection:
+        run = Projection(self.program, self.history.started.args)
+        with self.folding():
+            for step in self.steps():
+                run.apply(step)
+        return run
+
+    def trace(self) -> Trace:
+        with self.folding():
+            return Trace(self.program, self.history.started.args, self.steps())
+
+    @contextmanager
+    def folding(self) -> Iterator[None]:
+        try:
+            yield
+        except Misfit as misfit:
+            message = f"fact {self.history.seq} of '{self.run_id}' does not fit the run's chart: {misfit.why}"
+            raise HyperchartError("JOURNAL_DAMAGED", message) from None
+
+
+def _until(stream: Iterable[facts.Fact], seq: int | None) -> Iterable[facts.Fact]:
+    return stream if seq is None else takewhile(lambda fact: fact.seq <= seq, stream)

@@ -1,0 +1,60 @@
+"""Where a driver's effects are carried out."""
+
+import asyncio
+from pathlib import Path
+from typing import Protocol
+
+from hyperchart._actions import execute
+from hyperchart._actions.workplace import Channel, Workplace
+from hyperchart._machine.effects import Claim, Failure, Merge, Perform, Validate, Verdict
+from hyperchart._runtime.session import Session
+
+
+class Runner(Protocol):
+    """Cancelling a call cancels its work. Raising stops the run, resumably."""
+
+    async def start(self) -> None:
+        """Get ready, before the first effect."""
+
+    async def perform(self, work: Perform) -> Claim | Failure: ...
+
+    async def validate(self, work: Validate) -> Verdict | Failure: ...
+
+    async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
+        """The branch's commit, and the files that conflict with it; none if it was merged."""
+
+
+class LocalRunner:
+    """In this process and its children."""
+
+    def __init__(self, session: Session, channel: Channel) -> None:
+        history, engine = session.history, session.engine
+        self._session = session
+        self._preparing = asyncio.Lock()
+        self._place = Workplace(
+            run_id=session.run_id,
+            salt=history.salt,
+            workdir=Path(history.workdir),
+            chart_dir=Path(history.pin.directory),
+            agents=history.pin.agents,
+            options=history.options,
+            settings=engine.settings,
+            files=engine.files(session.run_id),
+            channel=channel,
+        )
+
+    async def start(self) -> None:
+        pass
+
+    async def perform(self, work: Perform) -> Claim | Failure:
+        if work.node.state.action.kind == "agent" and not self._session.agents_ready:
+            # Whoever only answers a gate needs no model or key, until an agent is to run.
+            async with self._preparing:
+                await asyncio.to_thread(self._session.prepare_agents)
+        return await execute.perform(work, self._place)
+
+    async def validate(self, work: Validate) -> Verdict | Failure:
+        return await execute.validate(work, self._place)
+
+    async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
+        raise NotImplementedError

@@ -1,0 +1,156 @@
+"""A run that this process holds: its lease, its history and its machine, kept in step."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hyperchart._actions import agents
+from hyperchart._actions.results import contract_mismatch
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.store import Lease
+from hyperchart._machine import facts
+from hyperchart._machine.history import History
+from hyperchart._machine.machine import Machine
+from hyperchart._machine.projection import Projection
+from hyperchart._program import Node
+from hyperchart._runtime import mail
+from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.pins import Edition, has_agents, pinned_edition
+from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.summary import Summary, summarise
+from hyperchart._values import Json
+
+
+class Session:
+    def __init__(self, engine: Engine, lease: Lease, history: History, run: Projection) -> None:
+        self.engine, self.lease, self.history, self.run = engine, lease, history, run
+        self.run_id = lease.run_id
+        self.definitions: dict[str, str] = {}
+        """Empty until the run's code is loaded; only then may the machine start anything."""
+        self.agents_ready = False
+        self.machine = Machine(run, history.seq, self.definitions, offers=history.offers(), contracts=self.contract)
+        self._consumed: list[int] = []
+
+    @classmethod
+    def load(cls, engine: Engine, lease: Lease) -> "Session":
+        replay = Replay(engine.store, lease.run_id)
+        run = replay.projection()
+        return cls(engine, lease, replay.history, run)
+
+    def contract(self, node: Node[Any], schema: model.Schema, value: Json) -> str | None:
+        return contract_mismatch(schema, value, Path(self.history.pin.directory, node.base))
+
+    def prepare(self, edition: Edition | None = None) -> None:
+        """Load what driving the run needs, or refuse."""
+        require_workdir(self.run_id, self.history)
+        self.definitions.update((edition or pinned_edition(self.history.pin, self.run.program)).definitions())
+
+    def prepare_agents(self) -> None:
+        if not self.agents_ready and has_agents(self.run.program):
+            agents.preflight(self.run.program, self.history.pin.agents, self.history.options, self.engine.settings)
+        self.agents_ready = True
+
+    def take_mail(self, *, settle: bool = False) -> list[mail.Stop | mail.Steer]:
+        """Give the machine the answers that have come, and return the other letters.
+
+        Timers that were due before an answer was posted fire before it, and later ones after, so the
+        outcome does not depend on when a driver happened to look.
+        """
+        others = []
+        for item in self.lease.mail(settle=settle):
+            if item.id in self._consumed:
+                continue
+            self._consumed.append(item.id)
+            if isinstance(letter := mail.opened(item), mail.Respond):
+                self.fire_timers(item.at - 1)
+                self.machine.answer(letter.answer, now())
+            else:
+                others.append(letter)
+        return others
+
+    def fire_timers(self, until: int) -> None:
+        while (due := self.machine.next_timer()) is not None and due <= until:
+            self.machine.fire(now())
+
+    def note(self, kind: type[facts.Fact], **fields: Any) -> None:
+        self.machine.append(kind, now(), **fields)
+        self.history.counts(self.machine.facts[-1])
+
+    def go_on(self, options: facts.Options) -> None:
+        """Record what a command that continues the run has changed."""
+        if options != self.history.options:
+            self.note(facts.Configured, options=options)
+        if self.history.stopped and not self.run.ended:
+            self.note(facts.Resumed)
+
+    def commit(self) -> Sequence[facts.Fact]:
+        """Make the new facts durable, and return them. If this raises, the session is of no more use."""
+        new, consumed = self.machine.facts, self._consumed
+        if new or consumed:
+            self.machine.facts, self._consumed = [], []
+            self.lease.append(new, consumed)
+            if new:
+                self.history.seq, self.history.updated_at = new[-1].seq, new[-1].at
+        return new
+
+    def summary(self) -> Summary:
+        return summarise(self.run_id, self.history, self.run)
+
+    def try_park(self) -> Summary | None:
+        """Put the run down; None if mail came first. One with work left is due at once, for any worker."""
+        self.commit()
+        summary = self.summary()
+        wake_at = {"running": now(), "waiting": self.machine.next_timer()}.get(summary.status)
+        return summary if self.lease.park(msgspec.to_builtins(summary), wake_at) else None
+
+    def park(self) -> Summary:
+        """Put the run down without driving it. Answers are journaled, and their work is left for later."""
+        while (summary := self.try_park()) is None:
+            for letter in self.take_mail():
+                if isinstance(letter, mail.Stop):
+                    self.stop(letter.who)
+        return summary
+
+    def stop(self, who: str) -> None:
+        if not self.run.ended and not self.history.stopped:
+            self.note(facts.Stopped, code="STOPPED", message=f"it was stopped by {who}")
+
+
+@contextmanager
+def holding(engine: Engine, run_id: str) -> Iterator[Lease]:
+    """Take the run. If the block raises, the run is put back as it was found."""
+    record = engine.store.record(run_id)
+    lease = engine.store.acquire(run_id)
+    try:
+        yield lease
+    except BaseException:
+        # Another driver may have come and gone since `record`, so the cached summary is not put back.
+        if not (record.parked and _parks(lease, record.wake_at)):
+            lease.release()
+        raise
+
+
+def _parks(lease: Lease, wake_at: int | None) -> bool:
+    try:
+        return lease.park(None, wake_at)
+    except HyperchartError:
+        return False
+
+
+def require_workdir(run_id: str, history: History) -> None:
+    if not Path(history.workdir).is_dir():
+        raise HyperchartError(
+            "WORKDIR_MISSING",
+            f"the run's working directory {history.workdir} (on {history.host}) is not here; "
+            f"put it back, or move the run with: hyperchart fork {run_id} --workdir DIR",
+        )
+
+
+def merged_options(old: facts.Options, given: facts.Options) -> facts.Options:
+    """An option stays with the run until it is given again."""
+    changes = {name: value for name, value in msgspec.structs.asdict(given).items() if value is not None}
+    return msgspec.structs.replace(old, **changes)

@@ -1,0 +1,152 @@
+"""A run at a glance: what every command prints, and what `Run` holds."""
+
+import os
+from typing import Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.store import RunRecord
+from hyperchart._machine.decisions import Ending, ending
+from hyperchart._machine.facts import Fault
+from hyperchart._machine.frames import Act, Fork, Frame, Post
+from hyperchart._machine.gates import Gate, open_gates
+from hyperchart._machine.history import History
+from hyperchart._machine.projection import Projection
+from hyperchart._machine.slots import blocker
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.replay import Replay
+from hyperchart._values import Json
+
+Status: TypeAlias = Literal["running", "complete", "failed", "waiting", "stopped", "interrupted"]
+
+
+class FailedItem(Struct, frozen=True):
+    path: str
+    message: str
+
+
+class Spend(Struct, frozen=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    """None if nothing was used, or if the price of any of it is unknown."""
+
+
+class Notice(Struct, frozen=True):
+    prompt: str | None
+    artifacts: tuple[str, ...]
+    """Absolute paths."""
+
+
+class Pause(Struct, frozen=True):
+    """An action that waits for a time."""
+
+    path: str
+    until: int
+    cause: Literal["backoff", "quota", "budget", "wait"]
+    message: str
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    run_id: str
+    chart: str
+    status: Status
+    output: Json = None
+    error: Fault | None = None
+    notify: Notice | None = None
+    gates: tuple[Gate, ...] = ()
+    failed_items: tuple[FailedItem, ...] = ()
+    usage: Spend = Spend()
+    waits: tuple[Pause, ...] = ()
+    workdir: str = ""
+    created_at: int = 0
+    updated_at: int = 0
+
+
+def summarise(run_id: str, history: History, run: Projection) -> Summary:
+    """As far as the journal can tell: it does not know whether a driver is alive."""
+    status: Status = "running"
+    error, end = None, Ending(None, None)
+    if ended := run.ended:
+        status, error = ended.outcome, ended.error
+        if run.root.final and (error is None or error.code == "FAILED_FINAL"):
+            end = ending(run)
+    elif stopped := history.stopped:
+        status, error = "stopped", Fault(code=stopped.code, path="", message=stopped.message)
+    elif only_waits(run):
+        status = "waiting"
+    notice = None
+    if end.notify:
+        paths = (os.path.normpath(os.path.join(history.workdir, path)) for path in end.notify["artifacts"])
+        notice = Notice(end.notify["prompt"], tuple(paths))
+    return Summary(
+        run_id=run_id,
+        chart=run.program.chart.id,
+        status=status,
+        output=end.output,
+        error=error,
+        notify=notice,
+        gates=tuple(open_gates(run)),
+        failed_items=tuple(FailedItem(path, item.message) for path, item in run.failed_items.items()),
+        usage=Spend(history.input_tokens, history.output_tokens, history.known_cost_usd if history.priced else None),
+        waits=() if ended else tuple(_pause(act, act.alarm) for act in run.invocations.values() if act.alarm),
+        workdir=history.workdir,
+        created_at=history.started.at,
+        updated_at=history.updated_at,
+    )
+
+
+def _pause(act: Act, until: int) -> Pause:
+    if act.phase == "deferred" and act.deferred:
+        return Pause(act.path, until, act.deferred.cause, act.deferred.message)
+    return Pause(act.path, until, "wait", "")
+
+
+def only_waits(run: Projection) -> bool:
+    """Whether nothing can happen until a person answers or a time comes."""
+
+    def could_start(frame: Frame) -> bool:
+        ready = frame.phase == "ready" if isinstance(frame, Act) else isinstance(frame, Post | Fork)
+        return ready and not blocker(frame)
+
+    if run.fault or not run.invocations or not all(act.gate or act.alarm for act in run.invocations.values()):
+        return False
+    return not any(map(could_start, run.agenda))
+
+
+def summary_of(engine: Engine, run_id: str, replay: Replay | None = None, run: Projection | None = None) -> Summary:
+    """From the journal itself. Give `replay` and its projection if they are at hand."""
+    before = engine.store.record(run_id)
+    replay = replay or Replay(engine.store, run_id)
+    summary = summarise(run_id, replay.history, run or replay.projection())
+    if summary.status in ("running", "waiting") and all(
+        _abandoned(record, summary) for record in (before, engine.store.record(run_id))
+    ):
+        return msgspec.structs.replace(summary, status="interrupted")
+    return summary
+
+
+def _abandoned(record: RunRecord, summary: Summary) -> bool:
+    """A run that was handed over with work to do is due, and counts as running."""
+    if record.driver:
+        return False
+    return not record.parked or (summary.status == "running" and record.wake_at is None)
+
+
+def summaries(engine: Engine) -> list[Summary]:
+    """Every run, newest first. A parked run is read from what its driver left, with no replay."""
+    found = []
+    for record in engine.store.records():
+        try:
+            if record.summary is None:
+                found.append(summary_of(engine, record.id))
+            else:
+                found.append(msgspec.convert(record.summary, Summary))
+        except (HyperchartError, ValueError) as error:
+            code = error.code if isinstance(error, HyperchartError) else "JOURNAL_DAMAGED"
+            if code != "RUN_NOT_FOUND":  # One unreadable run must not hide the others.
+                fault = Fault(code=code, path="", message=str(error))
+                found.append(Summary(run_id=record.id, chart=record.chart, status="interrupted", error=fault))
+    return found
