@@ -74,6 +74,8 @@ class Work(Struct, frozen=True, kw_only=True):
     attempt: int
     worktrees: tuple[str, ...] = ()
     """The map instances around it that have a worktree, outermost first."""
+    setups: tuple[Request | None, ...] = ()
+    """For each of those, its map's `setup` script."""
 
 
 class Perform(Work, frozen=True, kw_only=True):

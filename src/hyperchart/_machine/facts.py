@@ -94,6 +94,8 @@ class RunStarted(Fact, frozen=True, kw_only=True, tag="run_started"):
     salt: str
     """Random text that makes idempotency keys differ between runs."""
     options: Options = Options()
+    commit: str | None = None
+    """If the run works in git worktrees: the commit that its branch starts from."""
 
 
 class Forked(Fact, frozen=True, kw_only=True, tag="forked"):

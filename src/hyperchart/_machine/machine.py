@@ -153,6 +153,7 @@ class Machine:
             visit=invoked.visit,
             attempt=invoked.attempt,
             worktrees=self._worktrees(act),
+            setups=self._setups(act),
             reason=act.reason,
             continues=invoked.continues,
             message=message,
@@ -177,6 +178,7 @@ class Machine:
                 visit=invoked.visit,
                 attempt=invoked.attempt,
                 worktrees=self._worktrees(act),
+                setups=self._setups(act),
                 claim=Claim(claim.event, claim.output, claim.artifacts, claim.commit),
             )
         )
@@ -244,6 +246,15 @@ class Machine:
             home.path + (f"~{home.fork.visit}" if home.fork.visit > 1 else "")
             for home in reversed(list(frame.home.outward()))
             if isinstance(home, Instance) and home.node.state.worktree
+        )
+
+    def _setups(self, frame: Frame) -> tuple[Request | None, ...]:
+        if not self._has_worktrees:
+            return ()
+        return tuple(
+            Reader(self.run.visits, home).request(worktree.setup) if worktree.setup else None
+            for home in reversed(list(frame.home.outward()))
+            if isinstance(home, Instance) and (worktree := home.node.state.worktree)
         )
 
     def _merge_next(self, *, start: bool) -> None:
