@@ -102,13 +102,13 @@ class ProcessGroup:
             if not self._only_watcher_left():
                 self._signal(signal.SIGTERM)
                 self._signal(signal.SIGCONT)
-                await _until(self._only_watcher_left, GRACE_S)
+                await until(self._only_watcher_left, GRACE_S)
         finally:
             self._signal(signal.SIGKILL)
             _lifelines.discard(self._lifeline)
             self._lifeline.close()
             try:
-                await _until(self._gone, _DYING_S)
+                await until(self._gone, _DYING_S)
             finally:
                 for child in self._children:
                     child.close()
@@ -126,7 +126,7 @@ async def process_group(lock: Path) -> AsyncIterator[ProcessGroup]:
             await take_lock(held)
             held.seek(0)
             if (earlier := held.readline().strip()).isdigit():
-                await _until(lambda: _is_gone(int(earlier)), _DYING_S)
+                await until(lambda: _is_gone(int(earlier)), _DYING_S)
                 held.truncate(0)
             group = ProcessGroup(lock, held)
             # Without this note the next holder only skips a short wait, so a full disk is no obstacle.
@@ -138,7 +138,7 @@ async def process_group(lock: Path) -> AsyncIterator[ProcessGroup]:
             await group._end()
 
 
-async def take_lock(file: IO[bytes]) -> None:
+async def take_lock(file: IO[bytes] | int) -> None:
     """Wait for the exclusive lock on an open file. It lasts until every copy of the descriptor is closed."""
 
     def taken() -> bool:
@@ -148,10 +148,11 @@ async def take_lock(file: IO[bytes]) -> None:
             return False
         return True
 
-    await _until(taken, float("inf"))
+    await until(taken, float("inf"))
 
 
-async def _until(condition: Callable[[], bool], patience_s: float) -> None:
+async def until(condition: Callable[[], bool], patience_s: float) -> None:
+    """Wait until the condition holds, or for that long."""
     deadline, pause = time.monotonic() + patience_s, 0.0005
     while not condition() and time.monotonic() < deadline:
         await asyncio.sleep(pause)

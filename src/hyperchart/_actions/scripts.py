@@ -95,6 +95,13 @@ async def validate_script(script: model.Script, work: Validate, place: Workplace
     )
 
 
+async def run_setup(script: model.Script, work: Work, place: Workplace) -> None:
+    """Prepare a worktree for the invocation that first needs it. `work` holds the setup's own request."""
+    ended = await _run(script, work, place, {}, b"", prefix="setup.")
+    if ended.status != 0:
+        raise ActionFault("SETUP_FAILED", f"the worktree's setup failed: {ended.complaint()}", "error")
+
+
 async def _run(
     script: model.Script, work: Work, place: Workplace, ours: Mapping[str, str], stdin: bytes, prefix: str
 ) -> Exit:

@@ -1,0 +1,10 @@
+"""Git worktrees: one for the run, and one for each instance of a map that asks for them.
+
+The journal says which commits count. Branches and folders only follow it, and are put right from it
+whenever a driver takes the run up.
+"""
+
+from hyperchart._actions.worktrees.ends import remove_worktrees, starting_commit, wants_worktrees
+from hyperchart._actions.worktrees.manager import Worktrees
+
+__all__ = ["Worktrees", "remove_worktrees", "starting_commit", "wants_worktrees"]

@@ -1,0 +1,139 @@
+"""The two ends of a run with worktrees: whether it may start, and what its deletion removes."""
+
+import asyncio
+import os
+import posixpath
+import tempfile
+from pathlib import Path
+
+from hyperchart._actions.worktrees.checkout import Checkout, remove_folder, remove_worktree, run_branch
+from hyperchart._actions.worktrees.git import Git, git_session, names_in
+from hyperchart._actions.worktrees.ledger import RUN
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.facts import Pin
+from hyperchart._program import Program
+from hyperchart._settings import FILE_NAME, HOME_NAME
+
+_NEVER_NEEDED = {HOME_NAME, FILE_NAME, "__pycache__", ".agents", ".claude", ".pi"}
+"""Names that are read from the user's checkout, if at all."""
+_SHOWN = 10
+
+
+def wants_worktrees(program: Program) -> bool:
+    return any(isinstance(node.state, model.Map) and node.state.worktree for node in program.nodes.values())
+
+
+def folder_of(home: Path, run_id: str) -> Path:
+    return Path(os.path.realpath(home), "worktrees", run_id)
+
+
+async def starting_commit(run_id: str, workdir: Path, home: Path, pin: Pin) -> str:
+    """The commit that a new run's branch starts from. It changes nothing, and says why if there is none."""
+    with tempfile.TemporaryDirectory() as scratch:
+        async with git_session(workdir, Path(scratch, "lock")) as git:
+            status, top, complaint = await git.attempt("rev-parse", "--show-toplevel")
+            if status:
+                raise HyperchartError(
+                    "NOT_A_REPOSITORY",
+                    f"the chart uses worktrees, but {workdir} is not in a git repository ({complaint})",
+                )
+            if (commit := await git.ask("rev-parse", "--verify", "-q", "HEAD^{commit}")) is None:
+                message = (
+                    f"the chart uses worktrees, but the git repository {top} has no commit; make one first"
+                )
+                raise HyperchartError("NO_COMMITS", message)
+            await _require_free_branch(git, run_id)
+            changes = names_in(
+                await git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+            )
+    own = _own_files(pin, home, workdir)
+    if unseen := [change[3:] for change in changes if not _is_own(Path(top), change, own)]:
+        more = f" and {len(unseen) - _SHOWN} more" if len(unseen) > _SHOWN else ""
+        raise HyperchartError(
+            "UNCOMMITTED_CHANGES",
+            f"the run's worktrees would not see the uncommitted changes in {top}: "
+            f"{', '.join(unseen[:_SHOWN])}{more}. Commit, stash or ignore them first",
+        )
+    return commit
+
+
+async def _require_free_branch(git: Git, run_id: str) -> None:
+    branch = run_branch(run_id)
+    name = branch.removeprefix("refs/heads/")
+    if await git.ask("check-ref-format", branch) is None:
+        raise HyperchartError("INVALID_RUN_ID", f"git allows no branch named {name}; choose another run id")
+    if await git.ask("show-ref", "--verify", "refs/heads/hyperchart") is not None:
+        raise HyperchartError(
+            "BRANCH_EXISTS", f"git cannot have {name} beside the branch hyperchart; rename that"
+        )
+    if taken := await git.refs(branch, f"{branch}+*"):
+        name = min(taken).removeprefix("refs/heads/")
+        raise HyperchartError(
+            "BRANCH_EXISTS", f"the branch {name} exists; delete it, or choose another run id"
+        )
+
+
+def _own_files(pin: Pin, home: Path, workdir: Path) -> set[Path]:
+    """The files and folders of the chart itself, which are read where they are."""
+    directory = Path(pin.directory)
+    own = {home, directory / "agents", *([Path(pin.file)] if pin.file else [])}
+    for key in pin.sources:
+        module = key.rpartition(":")[0]
+        dotted = not module.endswith(".py") and "/" not in module
+        stem = module.lstrip(".").replace(".", "/") if dotted else posixpath.splitext(module)[0]
+        own.add(directory / f"{stem}.py")
+    if not workdir.resolve().is_relative_to(directory.resolve()):
+        own.add(directory)
+    return {path.resolve() for path in own}
+
+
+def _is_own(top: Path, change: str, own: set[Path]) -> bool:
+    path = top / change[3:]
+    return (
+        not _NEVER_NEEDED.isdisjoint(change[3:].split("/")) or path in own or not own.isdisjoint(path.parents)
+    )
+
+
+async def unlock_refs(git: Git, run_id: str) -> None:
+    """Remove the locks that a killed git left on this run's refs. Nobody else writes them."""
+    common = await git.path("--git-common-dir")
+    branches = common / "refs/heads/hyperchart"
+    own = (common / "refs/hyperchart" / run_id).rglob("*.lock")
+    for lock in [branches / f"{run_id}.lock", *branches.glob(f"{run_id}+*.lock"), *own]:
+        if lock.is_file():
+            lock.unlink()
+
+
+async def remove_worktrees(run_id: str, workdir: Path, home: Path) -> None:
+    """Remove a run's worktrees, and the item branches that its own branch holds all of.
+
+    The run's branch stays. So does that of an item that was not merged, with what it had not committed.
+    """
+    folder = folder_of(home, run_id)
+    if not folder.is_dir():
+        return
+    if workdir.is_dir():
+        async with git_session(workdir, folder / "lock") as git:
+            if await git.ask("rev-parse", "--git-dir") is not None:
+                await _remove_from(git, run_id, folder)
+    await asyncio.to_thread(remove_folder, folder)
+
+
+async def _remove_from(git: Git, run_id: str, folder: Path) -> None:
+    await unlock_refs(git, run_id)
+    branch = run_branch(run_id)
+    for checkout in Checkout.all_in(folder, run_id):
+        if checkout.exists and checkout.memo.key != RUN and checkout.memo.offered is None:
+            checkout.unlock()
+            if tip := await git.ask("rev-parse", "--verify", "-q", checkout.branch):
+                await checkout.commit(
+                    git, tip, f"{checkout.memo.key}: work that was not accepted", even_empty=False
+                )
+        await checkout.discard(git)
+    await remove_worktree(git, folder / "scratch")
+    spent = list(await git.refs(f"refs/hyperchart/{run_id}"))
+    if await git.ask("show-ref", "--verify", branch) is not None:
+        spent += await git.refs(f"--merged={branch}", f"{branch}+*")
+    if spent:
+        await git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in spent))

@@ -1,0 +1,118 @@
+"""Calling the `git` program so that neither the user's configuration nor a crash gets in the way."""
+
+import asyncio
+import os
+import shutil
+from asyncio.subprocess import DEVNULL, PIPE
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from hyperchart._actions.processes import ProcessGroup, process_group
+from hyperchart._errors import HyperchartError
+
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.safecrlf=false",
+    # A commit must be on disk before the fact that names it is.
+    "core.fsync=committed,reference",
+    "commit.gpgSign=false",
+    "log.showSignature=false",
+    "merge.autoStash=false",
+    "merge.verifySignatures=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+)
+_OF_ANOTHER_REPOSITORY = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_LITERAL_PATHSPECS",
+)
+"""Set when the run was started from a hook, for instance."""
+
+
+class Git:
+    """Commands for one repository or worktree."""
+
+    def __init__(self, group: ProcessGroup, folder: Path, options: tuple[str, ...] = ()) -> None:
+        self._group = group
+        self._folder = folder
+        self._options = options
+
+    def inside(self, worktree: Path) -> "Git":
+        # Left to find the repository itself, git would take a damaged worktree for the user's checkout.
+        return Git(self._group, worktree, (f"--git-dir={worktree / '.git'}", f"--work-tree={worktree}"))
+
+    async def __call__(self, *args: str, stdin: str = "", env: Mapping[str, str] = {}) -> str:
+        status, output, complaint = await self.attempt(*args, stdin=stdin, env=env)
+        if status:
+            raise self.failure(args[0], complaint or output)
+        return output
+
+    async def ask(self, *args: str) -> str | None:
+        """The output, or None if the command says no."""
+        status, output, _ = await self.attempt(*args)
+        return None if status else output
+
+    async def attempt(self, *args: str, stdin: str = "", env: Mapping[str, str] = {}) -> tuple[int, str, str]:
+        argv = ["git", *self._options, *(part for setting in _SETTINGS for part in ("-c", setting)), *args]
+        environment = {
+            name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY
+        }
+        environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **env}
+        try:
+            source = PIPE if stdin else DEVNULL
+            process = await self._group.spawn(argv, self._folder, environment, source, PIPE, PIPE)
+        except FileNotFoundError:
+            problem = "the folder is gone" if shutil.which("git") else "git is not installed"
+            raise self.failure(args[0], problem) from None
+        output, complaint = await process.communicate(os.fsencode(stdin) if stdin else None)
+        status = await process.wait()
+        return status, os.fsdecode(output).removesuffix("\n"), complaint.decode(errors="replace").strip()
+
+    def failure(self, command: str, complaint: str) -> HyperchartError:
+        return HyperchartError("GIT_FAILED", f"`git {command}` failed in {self._folder}: {complaint}")
+
+    async def commit_tree(
+        self, tree: str, parents: list[str], message: str, env: Mapping[str, str] = {}
+    ) -> str:
+        options = [part for parent in dict.fromkeys(parents) for part in ("-p", parent)]
+        command = ("commit-tree", *options, "-m", message, tree)
+        status, commit, _ = await self.attempt(*command, env=env)
+        if not status:
+            return commit
+        # Most likely git does not know who the user is. Anything else goes wrong again, and is reported.
+        nobody = {"NAME": "Hyperchart", "EMAIL": "hyperchart@localhost"}
+        identity = {
+            f"GIT_{role}_{part}": text for role in ("AUTHOR", "COMMITTER") for part, text in nobody.items()
+        }
+        return await self(*command, env={**identity, **env})
+
+    async def refs(self, *patterns: str) -> dict[str, str]:
+        lines = await self("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+        return dict(line.split(" ") for line in lines.splitlines())
+
+    async def is_ancestor(self, older: str, newer: str) -> bool:
+        return await self.ask("merge-base", "--is-ancestor", older, newer) is not None
+
+    async def path(self, option: str) -> Path:
+        return self._folder / await self("rev-parse", option)
+
+
+@asynccontextmanager
+async def git_session(repository: Path, lock: Path) -> AsyncIterator[Git]:
+    await asyncio.to_thread(lock.parent.mkdir, parents=True, exist_ok=True)
+    async with process_group(lock) as group:
+        yield Git(group, repository)
+
+
+def names_in(listing: str) -> list[str]:
+    """The entries of what a command printed under `-z`."""
+    return [name for name in listing.split("\0") if name]
