@@ -27,6 +27,7 @@ from hyperchart._runtime.pins import Edition, edition_of, has_agents, pinned_edi
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.session import Session, holding, merged_options, require_workdir
 from hyperchart._runtime.summary import Summary, summarise, summary_of
+from hyperchart._runtime.worktrees import remove_worktrees, starting_commit
 from hyperchart._values import Json, require_json
 
 NO_OPTIONS = facts.Options()
@@ -48,20 +49,23 @@ def start(
     edition = chart if isinstance(chart, Edition) else edition_of(chart, engine.settings)
     args = checked_arguments(edition, args)
     check_agents(engine, edition, options)
+    chart_id, workdir = edition.program.chart.id, absolute(workdir)
+    run_id = new_run_id(chart_id) if run_id is None else run_id
     started = facts.RunStarted(
         seq=1,
         at=now(),
         pin=edition.pin,
         args=args,
-        workdir=str(absolute(workdir)),
+        workdir=str(workdir),
         host=this_host(),
         salt=os.urandom(12).hex(),
         options=options,
+        commit=starting_commit(engine, run_id, edition.program, edition.pin, workdir),
     )
-    history, chart_id = History(started, ()), edition.program.chart.id
+    history = History(started, ())
     history.counts(started)
     require_workdir(chart_id, history)
-    lease = engine.store.create(new_run_id(chart_id) if run_id is None else run_id, chart_id, [started])
+    lease = engine.store.create(run_id, chart_id, [started])
     session = Session(engine, lease, history, Projection(edition.program, args))
     session.definitions.update(edition.definitions())
     session.agents_ready = True
@@ -139,7 +143,7 @@ def respond(
             replay = Replay(engine.store, run_id)
             run = replay.projection()
             queued = answers.submit(engine.store, run_id, replay.history.pin, run, answer)
-            summary = summarise(run_id, replay.history, run)
+            summary = summarise(engine, run_id, replay.history, run)
             if queued is None:
                 return summary
             others = tuple(other for other in summary.gates if other.seq_id != gate)
@@ -234,6 +238,7 @@ def delete(engine: Engine, run_id: str) -> None:
     """Remove a run that is not live. Its files go first, so a delete that was cut short can be repeated."""
     lease = engine.store.acquire(run_id)
     try:
+        remove_worktrees(engine, run_id)
         engine.files(run_id).remove()
     finally:
         lease.release()

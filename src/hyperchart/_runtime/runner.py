@@ -2,12 +2,16 @@
 
 import asyncio
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from hyperchart._actions import execute
 from hyperchart._actions.workplace import Channel, Workplace
 from hyperchart._machine.effects import Claim, Failure, Merge, Perform, Validate, Verdict
 from hyperchart._runtime.session import Session
+from hyperchart._runtime.worktrees import open_worktrees
+
+if TYPE_CHECKING:
+    from hyperchart._actions.worktrees import Worktrees
 
 
 class Runner(Protocol):
@@ -31,6 +35,7 @@ class LocalRunner:
         history, engine = session.history, session.engine
         self._session = session
         self._preparing = asyncio.Lock()
+        self._worktrees: Worktrees | None = None
         self._place = Workplace(
             run_id=session.run_id,
             salt=history.salt,
@@ -44,17 +49,19 @@ class LocalRunner:
         )
 
     async def start(self) -> None:
-        pass
+        session = self._session
+        self._worktrees = await open_worktrees(session.engine, session.run_id, session.history, session.run.program)
 
     async def perform(self, work: Perform) -> Claim | Failure:
         if work.node.state.action.kind == "agent" and not self._session.agents_ready:
             # Whoever only answers a gate needs no model or key, until an agent is to run.
             async with self._preparing:
                 await asyncio.to_thread(self._session.prepare_agents)
-        return await execute.perform(work, self._place)
+        return await (self._worktrees or execute).perform(work, self._place)
 
     async def validate(self, work: Validate) -> Verdict | Failure:
-        return await execute.validate(work, self._place)
+        return await (self._worktrees or execute).validate(work, self._place)
 
     async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
-        raise NotImplementedError
+        assert self._worktrees is not None
+        return await self._worktrees.merge(merge)

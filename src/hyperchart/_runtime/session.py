@@ -98,7 +98,7 @@ class Session:
         return new
 
     def summary(self) -> Summary:
-        return summarise(self.run_id, self.history, self.run)
+        return summarise(self.engine, self.run_id, self.history, self.run)
 
     def try_park(self) -> Summary | None:
         """Put the run down; None if mail came first. One with work left is due at once, for any worker."""

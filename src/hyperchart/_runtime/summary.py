@@ -17,6 +17,7 @@ from hyperchart._machine.projection import Projection
 from hyperchart._machine.slots import blocker
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.worktrees import branch_and_workdir
 from hyperchart._values import Json
 
 Status: TypeAlias = Literal["running", "complete", "failed", "waiting", "stopped", "interrupted"]
@@ -61,11 +62,14 @@ class Summary(Struct, frozen=True, kw_only=True):
     usage: Spend = Spend()
     waits: tuple[Pause, ...] = ()
     workdir: str = ""
+    branch: str | None = None
+    worktree: str | None = None
+    """With worktrees: what stands for `workdir` in the one that has the run's branch."""
     created_at: int = 0
     updated_at: int = 0
 
 
-def summarise(run_id: str, history: History, run: Projection) -> Summary:
+def summarise(engine: Engine, run_id: str, history: History, run: Projection) -> Summary:
     """As far as the journal can tell: it does not know whether a driver is alive."""
     status: Status = "running"
     error, end = None, Ending(None, None)
@@ -78,8 +82,9 @@ def summarise(run_id: str, history: History, run: Projection) -> Summary:
     elif only_waits(run):
         status = "waiting"
     notice = None
+    branch, folder = branch_and_workdir(engine, run_id, history)
     if end.notify:
-        paths = (os.path.normpath(os.path.join(history.workdir, path)) for path in end.notify["artifacts"])
+        paths = (os.path.normpath(os.path.join(folder, path)) for path in end.notify["artifacts"])
         notice = Notice(end.notify["prompt"], tuple(paths))
     return Summary(
         run_id=run_id,
@@ -93,6 +98,8 @@ def summarise(run_id: str, history: History, run: Projection) -> Summary:
         usage=Spend(history.input_tokens, history.output_tokens, history.known_cost_usd if history.priced else None),
         waits=() if ended else tuple(_pause(act, act.alarm) for act in run.invocations.values() if act.alarm),
         workdir=history.workdir,
+        branch=branch,
+        worktree=folder if branch else None,
         created_at=history.started.at,
         updated_at=history.updated_at,
     )
@@ -120,7 +127,7 @@ def summary_of(engine: Engine, run_id: str, replay: Replay | None = None, run: P
     """From the journal itself. Give `replay` and its projection if they are at hand."""
     before = engine.store.record(run_id)
     replay = replay or Replay(engine.store, run_id)
-    summary = summarise(run_id, replay.history, run or replay.projection())
+    summary = summarise(engine, run_id, replay.history, run or replay.projection())
     if summary.status in ("running", "waiting") and all(
         _abandoned(record, summary) for record in (before, engine.store.record(run_id))
     ):

@@ -9,23 +9,15 @@ from pathlib import Path
 from hyperchart._actions.worktrees.checkout import Checkout, remove_folder, remove_worktree, run_branch
 from hyperchart._actions.worktrees.git import Git, git_session, names_in
 from hyperchart._actions.worktrees.ledger import RUN
-from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import Pin
-from hyperchart._program import Program
 from hyperchart._settings import FILE_NAME, HOME_NAME
 
 _NEVER_NEEDED = {HOME_NAME, FILE_NAME, "__pycache__", ".agents", ".claude", ".pi"}
 """Names that are read from the user's checkout, if at all."""
 _SHOWN = 10
-
-
-def wants_worktrees(program: Program) -> bool:
-    return any(isinstance(node.state, model.Map) and node.state.worktree for node in program.nodes.values())
-
-
-def folder_of(home: Path, run_id: str) -> Path:
-    return Path(os.path.realpath(home), "worktrees", run_id)
+ORIGIN = "repository"
+"""The file beside the worktrees that names their repository, so that deleting a run needs no journal."""
 
 
 async def starting_commit(run_id: str, workdir: Path, home: Path, pin: Pin) -> str:
@@ -105,15 +97,13 @@ async def unlock_refs(git: Git, run_id: str) -> None:
             lock.unlink()
 
 
-async def remove_worktrees(run_id: str, workdir: Path, home: Path) -> None:
+async def remove_worktrees(run_id: str, folder: Path) -> None:
     """Remove a run's worktrees, and the item branches that its own branch holds all of.
 
     The run's branch stays. So does that of an item that was not merged, with what it had not committed.
     """
-    folder = folder_of(home, run_id)
-    if not folder.is_dir():
-        return
-    if workdir.is_dir():
+    origin = folder / ORIGIN
+    if origin.is_file() and (workdir := Path(os.fsdecode(origin.read_bytes()))).is_dir():
         async with git_session(workdir, folder / "lock") as git:
             if await git.ask("rev-parse", "--git-dir") is not None:
                 await _remove_from(git, run_id, folder)

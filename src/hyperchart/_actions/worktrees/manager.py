@@ -1,6 +1,7 @@
 """A run's worktrees, as its driver uses them."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from hyperchart._actions import artifacts, execute, scripts
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.workplace import Files, Workplace
 from hyperchart._actions.worktrees.checkout import Checkout, run_branch
-from hyperchart._actions.worktrees.ends import folder_of, unlock_refs
+from hyperchart._actions.worktrees.ends import ORIGIN, unlock_refs
 from hyperchart._actions.worktrees.git import Git, git_session, names_in
 from hyperchart._actions.worktrees.ledger import RUN, Ledger, Scope
 from hyperchart._actions.worktrees.rebuild import Rebuild
@@ -25,31 +26,47 @@ T = TypeVar("T")
 W = TypeVar("W", bound=Work)
 
 
-class Worktrees:
-    """Call `reconcile` first, then `note` each new step before the effects that follow from it.
+def run_workdir(run_id: str, workdir: Path, folder: Path) -> Path:
+    """What stands for the working directory in the run's own worktree."""
+    return Checkout(folder, run_id, RUN).path / _subfolder(workdir)
 
-    Trouble with git raises `HyperchartError`: it stops the run, and fails no action.
-    """
+
+def _subfolder(workdir: Path) -> Path:
+    top = next((folder for folder in (workdir, *workdir.parents) if (folder / ".git").exists()), workdir)
+    return workdir.relative_to(top)
+
+
+class Worktrees:
+    """Call `reconcile` first. Trouble with git raises `HyperchartError`: it stops the run, and fails nothing."""
 
     def __init__(
-        self, program: Program, base: str, run_id: str, workdir: Path, home: Path, files: Files
+        self,
+        run_id: str,
+        program: Program,
+        base: str,
+        workdir: Path,
+        folder: Path,
+        files: Files,
+        steps_after: Callable[[int], Iterable[facts.Step]],
     ) -> None:
+        """`steps_after` reads the journal from a `seq` on, with the steps that were set aside."""
         self._ledger = Ledger(program, base)
         self._run_id = run_id
         self._repository = workdir
-        self._folder = folder_of(home, run_id)
+        self._subfolder = _subfolder(workdir)
+        self._folder = folder
         self._files = files
-        self._subfolder = ""
-        """Where the run's working directory is within its repository, and so within each worktree."""
+        self._steps_after = steps_after
+        self._seq = 0
         self._checkouts: dict[str, Checkout] = {}
         self._turn = asyncio.Lock()
 
-    def note(self, step: facts.Step) -> None:
-        self._ledger.fold(step)
-
-    def workdir_of(self, path: str) -> Path:
-        """The working directory of the state at this concrete path."""
-        return self._workdir(self._ledger.scope_at(path))
+    def _scope(self, worktrees: tuple[str, ...]) -> Scope:
+        """The scope of an effect. The facts that led to the effect are in the journal by now."""
+        for step in self._steps_after(self._seq):
+            self._ledger.fold(step)
+            self._seq = step.seq
+        return self._ledger.scopes[worktrees[-1] if worktrees else RUN]
 
     def _workdir(self, scope: Scope) -> Path:
         return self._checkout(scope).path / self._subfolder
@@ -74,17 +91,18 @@ class Worktrees:
                 await asyncio.gather(task, return_exceptions=True)
                 raise
 
-    async def reconcile(self, steps: Iterable[facts.Step], is_void: Callable[[int], bool]) -> None:
-        """Put branches and worktrees where the history says. `steps` includes those that were set aside.
+    async def reconcile(self, is_void: Callable[[int], bool]) -> None:
+        """Put branches and worktrees where the history says.
 
         A worktree whose history is intact is left as it is, with whatever an interrupted action wrote.
         `REBUILD_CONFLICT` names kept work that cannot do without dropped work; then nothing has been moved.
         """
-        history = list(steps)
+        history = list(self._steps_after(0))
+        self._seq = history[-1].seq if history else 0
         merges = {step.commit for step in history if isinstance(step, facts.Merged)}
 
         async def job(git: Git) -> None:
-            self._subfolder = await git("rev-parse", "--show-prefix")
+            (self._folder / ORIGIN).write_bytes(os.fsencode(self._repository))
             await unlock_refs(git, self._run_id)
             tips = await git.refs(run_branch(self._run_id), f"{run_branch(self._run_id)}+*")
             rebuild = Rebuild(git, self._ledger, self._run_id, self._folder / "scratch")
@@ -154,7 +172,7 @@ class Worktrees:
     async def _restore_ignored(self, git: Git, scope: Scope, pins: dict[str, facts.Pinned]) -> None:
         """No commit carries an artifact that git ignores."""
         if pins:
-            paths = {f"./{self._subfolder}{path}": pinned for path, pinned in pins.items()}
+            paths = {f"./{os.path.normpath(self._subfolder / path)}": pinned for path, pinned in pins.items()}
             inside = git.inside(self._checkout(scope).path)
             _, ignored, _ = await inside.attempt("check-ignore", "-z", "--stdin", stdin="\0".join(paths))
             await self._restore(scope, [paths[path] for path in names_in(ignored)])
@@ -196,7 +214,7 @@ class Worktrees:
 
     async def _enter(self, work: W, place: Workplace) -> tuple[Scope, W, Workplace]:
         """Make the worktrees ready, and give the work and its place as they are inside the innermost."""
-        scope = self._ledger.scopes[work.worktrees[-1] if work.worktrees else RUN]
+        scope = self._scope(work.worktrees)
         maps = [node.state for node in work.node.lineage() if isinstance(node.state, model.Map)]
         setups = [state.worktree.setup for state in reversed(maps) if state.worktree]
         for around, setup, request in zip(scope.lineage()[1:], setups, work.setups, strict=True):
@@ -257,7 +275,7 @@ class Worktrees:
 
     async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
         """The commit that the branch around the instance is at afterwards, and the paths that conflict."""
-        scope = self._ledger.scopes[merge.worktrees[-1]]
+        scope = self._scope(merge.worktrees)
         return await self._with_git(lambda git: self._merge(git, scope))
 
     async def _merge(self, git: Git, scope: Scope) -> tuple[str, tuple[str, ...]]:

@@ -1,0 +1,97 @@
+"""Tying a run's git worktrees to its journal. A run without any never loads the code for them."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.history import History
+from hyperchart._program import Program
+from hyperchart._runtime.engine import Engine
+
+if TYPE_CHECKING:
+    from hyperchart._actions.worktrees import Worktrees
+
+T = TypeVar("T")
+
+
+def starting_commit(
+    engine: Engine, run_id: str, program: Program, pin: facts.Pin, workdir: Path
+) -> str | None:
+    """What a new run's branch starts from; None if the chart wants no worktrees. Refuses if it cannot."""
+    if not _wants_worktrees(program):
+        return None
+    from hyperchart._actions import worktrees
+
+    return _blocking(worktrees.starting_commit(run_id, workdir, engine.settings.home, pin))
+
+
+def require_base(run_id: str, history: History, program: Program) -> None:
+    if history.started.commit is None and _wants_worktrees(program):
+        raise HyperchartError(
+            "WORKTREES_ADDED",
+            f"'{run_id}' began in your checkout, so it cannot go on in worktrees; "
+            f"start again with: hyperchart restart {run_id}",
+        )
+
+
+def _wants_worktrees(program: Program) -> bool:
+    return any(isinstance(node.state, model.Map) and node.state.worktree for node in program.nodes.values())
+
+
+async def open_worktrees(
+    engine: Engine, run_id: str, history: History, program: Program
+) -> "Worktrees | None":
+    """The run's worktrees, put where its journal says; None if it has none. Hold the run's lease."""
+    require_base(run_id, history, program)
+    if history.started.commit is None:
+        return None
+    from hyperchart._actions.worktrees import Worktrees
+
+    def steps_after(seq: int) -> Iterator[facts.Step]:
+        return (fact for fact in engine.store.read(run_id, after=seq) if isinstance(fact, facts.Step))
+
+    files = engine.files(run_id)
+    files.make_local()
+    folder, workdir = _folder(engine, run_id), Path(history.workdir)
+    worktrees = Worktrees(run_id, program, history.started.commit, workdir, folder, files, steps_after)
+    await worktrees.reconcile(history.is_void)
+    return worktrees
+
+
+def align_worktrees(engine: Engine, run_id: str, history: History, program: Program) -> bool:
+    """Follow a revision or fork that is journaled, without driving. False if the run has no worktrees."""
+    return history.started.commit is not None and bool(
+        _blocking(open_worktrees(engine, run_id, history, program))
+    )
+
+
+def branch_and_workdir(engine: Engine, run_id: str, history: History) -> tuple[str | None, str]:
+    """The run's branch if it has one, and the folder in which its top-level states work."""
+    if history.started.commit is None:
+        return None, history.workdir
+    from hyperchart._actions.worktrees import run_workdir
+
+    return f"hyperchart/{run_id}", str(run_workdir(run_id, Path(history.workdir), _folder(engine, run_id)))
+
+
+def remove_worktrees(engine: Engine, run_id: str) -> None:
+    if (folder := _folder(engine, run_id)).is_dir():
+        from hyperchart._actions import worktrees
+
+        _blocking(worktrees.remove_worktrees(run_id, folder))
+
+
+def _folder(engine: Engine, run_id: str) -> Path:
+    return engine.files(run_id).local.resolve() / "worktrees"
+
+
+def _blocking(work: Coroutine[Any, Any, T]) -> T:
+    """In a thread of its own, since the caller's may already have an event loop."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
