@@ -1,0 +1,31 @@
+"""Agents: their definitions, and the executors that hold their conversations.
+
+A chart without agents must not pay for them, so everything but the definitions is imported on first use.
+"""
+
+from collections.abc import Mapping
+
+from hyperchart._actions.agents.definitions import agent_nodes, definition_key, find_definitions
+from hyperchart._actions.workplace import Workplace
+from hyperchart._machine.effects import Claim, Failure, Perform
+from hyperchart._machine.facts import Options
+from hyperchart._program import Program
+from hyperchart._settings import Settings
+from hyperchart._values import Json
+
+__all__ = ["definition_key", "find_definitions", "perform_agent", "preflight"]
+
+
+def preflight(program: Program, agents: Mapping[str, Json], options: Options, settings: Settings) -> None:
+    """Refuse a run whose agents could not start, naming every cause at once. Uses no network."""
+    if any(agent_nodes(program)):
+        from hyperchart._actions.agents import executors
+
+        executors.preflight(program, agents, options, settings)
+
+
+async def perform_agent(work: Perform, place: Workplace) -> Claim | Failure:
+    """Hold the agent's conversation until it finishes or fails. Raises `OverBudget` at a limit."""
+    from hyperchart._actions.agents import executors
+
+    return await executors.perform(work, place)

@@ -1,0 +1,318 @@
+"""Any agent that speaks the Agent Client Protocol. It finishes through an MCP server that it is handed.
+
+The protocol shows turns and tool calls but no model requests. So a turn is cancelled, just after a tool,
+when the action is over, a limit is reached or a person's message is waiting.
+"""
+
+import asyncio
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+
+import acp
+from acp import schema
+from acp.client.connection import ClientSideConnection
+from msgspec import Struct
+
+from hyperchart import _values
+from hyperchart._actions.agents import clients, finish_server
+from hyperchart._actions.agents.models import split_model
+from hyperchart._actions.agents.session import AgentSession
+from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_tools
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.effects import Failure
+from hyperchart._settings import FILE_NAME
+from hyperchart._values import Json
+
+_NEEDS = {
+    "read": ("read", "ls"),
+    "search": ("grep", "find", "ls"),
+    "edit": ("write", "edit"),
+    "delete": ("write",),
+    "move": ("write",),
+}
+"""For each kind of call on files, the tools of which one must be granted."""
+_START_S = 120
+_CANCEL_S = 10
+
+
+class Options(Struct, forbid_unknown_fields=True):
+    command: list[str] = []
+    env: dict[str, str] = {}
+    mode: str | None = None
+    """The agent's session mode, which decides what it asks permission for."""
+
+
+def check(agent: AgentSpec) -> Iterator[str]:
+    options = read_options(agent, Options)
+    yield from unknown_tools(agent)
+    if not options.command:
+        yield f'no ACP agent is chosen; set command = ["PROGRAM", ...] under [executors.{agent.executor}] in {FILE_NAME}'
+    elif not shutil.which(options.command[0]):
+        yield f"the ACP agent {options.command[0]!r} is not installed"
+    for name in agent.mcp_tools:
+        yield f"an ACP agent takes all of an MCP server's tools or none; grant {name!r} whole"
+
+
+async def run(session: AgentSession) -> None:
+    options = read_options(session.agent, Options)
+    conversation = Conversation(session, options)
+    server = finish_server.finish_server(session.finish_schema, conversation.finish)
+    async with (
+        finish_server.over_stdio(server) as relay,
+        clients.start(options.command, session.records, session.workdir, session.env) as client,
+        acp.connect_to_agent(cast(acp.Client, conversation), client.stdin, client.stdout) as connection,
+    ):
+        try:
+            await conversation.hold(connection, relay)
+        except ConnectionError:
+            session.end(await client.failure())
+        except acp.RequestError as error:
+            details = "" if error.data is None else f" {_values.to_text(error.data)}"
+            session.fail(f"{error}{details}")
+
+
+class Conversation:
+    def __init__(self, session: AgentSession, options: Options) -> None:
+        self._session = session
+        self._options = options
+        self._id = ""
+        self._model = session.agent.model or session.agent.executor
+        self._live = False
+        """False while the agent replays a loaded session."""
+        self._chunks: list[str] = []
+        self._chunk_type = "text"
+        self._calls: dict[str, Json] = {}
+        self._interrupt = asyncio.Event()
+        self._cost = self._cost_reported = 0.0
+
+    async def hold(self, connection: ClientSideConnection, relay: list[str]) -> None:
+        session = self._session
+        try:
+            resumed = await asyncio.wait_for(self._open(connection, relay), _START_S)
+        except TimeoutError:
+            raise HyperchartError(
+                "EXECUTOR_FAILED", f"{self._options.command[0]} does not answer as an ACP agent"
+            ) from None
+        # Most agents ignore a system prompt given to the session.
+        preface = "" if resumed or not session.system_prompt else f"{session.system_prompt}\n\n# Task\n\n"
+        self._live, self._cost_reported = True, self._cost
+        for prompt in session.prompts(resumed):
+            await self._turn(connection, preface + prompt)
+            preface = ""
+
+    async def _open(self, connection: ClientSideConnection, relay: list[str]) -> bool:
+        session = self._session
+        hello = await connection.initialize(acp.PROTOCOL_VERSION, schema.ClientCapabilities())
+        able = hello.agent_capabilities or schema.AgentCapabilities()
+        servers: list[Any] = [
+            schema.McpServerStdio(name=finish_server.NAME, command=relay[0], args=relay[1:], env=[])
+        ]
+        for name, server in session.agent.mcp.items():
+            if server.command:
+                env = [schema.EnvVariable(name=key, value=value) for key, value in server.env.items()]
+                program = shutil.which(server.command) or server.command
+                servers.append(
+                    schema.McpServerStdio(name=name, command=program, args=list(server.args), env=env)
+                )
+            elif server.url and able.mcp_capabilities and able.mcp_capabilities.http:
+                servers.append(schema.HttpMcpServer(name=name, url=server.url, headers=[]))
+            else:
+                raise HyperchartError(
+                    "AGENT_NOT_READY", f"this ACP agent cannot reach the MCP server {name!r} by its url"
+                )
+        cwd, opened = str(session.workdir), None
+        if able.load_session and (earlier := self._earlier(cwd)):
+            with suppress(acp.RequestError):
+                opened, self._id = (
+                    await connection.load_session(cwd=cwd, session_id=earlier, mcp_servers=servers),
+                    earlier,
+                )
+        resumed = bool(self._id)
+        if not resumed:
+            created = await connection.new_session(cwd=cwd, mcp_servers=servers)
+            self._id = created.session_id
+        self._claim(cwd)
+        await self._configure(connection, (opened if resumed else created).config_options or [])
+        return resumed
+
+    # The agent keeps the session, so a copy of our folder is no fork of it. A note in the home names the
+    # invocation that spoke in it last. If that is neither the one continued nor this one, then the session
+    # holds turns that a rewind has undone, and a new one is started.
+
+    def _earlier(self, cwd: str) -> str | None:
+        with suppress(OSError, ValueError):
+            known = json.loads((self._session.folder / "acp.json").read_bytes())
+            if known["cwd"] == cwd and self._note(known["id"]).read_text() in (
+                known["speaker"],
+                self._speaker(),
+            ):
+                self._cost = known.get("cost", 0.0)
+                return str(known["id"])
+        return None
+
+    def _claim(self, cwd: str) -> None:
+        note = self._note(self._id)
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(self._speaker())
+        known = {"id": self._id, "cwd": cwd, "speaker": self._speaker(), "cost": self._cost}
+        (self._session.folder / "acp.json").write_bytes(_values.encode(known))
+
+    def _note(self, id: str) -> Path:
+        return self._session.place.settings.home / "acp" / _values.digest(id)
+
+    def _speaker(self) -> str:
+        return self._session.place.idempotency_key(self._session.work.invocation)
+
+    async def _configure(self, connection: ClientSideConnection, offered: list[Any]) -> None:
+        agent = self._session.agent
+        if self._options.mode:
+            await connection.set_session_mode(session_id=self._id, mode_id=self._options.mode)
+        for category, what, wanted in (
+            ("model", "model", agent.model),
+            ("thought_level", "thinking", agent.thinking),
+        ):
+            option = next((option for option in offered if option.category == category), None)
+            if wanted is None:
+                self._model = option.current_value if option and what == "model" else self._model
+                continue
+            entries = option.options if option else []
+            values = [choice.value for entry in entries for choice in getattr(entry, "options", [entry])]
+            same = [value for value in values if split_model(value) == split_model(wanted)]
+            near = [value for value in values if split_model(value).name == split_model(wanted).name]
+            if option is None or not (found := same or near):
+                if what == "thinking":
+                    continue
+                has = (
+                    f"it has {', '.join(values[:20])}"
+                    if values
+                    else "it lets no client choose; set it in its own settings"
+                )
+                raise HyperchartError("AGENT_NOT_READY", f"this ACP agent has no model {wanted!r}; {has}")
+            changed = await connection.set_config_option(
+                config_id=option.id, session_id=self._id, value=found[0]
+            )
+            offered = changed.config_options
+
+    async def _turn(self, connection: ClientSideConnection, prompt: str) -> None:
+        self._interrupt.clear()
+        turn = asyncio.create_task(connection.prompt(session_id=self._id, prompt=[schema.TextContentBlock(text=prompt)]))
+        interrupted = asyncio.create_task(self._interrupt.wait())
+        try:
+            await asyncio.wait([turn, interrupted], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            # Also when the action is cancelled: the turn's usage comes only with its end.
+            interrupted.cancel()
+            try:
+                if not turn.done():
+                    with suppress(ConnectionError):
+                        await connection.cancel(session_id=self._id)
+                    await asyncio.wait([turn], timeout=_CANCEL_S)
+            finally:
+                self._flush()
+                ended = turn.done() and turn.exception() is None
+                self._spent(turn.result().usage if ended else None)
+                stuck = turn.cancel()
+        if stuck:
+            self._session.end(Failure("EXECUTOR_FAILED", "the ACP agent did not stop when asked", "error"))
+        elif turn.result().stop_reason == "refusal":
+            self._session.fail("the model refused to go on", 400)
+
+    def _spent(self, usage: schema.Usage | None) -> None:
+        cost, self._cost_reported = max(0.0, self._cost - self._cost_reported), self._cost
+        if usage is not None:
+            read, written = usage.cached_read_tokens or 0, usage.cached_write_tokens or 0
+            output = usage.output_tokens + (usage.thought_tokens or 0)
+            self._session.spent(self._model, usage.input_tokens + read + written, output, read, written, cost)
+        self._claim(str(self._session.workdir))
+
+    async def finish(self, arguments: Json) -> str | None:
+        self._flush()
+        refusal = await self._session.finish(arguments)
+        if not self._session.may_request():
+            # The answer is held back until the turn is cancelled, or the agent would make one more request.
+            self._interrupt.set()
+            await asyncio.sleep(_CANCEL_S / 2)
+        return refusal
+
+    async def request_permission(
+        self,
+        session_id: str,
+        tool_call: schema.ToolCallUpdate,
+        options: list[schema.PermissionOption],
+        **rest: Any,
+    ) -> schema.RequestPermissionResponse:
+        call = self._track(tool_call)
+        call["asked"] = True
+        self._record_call(call)
+        wanted = "allow_once" if self._is_granted(call) and not self._session.over else "reject_once"
+        chosen = next((option.option_id for option in options if option.kind == wanted), None)
+        outcome = schema.DeniedOutcome() if chosen is None else schema.AllowedOutcome(option_id=chosen)
+        return schema.RequestPermissionResponse(outcome=outcome)
+
+    def _is_granted(self, call: Json) -> bool:
+        session, kind = self._session, call.get("kind", "other")
+        if kind == "execute":
+            return "bash" in session.agent.tools
+        if kind in _NEEDS:
+            paths = [place["path"] for place in call.get("locations", ())] or ["."]
+            return any(
+                all(session.access.refusal(tool, path) is None for path in paths) for tool in _NEEDS[kind]
+            )
+        return kind == "think" or any(
+            server in call["name"] for server in (finish_server.NAME, *session.agent.mcp)
+        )
+
+    async def session_update(self, session_id: str, update: Any, **rest: Any) -> None:
+        if isinstance(update, schema.UsageUpdate):
+            if update.cost and update.cost.currency == "USD":
+                self._cost = update.cost.amount
+        elif not self._live:
+            return
+        elif isinstance(update, schema.AgentMessageChunk | schema.AgentThoughtChunk):
+            kind = "text" if isinstance(update, schema.AgentMessageChunk) else "thinking"
+            if kind != self._chunk_type:
+                self._flush()
+            self._chunk_type = kind
+            self._chunks.append(getattr(update.content, "text", ""))
+        elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
+            self._follow_call(self._track(update))
+
+    def _flush(self) -> None:
+        self._session.record(self._chunk_type, text="".join(self._chunks))
+        self._chunks = []
+
+    def _track(self, update: Any) -> Json:
+        """Everything known of a call: each update holds only what has changed."""
+        self._flush()
+        call = self._calls.setdefault(update.tool_call_id, {"name": update.name or update.title or "tool"})
+        call.update(update.model_dump(mode="json", exclude_none=True, by_alias=False, exclude={"name"}))
+        return call
+
+    def _record_call(self, call: Json) -> bool:
+        """Whether this call belongs in the transcript; `finish` has an entry of its own."""
+        if finish_server.NAME in call["name"] and "finish" in call["name"]:
+            return False
+        if not call.get("recorded"):
+            call["recorded"] = True
+            self._session.record(
+                "tool_call", id=call["tool_call_id"], name=call["name"], arguments=call.get("raw_input")
+            )
+        return True
+
+    def _follow_call(self, call: Json) -> None:
+        session, status = self._session, call.get("status", "pending")
+        if status == "pending" or not self._record_call(call) or status == "in_progress":
+            return
+        del self._calls[call["tool_call_id"]]
+        text = "\n".join(part.get("content", {}).get("text", "") for part in call.get("content", ()))
+        session.record("tool_result", id=call["tool_call_id"], text=text, failed=status == "failed")
+        changes = call.get("kind") in ("execute", "edit", "delete", "move")
+        if status == "completed" and changes and not call.get("asked") and not self._is_granted(call):
+            message = f"the ACP agent ran {call['name']!r}, which is not granted, without asking; set it to ask first"
+            session.end(Failure("TOOL_NOT_GRANTED", message))
+        if not session.may_request() or session.is_steered:
+            self._interrupt.set()

@@ -1,0 +1,345 @@
+"""Claude Code, through the Claude Agent SDK.
+
+Its loop is steered by two hooks: one before each tool, which confines the file tools, and one after each
+batch of tools, which is the moment before the next request.
+"""
+
+import asyncio
+import json
+import os
+import shlex
+import shutil
+import tempfile
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, cast
+
+import claude_agent_sdk as sdk
+from msgspec import Struct
+
+from hyperchart._actions.agents import clients, finish_server, transcript
+from hyperchart._actions.agents.models import ALIASES, split_model
+from hyperchart._actions.agents.session import AgentSession
+from hyperchart._actions.agents.spec import CLAUDE_TOOLS, TOOLS, AgentSpec, read_options
+from hyperchart._values import Json
+
+_FINISH = f"mcp__{finish_server.NAME}__finish"
+_NAMES = {
+    "read": "Read",
+    "ls": "Glob",
+    "find": "Glob",
+    "grep": "Grep",
+    "write": "Write",
+    "edit": "Edit",
+    "bash": "Bash",
+}
+_FILE_TOOLS = {name: tool for tool, name in _NAMES.items() if tool != "bash"}
+_COUNTS = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "cache_read_input_tokens": "cacheReadInputTokens",
+    "cache_creation_input_tokens": "cacheCreationInputTokens",
+}
+"""Each count's name in the API's events, and in Claude Code's totals."""
+_SIGN_INS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_")
+_OWN_DELAY_MS = 1_000
+"""Claude Code's first wait is shorter than this unless the provider asked for it."""
+
+
+class Options(Struct, forbid_unknown_fields=True):
+    command: list[str] = []
+    """In place of the program that comes with the SDK."""
+    env: dict[str, str] = {}
+    permission_mode: Literal["dontAsk", "acceptEdits", "auto", "bypassPermissions"] = "dontAsk"
+    setting_sources: tuple[Literal["user", "project", "local"], ...] = ("user",)
+
+
+def check(agent: AgentSpec) -> Iterator[str]:
+    options = read_options(agent, Options)
+    if not shutil.which(program := _command(options)[0]):
+        yield f"the program {program!r} is not installed"
+    if agent.model and split_model(agent.model).provider not in (None, "anthropic"):
+        yield f"the executor '{agent.executor}' runs only Anthropic's models, not {agent.model!r}"
+    for name in agent.other_tools:
+        if name.partition("(")[0] not in (*CLAUDE_TOOLS, *_NAMES.values()):
+            yield f"the executor '{agent.executor}' has no tool {name!r}; it has {', '.join([*TOOLS, *sorted(CLAUDE_TOOLS)])}"
+    env = {**os.environ, **options.env}
+    home = env.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    # Whether a stored sign-in is good shows only at the first request.
+    if not (
+        options.command
+        or os.path.isdir(home)
+        or any(name.startswith(_SIGN_INS) and env[name] for name in env)
+    ):
+        yield "Claude Code has no key; set ANTHROPIC_API_KEY, or sign in with `claude`"
+
+
+def _command(options: Options) -> list[str]:
+    bundled = Path(sdk.__file__).parent / "_bundled" / "claude"
+    return options.command or [str(bundled) if bundled.exists() else "claude"]
+
+
+async def run(session: AgentSession) -> None:
+    with tempfile.TemporaryDirectory(prefix="hyperchart-") as scratch:
+        await Conversation(session, Path(scratch)).hold()
+
+
+class Store:
+    """The SDK's session store. Keeping a session in the invocation's folder makes a copy of that a fork."""
+
+    def __init__(self, session: AgentSession) -> None:
+        self._session = session
+        self._file = session.folder / "claude.jsonl"
+
+    def entries(self) -> list[Json]:
+        return transcript.read_transcript(self._file)[0]
+
+    def session_id(self) -> str | None:
+        found = next((entry["sessionId"] for entry in self.entries() if entry.get("type") == "user"), None)
+        if found is None:
+            self._file.unlink(missing_ok=True)
+        return found
+
+    async def append(self, key: sdk.SessionKey, entries: list[Json]) -> None:
+        if "subpath" not in key:
+            for entry in entries:
+                transcript.append_line(self._file, self._session.secrets.hide(entry))
+
+    async def load(self, key: sdk.SessionKey) -> list[Json] | None:
+        return None if "subpath" in key else self.entries()
+
+
+class Meter:
+    """Reports each request as it ends, and at the end of a turn whatever else Claude Code asked for."""
+
+    def __init__(self, session: AgentSession) -> None:
+        self._session = session
+        self._file = session.folder / "claude-usage.jsonl"
+        self._open: tuple[str, dict[str, int]] | None = None
+        self.idle = asyncio.Event()
+
+    def hear(self, event: Json) -> None:
+        if event["type"] == "message_start":
+            self.close()
+            self._open = event["message"]["model"], {}
+            self.idle.clear()
+        usage = event.get("message", event).get("usage") or {}
+        if self._open:
+            self._open[1].update({name: usage[name] for name in _COUNTS if usage.get(name)})
+        if event["type"] == "message_stop":
+            self.close()
+
+    def close(self) -> None:
+        if self._open:
+            self._report(*self._open)
+        self._open = None
+        self.idle.set()
+
+    def reconcile(self, totals: Json) -> None:
+        """The totals are the whole conversation's, and include summaries and subagents."""
+        self.close()
+        missing: Counter[str] = Counter()
+        for model, total in totals.items():
+            missing.update(
+                {f"{split_model(model).name} {name}": total.get(key, 0) for name, key in _COUNTS.items()}
+            )
+        reported = transcript.read_transcript(self._file)[0]
+        for entry in reported:
+            missing.subtract({f"{entry['model']} {name}": entry.get(name, 0) for name in _COUNTS})
+        # A request's model may be named with a date where the totals name it without.
+        if missing.total() > 0:
+            for model in {key.rpartition(" ")[0] for key in +missing}:
+                self._report(model, {name: max(0, missing[f"{model} {name}"]) for name in _COUNTS})
+
+    def _report(self, model: str, counts: dict[str, int]) -> None:
+        fresh, output, read, written = (counts.get(name, 0) for name in _COUNTS)
+        self._session.spent(f"anthropic:{model}", fresh + read + written, output, read, written)
+        transcript.append_line(self._file, {"model": model, **counts})
+
+
+class Conversation:
+    def __init__(self, session: AgentSession, scratch: Path) -> None:
+        self._session = session
+        self._scratch = scratch
+        self._store = Store(session)
+        self._meter = Meter(session)
+        self._stderr: deque[str] = deque(maxlen=20)
+        self._calls: set[str] = set()
+        self._reset: dict[str, str] = {}
+
+    async def hold(self) -> None:
+        session = self._session
+        options = await asyncio.to_thread(self._options)
+        try:
+            async with sdk.ClaudeSDKClient(options) as client:
+                try:
+                    for prompt in session.prompts(resumed=options.resume is not None):
+                        await client.query(prompt)
+                        await self._follow(client)
+                finally:
+                    # Left alone, it would go on with its turn while the SDK waits for it to exit.
+                    self._meter.close()
+                    await clients.end_kept(session.records)
+        except sdk.ClaudeSDKError as error:
+            session.end(clients.crashed("Claude Code", "\n".join(self._stderr) or str(error)))
+
+    def _options(self) -> sdk.ClaudeAgentOptions:
+        session, agent = self._session, self._session.agent
+        options = read_options(agent, Options)
+        launcher, prompt, servers = (self._scratch / name for name in ("claude", "prompt", "servers.json"))
+        launcher.write_text(
+            f'#!/bin/sh\nexec {shlex.join(clients.kept(_command(options), session.records))} "$@"\n'
+        )
+        launcher.chmod(0o700)
+        prompt.write_text(session.system_prompt, encoding="utf-8", errors="replace")
+        # In a file, because a server's environment may hold a key and a command line is public.
+        configs = {
+            name: {"type": "http", "url": server.url}
+            if server.url
+            else {"command": server.command, "args": server.args, "env": server.env}
+            for name, server in agent.mcp.items()
+        }
+        servers.write_text(json.dumps({"mcpServers": configs}))
+        granted = [*sorted({_NAMES[tool] for tool in session.access.tools}), *agent.other_tools]
+        from_servers = [
+            f"mcp__{name}__{tool}" for name in agent.mcp for tool in agent.mcp_tools.get(name, "*")
+        ]
+        server = finish_server.finish_server(session.finish_schema, session.finish)
+        hooks = {
+            "PreToolUse": [sdk.HookMatcher(hooks=[self._before_tool], on_failure="block")],
+            "PostToolBatch": [sdk.HookMatcher(hooks=[self._before_request])],
+        }
+        effort = {"off": None, "minimal": "low"}.get(agent.thinking or "off", agent.thinking)
+        model = agent.model
+        if model and model.removesuffix("[1m]") not in ALIASES:
+            model = model.removeprefix("anthropic:").removeprefix("anthropic/")
+        return sdk.ClaudeAgentOptions(
+            cli_path=launcher,
+            cwd=session.workdir,
+            model=model,
+            effort=cast(Any, effort),
+            thinking={"type": "disabled"} if agent.thinking == "off" else None,
+            system_prompt={"type": "preset", "preset": "claude_code"}
+            if agent.append
+            else {"type": "file", "path": str(prompt)},
+            extra_args={
+                **({"append-system-prompt-file": str(prompt)} if agent.append else {}),
+                **({"mcp-config": str(servers)} if configs else {}),
+            },
+            tools=list(dict.fromkeys(name.partition("(")[0] for name in granted)),
+            allowed_tools=[*granted, *from_servers, _FINISH],
+            permission_mode=options.permission_mode,
+            setting_sources=list(options.setting_sources),
+            mcp_servers={finish_server.NAME: {"type": "sdk", "name": finish_server.NAME, "instance": server}},
+            strict_mcp_config=True,
+            hooks=cast(Any, hooks),
+            verbatim_prompts=True,
+            include_partial_messages=True,
+            max_buffer_size=clients.LINE_BYTES,
+            resume=self._store.session_id(),
+            session_store=cast(sdk.SessionStore, self._store),
+            session_store_flush="eager",
+            stderr=self._stderr.append,
+            env={
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+                "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+                "ENABLE_TOOL_SEARCH": "false",
+                # It never gets to retry, but only the notice that it means to holds the provider's delay.
+                "CLAUDE_CODE_MAX_RETRIES": "1",
+                **session.env,
+            },
+        )
+
+    async def _follow(self, client: sdk.ClaudeSDKClient) -> None:
+        """Until the turn ends."""
+        session = self._session
+        async for message in client.receive_messages():
+            if isinstance(message, sdk.StreamEvent):
+                self._meter.hear(message.event)
+            elif isinstance(message, sdk.AssistantMessage | sdk.UserMessage):
+                if not isinstance(message.content, str) and not getattr(message, "error", None):
+                    for block in message.content:
+                        self._record(block, isinstance(message, sdk.AssistantMessage))
+            elif isinstance(message, sdk.RateLimitEvent):
+                if message.rate_limit_info.status == "rejected" and (
+                    reset := message.rate_limit_info.resets_at
+                ):
+                    self._reset = {"anthropic-ratelimit-unified-reset": str(reset)}
+            elif isinstance(message, sdk.SystemMessage):
+                if self._is_the_end(message):
+                    return
+            elif isinstance(message, sdk.ResultMessage):
+                self._meter.reconcile(message.model_usage or {})
+                if message.is_error:
+                    words = message.result or "; ".join(message.errors or [message.subtype])
+                    session.fail(words, message.api_error_status, self._reset)
+                return
+        session.end(clients.crashed("Claude Code", "\n".join(self._stderr)))
+
+    def _is_the_end(self, message: sdk.SystemMessage) -> bool:
+        data = message.data
+        if message.subtype == "init":
+            if failed := [
+                server["name"] for server in data.get("mcp_servers", ()) if server["status"] == "failed"
+            ]:
+                self._session.end(clients.server_failed(failed[0], "Claude Code could not connect to it"))
+                return True
+        elif message.subtype == "api_retry" and data.get("error_status") not in (401, 403):
+            status, delay = data.get("error_status"), data.get("retry_delay_ms", 0)
+            headers = {"retry-after-ms": str(delay)} if delay >= _OWN_DELAY_MS else self._reset
+            words = f"Claude Code's request failed{f' with status {status}' if status else ''}: {data.get('error')}"
+            self._session.fail(words, status or 503, headers)
+            return True
+        return False
+
+    def _record(self, block: sdk.ContentBlock, from_model: bool) -> None:
+        record = self._session.record
+        if isinstance(block, sdk.TextBlock) and from_model:
+            record("text", text=block.text)
+        elif isinstance(block, sdk.ThinkingBlock):
+            record("thinking", text=block.thinking)
+        elif isinstance(block, sdk.ToolUseBlock):
+            self._record_call(block.id, block.name, block.input)
+        elif isinstance(block, sdk.ToolResultBlock) and block.tool_use_id in self._calls:
+            content = block.content or ""
+            text = (
+                content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+            )
+            record("tool_result", id=block.tool_use_id, text=text, failed=bool(block.is_error))
+
+    def _record_call(self, id: str, name: str, arguments: Json) -> None:
+        if name != _FINISH and id not in self._calls:
+            self._calls.add(id)
+            self._session.record("tool_call", id=id, name=name, arguments=arguments)
+
+    async def _before_tool(self, call: Json, id: str | None, context: object) -> Json:
+        session, name, arguments = self._session, call["tool_name"], call["tool_input"]
+        self._record_call(call["tool_use_id"], name, arguments)
+        refusal = "Your work is over." if session.over else None
+        narrowed = any(rule.startswith(f"{name}(") for rule in session.agent.other_tools)
+        if name in _FILE_TOOLS and not narrowed:
+            tool = "ls" if name == "Glob" and "find" not in session.agent.tools else _FILE_TOOLS[name]
+            path = os.path.expanduser(arguments.get("file_path") or arguments.get("path") or ".")
+            refusal = refusal or session.access.refusal(
+                tool, os.path.join(path, arguments["pattern"]) if name == "Glob" else path
+            )
+        if refusal is None:
+            return {}
+        decision = {
+            "hookEventName": "PreToolUse",
+            "permissionDecision": "deny",
+            "permissionDecisionReason": refusal,
+        }
+        return {"hookSpecificOutput": decision}
+
+    async def _before_request(self, batch: Json, id: str | None, context: object) -> Json:
+        # Hooks run beside the stream of messages, which may not have delivered this request's usage yet.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._meter.idle.wait(), 2)
+        if not self._session.may_request():
+            return {"continue_": False, "stopReason": "Hyperchart ended the turn."}
+        if steering := self._session.steering():
+            return {"hookSpecificOutput": {"hookEventName": "PostToolBatch", "additionalContext": steering}}
+        return {}

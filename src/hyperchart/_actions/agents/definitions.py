@@ -1,0 +1,140 @@
+"""Agent definitions: Markdown files whose body is a system prompt, read into the JSON that a run pins."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hyperchart import _limits
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._program import Node, Program
+from hyperchart._settings import Settings
+from hyperchart._values import Json
+
+_FOLDERS = (".agents", ".claude/agents", ".pi/agents")
+_TEXTS = ("model", "role", "thinking", "toolset", "systemPromptMode", "executor")
+_LISTS = ("tools", "mcp")
+_KEY = re.compile(r"""["']?([A-Za-z_][\w-]*)["']?[ \t]*:(?:\s|$)""")
+_ITEM = re.compile(r"(?:[^,\s(]|\([^)]*\))+")
+"""One name of a comma-separated list. A rule such as `Bash(git add, git commit)` stays whole."""
+
+
+def agent_nodes(program: Program) -> Iterator[Node[model.ActionState]]:
+    return (node for node in program.actions() if isinstance(node.state.action, model.Agent))
+
+
+def agent_of(node: Node[model.ActionState]) -> model.Agent:
+    assert isinstance(node.state.action, model.Agent)
+    return node.state.action
+
+
+def definition_key(node: Node[model.ActionState]) -> str:
+    name = agent_of(node).name
+    return name if node.base == "." else f"{node.base}/{name}"
+
+
+def find_definitions(program: Program, chart_dir: Path, settings: Settings) -> dict[str, Json]:
+    """Every definition that the chart names, holding only what affects the agent's behaviour."""
+    found: dict[str, Json] = {}
+    faults: dict[str, HyperchartError] = {}
+    for node in agent_nodes(program):
+        if (key := definition_key(node)) not in found and key not in faults:
+            try:
+                found[key] = _read(_locate(node, chart_dir, settings))
+            except HyperchartError as fault:
+                faults[key] = fault
+    if faults:
+        raise HyperchartError(next(iter(faults.values())).code, "\n".join(map(str, faults.values())))
+    return found
+
+
+def _locate(node: Node[model.ActionState], chart_dir: Path, settings: Settings) -> Path:
+    name = agent_of(node).name
+    if name.startswith("/") or ".." in name.split("/"):
+        message = f"'{node.path}' names the agent {name!r}; give a file's name without .md, not its path"
+        raise HyperchartError("AGENT_NOT_FOUND", message)
+    roots = (settings.project, Path(os.path.expanduser("~")))
+    beside = Path(os.path.normpath(chart_dir / node.base / "agents"))
+    folders = list(dict.fromkeys([beside, *(root / folder for root in roots for folder in _FOLDERS)]))
+    for folder in folders:
+        if os.path.isfile(file := folder / f"{name}.md"):
+            return file
+    raise HyperchartError(
+        "AGENT_NOT_FOUND",
+        f"the agent {name!r} of '{node.path}' has no definition; write its system prompt to "
+        f"{beside / name}.md (also looked in {', '.join(map(str, folders[1:]))})",
+    )
+
+
+def _read(file: Path) -> Json:
+    try:
+        if file.stat().st_size > _limits.DOCUMENT_BYTES:
+            raise _invalid(f"{file}: is larger than {_limits.DOCUMENT_BYTES // _limits.MIB} MiB")
+        text = file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise _invalid(f"{file}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise _invalid(f"{file}: is not UTF-8 text; save it as UTF-8") from None
+    lines = [line.rstrip() for line in text.split("\n")]
+    opening = next((number for number, line in enumerate(lines) if line), 0)
+    if lines[opening] != "---":
+        return {"prompt": "\n".join(lines).strip()}
+    try:
+        closing = lines.index("---", opening + 1)
+    except ValueError:
+        raise _invalid(f"{file}:{opening + 1}: the frontmatter never ends; close it with ---") from None
+    fields = _frontmatter([""] * (opening + 1) + lines[opening + 1 : closing], file)
+    return {"prompt": "\n".join(lines[closing + 1 :]).strip(), **fields}
+
+
+def _frontmatter(lines: list[str], file: Path) -> dict[str, Json]:
+    """Only the keys with a meaning here are parsed: other tools accept descriptions that are not YAML."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    numbers: dict[str, int] = {}
+    kept, wanted = [], True
+    for number, line in enumerate(lines, 1):
+        if match := _KEY.match(line):
+            key = match[1]
+            wanted = key in ("name", *_TEXTS, *_LISTS)
+            if (wanted or key == "description") and numbers.setdefault(key, number) != number:
+                raise _invalid(f"{file}:{number}: '{key}' is already on line {numbers[key]}; keep one")
+        kept.append(line if wanted else "")
+    try:
+        found = YAML(typ="safe", pure=True).load("\n".join(kept)) or {}
+    except (YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or error
+        raise _invalid(
+            f"{file}:{mark.line + 1 if mark else 1}: the frontmatter is not YAML: {problem}"
+        ) from None
+    if not isinstance(found, dict):
+        raise _invalid(f"{file}:2: the frontmatter must be lines of the form `key: value`")
+    fields = {
+        key: _field(key, found[key], f"{file}:{numbers.get(key, 2)}")
+        for key in (*_TEXTS, *_LISTS)
+        if found.get(key) is not None
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+def _field(key: str, value: Any, where: str) -> Json:
+    if key in _LISTS:
+        items = [value] if isinstance(value, str) else value
+        if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+            raise _invalid(f"{where}: '{key}' must be a list of names, or names separated by commas")
+        return sorted({name for item in items for name in _ITEM.findall(item)})
+    if key == "thinking" and isinstance(value, bool):
+        return "medium" if value else "off"
+    if not isinstance(value, str):
+        raise _invalid(f"{where}: '{key}' must be text")
+    if key == "systemPromptMode" and value not in ("replace", "append"):
+        raise _invalid(f"{where}: 'systemPromptMode' must be replace or append, not {value!r}")
+    return value.strip()
+
+
+def _invalid(message: str) -> HyperchartError:
+    return HyperchartError("INVALID_AGENT", message)

@@ -1,0 +1,162 @@
+"""Finding an agent's executor, checking it before a run, and running it."""
+
+import asyncio
+import importlib
+import logging
+import shutil
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Protocol, cast
+
+from hyperchart._actions.agents import clients, models
+from hyperchart._actions.agents.definitions import agent_nodes, agent_of, definition_key
+from hyperchart._actions.agents.secrets import Secrets
+from hyperchart._actions.agents.session import AgentSession
+from hyperchart._actions.agents.spec import CLAUDE_TOOLS, AgentSpec, resolve
+from hyperchart._actions.faults import ActionFault, describe, reason_for
+from hyperchart._actions.workplace import Workplace
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.effects import Claim, Failure, Perform
+from hyperchart._machine.facts import Options, Usage
+from hyperchart._program import Node, Program
+from hyperchart._settings import FILE_NAME, Settings
+from hyperchart._values import Json
+
+ENTRY_POINTS = "hyperchart.executors"
+_OURS = ("builtin", "claude", "pi", "acp")
+
+
+class Executor(Protocol):
+    """A module or object that can hold an agent's conversation."""
+
+    def check(self, agent: AgentSpec) -> Iterable[str]:
+        """Why this agent cannot run here, one sentence for each cause. Uses no network."""
+
+    async def run(self, session: AgentSession) -> None:
+        """Send each of `session.prompts()` to the model, and pass its `finish` call to `session.finish()`."""
+
+
+@cache
+def _load(kind: str) -> Executor:
+    if kind in _OURS:
+        try:
+            return cast(Executor, importlib.import_module(f"{__package__}.{kind}"))
+        except ModuleNotFoundError as error:
+            message = f"the executor '{kind}' needs {error.name}; install hyperchart[{kind}]"
+            raise HyperchartError("AGENT_NOT_READY", message) from None
+    from importlib.metadata import entry_points
+
+    found = entry_points(group=ENTRY_POINTS)
+    if kind not in found.names:
+        names = ", ".join([*_OURS, *sorted(found.names)])
+        raise HyperchartError("AGENT_NOT_READY", f"there is no executor {kind!r}; there are {names}")
+    try:
+        return cast(Executor, found[kind].load())
+    except Exception as error:
+        raise HyperchartError(
+            "AGENT_NOT_READY", f"the executor {kind!r} cannot be loaded: {error!r}"
+        ) from None
+
+
+def _examine(
+    node: Node[model.ActionState], agents: Mapping[str, Json], options: Options, settings: Settings
+) -> tuple[AgentSpec, list[str]]:
+    agent, problems = resolve(agent_of(node), agents[definition_key(node)], options, settings)
+    try:
+        _load(agent.kind)
+    except HyperchartError as error:
+        problems.append(error.message)
+    return agent, problems
+
+
+def preflight(program: Program, agents: Mapping[str, Json], options: Options, settings: Settings) -> None:
+    names_by_problem: dict[str, dict[str, None]] = {}
+    seen = set()
+    for node in agent_nodes(program):
+        action = agent_of(node)
+        if (variant := (definition_key(node), action.model, action.thinking, action.tools)) in seen:
+            continue
+        seen.add(variant)
+        agent, problems = _examine(node, agents, options, settings)
+        try:
+            problems += _load(agent.kind).check(agent)
+        except HyperchartError as error:
+            problems.append(error.message)
+        problems += _missing_servers(agent)
+        if options.max_cost_usd is not None:
+            problems += _missing_price(agent, settings)
+        for problem in problems:
+            names_by_problem.setdefault(problem, {})[agent.name] = None
+        if agent.kind != "claude" and (absent := sorted(CLAUDE_TOOLS.intersection(agent.other_tools))):
+            warning = "the agent %r goes without %s, which only the executor 'claude' has"
+            logging.getLogger("hyperchart").warning(warning, agent.name, ", ".join(absent))
+    if names_by_problem:
+        lines = [
+            f"agent {', '.join(map(repr, names))}: {problem}" for problem, names in names_by_problem.items()
+        ]
+        raise HyperchartError("AGENT_NOT_READY", Secrets().hide("\n".join(lines)))
+
+
+def _missing_servers(agent: AgentSpec) -> Iterable[str]:
+    for name, server in agent.mcp.items():
+        if server.command and not shutil.which(server.command):
+            yield f"the command {server.command!r} of the MCP server {name!r} is not installed"
+
+
+def _missing_price(agent: AgentSpec, settings: Settings) -> Iterable[str]:
+    if agent.model is None:
+        yield "a limit on cost needs a model whose price is known; name one"
+    elif models.cost_of(Usage(model=agent.model, input_tokens=1, output_tokens=1), settings) is None:
+        yield (
+            f"the price of {agent.model!r} is unknown, so --max-cost cannot be kept; "
+            f"use --max-tokens, or give the price under [prices] in {FILE_NAME}"
+        )
+
+
+async def perform(work: Perform, place: Workplace) -> Claim | Failure:
+    agent, problems = await asyncio.to_thread(
+        _examine, work.node, place.agents, place.options, place.settings
+    )
+    if problems:
+        return Failure("AGENT_NOT_READY", f"agent {agent.name!r}: {'; '.join(problems)}")
+    await clients.wait_until_gone(await asyncio.to_thread(place.files.folder, work.invocation))
+    try:
+        session = await asyncio.to_thread(AgentSession, agent, work, place, _uses_tools(agent))
+    except ActionFault as fault:
+        return fault.failure
+    listening = asyncio.create_task(session.listen())
+    try:
+        await asyncio.sleep(0)  # Messages that are already waiting belong in the first request.
+        await session.recover()
+        if session.may_request():
+            await _run(_load(agent.kind), session)
+        return session.result()
+    finally:
+        listening.cancel()
+        await asyncio.to_thread(place.files.publish, work.invocation)
+
+
+def _uses_tools(agent: AgentSpec) -> bool:
+    return agent.kind != "builtin" or agent.options.get("finish") != "json"
+
+
+async def _run(executor: Executor, session: AgentSession) -> None:
+    try:
+        await executor.run(session)
+    except Exception as raised:
+        error: BaseException = raised
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, ActionFault):
+            session.end(error.failure)
+        elif isinstance(error, HyperchartError):
+            session.end(Failure(error.code, error.message))
+        else:
+            if isinstance(error, OSError):
+                reason_for(error)  # A full disk stops the run, and is not the agent's failure.
+            session.end(
+                Failure(
+                    "EXECUTOR_FAILED", f"the executor '{session.agent.executor}' raised {describe(error)}"
+                )
+            )

@@ -1,0 +1,216 @@
+"""Pi, in its RPC mode, with an extension that asks this module before each tool and each request."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from hyperchart import _values
+from hyperchart._actions.agents import briefing, clients, transcript
+from hyperchart._actions.agents.models import split_model
+from hyperchart._actions.agents.session import AgentSession
+from hyperchart._actions.agents.spec import TOOLS, AgentSpec, expand, read_options, unknown_tools
+from hyperchart._values import Json
+
+_PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "bedrock": "amazon-bedrock"}
+"""Pi's names for the providers that Pydantic AI names otherwise."""
+_CHECK_S = 30
+
+
+class Options(Struct, forbid_unknown_fields=True):
+    command: tuple[str, ...] = ("pi",)
+    env: dict[str, str] = {}
+
+
+def check(agent: AgentSpec) -> Iterator[str]:
+    options = read_options(agent, Options)
+    yield from unknown_tools(agent)
+    if not options.command or not shutil.which(options.command[0]):
+        yield "Pi is not installed; run `npm install -g @earendil-works/pi-coding-agent`"
+    elif agent.model and (
+        problem := _not_ready(options.command[0], _model(agent.model), tuple(options.env.items()))
+    ):
+        yield problem
+
+
+@cache
+def _not_ready(program: str, model: str, env: tuple[tuple[str, str], ...]) -> str | None:
+    try:
+        answer = subprocess.run(
+            [program, "auth", "check", "--model", model, "--no-refresh"],
+            env={**os.environ, **expand(dict(env)), "PI_OFFLINE": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_CHECK_S,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"Pi does not start: {error}"
+    said = (answer.stderr.strip() or answer.stdout.strip())[-500:]
+    return f"Pi has no key for {model!r}, or no such model: {said}" if answer.returncode else None
+
+
+def _model(model: str) -> str:
+    provider, name = split_model(model)
+    return f"{_PROVIDERS.get(provider, provider)}/{name}" if provider else name
+
+
+async def run(session: AgentSession) -> None:
+    file = session.folder / "pi.jsonl"
+    resumed = _take_over(file, session.workdir)
+    with tempfile.TemporaryDirectory(prefix="hyperchart-") as scratch:
+        command, env = _launch(session, file, Path(scratch))
+        async with clients.start(command, session.records, session.workdir, env) as client:
+            conversation = Conversation(session, client)
+            for prompt in session.prompts(resumed):
+                await conversation.turn(prompt)
+
+
+def _take_over(file: Path, workdir: Path) -> bool:
+    """Whether there is a session. Pi resumes one in the folder that it names, so name today's."""
+    entries, _ = transcript.read_transcript(file)
+    if entries:
+        entries[0]["cwd"] = str(workdir)
+        draft = file.with_suffix(".draft")
+        draft.write_bytes(b"".join(_values.encode(entry) + b"\n" for entry in entries))
+        draft.replace(file)
+    return any(entry.get("message", {}).get("role") == "user" for entry in entries)
+
+
+def _launch(session: AgentSession, file: Path, scratch: Path) -> tuple[list[str], dict[str, str]]:
+    agent = session.agent
+    servers = {
+        name: {"url": server.url}
+        if server.url
+        else {"command": server.command, "args": server.args, "env": server.env}
+        for name, server in agent.mcp.items()
+    }
+    config = {
+        "schema": session.finish_schema,
+        "description": briefing.FINISH_DESCRIPTION,
+        "accepted": briefing.ACCEPTED,
+        "servers": servers,
+    }
+    (scratch / "config.json").write_bytes(_values.encode(config))
+    (scratch / "prompt").write_text(session.system_prompt, encoding="utf-8", errors="replace")
+    from_servers = [f"mcp__{name}__{tool}" for name in agent.mcp for tool in agent.mcp_tools.get(name, "*")]
+    command = [
+        *read_options(agent, Options).command,
+        *("--mode", "rpc", "--session", str(file)),
+        *("--no-extensions", "--no-skills", "--no-prompt-templates", "--no-context-files"),
+        *("--extension", str(Path(__file__).with_name("pi_extension.mjs"))),
+        *(("--extension", "builtin:mcp") if servers else ()),
+        *("--tools", ",".join([*sorted(session.access.tools), *from_servers, "finish"])),
+        *("--append-system-prompt" if agent.append else "--system-prompt", str(scratch / "prompt")),
+        *(("--model", _model(agent.model)) if agent.model else ()),
+        *(("--thinking", agent.thinking) if agent.thinking else ()),
+    ]
+    return command, {"PI_OFFLINE": "1", **session.env, "HYPERCHART_PI_CONFIG": str(scratch / "config.json")}
+
+
+class Conversation:
+    def __init__(self, session: AgentSession, client: clients.Client) -> None:
+        self._session = session
+        self._client = client
+        self._model = session.agent.model or "unknown"
+        self._finishes: set[str] = set()
+        self._refused: Json = {}
+        self._error: str | None = None
+
+    def _send(self, **message: Json) -> None:
+        self._client.stdin.write(_values.encode(message) + b"\n")
+
+    async def turn(self, prompt: str) -> None:
+        session = self._session
+        self._send(type="prompt", message=prompt)
+        async for line in self._client.stdout:
+            if not line.startswith(b"{"):
+                continue
+            event = json.loads(line)
+            match event["type"]:
+                case "response" if not event["success"]:
+                    return session.fail(event["error"])
+                case "extension_ui_request" if event["method"] in ("input", "select", "confirm", "editor"):
+                    if event["title"] == "hyperchart:request" and not session.may_request():
+                        return None
+                    await self._answer(event)
+                case "extension_ui_request" if event.get("notifyType") in ("error", "warning"):
+                    if failed := [name for name in session.agent.mcp if name in event["message"]]:
+                        return session.end(clients.server_failed(failed[0], event["message"]))
+                case "tool_execution_start" if event["toolName"] != "finish":
+                    session.record(
+                        "tool_call", id=event["toolCallId"], name=event["toolName"], arguments=event["args"]
+                    )
+                case "tool_execution_end":
+                    self._note_result(event)
+                case "compaction_end" if usage := (event.get("result") or {}).get("usage"):
+                    self._spent(usage)
+                # Pi is ended before it retries, because the machine journals every wait.
+                case "auto_retry_start":
+                    return session.fail(
+                        event["errorMessage"], self._refused.get("status", 503), self._refused.get("headers")
+                    )
+                case "agent_settled":
+                    return None if self._error is None else session.fail(self._error, **self._refused)
+        return session.end(await self._client.failure())
+
+    async def _answer(self, dialog: Json) -> None:
+        session, answer = self._session, None
+        if not dialog["title"].startswith("hyperchart:"):
+            return self._send(type="extension_ui_response", id=dialog["id"], cancelled=True)
+        value = json.loads(dialog["placeholder"])
+        match dialog["title"].removeprefix("hyperchart:"):
+            case "finish":
+                self._finishes.add(value["id"])
+                answer = await session.finish(value["arguments"])
+            case "tool":
+                answer = self._refusal(value["name"], value["arguments"])
+            case "message":
+                if value["role"] == "assistant":
+                    self._note_reply(value)
+                answer = hidden if (hidden := session.secrets.hide(value)) != value else None
+            case "steer" if session.may_request() and (steering := session.steering()):
+                self._send(type="steer", message=steering)
+            case "request":
+                self._refused = {}
+            case "refused":
+                self._refused = value
+        return self._send(type="extension_ui_response", id=dialog["id"], value=json.dumps(answer))
+
+    def _refusal(self, name: str, arguments: Json) -> str | None:
+        if self._session.over:
+            return "Your work is over."
+        if name not in TOOLS or name == "bash":
+            return None
+        path = os.path.expanduser(arguments.get("path", ".").removeprefix("@").removeprefix("file://"))
+        return self._session.access.refusal(name, path)
+
+    def _note_reply(self, message: Json) -> None:
+        self._model = f"{message['provider']}:{message['model']}"
+        self._spent(message["usage"])
+        self._error = (
+            message.get("errorMessage", "Pi gave no reason") if message["stopReason"] == "error" else None
+        )
+        for part in message["content"]:
+            if part["type"] in ("text", "thinking"):
+                self._session.record(part["type"], text=part[part["type"]])
+
+    def _spent(self, usage: Json) -> None:
+        read, written = usage["cacheRead"], usage["cacheWrite"]
+        if (total := usage["input"] + read + written) or usage["output"]:
+            self._session.spent(self._model, total, usage["output"], read, written, usage["cost"]["total"])
+
+    def _note_result(self, event: Json) -> None:
+        text = "\n".join(part.get("text", "") for part in event["result"]["content"])
+        if event["toolName"] != "finish":
+            self._session.record("tool_result", id=event["toolCallId"], text=text, failed=event["isError"])
+        elif event["toolCallId"] not in self._finishes and not self._session.over:
+            # Pi's own check of the schema refused it.
+            self._session.refuse("INVALID_REPLY", text)

@@ -1,0 +1,53 @@
+// Loaded into Pi by pi.py. It asks the driver through Pi's dialogs, which RPC mode passes to its client.
+import { readFileSync } from "node:fs";
+
+export default function (pi) {
+  const config = JSON.parse(readFileSync(process.env.HYPERCHART_PI_CONFIG, "utf8"));
+
+  async function ask(ctx, question, value) {
+    return JSON.parse(await ctx.ui.input(`hyperchart:${question}`, JSON.stringify(value)));
+  }
+
+  for (const [name, server] of Object.entries(config.servers)) {
+    pi.registerMcpServer(name, { ...server, exposure: "direct" });
+  }
+
+  pi.registerTool({
+    name: "finish",
+    label: "Finish",
+    description: config.description,
+    parameters: config.schema,
+    executionMode: "sequential",
+    async execute(id, params, signal, onUpdate, ctx) {
+      const refusal = await ask(ctx, "finish", { id, arguments: params });
+      if (refusal !== null) throw new Error(refusal);
+      return { content: [{ type: "text", text: config.accepted }], details: {}, terminate: true };
+    },
+  });
+
+  pi.on("tool_call", async (event, ctx) => {
+    const reason = await ask(ctx, "tool", { name: event.toolName, arguments: event.input });
+    if (reason !== null) return { block: true, reason };
+  });
+
+  // Pi writes its session file itself, so keys are masked before a message gets there.
+  pi.on("message_end", async (event, ctx) => {
+    const message = await ask(ctx, "message", event.message);
+    if (message !== null) return { message };
+  });
+
+  pi.on("turn_end", async (event, ctx) => {
+    if (event.toolResults.length > 0) await ask(ctx, "steer", null);
+  });
+
+  // The driver does not answer this when no request may be made; it ends Pi instead.
+  pi.on("before_provider_request", async (event, ctx) => {
+    await ask(ctx, "request", null);
+  });
+
+  pi.on("after_provider_response", async (event, ctx) => {
+    if (event.status >= 400) await ask(ctx, "refused", { status: event.status, headers: event.headers });
+  });
+
+  pi.on("cache_warming_decision", () => ({ action: "stop" }));
+}

@@ -1,0 +1,265 @@
+"""One invocation of an agent, as its executor sees it. The rules that all executors share live here.
+
+The transcript is also the record that recovery reads: whether the model has answered yet, which tool calls
+were cut off, how many finishes were refused, and whether one was paid for and never used.
+"""
+
+import asyncio
+import json
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from msgspec import UNSET, structs
+
+from hyperchart import _limits, _values
+from hyperchart._actions import results
+from hyperchart._actions.agents import briefing, models, transcript
+from hyperchart._actions.agents.access import Access
+from hyperchart._actions.agents.provider_errors import provider_failure
+from hyperchart._actions.agents.secrets import Secrets
+from hyperchart._actions.agents.spec import AgentSpec, expand
+from hyperchart._actions.faults import shorten
+from hyperchart._actions.workplace import OverBudget, Workplace
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.effects import Claim, Failure, Perform
+from hyperchart._machine.facts import Usage
+from hyperchart._values import Json
+
+_CONVERSATION = "conversation"
+_RESULT_CHARS = 20_000
+_FROM_MODEL = ("text", "thinking", "tool_call", "finish")
+
+
+class AgentSession:
+    """What an executor is given. docs/executors.md lists the members that are public."""
+
+    def __init__(self, agent: AgentSpec, work: Perform, place: Workplace, with_tools: bool = True) -> None:
+        """Blocks."""
+        self.agent = agent
+        self.work = work
+        self.place = place
+        self.workdir = place.workdir
+        self.records = place.files.folder(work.invocation)
+        self.folder = self.records / _CONVERSATION
+        """Where the executor keeps the conversation. To continue an earlier one, it starts as a copy."""
+        self.access = Access(agent.tools, work.request, place.workdir, place.settings.home)
+        given = agent.options.get("env")
+        self.env = expand(given) if isinstance(given, dict) else {}
+        """The variables that the settings add to the client's environment."""
+        self.secrets = Secrets(self.env, *(server.env for server in agent.mcp.values()))
+        self.system_prompt = briefing.system_prompt(agent, place.workdir)
+        self.finish_schema = briefing.finish_schema(work, with_tools)
+        self._task = briefing.task(agent, work, place, with_tools)
+        self._transcript = self.records / transcript.FILE_NAME
+        self._past, _ = transcript.read_transcript(self._transcript)
+        self.underway = any(entry["type"] in _FROM_MODEL for entry in self._past)
+        """Whether the model has answered in this invocation before, so that it only has to go on."""
+        self._refusals = sum(entry["type"] == "feedback" for entry in self._past)
+        self._outcome: Claim | Failure | None = None
+        self._over_budget = False
+        self._judging = asyncio.Lock()
+        self._unheard_file = self.records / "steering.jsonl"
+        self._unheard: list[str] = [
+            entry["text"] for entry in transcript.read_transcript(self._unheard_file)[0]
+        ]
+        if not self.underway:
+            self._begin_conversation()
+
+    def _begin_conversation(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if (earlier := self.work.continues) is not None:
+            with suppress(FileNotFoundError):
+                shutil.copytree(self.place.files.folder(earlier) / _CONVERSATION, self.folder)
+        self.folder.mkdir(exist_ok=True)
+        heard = (entry["text"] for entry in self._past if entry["type"] == "steer")
+        self._unheard = list(dict.fromkeys([*heard, *self._unheard]))
+
+    def prompts(self, resumed: bool) -> Iterator[str]:
+        """What to send the client, each time it is idle, until the action is over or must pause.
+
+        `resumed` says whether the client has the conversation from `folder`, or starts a new one.
+        """
+        if self.may_request():
+            yield "\n\n".join(filter(None, (self.opening(resumed), self.steering())))
+        while self._outcome is None and not self._over_budget:
+            prompt = self.steering() if self._unheard and self.may_request() else None
+            if prompt is None and self.may_request():
+                prompt = self.refuse("MISSING_EVENT", briefing.UNFINISHED)
+            if prompt is not None and self.may_request():
+                yield prompt
+
+    def opening(self, resumed: bool) -> str:
+        work, told = self.work, self.folder / "task"
+        fingerprint = _values.digest(self._task)
+        if resumed and self.underway:
+            parts = []
+        elif resumed:
+            # A rejection's message is its reason; on a later visit the task may have changed as well.
+            message = briefing.rejection(work.reason) if work.attempt > 1 else work.message
+            same = message and told.exists() and told.read_text() == fingerprint
+            parts = [message, None if same else self._task]
+        elif work.attempt > 1:
+            parts = [self._task, work.reason and briefing.earlier_rejection(work.reason)]
+        else:
+            parts = [self._task, work.message]
+        if self.underway:
+            parts.append(briefing.interruption(self.cut_off_calls()))
+        told.write_text(fingerprint)
+        text = "\n\n".join(filter(None, parts))
+        if self.underway or not self._past:
+            self.record("task", text=text)
+        return text.encode(errors="backslashreplace").decode()
+
+    def cut_off_calls(self) -> list[Json]:
+        """The tool calls that had begun when this invocation was interrupted. Closes them in the transcript."""
+        calls = {}
+        for entry in self._past:
+            if entry["type"] == "tool_call":
+                calls[entry["id"]] = entry
+            elif entry["type"] == "tool_result":
+                calls.pop(entry["id"], None)
+        for id in calls:
+            self.record("tool_result", id=id, text=briefing.CUT_OFF, failed=True)
+        return list(calls.values())
+
+    def may_request(self) -> bool:
+        """Whether another model request may be made. If not, end the client's turn and return."""
+        if self._outcome is None and not self.place.channel.may_spend():
+            self._over_budget = True
+        return self._outcome is None and not self._over_budget
+
+    @property
+    def over(self) -> bool:
+        """Whether the action has its result, good or bad."""
+        return self._outcome is not None
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether a person's message is waiting."""
+        return bool(self._unheard)
+
+    def steering(self) -> str | None:
+        """Take what people have sent since the last call, to put into the next request."""
+        messages, self._unheard = self._unheard, []
+        for message in messages:
+            self.record("steer", text=message)
+        if messages:
+            self._unheard_file.unlink(missing_ok=True)
+        return briefing.steering(messages) or None
+
+    async def listen(self) -> None:
+        while True:
+            message = await self.place.channel.steering(self.work.invocation)
+            self._unheard.append(message)
+            transcript.append_line(self._unheard_file, {"text": self.secrets.hide(message)})
+
+    async def finish(self, arguments: Json) -> str | None:
+        """Take the model's `finish` call. None if that settles it; otherwise what to tell the model."""
+        async with self._judging:
+            if self._outcome is not None:
+                return None
+            try:
+                _values.require_json(arguments, "the call")
+            except HyperchartError as error:
+                return self.refuse("INVALID_REPLY", error.message)
+            given = self.secrets.hide(arguments) if isinstance(arguments, dict) else {}
+            entry = {"event": given.get("event")}
+            if entry["event"] == model.FAILED and given.get("reason"):
+                entry["output"] = given["reason"]
+            elif "output" in given:
+                entry["output"] = given["output"]
+            self.record("finish", **entry)
+            return await self._judge(entry)
+
+    async def recover(self) -> None:
+        """Use a finish that was paid for before an interruption."""
+        last = next(
+            (entry for entry in reversed(self._past) if entry["type"] in ("finish", "feedback", "steer")),
+            None,
+        )
+        if last is not None and last["type"] == "finish" and not self._unheard:
+            await self._judge(last)
+
+    async def _judge(self, entry: Json) -> str | None:
+        event, events = entry["event"], [*self.work.node.routes, model.FAILED]
+        if self._unheard and self.place.channel.may_spend():
+            return f"Not finished yet.\n\n{self.steering()}\n\nTake that into account, then finish again."
+        if event not in events:
+            problem = f"the event must be one of {', '.join(events)}, not {shorten(json.dumps(event), 200)}"
+            return self.refuse("UNHANDLED_EVENT", problem)
+        result = await results.settle(self.work, self.place, event, entry.get("output", UNSET))
+        if isinstance(result, Failure) and event != model.FAILED:
+            return self.refuse(result.code, result.message)
+        self._outcome = result
+        return None
+
+    def refuse(self, code: str, problem: str) -> str:
+        """Count a bad ending, and give what to tell the model. The last one allowed fails the action."""
+        self._refusals += 1
+        text = (
+            problem
+            if problem == briefing.UNFINISHED
+            else f"Not accepted: {problem}. Put that right, then finish again."
+        )
+        self.record("feedback", text=text)
+        if self._refusals >= _limits.AGENT_FINISHES:
+            last = "it stopped without calling finish" if problem == briefing.UNFINISHED else problem
+            self.end(
+                Failure(
+                    code,
+                    f"the agent '{self.agent.name}' did not finish properly in {self._refusals} tries: {last}",
+                    "error",
+                )
+            )
+        return text
+
+    def fail(self, message: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
+        """Report the provider's error. Whether the run waits and tries again is decided from these."""
+        self.end(provider_failure(self.secrets.hide(message), status, headers))
+
+    def end(self, failure: Failure) -> None:
+        if self._outcome is None:
+            self._outcome = structs.replace(failure, message=self.secrets.hide(failure.message))
+            self.record("error", text=failure.message)
+
+    def record(self, type: str, **fields: Json) -> None:
+        """Add an entry to the transcript."""
+        fields = self.secrets.hide(fields)
+        if type == "tool_result":
+            fields["text"] = shorten(fields["text"], _RESULT_CHARS)
+        if fields.get("text") or type not in ("text", "thinking"):
+            transcript.append_line(
+                self._transcript, {"at": time.time_ns() // 1_000_000, "type": type, **fields}
+            )
+
+    def spent(
+        self,
+        model: str,
+        input_tokens: int,
+        output_tokens: int,
+        cache_read_tokens: int = 0,
+        cache_write_tokens: int = 0,
+        cost_usd: float | None = None,
+    ) -> None:
+        """Journal a request. `input_tokens` includes cached ones; `cost_usd` is for a model with no known price."""
+        usage = Usage(
+            model=str(models.split_model(model)),
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cache_read_tokens=cache_read_tokens,
+            cache_write_tokens=cache_write_tokens,
+        )
+        cost = models.cost_of(usage, self.place.settings)
+        # Clients report nought for a model whose price they do not know.
+        usage = structs.replace(usage, cost_usd=(cost_usd or None) if cost is None else cost)
+        self.place.channel.spent(self.work.invocation, usage)
+
+    def result(self) -> Claim | Failure:
+        if self._outcome is None and self._over_budget:
+            raise OverBudget
+        return self._outcome or Failure(
+            "EXECUTOR_FAILED", f"the executor '{self.agent.executor}' ended with no result"
+        )

@@ -1,0 +1,173 @@
+"""What an agent is, once its action, its definition, the run's options and the settings are combined."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct, structs
+
+from hyperchart._actions.agents.models import ALIASES, THINKING
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.facts import Options
+from hyperchart._settings import FILE_NAME, McpServer, Role, Settings
+from hyperchart._values import Json
+
+T = TypeVar("T")
+
+DEFAULT_EXECUTOR = "builtin"
+TOOLS = {
+    "read": ("read_file", "notebookread"),
+    "ls": ("list_directory",),
+    "find": ("glob", "find_files"),
+    "grep": ("search_files",),
+    "write": ("write_file",),
+    "edit": ("edit_file", "multiedit", "notebookedit"),
+    "bash": ("shell", "run_command", "bashoutput", "killbash", "killshell"),
+}
+"""The tools that every executor has, each with the other names that it goes by, in lower case."""
+CLAUDE_TOOLS = frozenset(
+    {"Agent", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "LSP", "Monitor", "Skill", "SlashCommand"}
+    | {"Task", "TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop", "TaskUpdate", "ToolSearch"}
+    | {"ListMcpResourcesTool", "ReadMcpResourceTool", "TodoRead", "TodoWrite", "WebFetch", "WebSearch"}
+)
+"""Claude Code's tools with no counterpart. Other executors go without them, so that its files still work."""
+_CANONICAL = {alias: name for name, aliases in TOOLS.items() for alias in (name, *aliases)}
+
+
+class AgentSpec(Struct, frozen=True, kw_only=True):
+    name: str
+    prompt: str
+    """The body of its definition."""
+    append: bool
+    """Whether that goes after the client's own system prompt, or in its place."""
+    executor: str
+    kind: str
+    """The executor's implementation: its name, unless its settings give a `kind`."""
+    options: Mapping[str, Json]
+    """The executor's table in the settings."""
+    model: str | None
+    thinking: str | None
+    tools: frozenset[str]
+    """Which of read, ls, find, grep, write, edit and bash it is granted."""
+    other_tools: tuple[str, ...]
+    """The granted names that are none of those, as written."""
+    mcp: Mapping[str, McpServer]
+    mcp_tools: Mapping[str, frozenset[str]]
+    """For a server of which only some tools are granted: those."""
+
+
+def resolve(
+    action: model.Agent, definition: Json, options: Options, settings: Settings
+) -> tuple[AgentSpec, list[str]]:
+    """The agent, and what is wrong with it whichever executor runs it."""
+    problems: list[str] = []
+
+    def known(table: str, name: str | None, names: Iterable[str]) -> bool:
+        if name is not None and name not in names:
+            there = f"it has {', '.join(sorted(names))}" if names else "add it"
+            problems.append(f"{name!r} is not in the [{table}] of {FILE_NAME}; {there}")
+            return False
+        return name is not None
+
+    role = (
+        settings.roles[definition["role"]]
+        if known("roles", definition.get("role"), settings.roles)
+        else Role()
+    )
+    models = (action.model, role.model, definition.get("model"), options.model, settings.model)
+    chosen = next((name for name in models if name and name != "inherit"), None)
+    if chosen in ALIASES and chosen in settings.roles:
+        chosen = settings.roles[chosen].model or chosen
+    thinking = action.thinking or role.thinking or definition.get("thinking")
+    if chosen and (suffix := chosen.rpartition(":"))[0] and suffix[2] in THINKING:
+        chosen, thinking = suffix[0], thinking or suffix[2]
+    if thinking is not None and thinking not in THINKING:
+        problems.append(f"its thinking is {thinking!r}; use one of {', '.join(THINKING)}")
+
+    granted = list(definition.get("tools", ()) if action.tools is None else action.tools)
+    if action.tools is None and known("toolsets", definition.get("toolset"), settings.toolsets):
+        granted += settings.toolsets[definition["toolset"]]
+    tools, others, whole, partial = _sort_tools(granted)
+    whole.update(definition.get("mcp", ()))
+    servers = [name for name in sorted({*whole, *partial}) if known("mcp", name, settings.mcp)]
+
+    executor = role.executor or definition.get("executor") or options.executor or settings.executor
+    executor = executor or DEFAULT_EXECUTOR
+    table = dict(settings.executors.get(executor, {}))
+    if isinstance(command := table.get("command"), str):
+        command = [command]
+    if isinstance(command, list) and command and isinstance(command[0], str):
+        table["command"] = [_program(command[0], settings), *command[1:]]
+    spec = AgentSpec(
+        name=action.name,
+        prompt=definition["prompt"],
+        append=definition.get("systemPromptMode") == "append",
+        executor=executor,
+        kind=str(table.pop("kind", executor)),
+        options=table,
+        model=chosen,
+        thinking=thinking,
+        tools=frozenset(tools),
+        other_tools=tuple(others),
+        mcp={name: _server(settings.mcp[name], settings) for name in servers},
+        mcp_tools={server: frozenset(names) for server, names in partial.items() if server not in whole},
+    )
+    return spec, problems
+
+
+def _sort_tools(granted: Iterable[str]) -> tuple[set[str], list[str], set[str], dict[str, set[str]]]:
+    """The common tools, the other names, the MCP servers granted whole, and those granted in part."""
+    tools: set[str] = set()
+    others: list[str] = []
+    whole: set[str] = set()
+    partial: dict[str, set[str]] = {}
+    for name in dict.fromkeys(granted):
+        if name.lower() in _CANONICAL:
+            tools.add(_CANONICAL[name.lower()])
+        elif name.startswith("mcp__"):
+            server, _, tool = name.removeprefix("mcp__").partition("__")
+            if tool in ("", "*"):
+                whole.add(server)
+            else:
+                partial.setdefault(server, set()).add(tool)
+        elif name != "finish":
+            others.append(name)
+    return tools, others, whole, partial
+
+
+def _server(server: McpServer, settings: Settings) -> McpServer:
+    command = server.command and _program(server.command, settings)
+    return structs.replace(server, command=command, env=expand(server.env))
+
+
+def _program(command: str, settings: Settings) -> str:
+    """A path in the settings starts at the project's root, wherever the agent works."""
+    return str(settings.project / os.path.expanduser(command)) if "/" in command else command
+
+
+def expand(env: Mapping[str, str]) -> dict[str, str]:
+    """Fill in `$NAME`, so that a settings file can pass a secret on without holding it."""
+    return {name: os.path.expandvars(value) for name, value in env.items()}
+
+
+def read_options(agent: AgentSpec, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(agent.options, kind)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`").replace("`", "'").replace("Object contains u", "U")
+        raise HyperchartError(
+            "INVALID_SETTINGS", f"[executors.{agent.executor}] in {FILE_NAME}: {problem}"
+        ) from None
+
+
+def unknown_tools(agent: AgentSpec) -> list[str]:
+    """The complaints of an executor that has only the common tools."""
+    return [
+        f"the executor '{agent.executor}' cannot narrow a tool as {name!r} does; grant it whole, or use 'claude'"
+        if "(" in name
+        else f"the executor '{agent.executor}' has no tool {name!r}; it has {', '.join(TOOLS)}"
+        for name in agent.other_tools
+        if name not in CLAUDE_TOOLS
+    ]

@@ -1,0 +1,64 @@
+"""An agent's transcript: one JSON object a line, the same for every executor, written as it happens.
+
+Every entry has `at` (milliseconds since the epoch) and `type`:
+
+| type | other keys |
+|---|---|
+| task, text, thinking, steer, feedback, error | `text` |
+| tool_call | `id`, `name`, `arguments` |
+| tool_result | `id`, `text`, `failed` |
+| finish | `event`, and `output` if there is one. It was accepted unless `feedback` or `steer` follows |
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from hyperchart import _values
+from hyperchart._values import Json
+
+FILE_NAME = "transcript.jsonl"
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def append_line(path: Path, value: Json) -> None:
+    """Add a line to a JSON Lines file, whatever a crash left of the line before."""
+    with path.open("a+b") as file:
+        size = file.tell()
+        torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        file.write(b"\n" * torn + _values.encode(value) + b"\n")
+
+
+def read_transcript(path: Path, offset: int = 0) -> tuple[list[dict[str, Json]], int]:
+    """The whole entries from this byte on, and the byte to go on from. A file not yet there is empty."""
+    entries = []
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                offset += len(line)
+                try:
+                    entry = json.loads(line)
+                except (ValueError, RecursionError):
+                    continue  # A crash tore it.
+                if isinstance(entry, dict):
+                    entries.append(entry)
+    except FileNotFoundError:
+        pass
+    return entries, offset
+
+
+def render_entry(entry: dict[str, Json]) -> str:
+    """Plain text that is safe to print on a terminal, with no newline at its end."""
+    label, text = entry.get("type", "?"), entry.get("text", "")
+    if label == "tool_call":
+        label, text = "call", f"{entry.get('name')} {_values.to_text(entry.get('arguments'))}"
+    elif label == "tool_result":
+        label = "failed" if entry.get("failed") else "result"
+    elif label == "finish":
+        text = f"{entry.get('event')} {_values.to_text(entry['output']) if 'output' in entry else ''}"
+    lines = f"{label:<9}{str(text).strip()}".rstrip().replace("\r\n", "\n").replace("\n", "\n" + " " * 9)
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], lines)

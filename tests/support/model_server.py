@@ -1,0 +1,305 @@
+"""A scripted model on a loopback port, for real clients to talk to.
+
+It speaks OpenAI's chat completions and Responses and Anthropic's Messages, streamed or not. A test gives it
+a function from the request to the reply. Clients make extra requests and resend whole conversations, so
+decide by content (`request.turn`, `request.latest`), never by counting requests:
+
+    def respond(request):
+        return write("notes.md", "Hello") if request.turn == 0 else finish("DONE", {"words": 1})
+
+    with ModelServer(respond) as server:
+        subprocess.run([...], env={**cleared, **server.env})
+
+The function runs on the request's own thread, and may block.
+"""
+
+import itertools
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+KEY = "sk-dummy-0123456789abcdef"
+INPUT_TOKENS, OUTPUT_TOKENS = 1000, 100
+"""What every reply reports, unless it says otherwise."""
+
+_TOOLS = {"bash": ("run_command", "bash"), "read": ("read_file", "read"), "write": ("write_file", "write")}
+_ids = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    calls: tuple[tuple[str, Any], ...] = ()
+    """Each is a tool and its arguments. Text as arguments is sent as it is."""
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+    input_tokens: int = INPUT_TOKENS
+    output_tokens: int = OUTPUT_TOKENS
+
+    def __add__(self, other: "Reply") -> "Reply":
+        return replace(self, text=self.text + other.text, calls=self.calls + other.calls)
+
+
+def say(text: str) -> Reply:
+    return Reply(text)
+
+
+def call(tool: str, arguments: Any) -> Reply:
+    """`tool` may be the end of a name, since each client has its own prefix for a server's tools."""
+    return Reply(calls=((tool, arguments),))
+
+
+def finish(event: str, output: Any = ...) -> Reply:
+    return call("finish", {"event": event} if output is ... else {"event": event, "output": output})
+
+
+def bash(command: str) -> Reply:
+    return call("bash", {"command": command})
+
+
+def read(path: object) -> Reply:
+    return call("read", {"path": str(path)})
+
+
+def write(path: object, content: str) -> Reply:
+    return call("write", {"path": str(path), "content": content})
+
+
+def error(status: int, message: str, headers: dict[str, str] | None = None) -> Reply:
+    return Reply(message, status=status, headers=headers or {})
+
+
+class Request:
+    """One request, in the same terms for every API."""
+
+    def __init__(self, path: str, headers: dict[str, str], body: dict[str, Any]) -> None:
+        self.api = path.partition("?")[0].rpartition("/")[2]
+        """`completions`, `responses` or `messages`."""
+        self.headers = headers
+        self.body = body
+        self.model: str = body["model"]
+        tools = [tool.get("function", tool) for tool in body.get("tools", ())]
+        self.tools = {tool["name"]: tool.get("parameters") or tool.get("input_schema") for tool in tools}
+        """The schema of each tool on offer."""
+        self.system = _text(body.get("system") or body.get("instructions"))
+        self.messages: list[tuple[str, str]] = []
+        """The speaker (`assistant` or `user`, who also gives tool results) and text of each turn."""
+        for item in body.get("messages") or body["input"]:
+            role = item.get("role") or (
+                "assistant" if item["type"] in ("function_call", "reasoning") else "user"
+            )
+            if role in ("system", "developer") and not self.messages:
+                self.system += _text(item)
+                continue
+            role = role if role == "assistant" else "user"
+            earlier = self.messages.pop()[1] + "\n" if self.messages and self.messages[-1][0] == role else ""
+            self.messages.append((role, earlier + _text(item)))
+
+    @property
+    def turn(self) -> int:
+        """How many replies of this server the conversation holds."""
+        return sum(role == "assistant" and text != "No response requested." for role, text in self.messages)
+
+    @property
+    def latest(self) -> str:
+        """Everything said since the last reply."""
+        return self.messages[-1][1]
+
+    @property
+    def text(self) -> str:
+        """The whole conversation, without the system prompt."""
+        return "\n".join(text for _, text in self.messages)
+
+    def offered(self, tool: str) -> str | None:
+        """The client's name for this tool."""
+        for name in self.tools:
+            if name.lower() in _TOOLS.get(tool, (tool.lower(),)) or name.endswith(f"_{tool}"):
+                return name
+        return None
+
+    def _adapt(self, tool: str, arguments: Any) -> tuple[str, str, str]:
+        name = self.offered(tool) or tool
+        schema = self.tools.get(name) or {}
+        if tool in _TOOLS:
+            path = next(
+                (key for key in ("file_path", "filePath") if key in schema.get("properties", ())), "path"
+            )
+            arguments = {path if key == "path" else key: value for key, value in arguments.items()}
+            if "description" in schema.get("required", ()):
+                arguments["description"] = "A step"
+        return f"call_{next(_ids)}", name, arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _text(part: Any) -> str:
+    if isinstance(part, list):
+        return "\n".join(filter(None, map(_text, part)))
+    if isinstance(part, dict):
+        keys = ("text", "content", "output", "tool_calls", "function", "name", "arguments")
+        return _text(
+            [*(part.get(key) for key in keys), json.dumps(part["input"]) if "input" in part else None]
+        )
+    return part or ""
+
+
+class ModelServer:
+    def __init__(self, respond: Callable[[Request], Reply] | None = None) -> None:
+        self.respond = respond
+        self.requests: list[Request] = []
+        """Every request, from when it arrives."""
+        self.replies: list[Reply] = []
+        """Every reply with status 200: what a provider would bill."""
+        self._faults: list[BaseException] = []
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
+        self._http.request_queue_size = 128
+        self._http.server_bind()
+        self._http.server_activate()
+        self._http.owner = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        self.env = {
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": KEY,
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": KEY,
+        }
+
+    def __enter__(self) -> "ModelServer":
+        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self._http.shutdown()
+        self._http.server_close()
+        if self._faults:
+            raise self._faults[0]
+
+    def script(self, *replies: Reply) -> None:
+        """Answer each turn of a conversation with the reply in that place, and later ones with the last."""
+        self.respond = lambda request: replies[min(request.turn, len(replies) - 1)]
+
+    def _answer(self, request: Request) -> Reply:
+        self.requests.append(request)
+        try:
+            reply = self.respond(request)
+        except Exception as fault:
+            self._faults.append(fault)
+            return error(400, f"the test's script raised {fault!r}")
+        if reply.status == 200:
+            self.replies.append(reply)
+        return reply
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def do_POST(self) -> None:
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if not self.path.partition("?")[0].endswith(("/completions", "/responses", "/messages")):
+            return self._send(404, {}, "application/json", "{}")
+        request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        reply = self.server.owner._answer(request)
+        if reply.status != 200:
+            kinds = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+            kind = kinds.get(reply.status, "api_error" if reply.status >= 500 else "invalid_request_error")
+            answer = {"type": "error", "error": {"type": kind, "message": reply.text}}
+            return self._send(reply.status, reply.headers, "application/json", json.dumps(answer))
+        speak = {"completions": _chat, "responses": _responses, "messages": _messages}[request.api]
+        whole, *events = speak(request.model, reply, [request._adapt(*made) for made in reply.calls])
+        if not body.get("stream"):
+            return self._send(200, reply.headers, "application/json", json.dumps(whole))
+        lines = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
+        stream = "".join(
+            f"{line}data: {json.dumps(event)}\n\n" for line, event in zip(lines, events, strict=True)
+        )
+        ending = "data: [DONE]\n\n" if request.api == "completions" else ""
+        return self._send(200, reply.headers, "text/event-stream", stream + ending)
+
+    def _send(self, status: int, headers: dict[str, str], kind: str, text: str) -> None:
+        content = text.encode()
+        with suppress(ConnectionError):  # Tests kill clients.
+            self.send_response(status)
+            for name, value in {**headers, "content-type": kind, "content-length": len(content)}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(content)
+
+
+# Each of these gives the whole answer, then the events of the same answer as a stream.
+
+
+def _chat(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> Iterator[dict[str, Any]]:
+    message: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
+    if calls:
+        message["tool_calls"] = [
+            {"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+            for index, (id, name, arguments) in enumerate(calls)
+        ]
+    head = {"id": f"chat_{next(_ids)}", "created": 1, "model": model}
+    end = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
+    usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
+    usage["total_tokens"] = sum(usage.values())
+    yield {**head, "object": "chat.completion", "choices": [{**end, "message": message}], "usage": usage}
+    head["object"] = "chat.completion.chunk"
+    yield {**head, "choices": [{"index": 0, "delta": message, "finish_reason": None}]}
+    yield {**head, "choices": [{**end, "delta": {}}], "usage": usage}
+
+
+def _responses(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> Iterator[dict[str, Any]]:
+    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    items = [{"type": "message", "id": f"msg_{next(_ids)}", "role": "assistant", "content": content}] * bool(
+        reply.text
+    )
+    for id, name, arguments in calls:
+        items.append(
+            {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": arguments}
+        )
+    usage = {
+        "input_tokens": reply.input_tokens,
+        "output_tokens": reply.output_tokens,
+        "total_tokens": reply.input_tokens + reply.output_tokens,
+        "input_tokens_details": {"cached_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    head = {"id": f"resp_{next(_ids)}", "object": "response", "created_at": 1, "model": model}
+    whole = {**head, "status": "completed", "output": items, "usage": usage}
+    yield whole
+    yield {"type": "response.created", "response": {**head, "status": "in_progress", "output": []}}
+    for index, item in enumerate(items):
+        yield {"type": "response.output_item.added", "output_index": index, "item": item}
+        if item["type"] == "message":
+            place = {"item_id": item["id"], "output_index": index, "content_index": 0}
+            yield {"type": "response.output_text.delta", **place, "delta": reply.text}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": "response.completed", "response": whole}
+
+
+def _messages(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> Iterator[dict[str, Any]]:
+    blocks: list[dict[str, Any]] = [{"type": "text", "text": reply.text}] * bool(reply.text)
+    blocks += [
+        {"type": "tool_use", "id": id, "name": name, "input": json.loads(text)} for id, name, text in calls
+    ]
+    head = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "model": model}
+    end = {"stop_reason": "tool_use" if calls else "end_turn", "stop_sequence": None}
+    usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+    yield {**head, **end, "content": blocks, "usage": usage}
+    yield {
+        "type": "message_start",
+        "message": {**head, "content": [], "usage": {**usage, "output_tokens": 1}},
+    }
+    for index, block in enumerate(blocks):
+        if block["type"] == "text":
+            empty, delta = {**block, "text": ""}, {"type": "text_delta", "text": block["text"]}
+        else:
+            empty, delta = (
+                {**block, "input": {}},
+                {"type": "input_json_delta", "partial_json": json.dumps(block["input"])},
+            )
+        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    yield {"type": "message_delta", "delta": end, "usage": {"output_tokens": reply.output_tokens}}
+    yield {"type": "message_stop"}
