@@ -176,7 +176,7 @@ _ABSENT = Cursor(None, (), Reading())
 
 def _locate(at: At) -> tuple[str, str]:
     """The path of the state that holds a part, and how a message names the part."""
-    ids = []
+    ids: list[str] = []
     owner = "the chart"
     while len(at) >= 2:
         if at[0] == "chart" and ids and at[1] in ("states", "actor_templates") and len(at) > 2:

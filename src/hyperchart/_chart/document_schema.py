@@ -320,7 +320,7 @@ def _actors() -> dict[str, Json]:
         "event": (_NAME, "A message of its protocol."),
         "target": (_NAME, "The sibling that is entered next."),
     }
-    one = {}, "What the message carries: any value, with refs."
+    one: tuple[Json, str] = {}, "What the message carries: any value, with refs."
     many = _either(_REF, {"type": "array", "minItems": 1}), "One value for each message, or one ref."
     return {
         "send": _form(
