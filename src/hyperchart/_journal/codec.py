@@ -6,7 +6,7 @@ The other columns only serve queries, and must agree with the body.
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias, get_args
+from typing import Any, TypeAlias, get_args
 from zlib import crc32
 
 import msgspec
@@ -152,6 +152,11 @@ def to_summary(sealed: str | None) -> Json | None:
         return None if sealed is None else _unseal(sealed)
     except ValueError:
         return None
+
+
+def to_inbox(run_id: str, rows: Iterable[Sequence[Any]]) -> list[Mail]:
+    """The mail in an outer join of a run's epoch with its inbox."""
+    return [to_mail(run_id, *row[1:]) for row in rows if row[1] is not None]
 
 
 def to_mail(run_id: str, number: int, at: int, sealed: str) -> Mail:

@@ -144,18 +144,18 @@ class RunFiles:
         return sorted(int(name) for name in self._names(self._invocations) if INVOCATION.fullmatch(name))
 
     def copy_from(self, other: "RunFiles", *, upto: int | None = None) -> None:
-        """Take another run's blobs, and its folders of the invocations up to that seq.
+        """Take the blobs of another run that is kept in the same way, and its folders up to that seq.
 
         A fork numbers its own facts on from where it was cut, so later folders would pass for its own.
         """
         with disk.reporting(self.local):
             for sha256 in other.blobs():
                 source = other._blobs / sha256
-                if not source.is_file():
-                    other.blob(sha256)
-                self.make_local()
-                self._shelve(sha256, source)
-                disk.share_file(source, self._blobs / sha256)
+                if self._shelf and not self._shelf.share(other._blob_key(sha256), self._blob_key(sha256)):
+                    self._shelve(sha256, other.blob(sha256))
+                if self._shelf is None or source.is_file():
+                    self.make_local()
+                    disk.share_file(source, self._blobs / sha256)
             for invocation in other.invocations():
                 if upto is None or invocation <= upto:
                     origin, folder = other.fetch(invocation), self.folder(invocation)

@@ -40,6 +40,14 @@ class S3Shelf:
                 target.write(chunk)
         return True
 
+    def share(self, source: str, key: str) -> bool:
+        with self._bucket() as bucket:
+            try:
+                bucket.copy(source, key)
+            except (FileNotFoundError, BaseError):  # S3 copies nothing over 5 GB in place.
+                return False
+        return True
+
     def has(self, key: str) -> bool:
         with self._bucket() as bucket:
             try:

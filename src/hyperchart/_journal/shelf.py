@@ -15,6 +15,9 @@ class Shelf(Protocol):
     def get(self, key: str, target: BinaryIO) -> bool:
         """Stream the content out; False if there is none."""
 
+    def share(self, source: str, key: str) -> bool:
+        """Give content that never changes a second key, in place; False if that cannot be done."""
+
     def has(self, key: str) -> bool: ...
 
     def versions(self, folder: str) -> dict[str, str]:
@@ -42,6 +45,11 @@ class FolderShelf:
         with file:
             disk.pour(file, target)
         return True
+
+    def share(self, source: str, key: str) -> bool:
+        if found := self.has(source):
+            disk.share_file(self._root / source, self._root / key)
+        return found
 
     def has(self, key: str) -> bool:
         return (self._root / key).is_file()

@@ -88,7 +88,7 @@ class SqliteStore(base.BaseStore):
             return codec.to_mail(run_id, added.lastrowid, at, sealed)
 
     def unread(self, run_id: str) -> list[Mail]:
-        return _to_mail(run_id, self.file.all(_UNREAD, (self._extent(run_id)[0],)))
+        return codec.to_inbox(run_id, self.file.all(_UNREAD, (self._extent(run_id)[0],)))
 
     def delete(self, run_id: str) -> None:
         self._extent(run_id)
@@ -269,10 +269,11 @@ class SqliteLease(base.BaseLease):
             rows = self._file.all(_UNREAD, (self.number,))
         if not rows or rows[0][0] != self.epoch:
             raise self.deposed()
-        return _to_mail(self.run_id, rows)
+        return codec.to_inbox(self.run_id, rows)
 
     def watch(self, wake: Callable[[], None]) -> None:
-        query = """SELECT (SELECT max(id) FROM mail INDEXED BY mail_unread WHERE run = number AND NOT consumed)
+        query = """SELECT
+            (SELECT max(id) FROM mail INDEXED BY mail_unread WHERE run = number AND NOT consumed)
             FROM runs WHERE number = ? AND epoch = ?"""
 
         def news() -> object:
@@ -319,10 +320,6 @@ class SqliteLease(base.BaseLease):
         with suppress(OSError):
             self.lock.path.unlink()
         self.lock.close()
-
-
-def _to_mail(run_id: str, rows: list[Any]) -> list[Mail]:
-    return [codec.to_mail(run_id, *row[1:]) for row in rows if row[1] is not None]
 
 
 def _erase(db: sqlite3.Connection, number: int) -> None:
