@@ -258,7 +258,9 @@ def _kind(value: Json) -> str:
         return "boolean"
     if isinstance(value, int | float):
         return "integer" if isinstance(value, int) or value.is_integer() else "fraction"
-    return {str: "string", list: "array", dict: "object"}.get(type(value), "null")
+    if isinstance(value, list | dict):
+        return "array" if isinstance(value, list) else "object"
+    return "null" if value is None else "string"
 
 
 def _identity(value: Json) -> tuple[str, Json]:
