@@ -26,19 +26,14 @@ def bind_arguments(chart: model.Chart, given: Json) -> dict[str, Json]:
     """An argument with a schema is validated and gets its default. One without is passed as given."""
     if not isinstance(given, dict):
         raise HyperchartError("INVALID_ARGUMENTS", f"the arguments of '{chart.id}' must be an object")
-    values, faults = dict(given), []
+    values, defaults, faults = dict(given), defaults_of(chart), []
     for name, argument in chart.args.items():
-        schema = argument.schema
-        if schema is None:
-            continue
         if name in given:
-            if why := mismatch(schema, given[name]):
+            if why := mismatch(argument.schema, given[name]):
                 faults.append(f"'{name}' is invalid: {why}")
-        elif argument.default is not UNSET:
-            values[name] = argument.default
-        elif isinstance(schema, dict) and "default" in schema:
-            values[name] = schema["default"]
-        else:
+        elif name in defaults:
+            values[name] = defaults[name]
+        elif argument.schema is not None:
             near = get_close_matches(name, given.keys() - chart.args.keys(), 1)
             faults.append(f"'{name}' is required" + (f" (is '{near[0]}' a typo?)" if near else ""))
     if not faults and (why := mismatch(chart.args_schema, values)):
@@ -46,3 +41,14 @@ def bind_arguments(chart: model.Chart, given: Json) -> dict[str, Json]:
     if faults:
         raise HyperchartError("INVALID_ARGUMENTS", f"wrong arguments for '{chart.id}': {'; '.join(faults)}")
     return values
+
+
+def defaults_of(chart: model.Chart) -> dict[str, Json]:
+    """Only an argument with a schema has a default that a run uses; otherwise it is a hint for forms."""
+    defaults = {}
+    for name, argument in chart.args.items():
+        if argument.schema is not None and argument.default is not UNSET:
+            defaults[name] = argument.default
+        elif isinstance(argument.schema, dict) and "default" in argument.schema:
+            defaults[name] = argument.schema["default"]
+    return defaults

@@ -99,7 +99,7 @@ class RunStarted(Fact, frozen=True, kw_only=True, tag="run_started"):
 
 
 class Forked(Fact, frozen=True, kw_only=True, tag="forked"):
-    """The facts before this one were copied from another run."""
+    """The facts before this one came from the run `parent`, by a fork or an import, to a new place."""
 
     parent: str
     workdir: str

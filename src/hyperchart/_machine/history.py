@@ -27,18 +27,10 @@ class History:
         """Every chart that the run has had, with the fact that pinned it."""
         self.kept: dict[int, str] = {}
         self._reusable: set[int] = set()
-        voided: list[tuple[int, int]] = []
+        self.voided: tuple[tuple[int, int], ...] = ()
+        self._lows: list[int] = []
         for revision in revisions:
-            if revision.pin:
-                self.pin = revision.pin
-                self.pins.append((revision.seq, revision.pin))
-            if revision.operation in ("rewind", "fork"):
-                self._reusable, self.kept, voided = set(), {}, []
-            self.kept |= revision.kept
-            self._reusable.update(revision.reusable)
-            voided += revision.voided
-        self.voided = joined(voided)
-        self._lows = [low for low, _ in self.voided]
+            self._apply(revision)
         self._spare: dict[int, list[facts.Step]] = {}
         self.seq = 0
         self.updated_at = started.at
@@ -50,6 +42,26 @@ class History:
         self.known_cost_usd = 0.0
         self.priced: bool | None = None
         """Whether every request had a known price; None before the first."""
+
+    def _apply(self, revision: facts.Revised) -> None:
+        if revision.pin:
+            self.pin = revision.pin
+            self.pins.append((revision.seq, revision.pin))
+        if revision.operation in ("rewind", "fork"):
+            self._reusable, self.kept, self.voided = set(), {}, ()
+        self.kept |= revision.kept
+        self._reusable.update(revision.reusable)
+        self.voided = joined((*self.voided, *revision.voided))
+        self._lows = [low for low, _ in self.voided]
+
+    def revise(self, written: Iterable[facts.Fact], steps: Iterable[facts.Step]) -> None:
+        """Take in a new retry, redo or edit without reading the journal again. `steps` counted before it."""
+        for fact in written:
+            self.counts(fact)
+            if isinstance(fact, facts.Revised):
+                self._apply(fact)
+        for step in steps if self._reusable else ():
+            self._track_spare(step)
 
     def is_void(self, seq: int) -> bool:
         index = bisect_right(self._lows, seq)

@@ -12,7 +12,7 @@ from msgspec import UNSET, UnsetType
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.arguments import bind_arguments, bind_inputs
+from hyperchart._machine.arguments import bind_arguments, bind_inputs, defaults_of
 from hyperchart._machine.facts import Fault
 from hyperchart._machine.frames import Act, Actor, Branch, Fork, Frame, Home, Instance, Post, Result, Worker
 from hyperchart._machine.render import Reader
@@ -32,7 +32,10 @@ class Statechart:
     def __init__(self, program: Program, args: dict[str, Json]) -> None:
         self.program = program
         self.root = Home(program.root, "", None)
-        self.root.inputs[program.root] = args
+        # An edit may have added an argument since the run began.
+        self.root.inputs[program.root] = args | {
+            name: default for name, default in defaults_of(program.chart).items() if name not in args
+        }
         self.frames: dict[str, Frame] = {}
         """Every active frame but the root and the workers, by concrete path."""
         self.agenda: OrderedDict[Frame, None] = OrderedDict()

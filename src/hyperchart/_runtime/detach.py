@@ -23,13 +23,12 @@ from hyperchart._runtime.summary import Summary
 def detach(session: Session, *, wait: bool = False, unattended: Mapping[str, str] | None = None) -> Summary:
     """Hand the run to a new process, and return once that process has it."""
     engine, settings = session.engine, session.engine.settings
-    folder = engine.files(session.run_id).local
+    files = engine.files(session.run_id)
     summary = session.park()
     if summary.status in ("complete", "failed", "stopped"):
         return summary
-    folder.mkdir(parents=True, exist_ok=True)
     orders = json.dumps({"run_id": session.run_id, "wait": wait, "unattended": dict(unattended or {})})
-    with (folder / "driver.log").open("ab") as log:
+    with (files.make_local() / "driver.log").open("ab") as log:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, orders],
             cwd=summary.workdir if os.path.isdir(summary.workdir) else None,

@@ -66,6 +66,7 @@ def start(
     history.counts(started)
     require_workdir(chart_id, history)
     lease = engine.store.create(run_id, chart_id, [started])
+    engine.files(lease.run_id).remove()  # A delete, fork or import under this id may have been cut short.
     session = Session(engine, lease, history, Projection(edition.program, args))
     session.definitions.update(edition.definitions())
     session.agents_ready = True
@@ -235,11 +236,6 @@ def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
 
 
 def delete(engine: Engine, run_id: str) -> None:
-    """Remove a run that is not live. Its files go first, so a delete that was cut short can be repeated."""
-    lease = engine.store.acquire(run_id)
-    try:
-        remove_worktrees(engine, run_id)
-        engine.files(run_id).remove()
-    finally:
-        lease.release()
+    """Remove a run that is not live, and then its files."""
     engine.store.delete(run_id)
+    engine.files(run_id).remove()

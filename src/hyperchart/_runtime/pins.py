@@ -16,7 +16,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import Pin
 from hyperchart._program import Node, Program
 from hyperchart._settings import Settings
-from hyperchart._values import Json, digest
+from hyperchart._values import Json, digest, encode
 
 
 class Edition(Struct, frozen=True):
@@ -44,6 +44,17 @@ def edition_of(source: Source, settings: Settings, checked: Program | None = Non
         sources=preflight(checked, source.directory),
     )
     return Edition(pin, checked)
+
+
+def edition_now(pin: Pin, program: Program, settings: Settings, source: Source | None = None) -> Edition:
+    """A run's chart as its file has it now, or as `source` gives it."""
+    if (source := source or source_now(pin, settings)) is None:
+        return pinned_edition(pin, program)
+    return edition_of(source, settings, program if encode(source.document) == encode(pin.document) else None)
+
+
+def is_edit(old: Pin, new: Pin) -> bool:
+    return encode((old.document, old.agents, old.sources)) != encode((new.document, new.agents, new.sources))
 
 
 def pinned_edition(pin: Pin, program: Program) -> Edition:
@@ -91,7 +102,7 @@ def definition(node: Node[model.ActionState], pin: Pin) -> dict[str, Json]:
     return parts
 
 
-def describe(part: Any) -> Json:
+def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
     """A part of a chart as JSON that is the same however it was spelt. Fields at their default are left out."""
     if isinstance(part, Ref):
         return f"${{{{ {part} }}}}"
@@ -100,7 +111,7 @@ def describe(part: Any) -> Json:
     if isinstance(part, Struct):
         described = {"kind": part.kind} if hasattr(part, "kind") else {}
         for name, default in _defaults(type(part)).items():
-            if name != "at" and (value := getattr(part, name)) != default:
+            if name != "at" and name not in without and (value := getattr(part, name)) != default:
                 described[name] = describe(value)
         return described
     if isinstance(part, dict):
