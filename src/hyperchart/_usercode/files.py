@@ -8,6 +8,7 @@ import importlib
 import os
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -28,8 +29,10 @@ class Executed:
         self.text = text
         self.module: ModuleType | None = None
         """Set if Hyperchart itself loaded the file."""
-        self.unnamed_types: dict[str, object] = {}
+        self.unnamed_types: dict[str, Callable[[], object]] = {}
         """Contracts that the file used without binding them to a variable."""
+        self.unnamed_counts: dict[str, int] = {}
+        """How many of those look alike, by their looks."""
 
 
 _by_namespace: dict[int, Executed] = {}

@@ -29,7 +29,7 @@ def contract_type(contract: dict[str, Json], directory: Path) -> Any:
     module, name = contract["module"], contract["name"]
     namespace = namespace_of(module, directory)
     if (unnamed := files.executed(namespace).unnamed_types.get(name)) is not None:
-        return unnamed
+        return unnamed()
 
     def evaluate(node: ast.expr) -> Any:
         match node:
