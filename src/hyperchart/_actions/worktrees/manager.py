@@ -37,7 +37,7 @@ def _subfolder(workdir: Path) -> Path:
 
 
 class Worktrees:
-    """Call `reconcile` first. Trouble with git raises `HyperchartError`: it stops the run, and fails nothing."""
+    """Call `reconcile` first. Trouble with git is raised: it stops the run, and fails no action."""
 
     def __init__(
         self,

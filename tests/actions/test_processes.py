@@ -1,0 +1,134 @@
+import asyncio
+import os
+import pty
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from support.action_bench import appears, is_locked, shell
+
+from hyperchart._actions import processes
+from hyperchart._machine.effects import Claim
+
+STUBBORN = (
+    f'{sys.executable} -Sc "import fcntl, signal, time; signal.signal(15, signal.SIG_IGN); '
+    "f = open('held', 'w'); fcntl.flock(f, fcntl.LOCK_EX); open('ready', 'w'); time.sleep(600)\" &"
+)
+"""A child that ignores SIGTERM, and holds a lock and stdout."""
+TRY_LOCK = f"{sys.executable} -Sc \"import fcntl; fcntl.flock(open('held'), fcntl.LOCK_EX | fcntl.LOCK_NB)\""
+
+
+def driver(tmp_path, body):
+    """The command line of a process that runs actions on the same bench."""
+    head = f"""
+        import asyncio, os, pathlib, resource, sys, time
+        sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+        from support.action_bench import *
+        bench = Bench(pathlib.Path({str(tmp_path)!r}))
+    """
+    return [sys.executable, "-c", textwrap.dedent(head) + textwrap.dedent(body)]
+
+
+@pytest.fixture
+def short_grace(monkeypatch):
+    monkeypatch.setattr(processes, "GRACE_S", 0.1)
+
+
+def cancel_when_ready(bench, script, times=1):
+    async def scenario():
+        task = bench.start(bench.work(shell(script)))
+        await appears(bench.workdir / "ready")
+        for _ in range(times):
+            task.cancel()
+            await asyncio.sleep(0.01)
+        await asyncio.wait([task])
+        assert task.cancelled()
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_the_whole_group_is_gone_once_a_cancelled_script_has_ended(bench, short_grace, times):
+    cancel_when_ready(bench, f"{STUBBORN} wait", times)
+    assert not is_locked(bench.workdir / "held")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only /proc shows a group's other members")
+def test_a_grandchild_has_time_to_clean_up(bench):
+    inner = "trap 'sleep 0.1; touch cleaned; exit' TERM; touch ready; while :; do sleep 0.01; done"
+    cancel_when_ready(bench, f'sh -c "{inner}"; true')
+    assert (bench.workdir / "cleaned").exists()
+
+
+def test_a_background_process_neither_hangs_the_script_nor_outlives_it(bench, short_grace):
+    script = f'{STUBBORN} until [ -e ready ]; do sleep 0.01; done; echo \'{{"type":"B"}}\''
+    assert bench.perform(shell(script), "AB") == Claim("B")
+    assert not is_locked(bench.workdir / "held")
+
+
+def test_after_the_driver_is_killed_the_next_attempt_finds_the_group_gone(bench, tmp_path):
+    body = f"""
+        async def main():
+            task = bench.start(bench.work(shell({STUBBORN + " wait"!r})))
+            await appears(bench.workdir / "ready")
+            if os.fork() == 0:  # As multiprocessing does in a user's function.
+                sys.stdin.read()
+                os._exit(0)
+            (bench.workdir / "forked").touch()
+            await task
+        asyncio.run(main())
+    """
+    with subprocess.Popen(driver(tmp_path, body), stdin=subprocess.PIPE) as process:
+        asyncio.run(appears(bench.workdir / "forked"))
+        assert is_locked(bench.workdir / "held")
+        process.kill()
+        assert bench.perform(shell(TRY_LOCK), again=True) == Claim("DONE")
+
+
+@pytest.mark.parametrize("count", [200, pytest.param(5_000, marks=pytest.mark.slow)])
+def test_any_number_of_scripts_finish_within_the_file_limit(tmp_path, count):
+    body = f"""
+        resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
+        async def main():
+            tasks = [bench.start(bench.work(shell("sleep 0.05"), invocation=n)) for n in range({count})]
+            print(sum(claim.event == "DONE" for claim in await asyncio.gather(*tasks)))
+        asyncio.run(main())
+    """
+    done = subprocess.run(driver(tmp_path, body), capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == (f"{count}\n", "")
+
+
+def test_a_script_that_asks_on_the_terminal_fails_and_does_not_hang(tmp_path):
+    ours, theirs = pty.openpty()
+    body = """
+        import fcntl, termios
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        print(bench.perform(shell("sleep 0.2; read answer < /dev/tty")).message)
+    """
+    try:
+        done = subprocess.run(
+            driver(tmp_path, body),
+            stdin=theirs,
+            capture_output=True,
+            text=True,
+            start_new_session=True,
+            timeout=60,
+        )
+    finally:
+        os.close(ours)
+        os.close(theirs)
+    assert "tried to use the terminal" in done.stdout
+
+
+def test_an_abandoned_function_does_not_hold_up_the_exit(tmp_path):
+    body = """
+        source = "import threading\\ndef subject(file): open(file, 'w').close(); threading.Event().wait()"
+        async def main():
+            task = bench.start(bench.work(bench.code(source), args={"file": str(bench.workdir / "ready")}))
+            await appears(bench.workdir / "ready")
+            task.cancel()
+        asyncio.run(main())
+    """
+    assert subprocess.run(driver(tmp_path, body), timeout=60).returncode == 0
