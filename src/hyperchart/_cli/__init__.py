@@ -1,0 +1,5 @@
+"""The `hyperchart` command."""
+
+from hyperchart._cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,163 @@
+"""The table of commands, and the one place where an error becomes a message and an exit status."""
+
+import atexit
+import os
+import signal
+import sys
+import threading
+from importlib import import_module
+from itertools import takewhile
+from typing import NoReturn
+
+import click
+
+from hyperchart._cli import console
+from hyperchart._errors import HyperchartError
+
+REFUSED = 2
+
+COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+    "Charts": {
+        "init": ("scaffold:init", "Write a first chart, an agent and settings"),
+        "check": ("charts:check", "Find every mistake in a chart"),
+        "graph": ("graphs:graph", "Draw a chart, or a run with the status of each state"),
+        "schema": ("charts:schema", "Print the JSON Schema of chart documents"),
+        "simulate": ("dry_runs:simulate", "Play a chart with scripted or made-up replies"),
+        "explore": ("dry_runs:explore", "Search for runs that fail or cannot end"),
+    },
+    "Running": {
+        "run": ("running:run", "Check a chart, then run it"),
+        "resume": ("running:resume", "Continue a run after a crash, stop or pause"),
+        "respond": ("running:respond", "Answer a gate"),
+        "steer": ("managing:steer", "Send a message to a running agent"),
+        "stop": ("managing:stop", "Stop a run so that it can be resumed"),
+        "restart": ("running:restart", "Start a new run with the same arguments"),
+        "worker": ("worker:worker", "Wake due runs, or serve a cluster"),
+    },
+    "Looking": {
+        "runs": ("listing:runs", "List the runs, newest first"),
+        "gates": ("listing:gates", "List the open gates of all runs"),
+        "status": ("listing:status", "Show where a run is, why, and what to type next"),
+        "log": ("reading:log", "Print a run's facts"),
+        "output": ("reading:output", "Print a script's output or an agent's transcript"),
+        "cost": ("listing:cost", "Show tokens, money and time by state and model"),
+        "view": ("view:view", "Open the inspector"),
+    },
+    "Recovering": {
+        "explain": ("revising:explain", "Show how the edited chart fits a run's journal"),
+        "retry": ("revising:retry", "Run the failed actions and items again"),
+        "redo": ("revising:redo", "Run some states again, and what depends on them"),
+        "rewind": ("revising:rewind", "Move a run back and leave it stopped"),
+        "fork": ("revising:fork", "Make a stopped copy of a run"),
+    },
+    "Keeping": {
+        "export": ("managing:export", "Write a run to one archive"),
+        "import": ("managing:import_", "Add the run in an archive"),
+        "delete": ("managing:delete", "Remove a run that is not live"),
+    },
+    "Hosts": {
+        "mcp": ("hosts:mcp", "Serve the Model Context Protocol on stdio"),
+        "install": ("hosts:install", "Set up the MCP server and skill for a host"),
+    },
+}
+"""By heading, then name: `module:attribute` and a line of help. A module is imported when it is run."""
+
+_TARGETS = {name: target for group in COMMANDS.values() for name, (target, _) in group.items()}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_TARGETS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _TARGETS:
+            return None
+        module, _, attribute = _TARGETS[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(f"{__package__}.{module}"), attribute)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _TARGETS and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            near = get_close_matches(args[0], _TARGETS, 1)
+            ctx.fail(f"there is no command {args[0]!r}" + (f"; did you mean '{near[0]}'?" if near else ""))
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, group in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(8), line) for name, (_, line) in group.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="hyperchart", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Durable statecharts for AI agents, scripts and human decisions.
+
+    RUN is a run id, a unique prefix of one, or `last`.
+    """
+
+
+def main() -> NoReturn:
+    console.open_streams()
+    try:
+        status = _run(sys.argv[1:])
+    except BrokenPipeError:
+        console.discard_stdout()
+        status = 128 + signal.SIGPIPE
+    except (KeyboardInterrupt, click.Abort):
+        status = 128 + signal.SIGINT
+    _leave(status)
+
+
+def _run(args: list[str]) -> int:
+    as_json = "--json" in takewhile(lambda arg: arg != "--", args)
+    try:
+        # `Command.main` would turn a broken pipe into status 1, which here means that a run failed.
+        cli._main_shell_completion({}, "hyperchart")
+        with cli.make_context("hyperchart", args or ["--help"]) as context:
+            status = cli.invoke(context)
+        return status if isinstance(status, int) else 0
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.ClickException as error:
+        context_ = error.ctx if isinstance(error, click.UsageError) else None
+        _refuse(HyperchartError("USAGE", error.format_message()), as_json)
+        if context_ is not None:
+            console.note(f"see: {context_.command_path} --help")
+    except HyperchartError as error:
+        _refuse(error, as_json)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        _refuse(HyperchartError("SYSTEM_ERROR", str(error)), as_json)
+    return REFUSED
+
+
+def _refuse(error: HyperchartError, as_json: bool) -> None:
+    diagnostics = getattr(error, "diagnostics", ())
+    refusal: dict[str, object] = {"error": {"code": error.code, "message": error.message}}
+    if diagnostics:
+        from hyperchart._cli.diagnostics import diagnostic_json, diagnostic_lines
+
+        refusal["diagnostics"] = [diagnostic_json(each) for each in diagnostics]
+        console.note(*diagnostic_lines(diagnostics))
+    else:
+        console.note(f"error: {error.code}: {error.message}")
+    if as_json:
+        try:
+            console.print_json(refusal)
+        except OSError:
+            console.discard_stdout()  # The refusal is on stderr as well.
+
+
+def _leave(status: int) -> NoReturn:
+    """Python waits for every thread that is no daemon, and an abandoned function may have left one."""
+    if any(not thread.daemon and thread is not threading.main_thread() for thread in threading.enumerate()):
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

@@ -1,0 +1,121 @@
+"""From what is typed to JSON values: a run's arguments, and the fields of an answer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import UNSET
+
+from hyperchart._chart import model
+from hyperchart._chart.schemas import branches, mismatch
+from hyperchart._errors import HyperchartError
+from hyperchart._values import Json
+
+_KINDS = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
+
+
+def json_in(text: str, option: str, code: str) -> Json:
+    from hyperchart._authoring.documents import parse_json
+
+    try:
+        return parse_json(text.removeprefix("\ufeff"), option)
+    except HyperchartError as error:
+        raise HyperchartError(code, error.message) from None
+
+
+def _data_in(file: Path) -> Json:
+    from hyperchart._authoring.documents import read_data
+
+    try:
+        return read_data(file)
+    except HyperchartError as error:
+        raise HyperchartError("INVALID_ARGUMENTS", error.message) from None
+
+
+def split_pairs(pairs: Sequence[str], option: str, form: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (equals and (name := name.strip())):
+            raise HyperchartError("USAGE", f"{option} takes {form}, not {pair!r}")
+        if found.setdefault(name, value) != value:
+            raise HyperchartError("USAGE", f"{option} gives '{name}' two different values; keep one")
+    return found
+
+
+def run_arguments(
+    chart: model.Chart, pairs: Sequence[str], text: str | None, file: Path | None
+) -> dict[str, Json]:
+    """The file's arguments, then `--args-json`, then each `--arg`; a later one wins."""
+    args: dict[str, Json] = {}
+    if file is not None:
+        args |= _object(_data_in(file), str(file))
+    if text is not None:
+        args |= _object(json_in(text, "--args-json", "INVALID_ARGUMENTS"), "--args-json")
+    for name, typed in split_pairs(pairs, "--arg", "NAME=VALUE").items():
+        args[name] = _argument(chart, name, typed)
+    return args
+
+
+def _object(value: Json, origin: str) -> dict[str, Json]:
+    if not isinstance(value, dict):
+        raise HyperchartError(
+            "INVALID_ARGUMENTS", f"{origin} must hold an object, with a key for each argument"
+        )
+    return value
+
+
+def _argument(chart: model.Chart, name: str, text: str) -> Json:
+    argument = chart.args.get(name, model.Argument())
+    schema = root = argument.schema
+    if schema is None:
+        root = chart.args_schema
+        schema = fields_of(root).get(name)
+    if kinds := kinds_of(schema, root):
+        value = typed_value(text, kinds)
+        # Where both text and another kind will do, the schema's other rules decide.
+        if "string" in kinds and schema is root and mismatch(schema, text):
+            other = typed_value(text, kinds - {"string"})
+            return text if mismatch(schema, other) else other
+        return value
+    default = argument.default
+    if default is UNSET and isinstance(schema, dict):
+        default = schema.get("default", UNSET)
+    if (kind := _KINDS.get(type(default), "string")) == "string":
+        return text
+    if _KINDS.get(type(value := typed_value(text, {kind}))) != kind:
+        raise HyperchartError(
+            "INVALID_ARGUMENTS",
+            f"--arg {name}: {text!r} is no JSON {kind}, as the default is; for another kind use --args-json",
+        )
+    return value
+
+
+def fields_of(schema: model.Schema) -> dict[str, model.Schema]:
+    return {
+        name: field for part in branches(schema, schema) for name, field in part.get("properties", {}).items()
+    }
+
+
+def kinds_of(schema: model.Schema, root: model.Schema) -> set[str]:
+    """The JSON types that the schema names; none if it takes anything."""
+    kinds: set[str] = set()
+    for part in branches(schema, root):
+        named = part.get("type", ())
+        kinds.update([named] if isinstance(named, str) else named)
+        values = [part["const"]] if "const" in part else part.get("enum", ())
+        kinds.update(_KINDS.get(type(value), "null") for value in values)
+        if not named:
+            kinds.update(kind for key, kind in (("properties", "object"), ("items", "array")) if key in part)
+    return kinds
+
+
+def typed_value(text: str, kinds: set[str]) -> Json:
+    """Text stays text if it may, or if it is no JSON; then the schema's own check says what is wrong."""
+    if not kinds or "string" in kinds:
+        return text
+    if "boolean" in kinds and (word := text.strip().lower()) in ("true", "yes", "y", "false", "no", "n"):
+        return word in ("true", "yes", "y")
+    try:
+        return json_in(text, "the value", "INVALID_VALUE")
+    except HyperchartError:
+        return text

@@ -1,0 +1,135 @@
+"""The two streams: results on stdout, and everything else on stderr.
+
+All text passes through `safe`, so nothing that a user or a model wrote can act on a terminal.
+"""
+
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_reserved: TextIO | None = None
+
+
+class _Stderr(io.FileIO):
+    """A run must not fail because nobody reads its progress.
+
+    It has no buffer, and so no lock that an abandoned thread could be holding at exit.
+    """
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        with suppress(OSError):
+            while rest:
+                rest = rest[os.write(self.fileno(), rest) :]
+        return size
+
+
+def open_streams() -> None:
+    # If one of the three is closed, the next file opened would take its place: the journal, say.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    encoding = sys.stderr.encoding if sys.stderr else "utf-8"
+    sys.stderr = io.TextIOWrapper(_Stderr(2, "w", False), encoding, "backslashreplace", write_through=True)
+    sys.stdout = sys.stdout or open(1, "w", closefd=False)  # noqa: SIM115 - it lasts as long as the process
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def reserve_stdout() -> None:
+    """From now on only this module reaches stdout. What users' code or its children print goes to stderr."""
+    global _reserved
+    if _reserved is None:
+        sys.stdout.flush()
+        _reserved = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+
+
+def stdout() -> TextIO:
+    return _reserved or sys.stdout
+
+
+def discard_stdout() -> None:
+    """Nobody reads it any more, and what is left in its buffer must not fail again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stdout().fileno())
+
+
+def json_option(command: F) -> F:
+    """Add `--json` as the parameter `as_json`. With or without it, stdout is reserved for results."""
+
+    def reserve(context: click.Context, parameter: click.Parameter, value: bool) -> bool:
+        if not context.resilient_parsing:
+            reserve_stdout()
+        return value
+
+    return click.option("--json", "as_json", is_flag=True, callback=reserve, help="Print one JSON object.")(
+        command
+    )
+
+
+def safe(text: str) -> str:
+    """With control characters spelt out, except for newlines and tabs."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def write(pieces: Iterable[str]) -> None:
+    """Put text that is already safe on stdout."""
+    stream = stdout()
+    try:
+        stream.writelines(pieces)
+        stream.flush()
+    except OSError:
+        discard_stdout()
+        raise
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    write(f"{safe(line)}\n" for line in lines)
+
+
+def to_json(value: object) -> str:
+    """One line of ASCII, which is the same in every locale and harmless on a terminal."""
+    import msgspec
+
+    return json.dumps(msgspec.to_builtins(value))
+
+
+def print_json(value: object) -> None:
+    write((to_json(value), "\n"))
+
+
+def note(*lines: str) -> None:
+    if lines:
+        sys.stderr.write(safe("\n".join(lines)) + "\n")
+
+
+def is_terminal() -> bool:
+    """Whether progress can be drawn in place."""
+    return os.isatty(2) and os.environ.get("TERM", "dumb") not in ("dumb", "unknown") and _in_front(2)
+
+
+def can_ask() -> bool:
+    return os.isatty(0) and os.isatty(2) and _in_front(0)
+
+
+def _in_front(descriptor: int) -> bool:
+    """A job in the background that read its terminal would be suspended, and its run with it."""
+    try:
+        return os.tcgetpgrp(descriptor) == os.getpgrp()
+    except OSError:
+        return True  # It is not the controlling terminal, so there is no job control.

@@ -1,0 +1,143 @@
+"""What every command that drives a run shares: its options, its progress, its result and its exit status."""
+
+import asyncio
+import functools
+import math
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import Any
+
+import click
+from msgspec import Struct
+
+from hyperchart._cli import console, report
+from hyperchart._cli.arguments import split_pairs
+from hyperchart._cli.progress import Progress
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._program import Program
+from hyperchart._runtime import answers, detach
+from hyperchart._runtime.driver import Driver
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.session import Session
+from hyperchart._runtime.summary import Summary
+
+
+class Driving(Struct, frozen=True, kw_only=True):
+    """How a command was asked to drive its run."""
+
+    options: facts.Options
+    detach: bool
+    wait: bool
+    temporal: str | None
+    answers: dict[str, str]
+    as_json: bool
+
+    def check_answers(self, program: Program) -> None:
+        answers.check_unattended(program, self.answers)
+
+    def check_answers_of(self, engine: Engine, run_id: str, *, edited: bool) -> None:
+        """Before anything is changed. With `edited`, against the chart's file as it is now."""
+        if not self.answers:
+            return
+        from hyperchart._compiler import compile_chart
+        from hyperchart._runtime.pins import source_now
+
+        replay = Replay(engine.store, run_id)
+        source = source_now(replay.history.pin, engine.settings) if edited else None
+        self.check_answers(replay.program if source is None else compile_chart(source))
+
+
+def _finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter(f"{value} is no amount of money")
+    return value
+
+
+def _not_blank(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not value.strip():
+        raise click.BadParameter("it is empty")
+    return value and value.strip()
+
+
+_OPTIONS = (
+    click.option("--detach", is_flag=True, help="Continue in the background, and return."),
+    click.option("--wait", is_flag=True, help="Stay alive at gates."),
+    click.option("--answer", multiple=True, metavar="PATH=EVENT", help="Answer that gate unattended."),
+    click.option("--model", metavar="NAME", callback=_not_blank, help="The model for agents."),
+    click.option("--executor", metavar="NAME", callback=_not_blank, help="What runs agents."),
+    click.option(
+        "--max-cost", type=click.FloatRange(0), callback=_finite, metavar="USD", help="Stop at this cost."
+    ),
+    click.option(
+        "--max-tokens", type=click.IntRange(0, 10**18), metavar="N", help="Stop after this many tokens."
+    ),
+    click.option("--temporal", metavar="ADDRESS", callback=_not_blank, help="Run on that Temporal cluster."),
+    console.json_option,
+)
+
+
+def driving_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Add the shared options, which reach the command as the parameter `how`."""
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> int:
+        take = given.pop
+        options = facts.Options(
+            model=take("model"),
+            executor=take("executor"),
+            max_cost_usd=take("max_cost"),
+            max_tokens=take("max_tokens"),
+        )
+        how = Driving(
+            options=options,
+            detach=take("detach"),
+            wait=take("wait"),
+            temporal=take("temporal"),
+            answers=split_pairs(take("answer"), "--answer", "PATH=EVENT"),
+            as_json=take("as_json"),
+        )
+        if how.temporal and how.answers:
+            raise HyperchartError(
+                "USAGE", "--answer needs a local driver; on a cluster use: hyperchart respond"
+            )
+        return command(how=how, **given)
+
+    decorated: Callable[..., int] = gathered
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def finish(outcome: Session | Summary, how: Driving, extra: Mapping[str, object] | None = None) -> int:
+    """Do the work that an operation left, print the run, and give the exit status."""
+    summary = _drive(outcome, how) if isinstance(outcome, Session) else outcome
+    try:
+        report.print_run(summary, how.as_json, extra)
+    except OSError as error:
+        # The status of the run matters more than that of its report.
+        if not isinstance(error, BrokenPipeError):
+            console.note(f"{summary.run_id} is {summary.status}, but that could not be printed: {error}")
+    return report.EXIT[summary.status]
+
+
+def _drive(session: Session, how: Driving) -> Summary:
+    console.note(f"run {session.run_id}")
+    if how.temporal:
+        submit: Callable[..., Summary] = import_module("hyperchart._cluster").submit
+        return submit(session, how.temporal, detach=how.detach, wait=how.wait, watcher=Progress().show)
+    if how.detach:
+        return detach.detach(session, wait=how.wait, unattended=how.answers)
+    return asyncio.run(_drive_here(session, how))
+
+
+async def _drive_here(session: Session, how: Driving) -> Summary:
+    progress = Progress()
+    driver = Driver(session, wait=how.wait, unattended=how.answers, watcher=progress.show)
+    try:
+        return await detach.drive_until_signalled(driver)
+    finally:
+        # Closing the loop waits for its executor, where a cancelled function may have left a call.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())

@@ -1,0 +1,84 @@
+"""Printing a run: its outcome, what it waits for, and the command to type next."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import msgspec
+
+from hyperchart._cli import console, words
+from hyperchart._machine.gates import Gate
+from hyperchart._runtime.summary import Pause, Summary
+from hyperchart._runtime.views.advice import next_commands
+from hyperchart._values import Json, to_text
+
+EXIT = {"running": 0, "complete": 0, "failed": 1, "waiting": 3, "stopped": 4, "interrupted": 4}
+"""The exit status of a command that drives a run."""
+
+SHOWN = 20
+"""Entries of one list in plain text. JSON has them all."""
+
+_CAUSES = {"backoff": "backs off", "quota": "waits for quota", "budget": "waits for budget", "wait": "waits"}
+
+
+def print_run(
+    summary: Summary, as_json: bool, extra: Mapping[str, object] | None = None, details: Iterable[str] = ()
+) -> None:
+    """`extra` adds keys to the JSON, and `details` adds lines to the text."""
+    if as_json:
+        console.print_json(
+            {**msgspec.structs.asdict(summary), "next": next_commands(summary), **(extra or {})}
+        )
+    else:
+        console.print_lines(_run_lines(summary, details))
+
+
+def _run_lines(summary: Summary, details: Iterable[str]) -> Iterator[str]:
+    yield f"{summary.run_id}: {summary.status}"
+    if error := summary.error:
+        yield words.hanging(f"{error.code}{f' at {error.path}' if error.path else ''}: ", error.message)
+    yield from details
+    if notify := summary.notify:
+        if notify.prompt:
+            yield words.hanging("notice: ", notify.prompt)
+        yield from (f"artifact: {words.near_path(path)}" for path in notify.artifacts)
+    if summary.output is not None:
+        yield words.hanging("output: ", _shown(summary.output), 2)
+    if failed := summary.failed_items:
+        yield f"{words.count(len(failed), 'failed item')}:"
+        yield from (f"  {item.path}: {words.clip(item.message, 200)}" for item in failed[:SHOWN])
+        yield from more(failed)
+    for gate in summary.gates[:SHOWN]:
+        yield from gate_lines(gate)
+    yield from more(summary.gates)
+    yield from map(pause_line, summary.waits[:SHOWN])
+    yield from more(summary.waits)
+    if spent := words.spend(*msgspec.structs.astuple(summary.usage)):
+        yield f"usage: {spent}"
+    yield from (f"next: {command}" for command in next_commands(summary))
+
+
+def _shown(output: Json) -> str:
+    if isinstance(output, str):
+        return output
+    text = to_text(output)
+    return text if len(text) <= 100 else json.dumps(output, indent=2, ensure_ascii=False)
+
+
+def more(entries: Sequence[object]) -> Iterator[str]:
+    if len(entries) > SHOWN:
+        yield f"  and {len(entries) - SHOWN:,} more, which --json lists"
+
+
+def gate_lines(gate: Gate) -> Iterator[str]:
+    yield words.hanging(f"gate {gate.seq_id} at {gate.path}: ", gate.prompt)
+    yield f"  answers: {', '.join(gate.events)}"
+    if gate.reply_schema is not None:
+        yield f"  output: {words.clip(to_text(gate.reply_schema), 400)}"
+    if gate.expires_at is not None:
+        yield f"  open until {words.until(gate.expires_at)}"
+
+
+def pause_line(pause: Pause) -> str:
+    when = "" if pause.cause == "budget" else f" until {words.until(pause.until)}"
+    why = f": {words.clip(pause.message, 200)}" if pause.message else ""
+    return f"{pause.path} {_CAUSES[pause.cause]}{when}{why}"

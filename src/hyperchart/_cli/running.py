@@ -1,0 +1,113 @@
+"""`run`, `resume`, `respond` and `restart`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import click
+from msgspec import UNSET
+
+from hyperchart._cli import console
+from hyperchart._cli.arguments import json_in, run_arguments
+from hyperchart._cli.driving import Driving, driving_options, finish
+from hyperchart._errors import HyperchartError
+from hyperchart._runtime import operations
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.pins import edition_of
+from hyperchart._settings import load_settings
+
+Edits: TypeAlias = Literal["refuse", "keep", "pinned"]
+
+
+def edit_options(command: Callable[..., int]) -> Callable[..., int]:
+    keep = click.option("--keep-stale", is_flag=True, help="Keep finished work that an edit made stale.")
+    pinned = click.option("--pinned", is_flag=True, help="Ignore edits: use the chart that the run pinned.")
+    return keep(pinned(command))
+
+
+def edits_of(keep_stale: bool, pinned: bool) -> Edits:
+    if keep_stale and pinned:
+        raise HyperchartError(
+            "USAGE", "--keep-stale adopts an edit and --pinned ignores it; give one of them"
+        )
+    return "keep" if keep_stale else "pinned" if pinned else "refuse"
+
+
+@click.command()
+@click.argument("file")
+@click.option("--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="One argument of the chart.")
+@click.option("--args-json", metavar="JSON", help="Arguments, as an object.")
+@click.option("--args-file", type=Path, metavar="FILE", help="Arguments, from a YAML or JSON file.")
+@click.option("--run-id", metavar="ID", help="The new run's id. One in use is refused.")
+@driving_options
+def run(
+    file: str,
+    pairs: tuple[str, ...],
+    args_json: str | None,
+    args_file: Path | None,
+    run_id: str | None,
+    how: Driving,
+) -> int:
+    """Check the chart in FILE, then run it."""
+    from hyperchart._authoring.loading import load
+    from hyperchart._chart.source import ChartError
+    from hyperchart._compiler import check
+
+    settings = load_settings()
+    source = load(file, project=settings.project)
+    checked = check(source)
+    if checked.program is None:
+        raise ChartError([each for each in checked.diagnostics if each.severity == "error"])
+    if checked.diagnostics:
+        from hyperchart._cli.diagnostics import diagnostic_lines
+
+        console.note(*diagnostic_lines(checked.diagnostics))
+    how.check_answers(checked.program)
+    args = run_arguments(checked.program.chart, pairs, args_json, args_file)
+    edition = edition_of(source, settings, checked.program)
+    with Engine(settings) as engine:
+        return finish(operations.start(engine, edition, args, run_id=run_id, options=how.options), how)
+
+
+@click.command()
+@click.argument("run")
+@edit_options
+@driving_options
+def resume(run: str, keep_stale: bool, pinned: bool, how: Driving) -> int:
+    """Continue RUN after a crash, stop or pause, with its chart file as it is now."""
+    from hyperchart._runtime import recovery
+
+    edits = edits_of(keep_stale, pinned)
+    with Engine() as engine:
+        run_id = engine.store.resolve(run)
+        how.check_answers_of(engine, run_id, edited=not pinned)
+        return finish(recovery.resume(engine, run_id, edits=edits, options=how.options).outcome, how)
+
+
+@click.command()
+@click.argument("run")
+@click.argument("seq_id", type=click.IntRange(0, 2**62))
+@click.argument("event")
+@click.option("--output-json", metavar="JSON", help="The answer's output.")
+@driving_options
+def respond(run: str, seq_id: int, event: str, output_json: str | None, how: Driving) -> int:
+    """Answer the gate SEQ_ID of RUN with EVENT, and continue the run unless it has a driver."""
+    output = UNSET if output_json is None else json_in(output_json, "--output-json", "INVALID_ANSWER")
+    with Engine() as engine:
+        run_id = engine.store.resolve(run)
+        how.check_answers_of(engine, run_id, edited=False)
+        outcome = operations.respond(
+            engine, run_id, seq_id, event, output, options=how.options, drive=not how.temporal
+        )
+        return finish(outcome, how)
+
+
+@click.command()
+@click.argument("run")
+@driving_options
+def restart(run: str, how: Driving) -> int:
+    """Start a new run of RUN's chart, with the same arguments."""
+    with Engine() as engine:
+        run_id = engine.store.resolve(run)
+        how.check_answers_of(engine, run_id, edited=True)
+        return finish(operations.restart(engine, run_id, options=how.options), how)

@@ -1,0 +1,1 @@
+"""Read-only views of charts and runs, as plain data that any host can show."""
