@@ -14,7 +14,17 @@ from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
 from hyperchart._machine.decisions import Contracts, Decider
-from hyperchart._machine.effects import Cancel, Claim, Effect, Failure, Merge, Perform, Request, Validate, Verdict
+from hyperchart._machine.effects import (
+    Cancel,
+    Claim,
+    Effect,
+    Failure,
+    Merge,
+    Perform,
+    Request,
+    Validate,
+    Verdict,
+)
 from hyperchart._machine.frames import Act, Actor, Frame, Instance
 from hyperchart._machine.projection import Projection
 from hyperchart._machine.render import Reader
@@ -56,13 +66,18 @@ class Machine:
         self._idle: set[int] = set()
         """Open invocations that should be at work and are not."""
         self._merges: deque[Instance] = deque()
-        self._has_worktrees = any(getattr(node.state, "worktree", None) for node in run.program.nodes.values())
-        run.on_cancel = lambda invocation: self.effects.append(Cancel(invocation))
+        self._has_worktrees = any(
+            getattr(node.state, "worktree", None) for node in run.program.nodes.values()
+        )
+        run.on_cancel = self._cancel
         for invocation, act in run.invocations.items():
             self._set_timer(act)
             if act.phase == "validating" or (act.phase == "running" and not act.gate and act.alarm is None):
                 self._idle.add(invocation)
                 run.agenda[act] = None
+
+    def _cancel(self, invocation: int) -> None:
+        self.effects.append(Cancel(invocation))
 
     @property
     def busy(self) -> bool:
@@ -120,14 +135,18 @@ class Machine:
         elif act.node.state.on_crash == "ask":
             self._follow(act, facts.Doubted, now)
         else:
-            self._follow(act, facts.Failed, now, code="INTERRUPTED", message="it was interrupted with no outcome")
+            self._follow(
+                act, facts.Failed, now, code="INTERRUPTED", message="it was interrupted with no outcome"
+            )
 
     def _invoke(self, act: Act, now: int) -> None:
         invoked, request = self._decider.invoke(act, self.seq + 1, now)
         if self._offers and (offer := self._offers.pop((act.path, invoked.definition, invoked.inputs), None)):
             self._record(structs.replace(invoked, reuses=offer.invoked.seq))
             for old in filter(None, (offer.claim, offer.verdict)):
-                self._record(structs.replace(old, seq=self.seq + 1, at=now, invocation=invoked.seq, commit=None))
+                self._record(
+                    structs.replace(old, seq=self.seq + 1, at=now, invocation=invoked.seq, commit=None)
+                )
             return
         work = None if invoked.action in ("user", "wait") else self._work(act, invoked, request, again=False)
         self._record(invoked)
@@ -138,7 +157,9 @@ class Machine:
 
     def _restart(self, act: Act, now: int, by: facts.Answerer | None = None) -> None:
         assert act.invoked is not None
-        work = self._work(act, act.invoked, Reader(self.run.visits, act).request(act.node.state.action), again=True)
+        work = self._work(
+            act, act.invoked, Reader(self.run.visits, act).request(act.node.state.action), again=True
+        )
         self._follow(act, facts.Restarted, now, by=by)
         self.effects.append(work)
         self._set_timer(act)
@@ -183,7 +204,9 @@ class Machine:
             )
         )
 
-    def finish(self, invocation: int, outcome: Claim | Verdict | Failure, now: int, jitter: float = 0) -> None:
+    def finish(
+        self, invocation: int, outcome: Claim | Verdict | Failure, now: int, jitter: float = 0
+    ) -> None:
         """Take what an action or guard gave. It is dropped if the invocation lost a race and is closed."""
         act = self.run.invocations.get(invocation)
         if act is None or self.run.fault:
@@ -221,7 +244,9 @@ class Machine:
     def suspend(self, invocation: int, now: int) -> None:
         """An agent paused in good order at the run's limit. It goes on as soon as it may."""
         if (act := self.run.invocations.get(invocation)) and not self.run.fault:
-            self._follow(act, facts.Deferred, now, until=now, cause="budget", message="the run is at its limit")
+            self._follow(
+                act, facts.Deferred, now, until=now, cause="budget", message="the run is at its limit"
+            )
             self._set_timer(act)
 
     def answer(self, answer: gates.Answer, now: int) -> bool:
