@@ -69,14 +69,14 @@ def test_the_schema_and_the_parser_have_the_same_forms_and_fields():
 
 
 def test_the_schema_and_the_parser_require_the_same_fields():
-    left_to_the_compiler = {"initial", "on_done"}
+    left_to_the_compiler = [("initial",), ("on_done",), ("count", "target")]
+    needed_by_another_field = [("validate",), ("worktree",)]
     for at, _ in walk(EVERYTHING):
-        if at and isinstance(at[-1], str) and at[-1] not in left_to_the_compiler:
+        exempt = any(at[-len(end) :] == end for end in left_to_the_compiler + needed_by_another_field)
+        if at and isinstance(at[-1], str) and not exempt:
             document = copy.deepcopy(EVERYTHING)
             del dict(walk(document))[at[:-1]][at[-1]]
-            needed_by_another_field = at[-1] in ("validate", "worktree")
-            if not needed_by_another_field and at != ("states", "count", "target"):
-                assert bool(parse(document)[1]) == bool(mismatch(SCHEMA, document)), at
+            assert bool(parse(document)[1]) == bool(mismatch(SCHEMA, document)), at
 
 
 def test_a_value_keeps_the_type_of_a_lone_ref_and_a_template_does_not():
@@ -197,6 +197,12 @@ def test_mistakes_are_reported_together_and_a_hopeless_state_keeps_its_name():
         ("INVALID_FINAL_OUTCOME", "m.e"),
     ]
     assert isinstance(chart.states["m"].states["bad"], model.Unreadable)
+
+
+def test_the_default_of_an_argument_must_fit_its_schema():
+    args = {"typed": {"schema": {"type": "integer"}, "default": "3"}, "hinted": {"default": "3"}}
+    [diagnostic] = parse(EVERYTHING | {"args": args})[1]
+    assert (diagnostic.code, diagnostic.at) == ("INVALID_CHART_ARGUMENT", ("args", "typed", "default"))
 
 
 def test_a_send_with_no_addressee_is_not_taken_for_a_send_to_self():

@@ -48,7 +48,7 @@ def _read_text(file: Path) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise DocumentError(
             "UNREADABLE_FILE", file, line, "the file is not UTF-8", "save it as UTF-8"
         ) from None

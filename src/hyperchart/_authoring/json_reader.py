@@ -59,6 +59,8 @@ def _fix(text: str, offset: int) -> str:
     before, rest = text[:offset].rstrip()[-1:], text[offset:].lstrip()
     if not text.strip():
         return "the file is empty"
+    if rest.startswith("```"):
+        return "remove the Markdown fence"
     if rest.startswith(("//", "/*", "#")):
         return "remove the comment, or write the file as YAML"
     if (before == "," and rest[:1] in ("}", "]")) or re.match(r",\s*[}\]]", rest):

@@ -17,7 +17,7 @@ from ruamel.yaml.scanner import Scanner
 from hyperchart import _limits
 from hyperchart._authoring import written
 from hyperchart._authoring.written import DocumentError, Place, Written
-from hyperchart._chart.hints import quote
+from hyperchart._chart.hints import printable, quote
 from hyperchart._values import Json, to_text
 
 _WORDS = {
@@ -30,6 +30,8 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?)"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
 )
+_STRAY_SPACE = re.compile("^[ -]*+\xa0|:\xa0", re.MULTILINE)
+"""A no-break space where the syntax needs a plain one, as in YAML copied from a web page."""
 _CORE = "tag:yaml.org,2002:"
 _TAGS: dict[str, tuple[type, ...]] = {
     "!": (str, list, dict),
@@ -101,7 +103,7 @@ def _events(text: str, file: Path | str, first_line: int) -> Iterator[Any]:
 
 def _syntax_error(error: Any, text: str, file: Path | str, first_line: int) -> DocumentError:
     mark, start = error.problem_mark, error.context_mark or error.problem_mark
-    said = repr(error.problem[:200])[1:-1].replace("\\'", "'").replace("\\\\", "\\")
+    said = printable(error.problem)
     before, rest = text[mark.index - mark.column : mark.index], text[mark.index :]
     fix = "check the indentation, quotes and brackets there"
     if before.endswith("$") and rest.startswith("{{"):
@@ -111,8 +113,11 @@ def _syntax_error(error: Any, text: str, file: Path | str, first_line: int) -> D
         fix = "put the string in double quotes, since its ref has single ones"
     elif rest.startswith("\t"):
         fix = "use spaces in place of tabs"
-    elif rest.startswith("\xa0") or "\xa0" in before:
-        fix = "replace the no-break spaces on this line with plain ones"
+    elif rest.startswith("```"):
+        fix = "remove the Markdown fence"
+    elif stray := _STRAY_SPACE.search(text, 0, mark.index + 1):
+        line = first_line + text.count("\n", 0, stray.end())
+        fix = f"replace the no-break space on line {line} with a plain one"
     elif "escape" in said:
         fix = "inside double quotes, write a backslash as \\\\"
     elif "mapping values" in said:

@@ -95,7 +95,7 @@ def _charts() -> dict[str, Json]:
     fields = {
         "$schema": ({"type": "string"}, "Where an editor finds this schema."),
         "kind": _kind("chart"),
-        "id": (_NAME, "The chart's name."),
+        "id": ({"type": "string", "minLength": 1}, "The chart's name."),
         "args": (_table(_either(_use("argument"), {"type": "null"})), "The arguments of a run, by name."),
         "args_schema": (_SCHEMA, "A schema for all the arguments together."),
         "initial": _INITIAL,

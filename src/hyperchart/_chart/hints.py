@@ -12,6 +12,11 @@ def quote(text: str) -> str:
     return repr(text if len(text) <= _SHOWN else text[: _SHOWN - 1] + "…")
 
 
+def printable(message: str) -> str:
+    """A library's message, which may repeat the author's text, cut short and safe to show."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in message[:300])
+
+
 def describe(value: Json) -> str:
     """What was found where something else was wanted."""
     if isinstance(value, dict):

@@ -10,9 +10,10 @@ from msgspec import UNSET
 from hyperchart import _limits
 from hyperchart._chart import forms, model, parse_actions, parse_actors, parse_data, parse_states
 from hyperchart._chart.cursor import Cursor, LimitReachedError, Reading
-from hyperchart._chart.hints import nearest
+from hyperchart._chart.hints import nearest, printable
 from hyperchart._chart.parse_states import ID
 from hyperchart._chart.refs import Value
+from hyperchart._chart.schemas import mismatch
 from hyperchart._chart.source import At, Diagnostic
 from hyperchart._values import Json
 
@@ -58,7 +59,7 @@ class _ChartReader:
         }
         return model.Chart(
             at=part.at,
-            id=fields.need("id", "INVALID_CHART_ID").name() or "",
+            id=_chart_id(fields.need("id", "INVALID_CHART_ID")),
             args=_arguments(fields.get("args", "INVALID_CHART_ARGS")),
             args_schema=parse_data.schema(fields.get("args_schema")),
             initial=fields.get("initial").name() or "",
@@ -165,6 +166,13 @@ class _ChartReader:
         )
 
 
+def _chart_id(part: Cursor) -> str:
+    if isinstance(part.raw, int | float):
+        part.wrong("text", "put it in quotes")
+        return ""
+    return part.name() or ""
+
+
 def _count(part: Cursor, states: int) -> None:
     part.reading.states += states
     if part.reading.states > _limits.STATES:
@@ -224,18 +232,18 @@ def _worktree(owner: Cursor) -> model.Worktree | None:
 
 
 def _arguments(part: Cursor) -> dict[str, model.Argument]:
-    arguments = {}
-    for name, entry in part.entries("INVALID_CHART_ARGUMENT"):
-        if entry.raw is None or (fields := entry.form("argument")) is None:
-            arguments[name] = model.Argument(at=entry.at)
-            continue
-        description = fields.get("description")
-        if description.raw is not None and not isinstance(description.raw, str):
-            description.wrong("text", "put the text in quotes")
-        arguments[name] = model.Argument(
-            at=entry.at,
-            description=description.raw if isinstance(description.raw, str) else None,
-            default=fields.raw.get("default", UNSET),
-            schema=parse_data.schema(fields.get("schema")),
-        )
-    return arguments
+    return {name: _argument(entry) for name, entry in part.entries("INVALID_CHART_ARGUMENT")}
+
+
+def _argument(part: Cursor) -> model.Argument:
+    if part.raw is None or (fields := part.form("argument")) is None:
+        return model.Argument(at=part.at)
+    description = fields.raw.get("description")
+    if not isinstance(description, str | None):
+        fields.get("description").wrong("text", "put the text in quotes")
+        description = None
+    default, schema = fields.raw.get("default", UNSET), parse_data.schema(fields.get("schema"))
+    if default is not UNSET and (why := mismatch(schema, default)):
+        problem = f"does not fit the argument's schema: {printable(why)}"
+        fields.child("default").fault("INVALID_CHART_ARGUMENT", problem, "change the default or the schema")
+    return model.Argument(at=part.at, description=description, default=default, schema=schema)

@@ -4,6 +4,7 @@ from msgspec import UNSET, UnsetType
 
 from hyperchart import _limits
 from hyperchart._chart.cursor import Cursor
+from hyperchart._chart.hints import printable
 from hyperchart._chart.model import Schema
 from hyperchart._chart.ref_syntax import OPEN, RefSyntaxError, parse_template
 from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value, refs_in
@@ -107,7 +108,7 @@ def schema(part: Cursor) -> Schema:
     shared, fault = known
     if fault is not None:
         fix = "write JSON Schema 2020-12, with each $ref pointing inside the same schema"
-        part.fault("INVALID_SCHEMA", f"is not a valid JSON Schema: {repr(fault[:300])[1:-1]}", fix)
+        part.fault("INVALID_SCHEMA", f"is not a valid JSON Schema: {printable(fault)}", fix)
         return None
     return shared
 
