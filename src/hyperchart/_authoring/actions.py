@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeAlias, overload
 
 from typing_extensions import TypeForm, TypeVar
 
-from hyperchart._authoring.annotations import Annotation, ContractName
 from hyperchart._authoring.parts import (
     ABSENT,
     Part,
@@ -26,6 +25,7 @@ from hyperchart._authoring.parts import (
     tree_of,
     wrong,
 )
+from hyperchart._authoring.pytypes import Annotation, ContractName
 from hyperchart._authoring.records import CommandResult
 from hyperchart._authoring.sites import refuse
 from hyperchart._authoring.standins import Read, Ref

@@ -8,9 +8,8 @@ from typing import Any, Generic, cast, overload
 
 from typing_extensions import TypeForm, TypeVar
 
-from hyperchart._authoring import annotations
+from hyperchart._authoring import pytypes
 from hyperchart._authoring.actions import optional_schema
-from hyperchart._authoring.annotations import Annotation
 from hyperchart._authoring.parts import (
     ABSENT,
     Part,
@@ -23,6 +22,7 @@ from hyperchart._authoring.parts import (
     tree_of,
     wrong,
 )
+from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.states import (
     Endpoint,
     Nested,
@@ -69,7 +69,7 @@ class Message(Part, Generic[Pr, In, Answer]):
             return annotation_in(self._fields.get("reply"))
         if event is not None:
             return annotation_in(replies.get(event), Any)
-        return annotations.union(map(annotation_in, replies.values()))
+        return pytypes.union(map(annotation_in, replies.values()))
 
 
 class MessageField(Generic[In, Answer]):
@@ -138,7 +138,7 @@ class _Placeable(Nested, Generic[In, Pr]):
 
 
 def _kinds(declared: object) -> set[str]:
-    return {form.kind for form in annotations.forms(annotation_in(declared))}
+    return {form.kind for form in pytypes.forms(annotation_in(declared))}
 
 
 class Actor(_Placeable[In, Pr]):
@@ -251,7 +251,7 @@ def _sending(kind: str, to: object, event: object, payload: object, target: str 
 
     def wanted() -> Annotation:
         one = Any if isinstance(sent, str) else sent._input()
-        return annotations.list_of(one) if batch else one
+        return pytypes.list_of(one) if batch else one
 
     subject = f"the message {sent if isinstance(sent, str) else sent._name}"
     return {

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from hyperchart._authoring import annotations, pointers
+from hyperchart._authoring import pointers, pytypes
 from hyperchart._authoring.actors import Actor, Message, SelfEndpoint
-from hyperchart._authoring.annotations import Annotation, describe
 from hyperchart._authoring.findings import Spot
 from hyperchart._authoring.fitting import Misfit
 from hyperchart._authoring.functions import Callee, Guard
 from hyperchart._authoring.parts import Part, Schema, Value, annotation_in
+from hyperchart._authoring.pytypes import Annotation, describe
 from hyperchart._authoring.scopes import Scope
 from hyperchart._authoring.standins import Bound, Read, Tree
 from hyperchart._authoring.states import Endpoint
@@ -49,7 +49,7 @@ def check_bound(spot: Spot, bound: Bound) -> None:
     spot.findings.positions.sites[spot.at] = bound.site
     for fault in bound.faults:
         spot.report(*fault)
-    for field in annotations.fields(bound.model).values():
+    for field in pytypes.fields(bound.model).values():
         if field.key in bound.given:
             subject = f"the field '{field.name}' of {bound.model.__name__}"
             check_value(spot / field.key, bound.fields[field.key], field.annotation, subject)
@@ -75,10 +75,10 @@ def _check_events(spot: Spot, callee: Callee) -> None:
     returned: set[object] = set()
     complete = True
     for event, output in callee.returns():
-        choices = [form.values for form in annotations.forms(event)] if event is not None else [None]
+        choices = [form.values for form in pytypes.forms(event)] if event is not None else [None]
         returned.update(*filter(None, choices))
         complete = complete and None not in choices
-        if event is None and len(reachable) > 1 and annotations.bare(output) not in (Any, object):
+        if event is None and len(reachable) > 1 and pytypes.bare(output) not in (Any, object):
             message = f"{callee.name} returns no event, so it cannot choose between {', '.join(reachable)}"
             spot.report("EVENT_MISMATCH", message, "return hc.Event(name, output)", None, "warning")
     names = sorted(map(str, returned - {FAILED}))
@@ -95,7 +95,7 @@ def _check_events(spot: Spot, callee: Callee) -> None:
 def _check_guard(spot: Spot, guard: Callee, reply: Annotation) -> None:
     judged = guard.judged()
     # An action with no reply type may still give an output, which only an untyped guard could read.
-    if annotations.bare(judged) is not object:
+    if pytypes.bare(judged) is not object:
         _report_misfit(spot, spot.findings.fitter.types(reply, judged), f"the guard {guard.name}", judged)
 
 
@@ -146,11 +146,10 @@ def event_type(scope: Scope, event: str) -> Annotation:
         return message._reply(event) if isinstance(message, Message) else Any
     if action._callee is None:
         return action._reply()
-    return annotations.union(
+    return pytypes.union(
         output
         for name, output in action._callee.returns()
-        if name is None
-        or any(form.values is None or event in form.values for form in annotations.forms(name))
+        if name is None or any(form.values is None or event in form.values for form in pytypes.forms(name))
     )
 
 
@@ -161,8 +160,8 @@ def input_types(scope: Scope) -> dict[str, Annotation]:
         return {}
     if isinstance(declared, dict):
         return {name: annotation_in(schema) for name, schema in declared.items()}
-    record = annotations.record_of(declared.annotation())
-    return {field.key: field.annotation for field in annotations.fields(record).values()} if record else {}
+    record = pytypes.record_of(declared.annotation())
+    return {field.key: field.annotation for field in pytypes.fields(record).values()} if record else {}
 
 
 def check_claim(spot: Spot, read: Read, path: tuple[str, ...]) -> bool:
@@ -171,12 +170,12 @@ def check_claim(spot: Spot, read: Read, path: tuple[str, ...]) -> bool:
         return True
     declared, what, keyword = _declaration(spot, read, path)
     reason = None
-    if annotations.bare(declared) is type(None) and annotations.bare(claimed) is not object:
+    if pytypes.bare(declared) is type(None) and pytypes.bare(claimed) is not object:
         reason = "there is none"
     elif (misfit := spot.findings.fitter.types(declared, claimed)) and misfit.certain:
         reason = misfit.reason
-    elif path and (record := annotations.record_of(declared)) and not annotations.allows_extra(record):
-        keys = [field.key for field in annotations.fields(record).values()]
+    elif path and (record := pytypes.record_of(declared)) and not pytypes.allows_extra(record):
+        keys = [field.key for field in pytypes.fields(record).values()]
         reason = None if path[0] in keys else f"{record.__name__} has no field '{path[0]}'"
     if reason is not None:
         message = f"{read.selector}({describe(claimed)}) disagrees with {what}: {reason}"

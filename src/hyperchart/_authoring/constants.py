@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from hyperchart import _limits
-from hyperchart._authoring import annotations
+from hyperchart._authoring import pytypes
 from hyperchart._errors import HyperchartError
 from hyperchart._values import Json, require_json, to_text
 
@@ -75,11 +75,11 @@ def _mended(value: Any, dumped: Json, depth: int, name: str) -> Json:
         raise _fault(name, f"is {value}, which JSON cannot hold; use None or text")
     if hasattr(value, "get_secret_value"):
         raise _fault(name, "is a secret, and the journal would show it; pass it in the environment")
-    if annotations.is_root_model(type(value)):
+    if pytypes.is_root_model(type(value)):
         return _mended(value.root, dumped, depth + 1, name)
-    if annotations.is_record(type(value)) and isinstance(dumped, dict):
+    if pytypes.is_record(type(value)) and isinstance(dumped, dict):
         found, rest = {}, dict(dumped)
-        for field in annotations.fields(type(value)).values():
+        for field in pytypes.fields(type(value)).values():
             if field.dumped_as in rest:
                 item = getattr(value, field.name)
                 found[field.key] = _mended(item, rest.pop(field.dumped_as), depth + 1, field.name)

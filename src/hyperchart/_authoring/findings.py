@@ -7,9 +7,9 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hyperchart._authoring.annotations import Annotation
 from hyperchart._authoring.fitting import Fitter
 from hyperchart._authoring.parts import Part
+from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.scopes import Scope
 from hyperchart._authoring.sites import Positions, Site
 from hyperchart._chart.source import At, Diagnostic

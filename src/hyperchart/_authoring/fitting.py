@@ -7,11 +7,11 @@ An unknown type fits everything.
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from hyperchart._authoring import annotations
-from hyperchart._authoring.annotations import Annotation, Form, describe
+from hyperchart._authoring import pytypes
 from hyperchart._authoring.constants import NoJsonForm
 from hyperchart._authoring.json_schemas import schema_of
 from hyperchart._authoring.parts import is_constant
+from hyperchart._authoring.pytypes import Annotation, Form, describe
 from hyperchart._authoring.standins import Bound, Fault, Pieces, Read, Tree
 from hyperchart._values import Json
 
@@ -27,7 +27,7 @@ class Misfit(NamedTuple):
 
 def not_text(read: Read) -> Fault | None:
     annotation = read.follow().annotation
-    if all(form.kind in _SCALARS for form in annotations.forms(annotation)):
+    if all(form.kind in _SCALARS for form in pytypes.forms(annotation)):
         return None
     message = f"{read} is {describe(annotation)}, which cannot go into text as it is"
     return Fault("NOT_TEXT", message, "wrap it in hc.json()")
@@ -56,7 +56,7 @@ class Fitter:
             return self._constant(tree, wanted)
         if not isinstance(tree, list | dict):
             return self.types(type_of(tree), wanted)
-        return _best(self._container(tree, form, wanted) for form in annotations.forms(wanted))
+        return _best(self._container(tree, form, wanted) for form in pytypes.forms(wanted))
 
     def _constant(self, value: Json, wanted: Annotation) -> Misfit | None:
         from hyperchart._chart.schemas import mismatch, schema_fault
@@ -64,7 +64,7 @@ class Fitter:
         if id(wanted) not in self._schemas:
             try:
                 # A validator may take more than its schema shows.
-                schema = None if annotations.validators(wanted) else schema_of(wanted)
+                schema = None if pytypes.validators(wanted) else schema_of(wanted)
             except NoJsonForm:
                 schema = None
             self._schemas[id(wanted)] = wanted, None if schema is None or schema_fault(schema) else schema
@@ -83,7 +83,7 @@ class Fitter:
             _inside(field.key, self.value(tree[field.key], field.annotation))
             if field.key in tree
             else Misfit(f"'{field.key}' is missing")
-            for field in annotations.fields(form.of).values()
+            for field in pytypes.fields(form.of).values()
             if field.required or field.key in tree
         )
 
@@ -92,10 +92,10 @@ class Fitter:
         if found is wanted or found is Any or wanted is Any or depth > 3:
             return None
         plain = Misfit(f"{describe(found)} is not {describe(wanted)}")
-        choices = annotations.forms(wanted)
+        choices = pytypes.forms(wanted)
         misfits = [
             _best(self._form(form, choice, plain, depth) for choice in choices)
-            for form in annotations.forms(found)
+            for form in pytypes.forms(found)
         ]
         worst = _worst(misfits)
         return worst and Misfit(worst.reason, all(each and each.certain for each in misfits))
@@ -122,9 +122,9 @@ class Fitter:
         return self._records[found, wanted]
 
     def _fields(self, found: type, wanted: type) -> Misfit | None:
-        has = {field.key: field for field in annotations.fields(found).values()}
-        needs = annotations.fields(wanted).values()
-        for field in () if annotations.allows_extra(found) else needs:
+        has = {field.key: field for field in pytypes.fields(found).values()}
+        needs = pytypes.fields(wanted).values()
+        for field in () if pytypes.allows_extra(found) else needs:
             if field.key not in has and field.required:
                 return Misfit(f"{found.__name__} lacks the field '{field.key}' of {wanted.__name__}")
         shared = [field for field in needs if field.key in has]

@@ -16,14 +16,13 @@ from typing import (
     Protocol,
     TypeVar,
     get_args,
-    get_origin,
     overload,
 )
 
-from hyperchart._authoring import annotations
+from hyperchart._authoring import pytypes
 from hyperchart._authoring.actions import Action, Artifacts, artifacts_of
-from hyperchart._authoring.annotations import Annotation
 from hyperchart._authoring.parts import ABSENT, Part, Value, offered, tree_of, wrong
+from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.sites import here
 from hyperchart._authoring.standins import Fault, StandIn
 from hyperchart._chart.hints import suggest
@@ -65,7 +64,7 @@ class Callee:
             written = self.signature.return_annotation if found is None else found.annotation
             try:
                 empty = written is _Parameter.empty
-                self._types[name] = Any if empty else annotations.evaluate(written, self.file.namespace)
+                self._types[name] = Any if empty else pytypes.evaluate(written, self.file.namespace)
             except Exception as error:
                 self.unresolved[name] = f"{type(error).__name__}: {error}"
                 return Any
@@ -75,21 +74,21 @@ class Callee:
     def returns(self) -> list[tuple[Annotation | None, Annotation]]:
         """The type of the event and of the output, for each way to return. A plain return has no event."""
         returned = self.annotation(_RETURN)
-        if get_origin(returned) is not None and issubclass_of(get_origin(returned), Awaitable):
+        if pytypes.origin_of(returned) is not None and issubclass_of(pytypes.origin_of(returned), Awaitable):
             returned = get_args(returned)[-1] if get_args(returned) else Any
-        ways = annotations.members(returned)
-        if not any(Event in (way, get_origin(way)) for way in ways):
+        ways = pytypes.members(returned)
+        if not any(Event in (way, pytypes.origin_of(way)) for way in ways):
             return [(None, Any if returned in (NoReturn, Never) else returned)]
         return [event_types(way) or (None, way) for way in ways]
 
     def reply(self) -> Annotation:
         outputs = [output for _, output in self.returns()]
-        return Any if any(output is Any for output in outputs) else annotations.union(outputs)
+        return Any if any(output is Any for output in outputs) else pytypes.union(outputs)
 
     def judged(self) -> Annotation:
         """The type of the output that a guard expects."""
         first = next(iter(self.signature.parameters if self.signature else ()), None)
-        found = None if first is None else event_types(annotations.bare(self.annotation(first)))
+        found = None if first is None else event_types(pytypes.bare(self.annotation(first)))
         return found[1] if found else Any
 
     def call(self, part: Part, args: tuple[object, ...], kwargs: Mapping[str, object], *, skip: int) -> None:
@@ -146,7 +145,7 @@ def issubclass_of(cls: object, base: type) -> bool:
 
 def event_types(annotation: Annotation) -> tuple[Annotation, Annotation] | None:
     """The two parameters of an `Event[...]`; None for any other type."""
-    if get_origin(annotation) is Event:
+    if pytypes.origin_of(annotation) is Event:
         name, output, *_ = *get_args(annotation), None
         return name, output
     return (str, Any) if annotation is Event else None
@@ -157,7 +156,7 @@ class _Decorated(Declared):
         if isinstance(function, StandIn) or not callable(function):
             wrong("the function", function, "a module-level function")
         plain = function.__wrapped__ if isinstance(function, Declared) else function
-        functools.update_wrapper(self, plain, updated=())
+        functools.update_wrapper(cast(Any, self), plain, updated=())
         self._callee = Callee(plain)
 
     def __repr__(self) -> str:

@@ -3,13 +3,13 @@
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any, get_args, get_origin
+from typing import Any, get_args
 
 from msgspec import UNSET
 
-from hyperchart._authoring import annotations
-from hyperchart._authoring.annotations import Annotation
+from hyperchart._authoring import pytypes
 from hyperchart._authoring.constants import NoJsonForm, to_json
+from hyperchart._authoring.pytypes import Annotation
 from hyperchart._values import Json
 
 _NAMES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string"}
@@ -38,7 +38,7 @@ def _simple(annotation: Annotation) -> dict[str, Json] | None:
     annotation = type(None) if annotation is None else annotation
     if type(annotation) is type and annotation in _NAMES:
         return {"type": _NAMES[annotation]}
-    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    origin, arguments = pytypes.origin_of(annotation) or annotation, get_args(annotation)
     if origin is list and (items := _simple(arguments[0] if arguments else Any)) is not None:
         return {"items": items, "type": "array"}
     if origin is dict:
@@ -56,7 +56,7 @@ def _generator(sample_defaults: bool) -> Any:
         def get_defs_ref(self, core_mode_ref: CoreModeRef) -> DefsRef:
             # Pydantic tells namesakes apart by module, which is `__main__` in one process and not the next.
             ref, mode = core_mode_ref
-            return super().get_defs_ref((CoreRef(annotations.unqualified(ref)), mode))
+            return super().get_defs_ref((CoreRef(pytypes.unqualified(ref)), mode))
 
         def get_default_value(self, schema: Any) -> Any:
             if schema.get("default_factory_takes_data"):

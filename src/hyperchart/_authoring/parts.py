@@ -13,9 +13,9 @@ from typing import Any, NoReturn, TypeVar
 
 from msgspec import UNSET, Struct
 
-from hyperchart._authoring import annotations, constants
-from hyperchart._authoring.annotations import Annotation
+from hyperchart._authoring import constants, pytypes
 from hyperchart._authoring.constants import NoJsonForm
+from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.sites import Site, here, refuse
 from hyperchart._authoring.standins import (
     MARKER,
@@ -109,8 +109,8 @@ def tree_of(value: Any, depth: int = 0) -> Tree:
         if is_t_string(value):
             fix = 'write hc.t(t"...")'
             refuse("INVALID_VALUE", "a t-string is not a template until hc.t() has read it", fix)
-        if annotations.is_record(type(value)) and _holds_standin(value, depth):
-            fields = annotations.fields(type(value)).values()
+        if pytypes.is_record(type(value)) and _holds_standin(value, depth):
+            fields = pytypes.fields(type(value)).values()
             return {field.key: tree_of(getattr(value, field.name), depth + 1) for field in fields}
         converted = constants.to_json(value, depth)
     except NoJsonForm as error:
@@ -125,8 +125,8 @@ def is_t_string(value: object) -> bool:
 def _holds_standin(value: Any, depth: int) -> bool:
     constants.check_depth(depth)
     items: Iterable[object]
-    if annotations.is_record(type(value)):
-        items = [getattr(value, name, None) for name in annotations.fields(type(value))]
+    if pytypes.is_record(type(value)):
+        items = [getattr(value, name, None) for name in pytypes.fields(type(value))]
     elif isinstance(value, dict | list | tuple):
         items = value.values() if isinstance(value, dict) else value
     else:
@@ -213,12 +213,12 @@ def schema_of(annotation: Annotation) -> Any:
         return ABSENT
     if isinstance(annotation, Mapping):
         return static("a schema", annotation)
-    if isinstance(annotation, StandIn | Part | str) or annotations.is_record(type(annotation)):
+    if isinstance(annotation, StandIn | Part | str) or pytypes.is_record(type(annotation)):
         wrong("a schema", annotation, "a type, such as a model class or list[str]")
     site = here()
     if isinstance(annotation, type) and site.file.namespace.get(annotation.__name__) is annotation:
         return Schema(lambda: annotation, site)
-    return offered(annotations.unqualified(repr(annotation)), lambda: annotation, site)
+    return offered(pytypes.unqualified(repr(annotation)), lambda: annotation, site)
 
 
 def offered(label: str, annotation: Later, site: Site, *, same: bool = True) -> Schema:

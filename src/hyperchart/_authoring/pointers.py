@@ -9,12 +9,12 @@ import sys
 import types
 import typing
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, get_args
 
-from hyperchart._authoring import annotations
-from hyperchart._authoring.annotations import Annotation, ContractName
+from hyperchart._authoring import pytypes
 from hyperchart._authoring.functions import Callee
 from hyperchart._authoring.parts import Schema
+from hyperchart._authoring.pytypes import Annotation, ContractName
 from hyperchart._usercode import Declared, files, source_of
 from hyperchart._usercode.files import Executed, Namespace
 from hyperchart._values import digest
@@ -48,14 +48,14 @@ def _named(namespace: Namespace, qualified: str) -> Any:
 def contract_of(schema: Schema, directory: Path) -> dict[str, str] | None:
     """None if the type's JSON Schema says all that the type does."""
     annotation = schema.annotation()
-    if not (validators := annotations.validators(annotation)):
+    if not (validators := pytypes.validators(annotation)):
         return None
-    marks = annotation.__metadata__ if get_origin(annotation) is Annotated else ()
+    marks = annotation.__metadata__ if pytypes.origin_of(annotation) is Annotated else ()
     mark = next((mark for mark in reversed(marks) if isinstance(mark, ContractName)), None)
     if mark is None:
         # An edit to a validator changes what a reply must be, as an edit to a field does.
         sources = [each if isinstance(each, ContractName) else source_of(each) for each in validators]
-        mark = ContractName(annotations.describe(annotation), digest(sources))
+        mark = ContractName(pytypes.describe(annotation), digest(sources))
     elif len(marks) == 1:
         annotation = get_args(annotation)[0]
     file, name = _home(annotation, schema)
@@ -64,7 +64,7 @@ def contract_of(schema: Schema, directory: Path) -> dict[str, str] | None:
 
 def _home(annotation: Annotation, schema: Schema) -> tuple[Executed, str]:
     """The file of a model is tried first, since importing it does less than importing the chart."""
-    model = next(filter(annotations.is_record, annotations.walk(annotation)), None)
+    model = next(filter(pytypes.is_record, pytypes.walk(annotation)), None)
     module = sys.modules.get(getattr(model, "__module__", ""))
     for namespace in (*([vars(module)] if module else []), schema.site.file.namespace):
         if (name := _spelt(annotation, namespace)) is not None:
@@ -82,7 +82,7 @@ def _spelt(annotation: Annotation, namespace: Namespace) -> str | None:
             return name
     if (variable := next((key for key, value in namespace.items() if value is annotation), None)) is not None:
         return variable
-    origin = get_origin(annotation)
+    origin = pytypes.origin_of(annotation)
     parts = [_spelt(argument, namespace) for argument in get_args(annotation)]
     if origin is Annotated or not parts or None in parts:
         return None

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hyperchart._authoring import annotations, checks, fitting
+from hyperchart._authoring import checks, fitting, pytypes
 from hyperchart._authoring.actions import Artifact
 from hyperchart._authoring.actors import Message
 from hyperchart._authoring.findings import Spot
@@ -66,7 +66,7 @@ def _text_as_value(pieces: Pieces, spot: Spot) -> str:
     """Among values, a string that is one ref keeps that ref's type; but a template gives text."""
     match pieces.parts:
         case (Read() as read,):
-            kinds = {form.kind for form in annotations.forms(fitting.type_of(read))}
+            kinds = {form.kind for form in pytypes.forms(fitting.type_of(read))}
             if kinds <= {"bool", "int", "float"}:
                 return write_text(replace(pieces, parts=(replace(read, as_json=True),)), spot)
             if kinds != {"str"} or read.selector in refs.ARTIFACT_SELECTORS:
@@ -79,14 +79,14 @@ def write_bindings(tree: Tree, spot: Spot, target: Scope | None) -> Json:
     if not isinstance(tree, Read):
         return write_value(tree, spot)
     declared = list(checks.input_types(target)) if target else []
-    record = annotations.record_of(fitting.type_of(tree))
+    record = pytypes.record_of(fitting.type_of(tree))
     if record is None and not {"any", "mapping", "record"} & {
-        form.kind for form in annotations.forms(fitting.type_of(tree))
+        form.kind for form in pytypes.forms(fitting.type_of(tree))
     }:
-        message = f"{tree} is {annotations.describe(fitting.type_of(tree))}, so it names no input"
+        message = f"{tree} is {pytypes.describe(fitting.type_of(tree))}, so it names no input"
         spot.report("TYPE_MISMATCH", message, "write input={'name': value}")
         return {}
-    names = declared if record is None else [field.key for field in annotations.fields(record).values()]
+    names = declared if record is None else [field.key for field in pytypes.fields(record).values()]
     # A field may go unused only if no input is left waiting for one, which would point to a typo.
     names = declared if declared and set(declared) <= set(names) else names
     return write_value(_fields(tree, names), spot)
@@ -98,9 +98,9 @@ def _fields(read: Read, names: list[str]) -> dict[str, Read]:
 
 def _outer_inputs(read: Read, spot: Spot) -> dict[str, Read] | None:
     """The fields of a whole `input(Model)`, where a bare `input()` would not be just those."""
-    if read.selector != "input" or read.steps or (record := annotations.record_of(read.root())) is None:
+    if read.selector != "input" or read.steps or (record := pytypes.record_of(read.root())) is None:
         return None
-    names = [field.key for field in annotations.fields(record).values()]
+    names = [field.key for field in pytypes.fields(record).values()]
     declaring = [
         found for scope in (spot.lender or spot.scope).outward() if (found := checks.input_types(scope))
     ]

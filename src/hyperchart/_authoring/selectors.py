@@ -8,11 +8,11 @@ from typing import Any, TypeVar, cast, overload
 
 from typing_extensions import TypeForm
 
-from hyperchart._authoring import annotations, fitting
+from hyperchart._authoring import fitting, pytypes
 from hyperchart._authoring.actions import Artifact
 from hyperchart._authoring.actors import Message, message_of
-from hyperchart._authoring.annotations import Annotation
 from hyperchart._authoring.parts import ABSENT, Part, annotation_in, given, static, wrong
+from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.records import FailedItem
 from hyperchart._authoring.scopes import artifacts_in
 from hyperchart._authoring.sites import here, refuse
@@ -158,7 +158,7 @@ def _record(selector: Selector, name: object, path: str | None) -> Ref:
     if name is None or isinstance(name, str):
         first = () if name is None else (Step(static("a name", name)),)
         return Ref(Read(selector, here(), steps=first + _steps(path)))
-    if isinstance(name, StandIn) or annotations.record_of(name) is None:
+    if isinstance(name, StandIn) or pytypes.record_of(name) is None:
         wrong(f"the argument of hc.{selector}()", name, "a model, dataclass or TypedDict, or a name")
     return Ref(Read(selector, here(), root=lambda: name, steps=_steps(path)))
 
@@ -206,11 +206,11 @@ def _over(over: object) -> object:
 
 def _item_type(over: object) -> Annotation:
     if isinstance(over, Read):
-        return annotations.item_of(fitting.type_of(over))
+        return pytypes.item_of(fitting.type_of(over))
     if not isinstance(over, Mapping | list | tuple | range | set | frozenset):
         return Any
     items = over.values() if isinstance(over, Mapping) else over
-    return annotations.union(
+    return pytypes.union(
         fitting.type_of(each._hyperchart) if isinstance(each, StandIn) else type(each)  # type: ignore[attr-defined]
         for each in items
     )

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hyperchart._authoring import annotations
-from hyperchart._authoring.annotations import Annotation
+from hyperchart._authoring import pytypes
+from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.sites import Site, here, refuse
 from hyperchart._chart.hints import suggest
 from hyperchart._chart.refs import Selector
@@ -72,7 +72,7 @@ class Read(Struct, frozen=True, eq=False):
         path: list[str] = []
         annotation = self.root()
         for index, step in enumerate(self.steps):
-            annotation = annotations.list_of(annotation) if index == self.each else annotation
+            annotation = pytypes.list_of(annotation) if index == self.each else annotation
             if step.site and _is_transparent(annotation, step.name):
                 continue
             key, found = _field(annotation, step)
@@ -80,7 +80,7 @@ class Read(Struct, frozen=True, eq=False):
                 return Reading((), Any, _no_field(annotation, step))
             path.append(key)
             annotation = Any if found is _ABSENT else found
-        annotation = annotations.list_of(annotation) if self.each == len(self.steps) else annotation
+        annotation = pytypes.list_of(annotation) if self.each == len(self.steps) else annotation
         return Reading(tuple(path), str if self.as_json else annotation)
 
     def __str__(self) -> str:
@@ -93,36 +93,36 @@ _ABSENT: Any = object()
 
 def _is_transparent(annotation: Annotation, name: str) -> bool:
     """Whether the attribute is the value itself in JSON."""
-    plain = annotations.bare(annotation)
+    plain = pytypes.bare(annotation)
     if name == "value":
         return isinstance(plain, enum.EnumType)
-    return name == "root" and annotations.is_root_model(plain)
+    return name == "root" and pytypes.is_root_model(plain)
 
 
 def _field(annotation: Annotation, step: Step) -> tuple[str, Annotation]:
     key, found = step.name, []
-    for form in annotations.forms(annotation):
+    for form in pytypes.forms(annotation):
         if form.kind in ("any", "mapping"):
             found.append(form.of)
         elif form.kind == "record":
-            fields = annotations.fields(form.of)
+            fields = pytypes.fields(form.of)
             field = fields.get(step.name) if step.site or issubclass(form.of, dict) else None
             field = field or next((each for each in fields.values() if each.key == step.name), None)
             if field is not None:
                 key = field.key
                 found.append(field.annotation)
-            elif annotations.allows_extra(form.of):
+            elif pytypes.allows_extra(form.of):
                 found.append(Any)
-    return key, annotations.union(found) if found else _ABSENT
+    return key, pytypes.union(found) if found else _ABSENT
 
 
 def _no_field(annotation: Annotation, step: Step) -> Fault:
-    forms = annotations.forms(annotation)
-    names = [name for form in forms if form.kind == "record" for name in annotations.fields(form.of)]
+    forms = pytypes.forms(annotation)
+    names = [name for form in forms if form.kind == "record" for name in pytypes.fields(form.of)]
     if all(form.kind == "null" for form in forms):
         message, fix = f"'{step.name}' is read from a state that has no reply", "give its action a reply type"
     else:
-        message = f"{annotations.describe(annotation)} has no field '{step.name}'"
+        message = f"{pytypes.describe(annotation)} has no field '{step.name}'"
         fix = suggest(step.name, names) if names else "work it out in a function, and read that one's result"
     return Fault("UNKNOWN_REF_FIELD", message, fix, step.site)
 

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, overload
 from typing_extensions import TypeVar
 
 from hyperchart import _limits
-from hyperchart._authoring import annotations, fitting, sites
+from hyperchart._authoring import fitting, pytypes, sites
 from hyperchart._authoring.actions import Action, Script, files_of, milliseconds
-from hyperchart._authoring.annotations import Annotation
 from hyperchart._authoring.functions import Function, Guard, GuardFunction
 from hyperchart._authoring.parts import (
     ABSENT,
@@ -30,6 +29,7 @@ from hyperchart._authoring.parts import (
     tree_of,
     wrong,
 )
+from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.standins import StandIn
 from hyperchart._authoring.templates import Text
 from hyperchart._chart.source import ChartError
@@ -74,7 +74,7 @@ class State(Node, Generic[R_co]):
             return self._fields["chart"]._output()
         message = self._fields["event"]
         reply = Any if isinstance(message, str) else message._reply()
-        return annotations.list_of(reply) if self._fields["kind"] == "call_batch" else reply
+        return pytypes.list_of(reply) if self._fields["kind"] == "call_batch" else reply
 
 
 class Compound(Node):
@@ -296,7 +296,7 @@ def map(
     """An instance of `states` for each item of a list or dict, at most `concurrency` at a time."""
     items: object = over
     if isinstance(items, Iterable) and not isinstance(items, StandIn | str | Mapping | set | frozenset):
-        items = items if annotations.is_record(type(items)) else list(items)
+        items = items if pytypes.is_record(type(items)) else list(items)
     trees = (
         worktree or ABSENT
         if isinstance(worktree, bool)
@@ -458,6 +458,6 @@ def _argument(name: str, declared: object) -> object:
 def _record(name: str, annotation: Annotation) -> Any:
     if not given(annotation):
         return ABSENT
-    if isinstance(annotation, StandIn) or annotations.record_of(annotation) is None:
+    if isinstance(annotation, StandIn) or pytypes.record_of(annotation) is None:
         wrong(name, annotation, "a model, dataclass or TypedDict, or a dict with a type for each name")
     return schema_of(annotation)

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from hyperchart._authoring import annotations, fitting
+from hyperchart._authoring import fitting, pytypes
 from hyperchart._authoring.json_schemas import default_from
 from hyperchart._authoring.parts import clean, is_t_string, scalar_text, tree_of, wrong
 from hyperchart._authoring.sites import here, refuse
@@ -129,15 +129,15 @@ def json_parts(tree: Tree) -> Iterator[Tree]:
 
 def bind(schema: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """A model whose fields may be refs. `Model(...)` itself would validate them too early."""
-    model = annotations.record_of(schema)
+    model = pytypes.record_of(schema)
     if model is None:
         wrong("the first argument of hc.bind()", schema, "a model, dataclass or TypedDict")
-    fields, site = annotations.fields(model), here()
+    fields, site = pytypes.fields(model), here()
     known = {field.key: field for field in fields.values()} | fields
     given: dict[str, object] = {}
     problems = [("is given too many values", "name each field")] if len(args) > len(fields) else []
     for name, value in (*zip(fields, args, strict=False), *kwargs.items()):
-        if name not in known and not annotations.allows_extra(model):
+        if name not in known and not pytypes.allows_extra(model):
             problems.append((f"has no field '{name}'", suggest(name, fields)))
         elif (key := known[name].key if name in known else name) in given:
             problems.append((f"is given '{name}' twice", "remove one of the two"))
@@ -159,7 +159,7 @@ def bind(schema: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
 def _default_factory(model: type, name: str) -> Callable[[], object]:
     """It gives a class, which has no JSON form, where there is no default to store."""
     info = getattr(model, "__pydantic_fields__", None) or getattr(model, "__dataclass_fields__", {})
-    field = info.get(name)
+    field: Any = info.get(name)
     field = field.default if hasattr(getattr(field, "default", None), "default_factory") else field
     if field is None or getattr(field, "default_factory_takes_validated_data", False):
         return lambda: object

@@ -7,15 +7,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hyperchart._authoring import annotations, checks, json_schemas, pointers
+from hyperchart._authoring import checks, json_schemas, pointers, pytypes
 from hyperchart._authoring.actions import Action
 from hyperchart._authoring.actors import Message, SelfEndpoint
-from hyperchart._authoring.annotations import Annotation
 from hyperchart._authoring.constants import NoJsonForm
 from hyperchart._authoring.findings import Findings, Spot
 from hyperchart._authoring.functions import Callee
 from hyperchart._authoring.homes import home_of
 from hyperchart._authoring.parts import Part, Schema, Value
+from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.reads import write_bindings, write_path, write_text, write_value
 from hyperchart._authoring.records import Failure
 from hyperchart._authoring.scopes import Scope
@@ -94,7 +94,7 @@ class _ChartWriter:
             spot.enter(field)
             written = self.field(field._fields, spot)
             if isinstance(field, Action) and (callee := field._callee):
-                has_reply = annotations.bare(callee.reply()) not in (Any, object, type(None))
+                has_reply = pytypes.bare(callee.reply()) not in (Any, object, type(None))
                 written |= {"reply": self.schema(callee.reply_schema, spot / "reply")} if has_reply else {}
             return written
         if isinstance(field, Pieces):
@@ -147,7 +147,7 @@ class _ChartWriter:
         try:
             return json_schemas.schema_of(annotation, sample_defaults=sample)
         except NoJsonForm as error:
-            message = f"{annotations.describe(annotation)} has no JSON form: {error}"
+            message = f"{pytypes.describe(annotation)} has no JSON form: {error}"
             spot.report("NO_JSON_FORM", message, "use models, dataclasses, lists, dicts and plain values")
             return {}
 
@@ -156,7 +156,7 @@ class _ChartWriter:
             return self.field(declared, spot)
         whole = self.schema(declared, spot)
         if "contract" in whole:
-            message = f"{annotations.describe(declared.annotation())} has validators, which inputs cannot run"
+            message = f"{pytypes.describe(declared.annotation())} has validators, which inputs cannot run"
             fix = "declare the input with a model that has none, and put them on the reply that feeds it"
             spot.report("INVALID_CONTRACT", message, fix)
         return json_schemas.properties(whole)

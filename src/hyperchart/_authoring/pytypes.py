@@ -13,7 +13,7 @@ import types
 import typing
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args
 
 import typing_extensions
 
@@ -58,6 +58,11 @@ class ContractName(NamedTuple):
     version: str
 
 
+def origin_of(annotation: Annotation) -> Any:
+    """`get_origin`, whose declared result is too narrow to compare with anything."""
+    return typing_extensions.get_origin(annotation)
+
+
 def bare(annotation: Annotation) -> Annotation:
     """The type without `Annotated`, aliases and the like."""
     while (inner := _inside(annotation)) is not annotation:
@@ -68,7 +73,7 @@ def bare(annotation: Annotation) -> Annotation:
 def _inside(annotation: Annotation) -> Annotation:
     if isinstance(annotation, type):
         return annotation
-    if get_origin(annotation) in _QUALIFIERS:
+    if origin_of(annotation) in _QUALIFIERS:
         return get_args(annotation)[0]
     if isinstance(annotation, typing.NewType):
         return annotation.__supertype__
@@ -78,7 +83,7 @@ def _inside(annotation: Annotation) -> Annotation:
 def members(annotation: Annotation) -> list[Annotation]:
     """The alternatives of a union; any other type is its own only one."""
     plain = bare(annotation)
-    if get_origin(plain) in (typing.Union, types.UnionType):
+    if origin_of(plain) in (typing.Union, types.UnionType):
         return [member for argument in get_args(plain) for member in members(argument)]
     return [plain]
 
@@ -98,7 +103,7 @@ def forms(annotation: Annotation) -> list[Form]:
 
 
 def _forms(plain: Annotation) -> list[Form]:
-    origin, arguments = get_origin(plain) or plain, get_args(plain)
+    origin, arguments = origin_of(plain) or plain, get_args(plain)
     if origin is Literal:
         return _choices(arguments)
     if not isinstance(origin, type):
@@ -163,12 +168,18 @@ def _config(cls: type) -> dict[str, Any]:
     return getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", {})
 
 
-@functools.lru_cache(maxsize=1024)
-def fields(cls: type) -> dict[str, Field]:
+def fields(cls: Any) -> dict[str, Field]:
     """The fields of a record, by attribute name."""
+    # A model that names a class further down its file has placeholders until that class exists.
+    complete = getattr(cls, "__pydantic_complete__", True) or (
+        hasattr(cls, "model_rebuild") and cls.model_rebuild(raise_errors=False)
+    )
+    return _fields(cls) if complete else _fields.__wrapped__(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _fields(cls: type) -> dict[str, Field]:
     if hasattr(cls, "__pydantic_fields__"):
-        if rebuild := getattr(cls, "model_rebuild", None):
-            rebuild(raise_errors=False)
         infos = cls.__pydantic_fields__.items()
         return {name: _field(name, _with_metadata(info), info.is_required(), [info]) for name, info in infos}
     found = {}
@@ -182,7 +193,7 @@ def fields(cls: type) -> dict[str, Field]:
         return found
     for name, written in cls.__annotations__.items():
         annotation = _evaluated(written, cls)
-        required = name in vars(cls)["__required_keys__"] and get_origin(annotation) is not typing.NotRequired
+        required = name in vars(cls)["__required_keys__"] and origin_of(annotation) is not typing.NotRequired
         found[name] = _field(name, annotation, required, getattr(annotation, "__metadata__", ()))
     return found
 
@@ -232,7 +243,7 @@ def walk(annotation: Annotation) -> Iterator[Annotation]:
             pending.append(inner)
         elif is_record(each):
             pending.extend(field.annotation for field in reversed(fields(each).values()))
-        elif (origin := get_origin(each)) not in (None, Literal):
+        elif (origin := origin_of(each)) not in (None, Literal):
             pending.extend([*reversed(get_args(each)), origin])
 
 
@@ -240,7 +251,7 @@ def validators(annotation: Annotation) -> list[object]:
     """The author's own code that validating this type runs, which no JSON Schema can stand for."""
     found: list[object] = []
     for each in walk(annotation):
-        if get_origin(each) is Annotated:
+        if origin_of(each) is Annotated:
             for mark in each.__metadata__:
                 if isinstance(mark, ContractName):
                     found.append(mark)
