@@ -9,7 +9,7 @@ import pytest
 from support.checking import diagnostics, from_yaml, ref
 
 from hyperchart import _compiler
-from hyperchart._chart.source import Position, Source
+from hyperchart._authoring.loading import load_file
 
 DOCS = Path(__file__).parents[2] / "docs"
 ENTRIES = {
@@ -37,14 +37,14 @@ def test_the_manual_lists_exactly_the_codes_that_the_compiler_gives():
     assert set(re.findall(r'"([A-Z]+(?:_[A-Z]+)+)"', sources)) == set(ENTRIES)
 
 
-def test_the_introduction_shows_what_is_printed():
+def test_the_introduction_shows_what_is_printed(tmp_path, monkeypatch):
     text, printed = re.findall(
         r"```\w+\n(.*?)```", (DOCS / "diagnostics.md").read_text(encoding="utf-8"), re.S
     )
-    line = next(number for number, each in enumerate(text.splitlines(), 1) if "task:" in each)
-    positions = {("states", "publish", "action", "task"): Position("release.yaml", line)}
-    report = _compiler.check(Source(document=from_yaml(text), directory=Path("/"), positions=positions))
-    assert [f"{each}\n" for each in report.diagnostics] == [printed]
+    monkeypatch.chdir(tmp_path)
+    Path("release.yaml").write_text(text, encoding="utf-8")
+    (found,) = _compiler.check(load_file(Path("release.yaml"))).diagnostics
+    assert f"{found}\n".removeprefix(f"{Path.cwd()}/") == printed
 
 
 def places(value):

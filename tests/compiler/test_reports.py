@@ -103,7 +103,10 @@ def test_a_circle_through_nested_parallels_and_sub_charts_never_settles_but_a_ma
     both = parallel({"l": region({"c": compound(empty)}), "r": region(empty)}, "s")
     (found,) = diagnostics(chart({"p": both, "s": subchart(chart(empty), "p")}))
     assert (found.code, found.witness) == ("ON_DONE_CYCLE", "p --on_done--> s --on_done--> p")
-    assert errors(chart({"m": fan_out(empty, "m")})) == []
+    assert [each.code for each in diagnostics(chart({"m": fan_out(empty, "m")}))] == [
+        "UNREACHABLE_STATE",
+        "NO_WAY_TO_FINAL",
+    ]
 
 
 def test_only_the_outermost_unreachable_state_is_listed():

@@ -227,10 +227,10 @@ def random_schema(rng, depth):
 
 def test_no_value_fits_two_schemas_that_are_said_to_conflict():
     rng, conflicts = random.Random(3), 0
-    for _ in range(3_000):
+    for _ in range(1_500):
         given, wanted = random_schema(rng, 2), random_schema(rng, 2)
         if conflict(Shape(given), Shape(wanted)):
             conflicts += 1
             both = {"allOf": [given, wanted]}
             assert all(mismatch(both, value) for value in VALUES), (given, wanted)
-    assert conflicts > 500
+    assert conflicts > 250

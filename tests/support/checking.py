@@ -1,10 +1,8 @@
 """Small builders of chart documents, and short ways to check them."""
 
-import json
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
+from hyperchart._authoring.documents import parse_yaml
 from hyperchart._chart.source import Source
 from hyperchart._compiler import check
 
@@ -13,7 +11,7 @@ FAILED = {"kind": "final", "outcome": "failed"}
 
 
 def from_yaml(text):
-    return json.loads(json.dumps(YAML(typ="safe", pure=True).load(text)))
+    return parse_yaml(text, "example.yaml")
 
 
 def diagnostics(document):

@@ -269,11 +269,19 @@ class Reads:
                 remedy = "set notify's `scope` to the state that declares it"
             fix = self._survey.suggest(ref.target or "", visible, remedy)
             return self._refuse("UNKNOWN_INPUT", ref, site, "no such input is declared here", fix)
+        self._check_scope(declarer.home, ref, site)
         declared = declared_inputs(declarer)
         if ref.target is None:
             whole = record({key: Shape(schema) for key, schema in declared.items()})
             return self._select(whole, ref.path, ref, site)
         return self._select(Shape(declared[ref.target]), ref.path, ref, site)
+
+    def _check_scope(self, home: Node[Any], ref: Ref, site: Site) -> None:
+        """A notify's scope may name a state in a map, whose items are all over when the run ends."""
+        if site.scope and home not in site.node.lineage():
+            message = f"{reading(ref, site)}, which fails the run: no item of {name(home)} is current there"
+            fix = "read what the items gave, with join_result_of() or failed_items()"
+            self._survey.warn("NO_CURRENT_ITEM", site.node, ref.at, message, fix)
 
     def _visit(self, ref: Ref, site: Site) -> Shape:
         node = self._find("INVALID_VISIT_REF", ref, site) if ref.target else site.scope or site.node
@@ -299,6 +307,7 @@ class Reads:
             why = f"it is not inside a map {ref.target!r}" if ref.target else "it is inside no map"
             fix = self._survey.suggest(ref.target or "", around, "read it in a state inside the map")
             return self._refuse("INVALID_MAP_REF", ref, site, why, fix)
+        self._check_scope(fan_out, ref, site)
         if ref.selector == "key":
             return TEXT
         return self._select(self._computed(fan_out).element(), ref.path, ref, site)

@@ -37,7 +37,9 @@ def _check_dead_ends(survey: Survey, flow: Flow) -> None:
         nodes = [point.node for point in group if point.moment == "enter"]
         if any(isinstance(node.state, model.Receive) for node in nodes):
             continue
-        working = [node for node in nodes if isinstance(node.state, model.ActionState | model.Send)]
+        working = [
+            node for node in nodes if isinstance(node.state, model.ActionState | model.Send | model.Map)
+        ]
         if working and not _can_be_cancelled(working[0]):
             first, goal = working[0], "a reply" if working[0].actor else "a final"
             among = f"; it goes round {listed(map(local_path, working))}" if len(working) > 1 else ""

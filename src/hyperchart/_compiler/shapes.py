@@ -4,7 +4,7 @@ A shape never says less is possible than the schema allows: a keyword that is no
 So when two shapes have no value in common, the mismatch is certain.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -123,9 +123,9 @@ class Shape:
     def kinds(self) -> frozenset[str]:
         return frozenset().union(*(option.kinds for option in self.options))
 
-    @property
-    def field_names(self) -> list[str]:
-        return list(dict.fromkeys(name for option in self.options for name in option.names("properties")))
+    @cached_property
+    def field_names(self) -> Collection[str]:
+        return dict.fromkeys(name for option in self.options for name in option.names("properties"))
 
     def field(self, name: str) -> "Shape":
         """The shape of a field. It has no options if there can be no such field."""
