@@ -1,5 +1,7 @@
 """Durable, typed statecharts for AI agents, scripts and human decisions."""
 
+from typing import TYPE_CHECKING
+
 from hyperchart._authoring.actions import (
     Action,
     Artifact,
@@ -83,6 +85,19 @@ from hyperchart._chart.source import ChartError
 from hyperchart._errors import HyperchartError
 from hyperchart._usercode import Context, Event, Rejection, Verdict, context, reject
 
+if TYPE_CHECKING:
+    from hyperchart._runtime.api import Gate, Run, import_run, open_run, run, run_async, runs
+else:
+
+    def __getattr__(name: str) -> object:
+        """Building or checking a chart does not pay for importing the runtime."""
+        if name not in __all__:
+            raise AttributeError(f"module 'hyperchart' has no attribute '{name}'")
+        from hyperchart._runtime import api
+
+        return getattr(api, name)
+
+
 __all__ = [
     "Action",
     "Actor",
@@ -99,6 +114,7 @@ __all__ = [
     "FailedItem",
     "Failure",
     "Function",
+    "Gate",
     "Guard",
     "HyperchartError",
     "Map",
@@ -110,6 +126,7 @@ __all__ = [
     "Pool",
     "Rejection",
     "Resume",
+    "Run",
     "Script",
     "SelfEndpoint",
     "State",
@@ -142,6 +159,7 @@ __all__ = [
     "final",
     "function",
     "guard",
+    "import_run",
     "input",
     "item",
     "join_artifact_of",
@@ -152,6 +170,7 @@ __all__ = [
     "message",
     "message_input",
     "notify",
+    "open_run",
     "parallel",
     "protocol",
     "receive",
@@ -159,6 +178,9 @@ __all__ = [
     "reply",
     "result",
     "resume",
+    "run",
+    "run_async",
+    "runs",
     "script",
     "self",
     "send",

@@ -57,7 +57,9 @@ def _validator(schema: Schema) -> "Draft202012Validator":
 def _explain(validator: "Draft202012Validator", value: Json) -> str | None:
     faults = []
     for error in validator.iter_errors(value):
-        text = error.message if len(error.message) < 300 else f"{error.message[:140]} … {error.message[-140:]}"
+        text = (
+            error.message if len(error.message) < 300 else f"{error.message[:140]} … {error.message[-140:]}"
+        )
         faults.append(f"{'.'.join(map(str, error.instance_path))}: {text}" if error.instance_path else text)
         if len(faults) == 5:
             break

@@ -90,7 +90,9 @@ class Decider:
         visits = self._run.visits
         over = Reader(visits, fork).value(fork.node.state.over)
         if not isinstance(over, list | dict):
-            raise HyperchartError("INVALID_MAP_ITEMS", f"`over` is {to_text(over)[:80]}, not a list or record")
+            raise HyperchartError(
+                "INVALID_MAP_ITEMS", f"`over` is {to_text(over)[:80]}, not a list or record"
+            )
         _limit_size(over, "items")
         if isinstance(over, list):
             over = {str(index): item for index, item in enumerate(over)}
@@ -106,7 +108,9 @@ class Decider:
         actor, value = run.addressee(post), Reader(run.visits, post).value(state.input)
         inputs = value if state.batch else [value]
         if not isinstance(inputs, list) or not inputs:
-            raise HyperchartError("INVALID_BATCH", f"`inputs` is {to_text(value)[:80]}, not a list of messages")
+            raise HyperchartError(
+                "INVALID_BATCH", f"`inputs` is {to_text(value)[:80]}, not a list of messages"
+            )
         _limit_size(inputs, "messages")
         schema = _template(actor).protocol[state.event].input
         for index, input in enumerate(inputs):
@@ -122,7 +126,9 @@ class Decider:
             placement, schema = actor.node.state, _template(actor).input
             input = Reader(self._run.visits, actor).value(placement.input)
             self._require(actor, schema, input, "INVALID_ACTOR_INPUT", "the actor's input")
-            return facts.ActorCreated(seq=seq, at=at, path=actor.path, input=input, workers=placement.pool or 1)
+            return facts.ActorCreated(
+                seq=seq, at=at, path=actor.path, input=input, workers=placement.pool or 1
+            )
         if actor.phase == "draining" and not actor.told:
             return facts.ActorClosed(seq=seq, at=at, path=actor.path)
         if not actor.mailbox:
@@ -153,7 +159,9 @@ class Decider:
             seq=seq, at=at, path=frame.path, message=worker.message.id, event=state.event, output=output
         )
 
-    def _require(self, actor: Actor, schema: model.Schema, value: Json | UnsetType, code: str, what: str) -> None:
+    def _require(
+        self, actor: Actor, schema: model.Schema, value: Json | UnsetType, code: str, what: str
+    ) -> None:
         if value is not UNSET:
             require_json(value, what)  # A loop can wrap a value one level deeper each time round.
         why = mismatch(schema, value)
@@ -187,7 +195,9 @@ def ending(run: Projection) -> Ending:
         return Ending(output, None)
     reader = Reader(run.visits, root, final.find(notify.scope) if notify.scope else final)
     paths = [file.path for ref in notify.artifacts for file in reader.files(ref)]
-    return Ending(output, {"prompt": reader.text(notify.prompt) if notify.prompt else None, "artifacts": paths})
+    return Ending(
+        output, {"prompt": reader.text(notify.prompt) if notify.prompt else None, "artifacts": paths}
+    )
 
 
 def reentry(node: Node[Any]) -> Template | None:

@@ -48,7 +48,10 @@ def open_gates(run: Projection) -> Iterator[Gate]:
 def gate_of(act: Act) -> Gate:
     state, events = act.node.state, tuple(act.node.routes)
     assert act.invoked is not None and act.gate is not None
-    prompt, options = act.invoked.text or "", state.action.options if isinstance(state.action, model.User) else ()
+    prompt, options = (
+        act.invoked.text or "",
+        state.action.options if isinstance(state.action, model.User) else (),
+    )
     if act.phase == "doubted":
         # Whoever has seen that the work was done can give its event, unless files would have to come with it.
         own = () if state.action.artifacts else tuple(event for event in events if event not in (RETRY, FAIL))
@@ -87,7 +90,9 @@ def checked_output(act: Act, event: str, output: Json | UnsetType) -> Json | Uns
     if decides_crash(act, event):
         return UNSET
     schema = gate.reply_schema
-    if output is UNSET and any(part.get("type") == "object" or "properties" in part for part in branches(schema, schema)):
+    if output is UNSET and any(
+        part.get("type") == "object" or "properties" in part for part in branches(schema, schema)
+    ):
         output = {}
     if why := mismatch(schema, output):
         raise HyperchartError("INVALID_ANSWER", f"the output for gate {gate.seq_id} is invalid: {why}")
@@ -95,7 +100,7 @@ def checked_output(act: Act, event: str, output: Json | UnsetType) -> Json | Uns
 
 
 def followed(act: Act) -> dict[str, str]:
-    """The hash of each artifact that the gate follows: those of its own scope, its maps, and the scopes around."""
+    """The hash of each artifact that the gate follows: of its own scope, its maps, and the scopes around."""
     hashes: dict[str, str] = {}
 
     def collect(home: Home, *, deep: bool) -> None:

@@ -115,7 +115,9 @@ class History:
         """Which limit of the run its spend has reached, in words."""
         options, tokens = self.options, self.input_tokens + self.output_tokens
         if options.max_tokens is not None and tokens >= options.max_tokens:
-            return f"it has used {tokens:,} tokens of {options.max_tokens:,}; resume with a higher --max-tokens"
+            return (
+                f"it has used {tokens:,} tokens of {options.max_tokens:,}; resume with a higher --max-tokens"
+            )
         if options.max_cost_usd is not None and self.known_cost_usd >= options.max_cost_usd:
             spent = f"${self.known_cost_usd:.4f} of ${options.max_cost_usd:g}"
             return f"it has spent {spent}; resume with a higher --max-cost"

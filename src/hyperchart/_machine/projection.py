@@ -11,7 +11,18 @@ from msgspec import UNSET
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.frames import Act, Actor, Branch, Fork, Frame, Instance, Message, Post, Result, Worker
+from hyperchart._machine.frames import (
+    Act,
+    Actor,
+    Branch,
+    Fork,
+    Frame,
+    Instance,
+    Message,
+    Post,
+    Result,
+    Worker,
+)
 from hyperchart._machine.statechart import UNBOUND, Statechart
 from hyperchart._program import Program, Route
 from hyperchart._values import Json
@@ -117,7 +128,9 @@ class Projection(Statechart):
             self._accept(act, claim, claim.artifacts | step.artifacts)
         elif retries is not None and (count := act.invoked.attempt) > retries:
             times = "once" if count == 1 else f"{count} times"
-            self._catch(act, "RETRIES_EXHAUSTED", f"rejected {times}" + (f": {step.reason}" if step.reason else ""))
+            self._catch(
+                act, "RETRIES_EXHAUSTED", f"rejected {times}" + (f": {step.reason}" if step.reason else "")
+            )
         else:
             del self.invocations[step.invocation]
             act.phase, act.reason = "ready", step.reason
@@ -127,7 +140,9 @@ class Projection(Statechart):
         node = act.node
         if (route := node.routes.get(claim.event)) is None:
             known = ", ".join(node.routes) or "none"
-            self._catch(act, "UNHANDLED_EVENT", f"nothing handles the event '{claim.event}' (handled: {known})")
+            self._catch(
+                act, "UNHANDLED_EVENT", f"nothing handles the event '{claim.event}' (handled: {known})"
+            )
             return
         del self.invocations[claim.invocation]
         act.home.results[node] = Result(claim.output, artifacts) if artifacts else Result(claim.output)

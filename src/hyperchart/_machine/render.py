@@ -16,7 +16,6 @@ from hyperchart._program import Node
 from hyperchart._values import Json, to_text
 
 
-
 class Reader:
     """Reads as one state sees the run. A read that cannot be made raises `HyperchartError`."""
 
@@ -69,7 +68,9 @@ class Reader:
             return value
         if not isinstance(value, bool | int | float):
             found = "null" if value is None else "a list" if isinstance(value, list) else "an object"
-            raise HyperchartError("INVALID_TEMPLATE_VALUE", f"{ref} is {found}; write json({ref}) in a template")
+            raise HyperchartError(
+                "INVALID_TEMPLATE_VALUE", f"{ref} is {found}; write json({ref}) in a template"
+            )
         return to_text(value)
 
     def ref(self, ref: Ref) -> Json:
@@ -107,7 +108,9 @@ class Reader:
                 return [self._select(ref, result.output) for result in self._joined(ref)]
             case "failed_items":
                 fork = self._spawn(ref, self._state(ref))
-                return [{"key": i.key, "message": i.failure} for i in fork.instances() if i.failure is not None]
+                return [
+                    {"key": i.key, "message": i.failure} for i in fork.instances() if i.failure is not None
+                ]
             case "artifact_of" if not ref.path:
                 return self.files(ref)[0].path
             case "join_artifact_of":

@@ -58,7 +58,9 @@ class Trace:
         paths = {path for path in run.failed_items if path not in run.frames}
         last = self.steps[-1] if self.steps else None
         found: dict[str, list[int]] = {}
-        at_failed_final = run.root.failed or run.root.tainted or (run.fault and run.fault.code == "FAILED_FINAL")
+        at_failed_final = (
+            run.root.failed or run.root.tainted or (run.fault and run.fault.code == "FAILED_FINAL")
+        )
         if run.fault and isinstance(last, facts.Sequel) and not at_failed_final:
             if isinstance(last, facts.Failed) and last.code == "GUARD_FAILED":
                 found[last.path] = [last.seq]  # The claim is sound and was paid for; only its guard broke.
@@ -94,7 +96,12 @@ class Comparison(NamedTuple):
 
 
 def cut(
-    program: Program, args: dict[str, Json], steps: Sequence[facts.Step], targets: Collection[int], *, hold: bool
+    program: Program,
+    args: dict[str, Json],
+    steps: Sequence[facts.Step],
+    targets: Collection[int],
+    *,
+    hold: bool,
 ) -> tuple[Projection, set[int]]:
     """Fold without the targets; give the projection, and the steps that fell out with them.
 
@@ -120,7 +127,9 @@ def cut(
     return run, dropped
 
 
-def compare(trace: Trace, program: Program, definitions: Mapping[str, str], kept: Mapping[int, str]) -> Comparison:
+def compare(
+    trace: Trace, program: Program, definitions: Mapping[str, str], kept: Mapping[int, str]
+) -> Comparison:
     """Fold a history under another chart, asking at each decision what that chart would have decided."""
     run = Projection(program, trace.args)
     decider = Decider(run, definitions)
@@ -157,7 +166,9 @@ def compare(trace: Trace, program: Program, definitions: Mapping[str, str], kept
                 if kept.get(step.seq) == now:
                     result.excused.add(step.seq)
                 else:
-                    result.marks[step.seq] = Mark("stale", _what_differs(step, definitions.get(frame.node.path)))
+                    result.marks[step.seq] = Mark(
+                        "stale", _what_differs(step, definitions.get(frame.node.path))
+                    )
     result.superseded.update(step.seq for step, frame in unfinished if run.is_active(frame))
     return result
 
@@ -228,7 +239,9 @@ def _what_differs(step: facts.Step, definition: str | None) -> str:
 
 def reopened(run: Projection, still_open: Collection[int]) -> set[int]:
     """Invocations that a cut left open though they had ended. They begin anew, under new ids and keys."""
-    return {seq for seq, act in run.invocations.items() if seq not in still_open and act.phase != "validating"}
+    return {
+        seq for seq, act in run.invocations.items() if seq not in still_open and act.phase != "validating"
+    }
 
 
 def resumable(run: Projection) -> set[int]:

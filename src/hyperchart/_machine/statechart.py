@@ -72,17 +72,25 @@ class Statechart:
         assert initial is not None
         self.enter(initial, branch, bound)
 
-    def enter(self, node: Node[Any], branch: Branch, bound: dict[str, Json], taint: str | None = None) -> None:
+    def enter(
+        self, node: Node[Any], branch: Branch, bound: dict[str, Json], taint: str | None = None
+    ) -> None:
         state, path = node.state, branch.inside(node.id)
         frame: Frame
         if isinstance(state, model.ActionState | model.Map):
             if state.input:
                 branch.home.inputs[node] = bind_inputs(state.input, bound, path)
-            frame = Act(node, path, branch) if isinstance(state, model.ActionState) else Fork(node, path, branch)
+            frame = (
+                Act(node, path, branch) if isinstance(state, model.ActionState) else Fork(node, path, branch)
+            )
         elif isinstance(state, model.Final):
             branch.child, branch.final, branch.tainted = None, node, taint
             if isinstance(branch, Instance) and state.outcome == "failed":
-                cause = "'{}' ended with {}".format(*self.latest) if self.latest[0].startswith(branch.path) else ""
+                cause = (
+                    "'{}' ended with {}".format(*self.latest)
+                    if self.latest[0].startswith(branch.path)
+                    else ""
+                )
                 branch.failure = branch.trouble or cause or f"it reached '{node.id}'"
             self._wind_down(branch)
             return

@@ -51,13 +51,17 @@ def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: Proje
     was_gate = False
     for fact, counts in Replay(store, run_id).annotated():
         if fact.seq == answer.gate:
-            was_gate = isinstance(fact, facts.Doubted) or (isinstance(fact, facts.Invoked) and fact.action == "user")
+            was_gate = isinstance(fact, facts.Doubted) or (
+                isinstance(fact, facts.Invoked) and fact.action == "user"
+            )
         elif counts and (by := getattr(fact, "by", None)) and by.gate == answer.gate:
             event = getattr(fact, "event", gates.RETRY if isinstance(fact, facts.Restarted) else gates.FAIL)
             output = getattr(fact, "output", UNSET)
             _require_same(gates.Answer(gate=by.gate, event=event, output=output, who=by.who), answer)
             return
-    listed = ", ".join(f"{gate.seq_id} ({gate.path})" for gate in list(gates.open_gates(run))[:10]) if run else ""
+    listed = (
+        ", ".join(f"{gate.seq_id} ({gate.path})" for gate in list(gates.open_gates(run))[:10]) if run else ""
+    )
     hint = f"the open gates are {listed}" if listed else f"see: hyperchart status {run_id}"
     if was_gate:
         why = "it timed out, was cancelled or was asked again"
@@ -66,7 +70,9 @@ def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: Proje
 
 
 def _require_same(first: gates.Answer, second: gates.Answer) -> None:
-    said = [digest((answer.event, {} if answer.output is UNSET else answer.output)) for answer in (first, second)]
+    said = [
+        digest((answer.event, {} if answer.output is UNSET else answer.output)) for answer in (first, second)
+    ]
     if said[0] != said[1]:
         other = " and another output" if first.event == second.event else ""
         raise HyperchartError(

@@ -52,7 +52,9 @@ async def drive_until_signalled(driver: Driver) -> Summary:
     """Drive a run; SIGINT, SIGTERM and SIGHUP stop it resumably. For a process's main thread."""
     loop = asyncio.get_running_loop()
     # A signal that the process was started to ignore, as by nohup, stays ignored.
-    signals = [s for s in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) != signal.SIG_IGN]
+    signals = [
+        s for s in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) != signal.SIG_IGN
+    ]
     for number in signals:
         loop.add_signal_handler(number, driver.stop, "STOPPED", f"it was stopped by {number.name}")
     try:

@@ -95,7 +95,9 @@ class Driver:
         self._halt = self._halt or (code, message or f"it was stopped by {this_user()}")
         self._wake()
 
-    def respond(self, gate: int, event: str, output: Json | UnsetType = UNSET, *, unattended: bool = False) -> None:
+    def respond(
+        self, gate: int, event: str, output: Json | UnsetType = UNSET, *, unattended: bool = False
+    ) -> None:
         """Answer a gate from this process, such as at its terminal. An answer that does not count raises."""
         session = self.session
         answer = gates.Answer(gate=gate, event=event, output=output, who=this_user(), unattended=unattended)
@@ -124,7 +126,9 @@ class Driver:
                     self.stop("BUDGET", self.session.history.limit_reached() or "")
                     continue
                 if due is None and not machine.run.invocations:
-                    machine.run.fail("DEADLOCK", "", "every active state waits for an actor that cannot answer")
+                    machine.run.fail(
+                        "DEADLOCK", "", "every active state waits for an actor that cannot answer"
+                    )
                     continue
                 if not self.wait and not self._sits_out():
                     await self._cancel_all()

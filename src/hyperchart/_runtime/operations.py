@@ -27,7 +27,7 @@ from hyperchart._runtime.pins import Edition, edition_of, has_agents, pinned_edi
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.session import Session, holding, merged_options, require_workdir
 from hyperchart._runtime.summary import Summary, summarise, summary_of
-from hyperchart._runtime.worktrees import remove_worktrees, starting_commit
+from hyperchart._runtime.worktrees import starting_commit
 from hyperchart._values import Json, require_json
 
 NO_OPTIONS = facts.Options()
@@ -200,7 +200,9 @@ def stop(engine: Engine, run_id: str) -> Summary:
             asked = bool(mail.post(engine.store, run_id, mail.Stop(this_user())))
         if time.monotonic() > deadline:
             driver = engine.store.record(run_id).driver
-            raise HyperchartError("RUN_BUSY", f"'{run_id}' was asked to stop, but {driver} has not yet let go")
+            raise HyperchartError(
+                "RUN_BUSY", f"'{run_id}' was asked to stop, but {driver} has not yet let go"
+            )
         time.sleep(_POLL_S)
     return summary
 
@@ -222,7 +224,9 @@ def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
     if not message.strip():
         raise HyperchartError("INVALID_MESSAGE", "the message is empty")
     if summary.status not in ("running", "waiting") or not engine.store.record(run_id).driver:
-        raise HyperchartError("RUN_NOT_LIVE", f"'{run_id}' is {summary.status}, so no agent is at work to steer")
+        raise HyperchartError(
+            "RUN_NOT_LIVE", f"'{run_id}' is {summary.status}, so no agent is at work to steer"
+        )
     working = {
         act.path: seq
         for seq, act in run.invocations.items()

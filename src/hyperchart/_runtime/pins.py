@@ -46,9 +46,9 @@ def edition_of(source: Source, settings: Settings, checked: Program | None = Non
     return Edition(pin, checked)
 
 
-def edition_now(pin: Pin, program: Program, settings: Settings, source: Source | None = None) -> Edition:
-    """A run's chart as its file has it now, or as `source` gives it."""
-    if (source := source or source_now(pin, settings)) is None:
+def edition_now(pin: Pin, program: Program, settings: Settings) -> Edition:
+    """A run's chart as its file has it now."""
+    if (source := source_now(pin, settings)) is None:
         return pinned_edition(pin, program)
     return edition_of(source, settings, program if encode(source.document) == encode(pin.document) else None)
 
@@ -103,7 +103,7 @@ def definition(node: Node[model.ActionState], pin: Pin) -> dict[str, Json]:
 
 
 def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
-    """A part of a chart as JSON that is the same however it was spelt. Fields at their default are left out."""
+    """A part of a chart as JSON, the same however it was spelt. Fields at their default are left out."""
     if isinstance(part, Ref):
         return f"${{{{ {part} }}}}"
     if isinstance(part, Template):
@@ -116,7 +116,13 @@ def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
         return described
     if isinstance(part, dict):
         return {str(key): describe(value) for key, value in part.items()}
-    return [describe(item) for item in part] if isinstance(part, list | tuple) else None if part is UNSET else part
+    return (
+        [describe(item) for item in part]
+        if isinstance(part, list | tuple)
+        else None
+        if part is UNSET
+        else part
+    )
 
 
 @cache

@@ -109,9 +109,15 @@ def plan_lines(plan: Plan, most: int = 30) -> Iterator[str]:
         names = [paths[0] if len(paths) == 1 else f"{state} x{len(paths):,}" for state, paths in kept.items()]
         listed = f": {', '.join(names[:most])}{', …' if len(names) > most else ''}" if names else ""
         yield f"keeps {_actions(len(plan.keep))}{listed}"
-        yield f"runs again {_actions(len(plan.run))}" + (f", last time {_cost(plan.usage)}" if _cost(plan.usage) else "")
+        yield f"runs again {_actions(len(plan.run))}" + (
+            f", last time {_cost(plan.usage)}" if _cost(plan.usage) else ""
+        )
     for visit in plan.run[:most]:
-        spent = "" if visit.action == "user" else f", last time {visit.duration_ms / 1000:.1f} s {_cost(visit.usage)}"
+        spent = (
+            ""
+            if visit.action == "user"
+            else f", last time {visit.duration_ms / 1000:.1f} s {_cost(visit.usage)}"
+        )
         kind = "gate" if visit.action == "user" else visit.action
         name = visit.path + (f" (visit {visit.visit})" if visit.visit > 1 else "")
         yield f"  {name}: {kind}{spent.rstrip()}{_REASONS[visit.why]}"

@@ -15,7 +15,6 @@ from msgspec import structs
 
 from hyperchart._actions.artifacts import restore
 from hyperchart._actions.faults import ActionFault
-from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Lease
 from hyperchart._machine import facts, sieve
@@ -49,13 +48,14 @@ def resume(
     *,
     edits: Edits = "refuse",
     options: facts.Options = NO_OPTIONS,
-    source: Source | None = None,
+    edition: Edition | None = None,
 ) -> Revision:
-    """Go on under the chart as it is now: its file, or `source`."""
+    """Go on under the chart as it is now: its file, or `edition`."""
     with _held(engine, run_id) as lease:
         assert lease is not None
         replay = Replay(engine.store, run_id)
-        edition = _edition(engine, replay, edits, source)
+        if edition is None or edits == "pinned":
+            edition = _edition(engine, replay, edits)
         if edits != "pinned" and is_edit(replay.history.pin, edition.pin):
             return _revise(engine, lease, replay, edition, "edit", lambda _: {}, edits, options)
         run = replay.projection()
@@ -119,7 +119,9 @@ def rewind(
 ) -> Revision:
     """Go back to the run as it was at the fact `to`, or to just before a state or the first misfit."""
     if (before is not None) + (to is not None) + to_compatible != 1:
-        raise HyperchartError("INVALID_REWIND", "say where to: before a state, to a fact, or to what is compatible")
+        raise HyperchartError(
+            "INVALID_REWIND", "say where to: before a state, to a fact, or to what is compatible"
+        )
     with _held(engine, run_id, dry_run=dry_run) as lease:
         current = Replay(engine.store, run_id)
         trace = current.trace()
@@ -146,13 +148,20 @@ def rewind(
         later = Draft(trace).artifacts()[0]
         saved = _restore(engine, run_id, current.history, draft, later, everything=True)
         where = f"before '{before}'" if before else f"to {target}"
-        stopped = facts.Stopped(seq=0, at=0, code="REWOUND", message=f"it was rewound {where} by {this_user()}")
+        stopped = facts.Stopped(
+            seq=0, at=0, code="REWOUND", message=f"it was rewound {where} by {this_user()}"
+        )
         lease.append(_numbered(current.history.seq, [*_notes(saved), revised, stopped]))
         return Revision(structs.replace(plan, saved=saved), Session.load(engine, lease).park())
 
 
 def fork(
-    engine: Engine, run_id: str, *, to: int | None = None, new_id: str | None = None, workdir: Path | None = None
+    engine: Engine,
+    run_id: str,
+    *,
+    to: int | None = None,
+    new_id: str | None = None,
+    workdir: Path | None = None,
 ) -> Revision:
     """A new, stopped run with this one's history up to the fact `to`, or all of it."""
     with _held(engine, run_id, dry_run=True):
@@ -169,11 +178,34 @@ def fork(
     files.remove()
     files.copy_from(engine.files(run_id), upto=history.seq)
     moved = _move(engine, new_id, run_id, history, draft, workdir)
-    stopped = facts.Stopped(seq=0, at=0, code="FORKED", message=f"it was forked from '{run_id}' and not yet resumed")
+    stopped = facts.Stopped(
+        seq=0, at=0, code="FORKED", message=f"it was forked from '{run_id}' and not yet resumed"
+    )
     tail = [*moved, _going_back("fork", draft, history, history, f"fact {history.seq}"), stopped]
     shared = takewhile(lambda fact: fact.seq <= history.seq, engine.store.read(run_id))
     lease = engine.store.create(new_id, chart_id, chain(shared, _numbered(history.seq, tail)))
     return Revision(None, Session.load(engine, lease).park())
+
+
+def export(engine: Engine, run_id: str, target: Path) -> None:
+    from hyperchart._journal.archive import export_run
+
+    with _held(engine, run_id, dry_run=not engine.store.unread(run_id)) as lease:
+        if lease:  # An answer that was waiting is in the journal now, and so goes into the archive.
+            Session.load(engine, lease).park()
+        export_run(engine.store, engine.files(run_id), run_id, target)
+
+
+def import_archive(
+    engine: Engine, archive: Path, *, run_id: str | None = None, workdir: Path | None = None
+) -> Summary:
+    from hyperchart._journal.archive import import_run
+
+    run_id = import_run(engine.store, engine.files, archive, run_id=run_id)
+    if workdir is not None:
+        return relocate(engine, run_id, workdir)
+    with holding(engine, run_id) as lease:
+        return _park_imported(Session.load(engine, lease))
 
 
 def relocate(engine: Engine, run_id: str, workdir: Path) -> Summary:
@@ -183,12 +215,18 @@ def relocate(engine: Engine, run_id: str, workdir: Path) -> Summary:
         draft = Draft(replay.trace())
         moved = _move(engine, run_id, run_id, replay.history, draft, workdir)
         lease.append(_numbered(replay.history.seq, moved))
-        return Session.load(engine, lease).park()
+        return _park_imported(Session.load(engine, lease))
+
+
+def _park_imported(session: Session) -> Summary:
+    if session.summary().status == "running":  # No worker should take it up before someone asks.
+        session.note(facts.Stopped, code="IMPORTED", message="it was imported with work left to do")
+    return session.park()
 
 
 @contextmanager
 def _held(engine: Engine, run_id: str, *, dry_run: bool = False) -> Iterator[Lease | None]:
-    """Take a run that is not live, with the answers that were waiting for it journaled. A dry run takes nothing."""
+    """Take a run that is not live, and journal the answers that wait for it. A dry run takes nothing."""
     if driver := engine.store.record(run_id).driver:
         raise HyperchartError(
             "RUN_BUSY", f"'{run_id}' is being driven by {driver}; wait for it, or: hyperchart stop {run_id}"
@@ -204,10 +242,10 @@ def _held(engine: Engine, run_id: str, *, dry_run: bool = False) -> Iterator[Lea
         yield lease
 
 
-def _edition(engine: Engine, replay: Replay, edits: Edits, source: Source | None = None) -> Edition:
+def _edition(engine: Engine, replay: Replay, edits: Edits) -> Edition:
     if edits == "pinned":
         return pinned_edition(replay.history.pin, replay.program)
-    return edition_now(replay.history.pin, replay.program, engine.settings, source)
+    return edition_now(replay.history.pin, replay.program, engine.settings)
 
 
 def _revise(
@@ -236,7 +274,9 @@ def _revise(
     reusable = sieve.reusable(trace, draft.dropped, draft.targets)
     reasons: dict[int, Why] = dict.fromkeys(draft.dropped, "follows")
     reasons |= dict.fromkeys(reusable, "reusable")
-    reasons |= {seq: "unfinished" for seq in draft.restarted | {s for s, a in run.invocations.items() if not a.gate}}
+    reasons |= dict.fromkeys(
+        draft.restarted | {s for s, a in run.invocations.items() if not a.gate}, "unfinished"
+    )
     reasons |= dict.fromkeys(draft.targets, "target")
     adopted = tuple(changes_between(Edition(history.pin, trace.program), edition)) if edited else ()
     plan = _plan(engine, run_id, operation, trace, reasons, adopted)
@@ -284,7 +324,9 @@ def _refusal(
     if operation != "edit":
         flags = "--pinned" if explanation.counts["broken"] else "--keep-stale or --pinned"
         lines.append(f"or repeat this {operation} with {flags}")
-    return HyperchartError("CHART_BROKEN" if explanation.counts["broken"] else "CHART_STALE", "\n".join(lines))
+    return HyperchartError(
+        "CHART_BROKEN" if explanation.counts["broken"] else "CHART_STALE", "\n".join(lines)
+    )
 
 
 def _visits(trace: sieve.Trace, paths: Sequence[str]) -> dict[str, list[int]]:
@@ -294,8 +336,12 @@ def _visits(trace: sieve.Trace, paths: Sequence[str]) -> dict[str, list[int]]:
         known = dict.fromkeys(around.path for frame in set(trace.frames) for around in frame.lineage())
         for path in missing:
             if not path or not (instances := {other for other in known if static_path(other) == path}):
-                if static_path(path) in trace.program.nodes and (path == static_path(path) or path in trace.run.frames):
-                    raise HyperchartError("UNKNOWN_PATH", f"'{path}' has not run, so there is nothing to go back to")
+                if static_path(path) in trace.program.nodes and (
+                    path == static_path(path) or path in trace.run.frames
+                ):
+                    raise HyperchartError(
+                        "UNKNOWN_PATH", f"'{path}' has not run, so there is nothing to go back to"
+                    )
                 raise unknown_path(path, sorted(filter(None, known)), "state that has run")
             found |= trace.latest_visits(instances)
     return found
@@ -328,9 +374,16 @@ def _going_back(
 
 
 def _plan(
-    engine: Engine, run_id: str, operation: str, trace: sieve.Trace, reasons: dict[int, Why], adopted: tuple[Change, ...]
+    engine: Engine,
+    run_id: str,
+    operation: str,
+    trace: sieve.Trace,
+    reasons: dict[int, Why],
+    adopted: tuple[Change, ...],
 ) -> Plan:
-    spent = (fact for fact in engine.store.read(run_id, kinds=(facts.Spent,)) if isinstance(fact, facts.Spent))
+    spent = (
+        fact for fact in engine.store.read(run_id, kinds=(facts.Spent,)) if isinstance(fact, facts.Spent)
+    )
     return plan_of(operation, trace.steps, spent, reasons, adopted)
 
 
@@ -352,11 +405,19 @@ def _move(
 
 
 def _restore(
-    engine: Engine, run_id: str, history: History, draft: Draft, later: dict[str, facts.Pinned], *, everything: bool
+    engine: Engine,
+    run_id: str,
+    history: History,
+    draft: Draft,
+    later: dict[str, facts.Pinned],
+    *,
+    everything: bool,
 ) -> tuple[SavedFile, ...]:
-    """Make the files follow the history. A file that only voided work wrote stays, for that work to replace."""
+    """Make files follow the history. One that only voided work wrote stays, for that work to replace."""
     workdir, files = Path(history.workdir), engine.files(run_id)
-    if not workdir.is_dir() or any(getattr(node.state, "worktree", None) for node in draft.program.nodes.values()):
+    if not workdir.is_dir() or any(
+        getattr(node.state, "worktree", None) for node in draft.program.nodes.values()
+    ):
         return ()
     kept, voided = draft.artifacts()
     voided |= later

@@ -21,13 +21,17 @@ class Replay:
         self.run_id = run_id
         heads = list(_until(store.read(run_id, kinds=(facts.RunStarted, facts.Revised)), until))
         if not heads or not isinstance(heads[0], facts.RunStarted):
-            raise HyperchartError("JOURNAL_DAMAGED", f"the journal of '{run_id}' does not begin with its start")
+            raise HyperchartError(
+                "JOURNAL_DAMAGED", f"the journal of '{run_id}' does not begin with its start"
+            )
         self.history = History(heads[0], (fact for fact in heads if isinstance(fact, facts.Revised)))
         self.program: Program = program_of(self.history.pin)
         # A revision that another process appends meanwhile is one that these steps are not yet subject to.
         known = heads[-1].seq
         rest = _until(store.read(run_id, after=1), until)
-        self._facts = chain(heads[:1], takewhile(lambda f: f.seq <= known or type(f) is not facts.Revised, rest))
+        self._facts = chain(
+            heads[:1], takewhile(lambda f: f.seq <= known or type(f) is not facts.Revised, rest)
+        )
 
     def annotated(self) -> Iterator[tuple[facts.Fact, bool]]:
         """Every fact, with whether it is a step that counts."""

@@ -50,7 +50,9 @@ class LocalRunner:
 
     async def start(self) -> None:
         session = self._session
-        self._worktrees = await open_worktrees(session.engine, session.run_id, session.history, session.run.program)
+        self._worktrees = await open_worktrees(
+            session.engine, session.run_id, session.history, session.run.program
+        )
 
     async def perform(self, work: Perform) -> Claim | Failure:
         if work.node.state.action.kind == "agent" and not self._session.agents_ready:

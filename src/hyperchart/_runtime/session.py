@@ -32,7 +32,9 @@ class Session:
         self.definitions: dict[str, str] = {}
         """Empty until the run's code is loaded; only then may the machine start anything."""
         self.agents_ready = False
-        self.machine = Machine(run, history.seq, self.definitions, offers=history.offers(), contracts=self.contract)
+        self.machine = Machine(
+            run, history.seq, self.definitions, offers=history.offers(), contracts=self.contract
+        )
         self._consumed: list[int] = []
 
     @classmethod
@@ -51,7 +53,9 @@ class Session:
 
     def prepare_agents(self) -> None:
         if not self.agents_ready and has_agents(self.run.program):
-            agents.preflight(self.run.program, self.history.pin.agents, self.history.options, self.engine.settings)
+            agents.preflight(
+                self.run.program, self.history.pin.agents, self.history.options, self.engine.settings
+            )
         self.agents_ready = True
 
     def take_mail(self, *, settle: bool = False) -> list[mail.Stop | mail.Steer]:

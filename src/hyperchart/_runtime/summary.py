@@ -95,7 +95,9 @@ def summarise(engine: Engine, run_id: str, history: History, run: Projection) ->
         notify=notice,
         gates=tuple(open_gates(run)),
         failed_items=tuple(FailedItem(path, item.message) for path, item in run.failed_items.items()),
-        usage=Spend(history.input_tokens, history.output_tokens, history.known_cost_usd if history.priced else None),
+        usage=Spend(
+            history.input_tokens, history.output_tokens, history.known_cost_usd if history.priced else None
+        ),
         waits=() if ended else tuple(_pause(act, act.alarm) for act in run.invocations.values() if act.alarm),
         workdir=history.workdir,
         branch=branch,
@@ -123,7 +125,9 @@ def only_waits(run: Projection) -> bool:
     return not any(map(could_start, run.agenda))
 
 
-def summary_of(engine: Engine, run_id: str, replay: Replay | None = None, run: Projection | None = None) -> Summary:
+def summary_of(
+    engine: Engine, run_id: str, replay: Replay | None = None, run: Projection | None = None
+) -> Summary:
     """From the journal itself. Give `replay` and its projection if they are at hand."""
     before = engine.store.record(run_id)
     replay = replay or Replay(engine.store, run_id)
