@@ -131,7 +131,8 @@ class _Placeable(Nested, Generic[In, Pr]):
         if declared is not None or input is not None:
             nothing: object = None if "null" in _kinds(declared) else {}
             tree = nothing if input is None else tree_of(input)
-            value = Value(tree, lambda: annotation_in(declared), f"the input of the actor '{actor._name}'")
+            subject = f"the input of the actor '{actor._name}'"
+            value = Value(tree, lambda: annotation_in(declared), subject, in_document=declared is not None)
         endpoint: Endpoint[Pr] = Endpoint(actor, input=value, pool=self._fields.get("pool", ABSENT))
         endpoint._actor = actor
         return endpoint
@@ -258,6 +259,6 @@ def _sending(kind: str, to: object, event: object, payload: object, target: str 
         "kind": kind,
         "to": to,
         "event": sent,
-        "inputs" if batch else "input": Value(tree_of(payload), wanted, subject),
+        "inputs" if batch else "input": Value(tree_of(payload), wanted, subject, in_document=True),
         "target": name_of("'target'", target),
     }

@@ -34,8 +34,10 @@ def check_state(spot: Spot) -> None:
         _check_replies(spot, scope.part)
 
 
-def check_value(spot: Spot, tree: Tree, wanted: Annotation, subject: str) -> None:
-    _report_misfit(spot, spot.findings.fitter.value(tree, wanted), subject, wanted)
+def check_value(spot: Spot, tree: Tree, wanted: Annotation, subject: str, in_document: bool = False) -> None:
+    misfit = spot.findings.fitter.value(tree, wanted)
+    if misfit is not None and (not in_document or misfit.nominal or not misfit.certain):
+        _report_misfit(spot, misfit, subject, wanted)
 
 
 def _report_misfit(spot: Spot, misfit: Misfit | None, subject: str, wanted: Annotation) -> None:
@@ -115,7 +117,7 @@ def _check_replies(spot: Spot, actor: Actor[Any, Any]) -> None:
             inner = (spot / "states" / scope.path).within(scope)
             inner.enter(scope.part)
             wanted = message._reply(str(scope.fields.get("event", "")))
-            check_value(inner / "output", output.tree, wanted, f"the reply to {name}")
+            check_value(inner / "output", output.tree, wanted, f"the reply to {name}", in_document=True)
 
 
 def _reply_states(actor: Scope) -> Iterator[tuple[str, Scope]]:

@@ -23,6 +23,8 @@ class Misfit(NamedTuple):
     reason: str
     certain: bool = True
     """False if only some values of the type would be refused."""
+    nominal: bool = False
+    """True if open schemas would let it pass, as they do any record that merely lacks a field."""
 
 
 def not_text(read: Read) -> Fault | None:
@@ -98,7 +100,7 @@ class Fitter:
             for form in pytypes.forms(found)
         ]
         worst = _worst(misfits)
-        return worst and Misfit(worst.reason, all(each and each.certain for each in misfits))
+        return worst and worst._replace(certain=all(each and each.certain for each in misfits))
 
     def _form(self, found: Form, wanted: Form, plain: Misfit, depth: int) -> Misfit | None:
         kinds = found.kind, wanted.kind
@@ -126,17 +128,19 @@ class Fitter:
         needs = pytypes.fields(wanted).values()
         for field in () if pytypes.allows_extra(found) else needs:
             if field.key not in has and field.required:
-                return Misfit(f"{found.__name__} lacks the field '{field.key}' of {wanted.__name__}")
+                return Misfit(
+                    f"{found.__name__} lacks the field '{field.key}' of {wanted.__name__}", nominal=True
+                )
         shared = [field for field in needs if field.key in has]
         if has and needs and not shared:
-            return Misfit(f"{found.__name__} has none of the fields of {wanted.__name__}")
+            return Misfit(f"{found.__name__} has none of the fields of {wanted.__name__}", nominal=True)
         return _worst(
             _inside(field.key, self.types(has[field.key].annotation, field.annotation)) for field in shared
         )
 
 
 def _inside(key: str, misfit: Misfit | None) -> Misfit | None:
-    return misfit and Misfit(f"{key}: {misfit.reason}", misfit.certain)
+    return misfit and misfit._replace(reason=f"{key}: {misfit.reason}")
 
 
 def _worst(misfits: Iterable[Misfit | None]) -> Misfit | None:

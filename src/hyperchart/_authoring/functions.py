@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import (
     Any,
     Concatenate,
@@ -15,6 +15,7 @@ from typing import (
     ParamSpec,
     Protocol,
     TypeVar,
+    cast,
     get_args,
     overload,
 )
@@ -74,7 +75,7 @@ class Callee:
     def returns(self) -> list[tuple[Annotation | None, Annotation]]:
         """The type of the event and of the output, for each way to return. A plain return has no event."""
         returned = self.annotation(_RETURN)
-        if pytypes.origin_of(returned) is not None and issubclass_of(pytypes.origin_of(returned), Awaitable):
+        if pytypes.origin_of(returned) in (Awaitable, Coroutine):
             returned = get_args(returned)[-1] if get_args(returned) else Any
         ways = pytypes.members(returned)
         if not any(Event in (way, pytypes.origin_of(way)) for way in ways):
@@ -137,10 +138,6 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
         # A name that is defined further down the file must not stop the import.
         return inspect.signature(function, annotation_format=Format.FORWARDREF)
     return inspect.signature(function)
-
-
-def issubclass_of(cls: object, base: type) -> bool:
-    return isinstance(cls, type) and issubclass(cls, base)
 
 
 def event_types(annotation: Annotation) -> tuple[Annotation, Annotation] | None:

@@ -57,6 +57,8 @@ class Value(Struct, frozen=True, eq=False):
     wanted: Later = unknown
     subject: str = ""
     """What must have the wanted type, for messages."""
+    in_document: bool = False
+    """Whether the document has that type's schema, so that the compiler finds a plain conflict itself."""
 
 
 class Schema(Struct, frozen=True, eq=False):
@@ -153,10 +155,10 @@ def static(name: str, value: object) -> Json:
     return tree
 
 
-def text_of(value: object) -> Pieces:
+def text_of(value: object) -> Any:
     """A place that always holds text."""
     if not given(value):
-        return ABSENT  # type: ignore[no-any-return]
+        return ABSENT
     tree = tree_of(value)
     if isinstance(tree, Pieces):
         return tree

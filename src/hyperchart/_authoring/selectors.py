@@ -16,7 +16,7 @@ from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.records import FailedItem
 from hyperchart._authoring.scopes import artifacts_in
 from hyperchart._authoring.sites import here, refuse
-from hyperchart._authoring.standins import Later, Read, Ref, StandIn, Step, unknown
+from hyperchart._authoring.standins import Later, Read, Ref, StandIn, Step, Template, unknown
 from hyperchart._authoring.states import Many, Map, State
 from hyperchart._chart.refs import Selector
 
@@ -211,7 +211,7 @@ def _item_type(over: object) -> Annotation:
         return Any
     items = over.values() if isinstance(over, Mapping) else over
     return pytypes.union(
-        fitting.type_of(each._hyperchart) if isinstance(each, StandIn) else type(each)  # type: ignore[attr-defined]
+        fitting.type_of(each._hyperchart) if isinstance(each, Ref | Template) else type(each)
         for each in items
     )
 

@@ -304,7 +304,7 @@ def map(
     )
     node = Map(
         kind="map",
-        over=Value(tree_of(items), lambda: list[Any] | dict[str, Any], "'over'"),
+        over=Value(tree_of(items)),
         concurrency=static("'concurrency'", concurrency),
         input=_inputs(input),
         on_reenter=_on_reenter(on_reenter),
@@ -378,7 +378,8 @@ def subchart(
     values = ABSENT
     if given(args) or isinstance(declared, Schema):
         subject = f"the arguments of '{inner.id}'"
-        values = Value(tree_of(args) if given(args) else {}, lambda: annotation_in(declared, Any), subject)
+        tree = tree_of(args) if given(args) else {}
+        values = Value(tree, lambda: annotation_in(declared, Any), subject, in_document=True)
     return State(
         inner,
         kind="subchart",

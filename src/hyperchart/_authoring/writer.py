@@ -51,7 +51,7 @@ class _ChartWriter:
         scope = spot.scope
         spot.enter(scope.part)
         checks.check_state(spot)
-        written = {}
+        written: dict[str, Json] = {}
         for name, field in scope.fields.items():
             inner = spot / name
             match name:
@@ -100,7 +100,7 @@ class _ChartWriter:
         if isinstance(field, Pieces):
             return write_text(field, spot)
         if isinstance(field, Value):
-            checks.check_value(spot, field.tree, field.wanted(), field.subject)
+            checks.check_value(spot, field.tree, field.wanted(), field.subject, field.in_document)
             return write_value(field.tree, spot)
         if isinstance(field, Schema):
             return self.schema(field, spot)
@@ -211,12 +211,12 @@ class _ChartWriter:
             if endpoint is to:
                 return name
             hiding.add(name)
-        fix = "put it in the 'actors' of the chart, or of a container around this state"
-        if (name := _name_anywhere(to, spot.scope)) is None:
-            spot.report("INVALID_ACTOR_TARGET", "the actor that is addressed is never placed", fix)
-        else:
-            spot.report("ACTOR_SCOPE_VIOLATION", f"the actor '{name}' is not placed around this state", fix)
-        return None
+        # The compiler says why that name cannot be reached from here.
+        elsewhere = _name_anywhere(to, spot.scope)
+        if elsewhere is None or elsewhere in hiding:
+            fix = "put it in the 'actors' of the chart, or of a container around this state"
+            spot.report("INVALID_ACTOR_TARGET", "the actor that is addressed is not placed here", fix)
+        return elsewhere or to._actor._name
 
 
 def _name_anywhere(endpoint: Endpoint[Any], scope: Scope) -> str | None:
