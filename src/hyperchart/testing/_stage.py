@@ -1,136 +1,186 @@
-"""The real machine on a virtual clock, with a script in place of every action and guard."""
+"""The real machine with no world around it. `simulate` and `explore` both play on this stage.
 
-import heapq
-from collections.abc import Callable
-from itertools import count
-from typing import NamedTuple
+The stage runs the machine until it needs an answer, and takes answers in whatever order its player
+chooses. It reads no clock: `now` is whatever the player last set.
+"""
 
-from msgspec import UNSET, UnsetType
+import re
+from collections import Counter
+from typing import Any
+
+from msgspec import UNSET
 
 from hyperchart._chart import model
 from hyperchart._chart.schemas import mismatch
+from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
-from hyperchart._machine.decisions import ending
-from hyperchart._machine.effects import Cancel, Claim, Failure, File, Merge, Perform, Validate, Verdict
+from hyperchart._machine.effects import Cancel, Claim, Failure, Merge, Perform, Request, Validate, Verdict
+from hyperchart._machine.frames import Act, Actor, Branch, Post
 from hyperchart._machine.machine import Machine
 from hyperchart._machine.projection import Projection
-from hyperchart._program import Program
-from hyperchart._values import Json, to_text
+from hyperchart._program import Node, Program
+from hyperchart._values import Json
+from hyperchart.testing._scenario import Reply, Ruling
+
+ENDLESS = ("ENDLESS_LOOP", "ENDLESS_DRAIN")
+
+_WORKER_OR_GENERATION = re.compile(r"\.\$worker-\d+|~\d+")
+_KEY = re.compile(r"#[^.]+")
 
 
-class Reply(NamedTuple):
-    event: str
-    output: Json | UnsetType = UNSET
-    duration_ms: int = 0
+def script_path(path: str) -> str:
+    """A concrete path as a scenario writes it: with its map keys, but no worker or generation."""
+    return _WORKER_OR_GENERATION.sub("", path) if "@" in path else path
 
 
-class Ruling(NamedTuple):
-    ok: bool
-    reason: str | None = None
-    duration_ms: int = 0
+def node_path(path: str) -> str:
+    return _KEY.sub("", script_path(path))
 
 
-def play(
-    program: Program,
-    args: dict[str, Json],
-    reply: Callable[[str, str], Reply],
-    rule: Callable[[str, str], Ruling],
-) -> Json:
-    run = Projection(program, args)
-    machine = Machine(run, 1, {})
-    now, order = 0, count()
-    pending: list[tuple[int, int, int, Claim | Verdict | Failure]] = []
-    rows: list[Json] = []
-    latest: dict[int, Json] = {}
+class Patience:
+    """Tells much work from a loop: a state's first visit earns facts to spend, and its later ones do not."""
 
-    def begin(invocation: int, text: str, artifacts: dict[str, str], **fields: Json) -> None:
-        act = run.invocations[invocation]
-        action = act.node.state.action
-        assert act.invoked
-        row = {"path": act.path, "kind": action.kind, "visit": act.invoked.visit, "attempt": act.invoked.attempt}
-        latest[invocation] = row = row | {"start_ms": now, "artifacts": artifacts} | fields
-        rows.append(row)
-        event, output, duration = reply(act.path, text)
-        outcome: Claim | Failure = Claim(event, output, _pinned(artifacts))
+    PER_ITEM = 50
+
+    def __init__(self, allowance: int) -> None:
+        self.left = allowance
+        self.seen: set[str] = set()
+
+    def spend(self, fact: facts.Fact) -> None:
+        self.left -= 1
+        if isinstance(fact, facts.Invoked):
+            items = 0
+        elif isinstance(fact, facts.Spawned):
+            items = len(fact.items)
+        elif isinstance(fact, facts.Enqueued):
+            items = len(fact.inputs)
+        else:
+            return
+        if (path := script_path(fact.path)) not in self.seen:
+            self.seen.add(path)
+            self.left += self.PER_ITEM * (1 + items)
+
+
+class _Watched(Projection):
+    """Notes the states that are entered; many of them leave no fact."""
+
+    def __init__(self, program: Program, args: dict[str, Json]) -> None:
+        self.entered: set[str] = set()
+        super().__init__(program, args)
+
+    def enter(
+        self, node: Node[Any], branch: Branch, bound: dict[str, Json], taint: str | None = None
+    ) -> None:
+        self.entered.add(node.path)
+        super().enter(node, branch, bound, taint)
+
+
+class Stage:
+    def __init__(self, program: Program, args: dict[str, Json]) -> None:
+        self.run = _Watched(program, args)
+        self.machine = Machine(self.run, 1, {})
+        self.now = 0
+        self.backlog = 0
+        """The messages that were sent and are not yet settled."""
+        self.offered: dict[str, int] = {}
+        """The size of the latest batch from each state that sends."""
+        self._artifacts: dict[int, dict[str, str]] = {}
+
+    def settle(self) -> tuple[list[facts.Fact], list[Perform | Validate | Cancel]]:
+        """Let the machine decide all it can. A gate comes out as a `Perform`, like any other action.
+
+        A loop with no action in it would never give the player a turn, so it is left while still busy.
+        """
+        machine, patience = self.machine, Patience(200 + Patience.PER_ITEM * min(self.backlog, 1_000_000))
+        recorded: list[facts.Fact] = []
+        cues: list[Perform | Validate | Cancel] = []
+        while True:
+            while machine.facts or machine.effects:
+                new, effects, machine.facts, machine.effects = machine.facts, machine.effects, [], []
+                recorded += new
+                for fact in new:
+                    patience.spend(fact)
+                    self._note(fact, cues)
+                for effect in effects:
+                    if isinstance(effect, Merge):
+                        machine.merged("", (), self.now)
+                    else:
+                        self._expect(effect)
+                        cues.append(effect)
+            if not machine.busy or (patience.left < 0 and not self.run.fault):
+                return recorded, cues
+            machine.step(self.now)
+
+    def _note(self, fact: facts.Fact, cues: list[Perform | Validate | Cancel]) -> None:
+        if isinstance(fact, facts.Enqueued):
+            self.backlog += len(fact.inputs)
+            self.offered[script_path(fact.path)] = len(fact.inputs)
+        elif isinstance(fact, facts.Replied):
+            self.backlog -= 1
+        elif isinstance(fact, facts.Invoked) and fact.action == "user":
+            cues.append(
+                Perform(
+                    invocation=fact.seq,
+                    path=fact.path,
+                    node=self.run.invocations[fact.seq].node,
+                    request=Request(fact.text),
+                    visit=fact.visit,
+                    attempt=fact.attempt,
+                )
+            )
+
+    def _expect(self, effect: Perform | Validate | Cancel) -> None:
+        if isinstance(effect, Cancel):
+            self._artifacts.pop(effect.invocation, None)
+        elif effect.request.artifacts:
+            self._artifacts[effect.invocation] = effect.request.artifacts
+
+    def _pinned(self, invocation: int) -> dict[str, facts.Pinned]:
+        paths = self._artifacts.pop(invocation, {})
+        return {name: facts.Pinned(path=path, sha256="") for name, path in paths.items()}
+
+    def reply(self, invocation: int, reply: Reply) -> str:
+        """End an action, and give the event that its reply counts as."""
+        act, event, output = self.run.invocations[invocation], reply.event, reply.output
+        assert event is not None
+        artifacts, outcome = self._pinned(invocation), None
         if event == model.FAILED:
-            outcome = Failure("ACTION_FAILED", "the scenario fails it", "error")
-        elif why := mismatch(action.reply, output):
-            outcome = Failure("INVALID_REPLY", why)
-        heapq.heappush(pending, (now + duration, next(order), invocation, outcome))
+            message = reply.message or "the scenario fails it"
+            outcome = Failure("ACTION_FAILED", message, "permanent" if reply.permanent else "error")
+        elif act.gate and output is UNSET and event in act.node.routes:
+            try:
+                output = gates.checked_output(act, event, output)
+            except HyperchartError as error:
+                outcome = Failure("INVALID_REPLY", error.message)
+        elif why := mismatch(act.node.state.action.reply, output):
+            outcome = Failure("INVALID_REPLY", f"the reply does not fit its schema: {why}")
+        self.machine.finish(invocation, outcome or Claim(event, output, artifacts), self.now)
+        return model.FAILED if outcome else event
 
-    def end(invocation: int, how: str) -> None:
-        if (row := latest.get(invocation)) and "end" not in row:
-            row.update(end=how, end_ms=now)
+    def rule(self, invocation: int, ruling: Ruling) -> None:
+        self.machine.finish(invocation, Verdict(ruling.ok, ruling.reason, self._pinned(invocation)), self.now)
 
-    while True:
-        while machine.busy or machine.effects or machine.facts:
-            if machine.busy:
-                machine.step(now)
-            new, effects, machine.facts, machine.effects = machine.facts, machine.effects, [], []
-            for fact in new:
-                if isinstance(fact, facts.Invoked) and fact.action == "user":
-                    begin(fact.seq, fact.text or "", {}, prompt=fact.text)
-            for effect in effects:
-                if isinstance(effect, Cancel):
-                    end(effect.invocation, "timed_out" if effect.timed_out else "cancelled")
-                elif isinstance(effect, Merge):
-                    machine.merged("", (), now)
-                elif isinstance(effect, Perform):
-                    request = effect.request
-                    env = {name: _shown(value) for name, value in request.env.items()}
-                    agent = isinstance(effect.node.state.action, model.Agent)
-                    text = request.text if agent else "\n".join(v for v in env.values() if isinstance(v, str))
-                    begin(
-                        effect.invocation,
-                        text or "",
-                        request.artifacts,
-                        task=request.text if agent else None,
-                        env=env,
-                        reads=[_shown(file) for file in request.reads],
-                        resumed=effect.continues is not None,
-                        message=effect.message,
-                    )
-                elif isinstance(effect, Validate):
-                    row = latest[effect.invocation]
-                    row["guard_env"] = {name: _shown(value) for name, value in effect.request.env.items()}
-                    text = row.get("task") or row.get("prompt") or "\n".join(v for v in row.get("env", {}).values() if isinstance(v, str))
-                    ok, reason, duration = rule(effect.path, text)
-                    verdict = Verdict(ok, reason, _pinned(effect.request.artifacts))
-                    heapq.heappush(pending, (now + duration, next(order), effect.invocation, verdict))
-        if run.ended:
-            break
-        timer = machine.next_timer()
-        if timer is not None and (not pending or timer < pending[0][0]):
-            now = timer
-            machine.fire(now)
-            continue
-        due, _, invocation, outcome = heapq.heappop(pending)
-        if invocation not in run.invocations:
-            continue
-        now, row = due, latest[invocation]
-        if isinstance(outcome, Verdict):
-            row["verdict"] = "accepted" if outcome.ok else "rejected"
-        else:
-            end(invocation, "event")
-            row["event"] = outcome.event if isinstance(outcome, Claim) else model.FAILED
-        if isinstance(outcome, Claim) and row["kind"] == "user":
-            machine.answer(gates.Answer(gate=invocation, event=outcome.event, output=outcome.output, who=""), now)
-        else:
-            machine.finish(invocation, outcome, now)
-    for invocation in latest:
-        end(invocation, "cancelled")
-    notify = ending(run).notify if run.fault is None else None
-    error = run.ended.error.message if run.ended.error else None
-    return {"outcome": run.ended.outcome, "time_ms": now, "invocations": rows, "notify": notify, "error": error}
+    def deadlock(self) -> facts.Fault:
+        """Why a run that has nothing left to wait for has not ended."""
+        frames = self.run.frames.values()
+        gated = [frame for frame in frames if isinstance(frame, Act) and frame.gate]
+        callers = [frame for frame in frames if isinstance(frame, Post)]
+        waits = [f"no event answers the gate '{act.path}'" for act in gated]
+        waits += [f"'{post.path}' waits for '{self.run.addressee(post).path}'" for post in callers]
+        path = next((frame.path for frame in (*gated, *callers, *frames)), "")
+        return facts.Fault(code="DEADLOCK", path=path, message="; ".join(["nothing can move", *waits[:5]]))
 
-
-def _pinned(artifacts: dict[str, str]) -> dict[str, facts.Pinned]:
-    return {name: facts.Pinned(path=path, sha256="") for name, path in artifacts.items()}
-
-
-def _shown(value: str | File | list[File]) -> Json:
-    if isinstance(value, list):
-        return to_text([file.path for file in value])
-    if isinstance(value, File):
-        return {"path": value.path, "select": ".".join(value.select)} if value.select else value.path
-    return value
+    def endless(self, recent: list[facts.Fact]) -> facts.Fault:
+        """What a run that keeps making these facts is caught in."""
+        steps = (facts.Invoked, facts.Enqueued, facts.Spawned)
+        laps = Counter(script_path(fact.path) for fact in recent if isinstance(fact, steps))
+        states = sorted(path for path, count in laps.items() if count > 1) or sorted(laps) or [""]
+        circle = ", ".join(f"'{path}'" for path in states[:5]) + (" and more" if len(states) > 5 else "")
+        if all("@" in path for path in states):
+            for actor in self.run.frames.values():
+                busy = isinstance(actor, Actor) and states[0].startswith(f"{script_path(actor.path)}.")
+                if busy and isinstance(actor, Actor) and actor.phase == "draining":
+                    message = f"the actor never drains: it keeps going through {circle}"
+                    return facts.Fault(code="ENDLESS_DRAIN", path=script_path(actor.path), message=message)
+        message = f"the run never ends: it keeps going through {circle}"
+        return facts.Fault(code="ENDLESS_LOOP", path=states[0], message=message)

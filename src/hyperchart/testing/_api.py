@@ -1,0 +1,148 @@
+"""`simulate` and `explore` for Python callers: from their objects to a program and a scenario."""
+
+import os
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from hyperchart._actions import conversion
+from hyperchart._authoring import Chart, arguments_of, source_of_chart
+from hyperchart._authoring.loading import load
+from hyperchart._chart import model
+from hyperchart._chart.source import Source
+from hyperchart._compiler import compile_chart
+from hyperchart._errors import HyperchartError
+from hyperchart._program import Program
+from hyperchart._settings import load_settings
+from hyperchart._usercode import Event, Rejection
+from hyperchart._values import Json, require_json
+from hyperchart.testing import _exploration, _simulation
+from hyperchart.testing._results import Exploration, Simulation
+from hyperchart.testing._scenario import Scenario, parse_scenario, read_scenario
+
+ChartLike: TypeAlias = Chart[Any, Any] | str | os.PathLike[str] | Mapping[str, Any]
+ScenarioLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def simulate(
+    chart: ChartLike,
+    args: object = None,
+    *,
+    replies: Mapping[str, object] | None = None,
+    guards: Mapping[str, object] | None = None,
+    scenario: ScenarioLike | None = None,
+) -> Simulation:
+    """Play one run of a chart, its file or its document. A run that fails is a result, not an exception.
+
+    `replies` and `guards` map a state's path to one entry or a list of them, and override `scenario`.
+    A reply is an event's name, an `hc.Event`, an output model, an exception, or a scenario's entry.
+    A verdict is a bool, `hc.reject(reason)`, or a scenario's entry. Whatever is left out is made up.
+    """
+    __tracebackhide__ = True
+    program = program_of(chart)
+    result = _simulation.simulate(program, _scenario(program, args, replies, guards, scenario))
+    if isinstance(chart, Chart) and result.outcome == "complete" and (kind := chart._output()) is not None:
+        try:
+            return replace(result, output=conversion.reader_for(kind)(result.output))
+        except conversion.Unconvertible:
+            pass  # Made-up data knows a model's schema, and not its validators.
+    return result
+
+
+def explore(
+    chart: ChartLike,
+    args: object = None,
+    *,
+    replies: Mapping[str, object] | None = None,
+    scenario: ScenarioLike | None = None,
+    max_items: int = _exploration.MAX_ITEMS,
+    max_situations: int = _exploration.MAX_SITUATIONS,
+    max_seconds: float = _exploration.MAX_SECONDS,
+) -> Exploration:
+    """Search every event, verdict, deadline, caught failure and ordering for runs that fail or cannot end.
+
+    `args`, and the outputs in `replies` or `scenario`, are used in place of made-up ones.
+    """
+    __tracebackhide__ = True
+    for name, bound in (
+        ("max_items", max_items),
+        ("max_situations", max_situations),
+        ("max_seconds", max_seconds),
+    ):
+        if not bound > 0:
+            raise HyperchartError("INVALID_BOUND", f"{name} is {bound!r}; give a number above 0")
+    program = program_of(chart)
+    return _exploration.explore(
+        program,
+        _scenario(program, args, replies, None, scenario),
+        max_items=max_items,
+        max_situations=max_situations,
+        max_seconds=max_seconds,
+    )
+
+
+def program_of(chart: ChartLike) -> Program:
+    if isinstance(chart, Chart):
+        return compile_chart(source_of_chart(chart))
+    if isinstance(chart, Mapping):
+        return compile_chart(Source(document=_plain(dict(chart), "the chart"), directory=Path.cwd()))
+    if not isinstance(chart, str | os.PathLike):
+        raise HyperchartError("CHART_NOT_FOUND", f"give a chart, its file or its document, not {chart!r}")
+    return compile_chart(load(os.fspath(chart), project=load_settings().project))
+
+
+def _scenario(
+    program: Program,
+    args: object,
+    replies: Mapping[str, object] | None,
+    guards: Mapping[str, object] | None,
+    given: ScenarioLike | None,
+) -> Scenario:
+    __tracebackhide__ = True
+    if given is None:
+        base = Scenario()
+    else:
+        base = _parsed(given) if isinstance(given, Mapping) else read_scenario(Path(given))
+    own = _parsed({"replies": replies, "guards": guards})
+    # In a test, a misspelt path would let it pass on made-up replies.
+    if stray := list(_simulation.stray_keys(program, own)):
+        raise HyperchartError("INVALID_SCENARIO", "\n".join(stray))
+    chosen = base.args if args is None else arguments_of(args)
+    return Scenario(chosen, base.replies | own.replies, base.guards | own.guards)
+
+
+def _parsed(scenario: Mapping[str, Any]) -> Scenario:
+    data = dict(scenario)
+    for name in "replies", "guards":
+        if isinstance(table := data.get(name), Mapping):
+            data[name] = {
+                path: [_entry(each) for each in (entries if isinstance(entries, list | tuple) else [entries])]
+                for path, entries in table.items()
+            }
+    return parse_scenario(_plain(data, "the scenario"))
+
+
+def _entry(entry: object) -> object:
+    if isinstance(entry, Event):
+        return {"event": entry.type} | ({} if entry.output is None else {"output": entry.output})
+    if isinstance(entry, Rejection):
+        return {"ok": False, "reason": entry.reason}
+    if isinstance(entry, Exception):
+        return {"event": model.FAILED, "message": str(entry) or type(entry).__name__}
+    if isinstance(entry, Mapping):
+        if isinstance(duration := entry.get("duration_ms"), timedelta):
+            return {**entry, "duration_ms": round(duration / timedelta(milliseconds=1))}
+        return dict(entry)
+    return entry if isinstance(entry, str | bool) else {"output": entry}
+
+
+def _plain(value: object, what: str) -> Json:
+    try:
+        data = conversion.to_json(value)
+    except conversion.Unconvertible as error:
+        raise HyperchartError("INVALID_VALUE", f"{what} is not JSON: {error}") from None
+    require_json(data, what)
+    return data

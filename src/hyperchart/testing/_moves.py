@@ -1,0 +1,99 @@
+"""The things that can happen next to a run that is waiting: the branches of a search."""
+
+from typing import Any, NamedTuple
+
+from msgspec import UNSET
+
+from hyperchart._chart import model
+from hyperchart._chart.schemas import mismatch
+from hyperchart._machine import facts
+from hyperchart._machine.frames import Act, Post
+from hyperchart._program import Node
+from hyperchart.testing._inventor import Inventor, Made
+from hyperchart.testing._scenario import Reply, Ruling, Scenario
+from hyperchart.testing._stage import Stage, node_path
+from hyperchart.testing._steering import possible_events
+
+
+class Move(NamedTuple):
+    path: str
+    answer: Reply | Ruling | None
+    """None if the state's deadline or wait comes first."""
+    sound: bool = True
+
+
+SPIN = Move("", None)
+"""A loop with no action in it goes on."""
+
+
+class Played(NamedTuple):
+    facts: list[facts.Fact]
+    cancels: bool
+    """Whether it left a scope in which something else was under way."""
+    local: bool
+    """Whether it makes no difference to anything else when it happens."""
+
+
+def play(stage: Stage, move: Move) -> Played:
+    run = stage.run
+    others = [
+        frame for frame in run.frames.values() if isinstance(frame, Act | Post) and frame.path != move.path
+    ]
+    run.entered = set()
+    if move is not SPIN:
+        act = run.frames[move.path]
+        assert isinstance(act, Act) and act.invoked is not None
+        if move.answer is None:
+            stage.machine.fire(stage.now, act.invoked.seq)
+        elif isinstance(move.answer, Ruling):
+            stage.rule(act.invoked.seq, move.answer)
+        else:
+            stage.reply(act.invoked.seq, move.answer)
+    recorded, _ = stage.settle()
+    cancels = not all(map(run.is_active, others))
+    messages = any(isinstance(fact, facts.Enqueued | facts.Accepted | facts.Replied) for fact in recorded)
+    # The branch that finishes last sets off what follows the join, which may be a message.
+    joins = run.live_actors and any(isinstance(run.program.nodes[p].state, model.Final) for p in run.entered)
+    return Played(recorded, cancels, not (cancels or messages or joins or stage.machine.busy))
+
+
+class Choices:
+    def __init__(self, inventor: Inventor, samples: Scenario) -> None:
+        self._inventor = inventor
+        self._samples: dict[str, list[Reply]] = {}
+        for key, replies in samples.replies.items():
+            self._samples.setdefault(node_path(key), []).extend(r for r in replies if r.output is not UNSET)
+        self._known: dict[Node[Any], list[tuple[Reply | None, bool]]] = {}
+        self.unplayable: dict[str, None] = {}
+        """The states for which no valid reply could be made up."""
+
+    def moves(self, act: Act) -> list[Move]:
+        if act.phase == "validating":
+            return [Move(act.path, Ruling(True)), Move(act.path, Ruling(False))]
+        if act.node not in self._known:
+            self._known[act.node] = self._answers(act.node)
+        return [Move(act.path, answer, sound) for answer, sound in self._known[act.node]]
+
+    def _answers(self, node: Node[model.ActionState]) -> list[tuple[Reply | None, bool]]:
+        state = node.state
+        if isinstance(state.action, model.Wait):
+            return [(None, True)]
+        answers: list[tuple[Reply | None, bool]] = []
+        for event in (events := possible_events(node)):
+            answers += [(Reply(event, made.value), made.sound) for made in self._outputs(node, event)]
+        if state.after:
+            answers.append((None, True))
+        if state.on_error or not (events or state.after or isinstance(state.action, model.User)):
+            message = None if state.on_error else "it has no transition to take"
+            answers.append((Reply(model.FAILED, message=message, permanent=bool(state.backoff)), True))
+        return answers
+
+    def _outputs(self, node: Node[model.ActionState], event: str) -> list[Made]:
+        schema, samples = node.state.action.reply, self._samples.get(node.path, [])
+        samples = [reply for reply in samples if not mismatch(schema, reply.output)]
+        if given := [Made(reply.output) for reply in samples if reply.event in (event, None)]:
+            return given
+        made = [each for each in self._inventor.outputs(node, event) if not mismatch(schema, each.value)]
+        if not (made := made or [Made(reply.output, sound=False) for reply in samples]):
+            self.unplayable[node.path] = None
+        return made

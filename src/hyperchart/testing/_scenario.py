@@ -1,0 +1,129 @@
+"""A scenario: the arguments, replies and verdicts that a dry run is given, and the checks on them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from msgspec import UNSET, Struct, UnsetType
+
+from hyperchart import _limits
+from hyperchart._authoring.documents import read_written
+from hyperchart._chart import model
+from hyperchart._chart.hints import describe, quote, suggest
+from hyperchart._chart.source import At
+from hyperchart._errors import HyperchartError
+from hyperchart._values import Json
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    event: str | None = None
+    """None leaves the choice to the steering."""
+    output: Json | UnsetType = UNSET
+    duration_ms: int = 0
+    when: str | None = None
+    message: str | None = None
+    """Why it failed, if the event is FAILED."""
+    permanent: bool = False
+    """Whether that failure skips the state's backoff."""
+    make_output: bool = False
+
+
+class Ruling(Struct, frozen=True, omit_defaults=True):
+    ok: bool
+    reason: str | None = None
+    duration_ms: int = 0
+    when: str | None = None
+
+
+class Scenario(Struct, frozen=True):
+    args: dict[str, Json] | None = None
+    """None if they are to be made up."""
+    replies: dict[str, list[Reply]] = {}
+    guards: dict[str, list[Ruling]] = {}
+
+
+_REPLY = {"event": str, "output": object, "duration_ms": int, "when": str, "message": str}
+_REPLY |= {"permanent": bool, "make_output": bool}
+_RULING = {"ok": bool, "reason": str, "duration_ms": int, "when": str}
+_WORDS = {str: "text", bool: "true or false", dict: "a mapping"}
+
+
+def read_scenario(file: Path) -> Scenario:
+    written = read_written(file)
+
+    def where(at: At) -> str:
+        places = written.places()
+        place = next(filter(None, (places.find(at[:length]) for length in range(len(at), -1, -1))))
+        return f"{file}:{place.line}: " if place.line else f"{file}: "
+
+    return parse_scenario(written.data, where)
+
+
+def parse_scenario(data: Json, where: Callable[[At], str] = lambda at: "") -> Scenario:
+    parser = _Parser(where)
+    fields = parser.fields({} if data is None else data, (), {"args": dict, "replies": dict, "guards": dict})
+    return Scenario(
+        fields.get("args", {}),
+        {
+            key: [parser.reply(*e) for e in _entries(fields, "replies", key)]
+            for key in fields.get("replies", ())
+        },
+        {
+            key: [parser.ruling(*e) for e in _entries(fields, "guards", key)]
+            for key in fields.get("guards", ())
+        },
+    )
+
+
+def _entries(fields: dict[str, Json], table: str, key: str) -> list[tuple[Json, At]]:
+    written = fields[table][key]
+    if isinstance(written, list):
+        return [(entry, (table, key, index)) for index, entry in enumerate(written)]
+    return [(written, (table, key))]
+
+
+class _Parser:
+    def __init__(self, where: Callable[[At], str]) -> None:
+        self._where = where
+
+    def refuse(self, at: At, problem: str) -> NoReturn:
+        name = "".join(f"[{key!r}]" if depth else str(key) for depth, key in enumerate(at)) or "the scenario"
+        raise HyperchartError("INVALID_SCENARIO", f"{self._where(at)}{name} {problem}")
+
+    def fields(self, data: Json, at: At, form: dict[str, type]) -> dict[str, Json]:
+        """The fields that are set. Null means absent, except as an output."""
+        if not isinstance(data, dict):
+            self.refuse(at, f"is {describe(data)}; write a mapping with any of: {', '.join(form)}")
+        fields = {}
+        for name, value in data.items():
+            if (kind := form.get(name)) is None:
+                self.refuse((*at, name), f"is no field of a scenario; {suggest(name, form)}")
+            if value is None and kind is not object:
+                continue
+            if kind is int:
+                value = self.duration(value, (*at, name))
+            elif not isinstance(value, kind):
+                self.refuse((*at, name), f"is {describe(value)}; write {_WORDS[kind]}")
+            fields[name] = value
+        return fields
+
+    def duration(self, value: Json, at: At) -> int:
+        if type(value) not in (int, float) or not 0 <= value <= _limits.DELAY_MS or value != int(value):
+            self.refuse(at, f"is {describe(value)}; write whole milliseconds, from 0 to {_limits.DELAY_MS}")
+        return int(value)
+
+    def reply(self, data: Json, at: At) -> Reply:
+        if isinstance(data, str):
+            return Reply(data, make_output=True)
+        reply = Reply(**self.fields(data, at, _REPLY))
+        if reply.event != model.FAILED and (reply.message is not None or reply.permanent):
+            event = quote(reply.event) if reply.event else "not given"
+            self.refuse(at, f"describes a failure, but its event is {event}; write 'event: FAILED'")
+        return reply
+
+    def ruling(self, data: Json, at: At) -> Ruling:
+        if isinstance(data, bool):
+            return Ruling(data)
+        if "ok" not in (fields := self.fields(data, at, _RULING)):
+            self.refuse(at, "gives no verdict; add 'ok: true' or 'ok: false'")
+        return Ruling(**fields)

@@ -1,0 +1,298 @@
+"""One dry run: the stage on a virtual clock, with a scenario in place of every action and guard.
+
+Answers that are due at the same instant arrive in the order that their actions began, and before any
+timer of that instant.
+"""
+
+import heapq
+from collections import Counter, deque
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import count
+from typing import Generic, TypeVar
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from hyperchart._chart import model
+from hyperchart._chart.hints import nearest, quote
+from hyperchart._chart.schemas import mismatch
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.arguments import bind_arguments
+from hyperchart._machine.decisions import ending
+from hyperchart._machine.effects import Cancel, File, Perform, Validate
+from hyperchart._machine.frames import Act, Worker
+from hyperchart._program import Program
+from hyperchart._values import Json, to_text
+from hyperchart.testing._inventor import Inventor, exit_output
+from hyperchart.testing._results import Invocation, Simulation
+from hyperchart.testing._scenario import Reply, Ruling, Scenario
+from hyperchart.testing._stage import Patience, Stage, node_path, script_path
+from hyperchart.testing._steering import Steering
+
+Entry = TypeVar("Entry", Reply, Ruling)
+
+_REPEATED_FACTS = 20_000
+"""What a run may spend going round, with nothing new from its scenario, before it counts as endless."""
+_EXTENSIONS = 30
+"""How often that is granted again to a loop that runs while something else takes its time."""
+_LAPS = 20
+"""How often the steering tries one way out of a state before it tries the next."""
+
+
+def simulate(program: Program, scenario: Scenario) -> Simulation:
+    return _Player(program, scenario).play()
+
+
+class _Table(Generic[Entry]):
+    def __init__(self, entries: dict[str, list[Entry]], patience: Patience) -> None:
+        self._keyed: dict[str, list[Entry]] = {
+            path: [entry for entry in listed if entry.when is not None] for path, listed in entries.items()
+        }
+        self._queued: dict[str, list[Entry]] = {
+            path: [entry for entry in listed if entry.when is None] for path, listed in entries.items()
+        }
+        self._positions: dict[str, int] = {}
+        self._patience = patience
+        self.advances = 0
+
+    def take(self, concrete: str, text: str) -> Entry | None:
+        path = script_path(concrete)
+        if (key := path if path in self._queued else node_path(path)) not in self._queued:
+            return None
+        for entry in self._keyed[key]:
+            if entry.when is not None and entry.when in text:
+                return entry
+        queue, position = self._queued[key], self._positions.get(path, 0)
+        if position + 1 < len(queue):
+            self._positions[path] = position + 1
+            self._patience.seen = set()  # A loop that the scenario spells out is not endless.
+            self.advances += 1
+        return queue[position] if queue else None
+
+
+class _Player:
+    def __init__(self, program: Program, scenario: Scenario) -> None:
+        self._program, self._scenario = program, scenario
+        self._inventor = Inventor(program)
+        self._args = self._arguments()
+        self._stage = Stage(program, self._args)
+        self._patience = Patience(_REPEATED_FACTS)
+        self._replies = _Table(scenario.replies, self._patience)
+        self._guards = _Table(scenario.guards, self._patience)
+        self._order = count()
+        self._due: list[tuple[int, int, int, Reply | Ruling]] = []
+        self._rows: list[Invocation] = []
+        self._latest: dict[int, tuple[Invocation, str]] = {}
+        """The row of each invocation, and the text that a `when` is looked for in."""
+        self._laps: Counter[tuple[str, object, int]] = Counter()
+        self._extended = 0, 0
+
+    def _arguments(self) -> dict[str, Json]:
+        if self._scenario.args is not None:
+            return bind_arguments(self._program.chart, self._scenario.args)
+        try:
+            return bind_arguments(self._program.chart, self._inventor.arguments().value)
+        except HyperchartError as error:
+            fix = "no valid ones could be made up, so give them under 'args' in a scenario"
+            raise HyperchartError(error.code, f"{error.message}; {fix}") from None
+
+    @cached_property
+    def _steering(self) -> Steering:
+        return Steering(self._program)
+
+    def play(self) -> Simulation:
+        stage, recent = self._stage, deque[facts.Fact](maxlen=_REPEATED_FACTS // 4)
+        while True:
+            recorded, cues = stage.settle()
+            recent += recorded
+            for fact in recorded:
+                self._patience.spend(fact)
+            for cue in cues:
+                if isinstance(cue, Perform):
+                    self._begin(cue)
+                elif isinstance(cue, Validate):
+                    self._validate(cue)
+                else:
+                    self._cancel(cue)
+            if stage.run.ended:
+                return self._result(stage.run.ended.error)
+            if self._patience.left < 0 and not self._extend():
+                return self._result(stage.endless(list(recent)))
+            if not self._advance() and not stage.machine.busy:
+                return self._result(stage.deadlock())
+
+    def _extend(self) -> bool:
+        """A loop may be polling for something slow that will end it, as long as time passes."""
+        stage, (times, since) = self._stage, self._extended
+        oldest = next(iter(stage.run.invocations), stage.machine.seq)
+        if times == _EXTENSIONS or stage.now == since or stage.machine.seq - oldest < _REPEATED_FACTS // 2:
+            return False
+        self._extended = times + 1, stage.now
+        self._patience.left = _REPEATED_FACTS
+        return True
+
+    def _advance(self) -> bool:
+        """Move the clock to the next answer or timer, and deliver it. False if there is none."""
+        stage, due = self._stage, self._due
+        while due and due[0][2] not in stage.run.invocations:
+            heapq.heappop(due)
+        timer = stage.machine.next_timer()
+        if timer is not None and (not due or timer < due[0][0]):
+            stage.now = timer
+            stage.machine.fire(timer)
+            return True
+        if not due:
+            return False
+        stage.now, _, invocation, answer = heapq.heappop(due)
+        row = self._latest[invocation][0]
+        if isinstance(answer, Ruling):
+            row.verdict = "accepted" if answer.ok else "rejected"
+            stage.rule(invocation, answer)
+        else:
+            row.end, row.end_ms, row.event = "event", stage.now, stage.reply(invocation, answer)
+            row.output = None if answer.output is UNSET else answer.output
+        return True
+
+    def _schedule(self, invocation: int, answer: Reply | Ruling) -> None:
+        heapq.heappush(
+            self._due, (self._stage.now + answer.duration_ms, next(self._order), invocation, answer)
+        )
+
+    def _begin(self, work: Perform) -> None:
+        request, kind = work.request, work.node.state.action.kind
+        row = Invocation(
+            path=work.path,
+            kind=kind,
+            visit=work.visit,
+            attempt=work.attempt,
+            start_ms=self._stage.now,
+            task=request.text if kind == "agent" else None,
+            prompt=request.text if kind == "user" else None,
+            stdin=request.text if kind == "script" else None,
+            env=_shown_env(request.env),
+            args=_shown(request.args) or None,
+            reads=_shown(list(request.reads)) or None,
+            artifacts=request.artifacts or None,
+            resumed=work.continues is not None,
+            message=work.message,
+        )
+        text = "\n".join(_strings(row.env, row.args, request.text))
+        self._rows.append(row)
+        self._latest[work.invocation] = row, text
+        reply = self._replies.take(work.path, text)
+        row.made_up = reply is None
+        act = self._stage.run.invocations.get(work.invocation)
+        if act and (reply := self._filled(act, reply or Reply(make_output=True))):
+            self._schedule(work.invocation, reply)
+
+    def _filled(self, act: Act, reply: Reply) -> Reply | None:
+        """The reply with whatever the scenario left open. None if the action is never to end."""
+        if reply.event is None:
+            if (steered := self._steer(act, reply)) is None:
+                return None
+            reply = steered
+        assert reply.event is not None
+        if reply.output is not UNSET or reply.event == model.FAILED:
+            return reply
+        if not reply.make_output:
+            return replace(reply, output=exit_output(act.node, reply.event))
+        made = self._inventor.output(act.node, reply.event)
+        if not made.sound and mismatch(act.node.state.action.reply, made.value):
+            message = "no reply that fits its schema could be made up; give one in a scenario"
+            return replace(reply, event=model.FAILED, message=message, permanent=True)
+        return replace(reply, output=made.value)
+
+    def _steer(self, act: Act, reply: Reply) -> Reply | None:
+        ranked = self._steering.ranked(act)
+        if reply.output is not UNSET:
+            ranked = [edge for edge in ranked if edge.event] or ranked
+        if not ranked:
+            message = "it has no transition to take"
+            return None if act.gate else replace(reply, event=model.FAILED, message=message, permanent=True)
+        handling = act.home.message if isinstance(act.home, Worker) else None
+        lap = act.path, handling and handling.id, self._replies.advances + self._guards.advances
+        edge = ranked[self._laps[lap] // _LAPS % len(ranked)]
+        self._laps[lap] += 1
+        if edge.how == "deadline":
+            return None
+        return replace(
+            reply, event=edge.event or model.FAILED, make_output=True, permanent=edge.event is None
+        )
+
+    def _validate(self, work: Validate) -> None:
+        row, text = self._latest[work.invocation]
+        row.guard_env, row.guard_args = _shown_env(work.request.env), _shown(work.request.args) or None
+        self._schedule(work.invocation, self._guards.take(work.path, text) or Ruling(True))
+
+    def _cancel(self, cancel: Cancel) -> None:
+        if cancel.invocation in self._latest and (row := self._latest[cancel.invocation][0]).end is None:
+            row.end, row.end_ms = "timed_out" if cancel.timed_out else "cancelled", self._stage.now
+
+    def _result(self, fault: facts.Fault | None) -> Simulation:
+        run = self._stage.run
+        for invocation in self._latest:
+            self._cancel(Cancel(invocation))
+        at_final = run.ended is not None and run.fault is None
+        output, notify = ending(run) if at_final else (None, None)
+        return Simulation(
+            outcome="failed" if fault else "complete",
+            final=run.root.final.id if at_final and run.root.final else None,
+            time_ms=self._stage.now,
+            args=self._args,
+            output=output,
+            notify=notify,
+            error=f"{fault.code} at '{fault.path}': {fault.message}" if fault else None,
+            error_code=fault.code if fault else None,
+            error_path=fault.path if fault else None,
+            failed_items=[{"path": path, "message": item.message} for path, item in run.failed_items.items()],
+            invocations=self._rows,
+            warnings=list(stray_keys(self._program, self._scenario)),
+        )
+
+
+def stray_keys(program: Program, scenario: Scenario) -> Iterator[str]:
+    """A warning for each key of the scenario that no attempt can ever look up."""
+    actions = [node for node in program.actions() if not isinstance(node.state.action, model.Wait)]
+    tables = (
+        ("replies", scenario.replies, "action", {node.path for node in actions}),
+        ("guards", scenario.guards, "guarded state", {node.path for node in actions if node.state.validate}),
+    )
+    for table, keys, what, paths in tables:
+        for number, key in enumerate(key for key in keys if not _can_match(program, key, paths)):
+            plain = node_path(key)
+            inner = (path for path in sorted(paths) if path.endswith(f".{plain}"))
+            meant = None if number >= 20 else plain if plain in paths else next(inner, nearest(plain, paths))
+            yield f"{table}: {quote(key)} names no {what}" + (f"; did you mean '{meant}'?" if meant else "")
+
+
+def _can_match(program: Program, key: str, paths: set[str]) -> bool:
+    if key in paths:
+        return True
+    if key != script_path(key) or node_path(key) not in paths:
+        return False
+    # A path has a key for every map around its state, or for none.
+    lineage = list(program.nodes[node_path(key)].lineage())[-2::-1]
+    steps = zip(key.split("."), lineage, strict=True)
+    return all(("#" in step) == isinstance(node.state, model.Map) for step, node in steps)
+
+
+def _shown(value: Json) -> Json:
+    if isinstance(value, File):
+        return {"path": value.path, "select": ".".join(value.select)} if value.select else value.path
+    if isinstance(value, dict):
+        return {key: _shown(item) for key, item in value.items()}
+    return [_shown(item) for item in value] if isinstance(value, list) else value
+
+
+def _shown_env(env: dict[str, str | File | list[File]]) -> dict[str, Json] | None:
+    return {name: to_text(_shown(v)) if isinstance(v, list) else _shown(v) for name, v in env.items()} or None
+
+
+def _strings(env: Json, args: Json, text: str | None) -> Iterator[str]:
+    """The text of an attempt. A function's arguments that are not text count as their JSON."""
+    yield from (value for value in (env or {}).values() if isinstance(value, str))
+    yield from (value if isinstance(value, str) else to_text(value) for value in (args or {}).values())
+    if text is not None:
+        yield text

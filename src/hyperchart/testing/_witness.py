@@ -1,0 +1,184 @@
+"""From the moves that led a search to a fault, to a scenario that `simulate` replays to the same fault.
+
+The search has no clock. An order of moves is turned into durations by solving the constraints that the
+order, the deadlines and the waits put on their times. A scenario is only given out once it has been replayed.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from hyperchart._chart import model
+from hyperchart._machine import facts
+from hyperchart._machine.frames import Act
+from hyperchart._program import Program
+from hyperchart._values import Json
+from hyperchart.testing._moves import SPIN, Move, Played, play
+from hyperchart.testing._results import Finding
+from hyperchart.testing._scenario import Reply, Ruling, parse_scenario
+from hyperchart.testing._simulation import simulate
+from hyperchart.testing._stage import ENDLESS, Stage, node_path, script_path
+
+
+class _Wait(NamedTuple):
+    """An action or guard, from the move that began it to the one that ended it. Move 0 is the start."""
+
+    act: Act
+    guard: bool
+    began: int
+    timer: int | None
+    ended: int | None = None
+    answer: Reply | Ruling | None = None
+    fired: bool = False
+
+
+class _Trace(NamedTuple):
+    stage: Stage
+    moves: list[Move]
+    played: list[Played]
+    waits: list[_Wait]
+
+
+def witness(
+    program: Program, args: dict[str, Json], moves: list[Move], code: str, path: str
+) -> Finding | None:
+    """None if no durations bring this about. Any endless run will do for a `code` that is one."""
+    trace = _trace(program, args, moves)
+    assert trace is not None
+    if code not in (*ENDLESS, "DEADLOCK"):
+        trace = _shortened(program, args, trace, code, path)
+    tried = []
+    for scenario in _scenarios(args, trace):
+        if scenario not in tried:
+            tried.append(scenario)
+            result = simulate(program, parse_scenario(scenario))
+            found, where = result.error_code or "", result.error_path or ""
+            if found in ENDLESS if code in ENDLESS else (found, node_path(where)) == (code, node_path(path)):
+                message = (result.error or "").removeprefix(f"{found} at '{where}': ")
+                return Finding(code=found, path=where, message=message, scenario=scenario)
+    return None
+
+
+def _trace(program: Program, args: dict[str, Json], moves: list[Move]) -> _Trace | None:
+    """None if one of the moves cannot be made."""
+    stage, played = Stage(program, args), []
+    stage.settle()
+    run, waits = stage.run, list[_Wait]()
+    open_waits: dict[tuple[int, bool], int] = {}
+    for index, move in enumerate([None, *moves]):
+        if move is not None:
+            act = run.frames.get(move.path)
+            if run.ended or (move is not SPIN and not (isinstance(act, Act) and act.invoked)):
+                return None
+            if isinstance(act, Act) and act.invoked:
+                if (at := open_waits.pop((act.invoked.seq, isinstance(move.answer, Ruling)), None)) is None:
+                    return None
+                waits[at] = waits[at]._replace(ended=index, answer=move.answer, fired=move.answer is None)
+            played.append(play(stage, move))
+        now = {(seq, act.phase == "validating"): act for seq, act in run.invocations.items()}
+        for key in open_waits.keys() - now.keys():
+            at = open_waits.pop(key)
+            waits[at] = waits[at]._replace(ended=index)
+        for key, act in now.items():
+            if key not in open_waits and not run.ended:
+                open_waits[key] = len(waits)
+                timer = min((time for time in (act.deadline, act.alarm) if time is not None), default=None)
+                waits.append(_Wait(act, key[1], index, timer))
+    return _Trace(stage, moves, played, waits)
+
+
+def _shortened(program: Program, args: dict[str, Json], trace: _Trace, code: str, path: str) -> _Trace:
+    """Without the moves of other branches that the search happened to make on its way."""
+    for index in reversed(range(len(trace.moves) - 1)):
+        if any(
+            _side_by_side(program, trace.moves[index].path, later.path) for later in trace.moves[index + 1 :]
+        ):
+            shorter = _trace(program, args, trace.moves[:index] + trace.moves[index + 1 :])
+            fault = shorter and shorter.stage.run.fault
+            if shorter and fault and (fault.code, node_path(fault.path)) == (code, node_path(path)):
+                trace = shorter
+    return trace
+
+
+def _side_by_side(program: Program, one: str, other: str) -> bool:
+    """Whether two concrete paths lie in different regions, instances, actors or workers."""
+    steps = one.split(".")
+    for depth, (a, b) in enumerate(zip(steps, other.split("."), strict=False)):
+        if a != b:
+            around = program.nodes[node_path(".".join(steps[:depth]))]
+            apart = a.partition("#")[0] == b.partition("#")[0] or not {"@", "$"}.isdisjoint(a[:1] + b[:1])
+            return apart or isinstance(around.state, model.Parallel)
+    return False
+
+
+def _scenarios(args: dict[str, Json], trace: _Trace) -> Iterator[dict[str, Json]]:
+    """Scenarios that may give this trace, the plainest first."""
+    if not any(wait.fired for wait in trace.waits):
+        yield _scenario(args, trace, None)
+    for strict in True, False:
+        for times in filter(None, (_times(trace, strict=strict, gap=gap) for gap in (1, 0))):
+            yield _scenario(args, trace, times)
+
+
+def _times(trace: _Trace, *, strict: bool, gap: int) -> list[int] | None:
+    """The earliest time of each move. Unless `strict`, moves that do not affect each other may swap."""
+    moves, last = trace.moves, len(trace.moves)
+    program = trace.stage.run.program
+    timers = {wait.ended for wait in trace.waits if wait.fired}
+    # Each is (a, b, least): the time of b is at least that of a plus `least`.
+    bounds = []
+    for wait in trace.waits:
+        end = last if wait.ended is None else wait.ended
+        bounds.append((wait.began, end, wait.timer if wait.fired and wait.timer else 0))
+        if wait.timer is not None and (strict or wait.ended is not None):
+            bounds.append((end, wait.began, -wait.timer))
+    order = list(pairwise(range(last + 1)))
+    if not strict:
+        order = list(pairwise(n for n in range(1, last + 1) if not trace.played[n - 1].local or n == last))
+        for later, played in enumerate(trace.played, 1):
+            paths = [fact.path for fact in played.facts if isinstance(fact, facts.Step)]
+            order += [
+                (earlier, later)
+                for earlier in range(1, later)
+                if played.cancels
+                or not all(_side_by_side(program, moves[earlier - 1].path, p) for p in paths)
+            ]
+    # Timers of one instant fire in the order that they were set, and after every answer.
+    bounds += [(a, b, 0 if b in timers else max(gap, a in timers)) for a, b in order]
+    times = [0] * (last + 1)
+    for _ in range(last + 2):
+        late = False
+        for a, b, least in bounds:
+            if times[b] < times[a] + least:
+                times[b], late = times[a] + least, True
+        if not late:
+            return None if times[0] else times
+    return None
+
+
+def _scenario(args: dict[str, Json], trace: _Trace, times: list[int] | None) -> dict[str, Json]:
+    tables: dict[str, dict[str, list[Json]]] = {"replies": {}, "guards": {}}
+    for wait in sorted(trace.waits, key=lambda wait: times[wait.began] if times else 0):
+        if isinstance(wait.act.node.state.action, model.Wait) and not wait.guard:
+            continue
+        answer = wait.answer or (Ruling(True) if wait.guard else Reply(make_output=True))
+        if times:
+            end = max(times) if wait.ended is None else times[wait.ended]
+            answer = replace(answer, duration_ms=end - times[wait.began] + (wait.answer is None))
+        elif wait.answer is None and wait.ended is None:
+            continue
+        if isinstance(answer, Reply) and answer.output is UNSET:
+            answer = replace(answer, make_output=False)
+        entries = tables["guards" if wait.guard else "replies"].setdefault(script_path(wait.act.path), [])
+        entries.append(msgspec.to_builtins(answer))
+    for name, table in tables.items():
+        for entries in table.values():
+            if name == "guards" and not entries[-1]["ok"] and not trace.stage.run.ended:
+                entries.append({"ok": True})
+            while len(entries) > 1 and entries[-1] == entries[-2]:
+                entries.pop()
+    return {name: table for name, table in ({"args": args} | tables).items() if table}
