@@ -1,4 +1,5 @@
 import asyncio
+import datetime
 import json
 
 import pytest
@@ -83,7 +84,9 @@ def test_a_result_with_no_json_form_is_refused_with_its_field(bench, returned, f
 @both_kinds
 def test_parameters_arrive_as_their_annotated_types(bench, define):
     source = f"""{HEAD}
-{define} subject(first: float, /, item: Item, files: list[Path], bare, title: str, *, n: int = 7, **rest: tuple[int, ...]):
+{define} subject(
+    first: float, /, item: Item, files: list[Path], bare, title: str, *, n: int = 7, **rest: tuple[int, ...]
+):
     return repr((first, item.day, item.full_name, files, bare, title, n, rest))
 """
     pinned = bench.pin("a.json", b'{"title": "T"}')
@@ -96,7 +99,7 @@ def test_parameters_arrive_as_their_annotated_types(bench, define):
         "title": File("a.json", pinned.sha256, ("title",)),
         "more": [1],
     }
-    expected = f"(1.0, datetime.date(2020, 1, 2), '\\ud800', [{path!r}], {{'f': {path!r}}}, 'T', 7, {{'more': (1,)}})"
+    expected = repr((1.0, datetime.date(2020, 1, 2), "\ud800", [path], {"f": path}, "T", 7, {"more": (1,)}))
     assert bench.perform(bench.code(source), args=args, needs=(pinned,)) == Claim("DONE", expected)
 
 
@@ -109,7 +112,7 @@ def test_a_value_that_does_not_fit_names_its_parameter(bench):
 
 @pytest.mark.parametrize("annotation", ["", ": Any", ": dict", ": dict[str, Any]"])
 def test_user_code_shares_no_value_with_the_run(bench, annotation):
-    source = f"{HEAD}\nkept = []\ndef subject(value{annotation}): value['a'].append(1); kept.append(0); return kept"
+    source = f"{HEAD}\nk = []\ndef subject(value{annotation}): value['a'].append(1); k.append(0); return k"
     args, action = {"value": {"a": []}}, bench.code(source)
     first, second = bench.perform(action, args=args), bench.perform(action, args=args)
     assert (args, first.output, second.output) == ({"value": {"a": []}}, [0], [0, 0])

@@ -1,12 +1,13 @@
 """Python functions as actions and as guards."""
 
 import asyncio
-import inspect
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import UNSET, UnsetType
+from typing_extensions import TypeIs
 
 from hyperchart import _usercode
 from hyperchart._actions import conversion, results
@@ -22,6 +23,8 @@ from hyperchart._usercode import Event, Rejection
 from hyperchart._values import Json
 
 T = TypeVar("T")
+
+_BRIEF_S = 0.000_05
 
 
 async def perform_function(function: model.Function, work: Perform, place: Workplace) -> Claim | Failure:
@@ -71,13 +74,14 @@ async def _call(
         callee = callee_of(code, work.node, place.chart_dir)
     except HyperchartError as error:
         raise ActionFault(error.code, error.message) from None
-    bind = partial(_bind, callee, work, place, event)
 
     def call() -> T | Awaitable[object]:
-        leading, keywords = bind()
+        callee.brief, began = False, time.perf_counter()
+        leading, keywords = _bind(callee, work, place, event)
         try:
             returned = callee.function(*leading, **keywords)
-            return returned if inspect.isawaitable(returned) else read(returned)
+            callee.brief = time.perf_counter() - began < _BRIEF_S
+            return returned if _is_awaitable(returned) else read(returned)
         except ActionFault:
             raise
         except BaseException as error:
@@ -90,8 +94,12 @@ async def _call(
     task = None
     try:
         # Even for an async function, selecting from an artifact reads files.
-        outcome = call() if callee.is_async and not work.request.needs else await in_thread(call)
-        if not inspect.isawaitable(outcome):
+        outcome = (
+            call()
+            if callee.is_async and not work.request.needs
+            else await in_thread(call, brief=callee.brief)
+        )
+        if not _is_awaitable(outcome):
             return outcome
         # In a task of its own, nothing that it does with cancellation can be taken for the driver's.
         task = asyncio.create_task(_finish(outcome, event, read))
@@ -106,6 +114,10 @@ async def _call(
         raise
     finally:
         _usercode.current.reset(token)
+
+
+def _is_awaitable(value: object) -> TypeIs[Awaitable[object]]:
+    return isinstance(value, Awaitable)
 
 
 def _bind(

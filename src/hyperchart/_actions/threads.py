@@ -17,16 +17,20 @@ from hyperchart import _limits
 T = TypeVar("T")
 
 _IDLE_S = 30.0
+_BRIEF_S = 0.001
+"""How long the loop waits in place for a call that should be over at once."""
 
 
 class _Job:
-    __slots__ = ("call", "context", "error", "future", "result", "stage")
+    __slots__ = ("call", "context", "error", "future", "handoff", "result", "stage")
 
     def __init__(self, call: Callable[[], Any], future: asyncio.Future[None]) -> None:
         self.call = call
         self.context = contextvars.copy_context()
         self.future = future
         self.stage: Literal["queued", "running", "finished", "abandoned"] = "queued"
+        self.handoff: threading.Lock | None = None
+        """While the loop waits in place: the lock that it is waiting for."""
         self.result: Any = None
         self.error: BaseException | None = None
 
@@ -44,8 +48,21 @@ class _Pool:
     def submit(self, job: _Job) -> None:
         with self._lock:
             self._spare -= 1
+            short = self._spare < 0
         self._jobs.put(job)
-        self._grow()
+        if short:
+            self._grow()
+
+    def finishes_at_once(self, job: _Job) -> bool:
+        """Submit it and wait a moment. Waking the loop through its selector costs more than many calls do."""
+        job.handoff = handoff = threading.Lock()
+        handoff.acquire()
+        self.submit(job)
+        if handoff.acquire(timeout=_BRIEF_S):
+            return True
+        with self._lock:
+            job.handoff = None
+            return job.stage == "finished"
 
     def abandon(self, job: _Job) -> None:
         with self._lock:
@@ -102,6 +119,9 @@ class _Pool:
                 return False
             job.stage = "finished"
             self._spare += 1
+            if job.handoff is not None:
+                job.handoff.release()
+                return True
             batch = self._finished.setdefault(loop, [])
             batch.append(job)
             first = len(batch) == 1
@@ -123,12 +143,14 @@ class _Pool:
 _pool = _Pool()
 
 
-async def in_thread(call: Callable[[], T]) -> T:
+async def in_thread(call: Callable[[], T], *, brief: bool = False) -> T:
     """Run a call that may block for ever. If this is cancelled, the call is left to end by itself."""
     job = _Job(call, asyncio.get_running_loop().create_future())
     try:
-        _pool.submit(job)
-        await job.future
+        if not brief:
+            _pool.submit(job)
+        if not (brief and _pool.finishes_at_once(job)):
+            await job.future
     except BaseException:
         _pool.abandon(job)
         raise

@@ -30,6 +30,7 @@ from hyperchart._runtime.plans import Plan, SavedFile, Why, plan_of
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.session import Session, holding, merged_options, require_workdir
 from hyperchart._runtime.summary import Summary, summary_of
+from hyperchart._runtime.worktrees import align_worktrees, check_fork
 
 Edits: TypeAlias = Literal["refuse", "keep", "pinned"]
 """What to do if finished work is stale or skipped; `pinned` does not look at the chart's file at all."""
@@ -152,7 +153,7 @@ def rewind(
             seq=0, at=0, code="REWOUND", message=f"it was rewound {where} by {this_user()}"
         )
         lease.append(_numbered(current.history.seq, [*_notes(saved), revised, stopped]))
-        return Revision(structs.replace(plan, saved=saved), Session.load(engine, lease).park())
+        return Revision(structs.replace(plan, saved=saved), _put_down(engine, lease))
 
 
 def fork(
@@ -175,6 +176,7 @@ def fork(
     files = engine.files(new_id)
     if any(record.id.lower() == new_id.lower() for record in engine.store.records()):
         raise HyperchartError("RUN_EXISTS", f"there is a run '{new_id}' already; choose another id")
+    check_fork(new_id, history, workdir)
     files.remove()
     files.copy_from(engine.files(run_id), upto=history.seq)
     moved = _move(engine, new_id, run_id, history, draft, workdir)
@@ -184,7 +186,13 @@ def fork(
     tail = [*moved, _going_back("fork", draft, history, history, f"fact {history.seq}"), stopped]
     shared = takewhile(lambda fact: fact.seq <= history.seq, engine.store.read(run_id))
     lease = engine.store.create(new_id, chart_id, chain(shared, _numbered(history.seq, tail)))
-    return Revision(None, Session.load(engine, lease).park())
+    return Revision(None, _put_down(engine, lease))
+
+
+def _put_down(engine: Engine, lease: Lease) -> Summary:
+    session = Session.load(engine, lease)
+    align_worktrees(engine, lease.run_id, session.history, session.run.program)
+    return session.park()
 
 
 def export(engine: Engine, run_id: str, target: Path) -> None:
@@ -415,9 +423,7 @@ def _restore(
 ) -> tuple[SavedFile, ...]:
     """Make files follow the history. One that only voided work wrote stays, for that work to replace."""
     workdir, files = Path(history.workdir), engine.files(run_id)
-    if not workdir.is_dir() or any(
-        getattr(node.state, "worktree", None) for node in draft.program.nodes.values()
-    ):
+    if not workdir.is_dir() or history.started.commit is not None:
         return ()
     kept, voided = draft.artifacts()
     voided |= later

@@ -22,6 +22,7 @@ from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.pins import Edition, has_agents, pinned_edition
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.summary import Summary, summarise
+from hyperchart._runtime.worktrees import require_base
 from hyperchart._values import Json
 
 
@@ -49,6 +50,7 @@ class Session:
     def prepare(self, edition: Edition | None = None) -> None:
         """Load what driving the run needs, or refuse."""
         require_workdir(self.run_id, self.history)
+        require_base(self.run_id, self.history, self.run.program)
         self.definitions.update((edition or pinned_edition(self.history.pin, self.run.program)).definitions())
 
     def prepare_agents(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -46,7 +47,6 @@ async def open_worktrees(
     engine: Engine, run_id: str, history: History, program: Program
 ) -> "Worktrees | None":
     """The run's worktrees, put where its journal says; None if it has none. Hold the run's lease."""
-    require_base(run_id, history, program)
     if history.started.commit is None:
         return None
     from hyperchart._actions.worktrees import Worktrees
@@ -62,11 +62,18 @@ async def open_worktrees(
     return worktrees
 
 
-def align_worktrees(engine: Engine, run_id: str, history: History, program: Program) -> bool:
-    """Follow a revision or fork that is journaled, without driving. False if the run has no worktrees."""
-    return history.started.commit is not None and bool(
-        _blocking(open_worktrees(engine, run_id, history, program))
-    )
+def check_fork(run_id: str, history: History, workdir: Path | None) -> None:
+    if (base := history.started.commit) is not None:
+        from hyperchart._actions import worktrees
+
+        _blocking(worktrees.check_fork(run_id, workdir or Path(history.workdir), base))
+
+
+def align_worktrees(engine: Engine, run_id: str, history: History, program: Program) -> None:
+    """Follow a rewind or fork that is journaled. What stands in the way is reported by the next driver."""
+    if history.started.commit is not None and Path(history.workdir).is_dir():
+        with suppress(HyperchartError):
+            _blocking(open_worktrees(engine, run_id, history, program))
 
 
 def branch_and_workdir(engine: Engine, run_id: str, history: History) -> tuple[str | None, str]:

@@ -50,6 +50,15 @@ async def starting_commit(run_id: str, workdir: Path, home: Path, pin: Pin) -> s
     return commit
 
 
+async def check_fork(run_id: str, workdir: Path, base: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        async with git_session(workdir, Path(scratch, "lock")) as git:
+            if not workdir.is_dir() or await git.ask("cat-file", "-e", base) is None:
+                message = f"the run uses worktrees, so {workdir} must be in a git repository that has {base}"
+                raise HyperchartError("NOT_A_REPOSITORY", message)
+            await _require_free_branch(git, run_id)
+
+
 async def _require_free_branch(git: Git, run_id: str) -> None:
     branch = run_branch(run_id)
     name = branch.removeprefix("refs/heads/")
