@@ -90,7 +90,8 @@ def test_no_damage_to_a_chart_makes_check_raise(rounds):
     for _ in range(rounds):
         document = copy.deepcopy(rng.choice(charts))
         for _ in range(rng.randint(1, 5)):
-            spots = list(places(document))
+            if not (spots := list(places(document))):
+                break
             holder, key = rng.choice(spots)
             words = [word for _, word in spots if isinstance(word, str)]
             match rng.randrange(8):
