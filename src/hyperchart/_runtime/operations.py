@@ -27,7 +27,7 @@ from hyperchart._runtime.pins import Edition, edition_of, has_agents, pinned_edi
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.session import Session, holding, merged_options, require_workdir
 from hyperchart._runtime.summary import Summary, summarise, summary_of
-from hyperchart._runtime.worktrees import starting_commit
+from hyperchart._runtime.worktrees import remove_worktrees, starting_commit
 from hyperchart._values import Json, require_json
 
 NO_OPTIONS = facts.Options()
@@ -242,4 +242,5 @@ def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
 def delete(engine: Engine, run_id: str) -> None:
     """Remove a run that is not live, and then its files."""
     engine.store.delete(run_id)
+    remove_worktrees(engine, run_id)
     engine.files(run_id).remove()
