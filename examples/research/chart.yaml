@@ -67,7 +67,7 @@ states:
     action:
       kind: agent
       name: reviewer
-      task: Review draft ${{ visit('write') }} against the notes. From the third draft on, answer PASS.
+      task: Review the article against the notes.
       reads:
         - ${{ artifact_of('write') }}
         - ${{ join_artifact_of('research.answer', skip_missing=True) }}
@@ -77,10 +77,23 @@ states:
           feedback: {type: string, default: ""}
     transitions:
       PASS: approve
-      REVISE: &revise
+      REVISE: count
+
+  # The writer and the reviewer get three drafts to agree; after that a person decides.
+  count:
+    action:
+      kind: script
+      command: sh
+      args: [-c, 'test "$DRAFTS" -lt 3']
+      env:
+        DRAFTS: ${{ visit('write') }}
+      exit_events: {0: AGAIN, 1: ENOUGH}
+    transitions:
+      AGAIN:
         target: write
         input:
-          feedback: ${{ event('feedback') }}
+          feedback: ${{ result('review', 'feedback') }}
+      ENOUGH: approve
 
   approve:
     action:
@@ -89,7 +102,10 @@ states:
       reply: *feedback
     transitions:
       PUBLISH: published
-      REVISE: *revise
+      REVISE:
+        target: write
+        input:
+          feedback: ${{ event('feedback') }}
 
   published:
     kind: final

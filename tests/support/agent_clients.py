@@ -12,7 +12,7 @@ MODELS = {
     "builtin": "openai-chat:scripted",
     "claude": "anthropic:claude-sonnet-4-6",
     "pi": "loopback:scripted",
-    "acp": "loopback:scripted",
+    "acp": "anthropic:claude-sonnet-4-6",
 }
 PRICES = "".join(f'[prices."{model}"]\ninput = 2\noutput = 10\n' for model in sorted(set(MODELS.values())))
 REQUEST_USD = 0.003
@@ -30,30 +30,20 @@ def set_up(executor: str, home: Path, server: ModelServer) -> tuple[dict[str, st
     env = cleared_env(home, server)
     settings = f'executor = "{executor}"\nmodel = "{MODELS[executor]}"\n{PRICES}'
     installed = str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hyperchart-ci")
+    env["PATH"] = os.pathsep.join([f"{installed}/npm/bin", f"{installed}/bin", env["PATH"]])
     if executor == "pi":
-        pi = require("pi", "Pi with `source .ci/agent-clients`", f"{installed}/npm/bin")
-        env["PATH"] = os.pathsep.join([os.path.dirname(pi), f"{installed}/bin", env["PATH"]])
+        require("pi", "it with `source .ci/agent-clients`", f"{installed}/npm/bin")
         provider = {"baseUrl": f"{server.url}/v1", "api": "openai-completions", "apiKey": KEY}
         (home / ".pi/agent").mkdir(parents=True, exist_ok=True)
         models = {"providers": {"loopback": {**provider, "models": [{"id": "scripted"}]}}}
         (home / ".pi/agent/models.json").write_text(json.dumps(models))
     if executor == "acp":
-        opencode = require("opencode", "OpenCode with `source .ci/agent-clients`", f"{installed}/npm/bin")
-        settings += f'[executors.acp]\ncommand = [{json.dumps(opencode)}, "acp"]\n'
-        provider = {
-            "npm": "@ai-sdk/openai-compatible",
-            "options": {"baseURL": f"{server.url}/v1", "apiKey": KEY},
-            "models": {"scripted": {}},
+        program = require("claude-agent-acp", "it with `source .ci/agent-clients`", f"{installed}/npm/bin")
+        settings += f'[executors.acp]\ncommand = [{json.dumps(program)}]\nmode = "default"\n'
+        env |= {
+            "ANTHROPIC_MODEL": "claude-sonnet-4-6",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "ENABLE_TOOL_SEARCH": "false",
         }
-        config = {
-            "provider": {"loopback": provider},
-            "enabled_providers": ["loopback"],
-            "permission": "ask",
-            "agent": {"title": {"disable": True}},
-            "snapshot": False,
-        }
-        env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
-        for feature in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"):
-            env[f"OPENCODE_DISABLE_{feature}"] = "1"
-        env |= {"OPENCODE_PURE": "1", "npm_config_offline": "true", "npm_config_registry": server.url}
     return env, settings

@@ -181,6 +181,8 @@ class ModelServer:
         self.respond = lambda request: replies[min(request.turn, len(replies) - 1)]
 
     def _answer(self, request: Request) -> Reply:
+        if not request.tools and (request.latest == "Hi" or "Write the title" in request.latest):
+            return say("Hello")  # Claude's ACP adapter tries each model, and names each session.
         self.requests.append(request)
         try:
             reply = self.respond(request)

@@ -1,7 +1,7 @@
 """Any agent that speaks the Agent Client Protocol. It finishes through an MCP server that it is handed.
 
 The protocol shows turns and tool calls but no model requests. So a turn is cancelled, just after a tool,
-when the action is over, a limit is reached or a person's message is waiting.
+when the action is over, a limit is reached or due to be checked, or a person's message is waiting.
 """
 
 import asyncio
@@ -10,12 +10,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import acp
 from acp import schema
 from acp.client.connection import ClientSideConnection
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from hyperchart import _values
 from hyperchart._actions.agents import clients, finish_server
@@ -44,6 +44,8 @@ class Options(Struct, forbid_unknown_fields=True):
     env: dict[str, str] = {}
     mode: str | None = None
     """The agent's session mode, which decides what it asks permission for."""
+    check_every: Annotated[int, Meta(ge=1)] = 10
+    """Under a limit: after how many tool calls a turn is ended, to learn what it has used."""
 
 
 def check(agent: AgentSpec) -> Iterator[str]:
@@ -87,7 +89,12 @@ class Conversation:
         self._chunk_type = "text"
         self._calls: dict[str, Json] = {}
         self._interrupt = asyncio.Event()
-        self._cost = self._cost_reported = 0.0
+        self._answered = False
+        self._calls_in_turn = 0
+        self._cost = 0.0
+        """Of the whole session, as the agent reports it."""
+        self._billed = 0.0
+        """How much of that is journaled."""
 
     async def hold(self, connection: ClientSideConnection, relay: list[str]) -> None:
         session = self._session
@@ -99,7 +106,7 @@ class Conversation:
             ) from None
         # Most agents ignore a system prompt given to the session.
         preface = "" if resumed or not session.system_prompt else f"{session.system_prompt}\n\n# Task\n\n"
-        self._live, self._cost_reported = True, self._cost
+        self._live = True
         for prompt in session.prompts(resumed):
             await self._turn(connection, preface + prompt)
             preface = ""
@@ -134,7 +141,7 @@ class Conversation:
         resumed = bool(self._id)
         if not resumed:
             created = await connection.new_session(cwd=cwd, mcp_servers=servers)
-            self._id = created.session_id
+            self._id, self._billed = created.session_id, 0.0
         self._claim(cwd)
         await self._configure(connection, (opened if resumed else created).config_options or [])
         return resumed
@@ -150,7 +157,7 @@ class Conversation:
                 known["speaker"],
                 self._speaker(),
             ):
-                self._cost = known.get("cost", 0.0)
+                self._billed = known["billed"]
                 return str(known["id"])
         return None
 
@@ -158,7 +165,7 @@ class Conversation:
         note = self._note(self._id)
         note.parent.mkdir(parents=True, exist_ok=True)
         note.write_text(self._speaker())
-        known = {"id": self._id, "cwd": cwd, "speaker": self._speaker(), "cost": self._cost}
+        known = {"id": self._id, "cwd": cwd, "speaker": self._speaker(), "billed": self._billed}
         (self._session.folder / "acp.json").write_bytes(_values.encode(known))
 
     def _note(self, id: str) -> Path:
@@ -199,6 +206,7 @@ class Conversation:
 
     async def _turn(self, connection: ClientSideConnection, prompt: str) -> None:
         self._interrupt.clear()
+        self._answered, self._calls_in_turn = False, 0
         turn = asyncio.create_task(connection.prompt(session_id=self._id, prompt=[schema.TextContentBlock(text=prompt)]))
         interrupted = asyncio.create_task(self._interrupt.wait())
         try:
@@ -220,13 +228,17 @@ class Conversation:
             self._session.end(Failure("EXECUTOR_FAILED", "the ACP agent did not stop when asked", "error"))
         elif turn.result().stop_reason == "refusal":
             self._session.fail("the model refused to go on", 400)
+        elif self._interrupt.is_set():
+            self._session.excuse_turn()
 
     def _spent(self, usage: schema.Usage | None) -> None:
-        cost, self._cost_reported = max(0.0, self._cost - self._cost_reported), self._cost
-        if usage is not None:
-            read, written = usage.cached_read_tokens or 0, usage.cached_write_tokens or 0
-            output = usage.output_tokens + (usage.thought_tokens or 0)
-            self._session.spent(self._model, usage.input_tokens + read + written, output, read, written, cost)
+        """A turn's usage is optional. The agent's running cost stands in for it; with neither, it is unknown."""
+        usage = usage or schema.Usage(total_tokens=0, input_tokens=0, output_tokens=0)
+        read, written = usage.cached_read_tokens or 0, usage.cached_write_tokens or 0
+        given, made = usage.input_tokens + read + written, usage.output_tokens + (usage.thought_tokens or 0)
+        if given or made or self._answered:
+            owed = max(0.0, self._cost - self._billed)
+            self._billed += self._session.spent(self._model, given, made, read, written, owed) or 0.0
         self._claim(str(self._session.workdir))
 
     async def finish(self, arguments: Json) -> str | None:
@@ -276,7 +288,7 @@ class Conversation:
             kind = "text" if isinstance(update, schema.AgentMessageChunk) else "thinking"
             if kind != self._chunk_type:
                 self._flush()
-            self._chunk_type = kind
+            self._chunk_type, self._answered = kind, True
             self._chunks.append(getattr(update.content, "text", ""))
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             self._follow_call(self._track(update))
@@ -288,6 +300,7 @@ class Conversation:
     def _track(self, update: Any) -> Json:
         """Everything known of a call: each update holds only what has changed."""
         self._flush()
+        self._answered = True
         call = self._calls.setdefault(update.tool_call_id, {"name": update.name or update.title or "tool"})
         call.update(update.model_dump(mode="json", exclude_none=True, by_alias=False, exclude={"name"}))
         return call
@@ -314,5 +327,10 @@ class Conversation:
         if status == "completed" and changes and not call.get("asked") and not self._is_granted(call):
             message = f"the ACP agent ran {call['name']!r}, which is not granted, without asking; set it to ask first"
             session.end(Failure("TOOL_NOT_GRANTED", message))
-        if not session.may_request() or session.is_steered:
+        self._calls_in_turn += 1
+        limits = session.place.options
+        limited = limits.max_cost_usd is not None or limits.max_tokens is not None
+        due = limited and self._calls_in_turn >= self._options.check_every
+        busy = any(other.get("recorded") for other in self._calls.values())
+        if not session.may_request() or ((due or session.is_steered) and not busy):
             self._interrupt.set()

@@ -18,6 +18,7 @@ FINISH_DESCRIPTION = (
 )
 ACCEPTED = "Accepted. Your work is over; do nothing more."
 UNFINISHED = "You stopped without finishing. Complete the task, then call the `finish` tool."
+GO_ON = "Your work was interrupted. Go on from where it stopped."
 CUT_OFF = (
     "This call was interrupted. It may have had all, some or none of its effect, and was not run again. "
     "Check before you repeat it."
@@ -100,7 +101,7 @@ def interruption(calls: Iterable[Json]) -> str:
     lines = [
         f"- {call['name']} {shorten(_values.to_text(call['arguments']), 500)}: {CUT_OFF}" for call in calls
     ]
-    return "\n".join(["Your work was interrupted. Go on from where it stopped.", *lines])
+    return "\n".join([GO_ON, *lines])
 
 
 def steering(messages: Iterable[str]) -> str:

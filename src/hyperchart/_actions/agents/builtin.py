@@ -189,7 +189,7 @@ class Conversation:
         elif response.tool_calls:
             await self._call_all(response.tool_calls)
         else:
-            self._tell(self._session.steering() or self._session.refuse("MISSING_EVENT", briefing.UNFINISHED))
+            self._tell(self._session.steering() or self._session.unfinished())
 
     async def _call_all(self, calls: list[ToolCallPart]) -> None:
         session = self._session

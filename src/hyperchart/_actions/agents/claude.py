@@ -44,6 +44,8 @@ _COUNTS = {
 }
 """Each count's name in the API's events, and in Claude Code's totals."""
 _SIGN_INS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_")
+_COMPLAINT_S = 0.35
+"""Less than the shortest wait before a retry."""
 _OWN_DELAY_MS = 1_000
 """Claude Code's first wait is shorter than this unless the provider asked for it."""
 
@@ -92,6 +94,8 @@ class Store:
     def __init__(self, session: AgentSession) -> None:
         self._session = session
         self._file = session.folder / "claude.jsonl"
+        self.complaint: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        """The provider's words, for an error that Claude Code means to retry. Only its session has them."""
 
     def entries(self) -> list[Json]:
         return transcript.read_transcript(self._file)[0]
@@ -106,6 +110,8 @@ class Store:
         if "subpath" not in key:
             for entry in entries:
                 transcript.append_line(self._file, self._session.secrets.hide(entry))
+                if entry.get("subtype") == "api_error" and not self.complaint.done():
+                    self.complaint.set_result(str(entry.get("error", {}).get("message", "")))
 
     async def load(self, key: sdk.SessionKey) -> list[Json] | None:
         return None if "subpath" in key else self.entries()
@@ -268,7 +274,7 @@ class Conversation:
                 ):
                     self._reset = {"anthropic-ratelimit-unified-reset": str(reset)}
             elif isinstance(message, sdk.SystemMessage):
-                if self._is_the_end(message):
+                if await self._is_the_end(message):
                     return
             elif isinstance(message, sdk.ResultMessage):
                 self._meter.reconcile(message.model_usage or {})
@@ -278,7 +284,7 @@ class Conversation:
                 return
         session.end(clients.crashed("Claude Code", "\n".join(self._stderr)))
 
-    def _is_the_end(self, message: sdk.SystemMessage) -> bool:
+    async def _is_the_end(self, message: sdk.SystemMessage) -> bool:
         data = message.data
         if message.subtype == "init":
             if failed := [
@@ -289,7 +295,9 @@ class Conversation:
         elif message.subtype == "api_retry" and data.get("error_status") not in (401, 403):
             status, delay = data.get("error_status"), data.get("retry_delay_ms", 0)
             headers = {"retry-after-ms": str(delay)} if delay >= _OWN_DELAY_MS else self._reset
-            words = f"Claude Code's request failed{f' with status {status}' if status else ''}: {data.get('error')}"
+            await asyncio.wait([self._store.complaint], timeout=_COMPLAINT_S)
+            words = self._store.complaint.result() if self._store.complaint.done() else ""
+            words = words or f"{status or 'no answer'}: {data.get('error')}"
             self._session.fail(words, status or 503, headers)
             return True
         return False

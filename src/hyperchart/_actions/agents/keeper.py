@@ -44,7 +44,7 @@ def main(driver: int, lock: str, command: list[str]) -> int:
         with suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-    return status if status >= 0 else 128 - status
+    return 0 if stops else status if status >= 0 else 128 - status
 
 
 def _kill_tree(group: int) -> None:

@@ -60,6 +60,7 @@ class AgentSession:
         self._refusals = sum(entry["type"] == "feedback" for entry in self._past)
         self._outcome: Claim | Failure | None = None
         self._over_budget = False
+        self._excused = False
         self._judging = asyncio.Lock()
         self._unheard_file = self.records / "steering.jsonl"
         self._unheard: list[str] = [
@@ -84,12 +85,15 @@ class AgentSession:
         """
         if self.may_request():
             yield "\n\n".join(filter(None, (self.opening(resumed), self.steering())))
-        while self._outcome is None and not self._over_budget:
-            prompt = self.steering() if self._unheard and self.may_request() else None
-            if prompt is None and self.may_request():
-                prompt = self.refuse("MISSING_EVENT", briefing.UNFINISHED)
-            if prompt is not None and self.may_request():
+        while self.may_request():
+            excused, self._excused = self._excused, False
+            prompt = self.steering() or (briefing.GO_ON if excused else self.unfinished())
+            if not self.over:
                 yield prompt
+
+    def excuse_turn(self) -> None:
+        """The executor itself ended this turn, so the lack of a finish is not the model's fault."""
+        self._excused = True
 
     def opening(self, resumed: bool) -> str:
         work, told = self.work, self.folder / "task"
@@ -114,7 +118,7 @@ class AgentSession:
         return text.encode(errors="backslashreplace").decode()
 
     def cut_off_calls(self) -> list[Json]:
-        """The tool calls that had begun when this invocation was interrupted. Closes them in the transcript."""
+        """The tool calls that an interruption left open, which this closes in the transcript."""
         calls = {}
         for entry in self._past:
             if entry["type"] == "tool_call":
@@ -197,23 +201,18 @@ class AgentSession:
         return None
 
     def refuse(self, code: str, problem: str) -> str:
-        """Count a bad ending, and give what to tell the model. The last one allowed fails the action."""
+        """Count a bad finish, and give what to tell the model. The last one allowed fails the action."""
+        return self._feed_back(f"Not accepted: {problem}. Put that right, then finish again.", code, problem)
+
+    def unfinished(self) -> str:
+        return self._feed_back(briefing.UNFINISHED, "MISSING_EVENT", "it stopped without calling finish")
+
+    def _feed_back(self, text: str, code: str, problem: str) -> str:
         self._refusals += 1
-        text = (
-            problem
-            if problem == briefing.UNFINISHED
-            else f"Not accepted: {problem}. Put that right, then finish again."
-        )
         self.record("feedback", text=text)
         if self._refusals >= _limits.AGENT_FINISHES:
-            last = "it stopped without calling finish" if problem == briefing.UNFINISHED else problem
-            self.end(
-                Failure(
-                    code,
-                    f"the agent '{self.agent.name}' did not finish properly in {self._refusals} tries: {last}",
-                    "error",
-                )
-            )
+            summary = f"the agent '{self.agent.name}' did not finish properly in {self._refusals} tries"
+            self.end(Failure(code, f"{summary}: {problem}", "error"))
         return text
 
     def fail(self, message: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
@@ -243,8 +242,11 @@ class AgentSession:
         cache_read_tokens: int = 0,
         cache_write_tokens: int = 0,
         cost_usd: float | None = None,
-    ) -> None:
-        """Journal a request. `input_tokens` includes cached ones; `cost_usd` is for a model with no known price."""
+    ) -> float | None:
+        """Journal a request, and give its cost.
+
+        `input_tokens` includes cached ones. `cost_usd` counts only if the tokens or their price are unknown.
+        """
         usage = Usage(
             model=str(models.split_model(model)),
             input_tokens=input_tokens,
@@ -252,10 +254,11 @@ class AgentSession:
             cache_read_tokens=cache_read_tokens,
             cache_write_tokens=cache_write_tokens,
         )
-        cost = models.cost_of(usage, self.place.settings)
-        # Clients report nought for a model whose price they do not know.
-        usage = structs.replace(usage, cost_usd=(cost_usd or None) if cost is None else cost)
-        self.place.channel.spent(self.work.invocation, usage)
+        cost = models.cost_of(usage, self.place.settings) if input_tokens or output_tokens else None
+        if cost is None:
+            cost = cost_usd or None  # Clients report nought for a price that they do not know.
+        self.place.channel.spent(self.work.invocation, structs.replace(usage, cost_usd=cost))
+        return cost
 
     def result(self) -> Claim | Failure:
         if self._outcome is None and self._over_budget:

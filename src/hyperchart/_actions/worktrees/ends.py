@@ -39,8 +39,14 @@ async def starting_commit(run_id: str, workdir: Path, home: Path, pin: Pin) -> s
             changes = names_in(
                 await git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
             )
-    own = _own_files(pin, home, workdir)
-    if unseen := [change[3:] for change in changes if not _is_own(Path(top), change, own)]:
+            directory = Path(pin.directory).resolve()
+            own = _own_files(pin, directory) | {home.resolve()}
+            if (
+                not workdir.is_relative_to(directory)
+                and await git.ask("ls-files", "--", str(directory)) == ""
+            ):
+                own.add(directory)  # A folder that holds the chart and nothing of the project.
+    if unseen := [change[3:] for change in changes if not _is_own(Path(top), change[3:], own)]:
         more = f" and {len(unseen) - _SHOWN} more" if len(unseen) > _SHOWN else ""
         raise HyperchartError(
             "UNCOMMITTED_CHANGES",
@@ -75,25 +81,20 @@ async def _require_free_branch(git: Git, run_id: str) -> None:
         )
 
 
-def _own_files(pin: Pin, home: Path, workdir: Path) -> set[Path]:
-    """The files and folders of the chart itself, which are read where they are."""
-    directory = Path(pin.directory)
-    own = {home, directory / "agents", *([Path(pin.file)] if pin.file else [])}
+def _own_files(pin: Pin, directory: Path) -> set[Path]:
+    """The files of the chart itself, which are read where they are."""
+    own = {*directory.glob("agents/*.md"), *([Path(pin.file)] if pin.file else [])}
     for key in pin.sources:
         module = key.rpartition(":")[0]
         dotted = not module.endswith(".py") and "/" not in module
         stem = module.lstrip(".").replace(".", "/") if dotted else posixpath.splitext(module)[0]
         own.add(directory / f"{stem}.py")
-    if not workdir.resolve().is_relative_to(directory.resolve()):
-        own.add(directory)
     return {path.resolve() for path in own}
 
 
-def _is_own(top: Path, change: str, own: set[Path]) -> bool:
-    path = top / change[3:]
-    return (
-        not _NEVER_NEEDED.isdisjoint(change[3:].split("/")) or path in own or not own.isdisjoint(path.parents)
-    )
+def _is_own(top: Path, name: str, own: set[Path]) -> bool:
+    path = top / name
+    return not _NEVER_NEEDED.isdisjoint(name.split("/")) or not own.isdisjoint((path, *path.parents))
 
 
 async def unlock_refs(git: Git, run_id: str) -> None:
