@@ -86,6 +86,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._usercode import Context, Event, Rejection, Verdict, context, reject
 
 if TYPE_CHECKING:
+    from hyperchart._actions.agents.interface import AgentSession, AgentSpec
     from hyperchart._runtime.api import Gate, Run, import_run, open_run, run, run_async, runs
 else:
 
@@ -93,6 +94,10 @@ else:
         """Building or checking a chart does not pay for importing the runtime."""
         if name not in __all__:
             raise AttributeError(f"module 'hyperchart' has no attribute '{name}'")
+        if name in ("AgentSession", "AgentSpec"):
+            from hyperchart._actions.agents import interface
+
+            return getattr(interface, name)
         from hyperchart._runtime import api
 
         return getattr(api, name)
@@ -102,6 +107,8 @@ __all__ = [
     "Action",
     "Actor",
     "After",
+    "AgentSession",
+    "AgentSpec",
     "Artifact",
     "Backoff",
     "Chart",
