@@ -83,7 +83,9 @@ class _Scope(NamedTuple):
     """Each ref that can be read, as (sort, ref); the sorts are text, list, data and file."""
     actors: tuple = ()
     escapes: tuple = ()
-    """The events that states around it handle."""
+    """The events that it may give to leave a state around it."""
+    routed: bool = False
+    """Whether any state around it has transitions, which would leave a `wait` more than one event."""
 
 
 class _Generator:
@@ -129,7 +131,7 @@ class _Generator:
 
     def step(self, scope, id, onward, mishap, back):
         kinds = (
-            ["action"] * 4 + ["gate"] + ["wait"] * (not scope.escapes) + ["actors"] * 4 * bool(scope.actors)
+            ["action"] * 4 + ["gate"] + ["wait"] * (not scope.routed) + ["actors"] * 4 * bool(scope.actors)
         )
         if scope.depth < 3 and self.left > 0:
             kinds += ["compound", "parallel", "parallel", "map", "map", "subchart"]
@@ -192,7 +194,7 @@ class _Generator:
             inner = inner._replace(escapes=())
         elif self.maybe("escape", 0.4):
             state["transitions"] = {f"LEAVE_{id}": mishap}
-            inner = inner._replace(escapes=(*inner.escapes, f"LEAVE_{id}"))
+            inner = inner._replace(escapes=(*inner.escapes, f"LEAVE_{id}"), routed=True)
         if kind == "map":
             lists = [call for sort, call in scope.known if sort == "list"]
             state["over"] = ref(self.random.choice(lists))
