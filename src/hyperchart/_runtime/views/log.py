@@ -1,0 +1,141 @@
+"""A run's facts: as data, in words, and as they come."""
+
+import time
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from hyperchart._journal.store import Store
+from hyperchart._machine import facts
+from hyperchart._runtime.replay import Replay
+from hyperchart._values import Json, to_text
+
+POLL_S = 0.1
+
+
+def entries(
+    store: Store, run_id: str, *, rewound: bool = False, follow: bool = False
+) -> Iterator[tuple[facts.Fact, bool]]:
+    """Each fact, with whether it was set aside. `follow` goes on for as long as the run is at work."""
+    replay = Replay(store, run_id)
+    for fact, counts in replay.annotated():
+        void = isinstance(fact, facts.Step) and not counts
+        if rewound or not void:
+            yield fact, void
+    seq = replay.history.seq
+    while follow:
+        follow = is_live(store, run_id)
+        for fact in store.read(run_id, after=seq):
+            seq = fact.seq
+            yield fact, False
+        time.sleep(POLL_S * follow)
+
+
+def is_live(store: Store, run_id: str) -> bool:
+    """Whether it has a driver, or was handed over to one. This reads no fact."""
+    record = store.record(run_id)
+    return bool(record.driver) or (record.summary or {}).get("status") == "running"
+
+
+def as_data(fact: facts.Fact, void: bool = False) -> dict[str, Json]:
+    data: dict[str, Json] = msgspec.to_builtins(fact, str_keys=True)
+    return data | {"rewound": True} if void else data
+
+
+def describe(fact: facts.Fact) -> str:
+    """What happened, without its time and path. It holds users' and models' text as it was given."""
+    match fact:
+        case facts.Invoked():
+            return _invoked(fact)
+        case facts.Claimed():
+            files = "".join(f", wrote {pinned.path}" for pinned in fact.artifacts.values())
+            return f"{fact.event}{_by(fact.by)}{files}{_value(fact.output)}"
+        case facts.Judged():
+            return "accepted" if fact.ok else f"rejected: {fact.reason}" if fact.reason else "rejected"
+        case facts.Failed():
+            return f"failed{_by(fact.by)}: {fact.code}: {fact.message}"
+        case facts.DeadlinePassed():
+            return "deadline passed"
+        case facts.Deferred(cause="budget"):
+            return "waits for budget"
+        case facts.Deferred():
+            return f"waits {max(fact.until - fact.at, 0) / 1000:.1f}s ({fact.cause}): {fact.message}"
+        case facts.Doubted():
+            return f"was interrupted; gate {fact.seq} opened"
+        case facts.Restarted():
+            return f"started again{_by(fact.by)}"
+        case facts.Spawned():
+            return f"spawned {_many(len(fact.items), 'item')}"
+        case facts.Merged():
+            return f"merged as {fact.commit[:10]}"
+        case facts.Conflicted():
+            return f"merge conflicts in {', '.join(fact.files)}"
+        case facts.ActorCreated():
+            return f"created with {_many(fact.workers, 'worker')}"
+        case facts.Enqueued(inputs=[only]):
+            return f"sent {fact.event} to {fact.to}{_value(only)}"
+        case facts.Enqueued():
+            return f"sent {len(fact.inputs):,} x {fact.event} to {fact.to}"
+        case facts.Accepted():
+            return f"worker {fact.worker} took message {fact.message} from the mailbox"
+        case facts.Replied():
+            return f"replied{f' {fact.event}' if fact.event else ''} to {fact.message}{_value(fact.output)}"
+        case facts.ActorClosed():
+            return "closed, and drains its mailbox"
+        case facts.ActorStopped():
+            return "stopped"
+        case facts.RunEnded(error=facts.Fault() as error):
+            return f"run failed: {error.code}: {error.message}"
+        case facts.RunEnded():
+            return f"run {fact.outcome}"
+        case _:
+            return _note(fact)
+
+
+def _note(fact: facts.Fact) -> str:
+    match fact:
+        case facts.RunStarted():
+            return f"run of '{fact.pin.document['id']}' started{_value(fact.args or UNSET)}"
+        case facts.Forked():
+            return f"continues {fact.parent} in {fact.workdir}"
+        case facts.Configured():
+            return f"options changed{_value(msgspec.to_builtins(fact.options))}"
+        case facts.Revised():
+            what = " ".join((fact.operation, *fact.targets))
+            return what + ", with the edited chart" * (fact.pin is not None and fact.operation != "edit")
+        case facts.Stopped():
+            return f"run stopped: {fact.message}"
+        case facts.Resumed():
+            return "run resumed"
+        case facts.Spent(usage=usage):
+            price = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+            return f"{usage.model}: {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {price}"
+        case facts.Steered():
+            return f"steered by {fact.who}: {fact.message}"
+        case facts.FileSaved():
+            return f"{fact.file} had changed, and was saved as {fact.saved_as}"
+        case _:
+            return facts.kind_of(fact)
+
+
+def _invoked(fact: facts.Invoked) -> str:
+    what = f"gate {fact.seq} opened" if fact.action == "user" else f"{fact.action} started"
+    if fact.reuses:
+        what = f"reuses the result of {fact.reuses}"
+    counts = "".join(
+        f", {name} {n}" for name, n in (("visit", fact.visit), ("attempt", fact.attempt)) if n > 1
+    )
+    return f"{what}{counts}: {fact.text}" if fact.text else what + counts
+
+
+def _by(who: facts.Answerer | None) -> str:
+    return f" by {who.who}{' (unattended)' * who.unattended}" if who else ""
+
+
+def _value(value: Json | UnsetType) -> str:
+    return "" if value is UNSET or value is None else f": {to_text(value)}"
+
+
+def _many(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

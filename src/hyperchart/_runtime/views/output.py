@@ -1,0 +1,180 @@
+"""What a state's attempts printed or said, and how each ended."""
+
+import codecs
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Literal, TypeAlias
+
+from msgspec import UNSET, Struct, structs
+
+from hyperchart._actions.agents import transcript
+from hyperchart._errors import HyperchartError
+from hyperchart._journal import RunFiles
+from hyperchart._journal.store import Store
+from hyperchart._machine import facts
+from hyperchart._machine.projection import Projection
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.views.log import POLL_S, is_live
+from hyperchart._values import Json
+
+Stream: TypeAlias = Literal["stdout", "stderr", "guard.stdout", "guard.stderr"]
+STREAMS: tuple[Stream, ...] = ("stdout", "stderr", "guard.stdout", "guard.stderr")
+_BLOCK = 256 * 1024
+
+
+class Attempt(Struct, kw_only=True):
+    path: str
+    invocation: int
+    visit: int
+    attempt: int
+    action: str
+    task: str | None = None
+    """An agent's task, or a gate's prompt."""
+    reuses: int | None = None
+    outcome: Literal["open", "accepted", "rejected", "failed", "cancelled"] = "open"
+    event: str | None = None
+    output: Json = None
+    message: str | None = None
+    """Why it was rejected or failed."""
+
+
+class Printed(Struct, frozen=True):
+    stream: Stream
+    text: str
+
+
+Piece: TypeAlias = Printed | dict[str, Json]
+"""Some output, or an entry of a transcript."""
+
+
+class Attempts:
+    """The attempts at one state that count, oldest first."""
+
+    def __init__(self, store: Store, run_id: str, path: str, *, until: int | None = None) -> None:
+        """A path without keys will do if it fits only one state that has run."""
+        self._store = store
+        self._replay = replay = Replay(store, run_id, until=until)
+        self._run = Projection(replay.program, replay.history.started.args)
+        self._wanted = path
+        self._found: dict[int, Attempt] = {}
+        self._open: dict[int, Attempt] = {}
+        self._take(replay.steps())
+        if len(paths := dict.fromkeys(attempt.path for attempt in self._found.values())) > 1:
+            raise unknown_path(path, paths, "single state")
+        if not paths:
+            actions = {node.path for node in replay.program.actions()}
+            if static_path(path) not in actions:
+                raise unknown_path(path, [p for p in self._run.visits if static_path(p) in actions], "action")
+
+    @property
+    def all(self) -> list[Attempt]:
+        return list(self._found.values())
+
+    def require_started(self) -> None:
+        if not self._found:
+            others = [path for path in self._run.visits if static_path(path) == static_path(self._wanted)]
+            if others:
+                raise unknown_path(self._wanted, others, "action that has started")
+            raise HyperchartError("NOT_STARTED", f"'{self._wanted}' has not started, so it has no output")
+
+    def update(self) -> bool:
+        """Take in the facts that have come since, and say whether more can come."""
+        run_id, history = self._replay.run_id, self._replay.history
+        live = is_live(self._store, run_id)
+        for fact in self._store.read(run_id, after=history.seq):
+            if isinstance(fact, facts.Revised):
+                return False  # What follows belongs to another history.
+            if history.counts(fact) and isinstance(fact, facts.Step):
+                self._take((fact,))
+        return live
+
+    def _take(self, steps: Iterable[facts.Step]) -> None:
+        run, wanted = self._run, self._wanted
+        with self._replay.folding():
+            for step in steps:
+                run.apply(step)
+                if isinstance(step, facts.Invoked) and wanted in (step.path, static_path(step.path)):
+                    self._found[step.seq] = self._open[step.seq] = _attempt(step)
+                elif isinstance(step, facts.Sequel) and (attempt := self._open.get(step.invocation)):
+                    _record(attempt, step)
+                    if step.invocation not in run.invocations:
+                        del self._open[step.invocation]
+                        if attempt.outcome == "open":
+                            attempt.outcome = "accepted"
+        for seq in [seq for seq in self._open if run.fault or run.ended or seq not in run.invocations]:
+            self._open.pop(seq).outcome = "cancelled"
+
+
+def _attempt(step: facts.Invoked) -> Attempt:
+    return Attempt(
+        path=step.path,
+        invocation=step.seq,
+        visit=step.visit,
+        attempt=step.attempt,
+        action=step.action,
+        task=step.text,
+        reuses=step.reuses,
+    )
+
+
+def _record(attempt: Attempt, step: facts.Sequel) -> None:
+    match step:
+        case facts.Claimed():
+            attempt.event, attempt.output = step.event, None if step.output is UNSET else step.output
+        case facts.Judged(ok=False):
+            attempt.outcome, attempt.message = "rejected", step.reason
+        case facts.Failed():
+            attempt.outcome, attempt.message = "failed", step.message
+        case facts.DeadlinePassed():
+            attempt.outcome, attempt.message = "cancelled", "its deadline passed"
+
+
+class Tail:
+    """Reads the files of one invocation in constant memory, each time from where it left off."""
+
+    def __init__(self, files: RunFiles, invocation: int) -> None:
+        self._files, self._invocation = files, invocation
+        self._offsets = dict.fromkeys((transcript.FILE_NAME, *STREAMS), 0)
+        self._decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in STREAMS}
+
+    def read(self, *, last: bool = True) -> Iterator[Piece]:
+        """Unless this is the `last` time, the start of a character is kept until its rest has come."""
+        folder, offsets, name = self._files.fetch(self._invocation), self._offsets, transcript.FILE_NAME
+        entries, offsets[name] = transcript.read_transcript(folder / name, offsets[name])
+        yield from entries
+        for stream, decoder in self._decoders.items():
+            with suppress(FileNotFoundError), (folder / stream).open("rb") as file:
+                file.seek(offsets[stream])
+                while block := file.read(_BLOCK):
+                    offsets[stream] += len(block)
+                    yield Printed(stream, decoder.decode(block))
+            if last and (rest := decoder.decode(b"", final=True)):
+                yield Printed(stream, rest)
+
+
+def pieces(
+    engine: Engine, run_id: str, attempt: Attempt, following: Attempts | None = None
+) -> Iterator[Piece]:
+    """Everything so far; with `following`, also what comes until the attempt ends or the run is put down."""
+    tail = Tail(engine.files(run_id), attempt.reuses or attempt.invocation)
+    while following and following.update() and attempt.outcome == "open":
+        yield from tail.read(last=False)
+        time.sleep(POLL_S)
+    yield from tail.read()
+
+
+def transcribed(
+    engine: Engine, run_id: str, attempt: Attempt, following: Attempts | None = None
+) -> dict[str, Json]:
+    """An attempt with all of its pieces, as plain data."""
+    entries, texts = [], {stream: list[str]() for stream in STREAMS}
+    for piece in pieces(engine, run_id, attempt, following):
+        if isinstance(piece, Printed):
+            texts[piece.stream].append(piece.text)
+        else:
+            entries.append(piece)
+    printed = {stream.replace(".", "_"): "".join(parts) for stream, parts in texts.items()}
+    return {**structs.asdict(attempt), **printed, "transcript": entries}
