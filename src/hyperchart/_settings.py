@@ -62,11 +62,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     prices: dict[str, Price] = {}
     shared_workdir: bool = False
     """Whether every worker sees a run's working directory under the same path."""
+    notify: str | tuple[str, ...] | None = None
+    """What is given the notices of runs: a line for the shell, or a program and its arguments."""
 
 
 _VARIABLES = ("home", "store", "blobs", "model", "executor")
 """The keys that `HYPERCHART_<KEY>` overrides."""
-_VALUES: dict[str, Any] = {**dict.fromkeys(_VARIABLES, str), "shared_workdir": bool}
+_VALUES: dict[str, Any] = {
+    **dict.fromkeys(_VARIABLES, str),
+    "shared_workdir": bool,
+    "notify": str | tuple[str, ...],
+}
 _TABLES: dict[str, Any] = {
     "roles": Role,
     "toolsets": tuple[str, ...],
@@ -108,7 +114,7 @@ def _read(file: Path) -> dict[str, Any]:
         if key in _TABLES:
             entries = _convert(value, dict[str, Any], file, key)
             settings[key] = {name: _entry(key, name, entry, file) for name, entry in entries.items()}
-        elif (value := _convert(value, _VALUES[key], file, key)) != "":
+        elif (value := _convert(value, _VALUES[key], file, key)) != "" or key == "notify":
             settings[key] = _interpret(key, value, file.absolute().parent, f"{file}: '{key}'")
     return settings
 

@@ -160,6 +160,13 @@ class FileSaved(Fact, frozen=True, kw_only=True, tag="file_saved"):
     saved_as: str
 
 
+class Notified(Fact, frozen=True, kw_only=True, tag="notified"):
+    """The `notify` command took a notice."""
+
+    about: int
+    """The `seq` of the fact that opened the gate, or that ended or stopped the run."""
+
+
 class Step(Fact, frozen=True, kw_only=True):
     path: str
     """The concrete path of the state or actor, such as `audit#3.review`."""
@@ -309,6 +316,7 @@ AnyFact: TypeAlias = (
     | Spent
     | Steered
     | FileSaved
+    | Notified
     | Spawned
     | Invoked
     | Claimed

@@ -249,6 +249,21 @@ class Machine:
             )
             self._set_timer(act)
 
+    def attach(self, invocation: int) -> None:
+        """An action that seemed lost is still at work elsewhere. Ask for its result, with no restart."""
+        act = self.run.invocations[invocation]
+        if invocation in self._idle and act.phase == "running":
+            assert act.invoked is not None
+            request = Reader(self.run.visits, act).request(act.node.state.action)
+            self._idle.remove(invocation)
+            self.effects.append(self._work(act, act.invoked, request, again=True))
+
+    def lose(self, invocation: int) -> None:
+        """Whoever ran this action or guard is gone, and left no outcome."""
+        if act := self.run.invocations.get(invocation):
+            self._idle.add(invocation)
+            self.run.agenda[act] = None
+
     def answer(self, answer: gates.Answer, now: int) -> bool:
         """Take a checked answer. False if its gate has closed."""
         if (act := gates.asker(self.run, answer.gate)) is None:

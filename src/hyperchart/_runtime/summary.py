@@ -132,6 +132,10 @@ def summary_of(
     before = engine.store.record(run_id)
     replay = replay or Replay(engine.store, run_id)
     summary = summarise(engine, run_id, replay.history, run or replay.projection())
+    if summary.status == "running" and getattr(before, "on_cluster", False):
+        from hyperchart._runtime.placement import obstacle
+
+        summary = msgspec.structs.replace(summary, error=obstacle(engine, run_id))
     if summary.status in ("running", "waiting") and all(
         _abandoned(record, summary) for record in (before, engine.store.record(run_id))
     ):
