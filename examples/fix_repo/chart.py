@@ -41,7 +41,7 @@ def find_modules(pattern: str) -> list[Module]:
 
 @hc.function
 def summarise(modules: list[Module], fixes: list[Fix], lost: list[hc.FailedItem]) -> str:
-    reasons = {int(item.key): item.message.splitlines()[0] for item in lost}
+    reasons = {int(item.key): item.message.partition("\n")[0] for item in lost}
     fixed = [module for index, module in enumerate(modules) if index not in reasons]
     lines = [f"{len(fixed)} of {len(modules)} modules are fixed and merged."]
     lines += [f"- {module.path}: {fix.summary}" for module, fix in zip(fixed, fixes, strict=True)]
@@ -57,7 +57,7 @@ tests = hc.script(
 )
 
 task = hc.t(
-    "The module is {path}. {goal}\nTest it with: MODULE={path} NAME={name}; {test}",
+    "The module is {path}. {goal}\nTest it with: export MODULE='{path}' NAME='{name}'; {test}",
     path=module.path,
     name=module.name,
     goal=job.goal,

@@ -40,7 +40,7 @@ class Repository(Project):
         states = {"work": step(body)} if isinstance(body, str) else body
         items = {
             "kind": "map",
-            "over": {key: 0 for key in keys},
+            "over": dict.fromkeys(keys, 0),
             "worktree": True,
             "initial": next(iter(states)),
             "states": {**states, "done": FINAL},

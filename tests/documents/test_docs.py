@@ -2,6 +2,8 @@ import re
 from pathlib import Path
 
 import pytest
+from support.cli import Project
+from support.manual import follow
 
 import hyperchart
 from hyperchart._authoring.loading import load_file
@@ -46,6 +48,12 @@ def test_the_wrong_example_of_a_code_gives_it_and_the_right_one_is_valid(tmp_pat
     else:
         assert [each.code for each in found] == [code]
     assert errors(tmp_path, *right) == []
+
+
+def test_the_other_codes_are_shown_by_commands(tmp_path):
+    others = [section for section in SECTIONS if not blocks(section)]
+    assert all(section.count("```console") == 2 for section in others)
+    follow("".join(others), Project(tmp_path))
 
 
 def test_every_code_of_the_readers_has_an_entry():

@@ -14,13 +14,13 @@ resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 if sys.platform == "linux":  # macOS does not enforce it.
     resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
 from hyperchart._authoring.loading import load
-from hyperchart._chart.parse import parse
 from hyperchart._chart.source import ChartError
+from hyperchart._compiler import check
 try:
-    diagnostics = parse(load(sys.argv[1], project=pathlib.Path()).document)[1]
+    diagnostics = check(load(sys.argv[1], project=pathlib.Path())).diagnostics
 except ChartError as error:
     diagnostics = error.diagnostics
-print(diagnostics[-1].code if diagnostics else "fine")
+print(*{each.code for each in diagnostics if each.severity == "error"} or ["fine"])
 """
 
 
@@ -39,7 +39,7 @@ def anchors(count, first, each):
 def outcome(file):
     done = subprocess.run([sys.executable, "-c", CAPPED, file], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout.strip()
+    return done.stdout.split()
 
 
 FILES = {
@@ -67,7 +67,7 @@ FILES = {
 def test_a_huge_file_is_read_or_refused_within_the_caps(tmp_path, name):
     text, expected = FILES[name]
     (tmp_path / name).write_text(text())
-    assert outcome(tmp_path / name) == expected
+    assert expected in outcome(tmp_path / name)
     (tmp_path / name).unlink()
 
 
@@ -79,4 +79,4 @@ def test_subcharts_that_multiply_or_go_on_and_on_are_refused_within_the_caps(tmp
         states = {f"s{use}": {"kind": "subchart", "chart": f"{n + 1}.json"} for use in range(uses)}
         (tmp_path / f"{n}.json").write_text(chart(states))
     (tmp_path / f"{files}.json").write_text(chart())
-    assert outcome(tmp_path / "0.json") == expected
+    assert expected in outcome(tmp_path / "0.json")

@@ -8,7 +8,8 @@ import pytest
 from hyperchart._authoring.documents import read_data
 from hyperchart._authoring.loading import load
 from hyperchart._chart.parse import parse
-from hyperchart._chart.source import ChartError, Position
+from hyperchart._chart.source import Position
+from hyperchart._compiler import check
 from hyperchart._errors import HyperchartError
 
 EVERYTHING = Path(__file__).with_name("everything.yaml")
@@ -147,11 +148,23 @@ def test_a_subchart_that_cannot_be_read_is_reported_in_the_file_at_fault(
     write("tiny.yaml", TINY)
     write("empty.yaml", "")
     file = write("inner.yaml", inner)
-    with pytest.raises(ChartError) as caught:
-        load(write("top.yaml", using("inner.yaml")), project=project)
-    [found] = caught.value.diagnostics
+    [found] = check(load(write("top.yaml", using("inner.yaml", "inner.yaml")), project=project)).diagnostics
     assert (found.code, found.file, found.line) == (code, file, line)
     assert said in str(found)
+
+
+def test_the_rest_of_a_chart_is_checked_though_its_subcharts_cannot_be_read(project, write):
+    write("bad.yaml", "id: [")
+    write("bad.py", "1 / 0")
+    text = using("bad.yaml", "bad.py", "absent.yaml").replace("initial: s0", "initial: s9")
+    report = check(load(write("top.yaml", text), project=project))
+    assert [(Path(found.file).name, found.code) for found in report.diagnostics] == [
+        ("bad.py", "MODULE_LOAD_FAILED"),
+        ("bad.yaml", "INVALID_YAML"),
+        ("top.yaml", "UNKNOWN_INITIAL_STATE"),
+        ("top.yaml", "SUBCHART_NOT_FOUND"),
+    ]
+    assert report.program is None
 
 
 def test_a_json_chart_is_loaded_and_placed_without_the_yaml_library(write):

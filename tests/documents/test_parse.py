@@ -170,6 +170,8 @@ def test_a_misspelt_field_is_reported_once_and_read_as_meant():
         ({"action": SCRIPT, "on_reenter": "resume"}, "INVALID_ON_REENTER", "message"),
         ({"action": SCRIPT, "hermetic": "yes"}, "INVALID_FIELD", "true or false"),
         ({"action": SCRIPT, "transitions": {"A": None}}, "INVALID_FIELD", "a state's id"),
+        ({"action": {"kind": "user", "prompt": "?"}, "queue": "gpu"}, "INVALID_FIELD", "does not apply"),
+        ({"action": {"kind": "user", "prompt": "?"}, "on_crash": "ask"}, "INVALID_FIELD", "does not apply"),
         ({"action": {"kind": "wait", "delay_ms": 1}, "backoff": {}}, "INVALID_FIELD", "does not apply"),
         ({**MAP, "concurrency": "${{ arg('n') }}"}, "INVALID_MAP", "cannot be a ref"),
         ({**MAP, "concurrency": 1.5}, "INVALID_MAP", "whole number"),

@@ -4,18 +4,21 @@ Types are compared as the JSON that they stand for, so two models with the same 
 An unknown type fits everything.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+
+from typing_extensions import TypedDict
 
 from hyperchart._authoring import pytypes
 from hyperchart._authoring.constants import NoJsonForm
 from hyperchart._authoring.json_schemas import schema_of
-from hyperchart._authoring.parts import is_constant
+from hyperchart._authoring.parts import is_constant, key_of
 from hyperchart._authoring.pytypes import Annotation, Form, describe
-from hyperchart._authoring.standins import Bound, Fault, Pieces, Read, Tree
+from hyperchart._authoring.standins import Bound, Fault, Pieces, Read, Ref, Template, Tree
 from hyperchart._values import Json
 
 _SCALARS = ("any", "bool", "int", "float", "str")
+_PLAIN = (Any, type(None), bool, int, float, str)
 _WIDER = {("bool", "int"), ("bool", "float"), ("int", "float")}
 
 
@@ -42,6 +45,21 @@ def type_of(tree: Tree) -> Annotation:
     if isinstance(tree, Bound):
         return tree.model
     return str if isinstance(tree, Pieces) else Any if isinstance(tree, list | dict) else type(tree)
+
+
+def type_of_given(value: object) -> Annotation:
+    """The type that an editor sees in a value as it was written, with its models, lists and dicts."""
+    if isinstance(value, Ref | Template):
+        return type_of(value._hyperchart)
+    if not isinstance(value, list | tuple | Mapping):
+        return type(value)
+    types = [type_of_given(item) for item in (value.values() if isinstance(value, Mapping) else value)]
+    if all(each in _PLAIN for each in types):
+        return Any
+    if not isinstance(value, Mapping):
+        return pytypes.list_of(pytypes.union(types))
+    record: Any = TypedDict
+    return record("Output", dict(zip(map(key_of, value), types, strict=True)))
 
 
 class Fitter:

@@ -29,10 +29,10 @@ def load(name: str, *, project: Path) -> Source:
 
 def load_file(file: Path, variable: str | None = None) -> Source:
     """The chart in that file. `variable` is for Python files, where it is `chart` by default."""
-    try:
-        return _Loader().load(Path(os.path.realpath(file)), variable, is_python=file.suffix.lower() == ".py")
-    except DocumentError as error:
-        raise ChartError([error.diagnostic]) from None
+    loaded = _Loader().load(Path(os.path.realpath(file)), variable, is_python=file.suffix.lower() == ".py")
+    if isinstance(loaded, ChartError):
+        raise loaded
+    return loaded
 
 
 def chart_files(folder: Path) -> list[Path]:
@@ -89,22 +89,28 @@ class _Loader:
     """Loads one chart. A file is read once, however often it is used as a sub-chart."""
 
     def __init__(self) -> None:
-        self.loaded: dict[tuple[Path, str | None], Source] = {}
+        self.loaded: dict[tuple[Path, str | None], Source | ChartError] = {}
         self.open: list[Path] = []
 
-    def load(self, file: Path, variable: str | None, *, is_python: bool) -> Source:
+    def load(self, file: Path, variable: str | None, *, is_python: bool) -> Source | ChartError:
         if (file, variable) not in self.loaded:
-            if is_python:
-                from hyperchart._authoring.python_file import load_python
-
-                source = load_python(file, variable or "chart")
-            elif variable is not None:
-                problem, fix = "only a Python file holds named charts", f"leave out ':{variable}'"
-                raise DocumentError("UNREADABLE_FILE", file, 0, problem, fix)
-            else:
-                source = self.document(file)
-            self.loaded[file, variable] = source
+            try:
+                self.loaded[file, variable] = self.read(file, variable, is_python=is_python)
+            except DocumentError as error:
+                self.loaded[file, variable] = ChartError([error.diagnostic])
+            except ChartError as error:
+                self.loaded[file, variable] = error
         return self.loaded[file, variable]
+
+    def read(self, file: Path, variable: str | None, *, is_python: bool) -> Source:
+        if is_python:
+            from hyperchart._authoring.python_file import load_python
+
+            return load_python(file, variable or "chart")
+        if variable is not None:
+            problem, fix = "only a Python file holds named charts", f"leave out ':{variable}'"
+            raise DocumentError("UNREADABLE_FILE", file, 0, problem, fix)
+        return self.document(file)
 
     def document(self, file: Path) -> Source:
         written = read_written(file)
@@ -116,16 +122,17 @@ class _Loader:
         self.open.append(file)
         for state, at, folder in list(_subcharts(written.data, (), file.parent)):
             inner = self.subchart(state["chart"], source, at)
-            base = os.path.relpath(inner.directory, folder)
-            state["chart"] = inner.document | {"base": base}
-            positions.inner[at] = inner.positions
+            # One that cannot be read keeps its file's name, and the rest of the chart is still checked.
+            if isinstance(inner, Source):
+                state["chart"] = inner.document | {"base": os.path.relpath(inner.directory, folder)}
+                positions.inner[at] = inner.positions
             if len(diagnostics) < _limits.MISTAKES:
                 diagnostics += (replace(found, at=(*at, *found.at)) for found in inner.diagnostics)
         self.open.pop()
         document = expand(written.data, file) if positions.inner and not self.open else written.data
         return replace(source, document=document, diagnostics=tuple(diagnostics))
 
-    def subchart(self, name: str, outer: Source, at: At) -> Source:
+    def subchart(self, name: str, outer: Source, at: At) -> Source | ChartError:
         path, variable = _split(name)
         given = outer.directory / path
         if not _is_chart_file(given):
@@ -150,12 +157,12 @@ class _Loader:
             fix = "move some of the inner states outward"
         else:
             source = self.load(file, variable, is_python=given.suffix.lower() == ".py")
-            if isinstance(source.document, dict):
+            if isinstance(source, ChartError) or isinstance(source.document, dict):
                 return source
             code, problem = "INVALID_CHART_KIND", f"the sub-chart {quote(name)} holds no chart"
             fix = "write a mapping with 'id', 'initial' and 'states' in it"
         position = outer.position(at)
-        raise DocumentError(code, position.file, position.line, problem, fix)
+        return ChartError([DocumentError(code, position.file, position.line, problem, fix).diagnostic])
 
 
 def _subcharts(owner: Json, at: At, folder: Path) -> Iterator[tuple[dict[str, Json], At, Path]]:

@@ -1,16 +1,19 @@
 """The source of a chart that is written in Python."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from hyperchart._authoring.homes import home_of
-from hyperchart._authoring.standins import MARKER
 from hyperchart._authoring.states import Chart
 from hyperchart._chart.source import ChartError, Diagnostic, Source
 from hyperchart._usercode import LoadError, files, reload_edited
 from hyperchart._usercode.importing import import_file
+
+_FAILED = "MODULE_LOAD_FAILED"
+_NAMES_A_REF = re.compile(r"(?:not|,|type|got) '?(?:Ref|Template)\b|input_type=(?:Ref|Template)\b")
 
 
 def source_of_chart(chart: Chart[Any, Any]) -> Source:
@@ -41,7 +44,8 @@ def load_python(file: Path, variable: str = "chart") -> Source:
     except LoadError as error:
         if isinstance(error.__cause__, ChartError):
             raise error.__cause__ from None
-        raise _failed(error.problem, _fix_for(error), error.file or str(file), error.line) from error
+        code, fix = _explained(error)
+        raise _failed(error.problem, fix, error.file or str(file), error.line, code) from error
     if not isinstance(found := namespace.get(variable), Chart):
         charts = [name for name, value in namespace.items() if isinstance(value, Chart)]
         fix = f"choose one as {file.name}:{charts[0]}" if charts else f"write {variable} = hc.chart(...)"
@@ -51,18 +55,22 @@ def load_python(file: Path, variable: str = "chart") -> Source:
     return replace(source_of_chart(found), file=file, variable=variable)
 
 
-def _fix_for(error: LoadError) -> str:
-    cause = error.__cause__
-    if type(cause).__name__ == "ValidationError" and (
-        MARKER[:12] in error.problem or "=Ref]" in error.problem
-    ):
-        return "a model cannot be made from refs; write hc.bind(Model, field=ref)"
+def _explained(error: LoadError) -> tuple[str, str]:
+    """A code and a fix. Compiled code refuses a ref with its own exception, which only names the class."""
+    cause, names_a_ref = error.__cause__, _NAMES_A_REF.search(error.problem)
+    if names_a_ref and type(cause).__name__ == "ValidationError":
+        return "REF_MISUSED", "a model cannot be made from refs; write hc.bind(Model, field=ref)"
+    if names_a_ref and isinstance(cause, TypeError):
+        return "REF_MISUSED", "a ref has no value until the chart runs; use hc.t(), or pass it to a function"
     if isinstance(cause, SystemExit):
-        return 'put what runs the chart under if __name__ == "__main__":'
+        return _FAILED, 'put what runs the chart under if __name__ == "__main__":'
     if isinstance(cause, ModuleNotFoundError):
-        return "install it where hyperchart is installed, or put it beside the chart"
-    return "the file must import cleanly; try it with python" if cause else "check the path"
+        return (
+            _FAILED,
+            "install it where hyperchart is installed, or put it beside the chart or in the project's root",
+        )
+    return _FAILED, "the file must import cleanly; try it with python" if cause else "check the path"
 
 
-def _failed(message: str, fix: str, file: str, line: int = 0) -> ChartError:
-    return ChartError([Diagnostic(code="MODULE_LOAD_FAILED", message=message, fix=fix, file=file, line=line)])
+def _failed(message: str, fix: str, file: str, line: int = 0, code: str = _FAILED) -> ChartError:
+    return ChartError([Diagnostic(code=code, message=message, fix=fix, file=file, line=line)])

@@ -125,6 +125,7 @@ class Chart(Nested, Generic[A, Output_co]):
     """The file that asked for it, be it through a library."""
     _top: sites.Site | None
     """The statement at the top level of a file that led to it."""
+    _given_output: object
 
     @property
     def id(self) -> str:
@@ -140,7 +141,7 @@ class Chart(Nested, Generic[A, Output_co]):
         return document
 
     def _output(self) -> Annotation:
-        return fitting.type_of(self._fields["output"].tree) if "output" in self._fields else None
+        return None if self._given_output is None else fitting.type_of_given(self._given_output)
 
     def __repr__(self) -> str:
         return f"<hyperchart.Chart {self.id!r}>"
@@ -354,6 +355,7 @@ def chart(
         **_body(states, None, None, actors),
         output=ABSENT if output is ABSENT else Value(tree_of(output)),
     )
+    whole._given_output = None if output is ABSENT else output
     author = top = None
     for frame in sites.frames():
         author = author or (None if sites.is_library(frame) else frame)

@@ -56,8 +56,9 @@ def _check_together(fields: Cursor, state: model.ActionState) -> None:
                 problem = "has the same name as an artifact of the action"
                 where.fault("DUPLICATE_GUARD_ARTIFACT", problem, "rename one of the two")
     if isinstance(action, model.User | model.Wait):
-        for name in ("backoff", "hermetic"):
-            if getattr(state, name):
+        unset = {"backoff": None, "hermetic": False, "on_crash": "retry", "queue": None}
+        for name, default in unset.items():
+            if getattr(state, name) != default:
                 problem = f"does not apply to a {action.kind} action, which runs nothing"
                 fields.get(name).fault("INVALID_FIELD", problem, "remove it")
 

@@ -28,7 +28,12 @@ class Report(Struct, frozen=True):
 
 def check(source: Source) -> Report:
     chart, unparsed = parse(source.document)
-    found = [*source.diagnostics, *unparsed]
+    # A file's own mistakes are reported once, however often it is used as a sub-chart.
+    found = list(
+        {(each.code, each.message, each.file, each.line): each for each in source.diagnostics}.values()
+    )
+    explained = {each.at for each in source.diagnostics}
+    found += (each for each in unparsed if not (each.at[-1:] == ("chart",) and each.at in explained))
     program = None if chart is None else Program(chart)
     if program is not None:
         found += _apply_rules(program, list(filter(_is_error, unparsed)))
@@ -66,7 +71,7 @@ def _is_error(diagnostic: Diagnostic) -> bool:
 
 
 def _located(diagnostic: Diagnostic, source: Source) -> Diagnostic:
-    if diagnostic.line:
+    if diagnostic.file:
         return diagnostic
     position = source.position(diagnostic.at)
-    return replace(diagnostic, file=diagnostic.file or position.file, line=position.line)
+    return replace(diagnostic, file=position.file, line=position.line)

@@ -8,8 +8,6 @@ from hyperchart._program import Node
 def check_actions(survey: Survey) -> None:
     for node in survey.each(model.ActionState):
         action = node.state.action
-        if isinstance(action, model.User | model.Wait):
-            _check_worker_options(survey, node)
         if (*node.state.at, "transitions") in survey.garbled:
             continue
         if isinstance(action, model.Wait):
@@ -18,16 +16,6 @@ def check_actions(survey: Survey) -> None:
             _check_exit_events(survey, node, action)
         elif isinstance(action, model.User):
             _check_gate_options(survey, node, action)
-
-
-def _check_worker_options(survey: Survey, node: Node[model.ActionState]) -> None:
-    state = node.state
-    given = {"on_crash": state.on_crash != "retry", "queue": state.queue is not None}
-    for field in filter(given.__getitem__, given):
-        message = (
-            f"{name(node)} has {field}, but a {state.action.kind} action runs nothing that it applies to"
-        )
-        survey.error("INAPPLICABLE_OPTION", node, (*state.at, field), message, f"remove {field}")
 
 
 def _check_wait(survey: Survey, node: Node[model.ActionState]) -> None:

@@ -32,6 +32,8 @@ class LoadError(HyperchartError):
         self.problem, self.file, self.line = problem, file, line
 
 
+_PROJECT_MARKERS = ("hyperchart.toml", ".hyperchart", "pyproject.toml", ".git")
+
 _loading: ContextVar[bool] = ContextVar("hyperchart.loading", default=False)
 
 
@@ -53,6 +55,7 @@ def import_file(path: Path, directory: Path) -> Namespace:
             root = root.parent
         for folder in dict.fromkeys((path.parent, root, directory)):
             _folders.enter(str(folder))
+        _offer_project(directory)
         name = _import_name(path, root)
         with _reported(str(path)):
             if name is not None:
@@ -64,8 +67,17 @@ def import_name(name: str, directory: Path) -> Namespace:
     """The namespace of a dotted module: one from the chart's folder, or an installed one."""
     with files.lock:
         _folders.enter(str(directory.resolve()))
+        _offer_project(directory.resolve())
         with _reported(name):
             return vars(importlib.import_module(name))
+
+
+def _offer_project(directory: Path) -> None:
+    """Let a chart import from the project around it, though that is not installed. All else comes first."""
+    for folder in (directory, *directory.parents):
+        if any(os.path.exists(folder / marker) for marker in _PROJECT_MARKERS):
+            _folders.append(str(folder))
+            return
 
 
 def _import_name(path: Path, root: Path) -> str | None:
@@ -156,13 +168,15 @@ class _ChartFolders:
         self._owners: dict[str, str] = {}
         """The folder that each top-level name came from."""
 
+    def append(self, folder: str) -> None:
+        if folder not in sys.path:
+            sys.path.append(folder)
+            self._appended.add(folder)
+
     def enter(self, folder: str) -> None:
         if self not in sys.meta_path:
             sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
-        if folder not in sys.path:
-            # For child processes, which inherit the path but not this finder.
-            sys.path.append(folder)
-            self._appended.add(folder)
+        self.append(folder)  # For child processes, which inherit the path but not this finder.
         sys.path_importer_cache.pop(folder, None)
         self._folders = [folder, *(other for other in self._folders if other != folder)]
         for name, owner in list(self._owners.items()):

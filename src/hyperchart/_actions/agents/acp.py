@@ -73,8 +73,12 @@ async def run(session: AgentSession) -> None:
         except ConnectionError:
             session.end(await client.failure())
         except acp.RequestError as error:
-            details = "" if error.data is None else f" {_values.to_text(error.data)}"
-            session.fail(f"{error}{details}")
+            message = str(error) if error.data is None else f"{error} {_values.to_text(error.data)}"
+            if error.code == acp.RequestError.auth_required().code:
+                # This error has fixed words; the provider's own come just before it, as text.
+                session.fail(f"{message}. {conversation.last_words}", 401)
+            else:
+                session.fail(message)
 
 
 class Conversation:
@@ -85,6 +89,7 @@ class Conversation:
         self._model = session.agent.model or session.agent.executor
         self._live = False
         """False while the agent replays a loaded session."""
+        self.last_words = ""
         self._chunks: list[str] = []
         self._chunk_type = "text"
         self._calls: dict[str, Json] = {}
@@ -207,7 +212,9 @@ class Conversation:
     async def _turn(self, connection: ClientSideConnection, prompt: str) -> None:
         self._interrupt.clear()
         self._answered, self._calls_in_turn = False, 0
-        turn = asyncio.create_task(connection.prompt(session_id=self._id, prompt=[schema.TextContentBlock(text=prompt)]))
+        turn = asyncio.create_task(
+            connection.prompt(session_id=self._id, prompt=[schema.TextContentBlock(text=prompt)])
+        )
         interrupted = asyncio.create_task(self._interrupt.wait())
         try:
             await asyncio.wait([turn, interrupted], return_when=asyncio.FIRST_COMPLETED)
@@ -294,7 +301,8 @@ class Conversation:
             self._follow_call(self._track(update))
 
     def _flush(self) -> None:
-        self._session.record(self._chunk_type, text="".join(self._chunks))
+        self.last_words = "".join(self._chunks)
+        self._session.record(self._chunk_type, text=self.last_words)
         self._chunks = []
 
     def _track(self, update: Any) -> Json:

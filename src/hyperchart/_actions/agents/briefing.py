@@ -38,6 +38,17 @@ def system_prompt(agent: AgentSpec, workdir: Path) -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def sendable(value: Json) -> Json:
+    """The same JSON value with lone surrogates spelt out, since no request can carry them."""
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, list):
+        return [sendable(item) for item in value]
+    if isinstance(value, dict):
+        return {sendable(key): sendable(item) for key, item in value.items()}
+    return value
+
+
 def read_text(file: Path) -> str:
     try:
         if file.stat().st_size > _limits.DOCUMENT_BYTES:

@@ -46,6 +46,7 @@ _NOT_RUN = "This call was not run."
 
 # Providers differ in what they can be told, and a run is not the place to hear of each difference.
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
+warnings.filterwarnings("ignore", category=exceptions.DeprecatedModelWarning)
 
 
 class Options(Struct, forbid_unknown_fields=True):
@@ -112,11 +113,14 @@ class Conversation:
         session = self._session
         instructions = [InstructionPart(content=session.system_prompt)] if session.system_prompt else []
         if self._by_json:
+            # Anthropic enforces only a strict subset of JSON Schema, which a reply's need not be in.
+            native = (
+                self._model.profile.get("supports_json_schema_output")
+                and "claude" not in self._model.model_name
+            )
             return ModelRequestParameters(
                 instruction_parts=instructions,
-                output_mode="native"
-                if self._model.profile.get("supports_json_schema_output")
-                else "prompted",
+                output_mode="native" if native else "prompted",
                 output_object=OutputObjectDefinition(session.finish_schema, name="finish", strict=False),
             )
         finish = ToolDefinition(
@@ -258,7 +262,9 @@ class Conversation:
 
     def _store(self, message: ModelMessage) -> None:
         [plain] = ModelMessagesTypeAdapter.dump_python([message], mode="json")
-        transcript.append_line(self._file, self._session.secrets.hide(plain))
+        if (sendable := briefing.sendable(plain)) != plain:
+            [message] = ModelMessagesTypeAdapter.validate_json(json.dumps([sendable]))
+        transcript.append_line(self._file, self._session.secrets.hide(sendable))
         self._remember(message)
 
     def _remember(self, message: ModelMessage) -> None:

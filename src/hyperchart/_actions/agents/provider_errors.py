@@ -28,7 +28,12 @@ _DATE = re.compile(
 _SPAN = re.compile(
     r"(?:again|retry|resets?) (?:in|after) ~?((?:\d+(?:\.\d+)? ?[a-z]+,? ?){1,4})", re.IGNORECASE
 )
-_CLOCK = re.compile(r"resets? (?:at )?(\d\d?)(?::(\d\d))? ?([ap]m)(?: \(([\w/+-]+)\))?", re.IGNORECASE)
+_CLOCK = re.compile(
+    r"resets? (?:(?P<month>[a-z]{3}) (?P<day>\d\d?),? )?(?:at )?"
+    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)(?: \((?P<zone>[\w/+-]+)\))?",
+    re.IGNORECASE,
+)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _UNITS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -94,7 +99,12 @@ def _span(message: str, headers: Mapping[str, str], now: datetime) -> timedelta 
 def _clock(message: str, headers: Mapping[str, str], now: datetime) -> timedelta | None:
     if not (match := _CLOCK.search(message)):
         return None
-    local = now.astimezone(ZoneInfo(match[4]) if match[4] else None)
-    hour = int(match[1]) % 12 + 12 * (match[3].lower() == "pm")
-    reset = local.replace(hour=hour, minute=int(match[2] or 0), second=0, microsecond=0)
+    local = now.astimezone(ZoneInfo(match["zone"]) if match["zone"] else None)
+    hour = int(match["hour"]) % 12 + 12 * (match["half"].lower() == "pm")
+    reset = local.replace(hour=hour, minute=int(match["minute"] or 0), second=0, microsecond=0)
+    if match["month"]:
+        month = _MONTHS.index(match["month"].lower()) + 1
+        return (
+            reset.replace(year=local.year + (month < local.month), month=month, day=int(match["day"])) - now
+        )
     return (reset if reset > local else reset + timedelta(days=1)) - now

@@ -34,7 +34,7 @@ _FROM_MODEL = ("text", "thinking", "tool_call", "finish")
 
 
 class AgentSession:
-    """What an executor is given. docs/executors.md lists the members that are public."""
+    """What an executor is given. The members that are public are those in `interface`."""
 
     def __init__(self, agent: AgentSpec, work: Perform, place: Workplace, with_tools: bool = True) -> None:
         """Blocks."""
@@ -115,7 +115,7 @@ class AgentSession:
         text = "\n\n".join(filter(None, parts))
         if self.underway or not self._past:
             self.record("task", text=text)
-        return text.encode(errors="backslashreplace").decode()
+        return str(briefing.sendable(text))
 
     def cut_off_calls(self) -> list[Json]:
         """The tool calls that an interruption left open, which this closes in the transcript."""
@@ -152,7 +152,7 @@ class AgentSession:
             self.record("steer", text=message)
         if messages:
             self._unheard_file.unlink(missing_ok=True)
-        return briefing.steering(messages) or None
+        return briefing.steering(briefing.sendable(messages)) or None
 
     async def listen(self) -> None:
         while True:
@@ -213,7 +213,7 @@ class AgentSession:
         if self._refusals >= _limits.AGENT_FINISHES:
             summary = f"the agent '{self.agent.name}' did not finish properly in {self._refusals} tries"
             self.end(Failure(code, f"{summary}: {problem}", "error"))
-        return text
+        return str(briefing.sendable(text))
 
     def fail(self, message: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
         """Report the provider's error. Whether the run waits and tries again is decided from these."""
