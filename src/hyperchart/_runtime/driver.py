@@ -22,6 +22,7 @@ from hyperchart._runtime.engine import now, this_user
 from hyperchart._runtime.runner import LocalRunner, Runner
 from hyperchart._runtime.session import Session
 from hyperchart._runtime.summary import Summary, summary_of
+from hyperchart._runtime.tracing import spans_for
 from hyperchart._values import Json
 
 Watcher: TypeAlias = Callable[[Sequence[facts.Fact]], None]
@@ -55,6 +56,8 @@ class Driver:
         self._patience_ms = patience_ms
         self._unattended = unattended or {}
         self._watcher = watcher
+        self._notifier = session.notifier
+        self._spans = spans_for(session)
         self._runner = runner(session, self)
         self._tasks: dict[int, tuple[asyncio.Task[None], str]] = {}
         self._leaving: dict[asyncio.Task[None], str] = {}
@@ -70,10 +73,15 @@ class Driver:
 
     async def run(self) -> Summary:
         """Drive until the run ends, stops or only waits, and let go of it. Cancelling stops the run."""
+        return await (self._spans.around(self._run()) if self._spans else self._run())
+
+    async def _run(self) -> Summary:
         session, loop = self.session, asyncio.get_running_loop()
         try:
             session.lease.watch(lambda: self._mail_came(loop))
             self._answer_unattended(tuple(session.run.invocations))
+            if self._notifier:
+                self._notifier.start(self._wake, self._unattended)
             try:
                 await self._start()
                 while (summary := await self._drive(loop)) is None:
@@ -88,6 +96,8 @@ class Driver:
             return await self._give_up(error)
         finally:
             await self._cancel_all()
+            if self._notifier:
+                await self._notifier.cancel()
             session.lease.release()
         return summary
 
@@ -130,7 +140,7 @@ class Driver:
                         "DEADLOCK", "", "every active state waits for an actor that cannot answer"
                     )
                     continue
-                if not self.wait and not self._sits_out():
+                if not self.wait and not self._sits_out() and not (self._notifier and self._notifier.busy):
                     await self._cancel_all()
                     return self.session.try_park()
             self._sleep = loop.create_future()
@@ -187,6 +197,10 @@ class Driver:
                 self._steering[fact.invocation].put_nowait(fact.message)
         if self._watcher:
             self._watcher(new)
+        if self._notifier:
+            self._notifier.saw(new)
+        if self._spans:
+            self._spans.saw(new)
         if self._unattended:
             self._answer_unattended([fact.seq for fact in new if isinstance(fact, facts.Invoked)])
 
@@ -232,6 +246,8 @@ class Driver:
     async def _work(self, work: Perform | Validate, before: list[asyncio.Task[None]]) -> None:
         outcome: Claim | Verdict | Failure | None = None
         self._paths[work.invocation] = work.path
+        if self._spans:
+            self._spans.enter(work.invocation)
         try:
             if before:
                 await asyncio.wait(before)
@@ -281,6 +297,8 @@ class Driver:
         if self._halt and not self._machine.run.ended:
             self.session.note(facts.Stopped, code=self._halt[0], message=self._halt[1])
         self._commit()
+        if self._notifier:
+            await self._notifier.finish()
         return self.session.park()
 
     async def _give_up(self, error: HyperchartError) -> Summary:

@@ -87,6 +87,7 @@ class Notifier:
     def catch_up(self) -> None:
         """Deliver an ending that no driver will, such as one that a crash left untold. It blocks."""
         if self._ending() and not self._tried_ending:
+            self._session.commit()  # Only what is durable is told.
             with ThreadPoolExecutor(1) as pool:  # This thread may have a loop of its own.
                 pool.submit(asyncio.run, self._deliver_ending()).result()
             self._session.commit()

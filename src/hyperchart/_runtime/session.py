@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -25,6 +25,9 @@ from hyperchart._runtime.summary import Summary, summarise
 from hyperchart._runtime.worktrees import require_base
 from hyperchart._values import Json
 
+if TYPE_CHECKING:
+    from hyperchart._runtime.notices import Notifier
+
 
 class Session:
     def __init__(self, engine: Engine, lease: Lease, history: History, run: Projection) -> None:
@@ -37,6 +40,11 @@ class Session:
             run, history.seq, self.definitions, offers=history.offers(), contracts=self.contract
         )
         self._consumed: list[int] = []
+        self.notifier: Notifier | None = None
+        if engine.settings.notify:
+            from hyperchart._runtime import notices
+
+            self.notifier = notices.Notifier(self)
 
     @classmethod
     def load(cls, engine: Engine, lease: Lease) -> "Session":
@@ -111,10 +119,14 @@ class Session:
         self.commit()
         summary = self.summary()
         wake_at = {"running": now(), "waiting": self.machine.next_timer()}.get(summary.status)
+        if self.notifier:
+            wake_at = self.notifier.next_wake(wake_at)
         return summary if self.lease.park(msgspec.to_builtins(summary), wake_at) else None
 
     def park(self) -> Summary:
         """Put the run down without driving it. Answers are journaled, and their work is left for later."""
+        if self.notifier:
+            self.notifier.catch_up()
         while (summary := self.try_park()) is None:
             for letter in self.take_mail():
                 if isinstance(letter, mail.Stop):
