@@ -37,6 +37,10 @@ class History:
         self.workdir, self.host, self.salt = started.workdir, started.host, started.salt
         self.options = started.options
         self.stopped: facts.Stopped | None = None
+        self.notified: set[int] = set()
+        """The facts that the `notify` command has been told of."""
+        self.forked_at = 0
+        """The latest fact that gave the run a new place. What came before it was another run's news."""
         self.input_tokens = 0
         self.output_tokens = 0
         self.known_cost_usd = 0.0
@@ -93,6 +97,9 @@ class History:
                 self.options = fact.options
             case facts.Forked():
                 self.workdir, self.host, self.salt = fact.workdir, fact.host, fact.salt
+                self.notified, self.forked_at = set(), fact.seq
+            case facts.Notified():
+                self.notified.add(fact.about)
 
     def _track_spare(self, step: facts.Step) -> None:
         if isinstance(step, facts.Invoked):
