@@ -1,5 +1,4 @@
 import pytest
-
 from support.cli import Project
 
 

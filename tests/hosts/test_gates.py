@@ -2,10 +2,10 @@
 
 import pytest
 from mcp.types import ElicitResult
+from support.hosting import chart, gate, hosted, shell
 
 from hyperchart._machine.gates import Gate
 from hyperchart._mcp.forms import Form
-from support.hosting import chart, gate, hosted, shell
 
 REPLY = {
     "type": "object",

@@ -6,12 +6,13 @@ import sys
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import ProxyHandler, build_opener
 
-from hyperchart._mcp import replies
 from support.agent_clients import set_up
 from support.cli import Project, eventually
 from support.hosting import DONE, chart, gate, held_until, hosted, shell
 from support.manual import page
 from support.model_server import ModelServer, bash, finish
+
+from hyperchart._mcp import replies
 
 
 def test_the_manual_lists_every_tool_and_hosts_see_only_real_parameters(project):

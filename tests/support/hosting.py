@@ -8,7 +8,6 @@ from typing import Any
 import mcp
 from anyio.from_thread import start_blocking_portal
 from mcp.types import ElicitResult
-
 from support.cli import COMMAND, Project
 
 DONE = {"kind": "final"}
