@@ -83,7 +83,7 @@ def test_a_gate_stays_open_until_the_person_gives_a_valid_answer(project, mode):
 
 def test_waiting_asks_each_gate_in_turn(project):
     first = gate("First?", transitions={"SHIP": "second"})
-    project.write("c.json", chart(first=first, second=gate("Second?")))
+    project.write("c.json", chart(first=first, second=gate("Second?\x1b[2J")))
     asked = []
 
     def person(form):
@@ -94,7 +94,7 @@ def test_waiting_asks_each_gate_in_turn(project):
         host.call("run", file="c.json", run_id="r")
         assert ["answered" in host.call("wait", run="r") for _ in range(3)] == [True, True, False]
         assert host.call("status", run="r")["status"] == "complete"
-    assert asked == ["First?", "Second?"]
+    assert asked == ["First?", "Second?\\x1b[2J"]
 
 
 def test_an_answer_never_lands_on_a_gate_that_opened_while_the_form_was_up(project):

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -46,9 +47,8 @@ def project_for(host, tmp_path, server):
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "ENABLE_TOOL_SEARCH": "false",
     }
-    path = env.pop("PATH")
+    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
     project = Project(tmp_path, **env, **quiet)
-    project.env["PATH"] += f":{path}"
     project.write("c.json", chart(approve=gate()))
     return project
 

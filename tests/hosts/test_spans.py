@@ -102,7 +102,8 @@ def plain() -> int:
     with trace.get_tracer("mine").start_as_current_span("inner"):
         return 1
 
-chart = hc.chart(id="demo", initial="a", states={"a": hc.state(plain(), transitions={"DONE": "z"}), "z": hc.final()})
+states = {"a": hc.state(plain(), transitions={"DONE": "z"}), "z": hc.final()}
+chart = hc.chart(id="demo", initial="a", states=states)
 if __name__ == "__main__":
     with trace.get_tracer("mine").start_as_current_span("outer"):
         hc.run(chart)

@@ -71,6 +71,7 @@ def test_a_python_chart_is_read_afresh_and_cannot_disturb_the_server(project):
 def test_a_failed_run_is_read_retried_redone_forked_and_rewound(project):
     states = {"a": shell("echo a >> trail", "b"), "b": shell("echo no luck >&2; test -e mended", "done")}
     project.write("c.json", chart(**states))
+    project.write("hyperchart.toml", 'notify = "sleep 1"')  # The driver stays on after the ending.
     with hosted(project) as host:
         host.call("run", file="c.json", run_id="r")
         assert host.call("wait", run="r")["error"]["path"] == "b"

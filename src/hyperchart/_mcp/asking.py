@@ -4,6 +4,7 @@ The SDK asks through resolvers, which it may run again before the tool itself. S
 """
 
 import json
+import re
 import time
 from typing import Annotated, Any, NamedTuple
 
@@ -27,6 +28,8 @@ LONGEST_WAIT_S = 50
 """Some hosts give up on a call after a minute."""
 _POLL_S = 0.1
 _PROMPT_CHARS = 20_000
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""Spelt out in a form, which a host may put on a terminal as it is."""
 
 _reported: set[tuple[str, int, int]] = set()
 """The gates that `wait` has told of or asked. They are no news a second time, so nobody is nagged."""
@@ -52,6 +55,9 @@ def _news(run: str, seconds: float) -> _Seen:
             replay = Replay(engine.store, run_id)
             summary = summary_of(engine, run_id, replay)
             if summary.status not in ("running", "waiting"):
+                # Until its driver has let go, a retry or a resume would be refused.
+                while record.driver and engine.store.record(run_id).driver and _pause(deadline):
+                    pass
                 return _Seen(summary)
             due = [gate.expires_at for gate in summary.gates] + [pause.until for pause in summary.waits]
             alarm = None if record.driver else min(filter(None, due), default=None)
@@ -67,9 +73,7 @@ def _news(run: str, seconds: float) -> _Seen:
 
 def _sleep_until_change(engine: Engine, run_id: str, driver: str | None, seq: int, deadline: float) -> None:
     """Replaying a long run is dear, so look only at who drives it and at its new facts."""
-    while time.monotonic() < deadline:
-        check_cancelled()
-        time.sleep(_POLL_S)
+    while _pause(deadline):
         if engine.store.record(run_id).driver != driver:
             return
         for fact in engine.store.read(run_id, after=seq):
@@ -78,6 +82,14 @@ def _sleep_until_change(engine: Engine, run_id: str, driver: str | None, seq: in
                 isinstance(fact, facts.Invoked) and fact.action == "user"
             ):
                 return
+
+
+def _pause(deadline: float) -> bool:
+    """False once the time is up."""
+    check_cancelled()
+    if (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(left, _POLL_S))
+    return left > 0
 
 
 def _has_forms(ctx: Context) -> bool:
@@ -91,7 +103,8 @@ def _question(seen: _Seen, ctx: Context) -> Elicit[BaseModel] | None:
         return None
     # The SDK ties an answer to the words of its question, so they must name the gate.
     where = f"Run {seen.summary.run_id}, gate {gate.seq_id} at {gate.path}"
-    return Elicit(f"{clip(gate.prompt, _PROMPT_CHARS)}\n\n({where})", Form(gate).model())
+    prompt = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], gate.prompt.replace("\r\n", "\n"))
+    return Elicit(f"{clip(prompt, _PROMPT_CHARS)}\n\n({where})", Form(gate).model())
 
 
 def _ask_new_gate(seen: Annotated[_Seen, Resolve(_news)], ctx: Context) -> Elicit[BaseModel] | None:
