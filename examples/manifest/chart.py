@@ -6,12 +6,14 @@ one actor, so that only one of them writes to the manifest at a time.
 
 import hashlib
 import os
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 import hyperchart as hc
 
 MANIFEST = "SHA256SUMS"
+Folder = Annotated[list[str], Field(min_length=1)]
 
 
 class Tree(BaseModel):
@@ -24,7 +26,7 @@ class Checksum(BaseModel):
 
 
 @hc.function
-def list_folders(root: str) -> list[list[str]]:
+def list_folders(root: str) -> list[Folder]:
     """The files of each folder that has any. Hidden ones are left out."""
     workdir, found = hc.context().workdir, []
     (workdir / MANIFEST).write_text("")

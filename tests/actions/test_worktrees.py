@@ -88,7 +88,10 @@ def gate(to="done"):
     return {"action": {"kind": "user", "prompt": "Go on?", "options": ["GO"]}, "transitions": {"GO": to}}
 
 
-KEEP_BOTH = "git diff --name-only --diff-filter=U | grep shared && grep '^[a-z]' shared.txt | sort > t && mv t shared.txt"
+KEEP_BOTH = (
+    "git diff --name-only --diff-filter=U | grep shared && "
+    "grep '^[a-z]' shared.txt | sort > t && mv t shared.txt"
+)
 
 
 @pytest.fixture

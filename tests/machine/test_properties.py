@@ -22,7 +22,7 @@ def seeds(quick, slow):
 
 
 def picture(run):
-    """Every field of a projection and of its frames, as plain data. Slots and the agenda are only scheduling."""
+    """Every field of a projection and its frames, as plain data. Slots and the agenda only schedule."""
     met = {}
 
     def plain(value):

@@ -70,3 +70,7 @@ def _expect(command, expected, done):
     for line in expected:
         pattern = ".*".join(map(re.escape, line.split("...")))
         assert any(re.fullmatch(pattern, each) for each in printed), f"missing {line!r} in:\n{report}"
+
+
+def python_files(text: str) -> dict[str, str]:
+    return {b.title: b.text for b in blocks(text) if b.title and b.title.endswith(".py")}

@@ -1,4 +1,4 @@
-"""The pure machine with a seeded world around it: concurrent work ends in a random order, and no time is real.
+"""The pure machine with a seeded world around it: concurrent work ends in any order, and no time is real.
 
     world = World(generate(seed), seed).play()
     world.journal, world.run.ended, world.outcome()

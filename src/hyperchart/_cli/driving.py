@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -23,6 +23,7 @@ from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.session import Session
 from hyperchart._runtime.summary import Summary
+from hyperchart._settings import load_settings
 
 
 class Driving(Struct, frozen=True, kw_only=True):
@@ -99,10 +100,14 @@ def driving_options(command: Callable[..., int]) -> Callable[..., int]:
             answers=split_pairs(take("answer"), "--answer", "PATH=EVENT"),
             as_json=take("as_json"),
         )
-        if how.temporal and how.answers:
-            raise HyperchartError(
-                "USAGE", "--answer needs a local driver; on a cluster use: hyperchart respond"
-            )
+        if how.temporal:
+            from hyperchart._cluster import require_cluster
+
+            if how.answers and how.detach:
+                raise HyperchartError(
+                    "USAGE", "on a cluster, --answer is given by this command, so it cannot go with --detach"
+                )
+            require_cluster(load_settings(), how.temporal)
         return command(how=how, **given)
 
     decorated: Callable[..., int] = gathered
@@ -126,18 +131,33 @@ def finish(outcome: Session | Summary, how: Driving, extra: Mapping[str, object]
 def _drive(session: Session, how: Driving) -> Summary:
     console.note(f"run {session.run_id}")
     if how.temporal:
-        submit: Callable[..., Summary] = import_module("hyperchart._cluster").submit
-        return submit(session, how.temporal, detach=how.detach, wait=how.wait, watcher=Progress().show)
+        session.hand_to_cluster()
     if how.detach:
         return detach.detach(session, wait=how.wait, unattended=how.answers)
     return asyncio.run(_drive_here(session, how))
 
 
 async def _drive_here(session: Session, how: Driving) -> Summary:
-    progress = Progress()
-    driver = Driver(session, wait=how.wait, unattended=how.answers, watcher=progress.show)
+    tree, beside = None, []
+    if console.is_terminal():
+        from hyperchart._cli.live import LiveTree
+
+        tree = LiveTree(session)
+        beside.append(asyncio.create_task(tree.keep_drawing()))
+    asks = console.can_ask()
+    driver = Driver(session, wait=how.wait or asks, unattended=how.answers, watcher=(tree or Progress()).show)
+    if asks:
+        from hyperchart._cli.asking import Asker
+
+        asker = Asker(driver, how.answers, tree.set_aside if tree else nullcontext)
+        beside.append(asking := asyncio.create_task(asker.keep_asking()))
+        if not how.wait:
+            asking.add_done_callback(lambda _: driver.stop_waiting())
     try:
         return await detach.drive_until_signalled(driver)
     finally:
+        for task in reversed(beside):
+            task.cancel()
+            await asyncio.wait([task])
         # Closing the loop waits for its executor, where a cancelled function may have left a call.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())

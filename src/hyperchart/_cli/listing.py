@@ -1,14 +1,20 @@
 """`runs`, `gates`, `status` and `cost`."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 from msgspec import structs
 
 from hyperchart._cli import console, report, words
-from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.summary import Summary, summaries, summary_of
 from hyperchart._runtime.views.advice import respond_command
+
+if TYPE_CHECKING:
+    from hyperchart._runtime.views.cost import Tally
+    from hyperchart._runtime.views.states import Occurrence
 
 
 @click.command()
@@ -77,5 +83,64 @@ def _gate_lines(summary: Summary) -> Iterator[str]:
 @console.json_option
 def status(run: str, as_json: bool) -> None:
     """Show where RUN is, why, what it has cost, and the command to type next."""
+    from hyperchart._cli import tree
+    from hyperchart._runtime.views.graph import graph_of
+    from hyperchart._runtime.views.states import States
+    from hyperchart._runtime.views.tracker import track
+
     with Engine() as engine:
-        report.print_run(summary_of(engine, engine.store.resolve(run)), as_json)
+        replay = Replay(engine.store, engine.store.resolve(run))
+        tracker = track(replay)
+        summary = summary_of(engine, replay.run_id, replay, tracker)
+    states = States(tracker, halted=summary.status in ("stopped", "interrupted"))
+    actors = [actor for path in states.actors() if (actor := states.actor(path)) and actor.phase != "stopped"]
+    extra = {"active": states.active(), "maps": states.maps(), "actors": actors}
+    rows = (
+        [] if as_json or summary.status == "complete" else tree.rows(graph_of(replay.program), states, now())
+    )
+    details = [
+        f"  {'  ' * row.depth}{row.name}: {row.status}{f'  {row.detail}' * bool(row.detail)}"
+        for row in tree.fitted([row for row in rows if row.status != "pending"], 2 * report.SHOWN)
+    ]
+    report.print_run(summary, as_json, extra, [*details, *_actor_lines(actors)])
+
+
+def _actor_lines(actors: "list[Occurrence]") -> Iterator[str]:
+    for actor in actors[: report.SHOWN]:
+        head = f", next {actor.mailbox[0].event} ({actor.mailbox[0].id})" if actor.mailbox else ""
+        queued = words.count(actor.queued, "message")
+        yield f"actor {actor.path}: {actor.phase}, {queued} in its mailbox{head}"
+        for desk in actor.workers[: report.SHOWN]:
+            task = f"handles {desk.message.event} ({desk.message.id})" if desk.message else "is idle"
+            yield f"  {desk.path} {task}{f' in {desk.state}' if desk.state else ''}"
+        yield from report.more(actor.workers)
+    yield from report.more(actors)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--instances", is_flag=True, help="A row for each instance of a state, not their sum.")
+@console.json_option
+def cost(run: str, instances: bool, as_json: bool) -> None:
+    """Show RUN's tokens, money and time, by state and by model. Rejected and rewound work counts too."""
+    from hyperchart._runtime.views.cost import cost_of
+
+    with Engine() as engine:
+        run_id = engine.store.resolve(run)
+        live = engine.store.record(run_id).driver
+        found = cost_of(Replay(engine.store, run_id), instances=instances, now=now() if live else None)
+    if as_json:
+        return console.print_json(found)
+    heads = ("REQUESTS", "TOKENS IN", "TOKENS OUT", "COST")
+    states = [(it.path, f"{it.attempts:,}", words.duration(it.time_ms), *_spent(it)) for it in found.states]
+    total = ("total", "", words.duration(found.elapsed_ms), *_spent(found.usage))
+    console.print_lines(words.table([("STATE", "ATTEMPTS", "TIME", *heads), *states, total], range(1, 7)))
+    if models := [(console.safe(words.clip(it.model)), *_spent(it)) for it in found.models]:
+        console.print_lines(["", *words.table([("MODEL", *heads), *models], range(1, 5))])
+
+
+def _spent(tally: "Tally") -> tuple[str, ...]:
+    if not tally.requests:
+        return ("-",) * 4
+    counts = (tally.requests, tally.input_tokens, tally.output_tokens)
+    return *(f"{number:,}" for number in counts), words.dollars(tally.cost_usd)

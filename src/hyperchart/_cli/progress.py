@@ -2,10 +2,42 @@
 
 from collections.abc import Sequence
 
-from hyperchart._cli import console
+from hyperchart._cli import console, words
 from hyperchart._machine import facts
+
+_NEWS = (
+    facts.Failed,
+    facts.DeadlinePassed,
+    facts.Deferred,
+    facts.Doubted,
+    facts.Restarted,
+    facts.Spawned,
+    facts.Conflicted,
+    facts.Steered,
+    facts.FileSaved,
+)
 
 
 class Progress:
     def show(self, new: Sequence[facts.Fact]) -> None:
-        console.note(*(f"{fact.path}: {fact.event}" for fact in new if isinstance(fact, facts.Claimed)))
+        console.note(*filter(None, map(_line, new)))
+
+
+def _line(fact: facts.Fact) -> str | None:
+    if isinstance(fact, facts.Claimed):
+        return f"{fact.path}: {fact.event}"
+    if isinstance(fact, facts.Invoked):
+        if fact.action == "user":
+            return f"{fact.path}: gate {fact.seq} opened"
+        again = f", attempt {fact.attempt}" if fact.attempt > 1 else ""
+        return None if fact.action == "function" else f"{fact.path}: {fact.action} started{again}"
+    if isinstance(fact, _NEWS) or (isinstance(fact, facts.Judged) and not fact.ok):
+        return news(fact)
+    return None
+
+
+def news(fact: facts.Fact) -> str:
+    from hyperchart._runtime.views.log import describe
+
+    path = getattr(fact, "path", "")
+    return f"{path}{': ' * bool(path)}{words.clip(describe(fact), 400)}"

@@ -1,8 +1,6 @@
-"""`run`, `resume`, `respond` and `restart`."""
+"""`run`, `respond` and `restart`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, TypeAlias
 
 import click
 from msgspec import UNSET
@@ -10,27 +8,10 @@ from msgspec import UNSET
 from hyperchart._cli import console
 from hyperchart._cli.arguments import json_in, run_arguments
 from hyperchart._cli.driving import Driving, driving_options, finish
-from hyperchart._errors import HyperchartError
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.pins import edition_of
 from hyperchart._settings import load_settings
-
-Edits: TypeAlias = Literal["refuse", "keep", "pinned"]
-
-
-def edit_options(command: Callable[..., int]) -> Callable[..., int]:
-    keep = click.option("--keep-stale", is_flag=True, help="Keep finished work that an edit made stale.")
-    pinned = click.option("--pinned", is_flag=True, help="Ignore edits: use the chart that the run pinned.")
-    return keep(pinned(command))
-
-
-def edits_of(keep_stale: bool, pinned: bool) -> Edits:
-    if keep_stale and pinned:
-        raise HyperchartError(
-            "USAGE", "--keep-stale adopts an edit and --pinned ignores it; give one of them"
-        )
-    return "keep" if keep_stale else "pinned" if pinned else "refuse"
 
 
 @click.command()
@@ -67,21 +48,6 @@ def run(
     edition = edition_of(source, settings, checked.program)
     with Engine(settings) as engine:
         return finish(operations.start(engine, edition, args, run_id=run_id, options=how.options), how)
-
-
-@click.command()
-@click.argument("run")
-@edit_options
-@driving_options
-def resume(run: str, keep_stale: bool, pinned: bool, how: Driving) -> int:
-    """Continue RUN after a crash, stop or pause, with its chart file as it is now."""
-    from hyperchart._runtime import recovery
-
-    edits = edits_of(keep_stale, pinned)
-    with Engine() as engine:
-        run_id = engine.store.resolve(run)
-        how.check_answers_of(engine, run_id, edited=not pinned)
-        return finish(recovery.resume(engine, run_id, edits=edits, options=how.options).outcome, how)
 
 
 @click.command()

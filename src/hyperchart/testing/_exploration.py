@@ -217,7 +217,7 @@ class _Search:
         return [situation for situation in self._seen.values() if situation not in fed]
 
     def _find_traps(self) -> None:
-        """Report the places from which no end can be reached, each by a state of the loop that it leads to."""
+        """Report the places from which no end can be reached, each by a state of the loop it leads to."""
         free = self._leading_to(situation for situation in self._seen.values() if situation.ends)
         for situation in self._seen.values():
             if situation not in free and (situation.parent is None or situation.parent in free):
@@ -241,7 +241,7 @@ class _Search:
             around = node.parent
             if around is None or node.state.at in reached:
                 continue
-            # Regions and placements begin with their owner; of a scope never entered, only the scope is named.
+            # Regions and placements begin with their owner; of a scope never entered, only it is named.
             if around.parent is None or around.state.at in reached:
                 reached.add(node.state.at if _begins_with_owner(node.state, around.state) else ())
                 if node.state.at not in reached:

@@ -115,4 +115,9 @@ def reads(node: Node[Any]) -> Iterator[tuple[Node[Any], Ref]]:
     return ((reader, ref) for reader, value in values for ref in refs_in(value))
 
 
-_READ_FIELDS = {model.Map: ["over"], model.Send: ["input"], model.Reply: ["output"], model.Subchart: ["args"]}
+_READ_FIELDS: dict[type, list[str]] = {
+    model.Map: ["over"],
+    model.Send: ["input"],
+    model.Reply: ["output"],
+    model.Subchart: ["args"],
+}

@@ -185,7 +185,7 @@ class Sampler:
         self, own: list[Rule], later: list[Rule], need: Need, name: str, index: int, depth: int
     ) -> Iterator[tuple[Json, bool]]:
         parts = own + later
-        least = max(_numbers(parts, "minItems"), default=0)
+        least = int(max(_numbers(parts, "minItems"), default=0))
         usual = self.size if need.is_spread or need.fields or depth < 4 else 0
         usual = max([usual, least, *(len(part.schema.get("prefixItems", ())) for part in parts)])
         for size in dict.fromkeys((min([usual, *_numbers(parts, "maxItems")]), max(least, 1), least)):
@@ -239,7 +239,7 @@ def _descend(schema: Schema, path: tuple[str, ...]) -> Rule | None:
 
 
 def _field(parts: list[Rule], key: str) -> list[Rule]:
-    rules = []
+    rules: list[Rule] = []
     for part in parts:
         found = [inner for name, inner in part.schema.get("properties", {}).items() if name == key]
         found += [inner for p, inner in part.schema.get("patternProperties", {}).items() if _matches(p, key)]
@@ -317,7 +317,7 @@ def _texts(parts: list[Rule], name: str, index: int) -> Iterator[str]:
     if all(_matches(pattern, plain) for pattern in patterns):
         yield plain
     for pattern in patterns:
-        from rstr import Rstr
+        from rstr import Rstr  # type: ignore[attr-defined]
 
         maker = Rstr(Random(index))
         try:

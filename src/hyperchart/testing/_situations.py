@@ -154,7 +154,8 @@ class Copier:
             Node: lambda node: (_node, (node.path,)),
             Program: lambda _: (_node, (None,)),
         }
-        shared = {None: program, **program.nodes}
+        shared: dict[str | None, object] = {None: program}
+        shared.update(program.nodes)
 
         class Loader(pickle.Unpickler):
             def find_class(self, module: str, name: str) -> Any:

@@ -11,7 +11,7 @@ from hyperchart._program import Node, Program
 from hyperchart.testing._graph import Edge, edges
 
 # Each is far above any sum of the ones before it, so they rank routes rather than trade off.
-_SEND_IN_ACTOR, _BUBBLING, _MISHAP, _FAILED_INSIDE, _FAILED_RUN, _NEVER = (1000**n for n in range(1, 7))
+_SEND_IN_ACTOR, _BUBBLING, _MISHAP, _FAILED_INSIDE, _FAILED_RUN, _NEVER = (1 << 10 * n for n in range(1, 7))
 
 
 def possible_events(node: Node[model.ActionState]) -> list[str]:

@@ -52,7 +52,8 @@ def check(agent: AgentSpec) -> Iterator[str]:
     options = read_options(agent, Options)
     yield from unknown_tools(agent)
     if not options.command:
-        yield f'no ACP agent is chosen; set command = ["PROGRAM", ...] under [executors.{agent.executor}] in {FILE_NAME}'
+        table = f"[executors.{agent.executor}] in {FILE_NAME}"
+        yield f'no ACP agent is chosen; set command = ["PROGRAM", ...] under {table}'
     elif not shutil.which(options.command[0]):
         yield f"the ACP agent {options.command[0]!r} is not installed"
     for name in agent.mcp_tools:
@@ -136,19 +137,17 @@ class Conversation:
                 raise HyperchartError(
                     "AGENT_NOT_READY", f"this ACP agent cannot reach the MCP server {name!r} by its url"
                 )
-        cwd, opened = str(session.workdir), None
+        cwd, offered = str(session.workdir), None
         if able.load_session and (earlier := self._earlier(cwd)):
             with suppress(acp.RequestError):
-                opened, self._id = (
-                    await connection.load_session(cwd=cwd, session_id=earlier, mcp_servers=servers),
-                    earlier,
-                )
+                loaded = await connection.load_session(cwd=cwd, session_id=earlier, mcp_servers=servers)
+                self._id, offered = earlier, loaded.config_options if loaded else None
         resumed = bool(self._id)
         if not resumed:
             created = await connection.new_session(cwd=cwd, mcp_servers=servers)
-            self._id, self._billed = created.session_id, 0.0
+            self._id, self._billed, offered = created.session_id, 0.0, created.config_options
         self._claim(cwd)
-        await self._configure(connection, (opened if resumed else created).config_options or [])
+        await self._configure(connection, offered or [])
         return resumed
 
     # The agent keeps the session, so a copy of our folder is no fork of it. A note in the home names the
@@ -239,7 +238,7 @@ class Conversation:
             self._session.excuse_turn()
 
     def _spent(self, usage: schema.Usage | None) -> None:
-        """A turn's usage is optional. The agent's running cost stands in for it; with neither, it is unknown."""
+        """A turn's usage is optional. The agent's running cost stands in; with neither, it is unknown."""
         usage = usage or schema.Usage(total_tokens=0, input_tokens=0, output_tokens=0)
         read, written = usage.cached_read_tokens or 0, usage.cached_write_tokens or 0
         given, made = usage.input_tokens + read + written, usage.output_tokens + (usage.thought_tokens or 0)
@@ -333,8 +332,8 @@ class Conversation:
         session.record("tool_result", id=call["tool_call_id"], text=text, failed=status == "failed")
         changes = call.get("kind") in ("execute", "edit", "delete", "move")
         if status == "completed" and changes and not call.get("asked") and not self._is_granted(call):
-            message = f"the ACP agent ran {call['name']!r}, which is not granted, without asking; set it to ask first"
-            session.end(Failure("TOOL_NOT_GRANTED", message))
+            what = f"the ACP agent ran {call['name']!r}, which is not granted, without asking"
+            session.end(Failure("TOOL_NOT_GRANTED", f"{what}; set it to ask first"))
         self._calls_in_turn += 1
         limits = session.place.options
         limited = limits.max_cost_usd is not None or limits.max_tokens is not None

@@ -77,7 +77,8 @@ def _model(name: str | None) -> Model:
     if name is None:
         raise HyperchartError(
             "AGENT_NOT_READY",
-            f"no model is chosen; pass --model PROVIDER:NAME, or set HYPERCHART_MODEL, or `model` in {FILE_NAME}",
+            "no model is chosen; pass --model PROVIDER:NAME, or set HYPERCHART_MODEL, "
+            f"or `model` in {FILE_NAME}",
         )
     try:
         return infer_model(str(split_model(name)))

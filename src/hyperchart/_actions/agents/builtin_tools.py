@@ -166,7 +166,7 @@ async def _add_server(
     from mcp import Client, StdioServerParameters, stdio_client
 
     target: Any = server.url
-    log = servers.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+    log = servers.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
     if server.command:
         program, *args = clients.kept([server.command, *server.args], session.records)
         target = stdio_client(

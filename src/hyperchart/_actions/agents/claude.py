@@ -66,7 +66,8 @@ def check(agent: AgentSpec) -> Iterator[str]:
         yield f"the executor '{agent.executor}' runs only Anthropic's models, not {agent.model!r}"
     for name in agent.other_tools:
         if name.partition("(")[0] not in (*CLAUDE_TOOLS, *_NAMES.values()):
-            yield f"the executor '{agent.executor}' has no tool {name!r}; it has {', '.join([*TOOLS, *sorted(CLAUDE_TOOLS)])}"
+            known = ", ".join([*TOOLS, *sorted(CLAUDE_TOOLS)])
+            yield f"the executor '{agent.executor}' has no tool {name!r}; it has {known}"
     env = {**os.environ, **options.env}
     home = env.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
     # Whether a stored sign-in is good shows only at the first request.

@@ -22,7 +22,8 @@ _PASSING = re.compile(
 _STATUS = re.compile(r"(?:^|error|status|status_?code|http)\W{0,3}([45]\d\d)\b", re.IGNORECASE)
 _EPOCH = re.compile(r"""(?:\||resets?_?at["':= ]{1,4})(\d{10})\b""", re.IGNORECASE)
 _DATE = re.compile(
-    r"(?:reset|regain|until|again)\D{0,30}(\d{4}-\d\d-\d\d)(?:T| at | )(\d\d:\d\d(?::\d\d)?)(?:\.\d+)? ?([+-]\d\d:\d\d)?",
+    r"(?:reset|regain|until|again)\D{0,30}(\d{4}-\d\d-\d\d)"
+    r"(?:T| at | )(\d\d:\d\d(?::\d\d)?)(?:\.\d+)? ?([+-]\d\d:\d\d)?",
     re.IGNORECASE,
 )
 _SPAN = re.compile(

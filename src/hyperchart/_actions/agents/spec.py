@@ -165,7 +165,8 @@ def read_options(agent: AgentSpec, kind: type[T]) -> T:
 def unknown_tools(agent: AgentSpec) -> list[str]:
     """The complaints of an executor that has only the common tools."""
     return [
-        f"the executor '{agent.executor}' cannot narrow a tool as {name!r} does; grant it whole, or use 'claude'"
+        f"the executor '{agent.executor}' cannot narrow a tool as {name!r} does; "
+        "grant it whole, or use 'claude'"
         if "(" in name
         else f"the executor '{agent.executor}' has no tool {name!r}; it has {', '.join(TOOLS)}"
         for name in agent.other_tools

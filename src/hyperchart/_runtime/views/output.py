@@ -80,6 +80,16 @@ class Attempts:
                 raise unknown_path(self._wanted, others, "action that has started")
             raise HyperchartError("NOT_STARTED", f"'{self._wanted}' has not started, so it has no output")
 
+    def chosen(self, *, every: bool = False, follow: bool = False) -> Iterator[Attempt]:
+        """The latest, or every one. `follow` waits for the first, and goes on to those after it."""
+        while follow and not self._found and self.update():
+            time.sleep(POLL_S)
+        self.require_started()
+        index = 0 if every else len(self._found) - 1
+        while index < len(self._found):
+            yield self.all[index]
+            index += 1
+
     def update(self) -> bool:
         """Take in the facts that have come since, and say whether more can come."""
         run_id, history = self._replay.run_id, self._replay.history

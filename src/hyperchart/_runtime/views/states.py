@@ -198,7 +198,7 @@ class States:
             found[node.path] = Written(
                 status=next((status for status in _URGENCY if status in counts), untaken),
                 visits=visits[node],
-                counts=dict(items.get(node, {}) if isinstance(node.state, model.Map) else counts),
+                counts=dict(items.get(node, Counter()) if isinstance(node.state, model.Map) else counts),
             )
         return found
 

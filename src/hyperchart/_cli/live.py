@@ -1,0 +1,103 @@
+"""Progress on a terminal: the run's tree, drawn in place."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from hyperchart._cli import console, tree, words
+from hyperchart._cli.progress import news
+from hyperchart._machine import facts
+from hyperchart._runtime.engine import now
+from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.session import Session
+from hyperchart._runtime.views.graph import graph_of
+from hyperchart._runtime.views.states import States
+from hyperchart._runtime.views.tracker import track
+
+_STYLES = {
+    "running": "cyan",
+    "validating": "cyan",
+    "waiting": "yellow",
+    "failed": "red",
+    "done": "green",
+}
+_KEPT = (facts.Failed, facts.Deferred, facts.Conflicted, facts.FileSaved)
+"""What is worth a line of its own, above the tree."""
+_INTERVAL_S = 0.1
+
+
+class LiveTree:
+    def __init__(self, session: Session) -> None:
+        replay = Replay(session.engine.store, session.run_id)
+        self._run, self._seq = track(replay), replay.history.seq
+        self._history, self._graph = session.history, graph_of(replay.program)
+        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self._live: Live | None = None
+        self._began = now()
+
+    def show(self, new: Sequence[facts.Fact]) -> None:
+        for fact in new:
+            if isinstance(fact, facts.Step) and fact.seq > self._seq:
+                self._run.apply(fact)
+            if isinstance(fact, _KEPT) or (isinstance(fact, facts.Judged) and not fact.ok):
+                self._console.print(console.safe(news(fact)))
+
+    async def keep_drawing(self) -> None:
+        """Until it is cancelled. However large the run, drawing takes at most a tenth of the time."""
+        self._open()
+        try:
+            while True:
+                began = time.monotonic()
+                self._draw()
+                await asyncio.sleep(max(_INTERVAL_S, 9 * (time.monotonic() - began)))
+        finally:
+            self._close()
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Leave the tree as it is now, and the terminal to a question."""
+        self._close()
+        yield
+        self._open()
+
+    def _open(self) -> None:
+        self._live = Live(console=self._console, auto_refresh=False)
+        self._live.start()
+
+    def _close(self) -> None:
+        self._draw()
+        if live := self._live:
+            self._live = None
+            live.stop()
+
+    def _draw(self) -> None:
+        if self._live is None:
+            return
+        history, at = self._history, now()
+        rows = tree.rows(self._graph, States(self._run, halted=history.stopped is not None), at)
+        lines = [self._line(row) for row in tree.fitted(list(rows), max(self._console.height - 3, 3))]
+        cost = history.known_cost_usd if history.priced else None
+        spent = words.spend(history.input_tokens, history.output_tokens, cost)
+        lines.append(Text(f"{words.duration(at - self._began)}  {spent}".rstrip(), "dim"))
+        self._live.update(Group(*lines), refresh=True)
+
+    def _line(self, row: tree.Row) -> Text:
+        line = Text.assemble(
+            "  " * row.depth,
+            (tree.MARKS[row.status], _STYLES.get(row.status, "dim")),
+            (f" {console.safe(row.name)}", "" if row.status in _STYLES else "dim"),
+            (f"  {console.safe(row.detail)}", "dim"),
+            no_wrap=True,
+            overflow="crop",
+        )
+        if not self._console.encoding.startswith("utf"):
+            line.plain = line.plain.translate(_PLAIN)
+        return line
+
+
+_PLAIN = str.maketrans("▶◆◌✗·✓█░", ">*?x.+#-")
