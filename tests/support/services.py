@@ -167,8 +167,28 @@ class S3(Server):
         return f"s3://{bucket}/kept"
 
 
+class Temporal(Server):
+    """The development server. It keeps nothing on disk, so a restart makes it forget every job."""
+
+    stop_signal = signal.SIGKILL
+
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self.port}"
+
+    def start(self) -> None:
+        self.program = program = require("temporal", "the Temporal CLI")
+        options = f"server start-dev --ip 127.0.0.1 --port {self.port} --headless --log-level error -n team"
+        self.launch([program, *options.split()], self.listens)
+        probe = [program, "operator", "namespace", "describe", "-n", "default", "--address", self.address]
+        environment = {"HOME": str(self.folder)}
+        wait_until(
+            lambda: subprocess.run(probe, env=environment, capture_output=True).returncode == 0, "a namespace"
+        )
+
+
 @contextmanager
-def running(kind: type[Postgres] | type[S3]) -> Iterator[Any]:
+def running(kind: type[Postgres | S3 | Temporal]) -> Iterator[Any]:
     """A server of one's own."""
     with tempfile.TemporaryDirectory(prefix="hyperchart-") as folder:
         server = kind(Path(folder))
@@ -180,7 +200,7 @@ def running(kind: type[Postgres] | type[S3]) -> Iterator[Any]:
 
 
 @functools.cache
-def shared(kind: type[Postgres] | type[S3]) -> Any:
+def shared(kind: type[Postgres | S3 | Temporal]) -> Any:
     """The one server of this kind that the test process keeps. Leave it running."""
     stack = ExitStack()
     atexit.register(stack.close)

@@ -28,7 +28,7 @@ def preflight(program: Program, chart_dir: Path) -> dict[str, str]:
     unloadable: set[tuple[Node[Any], type, str, str]] = set()
     problems: list[tuple[str, HyperchartError]] = []
     for node in program.nodes.values():
-        for code in _code_in(node):
+        for code in code_in(node):
             key = node.chart, type(code), code.module, code.name
             try:
                 if key in unloadable:
@@ -41,7 +41,7 @@ def preflight(program: Program, chart_dir: Path) -> dict[str, str]:
                 callees[key].check(code.args)
             except HyperchartError as error:
                 problems.append((node.path, error))
-        for base, schema in _schemas_in(node):
+        for base, schema in schemas_in(node):
             if has_contract(schema):
                 contract = schema["contract"]
                 if (named := (base, contract["module"], contract["name"])) not in contracts:
@@ -56,14 +56,14 @@ def preflight(program: Program, chart_dir: Path) -> dict[str, str]:
     return sources
 
 
-def _code_in(node: Node[Any]) -> Iterator[Code]:
+def code_in(node: Node[Any]) -> Iterator[Code]:
     if isinstance(state := node.state, model.ActionState):
         for part in (state.action, state.validate):
             if isinstance(part, model.Function | model.ImportGuard):
                 yield part
 
 
-def _schemas_in(node: Node[Any]) -> Iterator[tuple[str, model.Schema]]:
+def schemas_in(node: Node[Any]) -> Iterator[tuple[str, model.Schema]]:
     """Each schema that may hold a contract, with the folder of the document that it is in."""
     state, base = node.state, node.base
     found: list[model.Schema] = []

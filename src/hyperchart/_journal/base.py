@@ -26,6 +26,7 @@ class BaseLease(ABC):
         self.epoch = epoch
         """Every write checks that the run's epoch is still this one."""
         self.held = True
+        self.on_cluster = False
 
     def append(self, facts: Sequence[Fact], consumed: Sequence[int] = ()) -> None:
         self.require_held()

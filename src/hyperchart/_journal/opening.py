@@ -12,15 +12,15 @@ from hyperchart._journal.store import Store
 from hyperchart._settings import Settings
 
 
-def open_store(settings: Settings) -> Store:
-    """Nothing is made or connected to until the store is used."""
+def open_store(settings: Settings, *, lease_seconds: float = 10) -> Store:
+    """Nothing is made or connected to until the store is used. Only Postgres has leases that run out."""
     if settings.store is None:
         from hyperchart._journal.sqlite import SqliteStore
 
         return SqliteStore(settings.home)
     with _extra("postgres", "A postgresql:// store"):
         from hyperchart._journal.postgres import PostgresStore
-    return PostgresStore(settings.store)
+    return PostgresStore(settings.store, lease_seconds=lease_seconds)
 
 
 def open_files(settings: Settings, run_id: str) -> RunFiles:

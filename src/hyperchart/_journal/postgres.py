@@ -20,7 +20,7 @@ from hyperchart._journal.store import Lease, Mail, RunRecord
 from hyperchart._values import Json, encode
 
 # A restart of the server frees every advisory lock. Drivers then get one lease's time to come back.
-_ALIVE = f"""(driver IS NOT NULL AND CASE WHEN server_start = {SERVER_START}
+ALIVE = f"""(driver IS NOT NULL AND CASE WHEN server_start = {SERVER_START}
     THEN wake_at > {NOW} AND token IN (SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
                                        WHERE locktype = 'advisory' AND granted)
     ELSE greatest(wake_at, {SERVER_START} + %(lease)s) > {NOW} END)"""
@@ -29,7 +29,8 @@ _ALIVE = f"""(driver IS NOT NULL AND CASE WHEN server_start = {SERVER_START}
 _APPEND = f"""
     WITH fence AS (
         UPDATE hyperchart_runs SET seq = seq + cardinality(%(kinds)s::text[]),
-            wake_at = CASE WHEN wake_at > {NOW} + %(lease)s::bigint * 3 / 4 THEN wake_at ELSE {NOW} + %(lease)s END
+            wake_at = CASE WHEN wake_at > {NOW} + %(lease)s::bigint * 3 / 4
+                THEN wake_at ELSE {NOW} + %(lease)s END
         WHERE number = %(number)s AND epoch = %(epoch)s AND driver IS NOT NULL
             AND seq = coalesce(%(after)s::bigint, seq)
         RETURNING number
@@ -71,24 +72,30 @@ class PostgresStore(base.BaseStore):
     def acquire(self, run_id: str) -> Lease:
         self.keeper.start()
 
-        def take(db: Connection) -> tuple[int, int]:
+        def take(db: Connection) -> PostgresLease:
             number = self._vacant(db, run_id)
             query = f"""UPDATE hyperchart_runs SET epoch = epoch + 1, parked = false, summary = NULL,
                 driver = %(driver)s, token = %(token)s, server_start = %(start)s, wake_at = {NOW} + %(lease)s
                 WHERE number = %(number)s RETURNING epoch, pg_notify('{RUN_CHANNEL}', number::text)"""
-            return number, one(db, query, {**self._holder(), "number": number})[0]
+            epoch = one(db, query, {**self._holder(), "number": number})[0]
+            lease = PostgresLease(self, run_id, number, epoch)
+            query = "SELECT EXISTS (SELECT FROM hyperchart_placements WHERE run = %s)"
+            lease.on_cluster = one(db, query, (number,))[0]
+            return lease
 
-        return PostgresLease(self, run_id, *self.pool.transact(take)).kept()
+        return self.pool.transact(take).kept()
 
     def due(self, now: int) -> list[str]:
         # Mail counts by itself too, because its poster's clock may be ahead of the caller's.
         query = f"""
             SELECT id FROM (
-                SELECT id, 0 AS since FROM hyperchart_runs WHERE NOT parked AND NOT draft AND NOT {_ALIVE}
-                UNION SELECT id, wake_at FROM hyperchart_runs WHERE parked AND wake_at <= %(now)s
-                UNION SELECT id, wake_at FROM hyperchart_runs
+                SELECT id, number, 0 AS since FROM hyperchart_runs
+                    WHERE NOT parked AND NOT draft AND NOT {ALIVE}
+                UNION SELECT id, number, wake_at FROM hyperchart_runs WHERE parked AND wake_at <= %(now)s
+                UNION SELECT id, number, wake_at FROM hyperchart_runs
                     WHERE parked AND number IN (SELECT run FROM hyperchart_mail WHERE NOT consumed)
-            ) AS due ORDER BY since"""
+            ) AS due WHERE NOT EXISTS (SELECT FROM hyperchart_placements WHERE run = number)
+            ORDER BY due.since"""
         return [run_id for (run_id,) in self._all(query, {"now": now, "lease": self.lease_ms})]
 
     def watch_due(self, wake: Callable[[], None]) -> None:
@@ -140,7 +147,7 @@ class PostgresStore(base.BaseStore):
         values = {"id": run_id, "chart": codec.to_text(chart), "at": base.now_ms(), "draft": draft}
 
         def insert(db: Connection) -> PostgresLease:
-            query = f"""SELECT number FROM hyperchart_runs WHERE NOT parked AND draft AND NOT {_ALIVE}
+            query = f"""SELECT number FROM hyperchart_runs WHERE NOT parked AND draft AND NOT {ALIVE}
                 FOR UPDATE SKIP LOCKED"""
             for (abandoned,) in db.execute(query, {"lease": self.lease_ms}).fetchall():
                 _erase(db, abandoned)
@@ -181,7 +188,7 @@ class PostgresStore(base.BaseStore):
     def _vacant(self, db: Connection, run_id: str) -> int:
         """Lock a run that has no driver, and give its number."""
         number: int = self._lock(db, run_id)[0]
-        query = f"SELECT driver FROM hyperchart_runs WHERE number = %(number)s AND {_ALIVE}"
+        query = f"SELECT driver FROM hyperchart_runs WHERE number = %(number)s AND {ALIVE}"
         if alive := db.execute(query, {"number": number, "lease": self.lease_ms}).fetchone():
             raise base.busy(run_id, alive[0])
         return number
@@ -208,7 +215,7 @@ class PostgresStore(base.BaseStore):
 
     def _records(self, run_id: str | None) -> list[RunRecord]:
         which = "" if run_id is None else "AND id = %(id)s"
-        query = f"""SELECT id, chart, created_at, CASE WHEN {_ALIVE} THEN driver END, parked, wake_at, summary
+        query = f"""SELECT id, chart, created_at, CASE WHEN {ALIVE} THEN driver END, parked, wake_at, summary
             FROM hyperchart_runs WHERE NOT draft {which} ORDER BY number DESC"""
         values = {"id": run_id, "lease": self.lease_ms}
         rows = self._all(query, values)
@@ -347,6 +354,8 @@ class PostgresLease(base.BaseLease):
         query = """UPDATE hyperchart_runs SET parked = true, driver = NULL, summary = %s, wake_at = %s
             WHERE number = %s"""
         db.execute(query, (summary, wake_at, self.number))
+        if wake_at is not None and wake_at <= base.now_ms():
+            db.execute("SELECT pg_notify(%s, %s)", (DUE_CHANNEL, str(self.number)))
 
     def _let_go(self) -> None:
         self.held = False

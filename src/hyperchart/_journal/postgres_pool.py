@@ -58,6 +58,46 @@ MIGRATIONS: tuple[LiteralString, ...] = (
     );
     CREATE INDEX hyperchart_mail_unread ON hyperchart_mail (run, id) WHERE NOT consumed;
     """,
+    """
+    CREATE TABLE hyperchart_cluster AS SELECT left(md5(gen_random_uuid()::text), 12) AS id;
+    CREATE TABLE hyperchart_placements (
+        run bigint PRIMARY KEY REFERENCES hyperchart_runs ON DELETE CASCADE,
+        host text,
+        project text NOT NULL,
+        had_files boolean NOT NULL,
+        since bigint NOT NULL,
+        offered_epoch bigint NOT NULL DEFAULT 0,
+        offered_until bigint NOT NULL DEFAULT 0,
+        declined text,
+        owes_files boolean NOT NULL DEFAULT false,
+        delivered bigint NOT NULL DEFAULT 0
+    );
+    CREATE INDEX hyperchart_placements_owing ON hyperchart_placements (run) WHERE owes_files;
+    CREATE TABLE hyperchart_jobs (
+        id text COLLATE "C" PRIMARY KEY,
+        place bigint GENERATED ALWAYS AS IDENTITY,
+        run bigint NOT NULL REFERENCES hyperchart_placements ON DELETE CASCADE,
+        invocation bigint NOT NULL,
+        since bigint NOT NULL,
+        queue text NOT NULL,
+        host text,
+        losses integer NOT NULL,
+        orders text NOT NULL,
+        offered_until bigint NOT NULL DEFAULT 0,
+        declined text,
+        worker text,
+        alive_until bigint,
+        cancelled boolean NOT NULL DEFAULT false,
+        outcome text
+    );
+    CREATE INDEX hyperchart_jobs_run ON hyperchart_jobs (run, (outcome IS NOT NULL));
+    CREATE TABLE hyperchart_workers (
+        id text PRIMARY KEY,
+        host text NOT NULL,
+        queues text[] NOT NULL,
+        alive_until bigint NOT NULL
+    );
+    """,
 )
 """Applied in order, each once. Add to the end; never change one that was released."""
 

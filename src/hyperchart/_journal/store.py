@@ -36,6 +36,8 @@ class Lease(Protocol):
     """The right to append to one run. Once another driver has taken over, writes raise `RUN_DEPOSED`."""
 
     run_id: str
+    on_cluster: bool
+    """Whether the run has been handed to a cluster."""
 
     def append(self, facts: Sequence[Fact], consumed: Sequence[int] = ()) -> None:
         """Make the facts durable and mark that mail as consumed: all or nothing, with one sync.
@@ -91,7 +93,10 @@ class Store(Protocol):
         """Every run, newest first."""
 
     def due(self, now: int) -> list[str]:
-        """The runs with no driver that need one: interrupted, or parked with `wake_at` reached."""
+        """The runs with no driver that need one: interrupted, or parked with `wake_at` reached.
+
+        Those of a cluster are left out.
+        """
 
     def watch_due(self, wake: Callable[[], None]) -> None:
         """Call `wake`, from any thread, soon after a parked run gets mail, until the store is closed."""

@@ -21,18 +21,23 @@ from hyperchart._runtime.summary import Summary
 
 
 def detach(session: Session, *, wait: bool = False, unattended: Mapping[str, str] | None = None) -> Summary:
-    """Hand the run to a new process, and return once that process has it."""
+    """Hand the run to a new process, and return once that process has it; or leave it to its cluster."""
     engine, settings = session.engine, session.engine.settings
     files = engine.files(session.run_id)
-    summary = session.park()
-    if summary.status in ("complete", "failed", "stopped"):
+    summary = session.park(due_in_ms=0 if session.elsewhere else _HEAD_START_MS)
+    if session.elsewhere or summary.status in ("complete", "failed", "stopped"):
         return summary
     orders = json.dumps({"run_id": session.run_id, "wait": wait, "unattended": dict(unattended or {})})
     with (files.make_local() / "driver.log").open("ab") as log:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, orders],
             cwd=summary.workdir if os.path.isdir(summary.workdir) else None,
-            env={**os.environ, "HYPERCHART_HOME": str(settings.home), _PROJECT: str(settings.project)},
+            env={
+                **os.environ,
+                "HYPERCHART_HOME": str(settings.home),
+                "HYPERCHART_BLOBS": settings.blobs or "",
+                _PROJECT: str(settings.project),
+            },
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -46,6 +51,8 @@ def detach(session: Session, *, wait: bool = False, unattended: Mapping[str, str
 
 
 _PROJECT = "HYPERCHART_DETACHED_FROM"
+_HEAD_START_MS = 20_000
+"""The new process has its starter's environment and orders, so a worker must not get there first."""
 
 
 async def drive_until_signalled(driver: Driver) -> Summary:

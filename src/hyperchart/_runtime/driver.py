@@ -19,7 +19,7 @@ from hyperchart._machine import facts, gates
 from hyperchart._machine.effects import Cancel, Claim, Failure, Merge, Perform, Validate, Verdict
 from hyperchart._runtime import answers, mail
 from hyperchart._runtime.engine import now, this_user
-from hyperchart._runtime.runner import LocalRunner, Runner
+from hyperchart._runtime.runner import LocalRunner, Lost, Runner
 from hyperchart._runtime.session import Session
 from hyperchart._runtime.summary import Summary, summary_of
 from hyperchart._runtime.tracing import spans_for
@@ -33,6 +33,8 @@ _LONGEST_SLEEP_S = 5.0
 """Timers follow the wall clock, which the loop's own clock leaves behind while a laptop sleeps."""
 _MERGE = -1
 """Stands for the one merge in progress among the invocations at work."""
+_HAND_OVER = ("", "")
+"""A halt that is no stop."""
 
 
 class Driver:
@@ -67,12 +69,15 @@ class Driver:
         self._paths: dict[int, str] = {}
         """Of the invocations at work. An agent still reports its usage while it is being cancelled."""
         self._halt: tuple[str, str] | None = None
+        self._draining = False
         self._has_mail = True
         self._woken = False
         self._sleep: asyncio.Future[None] | None = None
 
     async def run(self) -> Summary:
         """Drive until the run ends, stops or only waits, and let go of it. Cancelling stops the run."""
+        if self.session.elsewhere:
+            return await self._follow()
         return await (self._spans.around(self._run()) if self._spans else self._run())
 
     async def _run(self) -> Summary:
@@ -101,8 +106,41 @@ class Driver:
             session.lease.release()
         return summary
 
+    async def _follow(self) -> Summary:
+        from hyperchart._runtime.following import follow
+
+        def saw(new: Sequence[facts.Fact]) -> None:
+            if self._watcher:
+                self._watcher(new)
+            self._answer_unattended([fact.seq for fact in new if isinstance(fact, facts.Invoked)])
+
+        self._answer_unattended(tuple(self.session.run.invocations))
+        return await follow(
+            self.session,
+            saw=saw,
+            stays=lambda: self.wait or self._sits_out(),
+            stopping=lambda: self.stopping,
+        )
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the run is being stopped, as opposed to going on or changing hands."""
+        return self._halt is not None and self._halt is not _HAND_OVER
+
+    def hand_over(self, *, at_once: bool) -> None:
+        """Leave the run to the next driver: at once, or when the actions now at work have finished."""
+        self._draining = True
+        if at_once:
+            self._halt = self._halt or _HAND_OVER
+        self._wake()
+
     def stop(self, code: str = "STOPPED", message: str = "") -> None:
         self._halt = self._halt or (code, message or f"it was stopped by {this_user()}")
+        self._wake()
+
+    def stop_waiting(self) -> None:
+        """From now on, let go of the run once only gates remain."""
+        self.wait = False
         self._wake()
 
     def respond(
@@ -132,6 +170,9 @@ class Driver:
                 continue
             due = machine.next_timer()
             if not self._tasks:
+                if self._draining:
+                    self.hand_over(at_once=True)
+                    continue
                 if machine.held_back:
                     self.stop("BUDGET", self.session.history.limit_reached() or "")
                     continue
@@ -160,7 +201,7 @@ class Driver:
             self._has_mail = False
             self._read_mail(settle=timer_due)
             session.fire_timers(time)
-        machine.paused = session.history.limit_reached() is not None
+        machine.paused = self._draining or session.history.limit_reached() is not None
         for _ in range(0 if self._halt else _STEPS_PER_TURN):
             if not machine.busy:
                 break
@@ -205,7 +246,7 @@ class Driver:
             self._answer_unattended([fact.seq for fact in new if isinstance(fact, facts.Invoked)])
 
     def _answer_unattended(self, invocations: Collection[int]) -> None:
-        run = self._machine.run
+        run = self.session.run
         for invocation in invocations:
             act = run.invocations.get(invocation)
             if act is None or act.gate != invocation:
@@ -218,7 +259,7 @@ class Driver:
                         self.stop(error.code, error.message)
 
     def _sits_out(self) -> bool:
-        alarms = [alarm for act in self._machine.run.invocations.values() if (alarm := act.alarm) is not None]
+        alarms = [alarm for act in self.session.run.invocations.values() if (alarm := act.alarm) is not None]
         return bool(alarms) and (self._patience_ms is None or min(alarms) - now() <= self._patience_ms)
 
     def _dispatch(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -255,6 +296,11 @@ class Driver:
             outcome = await (runner.perform(work) if isinstance(work, Perform) else runner.validate(work))
         except OverBudget:
             pass
+        except Lost:
+            self._tasks.pop(work.invocation, None)
+            self._machine.lose(work.invocation)
+            self._wake()
+            return
         except Exception as error:
             self._stop_for(error, work.path)
             return
@@ -294,7 +340,7 @@ class Driver:
     async def _wind_up(self) -> Summary:
         await self._cancel_all()
         self._take_results(now())
-        if self._halt and not self._machine.run.ended:
+        if self._halt and self.stopping and not self._machine.run.ended:
             self.session.note(facts.Stopped, code=self._halt[0], message=self._halt[1])
         self._commit()
         if self._notifier:

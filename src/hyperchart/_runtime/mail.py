@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from hyperchart._journal.store import Mail, Store
+from hyperchart._machine.facts import Usage
 from hyperchart._machine.gates import Answer
 
 
@@ -23,12 +24,30 @@ class Steer(Struct, frozen=True, tag="steer"):
     who: str
 
 
-Letter: TypeAlias = Respond | Stop | Steer
+class Spent(Struct, frozen=True, tag="spent"):
+    """From an agent on another worker."""
+
+    path: str
+    invocation: int
+    usage: Usage
 
 
-def post(store: Store, run_id: str, letter: Letter, *, expires: int | None = None) -> Mail:
-    """Only the first answer to a gate is queued; a later one gets that first one back."""
-    key = f"gate:{letter.answer.gate}" if isinstance(letter, Respond) else None
+class Saved(Struct, frozen=True, tag="saved"):
+    """From an action on another worker."""
+
+    file: str
+    saved_as: str
+
+
+Letter: TypeAlias = Respond | Stop | Steer | Spent | Saved
+
+
+def post(
+    store: Store, run_id: str, letter: Letter, *, expires: int | None = None, key: str | None = None
+) -> Mail:
+    """Only the first answer to a gate, or letter with a `key`, is queued; a later one gets that one back."""
+    if isinstance(letter, Respond):
+        key = f"gate:{letter.answer.gate}"
     return store.post(run_id, msgspec.to_builtins(letter), key=key, expires=expires)
 
 

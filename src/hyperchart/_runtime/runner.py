@@ -14,8 +14,12 @@ if TYPE_CHECKING:
     from hyperchart._actions.worktrees import Worktrees
 
 
+class Lost(Exception):
+    """Whoever had the work is gone, and left no outcome."""
+
+
 class Runner(Protocol):
-    """Cancelling a call cancels its work. Raising stops the run, resumably."""
+    """Cancelling a call cancels its work. Raising stops the run, resumably, unless it is `Lost`."""
 
     async def start(self) -> None:
         """Get ready, before the first effect."""
@@ -50,6 +54,10 @@ class LocalRunner:
 
     async def start(self) -> None:
         session = self._session
+        if session.lease.on_cluster:
+            from hyperchart._runtime import placement
+
+            placement.take_back(session.engine, session.lease, session.history, session.run.program)
         self._worktrees = await open_worktrees(
             session.engine, session.run_id, session.history, session.run.program
         )

@@ -36,6 +36,10 @@ class Session:
         self.definitions: dict[str, str] = {}
         """Empty until the run's code is loaded; only then may the machine start anything."""
         self.agents_ready = False
+        self.elsewhere = False
+        """Whether workers are to drive the run, so that a driver in this process only follows it."""
+        self.chart_dir: Path | None = None
+        """Where this machine has the chart's folder, if not where the run pinned it."""
         self.machine = Machine(
             run, history.seq, self.definitions, offers=history.offers(), contracts=self.contract
         )
@@ -53,13 +57,27 @@ class Session:
         return cls(engine, lease, replay.history, run)
 
     def contract(self, node: Node[Any], schema: model.Schema, value: Json) -> str | None:
-        return contract_mismatch(schema, value, Path(self.history.pin.directory, node.base))
+        return contract_mismatch(schema, value, Path(self.chart_dir or self.history.pin.directory, node.base))
 
     def prepare(self, edition: Edition | None = None) -> None:
-        """Load what driving the run needs, or refuse."""
-        require_workdir(self.run_id, self.history)
+        """Load what driving the run needs, or refuse. A cluster keeps its runs while it has a worker."""
         require_base(self.run_id, self.history, self.run.program)
+        if self.lease.on_cluster:
+            from hyperchart._runtime import placement
+
+            self.elsewhere = placement.is_served(self.engine)
+        if self.elsewhere:
+            self.definitions.update((edition or Edition(self.history.pin, self.run.program)).definitions())
+            return
+        require_workdir(self.run_id, self.history)
         self.definitions.update((edition or pinned_edition(self.history.pin, self.run.program)).definitions())
+
+    def hand_to_cluster(self) -> None:
+        from hyperchart._runtime import placement
+
+        self.commit()
+        placement.hand_over(self.engine, self.lease, self.history)
+        self.elsewhere = True
 
     def prepare_agents(self) -> None:
         if not self.agents_ready and has_agents(self.run.program):
@@ -82,6 +100,10 @@ class Session:
             if isinstance(letter := mail.opened(item), mail.Respond):
                 self.fire_timers(item.at - 1)
                 self.machine.answer(letter.answer, now())
+            elif isinstance(letter, mail.Spent):
+                self.note(facts.Spent, **msgspec.structs.asdict(letter))
+            elif isinstance(letter, mail.Saved):
+                self.note(facts.FileSaved, **msgspec.structs.asdict(letter))
             else:
                 others.append(letter)
         return others
@@ -114,20 +136,24 @@ class Session:
     def summary(self) -> Summary:
         return summarise(self.engine, self.run_id, self.history, self.run)
 
-    def try_park(self) -> Summary | None:
-        """Put the run down; None if mail came first. One with work left is due at once, for any worker."""
+    def try_park(self, *, due_in_ms: int = 0) -> Summary | None:
+        """Put the run down; None if mail came first. One with work left is due, for any worker."""
         self.commit()
         summary = self.summary()
-        wake_at = {"running": now(), "waiting": self.machine.next_timer()}.get(summary.status)
+        if self.lease.on_cluster and summary.status != "running":
+            from hyperchart._runtime import placement
+
+            placement.withdraw_jobs(self.engine, self.lease, keep_outcomes=summary.status == "stopped")
+        wake_at = {"running": now() + due_in_ms, "waiting": self.machine.next_timer()}.get(summary.status)
         if self.notifier:
             wake_at = self.notifier.next_wake(wake_at)
         return summary if self.lease.park(msgspec.to_builtins(summary), wake_at) else None
 
-    def park(self) -> Summary:
+    def park(self, *, due_in_ms: int = 0) -> Summary:
         """Put the run down without driving it. Answers are journaled, and their work is left for later."""
         if self.notifier:
             self.notifier.catch_up()
-        while (summary := self.try_park()) is None:
+        while (summary := self.try_park(due_in_ms=due_in_ms)) is None:
             for letter in self.take_mail():
                 if isinstance(letter, mail.Stop):
                     self.stop(letter.who)

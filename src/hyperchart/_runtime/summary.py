@@ -131,11 +131,12 @@ def summary_of(
     """From the journal itself. Give `replay` and its projection if they are at hand."""
     before = engine.store.record(run_id)
     replay = replay or Replay(engine.store, run_id)
-    summary = summarise(engine, run_id, replay.history, run or replay.projection())
-    if summary.status == "running" and getattr(before, "on_cluster", False):
+    run = run or replay.projection()
+    summary = summarise(engine, run_id, replay.history, run)
+    if summary.status == "running" and engine.settings.store:
         from hyperchart._runtime.placement import obstacle
 
-        summary = msgspec.structs.replace(summary, error=obstacle(engine, run_id))
+        summary = msgspec.structs.replace(summary, error=obstacle(engine, before, replay.history, run))
     if summary.status in ("running", "waiting") and all(
         _abandoned(record, summary) for record in (before, engine.store.record(run_id))
     ):

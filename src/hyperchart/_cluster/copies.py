@@ -1,0 +1,81 @@
+"""A worker's own copy of a run's code: where it is, and whether it is the code that the run pinned."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from hyperchart import _usercode
+from hyperchart._actions.agents import definitions
+from hyperchart._actions.callees import callee_of
+from hyperchart._actions.preflight import code_in, schemas_in, source_key
+from hyperchart._actions.results import has_contract
+from hyperchart._chart import model
+from hyperchart._cluster.orders import Declined
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.facts import Pin
+from hyperchart._program import Node
+from hyperchart._settings import Settings
+
+
+def chart_folder(pin: Pin, project: str, settings: Settings) -> Path:
+    """Its place in the worker's own project, if the chart is there; otherwise the path that it had."""
+    original = Path(pin.directory)
+    if not original.is_relative_to(project):
+        return original
+    mine = settings.project / original.relative_to(project)
+    modules = [key.rpartition(":")[0] for key in pin.sources]
+    signs = [
+        *([os.path.basename(pin.file)] if pin.file else []),
+        *modules,
+        *(f"{module.replace('.', '/')}.py" for module in modules),
+        *(f"agents/{name}.md" for name in pin.agents),
+    ]
+    return mine if any(os.path.exists(mine / sign) for sign in signs) or not original.is_dir() else original
+
+
+def require_types(nodes: Iterable[Node[Any]], folder: Path) -> None:
+    """A type that cannot be loaded here would make a good value look wrong."""
+    for node in nodes:
+        for base, schema in schemas_in(node):
+            if has_contract(schema):
+                try:
+                    _usercode.contract_type(schema["contract"], folder / base)
+                except HyperchartError as error:
+                    raise _missing(error) from None
+
+
+def require_functions(node: Node[Any], pin: Pin, folder: Path) -> None:
+    for code in code_in(node):
+        try:
+            source = _usercode.source_of(callee_of(code, node, folder, afresh=True).function)
+        except HyperchartError as error:
+            raise _missing(error) from None
+        if source != pin.sources.get(key := source_key(node, code)):
+            raise _differs(f"the function {key}", folder)
+
+
+def require_agent(node: Node[Any], pin: Pin, folder: Path, settings: Settings) -> None:
+    """A worker with no copy of the definition uses the run's."""
+    if not isinstance(node.state.action, model.Agent):
+        return
+    try:
+        mine = definitions.read_definition(node, folder, settings)
+    except HyperchartError as error:
+        if error.code == "AGENT_NOT_FOUND":
+            return
+        mine = None
+    if mine != pin.agents[key := definitions.definition_key(node)]:
+        raise _differs(f"the agent definition '{key}'", folder)
+
+
+def _missing(error: HyperchartError) -> Declined:
+    return Declined("CODE_MISSING", f"it cannot load the chart's code ({error.message}); give it a copy")
+
+
+def _differs(what: str, folder: Path) -> Declined:
+    return Declined(
+        "CODE_DIFFERS",
+        f"its copy of {what} (in {folder}) differs from the run's; give it the run's version, "
+        "or stop the run and resume it where the chart has the new one",
+    )

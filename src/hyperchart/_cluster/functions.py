@@ -1,0 +1,207 @@
+"""Processes in which a worker calls users' functions, one call at a time. Run as a module, this is one.
+
+There a function has its working directory as the current one and can be killed. And however it crashes or
+hogs the interpreter, the worker keeps its claims.
+"""
+
+import asyncio
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from hyperchart import _usercode
+from hyperchart._actions.processes import GRACE_S
+from hyperchart._actions.workplace import Channel
+from hyperchart._cluster import copies
+from hyperchart._cluster.orders import Declined, Orders, Outcome, read_orders
+from hyperchart._cluster.performing import Kit, carry_out
+from hyperchart._machine.facts import Pin, Usage
+from hyperchart._runtime.pins import program_of
+from hyperchart._runtime.runner import Lost
+from hyperchart._settings import Settings
+
+_HEADER = 8
+
+
+class _Check(NamedTuple):
+    orders: str
+    kit: tuple[Pin, Path, Settings] | None
+    """None if it is that of the last check."""
+
+
+class FunctionProcess:
+    def __init__(
+        self, child: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._child, self._reader, self._writer = child, reader, writer
+        self.kit: Kit | None = None
+
+    @classmethod
+    async def start(cls) -> "FunctionProcess":
+        ours, theirs = socket.socketpair()
+        with theirs:
+            child = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-u", "-m", __name__, str(theirs.fileno())),
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        return cls(child, *await asyncio.open_connection(sock=ours))
+
+    @property
+    def alive(self) -> bool:
+        return self._child.returncode is None and not self._writer.is_closing()
+
+    async def check(self, orders: str, kit: Kit) -> None:
+        """Load the code for these orders. `Declined` unless it is the run's."""
+        self._send(_Check(orders, None if kit is self.kit else (kit.pin, kit.folder, kit.settings)))
+        self.kit = kit
+        try:
+            refusal = await self._receive()
+        except Lost:
+            refusal = Declined("CODE_MISSING", "its process ended while it imported the chart's code")
+        if refusal:
+            self.kit = None  # The next check looks for edits.
+            raise refusal
+
+    async def call(self, workdir: Path, channel: Channel) -> Outcome:
+        """Carry out the orders that were just checked."""
+        self._send(workdir)
+        try:
+            reply: tuple[Outcome, list[tuple[str, str]]] = await self._receive()
+        except asyncio.CancelledError:
+            self._send(None)
+            with suppress(TimeoutError, Lost):
+                await asyncio.wait_for(self._receive(), GRACE_S + 0.5)
+            await self.end()
+            raise
+        outcome, saved = reply
+        for file, saved_as in saved:
+            channel.saved(file, saved_as)
+        return outcome
+
+    async def end(self) -> None:
+        if self._child.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+        self._writer.close()
+        await self._child.wait()
+
+    def _send(self, message: object) -> None:
+        self._writer.write(_framed(message))
+
+    async def _receive(self) -> Any:
+        try:
+            size = int.from_bytes(await self._reader.readexactly(_HEADER))
+            return pickle.loads(await self._reader.readexactly(size))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            await self.end()
+            raise Lost from None
+
+
+class FunctionPool:
+    """It grows to as many processes as are borrowed at once."""
+
+    def __init__(self) -> None:
+        self._idle: list[FunctionProcess] = []
+
+    @asynccontextmanager
+    async def borrow(self, kit: Kit) -> AsyncIterator[FunctionProcess]:
+        self._idle = sorted((each for each in self._idle if each.alive), key=lambda each: each.kit is kit)
+        process = self._idle.pop() if self._idle else await FunctionProcess.start()
+        try:
+            yield process
+        except asyncio.CancelledError:
+            await process.end()
+            raise
+        finally:
+            self._idle.append(process)
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().end()
+
+
+def _framed(message: object) -> bytes:
+    body = pickle.dumps(message)
+    return len(body).to_bytes(_HEADER) + body
+
+
+class _Saves(list[tuple[str, str]]):
+    """The channel of a function, which neither spends nor is steered."""
+
+    def saved(self, file: str, saved_as: str) -> None:
+        self.append((file, saved_as))
+
+    def spent(self, invocation: int, usage: Usage) -> None:
+        raise NotImplementedError
+
+    def may_spend(self) -> bool:
+        raise NotImplementedError
+
+    async def steering(self, invocation: int) -> str:
+        raise NotImplementedError
+
+
+async def _serve(line: socket.socket) -> None:
+    loop, serving = asyncio.get_running_loop(), asyncio.current_task()
+    inbox: asyncio.Queue[_Check | Path] = asyncio.Queue()
+
+    def listen(stream: BinaryIO) -> None:
+        assert serving is not None
+        with suppress(OSError):
+            while header := stream.read(_HEADER):
+                if (message := pickle.loads(stream.read(int.from_bytes(header)))) is None:
+                    loop.call_soon_threadsafe(serving.cancel)
+                else:
+                    loop.call_soon_threadsafe(inbox.put_nowait, message)
+        os.killpg(0, signal.SIGKILL)  # The worker is gone.
+
+    threading.Thread(target=listen, args=(line.makefile("rb"),), daemon=True).start()
+    start = os.getcwd()
+    kit: Kit
+    orders: Orders
+    while True:
+        reply: object = None
+        if isinstance(message := await inbox.get(), _Check):
+            if message.kit:
+                pin, folder, settings = message.kit
+                kit = Kit(pin, program_of(pin), folder, settings)
+                _usercode.reload_edited()
+            orders = read_orders(message.orders)
+            try:
+                copies.require_functions(kit.program.nodes[orders.node], kit.pin, kit.folder)
+                copies.require_types([kit.program.nodes[orders.node]], kit.folder)
+            except Declined as refusal:
+                reply = refusal
+        else:
+            os.chdir(message)
+            saves = _Saves()
+            reply = await carry_out(orders, kit, message, saves), list(saves)
+            os.chdir(start)
+        line.sendall(_framed(reply))
+
+
+def main() -> None:
+    line = socket.socket(fileno=int(sys.argv[1]))
+    line.setblocking(True)
+    line.set_inheritable(False)
+    try:
+        asyncio.new_event_loop().run_until_complete(_serve(line))
+    except asyncio.CancelledError:
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    # Messages name their classes by this module's real name.
+    from hyperchart._cluster import functions
+
+    functions.main()

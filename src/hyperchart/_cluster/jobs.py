@@ -1,0 +1,218 @@
+"""A worker's side of a job: see that it can be done here, claim it, do it, and write its outcome."""
+
+import asyncio
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import msgspec
+
+from hyperchart import _usercode
+from hyperchart._actions import agents, artifacts
+from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.workplace import Channel
+from hyperchart._chart import model
+from hyperchart._cluster import copies
+from hyperchart._cluster.channel import RemoteChannel
+from hyperchart._cluster.functions import FunctionPool
+from hyperchart._cluster.orders import Declined, Orders, Outcome, read_orders, write_outcome
+from hyperchart._cluster.performing import Kit, carry_out, trouble
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.board import LOST, Board, Placement
+from hyperchart._machine import facts
+from hyperchart._machine.history import History
+from hyperchart._runtime import placement
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.runner import Lost
+
+_Doer: TypeAlias = Callable[[Path, Channel], Awaitable[Outcome]]
+
+_SLOT_S = 3.0
+"""How long a job waits here for a slot that the worker's other queues have filled."""
+_PUBLISH_S = 3.0
+
+_log = logging.getLogger("hyperchart")
+
+
+class _Run(NamedTuple):
+    kit: Kit
+    history: History
+    placed: Placement
+
+
+class Jobs:
+    def __init__(self, engine: Engine, name: str, host: str, slots: int) -> None:
+        self._engine, self._name, self._host = engine, name, host
+        self._board = Board(engine.store)
+        self._slots = asyncio.Semaphore(slots)
+        self._functions = FunctionPool()
+        self._run = lru_cache(64)(self._load)
+        self._say = lru_cache(1024)(_log.warning)
+        self.claimed: dict[str, asyncio.Task[Outcome]] = {}
+        """Cancelling one of these ends its work. It stays here until its outcome is written."""
+        self.draining = False
+
+    async def handle(self, job: str) -> None:
+        try:
+            await asyncio.wait_for(self._slots.acquire(), _SLOT_S)
+        except TimeoutError:
+            raise Declined("BUSY", "it has no free slot") from None
+        try:
+            if found := await asyncio.to_thread(self._board.unclaimed, job):
+                await self._take(job, *found)
+        finally:
+            self._slots.release()
+
+    async def close(self) -> None:
+        await self._functions.close()
+
+    def refusal(self, run_id: str, path: str, why: Declined | HyperchartError) -> object:
+        """Say, once, why this worker leaves something undone, and give the same for `status`."""
+        what = f"run '{path}'" if path else "drive it"
+        fault = facts.Fault(
+            code=why.code, path=path, message=f"the worker on {self._host} will not {what}: {why.message}"
+        )
+        self._say(f"{run_id}: {why.code}: this worker leaves work to others: {why.message}")
+        return msgspec.to_builtins(fault)
+
+    async def _take(self, job: str, number: int, text: str) -> None:
+        orders = read_orders(text)
+        async with AsyncExitStack() as stack:
+            try:
+                run = await asyncio.to_thread(self._examine, number, orders)
+                do: _Doer = partial(carry_out, orders, run.kit)
+                if _calls_python(orders, run.kit):
+                    process = await stack.enter_async_context(self._functions.borrow(run.kit))
+                    await process.check(text, run.kit)
+                    do = process.call
+            except (Declined, HyperchartError) as why:
+                if why.code != "STORE_FAILED":
+                    refusal = self.refusal(orders.run.run_id, orders.fields["path"], why)
+                    await asyncio.to_thread(self._board.decline_job, job, refusal)
+                raise
+            if self.draining:
+                raise Declined("BUSY", "it is shutting down")
+            # Each try has a name of its own, since Temporal may deliver a job twice to one worker.
+            if await asyncio.to_thread(self._board.claim, job, f"{self._name} {os.urandom(4).hex()}"):
+                await self._see_through(job, orders, run, do)
+
+    def _load(self, number: int, run_id: str, revision: int, workdir: str) -> _Run:
+        """`number` is here for the cache: a run's id can be used again."""
+        replay, settings = Replay(self._engine.store, run_id, until=revision), self._engine.settings
+        if (placed := self._board.placement(run_id)) is None:
+            raise Declined("BUSY", "the run has left the cluster")
+        history = replay.history
+        history.workdir = workdir
+        folder = copies.chart_folder(history.pin, placed.project, settings)
+        _usercode.reload_edited()
+        return _Run(Kit(history.pin, replay.program, folder, settings), history, placed)
+
+    def _examine(self, number: int, orders: Orders) -> _Run:
+        setting = orders.run
+        run = self._run(number, setting.run_id, setting.revision, setting.workdir)
+        kit, node = run.kit, run.kit.program.nodes[orders.node]
+        try:
+            # Read afresh, since a resume records again what the folder holds.
+            if orders.in_workdir and not placement.has_workdir(
+                self._board.placement(setting.run_id) or run.placed, setting.workdir
+            ):
+                raise Declined(
+                    "WORKDIR_MISSING",
+                    f"the run's working directory {setting.workdir} is missing or empty there; put it back, "
+                    f"or move the run with: hyperchart fork {setting.run_id} --workdir DIR",
+                )
+            if not _calls_python(orders, kit):
+                copies.require_types([node], kit.folder)
+            if orders.claim is None and isinstance(node.state.action, model.Agent):
+                copies.require_agent(node, kit.pin, kit.folder, kit.settings)
+                agents.preflight(kit.program, kit.pin.agents, setting.options, kit.settings, only=node)
+        except Declined:
+            self._run.cache_clear()  # The next look finds the code as it is by then.
+            raise
+        return run
+
+    async def _see_through(self, job: str, orders: Orders, run: _Run, do: _Doer) -> None:
+        path = orders.fields["path"]
+        channel = RemoteChannel(self._engine.store, orders.run, run.history.started, job, path)
+        self.claimed[job] = task = asyncio.create_task(self._work(orders, run, do, channel))
+        try:
+            await asyncio.wait([task])
+            outcome = None
+            with suppress(asyncio.CancelledError, Lost):
+                outcome = task.result()
+            made_files = not orders.in_workdir and bool(getattr(outcome, "artifacts", None))
+            text = LOST if outcome is None else write_outcome(outcome)
+
+            def report() -> None:
+                channel.flush()
+                self._board.finish(job, text, made_files=made_files)
+
+            while True:  # The work is paid for, so its outcome outwaits any outage.
+                try:
+                    return await asyncio.to_thread(report)
+                except HyperchartError as error:
+                    if error.code != "STORE_FAILED":
+                        return None
+                    await asyncio.sleep(1)
+        finally:
+            del self.claimed[job]
+
+    async def _work(self, orders: Orders, run: _Run, do: _Doer, channel: Channel) -> Outcome:
+        publishing = asyncio.create_task(self._keep_publishing(orders))
+        try:
+            async with self._folder(orders, run) as folder:
+                return await do(folder, channel)
+        except ActionFault as fault:
+            return fault.failure
+        except Lost:
+            raise
+        except Exception as error:
+            return trouble(error, orders.fields["path"])
+        finally:
+            publishing.cancel()
+
+    @asynccontextmanager
+    async def _folder(self, orders: Orders, run: _Run) -> AsyncIterator[Path]:
+        if orders.in_workdir:
+            await asyncio.to_thread(
+                placement.deliver, self._engine, orders.run.run_id, run.history, run.kit.program
+            )
+            yield Path(orders.run.workdir)
+            return
+        folder = Path(tempfile.mkdtemp(prefix="hyperchart-job-")).resolve()
+        try:
+            if orders.fields.get("continues") or orders.fields.get("again"):
+                await asyncio.to_thread(self._bring_own_files, orders, folder)
+            yield folder
+        finally:
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+    def _bring_own_files(self, orders: Orders, folder: Path) -> None:
+        """An agent that goes on with a conversation expects its files to be where it left them."""
+        run_id, wanted = orders.run.run_id, list(orders.request.needs)
+        if earlier := orders.fields.get("continues"):
+            for fact in self._engine.store.read(run_id, after=earlier, kinds=(facts.Claimed,)):
+                if isinstance(fact, facts.Claimed) and fact.invocation == earlier:
+                    wanted += fact.artifacts.values()
+        for pinned in wanted:
+            artifacts.restore(pinned, folder, self._engine.files(run_id))
+
+    async def _keep_publishing(self, orders: Orders) -> None:
+        """So that output can be read from anywhere, and a conversation outlives this worker."""
+        while self._engine.settings.blobs:
+            await asyncio.sleep(_PUBLISH_S)
+            with suppress(HyperchartError):
+                files = self._engine.files(orders.run.run_id)
+                await asyncio.to_thread(files.publish, orders.fields["invocation"])
+
+
+def _calls_python(orders: Orders, kit: Kit) -> bool:
+    state = kit.program.nodes[orders.node].state
+    return isinstance(state.validate if orders.claim else state.action, model.Function | model.ImportGuard)

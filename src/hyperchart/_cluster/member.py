@@ -1,0 +1,150 @@
+"""A worker's part in a cluster: offering what is due, and taking the drivers and actions that come to it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+
+from hyperchart import _usercode
+from hyperchart._cluster import copies
+from hyperchart._cluster.jobs import Jobs
+from hyperchart._cluster.orders import Declined
+from hyperchart._cluster.runner import ClusterRunner
+from hyperchart._cluster.temporal import Queues
+from hyperchart._cluster.waker import outcome_line
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.board import Board, Placement
+from hyperchart._runtime import placement
+from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.pins import Edition
+from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.session import Session, holding
+
+_DRIVERS = 500
+"""How many runs one worker drives at a time. A driver only decides, so it takes no slot."""
+_REST_S = 60
+
+_log = logging.getLogger("hyperchart")
+
+
+class Member:
+    def __init__(
+        self, engine: Engine, queues: Queues, jobs: Jobs, host: str, poke: Callable[[], None]
+    ) -> None:
+        """`poke` brings the next sweep forward."""
+        self._engine, self._queues, self._host, self._poke = engine, queues, host, poke
+        self.jobs = jobs
+        self._board = Board(engine.store)
+        self._runners: set[ClusterRunner] = set()
+        self._polling: set[asyncio.Task[None]] = set()
+        self._errands: set[asyncio.Task[None]] = set()
+        self._undeliverable: dict[str, float] = {}
+        self._delivering = False
+
+    def start(self, names: Sequence[str], slots: int) -> None:
+        queues = self._queues
+        _spawn(self._polling, queues.serve(queues.drivers, _DRIVERS, self._drive))
+        for name in names:
+            for host in (None, self._host):
+                _spawn(self._polling, queues.serve(queues.actions(name, host), slots, self.jobs.handle))
+
+    async def sweep(self, *, whole: bool) -> None:
+        """Offer the jobs that wait; with `whole`, also look for due runs and for files to bring home."""
+        queues = self._queues
+        if whole:
+            # A new epoch makes a new job, which need not wait for Temporal to miss the last driver.
+            for run_id, number, epoch in await asyncio.to_thread(self._board.offer_runs, now()):
+                _spawn(self._errands, queues.offer(f"drive/{number}/{epoch}", run_id, queues.drivers))
+            if not self._delivering:
+                self._delivering = True
+                _spawn(self._errands, asyncio.to_thread(self._deliver))
+        for job, queue, host in await asyncio.to_thread(self._board.offer_jobs):
+            _spawn(self._errands, queues.offer(f"work/{job}", job, queues.actions(queue, host)))
+
+    def drain(self) -> None:
+        """Take nothing new, and leave the runs to other workers. Actions under way go on."""
+        self.jobs.draining = True
+        _spawn(self._errands, self._queues.close())
+        for runner in self._runners:
+            runner.driver.hand_over(at_once=True)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._runners or self.jobs.claimed)
+
+    async def close(self) -> None:
+        await self.jobs.close()
+        if tasks := self._polling | self._errands:
+            await asyncio.wait(tasks, timeout=2)
+
+    async def _drive(self, run_id: str) -> None:
+        if self.jobs.draining:
+            raise Declined("BUSY", "it is shutting down")
+        try:
+            if (taken := await asyncio.to_thread(self._take_up, run_id)) is None:
+                return
+            self._runners.add(runner := ClusterRunner(*taken, self._host, self._poke))
+            try:
+                if self.jobs.draining:
+                    runner.driver.hand_over(at_once=True)
+                _log.warning("%s: driving", run_id)
+                _log.warning(outcome_line(await runner.drive()))
+            finally:
+                self._runners.remove(runner)
+        except (Declined, HyperchartError) as error:
+            if error.code == "RUN_DEPOSED":
+                _log.warning("%s: another worker has taken over", run_id)
+            elif error.code not in ("RUN_BUSY", "RUN_NOT_FOUND"):
+                if error.code != "STORE_FAILED":
+                    refusal = self.jobs.refusal(run_id, "", error)
+                    await asyncio.to_thread(self._board.decline_run, run_id, refusal)
+                raise
+
+    def _take_up(self, run_id: str) -> tuple[Session, Placement] | None:
+        engine = self._engine
+        record, placed = engine.store.record(run_id), self._board.placement(run_id)
+        at_rest = record.parked and (record.wake_at is None or record.wake_at > now() + 1000)
+        if placed is None or record.driver or at_rest:
+            return None
+        # Before the run is taken, since putting it back would make it due for a new job at once.
+        chart = Replay(engine.store, run_id)
+        folder = copies.chart_folder(chart.history.pin, placed.project, engine.settings)
+        _usercode.reload_edited()
+        copies.require_types(chart.program.nodes.values(), folder)
+        with holding(engine, run_id) as lease:
+            session = Session.load(engine, lease)
+            placed = self._board.placement(run_id)
+            if placed is None or session.run.ended or session.history.stopped:
+                session.park()
+                return None
+            self._board.decline_run(run_id, None)
+            session.chart_dir = folder
+            session.definitions.update(Edition(session.history.pin, session.run.program).definitions())
+            return session, placed
+
+    def _deliver(self) -> None:
+        resting = self._undeliverable
+        try:
+            for run_id in self._board.owing_files(self._host):
+                if resting.get(run_id, 0) > time.monotonic():
+                    continue
+                resting[run_id] = time.monotonic() + _REST_S
+                replay = Replay(self._engine.store, run_id)
+                for _ in replay.steps():
+                    pass
+                if placement.deliver_if_here(
+                    self._engine, run_id, replay.history, replay.program, self._host
+                ):
+                    resting[run_id] = time.monotonic() + 1
+        except (HyperchartError, OSError) as error:
+            if getattr(error, "code", "") != "STORE_FAILED":
+                _log.warning("warning: artifacts could not be put in a run's working directory: %s", error)
+        finally:
+            self._undeliverable = {run_id: at for run_id, at in resting.items() if at > time.monotonic()}
+            self._delivering = False
+
+
+def _spawn(tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> None:
+    tasks.add(task := asyncio.create_task(work))
+    task.add_done_callback(tasks.discard)

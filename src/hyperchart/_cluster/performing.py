@@ -1,0 +1,57 @@
+"""Carrying out a job's orders in a folder, with the same code that a local driver uses."""
+
+import traceback
+from pathlib import Path
+from typing import NamedTuple
+
+from hyperchart._actions import execute
+from hyperchart._actions.workplace import Channel, OverBudget, Workplace
+from hyperchart._cluster.orders import Orders, Outcome, Paused, Trouble
+from hyperchart._errors import HyperchartError
+from hyperchart._journal import open_files
+from hyperchart._machine.effects import Perform
+from hyperchart._machine.facts import Pin
+from hyperchart._program import Program
+from hyperchart._runtime.engine import this_host
+from hyperchart._settings import Settings
+
+
+class Kit(NamedTuple):
+    """A run's chart, as this worker has it."""
+
+    pin: Pin
+    program: Program
+    folder: Path
+    settings: Settings
+
+
+async def carry_out(orders: Orders, kit: Kit, workdir: Path, channel: Channel) -> Outcome:
+    run, work = orders.run, orders.work(kit.program)
+    try:
+        place = Workplace(
+            run_id=run.run_id,
+            salt=run.salt,
+            workdir=workdir,
+            chart_dir=kit.folder,
+            agents=kit.pin.agents,
+            options=run.options,
+            settings=kit.settings,
+            files=open_files(kit.settings, run.run_id),
+            channel=channel,
+        )
+        return await (
+            execute.perform(work, place) if isinstance(work, Perform) else execute.validate(work, place)
+        )
+    except OverBudget:
+        return Paused()
+    except Exception as error:
+        return trouble(error, work.path)
+
+
+def trouble(error: Exception, path: str) -> Trouble:
+    where = f"'{path}' could not go on, on {this_host()}"
+    if isinstance(error, HyperchartError):
+        return Trouble(error.code, f"{where}: {error.message}")
+    if isinstance(error, OSError):
+        return Trouble("SYSTEM_ERROR", f"{where}: {error}; put that right, then resume")
+    return Trouble("INTERNAL_ERROR", f"{where}:\n{''.join(traceback.format_exception(error))}")

@@ -1,0 +1,243 @@
+"""A driver's side of the cluster: each action or guard becomes a job, and its outcome is read back.
+
+A job's row stays until the journal has a later fact about its invocation. So a new driver can tell what
+became of every open invocation: its job is there, or else it never left the driver before.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from msgspec import structs
+
+from hyperchart._actions import artifacts
+from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.workplace import OverBudget
+from hyperchart._cluster.orders import Paused, Setting, Trouble, read_outcome, write_orders
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.board import LOST, Board, JobState, NewJob, Placement
+from hyperchart._machine import facts
+from hyperchart._machine.effects import Claim, Failure, Merge, Perform, Validate, Verdict
+from hyperchart._runtime import placement
+from hyperchart._runtime.driver import Driver
+from hyperchart._runtime.runner import Lost
+from hyperchart._runtime.session import Session
+from hyperchart._runtime.summary import Summary
+
+_MOST_LOSSES = 8
+"""Work that has outlived this many workers in a row is probably what ends them."""
+_LOOK_S = 1.0
+_CANCEL_S = 30.0
+_SITS_OUT_MS = 2_000
+
+
+class ClusterRunner:
+    def __init__(self, session: Session, placed: Placement, host: str, offer: Callable[[], None]) -> None:
+        """`host` is this machine's name. `offer` gets new jobs to the workers."""
+        self._session, self._placed, self._host, self._offer = session, placed, host, offer
+        self._board = Board(session.engine.store)
+        self.driver = Driver(session, patience_ms=_SITS_OUT_MS, watcher=self._saw, runner=lambda *_: self)
+        self._revision = 0
+        self._inherited: dict[int, str] = {}
+        """By invocation: the job that an earlier driver made."""
+        self._awaited: dict[str, asyncio.Future[JobState | None]] = {}
+        self._taken: dict[int, list[JobState]] = {}
+        """By invocation: the jobs whose outcome was read, and is not yet in the journal."""
+        self._known: set[str] = set()
+        self._losses: dict[int, int] = {}
+        self._add: list[NewJob] = []
+        self._cancel: list[str] = []
+        self._drop: list[str] = []
+        self._news = asyncio.Event()
+        self._exchange: asyncio.Task[None] | None = None
+
+    async def drive(self) -> Summary:
+        try:
+            return await self.driver.run()
+        finally:
+            if self._exchange:
+                self._exchange.cancel()
+
+    async def start(self) -> None:
+        jobs, latest = await asyncio.to_thread(self._survey, tuple(self._session.run.invocations))
+        session, loop = self._session, asyncio.get_running_loop()
+        for job in jobs:
+            troubled = bool(job.outcome) and isinstance(read_outcome(job.outcome or ""), Trouble)
+            if job.invocation not in latest or job.since < latest[job.invocation]:
+                self._drop.append(job.id)
+            elif troubled:  # That was said when it stopped the run. The action counts as interrupted.
+                self._take(job)
+                self._inherited.pop(job.invocation, None)
+            else:
+                if earlier := self._inherited.get(job.invocation):
+                    self._drop.append(earlier)
+                self._inherited[job.invocation] = job.id
+                self._awaited[job.id] = loop.create_future()
+        for invocation, seq in latest.items():
+            never_left = seq > self._placed.since and not session.history.is_void(seq)
+            if invocation in self._inherited or (never_left and invocation not in self._taken):
+                session.machine.attach(invocation)
+
+        def hear() -> None:
+            loop.call_soon_threadsafe(self._news.set)
+
+        session.lease.watch(hear)
+        self._news.set()
+        self._exchange = asyncio.create_task(self._keep_exchanging())
+
+    def _survey(self, invocations: Sequence[int]) -> tuple[list[JobState], dict[int, int]]:
+        """The run's jobs, and the last fact about each open invocation."""
+        store, run_id = self._session.engine.store, self._session.run_id
+        self._revision = max((fact.seq for fact in store.read(run_id, kinds=(facts.Revised,))), default=1)
+        latest = {invocation: invocation for invocation in invocations}
+        for fact in store.read(run_id, after=min(latest), kinds=(facts.Sequel,)) if latest else ():
+            if isinstance(fact, facts.Sequel) and fact.invocation in latest:
+                latest[fact.invocation] = fact.seq
+        return self._board.jobs(self._session.lease), latest
+
+    async def perform(self, work: Perform) -> Claim | Failure:
+        return cast(Claim | Failure, await self._have_done(work))
+
+    async def validate(self, work: Validate) -> Verdict | Failure:
+        return cast(Verdict | Failure, await self._have_done(work))
+
+    async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
+        raise AssertionError("a run with worktrees is never placed on the cluster")
+
+    async def _have_done(self, work: Perform | Validate) -> Claim | Verdict | Failure:
+        job = self._inherited.pop(work.invocation, None) or await self._new_job(work)
+        try:
+            done = await asyncio.shield(self._awaited[job])
+        except asyncio.CancelledError:
+            run = self._session.run
+            # A driver that only loses or leaves the run lets the work go on, for the next one to collect.
+            if self.driver.stopping or run.ended or work.invocation not in run.invocations:
+                self._cancel.append(job)
+                self._news.set()
+                await asyncio.wait([self._awaited[job]], timeout=_CANCEL_S)
+                if work.invocation not in run.invocations:
+                    self._drop.append(job)
+            raise
+        finally:
+            del self._awaited[job]
+        assert done is not None and done.outcome is not None
+        self._take(done)
+        if done.outcome == LOST:
+            if done.losses + 1 >= _MOST_LOSSES:
+                raise HyperchartError(
+                    "WORKER_LOST",
+                    f"'{work.path}' was interrupted {_MOST_LOSSES} times in a row, so it may be what ends "
+                    "its process; look at the workers' output and memory, then resume",
+                )
+            self._losses[work.invocation] = done.losses + 1
+            raise Lost
+        outcome = read_outcome(done.outcome)
+        if isinstance(outcome, Trouble):
+            raise HyperchartError(outcome.code, outcome.message)
+        if isinstance(outcome, Paused):
+            raise OverBudget
+        return outcome
+
+    async def _new_job(self, work: Perform | Validate) -> str:
+        session, state = self._session, work.node.state
+        history, since = session.history, session.machine.seq
+        anywhere = state.hermetic
+        if anywhere and any(read.sha256 is None for read in work.request.reads):
+            packed = await asyncio.to_thread(self._with_plain_reads, work)
+            anywhere, work = packed is not None, packed or work
+        run = Setting(
+            run_id=session.run_id,
+            revision=self._revision,
+            seq=history.seq,
+            salt=history.salt,
+            workdir=history.workdir,
+            options=history.options,
+            tokens=history.input_tokens + history.output_tokens,
+            cost_usd=history.known_cost_usd,
+        )
+        job = NewJob(
+            id=os.urandom(12).hex(),
+            invocation=work.invocation,
+            since=since,
+            queue=state.queue or placement.DEFAULT_QUEUE,
+            host=None if anywhere else self._placed.host,
+            losses=self._losses.pop(work.invocation, 0),
+            orders=write_orders(run, work, in_workdir=not anywhere),
+        )
+        self._awaited[job.id] = asyncio.get_running_loop().create_future()
+        self._add.append(job)
+        self._news.set()
+        return job.id
+
+    def _with_plain_reads(self, work: Perform | Validate) -> Perform | Validate | None:
+        """The work with the files that it reads by path put in the store; None if they cannot travel."""
+        session, request = self._session, work.request
+        engine, history = session.engine, session.history
+        if not placement.deliver_if_here(engine, session.run_id, history, session.run.program, self._host):
+            return None
+        files, workdir = engine.files(session.run_id), Path(history.workdir)
+        paths = [read.path for read in request.reads if read.sha256 is None]
+        if any(map(os.path.isabs, paths)):
+            return None
+        try:
+            pinned = [artifacts.pin(path, path, workdir, files) for path in paths]
+        except ActionFault:
+            return None
+        return structs.replace(work, request=structs.replace(request, needs=(*pinned, *request.needs)))
+
+    def _take(self, job: JobState) -> None:
+        self._known.add(job.id)
+        self._taken.setdefault(job.invocation, []).append(job)
+
+    def _saw(self, committed: Sequence[facts.Fact]) -> None:
+        for fact in committed:
+            if isinstance(fact, facts.Sequel):
+                self._drop += [job.id for job in self._taken.pop(fact.invocation, ())]
+
+    async def _keep_exchanging(self) -> None:
+        loop, lease = asyncio.get_running_loop(), self._session.lease
+        look_at = 0.0
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), max(look_at - loop.time(), 0.01))
+            self._news.clear()
+            try:
+                await self._send()
+                if loop.time() >= look_at:
+                    look_at = loop.time() + _LOOK_S
+                    await asyncio.to_thread(self._board.close_silent_jobs, lease)
+                finished = await asyncio.to_thread(self._board.outcomes, lease, tuple(self._known))
+            except HyperchartError as error:
+                if error.code == "RUN_DEPOSED":  # The driver finds that out for itself.
+                    return
+                await asyncio.sleep(_LOOK_S)
+                continue
+            for job in finished:
+                self._known.add(job.id)
+                self._resolve(job.id, job)
+            if finished:
+                self._offer()
+
+    async def _send(self) -> None:
+        add, cancel, drop = self._add[:1000], self._cancel[:], self._drop[:]
+        if len(add) < len(self._add):  # A job must be there before it can be cancelled.
+            cancel, drop = [], []
+            self._news.set()
+        if not (add or cancel or drop):
+            return
+        running = await asyncio.to_thread(
+            self._board.change_jobs, self._session.lease, add=add, cancel=cancel, drop=drop
+        )
+        del self._add[: len(add)], self._cancel[: len(cancel)], self._drop[: len(drop)]
+        self._known.difference_update(drop)
+        for job in set(cancel).difference(running):
+            self._resolve(job, None)
+        if add:
+            self._offer()
+
+    def _resolve(self, job: str, state: JobState | None) -> None:
+        if (waiter := self._awaited.get(job)) and not waiter.done():
+            waiter.set_result(state)

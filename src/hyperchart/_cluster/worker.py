@@ -1,0 +1,170 @@
+"""A worker's life: sweep for what is due, keep its claims, and drain when it is told to end."""
+
+import asyncio
+import logging
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from hyperchart._actions.processes import until
+from hyperchart._cluster import needing_temporal
+from hyperchart._cluster.waker import Waker
+from hyperchart._errors import HyperchartError
+from hyperchart._journal import open_store
+from hyperchart._runtime.engine import Engine
+from hyperchart._settings import Settings
+
+if TYPE_CHECKING:
+    from hyperchart._cluster.member import Member
+
+ACTION_SLOTS = 4
+RUN_SLOTS = 16
+_SWEEP_S = 0.5
+_BREATH_S = 0.01
+"""Between two sweeps, however much is going on."""
+_LAST_S = 10
+"""How long cancelled work has to end and be reported."""
+
+_log = logging.getLogger("hyperchart")
+
+
+class Terms(Struct, frozen=True, kw_only=True):
+    temporal: str | None
+    queues: tuple[str, ...]
+    slots: int | None
+    host: str
+    lease_s: float
+    drain_s: float
+
+
+class Worker:
+    def __init__(self, settings: Settings, terms: Terms) -> None:
+        self._terms = terms
+        self._name = f"pid {os.getpid()} on {terms.host} ({os.urandom(3).hex()})"
+        self._engine = Engine(settings)
+        self._engine.store = open_store(settings, lease_seconds=terms.lease_s)
+        self._poked = asyncio.Event()
+        self._look_at = 0.0
+        self._signals = 0
+        slots = RUN_SLOTS if terms.temporal else terms.slots or RUN_SLOTS
+        self._waker = Waker(self._engine, terms.host, slots, self._look_now)
+        self._member: Member | None = None
+        self._ending = threading.Event()
+
+    async def serve(self) -> None:
+        """Until SIGTERM, SIGINT or SIGHUP. For a process's main thread."""
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(32 + 2 * (self._terms.slots or ACTION_SLOTS)))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                loop.add_signal_handler(number, self._signalled)
+
+        def hear() -> None:
+            loop.call_soon_threadsafe(self._look_now)
+
+        with self._engine as engine:
+            if self._terms.temporal:
+                await self._join(self._terms.temporal)
+            engine.store.due(0)
+            engine.store.watch_due(hear)
+            keeper = threading.Thread(target=self._keep_claims, args=(loop,), daemon=True)
+            if engine.settings.store:
+                self._announce()
+                keeper.start()
+            queues = f" for {', '.join(self._terms.queues)}" if self._terms.queues else ""
+            _log.warning("worker ready%s: %s", queues, self._name)
+            await self._sweep_until_signalled()
+            await self._drain()
+            self._ending.set()
+            if keeper.is_alive():
+                keeper.join(2)
+
+    async def _join(self, address: str) -> None:
+        with needing_temporal(self._engine.settings):
+            from hyperchart._cluster import temporal
+            from hyperchart._cluster.jobs import Jobs
+            from hyperchart._cluster.member import Member
+            from hyperchart._journal.board import Board
+        terms, engine = self._terms, self._engine
+        slots = terms.slots or ACTION_SLOTS
+        queues = temporal.Queues(await temporal.connect(address), Board(engine.store).identity())
+        jobs = Jobs(engine, self._name, terms.host, slots)
+        self._member = Member(engine, queues, jobs, terms.host, self._poked.set)
+        self._member.start(terms.queues, slots)
+        if engine.settings.blobs is None:
+            _log.warning("warning: HYPERCHART_BLOBS is not set, so all workers must share this one's home")
+
+    def _signalled(self) -> None:
+        self._signals += 1
+        self._poked.set()
+
+    def _look_now(self) -> None:
+        self._look_at = 0
+        self._poked.set()
+
+    async def _sweep_until_signalled(self) -> None:
+        loop, failing = asyncio.get_running_loop(), False
+        while not self._signals:
+            self._poked.clear()
+            if whole := loop.time() >= self._look_at:
+                self._look_at = loop.time() + _SWEEP_S
+            try:
+                if self._member:
+                    await self._member.sweep(whole=whole)
+                if whole:
+                    await self._waker.sweep()
+                failing = False
+            except (HyperchartError, OSError) as error:
+                if not failing:
+                    _log.warning("warning: %s", error)
+                failing = True
+            await asyncio.sleep(_BREATH_S)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._poked.wait(), max(self._look_at - loop.time(), 0.001))
+
+    async def _drain(self) -> None:
+        member, waker = self._member, self._waker
+
+        def idle() -> bool:
+            return not waker.tasks and not (member and member.busy)
+
+        _log.warning("worker draining, for up to %g s; signal it again to end sooner", self._terms.drain_s)
+        waker.hand_over(at_once=False)
+        if member:
+            member.drain()
+        await until(lambda: idle() or self._signals > 1, self._terms.drain_s)
+        waker.hand_over(at_once=True)
+        if member:
+            self._end_jobs(set(member.jobs.claimed))
+        await until(idle, _LAST_S)
+        if member:
+            await member.close()
+
+    def _end_jobs(self, jobs: set[str]) -> None:
+        for job, task in self._member.jobs.claimed.items() if self._member else ():
+            # A second cancellation would cut short the ending of its processes.
+            if job in jobs and not task.cancelling():
+                task.cancel()
+
+    def _announce(self) -> None:
+        from hyperchart._journal.board import Board
+
+        Board(self._engine.store).announce(self._name, self._terms.host, self._terms.queues)
+
+    def _keep_claims(self, loop: asyncio.AbstractEventLoop) -> None:
+        """In a thread, so that a busy event loop does not look like a dead worker."""
+        from hyperchart._journal.board import Board
+
+        board = Board(self._engine.store)
+        while not self._ending.wait(min(self._terms.lease_s / 4, 1)):
+            with suppress(HyperchartError):
+                if self._member and (jobs := set(self._member.jobs.claimed)):
+                    loop.call_soon_threadsafe(self._end_jobs, jobs - board.renew(jobs))
+                self._announce()
+        with suppress(HyperchartError):
+            board.retire(self._name)

@@ -1,0 +1,90 @@
+"""Watching a run that workers drive, for as long as this process would have driven it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from hyperchart._journal.store import RunRecord
+from hyperchart._machine import facts
+from hyperchart._runtime import operations, placement
+from hyperchart._runtime.engine import now, this_host
+from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.session import Session
+from hyperchart._runtime.summary import Summary, summary_of
+
+_POLL_S = 0.1
+_QUIET_S = 2.0
+"""How long a run may show no news before the reason is looked for."""
+
+_log = logging.getLogger("hyperchart")
+
+
+async def follow(
+    session: Session,
+    *,
+    saw: Callable[[Sequence[facts.Fact]], None],
+    stays: Callable[[], bool],
+    stopping: Callable[[], bool],
+) -> Summary:
+    """Park the run for the workers, and keep the session's projection in step with what they write.
+
+    `stays` says whether to go on watching a run that only waits. Cancelling stops the run.
+    """
+    engine, run_id = session.engine, session.run_id
+    session.park()
+    told, ask_at = None, time.monotonic() + _QUIET_S
+    try:
+        while not stopping():
+            record, new = await asyncio.to_thread(_look, session)
+            if new:
+                _catch_up(session, new)
+                saw(new)
+                ask_at = time.monotonic() + _QUIET_S
+            elif (summary := _at_rest(session, record)) and not (summary.status == "waiting" and stays()):
+                program = session.run.program
+                await asyncio.to_thread(
+                    placement.deliver_if_here, engine, run_id, session.history, program, this_host()
+                )
+                return summary
+            elif summary is None and time.monotonic() > ask_at:
+                fault = await asyncio.to_thread(
+                    placement.obstacle, engine, record, session.history, session.run
+                )
+                if fault and fault.message != told:
+                    _log.warning("warning: %s: %s", fault.code, fault.message)
+                told, ask_at = fault and fault.message, time.monotonic() + _QUIET_S
+            await asyncio.sleep(_POLL_S)
+    except asyncio.CancelledError:
+        await asyncio.to_thread(operations.stop, engine, run_id)
+        raise
+    return await asyncio.to_thread(operations.stop, engine, run_id)
+
+
+def _look(session: Session) -> tuple[RunRecord, list[facts.Fact]]:
+    """The record first: if no fact follows it, it is as new as the projection."""
+    store = session.engine.store
+    return store.record(session.run_id), list(store.read(session.run_id, after=session.history.seq))
+
+
+def _catch_up(session: Session, new: list[facts.Fact]) -> None:
+    if any(isinstance(fact, facts.Revised) for fact in new):
+        replay = Replay(session.engine.store, session.run_id, until=new[-1].seq)
+        session.run, session.history = replay.projection(), replay.history
+        return
+    for fact in new:
+        if session.history.counts(fact) and isinstance(fact, facts.Step):
+            session.run.apply(fact)
+    session.machine.effects.clear()
+
+
+def _at_rest(session: Session, record: RunRecord) -> Summary | None:
+    if not record.parked or (record.wake_at is not None and record.wake_at <= now()):
+        return None
+    if record.summary is None:
+        summary = summary_of(session.engine, session.run_id)
+    else:
+        summary = msgspec.convert(record.summary, Summary)
+    return None if summary.status == "running" else summary

@@ -1,0 +1,143 @@
+"""Whether a cluster has a run, and what keeps it from getting on there. Only a Postgres store can say."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from hyperchart._actions import artifacts
+from hyperchart._actions.faults import ActionFault
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.board import Board, Placement, Waiting
+from hyperchart._journal.store import Lease, RunRecord
+from hyperchart._machine import facts
+from hyperchart._machine.history import History
+from hyperchart._machine.projection import Projection
+from hyperchart._program import Program
+from hyperchart._runtime.engine import Engine, now, this_host
+from hyperchart._runtime.paths import static_path
+
+DEFAULT_QUEUE = "default"
+
+_OVERDUE_MS = 3_000
+"""A run that has been due for less than this is about to be taken up."""
+
+
+def hand_over(engine: Engine, lease: Lease, history: History) -> None:
+    """Give the run to the cluster. It goes on there once it is parked.
+
+    Worktrees belong to one repository, so a run that has them is left whole to a worker on its machine.
+    """
+    if history.started.commit is not None:
+        return
+    settings, here = engine.settings, os.path.isdir(history.workdir)
+    placement = Placement(
+        host=None if settings.shared_workdir else history.host,
+        project=str(settings.project),
+        had_files=not here or not is_empty(history.workdir),
+        since=history.seq,
+    )
+    # Whoever answers a gate from afar knows less of the run's folders than whoever started it.
+    knows = here and (settings.shared_workdir or history.host == this_host())
+    Board(engine.store).place(lease, placement, replace=knows)
+    lease.on_cluster = True
+
+
+def is_served(engine: Engine) -> bool:
+    return bool(Board(engine.store).hosts(of_cluster=True))
+
+
+def take_back(engine: Engine, lease: Lease, history: History, program: Program) -> None:
+    """Take a run off the cluster, to drive it in this process."""
+    deliver(engine, lease.run_id, history, program)
+    Board(engine.store).remove(lease)
+    lease.on_cluster = False
+
+
+def withdraw_jobs(engine: Engine, lease: Lease, *, keep_outcomes: bool) -> None:
+    Board(engine.store).withdraw_jobs(lease, keep_outcomes=keep_outcomes)
+
+
+def is_empty(folder: str) -> bool:
+    with os.scandir(folder) as entries:
+        return next(entries, None) is None
+
+
+def has_workdir(placement: Placement, workdir: str) -> bool:
+    """A folder that held files and is empty now is a mount point, or a new machine under the old name."""
+    return os.path.isdir(workdir) and not (placement.had_files and is_empty(workdir))
+
+
+def deliver(engine: Engine, run_id: str, history: History, program: Program) -> None:
+    """Put what hermetic actions made elsewhere in the working directory, as if they had run there."""
+    board = Board(engine.store)
+    if (after := board.undelivered(run_id)) is None:
+        return
+    latest: dict[str, facts.Pinned | None] = {}
+    for fact in engine.store.read(run_id, after=after):
+        after = fact.seq
+        if isinstance(fact, facts.Claimed | facts.Judged) and fact.artifacts and not history.is_void(after):
+            node = program.nodes.get(static_path(fact.path))
+            elsewhere = getattr(node and node.state, "hermetic", False)
+            latest.update((pinned.path, pinned if elsewhere else None) for pinned in fact.artifacts.values())
+    files = engine.files(run_id)
+    for pinned in filter(None, latest.values()):
+        try:
+            artifacts.restore(pinned, Path(history.workdir), files)
+        except ActionFault as fault:
+            raise HyperchartError(fault.failure.code, fault.failure.message) from None
+    board.delivered(run_id, after)
+
+
+def deliver_if_here(engine: Engine, run_id: str, history: History, program: Program, host: str) -> bool:
+    """Whether the machine called `host`, which is this one, has the run's working directory."""
+    placement = Board(engine.store).placement(run_id)
+    if placement is None or placement.host not in (None, host) or not has_workdir(placement, history.workdir):
+        return False
+    deliver(engine, run_id, history, program)
+    return True
+
+
+def obstacle(engine: Engine, record: RunRecord, history: History, run: Projection) -> facts.Fault | None:
+    """Why a run that has work to do is not getting it done."""
+    board, run_id = Board(engine.store), record.id
+    if board.placement(run_id) is None:
+        overdue = record.wake_at is not None and record.wake_at < now() - _OVERDUE_MS
+        if overdue and history.host not in board.hosts(of_cluster=False):
+            return _host_gone(run_id, history, "", history.host)
+        return None
+    hosts = board.hosts(of_cluster=True)
+    for waiting in board.waiting(run_id):
+        if (act := run.invocations.get(waiting.invocation)) and (
+            fault := _holds_up(waiting, run_id, history, act.path, hosts)
+        ):
+            return fault
+    if not hosts:
+        message = "no worker serves the cluster; start one with: hyperchart worker --temporal ADDRESS"
+        return facts.Fault(code="NO_WORKER", path="", message=message)
+    if record.driver is None and (why := board.declined(run_id)):
+        return msgspec.convert(why, facts.Fault)
+    return None
+
+
+def _holds_up(
+    waiting: Waiting, run_id: str, history: History, path: str, hosts: set[str]
+) -> facts.Fault | None:
+    if waiting.host is not None and waiting.host not in hosts:
+        return _host_gone(run_id, history, path, waiting.host)
+    if not waiting.served:
+        where = f" on {waiting.host}" if waiting.host else ""
+        message = (
+            f"no worker{where} serves the queue '{waiting.queue}'; "
+            f"start one with: hyperchart worker --temporal ADDRESS --queue {waiting.queue}"
+        )
+        return facts.Fault(code="NO_WORKER", path=path, message=message)
+    return msgspec.convert(waiting.declined, facts.Fault) if waiting.declined else None
+
+
+def _host_gone(run_id: str, history: History, path: str, host: str) -> facts.Fault:
+    message = (
+        f"the run's working directory {history.workdir} is on {host}, which has no live worker; "
+        f"start one there, or move the run with: hyperchart fork {run_id} --workdir DIR"
+    )
+    return facts.Fault(code="HOST_GONE", path=path, message=message)
