@@ -27,7 +27,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Running": {
         "run": ("running:run", "Check a chart, then run it"),
-        "resume": ("running:resume", "Continue a run after a crash, stop or pause"),
+        "resume": ("revising:resume", "Continue a run after a crash, stop or pause"),
         "respond": ("running:respond", "Answer a gate"),
         "steer": ("managing:steer", "Send a message to a running agent"),
         "stop": ("managing:stop", "Stop a run so that it can be resumed"),
@@ -51,8 +51,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "fork": ("revising:fork", "Make a stopped copy of a run"),
     },
     "Keeping": {
-        "export": ("managing:export", "Write a run to one archive"),
-        "import": ("managing:import_", "Add the run in an archive"),
+        "export": ("archives:export", "Write a run to one archive"),
+        "import": ("archives:import_", "Add the run in an archive"),
         "delete": ("managing:delete", "Remove a run that is not live"),
     },
     "Hosts": {

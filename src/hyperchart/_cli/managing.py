@@ -1,7 +1,6 @@
-"""`stop`, `steer`, `delete`, `export` and `import`."""
+"""`stop`, `steer` and `delete`."""
 
 import sys
-from pathlib import Path
 
 import click
 
@@ -9,7 +8,6 @@ from hyperchart._cli import console, report
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.summary import summary_of
 
 
 @click.command()
@@ -69,50 +67,3 @@ def _require_idle(engine: Engine, run_id: str) -> None:
         raise HyperchartError(
             "RUN_BUSY", f"'{run_id}' is driven by {driver}; first: hyperchart stop {run_id}"
         )
-
-
-@click.command()
-@click.argument("run")
-@click.argument("file", type=Path)
-@console.json_option
-def export(run: str, file: Path, as_json: bool) -> None:
-    """Write RUN to the archive FILE, with its journal, chart, artifacts and transcripts."""
-    from hyperchart._journal.archive import export_run
-
-    with Engine() as engine:
-        run_id = engine.store.resolve(run)
-        _require_idle(engine, run_id)
-        export_run(engine.store, engine.files(run_id), run_id, file)
-    if as_json:
-        console.print_json({"run_id": run_id, "file": str(file.resolve())})
-    else:
-        console.print_lines([f"exported {run_id} to {file}"])
-
-
-@click.command("import")
-@click.argument("file", type=Path)
-@click.option("--run-id", metavar="ID", help="Give the run this id in place of its own.")
-@click.option(
-    "--workdir",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The run's working directory from now on.",
-)
-@console.json_option
-def import_(file: Path, run_id: str | None, workdir: Path | None, as_json: bool) -> None:
-    """Add the run in the archive FILE. Nothing in it is run."""
-    from hyperchart._journal.archive import import_run
-
-    with Engine() as engine:
-        run_id = import_run(engine.store, engine.files, file, run_id=run_id)
-        try:
-            if workdir is None:
-                summary = summary_of(engine, run_id)
-            else:
-                from hyperchart._runtime.recovery import relocate
-
-                summary = relocate(engine, run_id, workdir)
-        except HyperchartError:
-            operations.delete(engine, run_id)  # A refusal changes nothing.
-            raise
-        report.print_run(summary, as_json)

@@ -14,7 +14,7 @@ import os
 import stat
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
@@ -102,10 +102,16 @@ def _write_files(archive: zipfile.ZipFile, files: RunFiles, last: int) -> int:
 
 
 def import_run(
-    store: Store, files_for: Callable[[str], RunFiles], archive: Path, *, run_id: str | None = None
+    store: Store,
+    files_for: Callable[[str], RunFiles],
+    archive: Path,
+    *,
+    run_id: str | None = None,
+    arrive: Callable[[str, Callable[[], Iterator[Fact]]], Iterable[Fact]] = lambda run_id, read: (),
 ) -> str:
     """Add the archive's run, parked, and give its id. It appears whole or not at all.
 
+    Once the files are in place, `arrive` gets the id and a way to read the facts, and gives more to add.
     `INVALID_ARCHIVE`, `ARCHIVE_TOO_NEW`, `ARCHIVE_TOO_LARGE`, `RUN_EXISTS`, and the refusals of `Store.read`.
     """
     with _reading(archive):
@@ -123,6 +129,7 @@ def import_run(
             files.remove()  # What a killed import or delete left behind.
             try:
                 reader.unpack(files)
+                yield from arrive(chosen, reader.facts)
             except BaseException:
                 with suppress(HyperchartError):
                     files.remove()

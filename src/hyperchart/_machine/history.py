@@ -25,6 +25,8 @@ class History:
         self.pin = started.pin
         self.pins = [(started.seq, started.pin)]
         """Every chart that the run has had, with the fact that pinned it."""
+        self.revised: facts.Revised | None = None
+        """The latest revision."""
         self.kept: dict[int, str] = {}
         self._reusable: set[int] = set()
         self.voided: tuple[tuple[int, int], ...] = ()
@@ -48,6 +50,7 @@ class History:
         """Whether every request had a known price; None before the first."""
 
     def _apply(self, revision: facts.Revised) -> None:
+        self.revised = revision
         if revision.pin:
             self.pin = revision.pin
             self.pins.append((revision.seq, revision.pin))
@@ -98,8 +101,18 @@ class History:
             case facts.Forked():
                 self.workdir, self.host, self.salt = fact.workdir, fact.host, fact.salt
                 self.notified, self.forked_at = set(), fact.seq
+            case facts.Revised() if self._spare:
+                self._withdraw(fact)
             case facts.Notified():
                 self.notified.add(fact.about)
+
+    def _withdraw(self, revision: facts.Revised) -> None:
+        """A target really runs, even if an earlier revision left a result for it."""
+        inside = tuple(f"{target}{mark}" for target in revision.targets for mark in ".#")
+        fresh = set(revision.reusable)
+        for seq, steps in list(self._spare.items()):
+            if seq not in fresh and f"{steps[0].path}.".startswith(inside):
+                del self._spare[seq]
 
     def _track_spare(self, step: facts.Step) -> None:
         if isinstance(step, facts.Invoked):

@@ -1,9 +1,10 @@
 """Working out a `Revised` fact: which steps a cut or an edit sets aside."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from hyperchart._machine import facts, sieve
 from hyperchart._machine.projection import Projection
+from hyperchart._machine.targets import fatal_steps
 from hyperchart._program import Program
 
 
@@ -27,17 +28,26 @@ class Draft:
     def cut(self, targets: Collection[int], *, hold: bool = True) -> None:
         self.targets.update(targets)
         self._sift(targets, hold=hold)
+        if hold:
+            self._revive()
+
+    def _revive(self) -> None:
+        """A failure that ended the run would end it again before any target could start."""
+        if self._run and self._run.fault and self.steps:
+            fatal = fatal_steps(self.before, self.steps[-1])
+            self.restarted.update(fatal)
+            self._sift(fatal, hold=False)
 
     def _sift(self, targets: Collection[int], *, hold: bool) -> None:
-        self._run, dropped = sieve.cut(self.program, self.before.args, self.steps, set(targets), hold=hold)
+        pairs = zip(self.before.steps, self.before.frames, strict=True)
+        left = (pair for pair in pairs if pair[0].seq not in self.dropped)
+        self._run, dropped = sieve.cut(self.program, self.before.args, left, set(targets), hold=hold)
         self.dropped |= dropped
         self.steps = [step for step in self.steps if step.seq not in dropped]
 
-    def compare(
-        self, program: Program, definitions: Mapping[str, str], kept: Mapping[int, str]
-    ) -> tuple[sieve.Trace, sieve.Comparison]:
-        trace = sieve.Trace(self.program, self.before.args, self.steps) if self.dropped else self.before
-        return trace, sieve.compare(trace, program, definitions, kept)
+    def trace(self) -> sieve.Trace:
+        """The history as it stands."""
+        return sieve.Trace(self.program, self.before.args, self.steps) if self.dropped else self.before
 
     def adopt(self, program: Program, comparison: sieve.Comparison, *, redo_stale: bool) -> None:
         """Go on under another chart. Stale work is run again, or else counts as equal from now on."""
@@ -46,8 +56,11 @@ class Draft:
         stale = comparison.fingerprints.keys() | comparison.excused if redo_stale else set()
         self.targets |= stale
         self._sift(stale | comparison.superseded, hold=bool(stale))
-        marked = (seq for seq in comparison.fingerprints if seq in comparison.marks)
-        self.kept = {seq: comparison.fingerprints[seq] for seq in marked if seq not in self.dropped}
+        if stale:
+            self._revive()
+        marked = {seq: now for seq, now in comparison.fingerprints.items() if seq in comparison.marks}
+        kept = marked | comparison.rejudged
+        self.kept = {seq: now for seq, now in kept.items() if seq not in self.dropped}
 
     def finish(self, *, afresh: bool = False) -> Projection:
         """The projection to go on from. With `afresh`, no open invocation is carried over."""

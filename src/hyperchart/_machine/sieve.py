@@ -7,17 +7,21 @@ from. Nothing needs to record causes, and nothing that is kept is copied.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.decisions import Decider
-from hyperchart._machine.frames import Actor, Frame
+from hyperchart._machine.frames import Act, Actor, Frame
 from hyperchart._machine.projection import Misfit, Projection
 from hyperchart._program import Program
 from hyperchart._values import Json, digest
 
 Visit = tuple[str, int]
+
+_REJUDGED = "="
+"""Before a kept fingerprint: the work is not just excused but equal, since the new guard judged it."""
 
 
 class Trace:
@@ -38,44 +42,6 @@ class Trace:
                 self.frames.append(self.run.frames.get(step.path, self.run.root))
             self.run.apply(step)
 
-    def latest_visits(self, paths: Collection[str]) -> dict[str, list[int]]:
-        """The steps at or inside the latest visit of each of these concrete paths that has any."""
-        found: dict[str, tuple[Frame, list[int]]] = {}
-        for step, own in zip(self.steps, self.frames, strict=True):
-            frame: Frame | None = own
-            while frame is not None:
-                # A lone worker has its actor's path, and is part of the same visit.
-                if frame.path in paths and not (frame.parent and frame.parent.path == frame.path):
-                    if frame.path not in found or found[frame.path][0] is not frame:
-                        found[frame.path] = frame, []
-                    found[frame.path][1].append(step.seq)
-                frame = frame.parent
-        return {path: seqs for path, (_, seqs) in found.items()}
-
-    def failures(self) -> dict[str, list[int]]:
-        """What `retry` runs again: the steps to cut, by the path that failed."""
-        run = self.run
-        paths = {path for path in run.failed_items if path not in run.frames}
-        last = self.steps[-1] if self.steps else None
-        found: dict[str, list[int]] = {}
-        at_failed_final = (
-            run.root.failed or run.root.tainted or (run.fault and run.fault.code == "FAILED_FINAL")
-        )
-        if run.fault and isinstance(last, facts.Sequel) and not at_failed_final:
-            if isinstance(last, facts.Failed) and last.code == "GUARD_FAILED":
-                found[last.path] = [last.seq]  # The claim is sound and was paid for; only its guard broke.
-            else:
-                paths.add(last.path)
-        # A caught failure was planned for. It is run again only if the run is the worse for it, or if
-        # there is nothing else that a retry could mean.
-        if at_failed_final or not (paths or found or (run.ended and run.ended.error)):
-            paths.update(run.caught)
-        if at_failed_final and not paths:
-            failed = (run.root.tainted or "").rpartition(".")[0]
-            sequels = (step for step in reversed(self.steps) if isinstance(step, facts.Sequel))
-            paths.update(next(([step.path] for step in sequels if step.path.startswith(failed)), []))
-        return found | self.latest_visits(paths)
-
 
 class Mark(NamedTuple):
     fit: Literal["stale", "skipped", "broken"]
@@ -93,53 +59,81 @@ class Comparison(NamedTuple):
     """Unfinished work whose definition changed. It starts again, with no decision needed."""
     excused: set[int]
     """Steps that differ, but failed or were kept as equal: only `redo --stale` runs them again."""
+    rejudged: dict[int, str]
+    """Attempts that await a verdict, where only the guard changed. They stand, under this fingerprint."""
 
 
 def cut(
     program: Program,
     args: dict[str, Json],
-    steps: Sequence[facts.Step],
+    steps: Iterable[tuple[facts.Step, Frame]],
     targets: Collection[int],
     *,
     hold: bool,
 ) -> tuple[Projection, set[int]]:
     """Fold without the targets; give the projection, and the steps that fell out with them.
 
-    With `hold`, a step that would cancel a scope where work is to run again falls out too. Otherwise the
-    old winner of that race would cancel the target before it could start.
+    Each step comes with the frame that it first belonged to. With `hold`, a step that would cancel a scope
+    where work is to run again falls out too. Otherwise the old winner of that race would cancel the target
+    before it could start.
     """
     run, dropped = Projection(program, args), set()
     held: set[Frame] = set()
     stuck: set[tuple[str, int]] = set()
-    for step in steps:
+    halted: dict[Frame, Frame] = {}
+    """Each frame that has lost a step, with the frame that it stands for."""
+
+    def fits(step: facts.Step, old: Frame) -> bool:
+        # A scope that is halted in one visit must not take the steps of its next one.
+        if halted and (frame := run.frames.get(step.path)):
+            for now, then in zip(frame.lineage(), old.lineage(), strict=False):
+                if halted.get(now, then) is not then:
+                    return False
+        if held and run.exits(step) in held:
+            return False
+        try:
+            run.apply(step)
+        except Misfit:
+            return False
+        return True
+
+    for step, old in steps:
         worker = (step.path, step.worker) if isinstance(step, facts.Accepted) else None
-        if step.seq not in targets and worker not in stuck and not (held and run.exits(step) in held):
-            try:
-                run.apply(step)
-                continue
-            except Misfit:
-                pass
+        if step.seq not in targets and worker not in stuck and fits(step, old):
+            continue
         dropped.add(step.seq)
         if worker:
             stuck.add(worker)  # A worker remembers its messages, so its later ones need an equal history.
-        if hold and (frame := run.frames.get(step.path)) and not isinstance(frame, Actor):
-            held.update(frame.lineage())
+        if frame := run.frames.get(step.path):
+            for now, then in zip(frame.lineage(), old.lineage(), strict=False):
+                halted.setdefault(now, then)
+            if hold:  # Leaving an actor's owner does not cancel the actor.
+                held.update(takewhile(lambda around: not isinstance(around, Actor), frame.lineage()))
     return run, dropped
 
 
 def compare(
-    trace: Trace, program: Program, definitions: Mapping[str, str], kept: Mapping[int, str]
+    trace: Trace,
+    program: Program,
+    definitions: Mapping[str, str],
+    kept: Mapping[int, str],
+    reguarded: Mapping[str, str],
 ) -> Comparison:
-    """Fold a history under another chart, asking at each decision what that chart would have decided."""
+    """Fold a history under another chart, asking at each decision what that chart would have decided.
+
+    `reguarded` has the former definition of each state in which nothing but the guard differs.
+    """
     run = Projection(program, trace.args)
     decider = Decider(run, definitions)
-    result = Comparison({}, {}, set(), set())
+    result = Comparison({}, {}, set(), set(), {})
     accepted, ended = _outcomes(trace.steps)
     served = {step.path for step in trace.steps if isinstance(step, facts.Accepted)}
-    unfinished: list[tuple[facts.Step, Frame]] = []
+    unfinished: list[tuple[facts.Step, Frame, str]] = []
     stuck: set[tuple[str, int]] = set()
     for step, old in zip(trace.steps, trace.frames, strict=True):
         frame, then = run.frames.get(step.path), _fingerprint(step)
+        if kept and kept.get(step.seq, "").startswith(_REJUDGED):
+            then = kept[step.seq].removeprefix(_REJUDGED)
         now = then if frame is None or then is None else _proposed(decider, frame, step)
         try:
             if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
@@ -156,11 +150,11 @@ def compare(
             run.fault = None
         elif now != then and now is not None and frame is not None:
             if isinstance(step, facts.Invoked) and (step.path, step.visit) not in accepted:
-                unfinished.append((step, frame))
+                unfinished.append((step, frame, now))
                 if (step.path, step.visit) in ended:
                     result.excused.add(step.seq)
             elif isinstance(step, facts.ActorCreated) and step.path not in served:
-                unfinished.append((step, frame))
+                unfinished.append((step, frame, now))
             else:
                 result.fingerprints[step.seq] = now
                 if kept.get(step.seq) == now:
@@ -169,8 +163,27 @@ def compare(
                     result.marks[step.seq] = Mark(
                         "stale", _what_differs(step, definitions.get(frame.node.path))
                     )
-    result.superseded.update(step.seq for step, frame in unfinished if run.is_active(frame))
+    for step, frame, now in unfinished:
+        if not run.is_active(frame):
+            continue
+        if not _only_needs_a_verdict(step, frame, now, reguarded):
+            result.superseded.add(step.seq)
+            continue
+        result.rejudged[step.seq] = _REJUDGED + now
+        result.excused.discard(step.seq)
+        if isinstance(last := trace.steps[-1], facts.Failed) and last.invocation == step.seq:
+            result.superseded.add(last.seq)  # The old guard broke.
     return result
+
+
+def _only_needs_a_verdict(step: facts.Step, frame: Frame, now: str, reguarded: Mapping[str, str]) -> bool:
+    return (
+        isinstance(step, facts.Invoked)
+        and isinstance(frame, Act)
+        and frame.claim is not None
+        and step.definition == reguarded.get(frame.node.path)
+        and now.endswith(step.inputs)
+    )
 
 
 def _outcomes(steps: Sequence[facts.Step]) -> tuple[set[Visit], set[Visit]]:

@@ -208,10 +208,35 @@ class Run(Generic[T_co]):
         with Engine(self._settings) as engine:
             return explain(engine, self.id)
 
+    def log(self, *, rewound: bool = False) -> list[dict[str, Any]]:
+        """The run's facts, oldest first. `rewound` includes those that were set aside."""
+        from hyperchart._runtime.views import log
+
+        with Engine(self._settings) as engine:
+            return [log.as_data(*entry) for entry in log.entries(engine.store, self.id, rewound=rewound)]
+
+    def attempts(self, path: str) -> list[dict[str, Any]]:
+        """Each attempt at this state, oldest first, with what it printed or said and how it ended."""
+        from hyperchart._runtime.views.output import Attempts, transcribed
+
+        with Engine(self._settings) as engine:
+            return [transcribed(engine, self.id, each) for each in Attempts(engine.store, self.id, path).all]
+
+    def cost(self) -> dict[str, Any]:
+        """Tokens, money and time, by state and by model."""
+        from hyperchart._runtime.views.cost import cost_of
+
+        with Engine(self._settings) as engine:
+            found = cost_of(Replay(engine.store, self.id))
+        data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(found))
+        return data
+
     def export(self, file: File) -> None:
         """Write the run's journal, chart, artifacts and transcripts to one archive."""
+        from hyperchart._runtime import transfer
+
         with Engine(self._settings) as engine:
-            recovery.export(engine, self.id, Path(file))
+            transfer.export_run(engine, self.id, Path(file))
 
     def delete(self) -> None:
         with Engine(self._settings) as engine:
@@ -315,11 +340,12 @@ def open_run(run_id: str) -> Run[Any]:
 
 def import_run(file: File, *, run_id: str | None = None, workdir: File | None = None) -> Run[Any]:
     """Add the run in an archive, under its own id or another, and perhaps in another working directory."""
+    from hyperchart._runtime import transfer
+
     with Engine() as engine:
         folder = None if workdir is None else Path(workdir)
-        return Run(
-            engine.settings, recovery.import_archive(engine, Path(file), run_id=run_id, workdir=folder)
-        )
+        arrival = transfer.import_run(engine, Path(file), run_id=run_id, workdir=folder)
+        return Run(engine.settings, arrival.summary)
 
 
 def runs() -> list[Run[Any]]:

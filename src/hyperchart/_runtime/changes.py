@@ -8,7 +8,7 @@ from msgspec import Struct
 from hyperchart._chart import model
 from hyperchart._program import Node
 from hyperchart._runtime.pins import Edition, definition, describe
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, digest, to_text
 
 _NESTED = ("states", "actors", "actor_templates", "chart")
 """Fields whose content is compared as nodes of their own."""
@@ -37,6 +37,17 @@ def changes_at(path: str, old: Edition, new: Edition) -> Iterator[Change]:
     for field in was | now:
         if was.get(field) != now.get(field):
             yield Change(path, field, _diff(was.get(field, ""), now.get(field, "")))
+
+
+def reguarded(old: Edition, new: Edition) -> dict[str, str]:
+    """The old definition of each guarded state whose action is the same in both."""
+
+    def action(parts: dict[str, Json]) -> dict[str, Json]:
+        return {name: part for name, part in parts.items() if not name.startswith("guard")}
+
+    now = {node.path: action(definition(node, new.pin)) for node in new.program.actions()}
+    was = {node.path: definition(node, old.pin) for node in old.program.actions() if node.state.validate}
+    return {path: digest(parts) for path, parts in was.items() if action(parts) == now.get(path)}
 
 
 def _fields(node: Node[Any], edition: Edition) -> dict[str, str]:

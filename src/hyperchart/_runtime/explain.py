@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from hyperchart._machine import sieve
 from hyperchart._machine.history import History
-from hyperchart._runtime.changes import Change, change_lines, changes_at, changes_between
+from hyperchart._runtime.changes import Change, change_lines, changes_at, changes_between, reguarded
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.pins import Edition, edition_now, program_of
 from hyperchart._runtime.replay import Replay
@@ -47,8 +47,13 @@ def explain(engine: Engine, run_id: str) -> Explanation:
     replay = Replay(engine.store, run_id)
     history, trace = replay.history, replay.trace()
     edition = edition_now(history.pin, replay.program, engine.settings)
-    comparison = sieve.compare(trace, edition.program, edition.definitions(), history.kept)
-    return explanation_of(run_id, history, trace, edition, comparison)
+    return explanation_of(run_id, history, trace, edition, compared(history, trace, edition))
+
+
+def compared(history: History, trace: sieve.Trace, edition: Edition) -> sieve.Comparison:
+    """How a history, which is under its pinned chart, fits another edition."""
+    guards = reguarded(Edition(history.pin, trace.program), edition)
+    return sieve.compare(trace, edition.program, edition.definitions(), history.kept, guards)
 
 
 def explanation_of(

@@ -62,20 +62,25 @@ def plan_of(
     usages: defaultdict[int, list[facts.Usage]] = defaultdict(list)
     for fact in spent:
         usages[fact.invocation].append(fact.usage)
-    attempts: defaultdict[tuple[str, int], list[facts.Invoked]] = defaultdict(list)
+    visits: list[list[facts.Invoked]] = []
+    latest: dict[str, list[facts.Invoked]] = {}
     ends: dict[int, int] = {}
     for step in steps:
         if isinstance(step, facts.Invoked):
-            attempts[step.path, step.visit].append(step)
+            if step.attempt == 1:
+                latest[step.path] = []
+                visits.append(latest[step.path])
+            latest[step.path].append(step)
         elif isinstance(step, facts.Sequel):
             ends[step.invocation] = step.at
     keep, run, again = [], [], []
-    for (path, number), invoked in attempts.items():
+    for invoked in visits:
         last = invoked[-1]
         why = reasons.get(invoked[0].seq) or reasons.get(last.seq, "kept")
         used = [usage for each in invoked for usage in usages.get(each.seq, ())] if usages else []
         took = ends.get(last.seq, last.at) - invoked[0].at
-        visit = Visit(path, number, last.action, why, why not in ("follows", "reusable"), took, total(used))
+        certain = why not in ("follows", "reusable")
+        visit = Visit(last.path, last.visit, last.action, why, certain, took, total(used))
         if why == "kept":
             keep.append(visit)
         else:
@@ -109,7 +114,8 @@ def plan_lines(plan: Plan, most: int = 30) -> Iterator[str]:
         names = [paths[0] if len(paths) == 1 else f"{state} x{len(paths):,}" for state, paths in kept.items()]
         listed = f": {', '.join(names[:most])}{', …' if len(names) > most else ''}" if names else ""
         yield f"keeps {_actions(len(plan.keep))}{listed}"
-        yield f"runs again {_actions(len(plan.run))}" + (
+        verb = "sets aside" if plan.operation in ("rewind", "fork") else "runs again"
+        yield f"{verb} {_actions(len(plan.run))}" + (
             f", last time {_cost(plan.usage)}" if _cost(plan.usage) else ""
         )
     for visit in plan.run[:most]:
@@ -120,11 +126,15 @@ def plan_lines(plan: Plan, most: int = 30) -> Iterator[str]:
         )
         kind = "gate" if visit.action == "user" else visit.action
         name = visit.path + (f" (visit {visit.visit})" if visit.visit > 1 else "")
-        yield f"  {name}: {kind}{spent.rstrip()}{_REASONS[visit.why]}"
+        reason = "" if plan.operation in ("rewind", "fork") else _REASONS[visit.why]
+        yield f"  {name}: {kind}{spent.rstrip()}{reason}"
     if len(plan.run) > most:
         yield f"  and {len(plan.run) - most:,} more"
-    for saved in plan.saved:
-        yield f"{saved.file} had been changed; that version is saved as {saved.saved_as}"
+    yield from saved_lines(plan.saved)
+
+
+def saved_lines(saved: Iterable[SavedFile]) -> Iterator[str]:
+    return (f"{each.file} had been changed; that version is saved as {each.saved_as}" for each in saved)
 
 
 def _actions(count: int) -> str:

@@ -4,38 +4,37 @@ Each works out its revision first, and then writes it in one transaction, so a k
 was before or as it is after.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, takewhile
+from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import structs
 
-from hyperchart._actions.artifacts import restore
-from hyperchart._actions.faults import ActionFault
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Lease
-from hyperchart._machine import facts, sieve
+from hyperchart._machine import facts, sieve, targets
 from hyperchart._machine.history import History, joined
 from hyperchart._machine.revision import Draft
+from hyperchart._runtime import restoring
 from hyperchart._runtime.changes import Change, changes_between
-from hyperchart._runtime.engine import Engine, absolute, now, this_host, this_user
-from hyperchart._runtime.explain import explanation_lines, explanation_of
+from hyperchart._runtime.engine import Engine, this_user
+from hyperchart._runtime.explain import compared, explanation_lines, explanation_of
 from hyperchart._runtime.operations import NO_OPTIONS, check_agents, new_run_id
 from hyperchart._runtime.paths import static_path, unknown_path
 from hyperchart._runtime.pins import Edition, edition_now, is_edit, pinned_edition
 from hyperchart._runtime.plans import Plan, SavedFile, Why, plan_of
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.session import Session, holding, merged_options, require_workdir
-from hyperchart._runtime.summary import Summary, summary_of
-from hyperchart._runtime.worktrees import align_worktrees, check_fork
+from hyperchart._runtime.summary import Summary, only_waits, summary_of
+from hyperchart._runtime.worktrees import align_worktrees, check_fork, require_base
 
 Edits: TypeAlias = Literal["refuse", "keep", "pinned"]
 """What to do if finished work is stale or skipped; `pinned` does not look at the chart's file at all."""
 Operation: TypeAlias = Literal["edit", "retry", "redo"]
-Selection: TypeAlias = Callable[[sieve.Trace], dict[str, list[int]]]
+Selection: TypeAlias = Callable[[History, sieve.Trace], dict[str, list[int]]]
 
 
 class Revision(NamedTuple):
@@ -52,20 +51,15 @@ def resume(
     edition: Edition | None = None,
 ) -> Revision:
     """Go on under the chart as it is now: its file, or `edition`."""
-    with _held(engine, run_id) as lease:
+    with idle(engine, run_id) as lease:
         assert lease is not None
         replay = Replay(engine.store, run_id)
         if edition is None or edits == "pinned":
             edition = _edition(engine, replay, edits)
         if edits != "pinned" and is_edit(replay.history.pin, edition.pin):
-            return _revise(engine, lease, replay, edition, "edit", lambda _: {}, edits, options)
+            return _revise(engine, lease, replay, edition, "edit", lambda *_: {}, edits, options)
         run = replay.projection()
-        session = Session(engine, lease, replay.history, run)
-        if run.ended:
-            return Revision(None, session.park())
-        options = merged_options(replay.history.options, options)
-        check_agents(engine, edition, options)
-        return Revision(None, _go_on(session, edition, options))
+        return Revision(None, _as_it_is(Session(engine, lease, replay.history, run), edition, options))
 
 
 def retry(
@@ -76,14 +70,19 @@ def retry(
     options: facts.Options = NO_OPTIONS,
     dry_run: bool = False,
 ) -> Revision:
-    def failures(trace: sieve.Trace) -> dict[str, list[int]]:
-        found, ended = trace.failures(), trace.run.ended
-        if not found and not (ended and ended.error):
-            hint = f"to run something again: hyperchart redo {run_id} PATH" if ended else "resume it instead"
+    def failures(history: History, trace: sieve.Trace) -> dict[str, list[int]]:
+        found, ended = targets.failures(trace), trace.run.ended
+        cut_short = history.revised and history.revised.operation == "retry" and not only_waits(trace.run)
+        if not found and not (ended.error if ended else cut_short or trace.run.fault):
+            hint = (
+                f"to run something again: hyperchart redo {run_id} PATH"
+                if ended
+                else f"to go on: hyperchart resume {run_id}"
+            )
             raise HyperchartError("NOTHING_TO_RETRY", f"nothing in '{run_id}' has failed; {hint}")
         return found
 
-    with _held(engine, run_id, dry_run=dry_run) as lease:
+    with idle(engine, run_id, dry_run=dry_run) as lease:
         replay = Replay(engine.store, run_id)
         edition = _edition(engine, replay, edits)
         return _revise(engine, lease, replay, edition, "retry", failures, edits, options)
@@ -100,13 +99,22 @@ def redo(
     dry_run: bool = False,
 ) -> Revision:
     if not paths and not stale:
-        raise HyperchartError("NOTHING_TO_REDO", "name the states to redo, or ask for all that are stale")
-    with _held(engine, run_id, dry_run=dry_run) as lease:
+        raise HyperchartError(
+            "NOTHING_TO_REDO", "name the states to redo, or give --stale for all that were edited"
+        )
+
+    def visits(history: History, trace: sieve.Trace) -> dict[str, list[int]]:
+        # What the last redo set aside, and has not yet begun again, is not cut a second time.
+        last = history.revised if history.revised and history.revised.operation == "redo" else None
+        if last is None or trace.run.ended:
+            return _visits(trace, paths)
+        found = _visits(trace, paths, set_aside=last.targets).items()
+        return {path: seqs for path, seqs in found if path not in last.targets or seqs[-1] > last.seq}
+
+    with idle(engine, run_id, dry_run=dry_run) as lease:
         replay = Replay(engine.store, run_id)
         edition = _edition(engine, replay, edits)
-        return _revise(
-            engine, lease, replay, edition, "redo", lambda trace: _visits(trace, paths), edits, options, stale
-        )
+        return _revise(engine, lease, replay, edition, "redo", visits, edits, options, stale)
 
 
 def rewind(
@@ -121,9 +129,9 @@ def rewind(
     """Go back to the run as it was at the fact `to`, or to just before a state or the first misfit."""
     if (before is not None) + (to is not None) + to_compatible != 1:
         raise HyperchartError(
-            "INVALID_REWIND", "say where to: before a state, to a fact, or to what is compatible"
+            "INVALID_REWIND", "say where to, with one of --before PATH, --to SEQ_ID and --to-compatible"
         )
-    with _held(engine, run_id, dry_run=dry_run) as lease:
+    with idle(engine, run_id, dry_run=dry_run) as lease:
         current = Replay(engine.store, run_id)
         trace = current.trace()
         then, draft = current.history, Draft(trace)
@@ -131,28 +139,35 @@ def rewind(
             past = Replay(engine.store, run_id, until=_existing(to, current.history))
             then, draft = past.history, Draft(past.trace())
         elif before is not None:
-            _cut_from(draft, min(seqs[0] for seqs in _visits(trace, [before]).values()))
+            again = then.revised.targets if then.revised and then.revised.operation == "rewind" else ()
+            if found := _visits(trace, [before], set_aside=again):
+                _cut_from(draft, min(seqs[0] for seqs in found.values()))
         else:
             edition = _edition(engine, current, "refuse")
-            if marks := draft.compare(edition.program, edition.definitions(), then.kept)[1].marks:
+            if marks := compared(then, trace, edition).marks:
                 _cut_from(draft, min(marks))
         draft.finish(afresh=True)
         remaining = {step.seq for step in draft.steps}
         reasons: dict[int, Why] = {step.seq: "follows" for step in trace.steps if step.seq not in remaining}
         if reasons:
             reasons[min(reasons)] = "target"
-        plan = _plan(engine, run_id, "rewind", trace, reasons, ())
+        revived = [step for step in draft.steps if current.history.is_void(step.seq)]
+        plan = _plan(
+            engine, run_id, "rewind", sorted([*revived, *trace.steps], key=attrgetter("seq")), reasons, ()
+        )
         if lease is None:
             return Revision(plan, summary_of(engine, run_id, current, trace.run))
         target = before or (f"fact {to}" if to else "what is compatible")
         revised = _going_back("rewind", draft, then, current.history, target)
-        later = Draft(trace).artifacts()[0]
-        saved = _restore(engine, run_id, current.history, draft, later, everything=True)
+        kept, written = draft.artifacts()[0], Draft(trace).artifacts()[0]
+        saved = restoring.restore(engine.files(run_id), current.history, kept, written)
         where = f"before '{before}'" if before else f"to {target}"
         stopped = facts.Stopped(
             seq=0, at=0, code="REWOUND", message=f"it was rewound {where} by {this_user()}"
         )
-        lease.append(_numbered(current.history.seq, [*_notes(saved), revised, stopped]))
+        lease.append(
+            restoring.numbered(current.history.seq, [*restoring.saved_facts(saved), revised, stopped])
+        )
         return Revision(structs.replace(plan, saved=saved), _put_down(engine, lease))
 
 
@@ -165,7 +180,7 @@ def fork(
     workdir: Path | None = None,
 ) -> Revision:
     """A new, stopped run with this one's history up to the fact `to`, or all of it."""
-    with _held(engine, run_id, dry_run=True):
+    with idle(engine, run_id, dry_run=True):
         replay = Replay(engine.store, run_id, until=to if to is None else max(to, 1))
         history, draft = replay.history, Draft(replay.trace())
     if to is not None:
@@ -174,19 +189,28 @@ def fork(
     chart_id = draft.program.chart.id
     new_id = new_run_id(chart_id) if new_id is None else new_id
     files = engine.files(new_id)
-    if any(record.id.lower() == new_id.lower() for record in engine.store.records()):
-        raise HyperchartError("RUN_EXISTS", f"there is a run '{new_id}' already; choose another id")
     check_fork(new_id, history, workdir)
-    files.remove()
-    files.copy_from(engine.files(run_id), upto=history.seq)
-    moved = _move(engine, new_id, run_id, history, draft, workdir)
-    stopped = facts.Stopped(
-        seq=0, at=0, code="FORKED", message=f"it was forked from '{run_id}' and not yet resumed"
-    )
-    tail = [*moved, _going_back("fork", draft, history, history, f"fact {history.seq}"), stopped]
-    shared = takewhile(lambda fact: fact.seq <= history.seq, engine.store.read(run_id))
-    lease = engine.store.create(new_id, chart_id, chain(shared, _numbered(history.seq, tail)))
-    return Revision(None, _put_down(engine, lease))
+    plan = _plan(engine, run_id, "fork", draft.before.steps, dict.fromkeys(draft.dropped, "unfinished"), ())
+    saved: tuple[SavedFile, ...] = ()
+
+    def contents() -> Iterator[facts.Fact]:
+        # The store has reserved the id by now, and shows the run only after this has ended.
+        nonlocal saved
+        files.remove()
+        try:
+            files.copy_from(engine.files(run_id), upto=history.seq)
+            moved, saved = restoring.move(files, run_id, history, draft.artifacts()[0], workdir)
+        except HyperchartError:
+            files.remove()
+            raise
+        yield from takewhile(lambda fact: fact.seq <= history.seq, engine.store.read(run_id))
+        message = f"it was forked from '{run_id}' and not yet resumed"
+        stopped = facts.Stopped(seq=0, at=0, code="FORKED", message=message)
+        revised = _going_back("fork", draft, history, history, f"fact {history.seq}")
+        yield from restoring.numbered(history.seq, [revised, *moved, stopped])
+
+    lease = engine.store.create(new_id, chart_id, contents())
+    return Revision(structs.replace(plan, saved=saved), _put_down(engine, lease))
 
 
 def _put_down(engine: Engine, lease: Lease) -> Summary:
@@ -195,45 +219,8 @@ def _put_down(engine: Engine, lease: Lease) -> Summary:
     return session.park()
 
 
-def export(engine: Engine, run_id: str, target: Path) -> None:
-    from hyperchart._journal.archive import export_run
-
-    with _held(engine, run_id, dry_run=not engine.store.unread(run_id)) as lease:
-        if lease:  # An answer that was waiting is in the journal now, and so goes into the archive.
-            Session.load(engine, lease).park()
-        export_run(engine.store, engine.files(run_id), run_id, target)
-
-
-def import_archive(
-    engine: Engine, archive: Path, *, run_id: str | None = None, workdir: Path | None = None
-) -> Summary:
-    from hyperchart._journal.archive import import_run
-
-    run_id = import_run(engine.store, engine.files, archive, run_id=run_id)
-    if workdir is not None:
-        return relocate(engine, run_id, workdir)
-    with holding(engine, run_id) as lease:
-        return _park_imported(Session.load(engine, lease))
-
-
-def relocate(engine: Engine, run_id: str, workdir: Path) -> Summary:
-    """Give an imported run another working directory, with its artifacts in it."""
-    with holding(engine, run_id) as lease:
-        replay = Replay(engine.store, run_id)
-        draft = Draft(replay.trace())
-        moved = _move(engine, run_id, run_id, replay.history, draft, workdir)
-        lease.append(_numbered(replay.history.seq, moved))
-        return _park_imported(Session.load(engine, lease))
-
-
-def _park_imported(session: Session) -> Summary:
-    if session.summary().status == "running":  # No worker should take it up before someone asks.
-        session.note(facts.Stopped, code="IMPORTED", message="it was imported with work left to do")
-    return session.park()
-
-
 @contextmanager
-def _held(engine: Engine, run_id: str, *, dry_run: bool = False) -> Iterator[Lease | None]:
+def idle(engine: Engine, run_id: str, *, dry_run: bool = False) -> Iterator[Lease | None]:
     """Take a run that is not live, and journal the answers that wait for it. A dry run takes nothing."""
     if driver := engine.store.record(run_id).driver:
         raise HyperchartError(
@@ -268,12 +255,13 @@ def _revise(
     redo_stale: bool = False,
 ) -> Revision:
     run_id, history, trace = replay.run_id, replay.history, replay.trace()
-    draft, targets = Draft(trace), select(trace)
-    if targets:
-        draft.cut([seq for seqs in targets.values() for seq in seqs])
+    draft, chosen = Draft(trace), select(history, trace)
+    if chosen:
+        draft.cut([seq for seqs in chosen.values() for seq in seqs])
     edited = edits != "pinned" and is_edit(history.pin, edition.pin)
     if edited or redo_stale:
-        rest, comparison = draft.compare(edition.program, edition.definitions(), history.kept)
+        rest = draft.trace()
+        comparison = compared(history, rest, edition)
         fits = {mark.fit for mark in comparison.marks.values()}
         if "broken" in fits or (fits and edits != "keep" and not redo_stale):
             raise _refusal(run_id, history, rest, edition, comparison, operation)
@@ -287,28 +275,41 @@ def _revise(
     )
     reasons |= dict.fromkeys(draft.targets, "target")
     adopted = tuple(changes_between(Edition(history.pin, trace.program), edition)) if edited else ()
-    plan = _plan(engine, run_id, operation, trace, reasons, adopted)
+    plan = _plan(engine, run_id, operation, trace.steps, reasons, adopted)
     if lease is None:
         return Revision(plan, summary_of(engine, run_id, replay, trace.run))
+    if not (edited or draft.dropped or (operation == "retry" and trace.ends)):
+        return Revision(plan, _as_it_is(Session(engine, lease, history, trace.run), edition, options))
     options = merged_options(history.options, options)
     require_workdir(run_id, history)
+    require_base(run_id, history, edition.program)
     check_agents(engine, edition, options)
-    saved = _restore(engine, run_id, history, draft, {}, everything=False)
+    kept, voided = draft.artifacts()
+    overwritten = {path: pinned for path, pinned in kept.items() if path in voided}
+    saved = restoring.restore(engine.files(run_id), history, overwritten, voided)
     revised = facts.Revised(
         seq=0,
         at=0,
         operation=operation,
-        targets=(*targets, *(("--stale",) if redo_stale else ())),
+        targets=(*chosen, *(("--stale",) if redo_stale else ())),
         pin=edition.pin if edited else None,
         voided=joined(draft.voided()),
         kept=draft.kept,
         reusable=reusable,
     )
-    written = _numbered(history.seq, [*_notes(saved), revised])
+    written = restoring.numbered(history.seq, [*restoring.saved_facts(saved), revised])
     history.revise(written, trace.steps)
     session = Session(engine, lease, history, run)
     session.machine.facts += written
     return Revision(structs.replace(plan, saved=saved), _go_on(session, edition, options))
+
+
+def _as_it_is(session: Session, edition: Edition, options: facts.Options) -> Session | Summary:
+    if session.run.ended:
+        return session.park()
+    options = merged_options(session.history.options, options)
+    check_agents(session.engine, edition, options)
+    return _go_on(session, edition, options)
 
 
 def _go_on(session: Session, edition: Edition, options: facts.Options) -> Session:
@@ -337,21 +338,25 @@ def _refusal(
     )
 
 
-def _visits(trace: sieve.Trace, paths: Sequence[str]) -> dict[str, list[int]]:
-    """The steps of each path's latest visit. A path with no instance keys means every instance."""
-    found = trace.latest_visits(set(paths))
-    if missing := [path for path in paths if path not in found]:
-        known = dict.fromkeys(around.path for frame in set(trace.frames) for around in frame.lineage())
-        for path in missing:
-            if not path or not (instances := {other for other in known if static_path(other) == path}):
-                if static_path(path) in trace.program.nodes and (
-                    path == static_path(path) or path in trace.run.frames
-                ):
-                    raise HyperchartError(
-                        "UNKNOWN_PATH", f"'{path}' has not run, so there is nothing to go back to"
-                    )
-                raise unknown_path(path, sorted(filter(None, known)), "state that has run")
-            found |= trace.latest_visits(instances)
+def _visits(trace: sieve.Trace, paths: Sequence[str], set_aside: Sequence[str] = ()) -> dict[str, list[int]]:
+    """The steps of each path's latest visit. A path with no instance keys means every instance.
+
+    One that is `set_aside` already may have none, so that a command that was cut short can be repeated.
+    """
+    found = targets.latest_visits(trace, set(filter(None, paths)))
+    if not (missing := [path for path in paths if path not in found]):
+        return found
+    known = dict.fromkeys(frame.path for own in trace.frames for frame in own.lineage() if frame.path)
+    gone = {*set_aside, *map(static_path, set_aside)}
+    for path in missing:
+        if instances := {other for other in known if static_path(other) == path}:
+            found |= targets.latest_visits(trace, instances)
+        elif path in gone:
+            continue
+        elif path and (path in trace.program.nodes or path in trace.run.frames):
+            raise HyperchartError("UNKNOWN_PATH", f"'{path}' has not run, so there is nothing to go back to")
+        else:
+            raise unknown_path(path, known, "state that has run")
     return found
 
 
@@ -369,13 +374,16 @@ def _going_back(
     operation: Literal["rewind", "fork"], draft: Draft, then: History, latest: History, target: str
 ) -> facts.Revised:
     """The revision that makes the run what it was `then`, less what the draft sets aside."""
+    # The chart's file stays where it is now, even if the run has moved since.
+    here = latest.pin
+    pin = structs.replace(then.pin, directory=here.directory, file=here.file, variable=here.variable)
     since = [(then.seq + 1, latest.seq)] if latest.seq > then.seq else []
     return facts.Revised(
         seq=0,
         at=0,
         operation=operation,
         targets=(target,),
-        pin=None if then.pins[-1][0] == latest.pins[-1][0] else then.pin,
+        pin=None if then.pins[-1][0] == latest.pins[-1][0] else pin,
         voided=joined([*then.voided, *draft.voided(), *since]),
         kept=then.kept,
     )
@@ -385,67 +393,11 @@ def _plan(
     engine: Engine,
     run_id: str,
     operation: str,
-    trace: sieve.Trace,
+    steps: Sequence[facts.Step],
     reasons: dict[int, Why],
     adopted: tuple[Change, ...],
 ) -> Plan:
     spent = (
         fact for fact in engine.store.read(run_id, kinds=(facts.Spent,)) if isinstance(fact, facts.Spent)
     )
-    return plan_of(operation, trace.steps, spent, reasons, adopted)
-
-
-def _move(
-    engine: Engine, run_id: str, parent: str, history: History, draft: Draft, workdir: Path | None
-) -> list[facts.Fact]:
-    """The facts that give a run its own place and keys. A new folder gets the run's artifacts."""
-    saved: tuple[SavedFile, ...] = ()
-    if workdir is not None:
-        history.workdir, history.host = str(absolute(workdir)), this_host()
-        try:
-            os.makedirs(history.workdir, exist_ok=True)
-        except OSError as error:
-            raise HyperchartError("WORKDIR_MISSING", f"cannot make {workdir}: {error.strerror}") from None
-        saved = _restore(engine, run_id, history, draft, {}, everything=True)
-    salt = os.urandom(12).hex()
-    forked = facts.Forked(seq=0, at=0, parent=parent, workdir=history.workdir, host=history.host, salt=salt)
-    return [forked, *_notes(saved)]
-
-
-def _restore(
-    engine: Engine,
-    run_id: str,
-    history: History,
-    draft: Draft,
-    later: dict[str, facts.Pinned],
-    *,
-    everything: bool,
-) -> tuple[SavedFile, ...]:
-    """Make files follow the history. One that only voided work wrote stays, for that work to replace."""
-    workdir, files = Path(history.workdir), engine.files(run_id)
-    if not workdir.is_dir() or history.started.commit is not None:
-        return ()
-    kept, voided = draft.artifacts()
-    voided |= later
-    wanted = {path: pinned for path, pinned in voided.items() if os.path.lexists(workdir / path)}
-    wanted |= {path: pinned for path, pinned in kept.items() if everything or path in voided}
-    saved = []
-    for pinned in wanted.values():
-        try:
-            if saved_as := restore(pinned, workdir, files):
-                saved.append(SavedFile(pinned.path, saved_as))
-        except ActionFault as fault:
-            raise HyperchartError(fault.failure.code, fault.failure.message) from None
-        except HyperchartError as error:
-            # Redoing a state is the way to mend its lost artifact, so that loss must not stand in the way.
-            if error.code not in ("BLOB_MISSING", "BLOB_DAMAGED") or pinned.path not in voided:
-                raise
-    return tuple(saved)
-
-
-def _notes(saved: Sequence[SavedFile]) -> list[facts.Fact]:
-    return [facts.FileSaved(seq=0, at=0, file=each.file, saved_as=each.saved_as) for each in saved]
-
-
-def _numbered(last: int, new: Sequence[facts.Fact]) -> list[facts.Fact]:
-    return [structs.replace(fact, seq=seq, at=now()) for seq, fact in enumerate(new, last + 1)]
+    return plan_of(operation, steps, spent, reasons, adopted)

@@ -1,0 +1,72 @@
+"""Moving a run between stores, as one archive."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from hyperchart._errors import HyperchartError
+from hyperchart._journal import archive
+from hyperchart._machine import facts
+from hyperchart._machine.history import History
+from hyperchart._machine.projection import Misfit
+from hyperchart._machine.revision import Draft
+from hyperchart._machine.sieve import Trace
+from hyperchart._runtime import restoring
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.pins import program_of
+from hyperchart._runtime.plans import SavedFile
+from hyperchart._runtime.recovery import idle
+from hyperchart._runtime.session import Session, holding
+from hyperchart._runtime.summary import Summary, only_waits
+
+
+class Arrival(NamedTuple):
+    summary: Summary
+    saved: tuple[SavedFile, ...]
+    """Files that were in the way of the run's artifacts."""
+
+
+def export_run(engine: Engine, run_id: str, target: Path) -> None:
+    with idle(engine, run_id, dry_run=not engine.store.unread(run_id)) as lease:
+        if lease:  # An answer that was waiting is in the journal now, and so goes into the archive.
+            Session.load(engine, lease).park()
+        archive.export_run(engine.store, engine.files(run_id), run_id, target)
+
+
+def import_run(
+    engine: Engine, file: Path, *, run_id: str | None = None, workdir: Path | None = None
+) -> Arrival:
+    """Add the run in an archive, whole or not at all. Nothing in it is run."""
+    saved: tuple[SavedFile, ...] = ()
+
+    def arrive(chosen: str, read: Callable[[], Iterator[facts.Fact]]) -> list[facts.Fact]:
+        nonlocal saved
+        history, trace = _replayed(file, read)
+        new: list[facts.Fact] = []
+        if workdir is not None:
+            kept = Draft(trace).artifacts()[0]
+            new, saved = restoring.move(engine.files(chosen), chosen, history, kept, workdir)
+        # No worker should take it up before someone asks.
+        if not (trace.run.ended or history.stopped or only_waits(trace.run)):
+            new.append(
+                facts.Stopped(seq=0, at=0, code="IMPORTED", message="it was imported with work left to do")
+            )
+        return restoring.numbered(history.seq, new)
+
+    run_id = archive.import_run(engine.store, engine.files, file, run_id=run_id, arrive=arrive)
+    with holding(engine, run_id) as lease:
+        return Arrival(Session.load(engine, lease).park(), saved)
+
+
+def _replayed(file: Path, read: Callable[[], Iterator[facts.Fact]]) -> tuple[History, Trace]:
+    started, *revisions = (fact for fact in read() if isinstance(fact, facts.RunStarted | facts.Revised))
+    assert isinstance(started, facts.RunStarted)
+    history = History(started, (fact for fact in revisions if isinstance(fact, facts.Revised)))
+    steps = (fact for fact in read() if history.counts(fact) and isinstance(fact, facts.Step))
+    try:
+        return history, Trace(program_of(history.pin), started.args, steps)
+    except Misfit as misfit:
+        raise HyperchartError(
+            "INVALID_ARCHIVE",
+            f"cannot import {file}: fact {history.seq} does not fit its chart: {misfit.why}",
+        ) from None
