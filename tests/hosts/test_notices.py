@@ -1,15 +1,20 @@
 """The `notify` command, with real processes and real kills."""
 
+import asyncio
 import json
 import os
 import signal
+import sys
 from contextlib import suppress
 
 import pytest
-from support.cli import eventually
+from support.agent_clients import set_up
+from support.cli import Project, eventually
 from support.hosting import DONE, chart, gate, held_until, shell
+from support.model_server import ModelServer, finish
 
 from hyperchart._runtime import notices, operations
+from hyperchart._runtime.driver import Driver
 from hyperchart._runtime.engine import Engine
 from hyperchart._settings import load_settings
 
@@ -119,3 +124,43 @@ def test_a_failure_is_told_and_so_is_the_ending_of_its_retry(project):
     failed, complete = told(project)
     assert (failed["status"], failed["next"]) == ("failed", ["hyperchart retry r"])
     assert complete["status"] == "complete"
+
+
+def test_a_live_driver_tries_again_after_a_rest(project, monkeypatch):
+    notify(project, "exit 1")
+    project.write("c.json", chart(approve=gate()))
+    project.run("run", "c.json", "--run-id", "r", status=3)
+    notify(project, "echo >> tries; test $(wc -l < tries) -eq 5")
+    monkeypatch.setattr(notices, "PAUSES_S", (0, 0))
+    monkeypatch.setattr(notices, "REST_S", 0.05)
+    with Engine(load_settings(project.root)) as engine:
+        session = operations.wake(engine, "r")
+        driver = Driver(session, wait=True, watcher=lambda new: session.history.notified and driver.stop())
+        asyncio.run(driver.run())
+    assert project.read("tries") == "\n" * 5
+
+
+def test_the_command_can_answer_the_gate_that_it_is_told_of(project):
+    program = """
+        import json, subprocess, sys
+
+        if (notice := json.load(sys.stdin))["kind"] == "gate":
+            subprocess.run(["hyperchart", "respond", notice["run_id"], str(notice["gate"]["seq_id"]), "SHIP"])
+    """
+    notify(project, [sys.executable, str(project.write("approver.py", program))])
+    project.write("c.json", chart(approve=gate()))
+    assert "warning" not in project.run("run", "c.json").stderr
+
+
+def test_a_stop_at_the_budget_is_told(tmp_path):
+    with ModelServer(lambda request: finish("DONE")) as server:
+        env, settings = set_up("builtin", tmp_path / "user", server)
+        project = Project(tmp_path, **env)
+        project.write("hyperchart.toml", f'notify = "{RECORD}"\n{settings}')
+        project.write("agents/worker.md", "---\ndescription: Works\n---\nYou work.")
+        work = {"action": {"kind": "agent", "name": "worker", "task": "Work."}}
+        project.write("c.json", chart(work=work | {"transitions": {"DONE": "work", "ENOUGH": "done"}}))
+        project.run("run", "c.json", "--max-tokens", 1, status=4)
+    assert [(notice["status"], notice["error"]["code"]) for notice in told(project)] == [
+        ("stopped", "BUDGET")
+    ]

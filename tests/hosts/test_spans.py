@@ -67,7 +67,7 @@ def test_each_attempt_has_a_span_inside_that_of_the_run(project):
     assert run["attributes"]["hyperchart.run_id"] == "r" and "secret" not in project.read("spans")
 
 
-def test_a_gate_has_a_span_under_each_driver_even_a_detached_one(project):
+def test_each_driver_of_a_run_makes_a_span_even_a_detached_one(project):
     traced(project)
     project.write("c.json", chart(approve=gate(transitions={"SHIP": "work"}), work=shell("true", "done")))
     (asked,) = project.json("run", "c.json", status=3)["gates"]

@@ -76,7 +76,7 @@ def test_a_failed_run_is_read_retried_redone_forked_and_rewound(project):
         host.call("run", file="c.json", run_id="r")
         assert host.call("wait", run="r")["error"]["path"] == "b"
         assert "[stderr]\nno luck" in host.call("output", run="r", path="b")["text"]
-        assert "run failed" in host.call("log", run="r")["facts"][0]
+        assert "run failed" in host.call("log", run="r")["facts"][1]
         project.write("mended", "")
         assert host.call("retry", run="r")["plan"]["keeps"] == 1
         assert host.call("wait", run="r")["status"] == "complete"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import mcp
@@ -66,5 +66,6 @@ def hosted(
         command=COMMAND[0], args=[*COMMAND[1:], "mcp"], env=project.env, cwd=project.root
     )
     client = mcp.Client(server, elicitation_callback=elicit if person else None, **how)
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
-        yield Host(portal, client)
+    # Closed as if all went well, so that a failed assertion is not buried in the client's exception groups.
+    with start_blocking_portal() as portal, closing(ExitStack()) as stack:
+        yield Host(portal, stack.enter_context(portal.wrap_async_context_manager(client)))
