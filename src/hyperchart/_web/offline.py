@@ -1,0 +1,153 @@
+"""One HTML file that holds the page, and the answers that the server would give it."""
+
+import base64
+import hashlib
+import html
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from hyperchart._errors import HyperchartError
+from hyperchart._runtime.engine import now
+from hyperchart._settings import Settings
+from hyperchart._values import Json, encode
+from hyperchart._web.reads import PAGE, READS, Query
+from hyperchart._web.routes import STATIC
+from hyperchart._web.site import Site
+
+_STATES = 2_000
+"""How many concrete states get their details."""
+_MOMENTS = 300
+_BYTES = 40 * 1024 * 1024
+"""Once the answers are this large, no more states or files are added."""
+
+
+def page_of(settings: Settings, target: str) -> str:
+    site = Site(settings)
+    try:
+        kind, name = site.find(target)
+        saved = (
+            _Saved(site, name).of_run() if kind == "runs" else {"answers": {"chart": site.charts.view(name)}}
+        )
+    finally:
+        site.close()
+    return _document(name, {"place": [kind, name], "saved_at": now(), **saved})
+
+
+class _Saved:
+    def __init__(self, site: Site, run_id: str) -> None:
+        self._site, self._run_id = site, run_id
+        self._answers: dict[str, Json] = {}
+        self._size = 0
+        with site.reading(run_id) as run:
+            self._run = run  # Nothing else reads through this site, so the run stays as of one fact.
+
+    def of_run(self) -> Json:
+        run = self._run
+        last, statuses = self._read("overview")["fact"]["seq"], run.states(run.summary()).statuses
+        self._read("graph")
+        self._read("timeline")
+        for offset in islice(range(0, last, 4 * PAGE), 200):
+            self._read("journal", offset=offset)
+        pressing = (path for path, status in statuses.items() if status in ("failed", "waiting"))
+        paths = dict.fromkeys(filter(None, chain(run.program.nodes, pressing, statuses, run.attempts_at)))
+        for path in islice(paths, len(run.program.nodes) + _STATES):
+            if self._size < _BYTES:
+                self._state(path)
+        count = _MOMENTS if last < 5_000 else _MOMENTS // 10
+        moments = sorted({*range(1, last, -(-last // count)), last})
+        for at in moments[:-1]:
+            with self._site.reading(self._run_id, at) as past:
+                self._answers[f"overview at={at}"] = then = json.loads(
+                    encode(READS["overview"](past, Query()))
+                )
+                self._answers.setdefault(f"graph at={then['revision']}", READS["graph"](past, Query()))
+        return {"answers": self._answers, "moments": moments}
+
+    def _state(self, path: str) -> None:
+        try:
+            first = self._read("state", path=path)
+        except HyperchartError:
+            return  # Only work that was rewound had this state.
+        later = range(PAGE, first["attempt_count"], PAGE)
+        attempts = [*first["attempts"]]
+        for offset in islice(later, 10):
+            attempts += self._read("state", path=path, offset=offset)["attempts"]
+        for name in (*first["lists"], *["mailbox"] * bool(first["actor"])):
+            for status in ("", *self._read(name, path=path).get("counts", ())):
+                total = self._read(name, path=path, status=status)["total"]
+                for offset in range(PAGE, min(total, _STATES), PAGE):
+                    self._read(name, path=path, status=status, offset=offset)
+        for name, query in _files(first["gate"], attempts):
+            if self._size < _BYTES:
+                try:
+                    self._read(name, **query)
+                except HyperchartError as error:
+                    self._answers[_key(name, query)] = {
+                        "error": {"code": error.code, "message": error.message}
+                    }
+
+    def _read(self, name: str, **query: Json) -> Json:
+        if (key := _key(name, query)) not in self._answers:
+            text = encode(READS[name](self._run, Query(**query)))
+            self._answers[key] = json.loads(text)
+            self._size += len(text)
+        return self._answers[key]
+
+
+def _files(gate: Json, attempts: list[Json]) -> Iterator[tuple[str, dict[str, Json]]]:
+    for attempt in attempts:
+        yield "output", {"invocation": attempt["invoked"]["seq"]}
+    for owner in (gate, *attempts) if gate else attempts:
+        for artifact in owner["artifacts"]:
+            yield "preview", {"path": artifact["path"], "sha256": artifact["sha256"]}
+            for earlier in artifact["earlier"][:3]:
+                yield "diff", {"before": earlier["sha256"], "sha256": artifact["sha256"]}
+
+
+def _key(name: str, query: dict[str, Json]) -> str:
+    """As `api.js` makes it."""
+    return " ".join([name, *(f"{field}={value}" for field, value in sorted(query.items()) if value)])
+
+
+def _document(title: str, saved: Json) -> str:
+    def text(name: str) -> str:
+        return (STATIC / name).read_text(encoding="utf-8")
+
+    def address(name: str, kind: str = "text/javascript") -> str:
+        # A module at a data: address has no folder, so its imports go by bare names through the import map.
+        source = re.sub(r'^(import [^;]*?")\./', r"\1", text(name), flags=re.MULTILINE)
+        return f"data:{kind};base64,{base64.b64encode(source.encode()).decode()}"
+
+    def script(value: Json) -> str:
+        return encode(value).decode().replace("<", "\\u003c")
+
+    modules = [*(file.name for file in sorted(STATIC.glob("*.js"))), "vendor/elk-api.js"]
+    imports, start = script({"imports": {name: address(name) for name in modules}}), 'import "main.js";'
+    style = text("style.css")
+    policy = (
+        f"default-src 'none'; script-src data: {_hash(imports)} {_hash(start)}; worker-src blob:; "
+        f"style-src {_hash(style)}; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="referrer" content="no-referrer">
+<title>{html.escape(title)} · Hyperchart</title>
+<link rel="icon" href="{address("icon.svg", "image/svg+xml")}">
+<style>{style}</style>
+<!-- This page holds elkjs (https://github.com/kieler/elkjs), under the Eclipse Public License 2.0. -->
+<script type="application/json" id="saved">{script(saved)}</script>
+<script type="application/json" id="elk">{script(text("vendor/elk-worker.min.js"))}</script>
+<script type="importmap">{imports}</script>
+<script type="module">{start}</script>
+<body><noscript>The inspector needs JavaScript.</noscript></body>
+</html>
+"""
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

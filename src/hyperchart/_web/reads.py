@@ -1,0 +1,325 @@
+"""What the page reads of a run. Each read is bounded, whatever the size of the run."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, Struct, structs
+
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts, gates
+from hyperchart._machine.frames import Act, Actor, Instance, Worker
+from hyperchart._program import Node
+from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.views import log
+from hyperchart._runtime.views.cost import Tally
+from hyperchart._runtime.views.graph import graph_of, kind_of
+from hyperchart._runtime.views.states import States
+from hyperchart._runtime.views.tracker import Mark
+from hyperchart._values import Json, to_text
+from hyperchart._web import contents
+from hyperchart._web.charts import definition_of
+from hyperchart._web.chronicle import Attempt, Chronicle
+from hyperchart._web.timeline import timeline_of
+
+PAGE = 25
+Number = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    at: Annotated[int, Meta(ge=1, le=2**53)] | None = None
+    """The fact as of which the run is read."""
+    path: str = ""
+    status: str = ""
+    search: str = ""
+    offset: Number = 0
+    invocation: Number = 0
+    sha256: str = ""
+    before: str = ""
+    """The hash of the version to compare with."""
+
+
+def brief(summary: Summary) -> dict[str, Json]:
+    """A summary with only the first of its gates and failed items."""
+    lists = {name: getattr(summary, name) for name in ("gates", "failed_items", "waits")}
+    firsts = {name: whole[:PAGE] for name, whole in lists.items()}
+    return structs.asdict(summary) | firsts | {"totals": {name: len(whole) for name, whole in lists.items()}}
+
+
+def overview(run: Chronicle, query: Query) -> Json:
+    summary, pin = run.summary(), run.history.pin
+    states = run.states(summary)
+    mailboxes: Counter[str] = Counter()
+    for frame in run.run.frames.values() if run.run.live_actors else ():
+        if isinstance(frame, Actor):
+            mailboxes[frame.node.path] += len(frame.mailbox)
+    return {
+        **brief(summary),
+        "fact": _fact(run.latest),
+        "revision": run.history.pins[-1][0],
+        "file": pin.file,
+        "args": run.history.started.args,
+        "options": run.history.options,
+        "statuses": states.written(),
+        "taken": sorted(run.run.taken),
+        "mailboxes": mailboxes,
+        "active": [state for state in states.active() if state.waits_for != "gate"][:PAGE],
+    }
+
+
+def graph(run: Chronicle, query: Query) -> Json:
+    return graph_of(run.program)
+
+
+def state(run: Chronicle, query: Query) -> Json:
+    """A concrete state, instance, actor or worker; or a state as written, with its occurrences."""
+    path, states = query.path, run.states(run.summary())
+    if not path or (node := run.program.nodes.get(static_path(path))) is None:
+        raise unknown_path(path, filter(None, run.program.nodes))
+    found = states.state(path)
+    mark = run.run.marks[path] if found else None
+    attempts = run.attempts_at.get(path, [])
+    act = run.run.frames.get(path)
+    asks = isinstance(act, Act) and act.gate and gates.asker(run.run, act.gate)
+    return {
+        "path": path,
+        "written": node.path,
+        "kind": found.kind if found else kind_of(node),
+        "state": found,
+        "definition": definition_of(node),
+        "lists": _lists(node, path, mark, states, run),
+        "scope": _scope(path, states),
+        "inside": [s for s in states.within(path) if s.path.rpartition(".")[0] == path],
+        "item": mark.frame.item if mark and isinstance(mark.frame, Instance) else None,
+        "gate": _gate(run, asks) if asks else None,
+        "actor": _actor(run, states, mark.frame) if mark and isinstance(mark.frame, Actor) else None,
+        "attempts": [_attempt(run, each) for each in attempts[::-1][query.offset : query.offset + PAGE]],
+        "attempt_count": len(attempts),
+        "usage": _usage(attempts),
+        "steps": [_step(run, step) for step in run.steps_at.get(path, [])[: -PAGE - 1 : -1]],
+    }
+
+
+def _lists(node: Node[Any], path: str, mark: Mark | None, states: States, run: Chronicle) -> list[str]:
+    is_map = isinstance(node.state, model.Map) and mark is not None and not isinstance(mark.frame, Instance)
+    others = path == node.path and any(other != path for other in _occurrences(run, states, node))
+    return ["instances"] * is_map + ["occurrences"] * others
+
+
+def _occurrences(run: Chronicle, states: States, node: Node[Any]) -> Iterable[str]:
+    marks = (run.run.marks[path] for path in states.statuses)
+    return (m.path for m in marks if m.node is node and not isinstance(m.frame, Instance | Worker))
+
+
+def _scope(path: str, states: States) -> dict[str, Json]:
+    """The statuses within each instance, actor and worker on the way to `path`, by path as written."""
+    found = {}
+    parts = path.split(".")
+    for length, part in enumerate(parts, 1):
+        if "#" in part or "~" in part or part.startswith(("$", "@")):
+            scope = ".".join(parts[:length])
+            for each in states.within(scope):
+                if each.visits or not (part[0] == "@" and f"{scope}.$worker-0" in states.statuses):
+                    found[each.state] = each
+    return found
+
+
+def instances(run: Chronicle, query: Query) -> Json:
+    states = run.states(run.summary())
+    marks = run.run.marks[query.path].children.values() if query.path in states.statuses else ()
+    return _page(run, states, [mark.path for mark in marks if isinstance(mark.frame, Instance)], query)
+
+
+def occurrences(run: Chronicle, query: Query) -> Json:
+    states, node = run.states(run.summary()), run.program.nodes.get(query.path)
+    return _page(run, states, list(_occurrences(run, states, node)) if node else [], query)
+
+
+def _page(run: Chronicle, states: States, paths: list[str], query: Query) -> Json:
+    def item(path: str) -> str:
+        frame = run.run.marks[path].frame
+        homes = frame.home.outward() if frame else ()
+        value = next((home.item for home in homes if isinstance(home, Instance)), "")
+        return value if isinstance(value, str) else to_text(value)
+
+    counts = Counter(states.statuses[path] for path in paths)
+    if query.status:
+        paths = [path for path in paths if states.statuses[path] == query.status]
+    if wanted := query.search.casefold():
+        paths = [path for path in paths if wanted in path.casefold() or wanted in item(path).casefold()]
+    shown = paths[query.offset : query.offset + PAGE]
+    rows = [{"state": states.state(path), "item": item(path)[:200]} for path in shown]
+    return {"counts": counts, "total": len(paths), "rows": rows}
+
+
+def mailbox(run: Chronicle, query: Query) -> Json:
+    actor = run.states(run.summary()).actor(query.path, offset=query.offset, limit=PAGE)
+    letters = actor.mailbox if actor else ()
+    return {"total": actor.queued if actor else 0, "rows": [_message(run, each.id) for each in letters]}
+
+
+def _actor(run: Chronicle, states: States, frame: Actor) -> Json:
+    actor = states.actor(frame.path)
+    assert actor is not None
+    steps = reversed(run.steps_at.get(frame.path, []))
+    settled = (s.message for s in steps if isinstance(s, facts.Accepted) and s.message in run.replied)
+    workers = [
+        {
+            "path": desk.path,
+            "state": desk.state,
+            "message": desk.message and _message(run, desk.message.id),
+            "results": {node.id: r.output for node, r in worker.results.items() if r.output is not UNSET},
+        }
+        for desk, worker in zip(actor.workers[:100], frame.workers, strict=False)
+    ]
+    return {
+        "phase": actor.phase,
+        "input": actor.input,
+        "queued": actor.queued,
+        "head": _message(run, actor.mailbox[0].id) if actor.mailbox else None,
+        "workers": workers,
+        "settled": [_message(run, id) for id in islice(settled, PAGE)],
+    }
+
+
+def _message(run: Chronicle, id: str) -> Json:
+    batch, _, index = id.rpartition(":")
+    sent, accepted, reply = run.sent[batch], run.accepted.get(id), run.replied.get(id)
+    return {
+        "id": id,
+        "event": sent.event,
+        "input": sent.inputs[int(index)],
+        "sender": sent.path,
+        "visit": sent.visit,
+        "to": sent.to,
+        "call": run.run.marks[sent.path].node.state.call,
+        "worker": accepted and accepted.worker,
+        "phase": "settled" if reply else "handled" if accepted else "queued",
+        "reply": reply and log.as_data(reply),
+    }
+
+
+def _step(run: Chronicle, step: facts.Step) -> Json:
+    ids, count = [], 0
+    if isinstance(step, facts.Enqueued):
+        count = len(step.inputs)
+        ids = [f"{step.path}:{step.visit}:{index}" for index in range(min(count, PAGE))]
+    elif isinstance(step, facts.Replied):
+        ids, count = [step.message], 1
+    return _fact(step) | {"messages": [_message(run, id) for id in ids], "more": count - len(ids)}
+
+
+def _gate(run: Chronicle, act: Act) -> Json:
+    gate = gates.gate_of(act)
+    choices = []
+    for event in gate.events:
+        if gates.decides_crash(act, event):
+            choices.append({"event": event, "target": None, "kind": event.lower()})
+        elif target := (route := act.node.routes[event]).source.sibling(route.transition.target):
+            choices.append({"event": event, "target": target.path, "kind": kind_of(target)})
+    followed = gates.followed(act)
+    # What the prompt names comes first, then the newest.
+    paths = sorted(followed, key=lambda path: (path not in gate.prompt, -run.versions[path][-1][0]))
+    artifacts = [_artifact(run, path, followed[path], gate.seq_id) for path in paths[:PAGE]]
+    return structs.asdict(gate) | {"choices": choices, "artifacts": artifacts, "more": len(paths[PAGE:])}
+
+
+def _artifact(run: Chronicle, path: str, sha256: str, upto: int) -> Json:
+    """With the other contents that the path had up to that invocation, newest first."""
+    earlier: dict[str, Json] = {}
+    for invocation, other in reversed(run.versions[path]):
+        if invocation <= upto and other != sha256 and other not in earlier and len(earlier) < PAGE:
+            by = run.attempts[invocation]
+            numbers = {"visit": by.invoked.visit, "attempt": by.invoked.attempt}
+            earlier[other] = {"sha256": other, "path": by.invoked.path, "rewound": by.rewound, **numbers}
+    return {"path": path, "sha256": sha256, "size": run.pinned[sha256].size, "earlier": [*earlier.values()]}
+
+
+def _attempt(run: Chronicle, attempt: Attempt) -> Json:
+    invoked, request = attempt.invoked, attempt.request
+    told = {facts.kind_of(fact): fact for fact in attempt.sequels}
+    pinned = [
+        each
+        for fact in attempt.sequels
+        if isinstance(fact, facts.Claimed | facts.Judged)
+        for each in fact.artifacts.values()
+    ]
+    plain = (facts.Claimed, facts.Judged, facts.Failed, facts.Spent)
+    return {
+        "invoked": invoked,
+        "outcome": run.outcome(attempt),
+        "rewound": attempt.rewound,
+        "ended_at": attempt.ended_at,
+        "task": invoked.text or (request and request.text),
+        "inputs": attempt.inputs,
+        "args": request and request.args,
+        "env": request and request.env,
+        "reads": [file.path for file in request.reads] if request else [],
+        "claim": told.get("claimed"),
+        "verdict": told.get("judged"),
+        "failure": told.get("failed"),
+        "notes": [_fact(fact) for fact in attempt.sequels if not isinstance(fact, plain)][-PAGE:],
+        "artifacts": [_artifact(run, each.path, each.sha256, invoked.seq) for each in pinned],
+        "usage": _usage([attempt]),
+        "models": sorted({fact.usage.model for fact in attempt.sequels if isinstance(fact, facts.Spent)}),
+    }
+
+
+def _usage(attempts: Iterable[Attempt]) -> Tally:
+    tally = Tally()
+    for attempt in attempts:
+        for fact in attempt.sequels:
+            if isinstance(fact, facts.Spent):
+                tally.add(fact.usage)
+    return tally
+
+
+def _fact(fact: facts.Fact) -> dict[str, Json]:
+    path, text = getattr(fact, "path", ""), log.describe(fact)
+    return {"seq": fact.seq, "at": fact.at, "path": path, "text": text[:300] + "…" * (len(text) > 300)}
+
+
+def journal(run: Chronicle, query: Query) -> Json:
+    """A page of facts, counted from the first."""
+    page = islice(run.engine.store.read(run.run_id, after=query.offset), 4 * PAGE)
+    return [_fact(f) | {"rewound": isinstance(f, facts.Step) and run.history.is_void(f.seq)} for f in page]
+
+
+def timeline(run: Chronicle, query: Query) -> Json:
+    return timeline_of(run)
+
+
+def output(run: Chronicle, query: Query) -> Json:
+    if (attempt := run.attempts.get(query.invocation)) is None:
+        raise HyperchartError("ATTEMPT_NOT_FOUND", f"'{run.run_id}' has no attempt {query.invocation}")
+    folder = run.engine.files(run.run_id).fetch(attempt.invoked.reuses or query.invocation)
+    return contents.printed(folder, query.offset)
+
+
+def preview(run: Chronicle, query: Query) -> Json:
+    return contents.preview(contents.pinned_file(run, query.sha256), query.path)
+
+
+def diff(run: Chronicle, query: Query) -> Json:
+    return contents.diff(contents.pinned_file(run, query.before), contents.pinned_file(run, query.sha256))
+
+
+READS: dict[str, Callable[[Chronicle, Query], Json]] = {
+    read.__name__: read
+    for read in (
+        overview,
+        graph,
+        state,
+        instances,
+        occurrences,
+        mailbox,
+        journal,
+        timeline,
+        output,
+        preview,
+        diff,
+    )
+}

@@ -1,0 +1,73 @@
+// Asking the server, or the answers that were saved into an offline page.
+
+const embedded = document.getElementById("saved");
+export const saved = embedded && parse(embedded.textContent);
+const token = new URLSearchParams(location.search).get("token") ?? "";
+
+export class Refusal extends Error {
+  constructor({ code, message }) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/** Integers that a double cannot hold keep their digits, where the browser can do that. */
+export function parse(text) {
+  if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (_, value, { source }) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? JSON.rawJSON(source) : value,
+  );
+}
+
+const given = (query) => Object.entries(query).filter(([, value]) => value);
+
+async function ask(route, query = {}, options = {}) {
+  let response, text;
+  try {
+    const headers = { Authorization: `Bearer ${encodeURIComponent(token)}`, "Content-Type": "application/json" };
+    response = await fetch(`api/${route}?${new URLSearchParams(given(query))}`, { headers, ...options });
+    text = await response.text();
+  } catch {
+    throw new Refusal({ code: "DISCONNECTED", message: "The inspector has ended. Start it with: hyperchart view" });
+  }
+  if (response.ok) return parse(text);
+  const isJson = response.headers.get("Content-Type") === "application/json";
+  throw new Refusal(isJson ? parse(text).error : { code: `HTTP ${response.status}`, message: text });
+}
+
+async function recall(name, query = {}) {
+  const key = (pairs) => [name, ...pairs.map((pair) => pair.join("=")).sort()].join(" ");
+  const pairs = given(query);
+  const answer = saved.answers[key(pairs)] ?? saved.answers[key(pairs.filter(([field]) => field !== "at"))];
+  if (!answer) throw new Refusal({ code: "NOT_SAVED", message: "This was not saved into the page." });
+  if (answer.error && Object.keys(answer).length === 1) throw new Refusal(answer.error);
+  return answer;
+}
+
+const runRoute = (run, name) => `runs/${encodeURIComponent(run)}/${name}`;
+const post = (route, order) => ask(route, {}, { method: "POST", body: JSON.stringify(order) });
+
+export const readHome = () => ask("home");
+export const readChart = (name) => (saved ? recall("chart") : ask("chart", { name }));
+export const read = (run, name, query) => (saved ? recall(name, query) : ask(runRoute(run, name), query));
+export const act = (run, name, order = {}) => post(runRoute(run, name), order);
+export const launch = (order) => post("runs", order);
+export const fileAddress = (run, sha256) => `api/${runRoute(run, `files/${sha256}`)}?${new URLSearchParams({ token })}`;
+
+/**
+ * Call `changed` when the run, chart or list changes or the connection fails, until `signal` aborts.
+ * A browser allows six connections to a host, so a hidden tab gives its own up.
+ */
+export function watch(subject, changed, signal) {
+  if (saved) return;
+  let source;
+  const connect = () => {
+    source?.close();
+    if (document.hidden || signal.aborted) return;
+    source = new EventSource(`api/events?${new URLSearchParams({ ...subject, token })}`);
+    source.onmessage = source.onerror = () => changed();
+  };
+  document.addEventListener("visibilitychange", connect, { signal });
+  signal.addEventListener("abort", connect);
+  connect();
+}

@@ -1,0 +1,59 @@
+// A pinned file: as it reads, as it is written, and against its earlier versions.
+import { fileAddress, read, saved } from "./api.js";
+import { fill, h } from "./dom.js";
+import { icon } from "./icons.js";
+import { fold, loaded, tabs } from "./widgets.js";
+import { size } from "./words.js";
+
+const TAGS = new Set("a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split(" "));
+
+export function artifactView(run, artifact, place, open) {
+  const summary = [icon("file"), h("b.clipped", artifact.path), h("span.muted.end", size(artifact.size))];
+  const element = fold(`${run.id} ${place} ${artifact.path}`, summary, () => contents(run, artifact), open);
+  element.classList.add("card", "artifact");
+  return element;
+}
+
+function contents(run, { path, sha256, earlier }) {
+  return loaded(
+    ".controls",
+    () => read(run.id, "preview", { path, sha256 }),
+    ({ image, text, markdown, cut }) => {
+      const views = {};
+      if (markdown) views.Preview = () => h(".markdown", markdown.map(rendered));
+      if (image) views.Preview = () => h("img", { src: image, alt: path });
+      if (text !== undefined) views.Source = () => h("pre.stream", { tabindex: 0 }, text);
+      if (text !== undefined && earlier.length) views.Changes = () => changes(run, sha256, earlier);
+      const names = Object.keys(views);
+      const shown = h("div", names.length ? views[names[0]]() : h("p.muted", "This file has no preview."));
+      const download = !saved && h("a.end", { href: fileAddress(run.id, sha256), download: "" }, "Download");
+      return [
+        h(".line", names.length > 1 && tabs(names, names[0], (name) => fill(shown, views[name]())), download),
+        shown,
+        cut && h("small", "Only the start of the file is shown."),
+      ];
+    },
+  );
+}
+
+function rendered(node) {
+  if (typeof node === "string") return node;
+  const [tag, { href, start }, children] = node;
+  const link = /^(https?:\/\/|mailto:)/i.test(href) ? { href, title: href, target: "_blank", rel: "noopener noreferrer" } : {};
+  return h(TAGS.has(tag) ? tag : "span", { start, ...link }, children.map(rendered));
+}
+
+function changes(run, sha256, earlier) {
+  const name = ({ path, visit, attempt, rewound }) => `${path}, visit ${visit}${attempt > 1 ? `, attempt ${attempt}` : ""}${rewound ? " (set aside)" : ""}`;
+  const since = h("select", { onchange: () => lines.refresh() }, earlier.map((each) => h("option", { value: each.sha256 }, name(each))));
+  const line = (text) => h({ "+": "ins", "-": "del", "@": "span.muted" }[text[0]] ?? "span", text);
+  const lines = loaded(
+    "div",
+    () => read(run.id, "diff", { before: since.value, sha256 }),
+    ({ lines, cut }) => [
+      lines?.length ? h("pre.stream.diff", { tabindex: 0 }, lines.map(line)) : h("p.muted", lines ? "No line differs." : "The earlier file is not text."),
+      cut && h("small", "Only the starts of the files are compared."),
+    ],
+  );
+  return h(".controls", h("label.line", "Since", since), lines);
+}

@@ -1,0 +1,41 @@
+// A question for a person, with where each answer leads and what is under review.
+import { act } from "./api.js";
+import { artifactView } from "./artifacts.js";
+import { h } from "./dom.js";
+import { control } from "./forms.js";
+import { icon } from "./icons.js";
+import { form, prose } from "./widgets.js";
+import { clock, count } from "./words.js";
+
+function destination({ target, kind }) {
+  if (!target) return kind === "retry" ? "runs it again" : "fails it";
+  return `→ ${target}${{ final: " (final)", failed: " (failed final)" }[kind] ?? ""}`;
+}
+
+export function gateView(run, { seq_id, path, prompt, reply_schema, options, choices, artifacts, more, expires_at }) {
+  const reply = reply_schema != null && control(reply_schema, reply_schema, { name: "Answer" });
+  const answer = async ({ value: event }) => {
+    const carries = reply && choices.find((choice) => choice.event === event).target;
+    await act(run.id, "respond", { gate: seq_id, event, output: carries ? reply.read() : undefined });
+    run.refresh();
+  };
+  const rank = ({ event }) => (options.includes(event) ? options.indexOf(event) : options.length);
+  const buttons = choices
+    .toSorted((a, b) => rank(a) - rank(b))
+    .map((choice) => h("button.choice", { value: choice.event, "data-kind": choice.kind }, h("b", choice.event), h("small", destination(choice))));
+  const hints = options.filter((option) => !choices.some((choice) => choice.event === option));
+  const question = form(
+    ".card.gate",
+    answer,
+    h(".line", icon("user"), h("b", path), h("span.muted.end", `gate ${seq_id}`, expires_at && `, until ${clock(expires_at)}`)),
+    prose(prompt),
+    hints.length > 0 && h("p.muted", `Suggested: ${hints.join(", ")}`),
+    reply && h("fieldset.outermost", { disabled: !run.canAct }, reply.element),
+    h("fieldset.outermost.choices", { disabled: !run.canAct }, buttons),
+  );
+  // Enter in a field would press the first button, and so decide what the person has not chosen.
+  question.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault());
+  const files = artifacts.map((each, index) => artifactView(run, each, `gate ${seq_id}`, index === 0));
+  const review = files.length > 0 && h(".controls", h("h3", "Under review"), files, more > 0 && h("p.muted", `and ${count(more, "more file")}`));
+  return h("section.review", { "aria-label": "Gate" }, question, review);
+}

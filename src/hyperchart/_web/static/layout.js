@@ -1,0 +1,138 @@
+// Where the boxes and arrows go. Sizes depend only on the chart, so a run's progress needs no new layout.
+import "./vendor/elk-api.js";
+import { kindName } from "./words.js";
+
+let engine;
+
+/** Starts the worker, which takes a moment to load. */
+export function elk() {
+  const embedded = () => document.getElementById("elk")?.textContent;
+  const workerFactory = () =>
+    new Worker(
+      embedded()
+        ? URL.createObjectURL(new Blob([JSON.parse(embedded())], { type: "text/javascript" }))
+        : "static/vendor/elk-worker.min.js",
+    );
+  return (engine ??= new globalThis.ELK({ workerFactory, algorithms: ["layered"] }));
+}
+
+const ruler = document.createElement("canvas").getContext("2d");
+
+function width(text, font, family = "--sans") {
+  ruler.font = `${font} ${getComputedStyle(document.documentElement).getPropertyValue(family)}`;
+  return Math.ceil(ruler.measureText(text).width);
+}
+
+export const isFinal = (box) => box.kind === "final" || box.kind === "failed";
+export const isMessage = (edge) => edge.kind === "send" || edge.kind === "wait";
+export const subtitle = (box) => [kindName(box.kind), box.detail].filter(Boolean).join(" · ");
+
+function sizeOf(box, isScope) {
+  const name = width(box.id, "600 14px");
+  if (isFinal(box)) return { width: Math.min(name + 62, 240), height: 32 };
+  const text = Math.min(Math.max(name + 26, width(subtitle(box), "11.5px") + (box.guarded ? 18 : 0)), 170);
+  const wide = text + 126 + (isScope ? 26 : 0);
+  return box.kind === "map" ? { width: Math.max(wide, 290), height: 78 } : { width: wide, height: 50 };
+}
+
+/** The edges between what is visible. Those that join the same two boxes become one. */
+function visibleEdges(graph, shownAs) {
+  const joined = new Map();
+  for (const edge of graph.edges) {
+    const [source, target] = [shownAs.get(edge.source), shownAs.get(edge.target)];
+    const hidden = source !== edge.source || target !== edge.target;
+    if (hidden && (source === target || !isMessage(edge))) continue;
+    const key = JSON.stringify([source, target, isMessage(edge) && edge.kind]);
+    if (!joined.has(key)) joined.set(key, { ...edge, source, target, labels: new Set(), pairs: [] });
+    joined.get(key).pairs.push(`${edge.source} ${edge.target}`);
+    if (edge.label) joined.get(key).labels.add(edge.label);
+  }
+  return [...joined.values()].map((edge) => ({ ...edge, label: [...edge.labels].join(", ") }));
+}
+
+function describe(graph, collapsed, outer, inner) {
+  const shownAs = new Map();
+  const scopes = new Set(graph.states.map((box) => box.parent));
+  for (const { path, parent } of graph.states) {
+    shownAs.set(path, parent && (collapsed.has(parent) || shownAs.get(parent) !== parent) ? shownAs.get(parent) : path);
+  }
+  const edges = visibleEdges(graph, shownAs);
+  const crossing = edges.some(isMessage);
+  const options = (direction) => ({
+    "elk.algorithm": "layered",
+    "elk.direction": direction,
+    "elk.spacing.nodeNode": 26,
+    "elk.spacing.edgeNode": 18,
+    "elk.spacing.edgeEdge": 14,
+    "elk.spacing.componentComponent": 18,
+    "elk.spacing.nodeSelfLoop": 22,
+    "elk.layered.spacing.nodeNodeBetweenLayers": 15,
+    "elk.layered.spacing.edgeNodeBetweenLayers": 14,
+    "elk.layered.cycleBreaking.strategy": "DEPTH_FIRST",
+    "elk.layered.nodePlacement.strategy": graph.states.length > 150 ? "BRANDES_KOEPF" : "NETWORK_SIMPLEX",
+    "elk.json.shapeCoords": "ROOT",
+    "elk.json.edgeCoords": "ROOT",
+  });
+  const root = { id: " ", children: [], edges: [], layoutOptions: options(outer) };
+  if (crossing) root.layoutOptions["elk.hierarchyHandling"] = "INCLUDE_CHILDREN";
+  const nodes = new Map([["", root]]);
+  const starts = new Set([graph.initial, ...graph.states.map((box) => box.initial)]);
+  for (const box of graph.states.filter(({ path }) => shownAs.get(path) === path)) {
+    const size = sizeOf(box, scopes.has(box.path));
+    const node = { id: box.path, ...size };
+    if (scopes.has(box.path) && !collapsed.has(box.path)) {
+      const direction = crossing ? outer : inner;
+      // ELK takes the least size of a scope in a graph that is laid out as a whole along the direction.
+      const least = crossing && direction === "DOWN" ? `(0, ${size.width})` : `(${size.width}, 0)`;
+      node.children = [];
+      node.edges = [];
+      node.layoutOptions = {
+        ...options(direction),
+        "elk.padding": `[top=${size.height + 12},left=20,bottom=16,right=18]`,
+        "elk.nodeSize.constraints": "MINIMUM_SIZE",
+        "elk.nodeSize.minimum": least,
+        "elk.contentAlignment": "H_CENTER V_TOP",
+        "elk.aspectRatio": outer === "DOWN" ? 8 : 0.5,
+      };
+    }
+    nodes.set(box.path, node);
+    // Cycles are broken by a search from the first child, so arrows point away from the initial state.
+    nodes.get(box.parent).children[starts.has(box.path) ? "unshift" : "push"](node);
+  }
+  const parents = new Map(graph.states.map((box) => [box.path, box.parent]));
+  edges.forEach((edge, index) => {
+    const label = { text: edge.label, width: Math.min(width(edge.label, "10.5px", "--mono"), 200) + 12, height: 17 };
+    const labels = edge.label ? [{ ...label, layoutOptions: { "elk.edgeLabels.inline": edge.source !== edge.target } }] : [];
+    const described = { id: ` ${index}`, sources: [edge.source], targets: [edge.target], labels };
+    nodes.get(isMessage(edge) ? "" : parents.get(edge.target)).edges.push(described);
+  });
+  return { root, edges };
+}
+
+async function arranged(graph, collapsed, outer, inner) {
+  const { root, edges } = describe(graph, collapsed, outer, inner);
+  const laid = await elk().layout(root);
+  const boxes = new Map();
+  const collect = (node) => {
+    for (const { id, sections = [], labels } of node.edges ?? []) {
+      const points = sections.flatMap((part) => [part.startPoint, ...(part.bendPoints ?? []), part.endPoint]);
+      Object.assign(edges[Number(id)], { points, place: labels?.[0] });
+    }
+    for (const child of node.children ?? []) boxes.set(child.id, child), collect(child);
+  };
+  collect(laid);
+  return { width: laid.width, height: laid.height, boxes, edges, directions: [outer, inner] };
+}
+
+/** Downward or rightward, whichever fills `space` better, unless the `directions` are given. */
+export async function layOut(graph, collapsed, space, directions) {
+  if (directions) return arranged(graph, collapsed, ...directions);
+  const scale = (layout) => Math.min(space.width / layout.width, space.height / layout.height, 1);
+  let best = await arranged(graph, collapsed, "DOWN", "RIGHT");
+  for (const other of graph.states.length > 80 ? [] : [["DOWN", "DOWN"], ["RIGHT", "DOWN"], ["RIGHT", "RIGHT"]]) {
+    if (scale(best) > 0.9) break;
+    const layout = await arranged(graph, collapsed, ...other);
+    if (scale(layout) > scale(best) * 1.1) best = layout;
+  }
+  return best;
+}

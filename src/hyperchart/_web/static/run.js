@@ -1,0 +1,85 @@
+// A run: live, or as of any of its facts.
+import { read, saved, watch } from "./api.js";
+import { Diagram } from "./diagram.js";
+import { coalesced, h, sync } from "./dom.js";
+import { operations } from "./operations.js";
+import { runParts, stateParts } from "./panel.js";
+import { shell, shortcuts, workbench } from "./shell.js";
+import { Timeline } from "./timeline.js";
+import { elapsed, pill, problem } from "./widgets.js";
+import { clock, href, spend } from "./words.js";
+
+export function runPage(id, signal) {
+  /** What every part of the page knows of the run, and of where the page is in it. */
+  const run = {
+    id,
+    state: null,
+    at: null,
+    /** The overview as it is now, and as of `at`. */
+    present: null,
+    shown: null,
+    /** Of the selected state's attempts. */
+    offset: 0,
+    link: (state) => href("runs", id, { state, at: run.at }),
+    read: (name, query) => read(id, name, { at: run.at, ...query }),
+    get canAct() {
+      return !saved && !run.at;
+    },
+    travel(at) {
+      run.at = at && at < run.present.fact.seq ? at : null;
+      history.replaceState(null, "", run.link(run.state));
+      run.refresh();
+    },
+    refresh: coalesced(() => page.attempt(update)),
+  };
+  const diagram = new Diagram((state) => (location.hash = run.link(state)));
+  const timeline = new Timeline(run);
+  const panel = h(".panel");
+  const page = shell(id, workbench(diagram.element, panel, timeline.element));
+  const graphs = new Map();
+  let scrolledFor;
+
+  async function update() {
+    const { at, state, offset } = run;
+    const present = await read(id, "overview");
+    const shown = at ? await read(id, "overview", { at }) : present;
+    const path = state ?? shown.gates[0]?.path;
+    if (!graphs.has(shown.revision)) graphs.set(shown.revision, await read(id, "graph", { at: at && shown.revision }));
+    const [detail] = await Promise.all([
+      path && read(id, "state", { path, at, offset }).catch((error) => ({ error })),
+      diagram.draw(graphs.get(shown.revision)),
+    ]);
+    if (signal.aborted) return;
+    Object.assign(run, { present, shown });
+    showBar();
+    const unknown = state && detail.error && [["error", detail.error.message, () => h("section", problem(detail.error))]];
+    sync(panel, unknown || (state ? stateParts(run, detail) : runParts(run, detail?.gate)));
+    if (scrolledFor !== (scrolledFor = state)) panel.scrollTop = 0;
+    const { statuses, taken, mailboxes } = shown;
+    await diagram.paint({ statuses, taken, mailboxes, ...(state && { scope: detail.scope, selected: detail.written }) });
+    await timeline.update();
+  }
+
+  function showBar() {
+    const { present, shown, at } = run;
+    const end = !at && ["running", "waiting"].includes(shown.status) ? null : shown.updated_at;
+    document.title = `${id} · ${present.status} · Hyperchart`;
+    document.body.classList.toggle("past", !!at);
+    sync(page.facts, [
+      ["status", shown.status, pill],
+      at && ["at", at, () => h("span.pill.then", `as of fact ${shown.fact.seq}`)],
+      ["time", [shown.created_at, end], () => h("span.muted", elapsed(shown.created_at, end))],
+      ["spend", spend(shown.usage), (text) => h("span.muted", text)],
+      saved && ["saved", 0, () => h("span.muted", `read-only copy of ${new Date(saved.saved_at).toDateString()}, ${clock(saved.saved_at)}`)],
+    ]);
+    if (!saved) sync(page.actions, [["all", [present.status, present.totals.failed_items > 0, at], () => h(".line", operations(run))]]);
+  }
+
+  watch({ run: id }, run.refresh, signal);
+  shortcuts({ ...diagram.keys, "[": () => timeline.step(-1), "]": () => timeline.step(1) }, signal);
+  signal.addEventListener("abort", () => document.body.classList.remove("past"));
+  return ({ state, at }) => {
+    Object.assign(run, { state: state || null, at: Math.max(Math.floor(at), 0) || null, offset: 0 });
+    run.refresh();
+  };
+}
