@@ -15,7 +15,7 @@ from hyperchart._runtime.views.output import Attempts, Printed, pieces
 from hyperchart._values import to_text
 
 if TYPE_CHECKING:
-    from hyperchart._web import Inspector
+    from hyperchart._web.server import Inspector
 
 _inspector: "Inspector | None" = None
 _starting = threading.Lock()
