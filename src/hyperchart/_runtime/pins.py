@@ -127,5 +127,7 @@ def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
 
 @cache
 def _defaults(kind: type[Struct]) -> dict[str, object]:
-    fields = structs.fields(kind)
-    return {f.name: f.default if f.default_factory is NODEFAULT else f.default_factory() for f in fields}
+    """Not by `structs.fields`, which evaluates annotations; `Value` is recursive, and so only text."""
+    names, given = kind.__struct_fields__, kind.__struct_defaults__
+    defaults = zip(names, (NODEFAULT,) * (len(names) - len(given)) + given, strict=True)
+    return {name: value.factory() if hasattr(value, "factory") else value for name, value in defaults}
