@@ -21,7 +21,7 @@ def preflight(program: Program, agents: Mapping[str, Json], options: Options, se
     if any(agent_nodes(program)):
         from hyperchart._actions.agents import executors
 
-        executors.preflight(program, agents, options, settings)
+        executors.preflight(agent_nodes(program), agents, options, settings)
 
 
 async def perform_agent(work: Perform, place: Workplace) -> Claim | Failure:

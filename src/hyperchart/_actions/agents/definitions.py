@@ -42,12 +42,16 @@ def find_definitions(program: Program, chart_dir: Path, settings: Settings) -> d
     for node in agent_nodes(program):
         if (key := definition_key(node)) not in found and key not in faults:
             try:
-                found[key] = _read(_locate(node, chart_dir, settings))
+                found[key] = read_definition(node, chart_dir, settings)
             except HyperchartError as fault:
                 faults[key] = fault
     if faults:
         raise HyperchartError(next(iter(faults.values())).code, "\n".join(map(str, faults.values())))
     return found
+
+
+def read_definition(node: Node[model.ActionState], chart_dir: Path, settings: Settings) -> Json:
+    return _read(_locate(node, chart_dir, settings))
 
 
 def _locate(node: Node[model.ActionState], chart_dir: Path, settings: Settings) -> Path:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Protocol, cast
 
 from hyperchart._actions.agents import clients, models
-from hyperchart._actions.agents.definitions import agent_nodes, agent_of, definition_key
+from hyperchart._actions.agents.definitions import agent_of, definition_key
 from hyperchart._actions.agents.secrets import Secrets
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import CLAUDE_TOOLS, AgentSpec, resolve
@@ -19,7 +19,7 @@ from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import Claim, Failure, Perform
 from hyperchart._machine.facts import Options, Usage
-from hyperchart._program import Node, Program
+from hyperchart._program import Node
 from hyperchart._settings import FILE_NAME, Settings
 from hyperchart._values import Json
 
@@ -70,10 +70,12 @@ def _examine(
     return agent, problems
 
 
-def preflight(program: Program, agents: Mapping[str, Json], options: Options, settings: Settings) -> None:
+def preflight(
+    nodes: Iterable[Node[model.ActionState]], agents: Mapping[str, Json], options: Options, settings: Settings
+) -> None:
     names_by_problem: dict[str, dict[str, None]] = {}
     seen = set()
-    for node in agent_nodes(program):
+    for node in nodes:
         action = agent_of(node)
         if (variant := (definition_key(node), action.model, action.thinking, action.tools)) in seen:
             continue
