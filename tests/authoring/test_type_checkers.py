@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from support.manual import python_files
+from support.manual import page, python_files
 from support.python_mistakes import IN_THE_EDITOR
 
 ROOT = Path(__file__).parents[2]
@@ -18,7 +18,7 @@ CORRECT = {
     **{
         f"{file.parent.name}_example.py": file.read_text("utf-8") for file in ROOT.glob("examples/*/chart.py")
     },
-    **python_files("python.md"),
+    **python_files(page("python.md")),
 }
 WRONG = {name: f"wrong_{re.sub('[^a-z]', '_', name.lower())}.py" for name in IN_THE_EDITOR}
 

@@ -113,6 +113,8 @@ def _note(fact: facts.Fact) -> str:
             return f"{usage.model}: {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {price}"
         case facts.Steered():
             return f"steered by {fact.who}: {fact.message}"
+        case facts.Notified():
+            return f"the notify command was told of fact {fact.about}"
         case facts.FileSaved():
             return f"{fact.file} had changed, and was saved as {fact.saved_as}"
         case _:
