@@ -1,0 +1,165 @@
+"""`explain`, and going on under a chart that has changed."""
+
+import pytest
+from support.revisions import FINAL, body, calls, gate, refused, script, start, write
+
+import hyperchart as hc
+from hyperchart._machine import facts
+
+
+def misfits(run):
+    return {state.path: state.status for state in run.explain().states if state.status != "compatible"}
+
+
+def test_an_edit_of_work_not_yet_started_is_adopted_recorded_and_reported(project):
+    run = start(project, a=script("a", "ask"), ask=gate("b"), b=script("b"))
+    asked = run.gates
+    write(project, a=script("a", "ask"), ask=gate("b"), b=script("b2"))
+    assert run.explain().compatible
+    assert run.resume().gates == asked
+    assert [(change.path, change.field) for change in run.plan.adopted] == [("b", "action.args")]
+    assert [fact.operation for fact in project.journal(facts.Revised)] == ["edit"]
+    run.respond(asked[0], "GO")
+    assert calls(project) == ["b2"]
+
+
+def test_an_answer_uses_the_pinned_chart(project):
+    run = start(project, ask=gate("b"), b=script("b"))
+    write(project, ask=gate("b"), b=script("b2"))
+    run.respond(run.gates[0], "GO")
+    assert calls(project) == ["b"]
+
+
+def test_an_open_gate_whose_prompt_changed_is_asked_anew(project):
+    run = start(project, ask=gate())
+    [old] = run.gates
+    write(project, ask=gate(prompt="Really?"))
+    [new] = run.resume().gates
+    assert new.prompt == "Really?" and new.seq_id != old.seq_id
+    refused(run.respond, old, "GO")
+
+
+def test_the_edit_of_a_failed_action_needs_no_decision(project):
+    run = start(project, a=script("a", "b"), b=script("b", code="false"))
+    assert run.resume().status == "failed" and calls(project) == []
+    write(project, a=script("a", "b"), b=script("b"))
+    assert run.resume().status == "complete" and calls(project) == ["b"]
+
+
+def test_work_behind_a_new_state_is_skipped_and_runs_again_after_it(project):
+    run = start(project, a=script("a", "b"), b=script("b"))
+    write(project, a=script("a", "new"), new=script("new", "b"), b=script("b"))
+    assert misfits(run) == {"b": "skipped"}
+    assert refused(run.resume).code == "CHART_STALE"
+    assert run.resume(keep_stale=True).status == "complete" and calls(project) == ["new", "b"]
+
+
+@pytest.mark.parametrize(
+    "edit", [{**gate(), "transitions": {"YES": "b"}}, script("ask", "b")], ids=["no route", "another kind"]
+)
+def test_a_broken_fact_has_no_override_but_the_pinned_chart_or_a_rewind(project, edit):
+    run = start(project, a=script("a", "ask"), ask=gate("b"), b=script("b"))
+    run.respond(run.gates[0], "GO")
+    write(project, a=script("a", "ask"), ask=edit, b=script("b"))
+    assert any(state.status == "broken" and state.path == "ask" for state in run.explain().states)
+    assert refused(run.resume, keep_stale=True).code == "CHART_BROKEN"
+    assert "hyperchart rewind r --to-compatible" in refused(run.redo, stale=True).message
+    assert run.resume(pinned=True).status == "complete"
+    calls(project)
+    project.run("rewind", "r", "--to-compatible")
+    assert run.explain().compatible
+    run.resume()
+    assert [each.events for each in run.gates] == [("YES",)] or calls(project) == ["ask", "b"]
+
+
+def test_a_journal_replays_from_its_start_after_several_edits_and_at_each_of_them(project):
+    run = start(project, a=script("a", "ask"), ask=gate())
+    points = [len(project.journal(object))]
+    for name in "bcd":
+        write(project, a=script(f"a-{name}", "ask"), ask=gate(name), **{name: script(name)})
+        run.resume(keep_stale=True)
+        points.append(len(project.journal(object)))
+    assert hc.open_run("r").gates == run.gates and calls(project) == []
+    for point, expected in zip(points, ([], ["b"], ["c"], ["d"]), strict=True):
+        assert run.fork(to=point).resume(pinned=True, answers={"ask": "GO"}).status == "complete"
+        assert calls(project) == expected
+    run.rewind(to=points[1]).resume(pinned=True, answers={"ask": "GO"})
+    assert calls(project) == ["b"]
+
+
+PYTHON = """
+    def work():
+        open("calls", "a").write("work\\n")
+        return {answer}
+
+    def judge(event):
+        return {verdict}
+"""
+WORK = {
+    "action": {"kind": "function", "module": ".steps", "name": "work"},
+    "validate": {"kind": "import", "module": ".steps", "name": "judge"},
+    "transitions": {"DONE": "done"},
+}
+
+
+def test_source_counts_as_definition_but_comments_and_line_numbers_do_not(project):
+    project.write("steps.py", PYTHON.format(answer=1, verdict=True))
+    write(project, work=WORK)
+    project.run("run", "chart.json")
+    project.write("steps.py", "    # Moved down.\n" + PYTHON.format(answer="1  # One.", verdict=True))
+    assert project.json("explain", "last")["changes"] == []
+    project.write("steps.py", PYTHON.format(answer=2, verdict="1 < 2"))
+    [state] = [s for s in project.json("explain", "last", status=1)["states"] if s["status"] == "stale"]
+    assert [change["field"] for change in state["changes"]] == ["function", "guard_function"]
+
+
+@pytest.mark.parametrize("command", ["retry", "resume"])
+def test_mending_a_guard_that_broke_does_not_pay_for_the_action_again(project, command):
+    project.write("steps.py", PYTHON.format(answer=1, verdict="1 / 0"))
+    write(project, work=WORK)
+    assert project.json("run", "chart.json", status=1)["error"]["code"] == "GUARD_FAILED"
+    project.write("steps.py", PYTHON.format(answer=1, verdict=True))
+    project.run(command, "last")
+    project.run("explain", "last")
+    project.run("redo", "last", "--stale")
+    assert calls(project) == ["work"]
+
+
+def test_a_changed_schema_and_a_pools_size_are_shown(project):
+    def chart(pool, kind):
+        states = {
+            "idle": {"kind": "receive", "on": {"JOB": "work"}},
+            "work": script("work", "settle"),
+            "settle": {"kind": "reply", "target": "idle"},
+        }
+        template = {"protocol": {"JOB": {}}, "initial": "idle", "states": states}
+        ask = gate()
+        ask["action"]["reply"] = {"type": kind}
+        send = {"kind": "call", "to": "crew", "event": "JOB", "input": 1, "target": "ask"}
+        actors = {"actors": {"crew": {"template": "t", "pool": pool}}, "actor_templates": {"t": template}}
+        project.write("chart.json", {"id": "c", **body(send=send, ask=ask), **actors})
+
+    chart(2, "string")
+    run = project.go()
+    run.respond(run.gates[0], "GO", "yes")
+    chart(3, "number")
+    shown = {change.field: change.diff for state in run.explain().states for change in state.changes}
+    assert shown == {"pool": "- 2\n+ 3", "action.reply.type": "- string\n+ number"}
+
+
+def test_a_maps_limit_may_change_without_making_anything_stale(project):
+    items = {"kind": "map", "over": [1, 2], "on_done": "done", **body(work=script("work"))}
+    run = start(project, items=items)
+    write(project, items=items | {"concurrency": 1})
+    assert run.resume().status == "complete" and calls(project) == []
+
+
+def test_a_chart_file_that_is_gone_or_invalid_changes_nothing_and_leaves_the_pinned_chart(project):
+    run = start(project, ask=gate())
+    before = project.journal(object)
+    project.write("chart.json", {"id": "c", "initial": "nowhere", "states": {"done": FINAL}})
+    refused(run.resume)
+    (project.root / "chart.json").unlink()
+    assert "--pinned" in refused(run.resume).message
+    assert project.journal(object) == before
+    assert run.resume(pinned=True).status == "waiting"
