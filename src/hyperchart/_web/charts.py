@@ -63,10 +63,10 @@ class Charts:
             found = [self._diagnostic(each, None) for each in error.diagnostics]
             return {"name": name, "version": version, "graph": None, "diagnostics": found, "runnable": False}
         report, chart = check(source), parse(source.document)[0]
-        program = report.program or (chart and Program(chart))
+        program = report.program or (None if chart is None else Program(chart))
         nodes = [node for node in program.nodes.values() if node.parent] if program else []
         places = {node.path: source.position(node.state.at) for node in nodes}
-        self._watch(name, [each.file for each in (*places.values(), *report.diagnostics)])
+        self._watch(name, [at.file for at in places.values()] + [each.file for each in report.diagnostics])
         return {
             "name": name,
             "version": version,

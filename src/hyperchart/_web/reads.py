@@ -197,7 +197,7 @@ def _message(run: Chronicle, id: str) -> Json:
         "to": sent.to,
         "call": run.run.marks[sent.path].node.state.call,
         "worker": accepted and accepted.worker,
-        "phase": "settled" if reply else "handled" if accepted else "queued",
+        "phase": "settled" if reply else "in progress" if accepted else "queued",
         "reply": reply and log.as_data(reply),
     }
 

@@ -1,7 +1,7 @@
 // One attempt at an action: what it was given, what it did, and how that was judged.
-import { Refusal, read, saved } from "./api.js";
+import { read, saved } from "./api.js";
 import { artifactView } from "./artifacts.js";
-import { h, sync } from "./dom.js";
+import { coalesced, h, sync } from "./dom.js";
 import { icon } from "./icons.js";
 import { button, elapsed, field, fold, isEmpty, notice, pill, problem, prose, value } from "./widgets.js";
 import { clock, count, size, spend } from "./words.js";
@@ -9,43 +9,62 @@ import { clock, count, size, spend } from "./words.js";
 const POLL_MS = 700;
 const ENTRIES = 200;
 
+/** Its `refresh` takes the attempt as it is now, so that a transcript that is being read stays in place. */
 export function attemptView(run, attempt, open) {
-  const { invoked, ended_at, rewound, usage } = attempt;
-  const unfinished = attempt.outcome === "running" || attempt.outcome === "validating";
+  const { invoked } = attempt;
   const idle = invoked.action === "user" || invoked.action === "wait";
-  const outcome = unfinished && (idle || run.shown.status !== "running") ? "waiting" : attempt.outcome;
-  const until = ended_at ?? (unfinished && !run.at && ["running", "waiting"].includes(run.present.status) ? null : run.shown.updated_at);
-  const summary = [
-    h("b", `Visit ${invoked.visit}`, invoked.attempt > 1 && `, attempt ${invoked.attempt}`),
-    pill(outcome),
-    rewound && h("span.pill", "set aside"),
-    h("span.muted.end", !(rewound && !ended_at) && elapsed(invoked.at, until), usage.cost_usd != null && ` · $${usage.cost_usd.toFixed(4)}`),
-  ];
-  const element = fold(`${run.id} attempt ${invoked.seq}`, summary, () => body(run, attempt, idle, outcome === "running" || outcome === "validating"), open);
+  const [summary, body] = [h("span.gist"), h(".controls")];
+  let opened = false;
+
+  function refresh(news) {
+    attempt = news;
+    const { ended_at, rewound, usage } = attempt;
+    const unfinished = attempt.outcome === "running" || attempt.outcome === "validating";
+    const outcome = unfinished && (idle || run.shown.status !== "running") ? "waiting" : attempt.outcome;
+    const ticking = unfinished && !run.at && ["running", "waiting"].includes(run.present.status);
+    const until = ended_at ?? (ticking ? null : run.shown.updated_at);
+    const price = usage.cost_usd != null && ` · $${usage.cost_usd.toFixed(4)}`;
+    sync(summary, [
+      ["name", 0, () => h("b", `Visit ${invoked.visit}`, invoked.attempt > 1 && `, attempt ${invoked.attempt}`)],
+      ["outcome", outcome, pill],
+      rewound && ["rewound", 0, () => h("span.pill", "set aside")],
+      (ended_at || !rewound) && ["time", [until, price], () => h("span.muted.end", elapsed(invoked.at, until), price)],
+    ]);
+    const live = unfinished && outcome !== "waiting" && !run.at && !saved;
+    if (opened) sync(body, [...parts(run, attempt), !idle && ["output", 0, () => output(run, invoked, live), live]]);
+  }
+
+  const element = fold(`${run.id} attempt ${invoked.seq}`, summary, () => ((opened = true), refresh(attempt), body), open);
   element.classList.add("card", "attempt");
-  return element;
+  if (!opened) refresh(attempt);
+  return Object.assign(element, { refresh });
 }
 
-function body(run, attempt, idle, live) {
+function parts(run, attempt) {
   const { invoked, task, claim, verdict, failure, notes, artifacts, usage, models } = attempt;
   const given = { Inputs: attempt.inputs, Arguments: attempt.args, Environment: attempt.env, Reads: attempt.reads };
-  const tokens = usage.requests > 0 && `${models.join(", ")} · ${count(usage.requests, "request")} · ${spend(usage)}`;
-  return [
-    h("small", [`${clock(invoked.at)} · fact ${invoked.seq}`, invoked.reuses && `reuses the result of fact ${invoked.reuses}`, tokens].filter(Boolean).join(" · ")),
-    task && field({ agent: "Task", user: "Prompt" }[invoked.action] ?? "Standard input", prose(task)),
-    Object.entries(given).map(([name, data]) => !isEmpty(data) && field(name, value(data))),
-    claim &&
-      field(
-        "Reply",
-        h("p", h("code.tag", claim.event), claim.by && h("span.muted", ` by ${claim.by.who}${claim.by.unattended ? ", unattended" : ""}`)),
-        !isEmpty(claim.output) && value(claim.output),
-      ),
-    verdict && field("Verdict", h("p", pill(verdict.ok ? "accepted" : "rejected")), verdict.reason && prose(verdict.reason)),
-    failure && notice("error", failure.code, prose(failure.message)),
-    artifacts.length > 0 && field("Artifacts", artifacts.map((each) => artifactView(run, each, `attempt ${invoked.seq}`, artifacts.length === 1))),
-    notes.length > 0 && field("Along the way", notes.map(({ at, text }) => h("p", h("span.muted", `${clock(at)} `), text))),
-    !idle && output(run, invoked, live),
+  const about = [
+    `${clock(invoked.at)} · fact ${invoked.seq}`,
+    invoked.reuses && `reuses the result of fact ${invoked.reuses}`,
+    usage.requests > 0 && `${models.join(", ")} · ${count(usage.requests, "request")} · ${spend(usage)}`,
   ];
+  const file = (each) => artifactView(run, each, `attempt ${invoked.seq}`, artifacts.length === 1);
+  const note = ({ at, text }) => h("p", h("span.muted", `${clock(at)} `), text);
+  return [
+    ["about", about, () => h("small", about.filter(Boolean).join(" · "))],
+    task && ["task", 0, () => field({ agent: "Task", user: "Prompt" }[invoked.action] ?? "Standard input", prose(task))],
+    ...Object.entries(given).map(([name, data]) => !isEmpty(data) && [name, 0, () => field(name, value(data))]),
+    claim && ["claim", claim.seq, () => reply(claim)],
+    verdict && ["verdict", verdict, ({ ok, reason }) => field("Verdict", h("p", pill(ok ? "accepted" : "rejected")), reason && prose(reason))],
+    failure && ["failure", failure, ({ code, message }) => notice("error", code, prose(message))],
+    artifacts.length && ["artifacts", artifacts, () => field("Artifacts", artifacts.map(file))],
+    notes.length && ["notes", notes, () => field("Along the way", notes.map(note))],
+  ];
+}
+
+function reply({ event, by, output }) {
+  const who = by && h("span.muted", ` by ${by.who}${by.unattended ? ", unattended" : ""}`);
+  return field("Reply", h("p", h("code.tag", event), who), !isEmpty(output) && value(output));
 }
 
 /** A transcript only grows, so it is read from where it was left. In the past, it ends at the fact shown. */
@@ -55,6 +74,7 @@ function output(run, invoked, live) {
   const element = h(".controls", heading, streams);
   const until = run.at && !saved ? run.shown.fact.at : Infinity;
   let offset = 0;
+  let timer;
   heading.hidden = true;
 
   function add(entries) {
@@ -63,7 +83,7 @@ function output(run, invoked, live) {
     transcript.append(...(older.length ? [more] : []), ...newer.map(entry));
   }
 
-  async function poll() {
+  const poll = coalesced(async () => {
     try {
       const found = await read(run.id, "output", { invocation: invoked.seq, offset });
       const following = live && transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
@@ -74,11 +94,11 @@ function output(run, invoked, live) {
       sync(streams, found.streams.map((each) => [each.name, each.name, () => stream(each)]));
       found.streams.forEach((each, index) => streams.children[index].show(each));
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      return element.append(problem(error));
+      return sync(streams, [["error", error.message, () => problem(error)]]);
     }
-    if (live && !run.at && !saved) setTimeout(() => element.isConnected && poll(), POLL_MS);
-  }
+    clearTimeout(timer);
+    if (live) timer = setTimeout(() => element.isConnected && poll(), POLL_MS);
+  });
 
   function stream({ name }) {
     const [text, note] = [h("pre.stream", { tabindex: 0 }), h("small")];
@@ -93,7 +113,7 @@ function output(run, invoked, live) {
   }
 
   poll();
-  return element;
+  return Object.assign(element, { refresh: (now) => live !== (live = now) && poll() });
 }
 
 function entry({ type, text = "", name, arguments: given, failed, event, output }) {

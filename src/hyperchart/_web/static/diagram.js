@@ -189,7 +189,8 @@ function arrow(edge) {
   const [before, tip] = edge.points.slice(-2);
   const angle = (Math.atan2(tip.y - before.y, tip.x - before.x) * 180) / Math.PI;
   const head = svg("path.head", { d: "M0 0l-7.5 -4v8z", transform: `translate(${tip.x} ${tip.y}) rotate(${angle})` });
-  const line = svg("g.edge", { "data-kind": edge.kind }, svg("path.shaft", { d: rounded(edge.points) }), head);
+  const entry = edge.kind === "conflict" && svg("circle.head", { cx: edge.points[0].x, cy: edge.points[0].y, r: 4 });
+  const line = svg("g.edge", { "data-kind": edge.kind }, svg("path.shaft", { d: rounded(edge.points) }), head, entry);
   const label = edge.place && h("span.label", { style: px(edge.place), "data-kind": edge.kind, title: edge.label }, edge.label);
   return { edge, line, label };
 }

@@ -32,16 +32,16 @@ export function fill(element, ...children) {
 const made = new WeakMap();
 
 /**
- * Make `parent` hold these parts, each `[key, data, make]`. A part whose data is unchanged keeps its
- * element, and with it whatever was typed, opened or scrolled there; its `refresh` is called instead.
+ * Make `parent` hold these parts, each `[key, data, make, news]`. A part whose data is unchanged keeps its
+ * element, and with it whatever was typed, opened or scrolled there; it gets `refresh(news)` instead.
  */
 export function sync(parent, parts) {
   const before = made.get(parent) ?? new Map();
   const after = new Map();
-  for (const [key, data, make] of parts.filter(Boolean)) {
+  for (const [key, data, make, news] of parts.filter(Boolean)) {
     const text = JSON.stringify(data);
     const old = before.get(key);
-    if (old && old.text === text) old.element.refresh?.();
+    if (old && old.text === text) old.element.refresh?.(news);
     after.set(key, old && old.text === text ? old : { text, element: make(data) });
   }
   made.set(parent, after);

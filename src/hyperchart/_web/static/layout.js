@@ -28,11 +28,11 @@ export const isMessage = (edge) => edge.kind === "send" || edge.kind === "wait";
 export const subtitle = (box) => [kindName(box.kind), box.detail].filter(Boolean).join(" · ");
 
 function sizeOf(box, isScope) {
-  const name = width(box.id, "600 14px");
-  if (isFinal(box)) return { width: Math.min(name + 62, 240), height: 32 };
-  const text = Math.min(Math.max(name + 26, width(subtitle(box), "11.5px") + (box.guarded ? 18 : 0)), 170);
-  const wide = text + 126 + (isScope ? 26 : 0);
-  return box.kind === "map" ? { width: Math.max(wide, 290), height: 78 } : { width: wide, height: 50 };
+  const name = width(box.id, "600 16px");
+  if (isFinal(box)) return { width: Math.min(name + 64, 260), height: 32 };
+  const text = Math.min(Math.max(name + 30, width(subtitle(box), "13px") + (box.guarded ? 18 : 0)), 190);
+  const wide = text + 136 + (isScope ? 26 : 0);
+  return box.kind === "map" ? { width: Math.max(wide, 320), height: 78 } : { width: wide, height: 50 };
 }
 
 /** The edges between what is visible. Those that join the same two boxes become one. */
@@ -101,10 +101,16 @@ function describe(graph, collapsed, outer, inner) {
   }
   const parents = new Map(graph.states.map((box) => [box.path, box.parent]));
   edges.forEach((edge, index) => {
-    const label = { text: edge.label, width: Math.min(width(edge.label, "10.5px", "--mono"), 200) + 12, height: 17 };
+    const label = { text: edge.label, width: Math.min(width(edge.label, "12px", "--mono"), 220) + 12, height: 17 };
     const labels = edge.label ? [{ ...label, layoutOptions: { "elk.edgeLabels.inline": edge.source !== edge.target } }] : [];
     const described = { id: ` ${index}`, sources: [edge.source], targets: [edge.target], labels };
-    nodes.get(isMessage(edge) ? "" : parents.get(edge.target)).edges.push(described);
+    const owner = nodes.get(isMessage(edge) ? "" : parents.get(edge.target));
+    owner.edges.push(described);
+    if (edge.kind === "conflict") {
+      // It is a second way into its map's instances, so it starts at a point inside the map.
+      described.sources = [`${edge.source} conflict`];
+      owner.children.push({ id: described.sources[0], width: 1, height: 1 });
+    }
   });
   return { root, edges };
 }

@@ -65,7 +65,7 @@ export function stateParts(run, detail) {
     attempts.length && ["attempts", 0, () => h("h3.between", "Visits and attempts")],
     ...attempts.map((attempt, index) => {
       const open = index === 0 && !(gate && attempt.invoked.seq === gate.seq_id);
-      return [`attempt ${attempt.invoked.seq}`, [attempt, run.at, attempt.ended_at || run.present.status], () => attemptView(run, attempt, open)];
+      return [`attempt ${attempt.invoked.seq}`, run.at, () => attemptView(run, attempt, open), attempt];
     }),
     ["pager", [run.offset, detail.attempt_count], ([offset, total]) => h("div", pager(offset, total, (to) => ((run.offset = to), run.refresh())))],
     steps.length && !actor && ["steps", [steps, run.at], () => section("History", steps.map((step) => stepView(run, step)))],

@@ -40,6 +40,7 @@ export function runPage(id, signal) {
   let scrolledFor;
 
   async function update() {
+    if (signal.aborted) return;
     const { at, state, offset } = run;
     const present = await read(id, "overview");
     const shown = at ? await read(id, "overview", { at }) : present;
@@ -49,7 +50,7 @@ export function runPage(id, signal) {
       path && read(id, "state", { path, at, offset }).catch((error) => ({ error })),
       diagram.draw(graphs.get(shown.revision)),
     ]);
-    if (signal.aborted) return;
+    if (signal.aborted || state !== run.state) return;
     Object.assign(run, { present, shown });
     showBar();
     const unknown = state && detail.error && [["error", detail.error.message, () => h("section", problem(detail.error))]];
@@ -75,7 +76,16 @@ export function runPage(id, signal) {
     if (!saved) sync(page.actions, [["all", [present.status, present.totals.failed_items > 0, at], () => h(".line", operations(run))]]);
   }
 
-  watch({ run: id }, run.refresh, signal);
+  // A large, busy run is read for at most half of the time, which leaves the machine to the run itself.
+  const follow = coalesced(async () => {
+    const started = performance.now();
+    await run.refresh();
+    await new Promise((resolve) => setTimeout(resolve, performance.now() - started));
+  });
+  watch({ run: id }, follow, signal);
+  // The timeline's bars grow while an action works, though no fact comes.
+  const ticker = setInterval(() => !saved && !document.hidden && run.present?.status === "running" && follow(), 1000);
+  signal.addEventListener("abort", () => clearInterval(ticker));
   shortcuts({ ...diagram.keys, "[": () => timeline.step(-1), "]": () => timeline.step(1) }, signal);
   signal.addEventListener("abort", () => document.body.classList.remove("past"));
   return ({ state, at }) => {

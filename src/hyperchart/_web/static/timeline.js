@@ -69,11 +69,6 @@ export class Timeline {
     const cursor = this.body.querySelector(".cursor");
     cursor.hidden = !at;
     cursor.style.left = percent(placeOf(this.#data.axis, fact.at));
-    // Bars grow while an action works, though no fact comes.
-    clearTimeout(this.timer);
-    if (present.status === "running" && !saved) {
-      this.timer = setTimeout(() => this.element.isConnected && !document.hidden && this.run.refresh(), 1000);
-    }
   }
 
   #lanes({ axis, lanes }) {
