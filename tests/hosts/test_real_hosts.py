@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +14,7 @@ from support.agent_clients import set_up
 from support.cli import PATIENCE_S, Project
 from support.hosting import chart, gate
 from support.manual import ROOT
-from support.model_server import ModelServer, call, say
+from support.model_server import ModelServer, bash, call, say
 
 from hyperchart._mcp.install import PLUGIN
 
@@ -25,13 +26,16 @@ def model(request):
     """Runs the chart, and passes on the answer that the person's message gave beforehand."""
     tool = "hyperchart__{}".format
     if not request.offered(tool("run")):
-        return say("There are no tools.")
-    if request.turn == 0:
+        # On a busy machine, a host begins before its servers have connected.
+        time.sleep(0.5)
+        return bash(f"echo {request.turn}") if request.turn < 100 else say("There are no tools.")
+    made = sum(role == "assistant" and "hyperchart__" in text for role, text in request.messages)
+    if made == 0:
         return call(tool("run"), {"file": "c.json", "run_id": "r"})
-    if request.turn == 2:
+    if made == 2:
         seq_id = int(re.search(r'"seq_id": ?(\d+)', request.latest)[1])
         return call(tool("respond"), {"run": "r", "seq_id": seq_id, "event": "SHIP"})
-    return call(tool("wait"), {"run": "r"}) if request.turn < 4 else say("Shipped.")
+    return call(tool("wait"), {"run": "r"}) if made < 4 else say("Shipped.")
 
 
 @pytest.fixture
