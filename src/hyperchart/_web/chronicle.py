@@ -13,6 +13,7 @@ from hyperchart._machine.frames import Act, Branch
 from hyperchart._machine.render import Reader
 from hyperchart._program import Node, Program
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.paths import static_path
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.summary import Summary, summarise, summary_of
 from hyperchart._runtime.views.states import States
@@ -63,6 +64,7 @@ class Chronicle:
         self.attempts_at: defaultdict[str, list[Attempt]] = defaultdict(list)
         self.steps_at: defaultdict[str, list[facts.Step]] = defaultdict(list)
         """The steps that belong to no attempt, such as spawns, sends and merges."""
+        self.spent: list[facts.Spent] = []
         self.sent: dict[str, facts.Enqueued] = {}
         """By `path:visit`, which is how the ids of its messages begin."""
         self.accepted: dict[str, facts.Accepted] = {}
@@ -140,6 +142,9 @@ class Chronicle:
         attempt.sequels += (fact,)
         outcome: Outcome
         match fact:
+            case facts.Spent():
+                self.spent.append(fact)
+                return
             case facts.Claimed():
                 outcome = "validating" if attempt.invoked.guarded else "accepted"
             case facts.Judged():
@@ -165,8 +170,7 @@ class Chronicle:
         self.steps_at[step.path].append(step)
         if isinstance(step, facts.Enqueued):
             self.sent[f"{step.path}:{step.visit}"] = step
-            if (sender := self.run.marks[step.path].node) and (actor := self.run.marks.get(step.to)):
-                self.run.taken.add((sender.path, actor.node.path))
+            self.run.taken.add((static_path(step.path), static_path(step.to)))
         elif isinstance(step, facts.Accepted):
             self.accepted[step.message] = step
         elif isinstance(step, facts.Replied):

@@ -98,7 +98,7 @@ def state(run: Chronicle, query: Query) -> Json:
         "actor": _actor(run, states, mark.frame) if mark and isinstance(mark.frame, Actor) else None,
         "attempts": [_attempt(run, each) for each in attempts[::-1][query.offset : query.offset + PAGE]],
         "attempt_count": len(attempts),
-        "usage": _usage(attempts),
+        "usage": _usage(fact for fact in run.spent if _is_within(fact.path, path)),
         "steps": [_step(run, step) for step in run.steps_at.get(path, [])[: -PAGE - 1 : -1]],
     }
 
@@ -263,18 +263,23 @@ def _attempt(run: Chronicle, attempt: Attempt) -> Json:
         "failure": told.get("failed"),
         "notes": [_fact(fact) for fact in attempt.sequels if not isinstance(fact, plain)][-PAGE:],
         "artifacts": [_artifact(run, each.path, each.sha256, invoked.seq) for each in pinned],
-        "usage": _usage([attempt]),
+        "usage": _usage(attempt.sequels),
         "models": sorted({fact.usage.model for fact in attempt.sequels if isinstance(fact, facts.Spent)}),
     }
 
 
-def _usage(attempts: Iterable[Attempt]) -> Tally:
+def _usage(among: Iterable[facts.Fact]) -> Tally:
     tally = Tally()
-    for attempt in attempts:
-        for fact in attempt.sequels:
-            if isinstance(fact, facts.Spent):
-                tally.add(fact.usage)
+    for fact in among:
+        if isinstance(fact, facts.Spent):
+            tally.add(fact.usage)
     return tally
+
+
+def _is_within(concrete: str, scope: str) -> bool:
+    return any(
+        f"{path}.".startswith((f"{scope}.", f"{scope}#")) for path in (concrete, static_path(concrete))
+    )
 
 
 def _fact(fact: facts.Fact) -> dict[str, Json]:

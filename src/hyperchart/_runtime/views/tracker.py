@@ -60,6 +60,10 @@ class Tracker(Projection):
 
     def apply(self, step: facts.Step) -> None:
         self._at, self._step = step.at, step
+        if type(step) is facts.Invoked and (frame := self.frames.get(step.path)):
+            home = frame.home
+            while isinstance(home, Instance) and not home.started:  # Until now it waited for a slot.
+                self.marks[home.path].since, home = step.at, home.fork.home
         super().apply(step)
         if type(step) is facts.Invoked and step.attempt == 1:
             self.marks[step.path].since = step.at

@@ -63,7 +63,7 @@ function launcher(chart, fields) {
     // Without a schema an argument is text, unless its default is of another kind.
     const guessed = schema ?? { type: initial == null ? "string" : typeof initial };
     const required = schema != null && initial === undefined && schema.default === undefined;
-    return [name, control(guessed, root, { name, required, initial, description, depth: 1 })];
+    return [name, control(guessed, root, { name, required, initial, description, insist: true, depth: 1 })];
   });
   const options = runOptions({}, { run_id: ["Run id", { type: "string" }] });
   const start = async () => {

@@ -169,14 +169,14 @@ function paintBox({ box, face, element }, { state, queued, mistakes }) {
   face.ariaLabel = [box.path, words].filter(Boolean).join(", ");
   if (isFinal(box)) return fill(face, icon(worst || (status && status !== "pending" && !untaken ? status : "final")), h("b", box.id));
   const repeats = occurrences <= 1 && state?.visits > 1 && h("span.visits", `×${state.visits}`);
-  const detail = queued ? `${number(queued)} in the mailbox` : subtitle(box);
+  const detail = queued ? `${number(queued)} in the mailbox` : untaken ? "never entered" : subtitle(box);
   const tally = STATUSES.filter((each) => counts[each]);
   fill(
     face,
     h("span.kind", icon(kindIcon(box.kind))),
-    h("span.names", h("span", h("b", box.id), repeats), h("small", box.guarded && icon("validating"), detail)),
+    h("span.names", h("span", h("b", box.id), repeats), h("small", box.guarded && !untaken && icon("validating"), detail)),
     words && h("span.status", icon(worst || status), h("small", words)),
-    box.kind === "map" &&
+    box.kind === "map" && status &&
       h(
         "span.tally",
         meter(counts),

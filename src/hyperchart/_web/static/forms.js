@@ -23,8 +23,11 @@ function resolved(schema, root, hops = 0) {
   return Array.isArray(schema.type) && types.length === 1 ? { ...schema, type: types[0], nullable: true } : schema;
 }
 
-/** Gives `{element, read}`. `read` gives undefined for a control that may be left out, and was. */
-export function control(written, root, { name, required = true, initial, description, depth = 0 }) {
+/**
+ * Gives `{element, read}`. `read` gives undefined for a control that may be left out, and was. Required text
+ * may be empty unless the caller says `insist`: a gate has one schema for all answers, and few need a comment.
+ */
+export function control(written, root, { name, required = true, initial, description, insist, depth = 0 }) {
   const schema = resolved(written, root);
   const start = initial === undefined ? (schema.default ?? schema.const) : initial;
   const choices = "const" in schema ? [schema.const] : schema.enum;
@@ -46,6 +49,7 @@ export function control(written, root, { name, required = true, initial, descrip
     ? h("label.control", h("span", caption), made.input, help)
     : h(depth ? "fieldset" : "fieldset.outermost", depth > 0 && h("legend", caption), help, made.parts);
   made.input?.setAttribute("aria-label", name);
+  if (insist && about.required && made.input && type !== "boolean") made.input.required = true;
   const read = () => {
     const given = made.read();
     return given === undefined && schema.nullable && (required || start != null) ? null : given;

@@ -30,7 +30,7 @@ export const subtitle = (box) => [kindName(box.kind), box.detail].filter(Boolean
 function sizeOf(box, isScope) {
   const name = width(box.id, "600 16px");
   if (isFinal(box)) return { width: Math.min(name + 64, 260), height: 32 };
-  const text = Math.min(Math.max(name + 30, width(subtitle(box), "13px") + (box.guarded ? 18 : 0)), 190);
+  const text = Math.min(Math.max(name + 30, 84, width(subtitle(box), "13px") + (box.guarded ? 18 : 0)), 190);
   const wide = text + 136 + (isScope ? 26 : 0);
   return box.kind === "map" ? { width: Math.max(wide, 320), height: 78 } : { width: wide, height: 50 };
 }

@@ -80,7 +80,7 @@ function heading(run, { path, kind, state, usage }, status, revisable) {
     return end === path.length ? text : h("a", { href: run.link(path.slice(0, end)) }, text);
   });
   const until = state?.ended_at ?? (run.at || !["running", "waiting"].includes(run.present.status) ? run.shown.updated_at : null);
-  const facts = [kindName(kind), state?.visits > 1 && count(state.visits, "visit"), state?.since && until !== state.since && elapsed(state.since, until), spend(usage)];
+  const facts = [kindName(kind), state?.visits > 1 && count(state.visits, "visit"), state?.visits === 1 && state.since && until !== state.since && elapsed(state.since, until), spend(usage)];
   return h(
     "header",
     h("h2", icon(kindIcon(kind)), h("span", crumbs)),
