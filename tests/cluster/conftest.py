@@ -6,3 +6,6 @@ from support.cluster import Cluster
 def cluster(tmp_path):
     with Cluster(tmp_path) as cluster:
         yield cluster
+        for run in cluster.store.records():  # Shown if the test has failed.
+            print(run, *cluster.journal(run=run.id)[-5:], sep="\n")
+        print(*cluster.jobs(), sep="\n")

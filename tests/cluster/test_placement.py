@@ -48,12 +48,16 @@ def test_hermetic_actions_run_anywhere_and_the_others_in_the_working_directory(c
     cluster.worker("far", "--queue", "far", ready=False)
     cluster.worker("home")
     run = cluster.json("run", "c.json", "--run-id", "r", *cluster.there)
-    assert run["output"] == {"worker": "far", "found": ["plain.txt"], "odd": [{"path": "\0\ud800"}]}
+    assert run["output"] == {
+        "worker": "far",
+        "found": ["loud.txt", "plain.txt"],
+        "odd": [{"path": "\0\ud800"}],
+    }
     assert cluster.noted("ran") == [f"home {cluster.root}"] * 2
     assert (cluster.read("loud.txt"), cluster.read("last.txt")) == ("HELLO\n", "bye\n")
     assert "HELLO" in cluster.run("output", "r", "s2").stdout
     assert "from afar" in cluster.run("output", "r", "s3").stdout
-    assert cluster.postgres.execute("SELECT * FROM hyperchart_jobs", cluster.env["HYPERCHART_STORE"]) == []
+    assert cluster.jobs() == []
 
 
 def test_a_run_waits_for_its_host_its_queue_and_its_folder_and_status_says_which(cluster):

@@ -69,7 +69,7 @@ def test_a_bom_and_crlf_change_nothing(project):
         (b"[mcp.docs]", "either 'command' or 'url'"),
         (b'store = "mysql://me:hush@db/x"', "'store' must be a postgresql:// address"),
         (b'blobs = "gs://bucket"', "'blobs' must be a folder or an s3:// address"),
-        (b'model = "m"\nmodel = "n"', "line 2"),
+        (b'model = "m"\nmodel = "n"\n', "line 2"),
         ('model = "m"'.encode("utf-16"), "save it as UTF-8"),
     ],
 )

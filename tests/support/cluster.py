@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from support.cli import PATIENCE_S, Project, eventually
-from support.services import S3, Postgres, Temporal, shared
+from support.services import BusyS3, Postgres, Temporal, shared
 
 from hyperchart._journal.postgres import PostgresStore
 from hyperchart._machine import facts
@@ -76,7 +76,7 @@ def working(project: Project, *options: object) -> Iterator[Worker]:
 
 
 class Cluster(Project, ExitStack):
-    """Scripts and functions find `$NOTES`, a folder that all can write, and `$WORKER`, their worker's name."""
+    """Scripts and functions find `$NOTES`, a folder for all, and `$WORKER`, their worker's name."""
 
     def __init__(
         self, scratch: Path, postgres: Postgres | None = None, temporal: Temporal | None = None
@@ -87,9 +87,9 @@ class Cluster(Project, ExitStack):
         self._scratch = scratch
         self.variables = {
             "HYPERCHART_STORE": self.postgres.new_address(),
-            "HYPERCHART_BLOBS": shared(S3).new_address(),
+            "HYPERCHART_BLOBS": shared(BusyS3).new_address(),
             "NOTES": str(self.notes),
-            **shared(S3).environment,
+            **shared(BusyS3).environment,
         }
         Project.__init__(self, scratch, **self.variables)
         ExitStack.__init__(self)
@@ -139,3 +139,9 @@ class Cluster(Project, ExitStack):
 
     def noted(self, name: str) -> list[str]:
         return (self.notes / name).read_text().splitlines() if (self.notes / name).exists() else []
+
+    def jobs(self) -> list[tuple[Any, ...]]:
+        query = (
+            "SELECT invocation, queue, host, worker, declined, outcome FROM hyperchart_jobs ORDER BY place"
+        )
+        return self.postgres.execute(query, self.variables["HYPERCHART_STORE"])

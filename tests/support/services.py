@@ -144,11 +144,14 @@ class S3(Server):
     """`rclone serve s3`, which checks signatures and keeps each bucket as a folder."""
 
     key, secret = "test-key", "test-secret"
+    cache = "0"  # So that it sees what a test does to those folders.
 
     def start(self) -> None:
-        (self.folder / "buckets").mkdir(exist_ok=True)
+        (self.folder / "buckets" / "main").mkdir(parents=True, exist_ok=True)
         options = f"serve s3 buckets --addr 127.0.0.1:{self.port} --auth-key {self.key},{self.secret}"
-        self.launch([require("rclone", "rclone"), *options.split(), "--dir-cache-time=0"], self.listens)
+        self.launch(
+            [require("rclone", "rclone"), *options.split(), f"--dir-cache-time={self.cache}"], self.listens
+        )
 
     @property
     def environment(self) -> dict[str, str]:
@@ -165,6 +168,15 @@ class S3(Server):
         bucket = f"test-{secrets.token_hex(6)}"
         (self.folder / "buckets" / bucket).mkdir()
         return f"s3://{bucket}/kept"
+
+
+class BusyS3(S3):
+    """For many objects. With no cache, rclone takes seconds over a request once it has a few folders."""
+
+    cache = "1h"
+
+    def new_address(self) -> str:
+        return f"s3://main/{secrets.token_hex(6)}"
 
 
 class Temporal(Server):

@@ -14,14 +14,14 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 
 from hyperchart import _usercode
-from hyperchart._actions import agents, artifacts
+from hyperchart._actions import artifacts
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.workplace import Channel
 from hyperchart._chart import model
 from hyperchart._cluster import copies
 from hyperchart._cluster.channel import RemoteChannel
 from hyperchart._cluster.functions import FunctionPool
-from hyperchart._cluster.orders import Declined, Orders, Outcome, read_orders, write_outcome
+from hyperchart._cluster.orders import Declined, Orders, Outcome, Packed, read_orders, write_outcome
 from hyperchart._cluster.performing import Kit, carry_out, trouble
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.board import LOST, Board, Placement
@@ -88,7 +88,9 @@ class Jobs:
             try:
                 run = await asyncio.to_thread(self._examine, number, orders)
                 do: _Doer = partial(carry_out, orders, run.kit)
-                if _calls_python(orders, run.kit):
+                if orders.packing:
+                    do = partial(self._pack, orders)
+                elif _calls_python(orders, run.kit):
                     process = await stack.enter_async_context(self._functions.borrow(run.kit))
                     await process.check(text, run.kit)
                     do = process.call
@@ -128,11 +130,15 @@ class Jobs:
                     f"the run's working directory {setting.workdir} is missing or empty there; put it back, "
                     f"or move the run with: hyperchart fork {setting.run_id} --workdir DIR",
                 )
+            if orders.packing:
+                return run
             if not _calls_python(orders, kit):
                 copies.require_types([node], kit.folder)
             if orders.claim is None and isinstance(node.state.action, model.Agent):
+                from hyperchart._actions.agents import executors
+
                 copies.require_agent(node, kit.pin, kit.folder, kit.settings)
-                agents.preflight(kit.program, kit.pin.agents, setting.options, kit.settings, only=node)
+                executors.preflight([node], kit.pin.agents, setting.options, kit.settings)
         except Declined:
             self._run.cache_clear()  # The next look finds the code as it is by then.
             raise
@@ -193,6 +199,18 @@ class Jobs:
             yield folder
         finally:
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+    async def _pack(self, orders: Orders, workdir: Path, channel: Channel) -> Packed:
+        files = self._engine.files(orders.run.run_id)
+        paths = [read.path for read in orders.request.reads if read.sha256 is None]
+        if any(map(os.path.isabs, paths)):
+            return Packed(None)
+        try:
+            return Packed(
+                tuple([await asyncio.to_thread(artifacts.pin, path, path, workdir, files) for path in paths])
+            )
+        except ActionFault:  # A folder, a missing file, or one outside the working directory.
+            return Packed(None)
 
     def _bring_own_files(self, orders: Orders, folder: Path) -> None:
         """An agent that goes on with a conversation expects its files to be where it left them."""

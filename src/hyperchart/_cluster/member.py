@@ -45,9 +45,9 @@ class Member:
     def start(self, names: Sequence[str], slots: int) -> None:
         queues = self._queues
         _spawn(self._polling, queues.serve(queues.drivers, _DRIVERS, self._drive))
-        for name in names:
-            for host in (None, self._host):
-                _spawn(self._polling, queues.serve(queues.actions(name, host), slots, self.jobs.handle))
+        served = [(name, host) for name in names for host in (None, self._host)]
+        for name, host in (*served, (placement.PACKING_QUEUE, self._host)):
+            _spawn(self._polling, queues.serve(queues.actions(name, host), slots, self.jobs.handle))
 
     async def sweep(self, *, whole: bool) -> None:
         """Offer the jobs that wait; with `whole`, also look for due runs and for files to bring home."""
@@ -84,7 +84,7 @@ class Member:
         try:
             if (taken := await asyncio.to_thread(self._take_up, run_id)) is None:
                 return
-            self._runners.add(runner := ClusterRunner(*taken, self._host, self._poke))
+            self._runners.add(runner := ClusterRunner(*taken, self._poke))
             try:
                 if self.jobs.draining:
                     runner.driver.hand_over(at_once=True)

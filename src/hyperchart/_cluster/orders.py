@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from hyperchart._journal import codec
 from hyperchart._machine.effects import Claim, Failure, File, Perform, Request, Validate, Verdict
-from hyperchart._machine.facts import Options
+from hyperchart._machine.facts import Options, Pinned
 from hyperchart._program import Program
 from hyperchart._values import Json
 
@@ -31,9 +31,15 @@ class Paused(Struct, frozen=True):
     """An agent stopped at the run's limit."""
 
 
-Outcome: TypeAlias = Claim | Verdict | Failure | Trouble | Paused
+class Packed(Struct, frozen=True):
+    """The files that an action reads by path, put in the store; None if they cannot travel."""
 
-_OUTCOMES = {kind.__name__: kind for kind in (Claim, Verdict, Failure, Trouble, Paused)}
+    files: tuple[Pinned, ...] | None
+
+
+Outcome: TypeAlias = Claim | Verdict | Failure | Trouble | Paused | Packed
+
+_OUTCOMES = {kind.__name__: kind for kind in (Claim, Verdict, Failure, Trouble, Paused, Packed)}
 
 
 class Setting(Struct, frozen=True, kw_only=True):
@@ -54,6 +60,8 @@ class Orders(Struct, frozen=True, kw_only=True):
     run: Setting
     in_workdir: bool
     """If not, the work is done in a new folder that holds only what it declares."""
+    packing: bool
+    """Whether only to store the files that the work reads by path, so that it can be done elsewhere."""
     node: str
     request: Request
     files: list[tuple[list[str | int], File]]
@@ -72,13 +80,14 @@ class Orders(Struct, frozen=True, kw_only=True):
         return Perform(**common) if self.claim is None else Validate(**common, claim=self.claim)
 
 
-def write_orders(run: Setting, work: Perform | Validate, *, in_workdir: bool) -> str:
+def write_orders(run: Setting, work: Perform | Validate, *, in_workdir: bool, packing: bool) -> str:
     fields = structs.asdict(work)
     del fields["node"], fields["request"], fields["worktrees"], fields["setups"]
     claim = fields.pop("claim", None)
     orders = Orders(
         run=run,
         in_workdir=in_workdir,
+        packing=packing,
         node=work.node.path,
         request=work.request,
         files=_files_in(work.request.args),

@@ -8,15 +8,12 @@ import asyncio
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import cast
 
 from msgspec import structs
 
-from hyperchart._actions import artifacts
-from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.workplace import OverBudget
-from hyperchart._cluster.orders import Paused, Setting, Trouble, read_outcome, write_orders
+from hyperchart._cluster.orders import Packed, Paused, Setting, Trouble, read_outcome, write_orders
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.board import LOST, Board, JobState, NewJob, Placement
 from hyperchart._machine import facts
@@ -35,9 +32,9 @@ _SITS_OUT_MS = 2_000
 
 
 class ClusterRunner:
-    def __init__(self, session: Session, placed: Placement, host: str, offer: Callable[[], None]) -> None:
-        """`host` is this machine's name. `offer` gets new jobs to the workers."""
-        self._session, self._placed, self._host, self._offer = session, placed, host, offer
+    def __init__(self, session: Session, placed: Placement, offer: Callable[[], None]) -> None:
+        """`offer` gets new jobs to the workers."""
+        self._session, self._placed, self._offer = session, placed, offer
         self._board = Board(session.engine.store)
         self.driver = Driver(session, patience_ms=_SITS_OUT_MS, watcher=self._saw, runner=lambda *_: self)
         self._revision = 0
@@ -107,8 +104,10 @@ class ClusterRunner:
     async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
         raise AssertionError("a run with worktrees is never placed on the cluster")
 
-    async def _have_done(self, work: Perform | Validate) -> Claim | Verdict | Failure:
-        job = self._inherited.pop(work.invocation, None) or await self._new_job(work)
+    async def _have_done(
+        self, work: Perform | Validate, packed: Packed | None = None
+    ) -> Claim | Verdict | Failure:
+        job = self._inherited.pop(work.invocation, None) or self._new_job(work, packed)
         try:
             done = await asyncio.shield(self._awaited[job])
         except asyncio.CancelledError:
@@ -139,15 +138,20 @@ class ClusterRunner:
             raise HyperchartError(outcome.code, outcome.message)
         if isinstance(outcome, Paused):
             raise OverBudget
+        if isinstance(outcome, Packed):
+            return await self._have_done(work, outcome)
         return outcome
 
-    async def _new_job(self, work: Perform | Validate) -> str:
+    def _new_job(self, work: Perform | Validate, packed: Packed | None) -> str:
         session, state = self._session, work.node.state
         history, since = session.history, session.machine.seq
-        anywhere = state.hermetic
+        anywhere, packing = state.hermetic, False
         if anywhere and any(read.sha256 is None for read in work.request.reads):
-            packed = await asyncio.to_thread(self._with_plain_reads, work)
-            anywhere, work = packed is not None, packed or work
+            if packed and packed.files:
+                needs = (*packed.files, *work.request.needs)
+                work = structs.replace(work, request=structs.replace(work.request, needs=needs))
+            else:  # Only the working directory has those files.
+                anywhere, packing = False, packed is None and self._placed.host is not None
         run = Setting(
             run_id=session.run_id,
             revision=self._revision,
@@ -162,31 +166,15 @@ class ClusterRunner:
             id=os.urandom(12).hex(),
             invocation=work.invocation,
             since=since,
-            queue=state.queue or placement.DEFAULT_QUEUE,
+            queue=placement.PACKING_QUEUE if packing else state.queue or placement.DEFAULT_QUEUE,
             host=None if anywhere else self._placed.host,
             losses=self._losses.pop(work.invocation, 0),
-            orders=write_orders(run, work, in_workdir=not anywhere),
+            orders=write_orders(run, work, in_workdir=not anywhere, packing=packing),
         )
         self._awaited[job.id] = asyncio.get_running_loop().create_future()
         self._add.append(job)
         self._news.set()
         return job.id
-
-    def _with_plain_reads(self, work: Perform | Validate) -> Perform | Validate | None:
-        """The work with the files that it reads by path put in the store; None if they cannot travel."""
-        session, request = self._session, work.request
-        engine, history = session.engine, session.history
-        if not placement.deliver_if_here(engine, session.run_id, history, session.run.program, self._host):
-            return None
-        files, workdir = engine.files(session.run_id), Path(history.workdir)
-        paths = [read.path for read in request.reads if read.sha256 is None]
-        if any(map(os.path.isabs, paths)):
-            return None
-        try:
-            pinned = [artifacts.pin(path, path, workdir, files) for path in paths]
-        except ActionFault:
-            return None
-        return structs.replace(work, request=structs.replace(request, needs=(*pinned, *request.needs)))
 
     def _take(self, job: JobState) -> None:
         self._known.add(job.id)

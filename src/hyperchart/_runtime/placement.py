@@ -18,6 +18,8 @@ from hyperchart._runtime.engine import Engine, now, this_host
 from hyperchart._runtime.paths import static_path
 
 DEFAULT_QUEUE = "default"
+PACKING_QUEUE = "(packing)"
+"""Every worker serves it, for the working directories of its own machine."""
 
 _OVERDUE_MS = 3_000
 """A run that has been due for less than this is about to be taken up."""
@@ -125,7 +127,7 @@ def _holds_up(
 ) -> facts.Fault | None:
     if waiting.host is not None and waiting.host not in hosts:
         return _host_gone(run_id, history, path, waiting.host)
-    if not waiting.served:
+    if not waiting.served and waiting.queue != PACKING_QUEUE:
         where = f" on {waiting.host}" if waiting.host else ""
         message = (
             f"no worker{where} serves the queue '{waiting.queue}'; "

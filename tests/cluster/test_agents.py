@@ -1,0 +1,76 @@
+"""Agents on one worker whose driver is on another: spend, limits, steering and definitions."""
+
+import threading
+
+import pytest
+from support.agent_clients import set_up
+from support.cli import eventually
+from support.cluster import chain, script
+from support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer, finish, read, write
+
+from hyperchart._machine import facts
+
+
+@pytest.fixture
+def server(cluster, tmp_path):
+    with ModelServer() as server:
+        _, settings = set_up("builtin", tmp_path / "user", server)
+        cluster.variables |= server.env
+        cluster.env |= server.env
+        cluster.write("hyperchart.toml", settings)
+        cluster.write("agents/scribe.md", "You copy files.")
+        yield server
+
+
+def scribe(**action):
+    return {"kind": "agent", "name": "scribe", "task": "Copy it.", **action}
+
+
+def test_a_hermetic_agent_is_steered_paused_at_the_limit_and_goes_on(cluster, server):
+    steered = threading.Event()
+
+    def respond(request):
+        if request.turn == 0:
+            steered.wait(60)
+        if request.turn < 2:
+            return read("brief.txt")
+        return write("copy.txt", "copied") if request.turn == 2 else finish("DONE")
+
+    server.respond = respond
+    cluster.write("brief.txt", "a plain file")
+    action = scribe(reads=["brief.txt"], artifacts={"copy": "copy.txt"})
+    cluster.write("c.json", chain({"action": action, "hermetic": True, "queue": "far"}))
+    cluster.worker("home", ready=False)
+    limit = 2 * (INPUT_TOKENS + OUTPUT_TOKENS)
+    cluster.run("run", "c.json", "--run-id", "r", "--detach", "--max-tokens", limit, *cluster.there)
+    cluster.worker("far", "--queue", "far", ready=False)
+    eventually(lambda: server.requests)
+    cluster.run("steer", "r", "s0", "Use capitals.")
+    eventually(lambda: cluster.journal(facts.Steered))
+    steered.set()
+    assert cluster.wait_until("stopped")["error"]["code"] == "BUDGET"
+    assert len(server.requests) == len(cluster.journal(facts.Spent)) == 2
+    assert "a plain file" in server.requests[1].latest
+    run = cluster.json("resume", "r", "--max-tokens", 10 * limit)
+    assert run["usage"]["input_tokens"] == INPUT_TOKENS * len(server.replies)
+    assert server.requests[2].turn == 2
+    assert "Use capitals." in str(server.requests[-1].messages)
+    assert cluster.read("copy.txt") == "copied"
+
+
+def test_a_worker_with_another_definition_leaves_the_agent_and_one_with_none_uses_the_runs(cluster, server):
+    server.respond = lambda request: write("copy.txt", "draft") if request.turn == 0 else finish("DONE")
+    once = script('test -e "$NOTES/judged" || { touch "$NOTES/judged"; exit 1; }')
+    state = {"action": scribe(artifacts={"copy": "copy.txt"}), "hermetic": True, "validate": once}
+    cluster.write("c.json", chain(state))
+    definition = cluster.machine("far").write("agents/scribe.md", "You delete files.")
+    worker = cluster.worker("far", ready=False)
+    cluster.submit()
+    worker.wait_to_say("CODE_DIFFERS")
+    assert "'scribe'" in cluster.wait_for_obstacle("CODE_DIFFERS")
+    assert server.requests == []
+    definition.unlink()
+    cluster.wait_until("complete")
+    assert "You copy files." in server.requests[0].system
+    # The second attempt wrote nothing, in a new folder: it found the file of the first.
+    assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.Claimed)] == [5, 5]
