@@ -163,3 +163,30 @@ def test_a_chart_file_that_is_gone_or_invalid_changes_nothing_and_leaves_the_pin
     assert "--pinned" in refused(run.resume).message
     assert project.journal(object) == before
     assert run.resume(pinned=True).status == "waiting"
+
+
+CHART = """
+    import hyperchart as hc
+
+    @hc.function
+    def begin() -> None:
+        open("calls", "a").write("first\\n")
+
+    @hc.function
+    def end() -> None:
+        open("calls", "a").write("second\\n")
+
+    one = hc.state(begin(), transitions={"DONE": "two"})
+    two = hc.state(end(), transitions={"DONE": "done"})
+    chart = hc.chart(id="flow", initial="one", states={"one": one, "two": two, "done": hc.final()})
+"""
+
+
+def test_a_python_chart_is_read_anew_by_a_process_that_has_run_it(project):
+    file = project.write("flow.py", CHART)
+    run = hc.run("flow.py", run_id="r")
+    file.write_text("# Every line moves.\n" + file.read_text())
+    assert run.explain().changes == ()
+    file.write_text(file.read_text().replace("second", "later"))
+    assert misfits(run) == {"two": "stale"}
+    assert run.redo(stale=True).status == "complete" and calls(project) == ["first", "second", "later"]

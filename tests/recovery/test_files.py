@@ -110,3 +110,10 @@ def test_an_import_that_cannot_have_its_folder_adds_nothing(project):
         project.refusal("import", "r.zip", "--run-id", "i", "--workdir", "r.zip")["code"] == "WORKDIR_MISSING"
     )
     assert [run.id for run in hc.runs()] == ["r"]
+
+
+def test_a_reused_result_leaves_its_files_as_if_it_had_run(project):
+    polish = STATES["polish"] | {"hermetic": True}
+    run = start(project, draft=STATES["draft"] | {"transitions": {"DONE": "polish"}}, polish=polish)
+    run.redo("draft")
+    assert calls(project) == ["draft"] and project.read("doc.txt") == "draft\npolish\n"

@@ -1,6 +1,7 @@
 """What `retry`, `redo`, `rewind` and `fork` run, and what they refuse."""
 
 import pytest
+from support.model_server import finish, say
 from support.revisions import LOST, body, calls, gate, refused, region, script, start, write
 
 import hyperchart as hc
@@ -37,6 +38,19 @@ def test_a_path_with_no_key_means_that_state_in_every_item(project):
     run = start(project, m=items("xy", a=script("a$K", "b", env=KEY), b=script("b$K", env=KEY)))
     run.redo("m.b")
     assert calls(project) == ["bx", "by"]
+
+
+def test_a_path_may_give_some_keys_and_leave_others_open(project):
+    work = script("$O$K", env=KEY | {"O": "${{ key('outer') }}"})
+    run = start(project, outer=items("ab", inner=items("xy", work=work)))
+    run.redo("outer#b.inner.work")
+    assert calls(project) == ["bx", "by"]
+
+
+def test_a_plan_is_certain_only_of_what_waits_for_no_new_result(project):
+    run = start(project, m=items("xy", "last", a=script("a", "b"), b=script("b")), last=script("last"))
+    plan = run.redo("m", "last", dry_run=True).plan
+    assert [visit.path for visit in plan.run if visit.certain] == ["m#x.a", "m#y.a"] and len(plan.run) == 5
 
 
 def test_the_winner_of_a_race_does_not_cancel_a_target_before_it_starts(project):
@@ -185,3 +199,23 @@ def test_a_live_run_is_refused_with_how_to_stop_it(project):
             assert error.code == "RUN_BUSY" and "hyperchart stop r" in error.message
         assert run.explain().compatible and not project.journal(facts.Revised)
         run.stop()
+
+
+def test_a_redo_that_was_cut_short_in_a_loop_goes_back_no_further_when_repeated(project):
+    run = start(project, a=script("a$V", "ask", env={"V": "${{ visit() }}"}), ask=gate(AGAIN="a"))
+    run.respond(run.gates[0], "AGAIN")
+    calls(project)
+    assert run.redo("a", max_tokens=0).status == "stopped"
+    assert run.redo("a", max_tokens=1).status == "waiting" and calls(project) == ["a2"]
+
+
+def test_an_agent_that_is_redone_goes_on_from_the_conversation_that_was_kept(project):
+    project.server.respond = lambda request: say(f"noted {len(project.server.requests)}") + finish("DONE")
+    project.chart(
+        {"transitions": {"DONE": "ask"}, "on_reenter": {"kind": "resume", "message": "Once more."}},
+        {"ask": gate("end", AGAIN="work")},
+    )
+    run = project.go()
+    run.respond(run.gates[0], "AGAIN").redo("work")
+    last = project.server.requests[-1].text
+    assert "noted 1" in last and "noted 2" not in last and last.count("Once more.") == 1

@@ -90,7 +90,7 @@ class Home(Branch):
 
 
 class Instance(Home):
-    __slots__ = ("failure", "fork", "item", "key", "merging", "started", "trouble")
+    __slots__ = ("failure", "fork", "item", "key", "latest", "merging", "started", "trouble")
 
     def __init__(self, fork: Fork, key: str, item: Json) -> None:
         Home.__init__(self, fork.node, f"{fork.path}#{key}", fork)
@@ -99,6 +99,8 @@ class Instance(Home):
         self.item = item
         self.started = False
         """Whether any action inside it was invoked."""
+        self.latest = ""
+        """What last moved it, in words."""
         self.merging = False
         self.trouble: str | None = None
         """The message of the latest failure caught inside it."""

@@ -56,6 +56,8 @@ class Machine:
         self.seq = seq
         self.facts: list[facts.Fact] = []
         self.effects: list[Effect] = []
+        self.reused: dict[str, facts.Pinned] = {}
+        """By path, the artifacts of results that were reused. No action wrote them, so the caller does."""
         self.paused = False
         """While set, no action starts; results and verdicts are still taken."""
         self.held_back = False
@@ -144,6 +146,7 @@ class Machine:
         if self._offers and (offer := self._offers.pop((act.path, invoked.definition, invoked.inputs), None)):
             self._record(structs.replace(invoked, reuses=offer.invoked.seq))
             for old in filter(None, (offer.claim, offer.verdict)):
+                self.reused.update((pinned.path, pinned) for pinned in old.artifacts.values())
                 self._record(
                     structs.replace(old, seq=self.seq + 1, at=now, invocation=invoked.seq, commit=None)
                 )

@@ -146,7 +146,7 @@ class Projection(Statechart):
             return
         del self.invocations[claim.invocation]
         act.home.results[node] = Result(claim.output, artifacts) if artifacts else Result(claim.output)
-        self.latest = act.path, claim.event
+        self.moved_by(act, claim.event)
         self.take(route, act, claim.output, node.state.action.reply)
 
     def _catch(self, act: Act, code: str, message: str) -> None:
@@ -159,7 +159,7 @@ class Projection(Statechart):
         self.caught[act.path] = act.invoked
         if isinstance(act.home, Instance):
             act.home.trouble = message
-        self.latest = act.path, f"{code}: {message}"
+        self.moved_by(act, f"{code}: {message}")
         self.take(Route(act.node, on_error), act, {"code": code, "message": message})
 
     def _failed(self, step: facts.Failed) -> None:
@@ -170,7 +170,7 @@ class Projection(Statechart):
         if (after := act.node.state.after) is None:
             raise Misfit("broken", "the state timed out, and has no deadline now")
         del self.invocations[step.invocation]
-        self.latest = act.path, "its deadline"
+        self.moved_by(act, "its deadline")
         self.move(act, after.target, UNBOUND)
 
     def _deferred(self, step: facts.Deferred) -> None:
@@ -281,7 +281,7 @@ class Projection(Statechart):
             return
         output = caller.replies if state.batch else step.output
         caller.home.results[caller.node] = Result(None if output is UNSET else output)
-        self.latest = caller.path, step.event or "its reply"
+        self.moved_by(caller, step.event or "its reply")
         if state.target is not None:
             self.move(caller, state.target, UNBOUND)
         else:

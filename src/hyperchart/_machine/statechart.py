@@ -61,6 +61,13 @@ class Statechart:
     def fail(self, code: str, path: str, message: str) -> None:
         self.fault = self.fault or Fault(code=code, path=path, message=message)
 
+    def moved_by(self, frame: Frame, cause: str) -> None:
+        self.latest = frame.path, cause
+        home = frame.home
+        while isinstance(home, Instance):
+            home.latest = f"'{frame.path}' ended with {cause}"
+            home = home.fork.home
+
     def is_active(self, frame: Frame) -> bool:
         return frame is self.root or self.frames.get(frame.path) is frame
 
@@ -86,12 +93,7 @@ class Statechart:
         elif isinstance(state, model.Final):
             branch.child, branch.final, branch.tainted = None, node, taint
             if isinstance(branch, Instance) and state.outcome == "failed":
-                cause = (
-                    "'{}' ended with {}".format(*self.latest)
-                    if self.latest[0].startswith(branch.path)
-                    else ""
-                )
-                branch.failure = branch.trouble or cause or f"it reached '{node.id}'"
+                branch.failure = branch.trouble or branch.latest or f"it reached '{node.id}'"
             self._wind_down(branch)
             return
         elif isinstance(state, model.Send):

@@ -74,12 +74,13 @@ def plan_of(
         elif isinstance(step, facts.Sequel):
             ends[step.invocation] = step.at
     keep, run, again = [], [], []
+    unsettled = _Unsettled()
     for invoked in visits:
         last = invoked[-1]
         why = reasons.get(invoked[0].seq) or reasons.get(last.seq, "kept")
         used = [usage for each in invoked for usage in usages.get(each.seq, ())] if usages else []
         took = ends.get(last.seq, last.at) - invoked[0].at
-        certain = why not in ("follows", "reusable")
+        certain = why == "kept" or (not unsettled.precede(last.path) and why in ("target", "unfinished"))
         visit = Visit(last.path, last.visit, last.action, why, certain, took, total(used))
         if why == "kept":
             keep.append(visit)
@@ -87,6 +88,23 @@ def plan_of(
             run.append(visit)
             again += used
     return Plan(operation=operation, keep=tuple(keep), run=tuple(run), usage=total(again), adopted=adopted)
+
+
+class _Unsettled:
+    """The scopes in which something runs again. Items and regions beside them do not wait for that."""
+
+    def __init__(self) -> None:
+        self._own: set[str] = set()
+        self._around: set[str] = set()
+
+    def precede(self, path: str) -> bool:
+        """Whether any so far come before this action, which then joins them."""
+        parts = path.split(".")
+        scopes = [".".join(parts[:depth]) for depth in range(len(parts))]
+        found = scopes[-1] in self._around or not self._own.isdisjoint(scopes)
+        self._own.add(scopes[-1])
+        self._around.update(scopes)
+        return found
 
 
 _NOTHING = Spend()
@@ -126,7 +144,8 @@ def plan_lines(plan: Plan, most: int = 30) -> Iterator[str]:
         )
         kind = "gate" if visit.action == "user" else visit.action
         name = visit.path + (f" (visit {visit.visit})" if visit.visit > 1 else "")
-        reason = "" if plan.operation in ("rewind", "fork") else _REASONS[visit.why]
+        why = "follows" if visit.why == "target" and not visit.certain else visit.why
+        reason = "" if plan.operation in ("rewind", "fork") else _REASONS[why]
         yield f"  {name}: {kind}{spent.rstrip()}{reason}"
     if len(plan.run) > most:
         yield f"  and {len(plan.run) - most:,} more"

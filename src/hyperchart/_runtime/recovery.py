@@ -339,7 +339,7 @@ def _refusal(
 
 
 def _visits(trace: sieve.Trace, paths: Sequence[str], set_aside: Sequence[str] = ()) -> dict[str, list[int]]:
-    """The steps of each path's latest visit. A path with no instance keys means every instance.
+    """The steps of each path's latest visit. A map with no key means each of its instances.
 
     One that is `set_aside` already may have none, so that a command that was cut short can be repeated.
     """
@@ -349,7 +349,7 @@ def _visits(trace: sieve.Trace, paths: Sequence[str], set_aside: Sequence[str] =
     known = dict.fromkeys(frame.path for own in trace.frames for frame in own.lineage() if frame.path)
     gone = {*set_aside, *map(static_path, set_aside)}
     for path in missing:
-        if instances := {other for other in known if static_path(other) == path}:
+        if instances := {other for other in known if _covers(path, other)}:
             found |= targets.latest_visits(trace, instances)
         elif path in gone:
             continue
@@ -358,6 +358,12 @@ def _visits(trace: sieve.Trace, paths: Sequence[str], set_aside: Sequence[str] =
         else:
             raise unknown_path(path, known, "state that has run")
     return found
+
+
+def _covers(path: str, concrete: str) -> bool:
+    """Whether the path is the concrete one with some keys, generations or workers left out."""
+    given = (part for part in path.split(".") if static_path(f".{part}") != f".{part}")
+    return static_path(path) == static_path(concrete) and all(part in concrete.split(".") for part in given)
 
 
 def _existing(seq: int, history: History) -> int:

@@ -1,7 +1,8 @@
 """Making the files in a working directory follow a revised history, or a run that has moved."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -39,6 +40,13 @@ def restore(files: RunFiles, history: History, kept: Pins, voided: Pins) -> tupl
             if error.code not in ("BLOB_MISSING", "BLOB_DAMAGED") or pinned.path not in voided:
                 raise
     return tuple(saved)
+
+
+def restore_reused(files: RunFiles, history: History, reused: Pins) -> Iterator[SavedFile]:
+    """Write what hermetic actions would have. A pin that cannot be restored is for its reader to report."""
+    for path, pinned in reused.items():
+        with suppress(HyperchartError):
+            yield from restore(files, history, {path: pinned}, {})
 
 
 def move(
