@@ -2,14 +2,16 @@
 
 import re
 import shutil
+import threading
 from itertools import combinations
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 from support.agent_project import AgentProject
+from support.cli import PATIENCE_S
 from support.inspector import FINAL, MARKUP, batch, chart, review, shell, until
-from support.model_server import ModelServer, bash, finish, say
+from support.model_server import ModelServer, finish, read, say
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -76,7 +78,7 @@ def test_a_live_run_is_watched_and_its_gate_answered_from_the_inbox(project, ser
     expect(page.locator(".diff :is(ins, del)")).to_have_text(["-Feedback: none", "+Feedback: Say more."])
     page.get_by_label("note").fill("Fine.")
     page.get_by_label("score").fill("4")
-    page.get_by_role("button", name="SHIP").first.click()
+    page.locator(".choice", has_text="SHIP").click()
     is_now(page, "complete")
     shows(page, shipped="done", dropped="done")
     assert project.json("status", "r")["output"] == {"note": "Fine.", "score": 4}
@@ -216,10 +218,14 @@ def test_a_pools_mailbox_is_opened(project, serve, page):
 
 
 def test_an_agent_is_watched_and_steered(tmp_path, project, serve, page):
+    steered = threading.Event()
+
     def respond(request):
         if "Count goats." in request.text:
             return finish("DONE")
-        return say(f"Looking. {MARKUP}") + bash(until("go"))
+        if request.turn:
+            steered.wait(PATIENCE_S)
+        return say(f"Looking. {MARKUP}") + read("chart.json")
 
     with ModelServer(respond) as server:
         project.env = AgentProject(tmp_path, server).env
@@ -229,10 +235,10 @@ def test_an_agent_is_watched_and_steered(tmp_path, project, serve, page):
         page.get_by_label("Message to the agent").fill("Count goats.")
         press(page, "Send")
         expect(page.locator(".attempt")).to_contain_text("steered by")
-        project.write("go", "")
+        steered.set()
         is_now(page, "complete")
     expect(page.locator('.said[data-type="steer"]')).to_contain_text("Count goats.")
-    expect(page.locator(".attempt")).to_contain_text("2 requests · 2,200 tokens · $0.0060")
+    expect(page.locator(".attempt")).to_contain_text("3 requests · 3,300 tokens · $0.0090")
 
 
 def test_a_guard_is_seen_at_work_and_its_verdicts_are_kept(project, serve, page):

@@ -125,7 +125,7 @@ def _document(title: str, saved: Json) -> str:
 
     modules = [*(file.name for file in sorted(STATIC.glob("*.js"))), "vendor/elk-api.js"]
     imports, start = script({"imports": {name: address(name) for name in modules}}), 'import "main.js";'
-    style = text("style.css")
+    style = "".join(map(text, re.findall(r"static/(\w+\.css)", text("index.html"))))
     policy = (
         f"default-src 'none'; script-src data: {_hash(imports)} {_hash(start)}; worker-src blob:; "
         f"style-src {_hash(style)}; img-src data:; base-uri 'none'; form-action 'none'"

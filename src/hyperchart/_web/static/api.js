@@ -15,7 +15,9 @@ export class Refusal extends Error {
 export function parse(text) {
   if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
   return JSON.parse(text, (_, value, { source }) =>
-    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? JSON.rawJSON(source) : value,
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source)
+      ? JSON.rawJSON(source)
+      : value,
   );
 }
 
@@ -24,11 +26,17 @@ const given = (query) => Object.entries(query).filter(([, value]) => value);
 async function ask(route, query = {}, options = {}) {
   let response, text;
   try {
-    const headers = { Authorization: `Bearer ${encodeURIComponent(token)}`, "Content-Type": "application/json" };
+    const headers = {
+      Authorization: `Bearer ${encodeURIComponent(token)}`,
+      "Content-Type": "application/json",
+    };
     response = await fetch(`api/${route}?${new URLSearchParams(given(query))}`, { headers, ...options });
     text = await response.text();
   } catch {
-    throw new Refusal({ code: "DISCONNECTED", message: "The inspector has ended. Start it with: hyperchart view" });
+    throw new Refusal({
+      code: "DISCONNECTED",
+      message: "The inspector has ended. Start it with: hyperchart view",
+    });
   }
   if (response.ok) return parse(text);
   const isJson = response.headers.get("Content-Type") === "application/json";
@@ -52,7 +60,8 @@ export const readChart = (name) => (saved ? recall("chart") : ask("chart", { nam
 export const read = (run, name, query) => (saved ? recall(name, query) : ask(runRoute(run, name), query));
 export const act = (run, name, order = {}) => post(runRoute(run, name), order);
 export const launch = (order) => post("runs", order);
-export const fileAddress = (run, sha256) => `api/${runRoute(run, `files/${sha256}`)}?${new URLSearchParams({ token })}`;
+export const fileAddress = (run, sha256) =>
+  `api/${runRoute(run, `files/${sha256}`)}?${new URLSearchParams({ token })}`;
 
 /**
  * Call `changed` when the run, chart or list changes or the connection fails, until `signal` aborts.

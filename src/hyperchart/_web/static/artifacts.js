@@ -5,7 +5,11 @@ import { icon } from "./icons.js";
 import { fold, loaded, tabs } from "./widgets.js";
 import { size } from "./words.js";
 
-const TAGS = new Set("a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split(" "));
+const TAGS = new Set(
+  "a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split(
+    " ",
+  ),
+);
 
 export function artifactView(run, artifact, place, open) {
   const summary = [icon("file"), h("b.clipped", artifact.path), h("span.muted.end", size(artifact.size))];
@@ -39,19 +43,28 @@ function contents(run, { path, sha256, earlier }) {
 function rendered(node) {
   if (typeof node === "string") return node;
   const [tag, { href, start }, children] = node;
-  const link = /^(https?:\/\/|mailto:)/i.test(href) ? { href, title: href, target: "_blank", rel: "noopener noreferrer" } : {};
+  const link = /^(https?:\/\/|mailto:)/i.test(href)
+    ? { href, title: href, target: "_blank", rel: "noopener noreferrer" }
+    : {};
   return h(TAGS.has(tag) ? tag : "span", { start, ...link }, children.map(rendered));
 }
 
 function changes(run, sha256, earlier) {
-  const name = ({ path, visit, attempt, rewound }) => `${path}, visit ${visit}${attempt > 1 ? `, attempt ${attempt}` : ""}${rewound ? " (set aside)" : ""}`;
-  const since = h("select", { onchange: () => lines.refresh() }, earlier.map((each) => h("option", { value: each.sha256 }, name(each))));
+  const name = ({ path, visit, attempt, rewound }) =>
+    `${path}, visit ${visit}${attempt > 1 ? `, attempt ${attempt}` : ""}${rewound ? " (set aside)" : ""}`;
+  const since = h(
+    "select",
+    { onchange: () => lines.refresh() },
+    earlier.map((each) => h("option", { value: each.sha256 }, name(each))),
+  );
   const line = (text) => h({ "+": "ins", "-": "del", "@": "span.muted" }[text[0]] ?? "span", text);
   const lines = loaded(
     "div",
     () => read(run.id, "diff", { before: since.value, sha256 }),
     ({ lines, cut }) => [
-      lines?.length ? h("pre.stream.diff", { tabindex: 0 }, lines.map(line)) : h("p.muted", lines ? "No line differs." : "The earlier file is not text."),
+      lines?.length
+        ? h("pre.stream.diff", { tabindex: 0 }, lines.map(line))
+        : h("p.muted", lines ? "No line differs." : "The earlier file is not text."),
       cut && h("small", "Only the starts of the files are compared."),
     ],
   );

@@ -25,16 +25,30 @@ export function attemptView(run, attempt, open) {
     const until = ended_at ?? (ticking ? null : run.shown.updated_at);
     const price = usage.cost_usd != null && ` · $${usage.cost_usd.toFixed(4)}`;
     sync(summary, [
-      ["name", 0, () => h("b", `Visit ${invoked.visit}`, invoked.attempt > 1 && `, attempt ${invoked.attempt}`)],
+      [
+        "name",
+        0,
+        () => h("b", `Visit ${invoked.visit}`, invoked.attempt > 1 && `, attempt ${invoked.attempt}`),
+      ],
       ["outcome", outcome, pill],
       rewound && ["rewound", 0, () => h("span.pill", "set aside")],
-      (ended_at || !rewound) && ["time", [until, price], () => h("span.muted.end", elapsed(invoked.at, until), price)],
+      (ended_at || !rewound) && [
+        "time",
+        [until, price],
+        () => h("span.muted.end", elapsed(invoked.at, until), price),
+      ],
     ]);
     const live = unfinished && outcome !== "waiting" && !run.at && !saved;
-    if (opened) sync(body, [...parts(run, attempt), !idle && ["output", 0, () => output(run, invoked, live), live]]);
+    if (opened)
+      sync(body, [...parts(run, attempt), !idle && ["output", 0, () => output(run, invoked, live), live]]);
   }
 
-  const element = fold(`${run.id} attempt ${invoked.seq}`, summary, () => ((opened = true), refresh(attempt), body), open);
+  const element = fold(
+    `${run.id} attempt ${invoked.seq}`,
+    summary,
+    () => ((opened = true), refresh(attempt), body),
+    open,
+  );
   element.classList.add("card", "attempt");
   if (!opened) refresh(attempt);
   return Object.assign(element, { refresh });
@@ -42,7 +56,12 @@ export function attemptView(run, attempt, open) {
 
 function parts(run, attempt) {
   const { invoked, task, claim, verdict, failure, notes, artifacts, usage, models } = attempt;
-  const given = { Inputs: attempt.inputs, Arguments: attempt.args, Environment: attempt.env, Reads: attempt.reads };
+  const given = {
+    Inputs: attempt.inputs,
+    Arguments: attempt.args,
+    Environment: attempt.env,
+    Reads: attempt.reads,
+  };
   const about = [
     `${clock(invoked.at)} · fact ${invoked.seq}`,
     invoked.reuses && `reuses the result of fact ${invoked.reuses}`,
@@ -52,10 +71,21 @@ function parts(run, attempt) {
   const note = ({ at, text }) => h("p", h("span.muted", `${clock(at)} `), text);
   return [
     ["about", about, () => h("small", about.filter(Boolean).join(" · "))],
-    task && ["task", 0, () => field({ agent: "Task", user: "Prompt" }[invoked.action] ?? "Standard input", prose(task))],
-    ...Object.entries(given).map(([name, data]) => !isEmpty(data) && [name, 0, () => field(name, value(data))]),
+    task && [
+      "task",
+      0,
+      () => field({ agent: "Task", user: "Prompt" }[invoked.action] ?? "Standard input", prose(task)),
+    ],
+    ...Object.entries(given).map(
+      ([name, data]) => !isEmpty(data) && [name, 0, () => field(name, value(data))],
+    ),
     claim && ["claim", claim.seq, () => reply(claim)],
-    verdict && ["verdict", verdict, ({ ok, reason }) => field("Verdict", h("p", pill(ok ? "accepted" : "rejected")), reason && prose(reason))],
+    verdict && [
+      "verdict",
+      verdict,
+      ({ ok, reason }) =>
+        field("Verdict", h("p", pill(ok ? "accepted" : "rejected")), reason && prose(reason)),
+    ],
     failure && ["failure", failure, ({ code, message }) => notice("error", code, prose(message))],
     artifacts.length && ["artifacts", artifacts, () => field("Artifacts", artifacts.map(file))],
     notes.length && ["notes", notes, () => field("Along the way", notes.map(note))],
@@ -79,7 +109,12 @@ function output(run, invoked, live) {
 
   function add(entries) {
     const [older, newer] = [entries.slice(0, -ENTRIES), entries.slice(-ENTRIES)];
-    const more = button(null, `Show ${count(older.length, "earlier step")}`, () => more.replaceWith(...older.map(entry)), ".link");
+    const more = button(
+      null,
+      `Show ${count(older.length, "earlier step")}`,
+      () => more.replaceWith(...older.map(entry)),
+      ".link",
+    );
     transcript.append(...(older.length ? [more] : []), ...newer.map(entry));
   }
 
@@ -91,7 +126,10 @@ function output(run, invoked, live) {
       add(found.entries.filter((each) => !(each.at > until)));
       heading.hidden = !transcript.children.length;
       if (following) transcript.scrollTop = transcript.scrollHeight;
-      sync(streams, found.streams.map((each) => [each.name, each.name, () => stream(each)]));
+      sync(
+        streams,
+        found.streams.map((each) => [each.name, each.name, () => stream(each)]),
+      );
       found.streams.forEach((each, index) => streams.children[index].show(each));
     } catch (error) {
       return sync(streams, [["error", error.message, () => problem(error)]]);
@@ -106,7 +144,9 @@ function output(run, invoked, live) {
       if (text.textContent === now.text) return;
       const following = text.scrollHeight - text.scrollTop - text.clientHeight < 40;
       text.textContent = now.text;
-      note.textContent = now.skipped ? `The first ${size(now.skipped)} are left out. See: hyperchart output ${run.id} '${invoked.path}'` : "";
+      note.textContent = now.skipped
+        ? `The first ${size(now.skipped)} are left out. See: hyperchart output ${run.id} '${invoked.path}'`
+        : "";
       if (following) text.scrollTop = text.scrollHeight;
     };
     return Object.assign(field(name.replace(".", " "), note, text), { show });
@@ -118,14 +158,23 @@ function output(run, invoked, live) {
 
 function entry({ type, text = "", name, arguments: given, failed, event, output }) {
   const closed = (symbol, title, gist, make) => {
-    const element = h("details", h("summary", icon(symbol), h("b", title), h("span.clipped", gist.slice(0, 200))));
+    const element = h(
+      "details",
+      h("summary", icon(symbol), h("b", title), h("span.clipped", gist.slice(0, 200))),
+    );
     element.addEventListener("toggle", () => element.append(h(".folded", make())), { once: true });
     return element;
   };
   const said = (title, ...content) => h(".said", { "data-type": type }, h("small", title), content);
-  if (type === "tool_call") return closed("script", String(name), JSON.stringify(given ?? null), () => value(given ?? null));
-  if (type === "tool_result") return closed(failed ? "failed" : "reply", failed ? "failed" : "result", text, () => h("pre.stream", text));
-  if (type === "thinking" || type === "task") return closed(type === "task" ? "receive" : "agent", type, text, () => prose(text));
-  if (type === "finish") return said("finish", h("p", h("code.tag", String(event))), !isEmpty(output) && value(output));
+  if (type === "tool_call")
+    return closed("script", String(name), JSON.stringify(given ?? null), () => value(given ?? null));
+  if (type === "tool_result")
+    return closed(failed ? "failed" : "reply", failed ? "failed" : "result", text, () =>
+      h("pre.stream", text),
+    );
+  if (type === "thinking" || type === "task")
+    return closed(type === "task" ? "receive" : "agent", type, text, () => prose(text));
+  if (type === "finish")
+    return said("finish", h("p", h("code.tag", String(event))), !isEmpty(output) && value(output));
   return said(type === "text" ? "agent" : String(type), prose(text));
 }

@@ -16,8 +16,20 @@ export function chartPage(name, signal) {
   let chart, selected;
 
   function mistake({ severity, code, message, witness, fix, file, line, states }) {
-    const where = h("small", states.map((state) => [h("a", { href: link(state) }, state), " · "]), file, line > 0 && `:${line}`);
-    return notice(severity, code, prose(message), witness && h("p", "Route: ", h("code", witness)), fix && h("p", `Fix: ${fix}`), where);
+    const where = h(
+      "small",
+      states.map((state) => [h("a", { href: link(state) }, state), " · "]),
+      file,
+      line > 0 && `:${line}`,
+    );
+    return notice(
+      severity,
+      code,
+      prose(message),
+      witness && h("p", "Route: ", h("code", witness)),
+      fix && h("p", `Fix: ${fix}`),
+      where,
+    );
   }
 
   async function show() {
@@ -33,14 +45,27 @@ export function chartPage(name, signal) {
     ]);
     const title = () =>
       box
-        ? h("header", h("h2", icon(kindIcon(box.kind)), box.path), iconButton("close", "Back to the chart", () => diagram.choose(null)),
-            h("p.muted", [kindName(box.kind), chart.places[selected]].filter(Boolean).join(" · ")))
-        : h("header", h("h2", graph?.chart ?? name), h("p.muted", graph ? count(graph.states.length, "state") : "This chart cannot be read."));
+        ? h(
+            "header",
+            h("h2", icon(kindIcon(box.kind)), box.path),
+            iconButton("close", "Back to the chart", () => diagram.choose(null)),
+            h("p.muted", [kindName(box.kind), chart.places[selected]].filter(Boolean).join(" · ")),
+          )
+        : h(
+            "header",
+            h("h2", graph?.chart ?? name),
+            h("p.muted", graph ? count(graph.states.length, "state") : "This chart cannot be read."),
+          );
     sync(panel, [
       ["title", [box, graph?.chart, graph?.states.length, box && chart.places[selected]], title],
-      mistakes.length && ["mistakes", mistakes, () => section("Diagnostics", mistakes.slice(0, 200).map(mistake))],
+      mistakes.length && [
+        "mistakes",
+        mistakes,
+        () => section("Diagnostics", mistakes.slice(0, 200).map(mistake)),
+      ],
       box && ["definition", chart.definitions[selected], (data) => section("Definition", value(data))],
-      chart.runnable && !saved && ["launch", chart.arguments, (fields) => section("Start a run", launcher(name, fields))],
+      chart.runnable &&
+        !saved && ["launch", chart.arguments, (fields) => section("Start a run", launcher(name, fields))],
     ]);
     // The form is only hidden, so that looking at a state loses nothing that was typed.
     if (chart.runnable && !saved) panel.lastChild.hidden = !!box;

@@ -6,7 +6,12 @@ import { Viewport } from "./viewport.js";
 import { iconButton, meter } from "./widgets.js";
 import { STATUSES, count, kindIcon, number } from "./words.js";
 
-const px = ({ x, y, width, height }) => ({ left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
+const px = ({ x, y, width, height }) => ({
+  left: `${x}px`,
+  top: `${y}px`,
+  width: `${width}px`,
+  height: `${height}px`,
+});
 
 export class Diagram {
   #graph = { states: [], edges: [] };
@@ -23,7 +28,11 @@ export class Diagram {
     elk();
     this.choose = choose;
     this.sheet = h(".sheet");
-    const frame = h(".frame", { tabindex: 0, role: "group", "aria-label": "Statechart. The arrow keys pan." }, this.sheet);
+    const frame = h(
+      ".frame",
+      { tabindex: 0, role: "group", "aria-label": "Statechart. The arrow keys pan." },
+      this.sheet,
+    );
     this.viewport = new Viewport(frame, this.sheet);
     this.matches = h("span.muted", { "aria-live": "polite" });
     this.search = h("input", {
@@ -41,11 +50,18 @@ export class Diagram {
       0: () => this.viewport.fit(),
       Escape: () => choose(null),
     };
-    const zoom = [["minus", "Zoom out", "-"], ["plus", "Zoom in", "+"], ["fit", "Fit to the window", "0"]];
+    const zoom = [
+      ["minus", "Zoom out", "-"],
+      ["plus", "Zoom in", "+"],
+      ["fit", "Fit to the window", "0"],
+    ];
     this.element = h(
       ".diagram",
       h("label.tools.finder", icon("search"), this.search, this.matches),
-      h(".tools.zoom", zoom.map(([name, label, key]) => iconButton(name, label, this.keys[key]))),
+      h(
+        ".tools.zoom",
+        zoom.map(([name, label, key]) => iconButton(name, label, this.keys[key])),
+      ),
       frame,
     );
   }
@@ -81,10 +97,21 @@ export class Diagram {
     const scopes = new Set(graph.states.map((box) => box.parent));
     const starts = new Set([graph.initial, ...graph.states.map((box) => box.initial)]);
     const shown = graph.states.filter((box) => layout.boxes.has(box.path));
-    this.#boxes = new Map(shown.map((box) => [box.path, this.#box(box, scopes.has(box.path), starts.has(box.path))]));
+    this.#boxes = new Map(
+      shown.map((box) => [box.path, this.#box(box, scopes.has(box.path), starts.has(box.path))]),
+    );
     this.#arrows = layout.edges.filter((edge) => edge.points?.length > 1).map(arrow);
-    const lines = svg("svg.lines", { width: layout.width, height: layout.height }, this.#arrows.map((each) => each.line));
-    fill(this.sheet, [...this.#boxes.values()].map((each) => each.element), lines, this.#arrows.map((each) => each.label));
+    const lines = svg(
+      "svg.lines",
+      { width: layout.width, height: layout.height },
+      this.#arrows.map((each) => each.line),
+    );
+    fill(
+      this.sheet,
+      [...this.#boxes.values()].map((each) => each.element),
+      lines,
+      this.#arrows.map((each) => each.label),
+    );
     this.viewport.settle();
     this.#paint();
     this.#highlight();
@@ -105,7 +132,12 @@ export class Diagram {
     });
     toggle.ariaExpanded = String(!closed);
     const shape = isFinal(box) ? ".final" : !isScope ? ".leaf" : closed ? ".leaf.closed" : ".scope";
-    const attributes = { style: px(place), "data-path": box.path, "data-kind": box.kind, "data-start": isStart };
+    const attributes = {
+      style: px(place),
+      "data-path": box.path,
+      "data-kind": box.kind,
+      "data-start": isStart,
+    };
     return { box, face, element: h(`.box${shape}`, attributes, face, isScope && toggle) };
   }
 
@@ -113,7 +145,8 @@ export class Diagram {
     const { statuses = {}, scope = {}, taken = [], mailboxes = {}, diagnostics = [], selected } = this.#look;
     const own = (table, path) => (Object.hasOwn(table, path) ? table[path] : undefined);
     for (const [path, shown] of this.#boxes) {
-      const concerns = (state) => state === path || (this.#collapsed.has(path) && state.startsWith(`${path}.`));
+      const concerns = (state) =>
+        state === path || (this.#collapsed.has(path) && state.startsWith(`${path}.`));
       const data = {
         state: own(scope, path) ?? own(statuses, path),
         queued: own(mailboxes, path),
@@ -127,7 +160,10 @@ export class Diagram {
     this.element.classList.toggle("live", "statuses" in this.#look);
     for (const { edge, line, label } of this.#arrows) {
       for (const part of label ? [line, label] : [line]) {
-        part.classList.toggle("taken", edge.pairs.some((pair) => followed.has(pair)));
+        part.classList.toggle(
+          "taken",
+          edge.pairs.some((pair) => followed.has(pair)),
+        );
         part.classList.toggle("near", edge.source === selected);
       }
     }
@@ -143,7 +179,10 @@ export class Diagram {
     const found = this.#found();
     this.matches.textContent = found ? `${found.length} found` : "";
     for (const [path, { element }] of this.#boxes) {
-      element.classList.toggle("unmatched", !!found && !found.some((each) => each === path || each.startsWith(`${path}.`)));
+      element.classList.toggle(
+        "unmatched",
+        !!found && !found.some((each) => each === path || each.startsWith(`${path}.`)),
+      );
     }
   }
 
@@ -160,27 +199,55 @@ function paintBox({ box, face, element }, { state, queued, mistakes }) {
   const occurrences = box.kind === "map" ? 1 : Object.values(counts).reduce((sum, n) => sum + n, 0);
   const untaken = status === "done" && !state.visits;
   const worst = mistakes.length && (mistakes.some((each) => each.severity === "error") ? "error" : "warning");
-  const words = worst ? count(mistakes.length, worst) : occurrences > 1 ? `${number(counts[status] ?? 0)} ${status}` : status;
+  const words = worst
+    ? count(mistakes.length, worst)
+    : occurrences > 1
+      ? `${number(counts[status] ?? 0)} ${status}`
+      : status;
   element.dataset.status = worst || status || "";
   element.classList.toggle("untaken", untaken);
-  face.title = [`${box.path}: ${subtitle(box)}`, untaken ? "done, and never entered" : words, ...mistakes.map((each) => each.message)]
+  face.title = [
+    `${box.path}: ${subtitle(box)}`,
+    untaken ? "done, and never entered" : words,
+    ...mistakes.map((each) => each.message),
+  ]
     .filter(Boolean)
     .join("\n");
   face.ariaLabel = [box.path, words].filter(Boolean).join(", ");
-  if (isFinal(box)) return fill(face, icon(worst || (status && status !== "pending" && !untaken ? status : "final")), h("b", box.id));
+  if (isFinal(box))
+    return fill(
+      face,
+      icon(worst || (status && status !== "pending" && !untaken ? status : "final")),
+      h("b", box.id),
+    );
   const repeats = occurrences <= 1 && state?.visits > 1 && h("span.visits", `×${state.visits}`);
   const detail = queued ? `${number(queued)} in the mailbox` : untaken ? "never entered" : subtitle(box);
   const tally = STATUSES.filter((each) => counts[each]);
   fill(
     face,
     h("span.kind", icon(kindIcon(box.kind))),
-    h("span.names", h("span", h("b", box.id), repeats), h("small", box.guarded && !untaken && icon("validating"), detail)),
+    h(
+      "span.names",
+      h("span", h("b", box.id), repeats),
+      h("small", box.guarded && !untaken && icon("validating"), detail),
+    ),
     words && h("span.status", icon(worst || status), h("small", words)),
-    box.kind === "map" && status &&
+    box.kind === "map" &&
+      status &&
       h(
         "span.tally",
         meter(counts),
-        h("span", tally.map((each) => h("small", { "data-status": each }, icon(each), `${number(counts[each])}${tally.length < 4 ? ` ${each}` : ""}`))),
+        h(
+          "span",
+          tally.map((each) =>
+            h(
+              "small",
+              { "data-status": each },
+              icon(each),
+              `${number(counts[each])}${tally.length < 4 ? ` ${each}` : ""}`,
+            ),
+          ),
+        ),
       ),
   );
 }
@@ -188,10 +255,22 @@ function paintBox({ box, face, element }, { state, queued, mistakes }) {
 function arrow(edge) {
   const [before, tip] = edge.points.slice(-2);
   const angle = (Math.atan2(tip.y - before.y, tip.x - before.x) * 180) / Math.PI;
-  const head = svg("path.head", { d: "M0 0l-7.5 -4v8z", transform: `translate(${tip.x} ${tip.y}) rotate(${angle})` });
-  const entry = edge.kind === "conflict" && svg("circle.head", { cx: edge.points[0].x, cy: edge.points[0].y, r: 4 });
-  const line = svg("g.edge", { "data-kind": edge.kind }, svg("path.shaft", { d: rounded(edge.points) }), head, entry);
-  const label = edge.place && h("span.label", { style: px(edge.place), "data-kind": edge.kind, title: edge.label }, edge.label);
+  const head = svg("path.head", {
+    d: "M0 0l-7.5 -4v8z",
+    transform: `translate(${tip.x} ${tip.y}) rotate(${angle})`,
+  });
+  const entry =
+    edge.kind === "conflict" && svg("circle.head", { cx: edge.points[0].x, cy: edge.points[0].y, r: 4 });
+  const line = svg(
+    "g.edge",
+    { "data-kind": edge.kind },
+    svg("path.shaft", { d: rounded(edge.points) }),
+    head,
+    entry,
+  );
+  const label =
+    edge.place &&
+    h("span.label", { style: px(edge.place), "data-kind": edge.kind, title: edge.label }, edge.label);
   return { edge, line, label };
 }
 

@@ -75,7 +75,7 @@ export function coalesced(work) {
       await work();
     } finally {
       busy = false;
-      if (again) (again = false), run();
+      if (again) ((again = false), run());
     }
   };
 }

@@ -10,17 +10,30 @@ function resolved(schema, root, hops = 0) {
   if (!isObject(schema) || hops > 20) return {};
   const { $ref, allOf, ...rest } = schema;
   if (typeof $ref === "string") {
-    const keys = $ref.split("/").slice(1).map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
-    return { ...resolved(keys.reduce((part, key) => part?.[key], root), root, hops + 1), ...rest };
+    const keys = $ref
+      .split("/")
+      .slice(1)
+      .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+    return {
+      ...resolved(
+        keys.reduce((part, key) => part?.[key], root),
+        root,
+        hops + 1,
+      ),
+      ...rest,
+    };
   }
   if (allOf?.length === 1) return { ...resolved(allOf[0], root, hops + 1), ...rest };
   const { anyOf, oneOf, ...common } = schema;
   const choices = (anyOf ?? oneOf)?.map((choice) => resolved(choice, root, hops + 1));
   const others = choices?.filter((choice) => choice.type !== "null");
   if (others?.length === 1) return { ...others[0], ...common, nullable: choices.length > 1 };
-  if (choices?.every((choice) => "const" in choice)) return { ...common, enum: choices.map((choice) => choice.const) };
+  if (choices?.every((choice) => "const" in choice))
+    return { ...common, enum: choices.map((choice) => choice.const) };
   const types = [schema.type].flat().filter((type) => type !== "null");
-  return Array.isArray(schema.type) && types.length === 1 ? { ...schema, type: types[0], nullable: true } : schema;
+  return Array.isArray(schema.type) && types.length === 1
+    ? { ...schema, type: types[0], nullable: true }
+    : schema;
 }
 
 /**
@@ -35,11 +48,13 @@ export function control(written, root, { name, required = true, initial, descrip
   const about = { schema, root, name, required: required && !schema.nullable, start, depth };
   let made;
   if (choices) made = choice(choices, about);
-  else if (type === "boolean") made = about.required || start != null ? checkbox(about) : choice([true, false], about);
+  else if (type === "boolean")
+    made = about.required || start != null ? checkbox(about) : choice([true, false], about);
   else if (type === "string") made = text(about);
   else if (type === "integer" || type === "number") made = numeric(about);
   else if (type === "object" && schema.properties && depth < DEPTH) made = record(about);
-  else if (type === "array" && isObject(schema.items) && !schema.prefixItems && depth < DEPTH) made = list(about);
+  else if (type === "array" && isObject(schema.items) && !schema.prefixItems && depth < DEPTH)
+    made = list(about);
   else made = json(about);
 
   const hint = description ?? schema.description;
@@ -59,7 +74,8 @@ export function control(written, root, { name, required = true, initial, descrip
 
 function choice(choices, { required, start }) {
   const label = (each) => (typeof each === "string" ? each : JSON.stringify(each));
-  const option = (each, index) => h("option", { value: index, selected: JSON.stringify(each) === JSON.stringify(start) }, label(each));
+  const option = (each, index) =>
+    h("option", { value: index, selected: JSON.stringify(each) === JSON.stringify(start) }, label(each));
   const input = h("select", h("option", { value: "" }, required ? "Choose…" : ""), choices.map(option));
   return { input, read: () => (input.value === "" ? undefined : choices[input.value]) };
 }
@@ -76,7 +92,12 @@ function text({ required, start }) {
 }
 
 function numeric({ schema, start }) {
-  const input = h("input", { type: "number", step: schema.type === "integer" ? 1 : "any", min: schema.minimum, max: schema.maximum });
+  const input = h("input", {
+    type: "number",
+    step: schema.type === "integer" ? 1 : "any",
+    min: schema.minimum,
+    max: schema.maximum,
+  });
   input.value = start == null ? "" : JSON.stringify(start);
   const read = () => (/^-?[1-9]\d*$/.test(input.value) ? parse(input.value) : input.valueAsNumber);
   return { input, read: () => (input.value === "" ? undefined : read()) };
@@ -96,19 +117,34 @@ function json({ name, start }) {
 }
 
 export function gathered(controls) {
-  return Object.fromEntries(controls.map(([name, each]) => [name, each.read()]).filter(([, given]) => given !== undefined));
+  return Object.fromEntries(
+    controls.map(([name, each]) => [name, each.read()]).filter(([, given]) => given !== undefined),
+  );
 }
 
 function record({ schema, root, required, start, depth }) {
   const controls = Object.entries(schema.properties).map(([name, part]) => {
     const initial = isObject(start) && Object.hasOwn(start, name) ? start[name] : undefined;
-    return [name, control(part, root, { name, required: !!schema.required?.includes(name), initial, depth: depth + 1 })];
+    return [
+      name,
+      control(part, root, { name, required: !!schema.required?.includes(name), initial, depth: depth + 1 }),
+    ];
   });
-  const fields = h(".controls", controls.map(([, each]) => each.element));
+  const fields = h(
+    ".controls",
+    controls.map(([, each]) => each.element),
+  );
   if (required || !depth) return { parts: fields, read: () => gathered(controls) };
-  const wanted = h("input", { type: "checkbox", checked: start != null, onchange: () => (fields.hidden = !wanted.checked) });
+  const wanted = h("input", {
+    type: "checkbox",
+    checked: start != null,
+    onchange: () => (fields.hidden = !wanted.checked),
+  });
   fields.hidden = !wanted.checked;
-  return { parts: [h("label.line", wanted, "Give this"), fields], read: () => (wanted.checked ? gathered(controls) : undefined) };
+  return {
+    parts: [h("label.line", wanted, "Give this"), fields],
+    read: () => (wanted.checked ? gathered(controls) : undefined),
+  };
 }
 
 function list({ schema, root, name, required, start, depth }) {
@@ -116,15 +152,24 @@ function list({ schema, root, name, required, start, depth }) {
   const controls = new Set();
   const add = (initial) => {
     const item = control(schema.items, root, { name: `${name} item`, initial, depth: depth + 1 });
-    const row = h(".item", item.element, iconButton("close", `Remove from ${name}`, () => (row.remove(), controls.delete(item))));
+    const row = h(
+      ".item",
+      item.element,
+      iconButton("close", `Remove from ${name}`, () => (row.remove(), controls.delete(item))),
+    );
     controls.add(item);
     rows.append(row);
     return row;
   };
   if (Array.isArray(start)) start.forEach((each) => add(each));
-  const more = button("plus", `Add to ${name}`, () => add().querySelector("input, textarea, select")?.focus());
+  const more = button("plus", `Add to ${name}`, () =>
+    add().querySelector("input, textarea, select")?.focus(),
+  );
   const read = () => [...controls].map((each) => each.read()).filter((given) => given !== undefined);
-  return { parts: [rows, more], read: () => (controls.size || required || start?.length ? read() : undefined) };
+  return {
+    parts: [rows, more],
+    read: () => (controls.size || required || start?.length ? read() : undefined),
+  };
 }
 
 /** The options that stay with a run. */
@@ -139,6 +184,13 @@ export function runOptions(options = {}, more = {}) {
     key,
     control(schema, schema, { name, required: false, initial: options[key] }),
   ]);
-  const read = () => Object.fromEntries(Object.entries(gathered(controls)).filter(([, given]) => given !== ""));
-  return { element: h(".controls", controls.map(([, each]) => each.element)), read };
+  const read = () =>
+    Object.fromEntries(Object.entries(gathered(controls)).filter(([, given]) => given !== ""));
+  return {
+    element: h(
+      ".controls",
+      controls.map(([, each]) => each.element),
+    ),
+    read,
+  };
 }

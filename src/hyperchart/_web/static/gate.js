@@ -12,7 +12,10 @@ function destination({ target, kind }) {
   return `→ ${target}${{ final: " (final)", failed: " (failed final)" }[kind] ?? ""}`;
 }
 
-export function gateView(run, { seq_id, path, prompt, reply_schema, options, choices, artifacts, more, expires_at }) {
+export function gateView(
+  run,
+  { seq_id, path, prompt, reply_schema, options, choices, artifacts, more, expires_at },
+) {
   const reply = reply_schema != null && control(reply_schema, reply_schema, { name: "Answer" });
   const answer = async ({ value: event }) => {
     const carries = reply && choices.find((choice) => choice.event === event).target;
@@ -22,20 +25,42 @@ export function gateView(run, { seq_id, path, prompt, reply_schema, options, cho
   const rank = ({ event }) => (options.includes(event) ? options.indexOf(event) : options.length);
   const buttons = choices
     .toSorted((a, b) => rank(a) - rank(b))
-    .map((choice) => h("button.choice", { value: choice.event, "data-kind": choice.kind }, h("b", choice.event), h("small", destination(choice))));
+    .map((choice) =>
+      h(
+        "button.choice",
+        { value: choice.event, "data-kind": choice.kind },
+        h("b", choice.event),
+        h("small", destination(choice)),
+      ),
+    );
   const hints = options.filter((option) => !choices.some((choice) => choice.event === option));
   const question = form(
     ".card.gate",
     answer,
-    h(".line", icon("user"), h("b", path), h("span.muted.end", `gate ${seq_id}`, expires_at && `, until ${clock(expires_at)}`)),
+    h(
+      ".line",
+      icon("user"),
+      h("b", path),
+      h("span.muted.end", `gate ${seq_id}`, expires_at && `, until ${clock(expires_at)}`),
+    ),
     prose(prompt),
     hints.length > 0 && h("p.muted", `Suggested: ${hints.join(", ")}`),
     reply && h("fieldset.outermost", { disabled: !run.canAct }, reply.element),
     h("fieldset.outermost.choices", { disabled: !run.canAct }, buttons),
   );
   // Enter in a field would press the first button, and so decide what the person has not chosen.
-  question.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault());
+  question.addEventListener(
+    "keydown",
+    (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault(),
+  );
   const files = artifacts.map((each, index) => artifactView(run, each, `gate ${seq_id}`, index === 0));
-  const review = files.length > 0 && h(".controls", h("h3", "Under review"), files, more > 0 && h("p.muted", `and ${count(more, "more file")}`));
+  const review =
+    files.length > 0 &&
+    h(
+      ".controls",
+      h("h3", "Under review"),
+      files,
+      more > 0 && h("p.muted", `and ${count(more, "more file")}`),
+    );
   return h("section.review", { "aria-label": "Gate" }, question, review);
 }

@@ -11,33 +11,63 @@ const ROWS = 50;
 export function homePage(_, signal) {
   const main = h("main.home");
   const page = shell("Runs", h(".scroller", main));
-  const filter = h("input", { type: "search", placeholder: "Filter runs", "aria-label": "Filter runs", oninput: () => turn(0) });
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter runs",
+    "aria-label": "Filter runs",
+    oninput: () => turn(0),
+  });
   let home;
   let offset = 0;
 
   function turn(to) {
     offset = to;
     const wanted = filter.value.toLowerCase();
-    const runs = home.runs.filter((run) => `${run.run_id} ${run.chart} ${run.status}`.toLowerCase().includes(wanted));
+    const runs = home.runs.filter((run) =>
+      `${run.run_id} ${run.chart} ${run.status}`.toLowerCase().includes(wanted),
+    );
     const asking = home.runs.filter((run) => run.gates.length);
     const open = asking.reduce((sum, run) => sum + run.totals.gates, 0);
     document.title = `${open ? `(${open}) ` : ""}${home.project} · Hyperchart`;
     page.heading.textContent = home.project;
     sync(main, [
-      ["inbox", asking.map(({ run_id, gates, totals }) => ({ run_id, gates, totals })), (runs) => inbox(runs, open)],
+      [
+        "inbox",
+        asking.map(({ run_id, gates, totals }) => ({ run_id, gates, totals })),
+        (runs) => inbox(runs, open),
+      ],
       ["heading", 0, () => h("header", h("h2", "Runs"), filter)],
-      ["runs", [runs.slice(offset, offset + ROWS), offset, runs.length], ([shown]) => table(shown, runs.length)],
+      [
+        "runs",
+        [runs.slice(offset, offset + ROWS), offset, runs.length],
+        ([shown]) => table(shown, runs.length),
+      ],
       home.charts.length && ["charts", home.charts, charts],
     ]);
   }
 
   function table(runs, total) {
-    if (!home.runs.length) return h("p.empty", "No runs yet. Start one from a chart, or with ", h("code", "hyperchart run FILE"), ".");
-    const head = h("tr", ["Run", "Status", "", "Started", "Time", "Cost"].map((name) => h("th", name)));
-    return h("div", h(".card", h("table", h("thead", head), h("tbody", runs.map(row)))), pager(offset, total, turn, ROWS));
+    if (!home.runs.length)
+      return h(
+        "p.empty",
+        "No runs yet. Start one from a chart, or with ",
+        h("code", "hyperchart run FILE"),
+        ".",
+      );
+    const head = h(
+      "tr",
+      ["Run", "Status", "", "Started", "Time", "Cost"].map((name) => h("th", name)),
+    );
+    return h(
+      "div",
+      h(".card", h("table", h("thead", head), h("tbody", runs.map(row)))),
+      pager(offset, total, turn, ROWS),
+    );
   }
 
-  const refresh = coalesced(() => page.attempt(async () => ((home = await readHome()), signal.aborted || turn(offset))));
+  const refresh = coalesced(() =>
+    page.attempt(async () => ((home = await readHome()), signal.aborted || turn(offset))),
+  );
   watch({}, refresh, signal);
   return refresh;
 }
@@ -49,11 +79,20 @@ function inbox(runs, open) {
       { href: href("runs", run_id, { state: gate.path }) },
       h(".line", pill("waiting", gate.path), h("span.muted", run_id)),
       prose(gate.prompt.slice(0, 600)),
-      h(".line", gate.events.map((event) => h("code.tag", event)), gate.expires_at && h("span.muted", `until ${clock(gate.expires_at)}`)),
+      h(
+        ".line",
+        gate.events.map((event) => h("code.tag", event)),
+        gate.expires_at && h("span.muted", `until ${clock(gate.expires_at)}`),
+      ),
     );
   const cards = runs.map(({ run_id, gates, totals }) => [
     gates.slice(0, 3).map((gate) => card(run_id, gate)),
-    totals.gates > 3 && h("a.card.question", { href: href("runs", run_id) }, `${count(totals.gates - 3, "more gate")} in ${run_id}`),
+    totals.gates > 3 &&
+      h(
+        "a.card.question",
+        { href: href("runs", run_id) },
+        `${count(totals.gates - 3, "more gate")} in ${run_id}`,
+      ),
   ]);
   return h(
     "section",
@@ -65,7 +104,9 @@ function inbox(runs, open) {
 
 function row(run) {
   const { gates, failed_items } = run.totals;
-  const note = run.error?.message ?? (gates ? count(gates, "open gate") : failed_items ? count(failed_items, "failed item") : "");
+  const note =
+    run.error?.message ??
+    (gates ? count(gates, "open gate") : failed_items ? count(failed_items, "failed item") : "");
   return h(
     "tr",
     h("td", h("a", { href: href("runs", run.run_id) }, run.run_id), h("small", run.chart)),

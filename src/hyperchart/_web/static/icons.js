@@ -67,5 +67,9 @@ const PATHS = {
 
 export function icon(name) {
   const d = Object.hasOwn(PATHS, name) ? PATHS[name] : RING;
-  return svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true", "data-icon": name }, svg("path", { d }));
+  return svg(
+    "svg.icon",
+    { viewBox: "0 0 16 16", "aria-hidden": "true", "data-icon": name },
+    svg("path", { d }),
+  );
 }

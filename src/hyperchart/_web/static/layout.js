@@ -54,7 +54,10 @@ function describe(graph, collapsed, outer, inner) {
   const shownAs = new Map();
   const scopes = new Set(graph.states.map((box) => box.parent));
   for (const { path, parent } of graph.states) {
-    shownAs.set(path, parent && (collapsed.has(parent) || shownAs.get(parent) !== parent) ? shownAs.get(parent) : path);
+    shownAs.set(
+      path,
+      parent && (collapsed.has(parent) || shownAs.get(parent) !== parent) ? shownAs.get(parent) : path,
+    );
   }
   const edges = visibleEdges(graph, shownAs);
   const crossing = edges.some(isMessage);
@@ -101,8 +104,14 @@ function describe(graph, collapsed, outer, inner) {
   }
   const parents = new Map(graph.states.map((box) => [box.path, box.parent]));
   edges.forEach((edge, index) => {
-    const label = { text: edge.label, width: Math.min(width(edge.label, "12px", "--mono"), 220) + 12, height: 17 };
-    const labels = edge.label ? [{ ...label, layoutOptions: { "elk.edgeLabels.inline": edge.source !== edge.target } }] : [];
+    const label = {
+      text: edge.label,
+      width: Math.min(width(edge.label, "12px", "--mono"), 220) + 12,
+      height: 17,
+    };
+    const labels = edge.label
+      ? [{ ...label, layoutOptions: { "elk.edgeLabels.inline": edge.source !== edge.target } }]
+      : [];
     const described = { id: ` ${index}`, sources: [edge.source], targets: [edge.target], labels };
     const owner = nodes.get(isMessage(edge) ? "" : parents.get(edge.target));
     owner.edges.push(described);
@@ -124,7 +133,7 @@ async function arranged(graph, collapsed, outer, inner) {
       const points = sections.flatMap((part) => [part.startPoint, ...(part.bendPoints ?? []), part.endPoint]);
       Object.assign(edges[Number(id)], { points, place: labels?.[0] });
     }
-    for (const child of node.children ?? []) boxes.set(child.id, child), collect(child);
+    for (const child of node.children ?? []) (boxes.set(child.id, child), collect(child));
   };
   collect(laid);
   return { width: laid.width, height: laid.height, boxes, edges, directions: [outer, inner] };
@@ -135,7 +144,13 @@ export async function layOut(graph, collapsed, space, directions) {
   if (directions) return arranged(graph, collapsed, ...directions);
   const scale = (layout) => Math.min(space.width / layout.width, space.height / layout.height, 1);
   let best = await arranged(graph, collapsed, "DOWN", "RIGHT");
-  for (const other of graph.states.length > 80 ? [] : [["DOWN", "DOWN"], ["RIGHT", "DOWN"], ["RIGHT", "RIGHT"]]) {
+  for (const other of graph.states.length > 80
+    ? []
+    : [
+        ["DOWN", "DOWN"],
+        ["RIGHT", "DOWN"],
+        ["RIGHT", "RIGHT"],
+      ]) {
     if (scale(best) > 0.9) break;
     const layout = await arranged(graph, collapsed, ...other);
     if (scale(layout) > scale(best) * 1.1) best = layout;

@@ -19,12 +19,26 @@ export function operations(run) {
     run.refresh();
   };
   return [
-    !to && (status === "failed" || totals.failed_items > 0) && idle &&
-      button("redo", "Retry", () => revise(run, "retry", "Retry what failed"), status === "failed" ? ".primary" : ""),
-    !to && ["stopped", "interrupted"].includes(status) && button("play", "Resume", () => resume(run), ".primary"),
+    !to &&
+      (status === "failed" || totals.failed_items > 0) &&
+      idle &&
+      button(
+        "redo",
+        "Retry",
+        () => revise(run, "retry", "Retry what failed"),
+        status === "failed" ? ".primary" : "",
+      ),
+    !to &&
+      ["stopped", "interrupted"].includes(status) &&
+      button("play", "Resume", () => resume(run), ".primary"),
     !to && ["running", "waiting"].includes(status) && button("stop", "Stop", stop),
-    to && idle && button("rewind", "Rewind to here", () => revise(run, "rewind", `Rewind to fact ${to}`, { to })),
-    idle && button("fork", to ? "Fork from here" : "Fork", () => revise(run, "fork", to ? `Fork from fact ${to}` : "Fork the run", { to })),
+    to &&
+      idle &&
+      button("rewind", "Rewind to here", () => revise(run, "rewind", `Rewind to fact ${to}`, { to })),
+    idle &&
+      button("fork", to ? "Fork from here" : "Fork", () =>
+        revise(run, "fork", to ? `Fork from fact ${to}` : "Fork the run", { to }),
+      ),
   ];
 }
 
@@ -46,7 +60,7 @@ function resume(run) {
   const edited = h(".controls");
   let edits;
   const decide = (choice) => {
-    if (choice.stale) return box.close(), revise(run, "redo", "Redo what is stale", choice);
+    if (choice.stale) return (box.close(), revise(run, "redo", "Redo what is stale", choice));
     edits = choice.edits;
     body.requestSubmit();
   };
@@ -67,7 +81,11 @@ function resume(run) {
     h("p", "The run goes on in the background, with its chart file as it is now."),
     fold("resume options", "Model and limits", () => options.element, overBudget),
     edited,
-    h("footer", button(null, "Cancel", () => box.close()), h("button.primary", "Resume")),
+    h(
+      "footer",
+      button(null, "Cancel", () => box.close()),
+      h("button.primary", "Resume"),
+    ),
   );
   const box = dialog(`Resume ${run.id}`, body);
 }
@@ -89,7 +107,9 @@ export function revise(run, operation, title, order = {}) {
       plan = await act(run.id, operation, { ...order, dry_run: true });
     } catch (error) {
       const choose = (choice) =>
-        choice.stale && operation !== "redo" ? (box.close(), revise(run, "redo", "Redo what is stale", choice)) : show({ ...order, ...choice });
+        choice.stale && operation !== "redo"
+          ? (box.close(), revise(run, "redo", "Redo what is stale", choice))
+          : show({ ...order, ...choice });
       return fill(body, isEditRefusal(error) ? editChoices(error, choose) : problem(error));
     }
     const confirm = async () => {
@@ -104,8 +124,16 @@ export function revise(run, operation, title, order = {}) {
       }
     };
     const verb = operation[0].toUpperCase() + operation.slice(1);
-    const footer = h("footer", button(null, "Cancel", () => box.close()), h("button.primary", verb));
-    fill(body, outdated && problem(outdated), form(".controls", confirm, planView(plan), h("p.muted", EFFECTS[operation]), footer));
+    const footer = h(
+      "footer",
+      button(null, "Cancel", () => box.close()),
+      h("button.primary", verb),
+    );
+    fill(
+      body,
+      outdated && problem(outdated),
+      form(".controls", confirm, planView(plan), h("p.muted", EFFECTS[operation]), footer),
+    );
   }
   show(order);
 }
@@ -126,9 +154,32 @@ function planView({ kept, total, run, usage, adopted }) {
       h("td", action !== "user" && duration(duration_ms), h("small", spend(usage))),
     );
   return [
-    h("p", "Keeps ", h("b", count(kept, "action")), " and runs ", h("b", number(total)), " again", spend(usage) && `; last time ${spend(usage)}`, "."),
+    h(
+      "p",
+      "Keeps ",
+      h("b", count(kept, "action")),
+      " and runs ",
+      h("b", number(total)),
+      " again",
+      spend(usage) && `; last time ${spend(usage)}`,
+      ".",
+    ),
     adopted.length > 0 && field("Adopts these edits", prose(adopted.join("\n"))),
-    total > 0 && h(".card.plan", h("table", h("thead", h("tr", ["Runs again", "Why", "Last time"].map((name) => h("th", name)))), h("tbody", run.map(row)))),
+    total > 0 &&
+      h(
+        ".card.plan",
+        h(
+          "table",
+          h(
+            "thead",
+            h(
+              "tr",
+              ["Runs again", "Why", "Last time"].map((name) => h("th", name)),
+            ),
+          ),
+          h("tbody", run.map(row)),
+        ),
+      ),
     total > run.length && h("p.muted", `and ${number(total - run.length)} more`),
   ];
 }

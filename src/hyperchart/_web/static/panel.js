@@ -6,32 +6,94 @@ import { h } from "./dom.js";
 import { gateView } from "./gate.js";
 import { icon } from "./icons.js";
 import { revise } from "./operations.js";
-import { button, elapsed, fold, form, iconButton, isEmpty, loaded, notice, pager, pill, prose, section, value } from "./widgets.js";
+import {
+  button,
+  elapsed,
+  fold,
+  form,
+  iconButton,
+  isEmpty,
+  loaded,
+  notice,
+  pager,
+  pill,
+  prose,
+  section,
+  value,
+} from "./widgets.js";
 import { STATUSES, clock, count, kindIcon, kindName, number, spend, waitText } from "./words.js";
 
 export function runParts(run, gate) {
-  const { chart, status, error, output, notify, args, gates, failed_items, active, totals, workdir, branch, file, created_at } = run.shown;
-  const rest = (shown, total) => total > shown.length && h("p.muted", `and ${number(total - shown.length)} more`);
-  const rows = (title, items, total, row) => items.length && [title, [items, total, run.at], () => section(title, h(".rows", items.map(row)), rest(items, total))];
+  const {
+    chart,
+    status,
+    error,
+    output,
+    notify,
+    args,
+    gates,
+    failed_items,
+    active,
+    totals,
+    workdir,
+    branch,
+    file,
+    created_at,
+  } = run.shown;
+  const rest = (shown, total) =>
+    total > shown.length && h("p.muted", `and ${number(total - shown.length)} more`);
+  const rows = (title, items, total, row) =>
+    items.length && [
+      title,
+      [items, total, run.at],
+      () => section(title, h(".rows", items.map(row)), rest(items, total)),
+    ];
   const about = { started: clock(created_at), chart: file, directory: workdir, branch, ...run.shown.options };
   return [
-    ["title", chart, () => h("header", h("h2", chart), h("p.muted", "Pick a state to see what happened in it."))],
+    [
+      "title",
+      chart,
+      () => h("header", h("h2", chart), h("p.muted", "Pick a state to see what happened in it.")),
+    ],
     error && ["error", [error, status, run.at], () => h("section", fault(run, error, status))],
     gate && gatePart(run, gate),
-    rows("Other open gates", gates.slice(1), totals.gates - 1, (each) => stateRow(run, { path: each.path, status: "waiting" }, each.prompt)),
+    rows("Other open gates", gates.slice(1), totals.gates - 1, (each) =>
+      stateRow(run, { path: each.path, status: "waiting" }, each.prompt),
+    ),
     rows("Under way", active, 0, (state) => stateRow(run, state, waitText(state))),
-    rows("Failed items", failed_items, totals.failed_items, (each) => stateRow(run, { path: each.path, status: "failed" }, each.message)),
+    rows("Failed items", failed_items, totals.failed_items, (each) =>
+      stateRow(run, { path: each.path, status: "failed" }, each.message),
+    ),
     output !== null && ["output", output, () => section("Output", value(output))],
-    notify && ["notify", notify, () => section("Notice", notify.prompt && prose(notify.prompt), notify.artifacts.length > 0 && value(notify.artifacts))],
+    notify && [
+      "notify",
+      notify,
+      () =>
+        section(
+          "Notice",
+          notify.prompt && prose(notify.prompt),
+          notify.artifacts.length > 0 && value(notify.artifacts),
+        ),
+    ],
     !isEmpty(args) && ["args", args, () => section("Arguments", value(args))],
-    ["about", about, () => section("Run", value(Object.fromEntries(Object.entries(about).filter(([, each]) => each != null))))],
+    [
+      "about",
+      about,
+      () =>
+        section("Run", value(Object.fromEntries(Object.entries(about).filter(([, each]) => each != null)))),
+    ],
   ];
 }
 
 const gatePart = (run, gate) => ["gate", [gate, run.canAct], () => gateView(run, gate)];
 
 function fault(run, { code, path, message }, status) {
-  return notice(status === "failed" ? "error" : "warning", code, prose(message), path && h("a", { href: run.link(path) }, path));
+  return notice(
+    status === "failed" ? "error" : "warning",
+    code,
+    prose(message),
+    path && h("a", { href: run.link(path) }, path),
+  );
 }
 
 function stateRow(run, { path, status, since, ended_at }, note) {
@@ -47,29 +109,89 @@ function stateRow(run, { path, status, since, ended_at }, note) {
 
 export function stateParts(run, detail) {
   const { path, kind, state, gate, actor, attempts, steps, inside } = detail;
-  const status = state?.status ?? (Object.hasOwn(detail.scope, detail.written) ? detail.scope : run.shown.statuses)[detail.written]?.status;
-  const hasRun = (state?.visits > 0 || detail.lists.length > 0) && status !== "pending" && !["final", "failed", "receive"].includes(kind);
+  const status =
+    state?.status ??
+    (Object.hasOwn(detail.scope, detail.written) ? detail.scope : run.shown.statuses)[detail.written]?.status;
+  const hasRun =
+    (state?.visits > 0 || detail.lists.length > 0) &&
+    status !== "pending" &&
+    !["final", "failed", "receive"].includes(kind);
   const revisable = run.canAct && hasRun && run.present.status !== "running";
-  const steerable = run.canAct && kind === "agent" && run.present.status === "running" && (status === "running" || !!state?.until) && !!state;
+  const steerable =
+    run.canAct &&
+    kind === "agent" &&
+    run.present.status === "running" &&
+    (status === "running" || !!state?.until) &&
+    !!state;
   const why = state?.message && [status === "failed" ? "error" : "warning", state.message];
   return [
-    ["title", [path, state, status, detail.usage, revisable, run.at], () => heading(run, detail, status, revisable)],
-    saved && run.at && ["saved", 0, () => h("section", notice("warning", "", "A saved page has the details of a state only as of the last fact."))],
+    [
+      "title",
+      [path, state, status, detail.usage, revisable, run.at],
+      () => heading(run, detail, status, revisable),
+    ],
+    saved &&
+      run.at && [
+        "saved",
+        0,
+        () =>
+          h(
+            "section",
+            notice("warning", "", "A saved page has the details of a state only as of the last fact."),
+          ),
+      ],
     why && ["why", why, ([tone, text]) => h("section", notice(tone, "", prose(text)))],
     gate && gatePart(run, gate),
     steerable && ["steer", path, () => steering(run, path)],
     detail.item !== null && ["item", detail.item, (item) => section("Item", value(item))],
     ...detail.lists.map((name) => [name, [path, run.at], () => listing(run, name, path)]),
     ...(actor ? actorParts(run, detail) : []),
-    inside.length && kind !== "pool" && ["inside", [inside, run.at], () => section("States", h(".rows", inside.map((each) => stateRow(run, each, each.message))))],
+    inside.length &&
+      kind !== "pool" && [
+        "inside",
+        [inside, run.at],
+        () =>
+          section(
+            "States",
+            h(
+              ".rows",
+              inside.map((each) => stateRow(run, each, each.message)),
+            ),
+          ),
+      ],
     attempts.length && ["attempts", 0, () => h("h3.between", "Visits and attempts")],
     ...attempts.map((attempt, index) => {
       const open = index === 0 && !(gate && attempt.invoked.seq === gate.seq_id);
       return [`attempt ${attempt.invoked.seq}`, run.at, () => attemptView(run, attempt, open), attempt];
     }),
-    ["pager", [run.offset, detail.attempt_count], ([offset, total]) => h("div", pager(offset, total, (to) => ((run.offset = to), run.refresh())))],
-    steps.length && !actor && ["steps", [steps, run.at], () => section("History", steps.map((step) => stepView(run, step)))],
-    ["definition", [path, detail.definition], () => h("section", fold(`definition ${path}`, "Definition", () => value(detail.definition), !hasRun))],
+    [
+      "pager",
+      [run.offset, detail.attempt_count],
+      ([offset, total]) =>
+        h(
+          "div",
+          pager(offset, total, (to) => ((run.offset = to), run.refresh())),
+        ),
+    ],
+    steps.length &&
+      !actor && [
+        "steps",
+        [steps, run.at],
+        () =>
+          section(
+            "History",
+            steps.map((step) => stepView(run, step)),
+          ),
+      ],
+    [
+      "definition",
+      [path, detail.definition],
+      () =>
+        h(
+          "section",
+          fold(`definition ${path}`, "Definition", () => value(detail.definition), !hasRun),
+        ),
+    ],
   ];
 }
 
@@ -79,25 +201,46 @@ function heading(run, { path, kind, state, usage }, status, revisable) {
     const text = path.slice(ends[index - 1] ?? 0, end);
     return end === path.length ? text : h("a", { href: run.link(path.slice(0, end)) }, text);
   });
-  const until = state?.ended_at ?? (run.at || !["running", "waiting"].includes(run.present.status) ? run.shown.updated_at : null);
-  const facts = [kindName(kind), state?.visits > 1 && count(state.visits, "visit"), state?.visits === 1 && state.since && until !== state.since && elapsed(state.since, until), spend(usage)];
+  const until =
+    state?.ended_at ??
+    (run.at || !["running", "waiting"].includes(run.present.status) ? run.shown.updated_at : null);
+  const facts = [
+    kindName(kind),
+    state?.visits > 1 && count(state.visits, "visit"),
+    state?.visits === 1 && state.since && until !== state.since && elapsed(state.since, until),
+    spend(usage),
+  ];
   return h(
     "header",
     h("h2", icon(kindIcon(kind)), h("span", crumbs)),
     iconButton("close", "Back to the run", () => (location.hash = run.link(null))),
-    h("p.line", status && pill(status), h("span.muted", facts.filter(Boolean).map((fact, index) => [index > 0 && " · ", fact]))),
+    h(
+      "p.line",
+      status && pill(status),
+      h(
+        "span.muted",
+        facts.filter(Boolean).map((fact, index) => [index > 0 && " · ", fact]),
+      ),
+    ),
     state && waitText(state) && h("p.muted", `It ${waitText(state)}.`),
     revisable &&
       h(
         "p.line",
         button("redo", "Redo", () => revise(run, "redo", `Redo ${path}`, { path })),
-        button("rewind", "Rewind to before", () => revise(run, "rewind", `Rewind to before ${path}`, { path })),
+        button("rewind", "Rewind to before", () =>
+          revise(run, "rewind", `Rewind to before ${path}`, { path }),
+        ),
       ),
   );
 }
 
 function steering(run, path) {
-  const text = h("textarea", { rows: 2, required: true, "aria-label": "Message to the agent", placeholder: "Tell the agent something while it works" });
+  const text = h("textarea", {
+    rows: 2,
+    required: true,
+    "aria-label": "Message to the agent",
+    placeholder: "Tell the agent something while it works",
+  });
   const sent = h("span.muted", { role: "status" });
   const send = async () => {
     await act(run.id, "steer", { path, message: text.value });
@@ -113,7 +256,12 @@ function listing(run, name, path) {
   const chip = (status, n) =>
     h(
       "button.pill",
-      { "data-status": status, "data-key": status, "aria-pressed": String(query.status === status), onclick: () => change({ status: query.status === status ? "" : status }) },
+      {
+        "data-status": status,
+        "data-key": status,
+        "aria-pressed": String(query.status === status),
+        onclick: () => change({ status: query.status === status ? "" : status }),
+      },
       icon(status),
       `${number(n)} ${status}`,
     );
@@ -121,14 +269,33 @@ function listing(run, name, path) {
     ".controls",
     async () => ({ ...query, ...(await run.read(name, query)) }),
     ({ counts, total, rows, offset }) => [
-      h(".line", STATUSES.filter((status) => counts[status] || status === query.status).map((status) => chip(status, counts[status] ?? 0))),
-      rows.length ? h(".rows", rows.map(({ state, item }) => stateRow(run, state, state.message ?? item))) : h("p.muted", "None."),
+      h(
+        ".line",
+        STATUSES.filter((status) => counts[status] || status === query.status).map((status) =>
+          chip(status, counts[status] ?? 0),
+        ),
+      ),
+      rows.length
+        ? h(
+            ".rows",
+            rows.map(({ state, item }) => stateRow(run, state, state.message ?? item)),
+          )
+        : h("p.muted", "None."),
       pager(offset, total, (offset) => change({ offset })),
     ],
   );
   const label = `Search the ${name}`;
-  const search = !saved && h("input", { type: "search", placeholder: "Search by key or item", "aria-label": label, oninput: () => change({ search: search.value }) });
-  return Object.assign(section(name[0].toUpperCase() + name.slice(1), search, list), { refresh: list.refresh });
+  const search =
+    !saved &&
+    h("input", {
+      type: "search",
+      placeholder: "Search by key or item",
+      "aria-label": label,
+      oninput: () => change({ search: search.value }),
+    });
+  return Object.assign(section(name[0].toUpperCase() + name.slice(1), search, list), {
+    refresh: list.refresh,
+  });
 }
 
 function stepView(run, { seq, at, text, messages, more }) {

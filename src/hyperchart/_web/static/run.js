@@ -45,7 +45,8 @@ export function runPage(id, signal) {
     const present = await read(id, "overview");
     const shown = at ? await read(id, "overview", { at }) : present;
     const path = state ?? shown.gates[0]?.path;
-    if (!graphs.has(shown.revision)) graphs.set(shown.revision, await read(id, "graph", { at: at && shown.revision }));
+    if (!graphs.has(shown.revision))
+      graphs.set(shown.revision, await read(id, "graph", { at: at && shown.revision }));
     const [detail] = await Promise.all([
       path && read(id, "state", { path, at, offset }).catch((error) => ({ error })),
       diagram.draw(graphs.get(shown.revision)),
@@ -53,11 +54,17 @@ export function runPage(id, signal) {
     if (signal.aborted || state !== run.state) return;
     Object.assign(run, { present, shown });
     showBar();
-    const unknown = state && detail.error && [["error", detail.error.message, () => h("section", problem(detail.error))]];
+    const unknown = state &&
+      detail.error && [["error", detail.error.message, () => h("section", problem(detail.error))]];
     sync(panel, unknown || (state ? stateParts(run, detail) : runParts(run, detail?.gate)));
     if (scrolledFor !== (scrolledFor = state)) panel.scrollTop = 0;
     const { statuses, taken, mailboxes } = shown;
-    await diagram.paint({ statuses, taken, mailboxes, ...(state && { scope: detail.scope, selected: detail.written }) });
+    await diagram.paint({
+      statuses,
+      taken,
+      mailboxes,
+      ...(state && { scope: detail.scope, selected: detail.written }),
+    });
     await timeline.update();
   }
 
@@ -71,9 +78,20 @@ export function runPage(id, signal) {
       at && ["at", at, () => h("span.pill.then", `as of fact ${shown.fact.seq}`)],
       ["time", [shown.created_at, end], () => h("span.muted", elapsed(shown.created_at, end))],
       ["spend", spend(shown.usage), (text) => h("span.muted", text)],
-      saved && ["saved", 0, () => h("span.muted", `read-only copy of ${new Date(saved.saved_at).toDateString()}, ${clock(saved.saved_at)}`)],
+      saved && [
+        "saved",
+        0,
+        () =>
+          h(
+            "span.muted",
+            `read-only copy of ${new Date(saved.saved_at).toDateString()}, ${clock(saved.saved_at)}`,
+          ),
+      ],
     ]);
-    if (!saved) sync(page.actions, [["all", [present.status, present.totals.failed_items > 0, at], () => h(".line", operations(run))]]);
+    if (!saved)
+      sync(page.actions, [
+        ["all", [present.status, present.totals.failed_items > 0, at], () => h(".line", operations(run))],
+      ]);
   }
 
   // A large, busy run is read for at most half of the time, which leaves the machine to the run itself.
@@ -84,7 +102,10 @@ export function runPage(id, signal) {
   });
   watch({ run: id }, follow, signal);
   // The timeline's bars grow while an action works, though no fact comes.
-  const ticker = setInterval(() => !saved && !document.hidden && run.present?.status === "running" && follow(), 1000);
+  const ticker = setInterval(
+    () => !saved && !document.hidden && run.present?.status === "running" && follow(),
+    1000,
+  );
   signal.addEventListener("abort", () => clearInterval(ticker));
   shortcuts({ ...diagram.keys, "[": () => timeline.step(-1), "]": () => timeline.step(1) }, signal);
   signal.addEventListener("abort", () => document.body.classList.remove("past"));

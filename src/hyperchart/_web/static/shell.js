@@ -25,7 +25,12 @@ function switchTheme() {
 
 export function shell(title, ...content) {
   const [facts, actions, banner] = [h(".facts"), h(".actions"), h(".banner")];
-  const brand = h(saved ? "span.brand" : "a.brand", { href: saved ? null : "#/" }, icon("logo"), "Hyperchart");
+  const brand = h(
+    saved ? "span.brand" : "a.brand",
+    { href: saved ? null : "#/" },
+    icon("logo"),
+    "Hyperchart",
+  );
   const heading = h("h1", title);
   const theme = iconButton("theme", "Switch between light and dark", switchTheme);
   document.title = `${title} · Hyperchart`;
@@ -48,7 +53,11 @@ export function shell(title, ...content) {
 
 export function workbench(diagram, panel, below) {
   const widen = iconButton("widen", "Widen or narrow the panel", () => main.classList.toggle("wide"));
-  const main = h("main.workbench", h(".stage", diagram, below), h("aside", { "aria-label": "Details" }, widen, panel));
+  const main = h(
+    "main.workbench",
+    h(".stage", diagram, below),
+    h("aside", { "aria-label": "Details" }, widen, panel),
+  );
   return main;
 }
 

@@ -14,11 +14,20 @@ export class Timeline {
 
   constructor(run) {
     this.run = run;
-    this.slider = h("input", { type: "range", min: 1, "aria-label": "Show the run as of a fact", oninput: () => this.#go(this.slider.valueAsNumber) });
+    this.slider = h("input", {
+      type: "range",
+      min: 1,
+      "aria-label": "Show the run as of a fact",
+      oninput: () => this.#go(this.slider.valueAsNumber),
+    });
     this.caption = h(".caption");
     this.body = h(".tracks");
     this.now = button(null, "Latest", () => run.travel(null));
-    const hide = iconButton("down", "Show or hide the timeline", () => (this.body.hidden = !this.body.hidden));
+    const hide = iconButton(
+      "down",
+      "Show or hide the timeline",
+      () => (this.body.hidden = !this.body.hidden),
+    );
     const choose = (tab) => {
       [this.#tab, this.body.hidden] = [tab, false];
       run.refresh();
@@ -58,7 +67,13 @@ export class Timeline {
     this.slider.value = saved ? saved.moments.findLastIndex((seq) => seq <= (at ?? last)) + 1 : (at ?? last);
     this.slider.ariaValueText = `fact ${fact.seq} of ${last}`;
     this.now.disabled = !at;
-    fill(this.caption, h("b", `Fact ${number(fact.seq)} of ${number(last)}`), h("span.muted", clock(fact.at)), fact.path && h("code", fact.path), h("span.clipped", fact.text));
+    fill(
+      this.caption,
+      h("b", `Fact ${number(fact.seq)} of ${number(last)}`),
+      h("span.muted", clock(fact.at)),
+      fact.path && h("code", fact.path),
+      h("span.clipped", fact.text),
+    );
     if (this.#tab === "Facts") return this.#facts(fact.seq);
     const key = `${last} ${present.status}`;
     if (this.#readAt.key !== key || (present.status === "running" && Date.now() - this.#readAt.time > 900)) {
@@ -72,7 +87,10 @@ export class Timeline {
   }
 
   #lanes({ axis, lanes }) {
-    const span = (start, end) => ({ left: percent(placeOf(axis, start)), width: percent(placeOf(axis, end) - placeOf(axis, start)) });
+    const span = (start, end) => ({
+      left: percent(placeOf(axis, start)),
+      width: percent(placeOf(axis, end) - placeOf(axis, start)),
+    });
     const pick = (path) => () => (location.hash = this.run.link(path));
     const lane = ({ path, attempts, bars }) => {
       const rows = Math.max(...bars.map((bar) => bar.row)) + 1;
@@ -80,18 +98,41 @@ export class Timeline {
         h("i", {
           "data-status": outcome,
           title: `${about.path || count(about.attempts, "attempt")}: ${outcome}, ${duration(end - start)}`,
-          style: { ...span(start, end), top: percent(row / rows), height: `calc(${percent(1 / rows)} - 1px)` },
+          style: {
+            ...span(start, end),
+            top: percent(row / rows),
+            height: `calc(${percent(1 / rows)} - 1px)`,
+          },
           onclick: pick(about.path || path),
         });
-      const name = h("button.link", { title: path, "data-key": path, onclick: pick(path) }, h("span.clipped", path), attempts > 1 && h("small", `×${number(attempts)}`));
-      return h(".lane", name, h(".track", { style: { height: `${Math.max(12, rows * 4)}px` } }, bars.map(bar)));
+      const name = h(
+        "button.link",
+        { title: path, "data-key": path, onclick: pick(path) },
+        h("span.clipped", path),
+        attempts > 1 && h("small", `×${number(attempts)}`),
+      );
+      return h(
+        ".lane",
+        name,
+        h(".track", { style: { height: `${Math.max(12, rows * 4)}px` } }, bars.map(bar)),
+      );
     };
     const pauses = axis.map(([end, , shortened], index) => {
       const start = axis[index - 1]?.[0];
-      return shortened && h(".pause", { style: span(start, end), title: `${duration(end - start)} of waiting, drawn shorter` });
+      return (
+        shortened &&
+        h(".pause", { style: span(start, end), title: `${duration(end - start)} of waiting, drawn shorter` })
+      );
     });
-    const ticks = [0, 0.25, 0.5, 0.75, 1].map((share) => h("small", duration(timeOf(axis, share) - axis[0][0])));
-    return h(".lanes", h(".overlay", pauses, h(".cursor")), lanes.map(lane), h(".lane.ticks", h("span"), h("div", ticks)));
+    const ticks = [0, 0.25, 0.5, 0.75, 1].map((share) =>
+      h("small", duration(timeOf(axis, share) - axis[0][0])),
+    );
+    return h(
+      ".lanes",
+      h(".overlay", pauses, h(".cursor")),
+      lanes.map(lane),
+      h(".lane.ticks", h("span"), h("div", ticks)),
+    );
   }
 
   async #facts(seq) {
@@ -100,15 +141,38 @@ export class Timeline {
     const row = ({ seq, at, path, text, rewound }) =>
       h(
         rewound ? "button.fact.rewound" : "button.fact",
-        { "data-key": seq, disabled: !!saved && !saved.moments.includes(seq), title: rewound ? "Set aside" : null, onclick: () => this.run.travel(seq) },
+        {
+          "data-key": seq,
+          disabled: !!saved && !saved.moments.includes(seq),
+          title: rewound ? "Set aside" : null,
+          onclick: () => this.run.travel(seq),
+        },
         h("span.muted", seq),
         h("span.muted", clock(at)),
         h("code.clipped", path),
         h("span.clipped", text),
       );
-    const turn = (text, to) => button(null, text, () => this.#go(saved ? saved.moments.findIndex((seq) => seq >= to) + 1 : to), ".link");
+    const turn = (text, to) =>
+      button(
+        null,
+        text,
+        () => this.#go(saved ? saved.moments.findIndex((seq) => seq >= to) + 1 : to),
+        ".link",
+      );
     const later = offset + FACTS < this.run.present.fact.seq;
-    sync(this.body, [["facts", [facts, later], () => h("div", offset > 0 && turn("Earlier facts", offset), facts.map(row), later && turn("Later facts", offset + FACTS + 1))]]);
+    sync(this.body, [
+      [
+        "facts",
+        [facts, later],
+        () =>
+          h(
+            "div",
+            offset > 0 && turn("Earlier facts", offset),
+            facts.map(row),
+            later && turn("Later facts", offset + FACTS + 1),
+          ),
+      ],
+    ]);
     for (const each of this.body.querySelectorAll(".fact")) {
       const current = String(each.dataset.key === String(seq));
       if (each.ariaCurrent !== current && current === "true") each.scrollIntoView({ block: "nearest" });

@@ -50,9 +50,19 @@ export class Viewport {
     const [width, height] = [Math.min(box.width, 300), Math.min(box.height, 60)];
     const [left, top] = [this.#x + box.x * this.#scale, this.#y + box.y * this.#scale];
     const { clientWidth, clientHeight } = this.frame;
-    if (left >= 0 && top >= 0 && left + width * this.#scale <= clientWidth && top + height * this.#scale <= clientHeight) return;
+    if (
+      left >= 0 &&
+      top >= 0 &&
+      left + width * this.#scale <= clientWidth &&
+      top + height * this.#scale <= clientHeight
+    )
+      return;
     const scale = Math.max(this.#scale, 0.7);
-    this.#place(clientWidth / 2 - (box.x + width / 2) * scale, clientHeight / 2 - (box.y + height / 2) * scale, scale);
+    this.#place(
+      clientWidth / 2 - (box.x + width / 2) * scale,
+      clientHeight / 2 - (box.y + height / 2) * scale,
+      scale,
+    );
   }
 
   #place(x, y, scale = this.#scale) {

@@ -11,7 +11,11 @@ export const prose = (text) => h(".prose", text);
 export const button = (name, text, onclick, classes = "") =>
   h(`button${classes}`, { type: "button", onclick }, name && icon(name), text);
 export const iconButton = (name, label, onclick) =>
-  h("button.quiet.square", { type: "button", title: label, "aria-label": label, "data-key": label, onclick }, icon(name));
+  h(
+    "button.quiet.square",
+    { type: "button", title: label, "aria-label": label, "data-key": label, onclick },
+    icon(name),
+  );
 
 export function notice(tone, title, ...body) {
   const role = tone === "error" ? "alert" : null;
@@ -30,12 +34,16 @@ export function elapsed(since, until) {
 }
 
 setInterval(() => {
-  for (const each of document.querySelectorAll("[data-since]")) each.textContent = duration(Date.now() - each.dataset.since);
+  for (const each of document.querySelectorAll("[data-since]"))
+    each.textContent = duration(Date.now() - each.dataset.since);
 }, 1000);
 
 export function meter(counts) {
   const parts = STATUSES.filter((status) => counts[status]);
-  return h(".meter", parts.map((status) => h("i", { "data-status": status, style: { flexGrow: counts[status] } })));
+  return h(
+    ".meter",
+    parts.map((status) => h("i", { "data-status": status, style: { flexGrow: counts[status] } })),
+  );
 }
 
 const folds = new Map();
@@ -73,7 +81,11 @@ export const PAGE = 25;
 
 export function pager(offset, total, go, size = PAGE) {
   if (total <= size && !offset) return null;
-  const step = (name, label, to, allowed) => Object.assign(iconButton(name, label, () => go(to)), { disabled: !allowed });
+  const step = (name, label, to, allowed) =>
+    Object.assign(
+      iconButton(name, label, () => go(to)),
+      { disabled: !allowed },
+    );
   return h(
     ".pager",
     step("left", "Previous page", Math.max(offset - size, 0), offset > 0),
@@ -86,7 +98,15 @@ export function tabs(names, chosen, choose) {
   const element = h(".tabs", { role: "group" });
   const show = (chosen) => {
     const tab = (name) =>
-      h("button", { type: "button", "aria-pressed": String(name === chosen), onclick: () => (show(name), choose(name)) }, name);
+      h(
+        "button",
+        {
+          type: "button",
+          "aria-pressed": String(name === chosen),
+          onclick: () => (show(name), choose(name)),
+        },
+        name,
+      );
     fill(element, names.map(tab));
   };
   show(chosen);
@@ -103,7 +123,12 @@ export function value(data) {
 
 function outline(data) {
   if (typeof data === "string" && data) {
-    const rest = button(null, `${number(data.length - 1500)} more characters`, () => rest.replaceWith(data.slice(1500)), ".link");
+    const rest = button(
+      null,
+      `${number(data.length - 1500)} more characters`,
+      () => rest.replaceWith(data.slice(1500)),
+      ".link",
+    );
     return h("span.text", data.slice(0, 1500), data.length > 1500 && rest);
   }
   if (isScalar(data) || isEmpty(data)) return h("span.literal", JSON.stringify(data));
@@ -112,9 +137,20 @@ function outline(data) {
   const add = (from, to) => {
     for (const [key, item] of entries.slice(from, to)) {
       const nested = !isScalar(item) && !isEmpty(item);
-      list.append(h(nested ? ".entry.nested" : ".entry", h("span.key", Array.isArray(data) ? "-" : `${key}:`), outline(item)));
+      list.append(
+        h(
+          nested ? ".entry.nested" : ".entry",
+          h("span.key", Array.isArray(data) ? "-" : `${key}:`),
+          outline(item),
+        ),
+      );
     }
-    const more = button(null, `${number(entries.length - to)} more`, () => (more.remove(), add(to, to + 200)), ".link");
+    const more = button(
+      null,
+      `${number(entries.length - to)} more`,
+      () => (more.remove(), add(to, to + 200)),
+      ".link",
+    );
     if (to < entries.length) list.append(more);
   };
   add(0, 20);
@@ -123,7 +159,11 @@ function outline(data) {
 
 /** A modal dialog around a form. It is removed when it closes. */
 export function dialog(title, ...children) {
-  const header = h("header", h("h2", title), iconButton("close", "Close", () => element.close()));
+  const header = h(
+    "header",
+    h("h2", title),
+    iconButton("close", "Close", () => element.close()),
+  );
   const element = h("dialog", { "aria-label": title, onclose: () => element.remove() }, header, children);
   document.body.append(element);
   element.showModal();

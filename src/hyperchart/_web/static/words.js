@@ -1,6 +1,15 @@
 // Numbers, times and places as people read them.
 
-export const STATUSES = ["done", "stale", "cancelled", "failed", "validating", "running", "waiting", "pending"];
+export const STATUSES = [
+  "done",
+  "stale",
+  "cancelled",
+  "failed",
+  "validating",
+  "running",
+  "waiting",
+  "pending",
+];
 
 export const number = (n) => n.toLocaleString("en");
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
