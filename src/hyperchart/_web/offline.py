@@ -10,6 +10,7 @@ from itertools import chain, islice
 
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.engine import now
+from hyperchart._runtime.views.graph import graph_of
 from hyperchart._settings import Settings
 from hyperchart._values import Json, encode
 from hyperchart._web.reads import PAGE, READS, Query
@@ -46,7 +47,7 @@ class _Saved:
     def of_run(self) -> Json:
         run = self._run
         last, statuses = self._read("overview")["fact"]["seq"], run.states(run.summary()).statuses
-        self._read("graph")
+        self._answers["graph"] = graph_of(run.program)
         self._read("timeline")
         for offset in islice(range(0, last, 4 * PAGE), 200):
             self._read("journal", offset=offset)
@@ -62,7 +63,7 @@ class _Saved:
                 self._answers[f"overview at={at}"] = then = json.loads(
                     encode(READS["overview"](past, Query()))
                 )
-                self._answers.setdefault(f"graph at={then['revision']}", READS["graph"](past, Query()))
+                self._answers.setdefault(f"graph at={then['revision']}", graph_of(past.program))
         return {"answers": self._answers, "moments": moments}
 
     def _state(self, path: str) -> None:

@@ -9,10 +9,12 @@ from msgspec import UNSET, Meta, Struct, structs
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
+from hyperchart._journal.store import Store
 from hyperchart._machine import facts, gates
 from hyperchart._machine.frames import Act, Actor, Instance, Worker
 from hyperchart._program import Node
 from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.summary import Summary
 from hyperchart._runtime.views import log
 from hyperchart._runtime.views.cost import Tally
@@ -70,8 +72,9 @@ def overview(run: Chronicle, query: Query) -> Json:
     }
 
 
-def graph(run: Chronicle, query: Query) -> Json:
-    return graph_of(run.program)
+def graph(store: Store, run_id: str, at: int | None) -> Json:
+    """It folds no fact, so the page can lay a large run out while the rest is being read."""
+    return graph_of(Replay(store, run_id, until=at).program)
 
 
 def state(run: Chronicle, query: Query) -> Json:
@@ -316,7 +319,6 @@ READS: dict[str, Callable[[Chronicle, Query], Json]] = {
     read.__name__: read
     for read in (
         overview,
-        graph,
         state,
         instances,
         occurrences,

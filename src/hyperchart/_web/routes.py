@@ -18,7 +18,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._values import Json, digest, encode
 from hyperchart._web import actions, contents
 from hyperchart._web.guard import refusal
-from hyperchart._web.reads import READS, Query, brief
+from hyperchart._web.reads import READS, Query, brief, graph
 from hyperchart._web.site import Site
 
 STATIC = Path(__file__).with_name("static")
@@ -48,6 +48,8 @@ def application(site: Site) -> Starlette:
 
     def read(request: Request) -> Response:
         query = _converted(lambda: msgspec.convert(dict(request.query_params), Query, strict=False))
+        if request.path_params["name"] == "graph":
+            return _json(graph(site.engine.store, request.path_params["run"], query.at))
         if (view := READS.get(request.path_params["name"])) is None:
             return refusal(404, "ROUTE_NOT_FOUND", "there is no such route")
         with site.reading(request.path_params["run"], query.at) as chronicle:

@@ -207,7 +207,8 @@ class States:
         live = frame is not None and run.is_active(frame.actor if isinstance(frame, Worker) else frame)
         final = frame.final if isinstance(frame, Branch) else None
         ended = not live and (final is not None or (isinstance(frame, Fork) and not frame.unfinished))
-        if not stale and (sealed or (ended and mark.outcome is not None) or (not live and final)):
+        closed = final is not None and (not live or (frame is run.root and run.ended is not None))
+        if not stale and (sealed or (ended and mark.outcome is not None) or closed):
             sealed = True
             self._sealed.add(mark.path)
         worker = _worker(frame)

@@ -20,6 +20,7 @@ export class Diagram {
   #arrows = [];
   #look = {};
   #layout;
+  #drawn;
   #layouts = 0;
   #match = -1;
 
@@ -67,12 +68,12 @@ export class Diagram {
   }
 
   async draw(graph) {
-    if (JSON.stringify(graph) === JSON.stringify(this.#graph)) return;
+    if (JSON.stringify(graph) === JSON.stringify(this.#graph)) return this.#drawn;
     if (!this.#layout && graph.states.length > 150) {
       this.#collapsed = new Set(graph.states.map((box) => box.parent).filter(Boolean));
     }
     this.#graph = graph;
-    await this.#arrange();
+    return (this.#drawn = this.#arrange());
   }
 
   /** `look` has any of: statuses, scope, taken, mailboxes and diagnostics; and the `selected` path. */

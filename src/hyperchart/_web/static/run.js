@@ -42,7 +42,8 @@ export function runPage(id, signal) {
   async function update() {
     if (signal.aborted) return;
     const { at, state, offset } = run;
-    const present = await read(id, "overview");
+    const early = !run.present && read(id, "graph", { at }).then((graph) => diagram.draw(graph));
+    const [present] = await Promise.all([read(id, "overview"), early]);
     const shown = at ? await read(id, "overview", { at }) : present;
     const path = state ?? shown.gates[0]?.path;
     if (!graphs.has(shown.revision))
