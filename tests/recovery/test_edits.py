@@ -190,3 +190,14 @@ def test_a_python_chart_is_read_anew_by_a_process_that_has_run_it(project):
     file.write_text(file.read_text().replace("second", "later"))
     assert misfits(run) == {"two": "stale"}
     assert run.redo(stale=True).status == "complete" and calls(project) == ["first", "second", "later"]
+
+
+def test_an_edit_does_not_start_an_interrupted_action_again_if_its_crash_policy_is_to_ask(project):
+    write(project, pay=script("pay", code="touch began; sleep 100", on_crash="ask"))
+    with project.start("run", "chart.json", "--run-id", "r"):
+        project.wait_for_file("began")
+    write(project, pay=script("pay2", on_crash="ask"))
+    run = hc.open_run("r").resume()
+    assert "RETRY" in run.gates[0].events and calls(project) == ["pay"]
+    assert run.respond(run.gates[0], "RETRY").redo(stale=True).status == "complete"
+    assert calls(project) == ["pay2"]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from support.cli import Project
 from support.revisions import calls, gate, script, start
+from support.services import Postgres, shared
 
 import hyperchart as hc
 from hyperchart._machine import facts
@@ -117,3 +118,14 @@ def test_a_reused_result_leaves_its_files_as_if_it_had_run(project):
     run = start(project, draft=STATES["draft"] | {"transitions": {"DONE": "polish"}}, polish=polish)
     run.redo("draft")
     assert calls(project) == ["draft"] and project.read("doc.txt") == "draft\npolish\n"
+
+
+def test_a_run_moves_to_postgres_and_is_revised_there(project, monkeypatch):
+    finished(project).export("r.zip")
+    monkeypatch.setenv("HYPERCHART_STORE", shared(Postgres).new_address())
+    monkeypatch.setenv("HYPERCHART_HOME", str(project.root / "home"))
+    run = hc.import_run("r.zip", workdir="there")
+    assert run.status == "complete" and project.read("there/doc.txt") == "draft\npolish\n"
+    assert run.redo("ask").status == "waiting" and project.read("there/doc.txt") == "draft\n"
+    assert run.fork().rewind(before="draft").resume(answers={"ask": "GO"}).status == "complete"
+    assert project.read("there/calls") == "draft\npolish\n"

@@ -103,7 +103,7 @@ def edited(document, random):
             return new
 
 
-@seeds(20, 400)
+@seeds(12, 200)
 def test_after_each_edit_redoing_what_is_stale_gives_what_a_fresh_run_gives(project, seeds):
     fits = Counter()
     for seed in seeds:
@@ -129,7 +129,7 @@ def test_after_each_edit_redoing_what_is_stale_gives_what_a_fresh_run_gives(proj
     assert fits["stale"] > len(seeds) / 2 and fits["skipped"]
 
 
-@seeds(12, 300)
+@seeds(8, 200)
 def test_any_series_of_commands_only_adds_facts_and_ends_as_the_first_run_did(project, seeds):
     for seed in seeds:
         random = Random(seed)

@@ -59,7 +59,7 @@ class Draft:
         if stale:
             self._revive()
         marked = {seq: now for seq, now in comparison.fingerprints.items() if seq in comparison.marks}
-        kept = marked | comparison.rejudged
+        kept = marked | comparison.carried
         self.kept = {seq: now for seq, now in kept.items() if seq not in self.dropped}
 
     def finish(self, *, afresh: bool = False) -> Projection:

@@ -20,8 +20,8 @@ from hyperchart._values import Json, digest
 
 Visit = tuple[str, int]
 
-_REJUDGED = "="
-"""Before a kept fingerprint: the work is not just excused but equal, since the new guard judged it."""
+_CARRIED = "="
+"""Before a kept fingerprint: the work is not just excused but equal, since it ended under the edit."""
 
 
 class Trace:
@@ -59,8 +59,8 @@ class Comparison(NamedTuple):
     """Unfinished work whose definition changed. It starts again, with no decision needed."""
     excused: set[int]
     """Steps that differ, but failed or were kept as equal: only `redo --stale` runs them again."""
-    rejudged: dict[int, str]
-    """Attempts that await a verdict, where only the guard changed. They stand, under this fingerprint."""
+    carried: dict[int, str]
+    """Unfinished attempts that go on under the edit, with the fingerprint that they have from now on."""
 
 
 def cut(
@@ -132,8 +132,8 @@ def compare(
     stuck: set[tuple[str, int]] = set()
     for step, old in zip(trace.steps, trace.frames, strict=True):
         frame, then = run.frames.get(step.path), _fingerprint(step)
-        if kept and kept.get(step.seq, "").startswith(_REJUDGED):
-            then = kept[step.seq].removeprefix(_REJUDGED)
+        if kept and kept.get(step.seq, "").startswith(_CARRIED):
+            then = kept[step.seq].removeprefix(_CARRIED)
         now = then if frame is None or then is None else _proposed(decider, frame, step)
         try:
             if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
@@ -166,10 +166,10 @@ def compare(
     for step, frame, now in unfinished:
         if not run.is_active(frame):
             continue
-        if not _only_needs_a_verdict(step, frame, now, reguarded):
+        if not (_only_needs_a_verdict(step, frame, now, reguarded) or _is_in_doubt(step, frame)):
             result.superseded.add(step.seq)
             continue
-        result.rejudged[step.seq] = _REJUDGED + now
+        result.carried[step.seq] = _CARRIED + now
         result.excused.discard(step.seq)
         if isinstance(last := trace.steps[-1], facts.Failed) and last.invocation == step.seq:
             result.superseded.add(last.seq)  # The old guard broke.
@@ -183,6 +183,17 @@ def _only_needs_a_verdict(step: facts.Step, frame: Frame, now: str, reguarded: M
         and frame.claim is not None
         and step.definition == reguarded.get(frame.node.path)
         and now.endswith(step.inputs)
+    )
+
+
+def _is_in_doubt(step: facts.Step, frame: Frame) -> bool:
+    """An edit must not start again, unasked, an interrupted action whose `on_crash` forbids that."""
+    return (
+        isinstance(step, facts.Invoked)
+        and isinstance(frame, Act)
+        and frame.phase in ("running", "doubted")
+        and frame.node.state.on_crash != "retry"
+        and step.guarded == (frame.node.state.validate is not None)
     )
 
 
