@@ -3,7 +3,6 @@
 import re
 import shutil
 import threading
-from itertools import combinations
 from pathlib import Path
 
 import pytest
@@ -12,8 +11,6 @@ from support.agent_project import AgentProject
 from support.cli import PATIENCE_S
 from support.inspector import FINAL, MARKUP, batch, chart, review, shell, until
 from support.model_server import ModelServer, finish, read, say
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def box(page, path):
@@ -317,6 +314,9 @@ def test_a_refused_answer_is_explained_and_nothing_typed_is_lost(project, serve,
     was_refused(page)
     project.run("stop", "r")
     is_now(page, "stopped")
+    pick(page, "draft")
+    expect(page.locator(".gate")).to_have_count(0)
+    pick(page, "approve")
     expect(page.get_by_label("note")).to_have_value("No")
 
 
@@ -397,26 +397,3 @@ def test_the_diagram_is_searched_collapsed_zoomed_and_themed_by_keyboard(project
     page.get_by_label("Switch between light and dark").press("Enter")
     page.reload()
     expect(page.locator(".bar")).to_have_css("background-color", "rgb(23, 26, 34)")
-
-
-def test_nothing_overlaps_in_the_examples(project, serve, page):
-    files = [*sorted(EXAMPLES.glob("*/chart.*")), EXAMPLES.parent / "tests/documents/everything.yaml"]
-    assert len(files) > 4
-    for file in files:
-        served = serve(file)
-        page.goto(served.address)
-        page.locator(".box").first.wait_for()
-        places = page.locator(".face, .label").evaluate_all(
-            "all => all.map(each => [each.textContent, each.getBoundingClientRect().toJSON()])"
-        )
-        for (one, a), (other, b) in combinations(places, 2):
-            across = min(a["right"], b["right"]) - max(a["left"], b["left"])
-            down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
-            assert min(across, down) < 1, f"{file}: {one} overlaps {other}"
-        cut = page.locator(".face b").evaluate_all(
-            "all => all.filter(b => b.scrollWidth > b.clientWidth).length"
-        )
-        assert not cut, file
-        page.goto("about:blank")
-        served.process.kill()
-        served.process.wait()

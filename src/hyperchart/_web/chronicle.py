@@ -64,7 +64,8 @@ class Chronicle:
         self.attempts_at: defaultdict[str, list[Attempt]] = defaultdict(list)
         self.steps_at: defaultdict[str, list[facts.Step]] = defaultdict(list)
         """The steps that belong to no attempt, such as spawns, sends and merges."""
-        self.spent: list[facts.Spent] = []
+        self.spent: defaultdict[str, list[facts.Spent]] = defaultdict(list)
+        """By path as it is written."""
         self.sent: dict[str, facts.Enqueued] = {}
         """By `path:visit`, which is how the ids of its messages begin."""
         self.accepted: dict[str, facts.Accepted] = {}
@@ -143,7 +144,7 @@ class Chronicle:
         outcome: Outcome
         match fact:
             case facts.Spent():
-                self.spent.append(fact)
+                self.spent[static_path(fact.path)].append(fact)
                 return
             case facts.Claimed():
                 outcome = "validating" if attempt.invoked.guarded else "accepted"

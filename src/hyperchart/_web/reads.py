@@ -1,7 +1,7 @@
 """What the page reads of a run. Each read is bounded, whatever the size of the run."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Annotated, Any
 
@@ -60,6 +60,7 @@ def overview(run: Chronicle, query: Query) -> Json:
             mailboxes[frame.node.path] += len(frame.mailbox)
     return {
         **brief(summary),
+        "driven": run.until is None and run.engine.store.record(run.run_id).driver is not None,
         "fact": _fact(run.latest),
         "revision": run.history.pins[-1][0],
         "file": pin.file,
@@ -101,7 +102,7 @@ def state(run: Chronicle, query: Query) -> Json:
         "actor": _actor(run, states, mark.frame) if mark and isinstance(mark.frame, Actor) else None,
         "attempts": [_attempt(run, each) for each in attempts[::-1][query.offset : query.offset + PAGE]],
         "attempt_count": len(attempts),
-        "usage": _usage(fact for fact in run.spent if _is_within(fact.path, path)),
+        "usage": _usage(_spent(run, node, path)),
         "steps": [_step(run, step) for step in run.steps_at.get(path, [])[: -PAGE - 1 : -1]],
     }
 
@@ -279,10 +280,13 @@ def _usage(among: Iterable[facts.Fact]) -> Tally:
     return tally
 
 
-def _is_within(concrete: str, scope: str) -> bool:
-    return any(
-        f"{path}.".startswith((f"{scope}.", f"{scope}#")) for path in (concrete, static_path(concrete))
-    )
+def _spent(run: Chronicle, node: Node[Any], path: str) -> Iterator[facts.Spent]:
+    """At or inside this state; for a path as it is written, in every occurrence."""
+    for written, spent in run.spent.items():
+        if f"{written}.".startswith(f"{node.path}."):
+            yield from (
+                f for f in spent if path == node.path or f"{f.path}.".startswith((f"{path}.", f"{path}#"))
+            )
 
 
 def _fact(fact: facts.Fact) -> dict[str, Json]:

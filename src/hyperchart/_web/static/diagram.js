@@ -76,7 +76,7 @@ export class Diagram {
     return (this.#drawn = this.#arrange());
   }
 
-  /** `look` has any of: statuses, scope, taken, mailboxes and diagnostics; and the `selected` path. */
+  /** `look` has any of: statuses, scope, taken, mailboxes, keys and diagnostics; and the `selected` path. */
   async paint(look) {
     const moved = look.selected && look.selected !== this.#look.selected;
     this.#look = look;
@@ -143,7 +143,15 @@ export class Diagram {
   }
 
   #paint() {
-    const { statuses = {}, scope = {}, taken = [], mailboxes = {}, diagnostics = [], selected } = this.#look;
+    const {
+      statuses = {},
+      scope = {},
+      taken = [],
+      mailboxes = {},
+      keys = {},
+      diagnostics = [],
+      selected,
+    } = this.#look;
     const own = (table, path) => (Object.hasOwn(table, path) ? table[path] : undefined);
     for (const [path, shown] of this.#boxes) {
       const concerns = (state) =>
@@ -151,6 +159,7 @@ export class Diagram {
       const data = {
         state: own(scope, path) ?? own(statuses, path),
         queued: own(mailboxes, path),
+        key: own(keys, path),
         mistakes: diagnostics.filter((each) => each.states.some(concerns)),
       };
       shown.element.classList.toggle("selected", path === selected);
@@ -194,7 +203,7 @@ export class Diagram {
   }
 }
 
-function paintBox({ box, face, element }, { state, queued, mistakes }) {
+function paintBox({ box, face, element }, { state, queued, key, mistakes }) {
   const status = state?.status;
   const counts = state?.counts ?? {};
   const occurrences = box.kind === "map" ? 1 : Object.values(counts).reduce((sum, n) => sum + n, 0);
@@ -229,7 +238,7 @@ function paintBox({ box, face, element }, { state, queued, mistakes }) {
     h("span.kind", icon(kindIcon(box.kind))),
     h(
       "span.names",
-      h("span", h("b", box.id), repeats),
+      h("span", h("b", box.id), key && h("span.visits.instance", key), repeats),
       h("small", box.guarded && !untaken && icon("validating"), detail),
     ),
     words && h("span.status", icon(worst || status), h("small", words)),

@@ -53,6 +53,11 @@ export function gateView(
     "keydown",
     (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault(),
   );
+  // The second half of a double click could land on the next gate.
+  question.addEventListener(
+    "click",
+    (event) => event.detail > 1 && event.target.closest(".choice") && event.preventDefault(),
+  );
   const files = artifacts.map((each, index) => artifactView(run, each, `gate ${seq_id}`, index === 0));
   const review =
     files.length > 0 &&

@@ -1,5 +1,6 @@
 // Where the boxes and arrows go. Sizes depend only on the chart, so a run's progress needs no new layout.
 import "./vendor/elk-api.js";
+import { Refusal } from "./api.js";
 import { kindName } from "./words.js";
 
 let engine;
@@ -126,7 +127,11 @@ function describe(graph, collapsed, outer, inner) {
 
 async function arranged(graph, collapsed, outer, inner) {
   const { root, edges } = describe(graph, collapsed, outer, inner);
-  const laid = await elk().layout(root);
+  const laid = await elk()
+    .layout(root)
+    .catch((error) => {
+      throw new Refusal({ code: "LAYOUT_FAILED", message: `This chart cannot be drawn: ${error.message}` });
+    });
   const boxes = new Map();
   const collect = (node) => {
     for (const { id, sections = [], labels } of node.edges ?? []) {

@@ -9,8 +9,11 @@ const isEditRefusal = (error) => error.code === "CHART_STALE" || error.code === 
 
 /** The buttons for the run as a whole. */
 export function operations(run) {
-  const { status, totals } = run.present;
-  const idle = status !== "running";
+  const { status, totals, driven, gates } = run.present;
+  const idle = run.isIdle;
+  // A run that is parked at a timer goes on only once a worker or a person takes it up.
+  const asleep =
+    status === "waiting" && !driven && (totals.waits > 0 || gates.some((gate) => gate.expires_at));
   const to = run.at;
   const stop = async ({ currentTarget }) => {
     currentTarget.disabled = true;
@@ -29,7 +32,7 @@ export function operations(run) {
         status === "failed" ? ".primary" : "",
       ),
     !to &&
-      ["stopped", "interrupted"].includes(status) &&
+      (status === "stopped" || status === "interrupted" || asleep) &&
       button("play", "Resume", () => resume(run), ".primary"),
     !to && ["running", "waiting"].includes(status) && button("stop", "Stop", stop),
     to &&

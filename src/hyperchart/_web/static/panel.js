@@ -85,7 +85,12 @@ export function runParts(run, gate) {
   ];
 }
 
-const gatePart = (run, gate) => ["gate", [gate, run.canAct], () => gateView(run, gate)];
+/** A gate's form is kept, so that looking at other states or at the past loses nothing that was typed. */
+function gatePart(run, gate) {
+  const key = JSON.stringify([gate, run.canAct]);
+  if (!run.forms.has(key)) run.forms.set(key, gateView(run, gate));
+  return ["gate", key, () => run.forms.get(key)];
+}
 
 function fault(run, { code, path, message }, status) {
   return notice(
@@ -116,7 +121,7 @@ export function stateParts(run, detail) {
     (state?.visits > 0 || detail.lists.length > 0) &&
     status !== "pending" &&
     !["final", "failed", "receive"].includes(kind);
-  const revisable = run.canAct && hasRun && run.present.status !== "running";
+  const revisable = run.canAct && hasRun && run.isIdle;
   const steerable =
     run.canAct &&
     kind === "agent" &&

@@ -9,6 +9,14 @@ import { Timeline } from "./timeline.js";
 import { elapsed, pill, problem } from "./widgets.js";
 import { clock, href, spend } from "./words.js";
 
+/** The instance that a concrete path is in, for each map on its way. */
+function keysOf(path) {
+  const keys = [...path.matchAll(/#[^.]+/g)];
+  return Object.fromEntries(
+    keys.map(({ 0: key, index }) => [path.slice(0, index).replace(/#[^.]+/g, ""), key]),
+  );
+}
+
 export function runPage(id, signal) {
   /** What every part of the page knows of the run, and of where the page is in it. */
   const run = {
@@ -20,10 +28,14 @@ export function runPage(id, signal) {
     shown: null,
     /** Of the selected state's attempts. */
     offset: 0,
+    forms: new Map(),
     link: (state) => href("runs", id, { state, at: run.at }),
     read: (name, query) => read(id, name, { at: run.at, ...query }),
     get canAct() {
       return !saved && !run.at;
+    },
+    get isIdle() {
+      return run.present.status !== "running" && !run.present.driven;
     },
     travel(at) {
       run.at = at && at < run.present.fact.seq ? at : null;
@@ -64,7 +76,7 @@ export function runPage(id, signal) {
       statuses,
       taken,
       mailboxes,
-      ...(state && { scope: detail.scope, selected: detail.written }),
+      ...(state && { scope: detail.scope, selected: detail.written, keys: keysOf(state) }),
     });
     await timeline.update();
   }
@@ -91,7 +103,11 @@ export function runPage(id, signal) {
     ]);
     if (!saved)
       sync(page.actions, [
-        ["all", [present.status, present.totals.failed_items > 0, at], () => h(".line", operations(run))],
+        [
+          "all",
+          [present.status, present.driven, present.status === "running" || present.fact.seq, at],
+          () => h(".line", operations(run)),
+        ],
       ]);
   }
 

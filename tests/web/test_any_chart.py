@@ -1,0 +1,108 @@
+"""What holds for the examples, and for generated charts with their runs."""
+
+import json
+from contextlib import closing
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+from support import charts
+from support.world import World
+
+from hyperchart._machine import facts
+from hyperchart._runtime.engine import Engine
+from hyperchart._settings import Settings
+from hyperchart._values import encode
+from hyperchart._web import serve_in_background
+from hyperchart._web.reads import READS, Query
+from hyperchart._web.site import Site
+
+ROOT = Path(__file__).parents[2]
+
+
+def seeds(quick, slow):
+    batches = [range(quick), pytest.param(range(quick, slow), marks=pytest.mark.slow)]
+    return pytest.mark.parametrize("seeds", batches, ids=["quick", "long"])
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return Settings(project=tmp_path, home=tmp_path / ".hyperchart")
+
+
+def played(settings, seed):
+    """Stores the run of a generated chart, and gives its id and its last fact."""
+    document, folder = charts.generate(seed, racy=seed % 2), str(settings.project)
+    world = World(document, seed).play()
+    pin = facts.Pin(document=document, directory=folder)
+    started = facts.RunStarted(seq=1, at=0, pin=pin, args=world.args, workdir=folder, host="here", salt="")
+    with Engine(settings) as engine:
+        engine.store.create_parked(f"r{seed}", "generated", [started, *world.journal])
+    return f"r{seed}", world.journal[-1].seq
+
+
+def require_legible(page, name):
+    places = page.locator(".face, .label").evaluate_all(
+        "all => all.map(each => [each.textContent, each.getBoundingClientRect().toJSON()])"
+    )
+    for (one, a), (other, b) in combinations(places, 2):
+        across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+        down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
+        assert min(across, down) < 1, f"{name}: {one} overlaps {other}"
+    cut = "all => all.filter(each => each.scrollWidth > each.clientWidth).map(each => each.textContent)"
+    assert not page.locator(".face b, .face .status").evaluate_all(cut), name
+
+
+@seeds(20, 400)
+def test_every_state_can_be_read_as_of_any_fact_and_agrees_with_its_attempts(settings, seeds):
+    with closing(Site(settings)) as site:
+        for seed in seeds:
+            run_id, last = played(settings, seed)
+            for at in (*range(1, last, 1 + last // 8), last):
+                with site.reading(run_id, at) as run:
+                    statuses = run.states(run.summary()).statuses
+                    for path in filter(None, {*run.program.nodes, *statuses}):
+                        detail = json.loads(encode(READS["state"](run, Query(path=path))))
+                        for name in (*detail["lists"], "mailbox"):
+                            page = READS[name](run, Query(path=path))
+                            assert len(page["rows"]) == min(page["total"], 25)
+                        open_ = [a for a in detail["attempts"] if a["outcome"] in ("running", "validating")]
+                        at_work = statuses.get(path) in ("running", "validating", "waiting")
+                        assert len(open_) == (at_work and bool(detail["attempts"])), (seed, at, path)
+                    assert all(0 <= place <= 1 for _, place, _ in READS["timeline"](run, Query())["axis"])
+            with site.reading(run_id) as run:
+                shown = READS["overview"](run, Query())
+                left = {written.status for written in shown["statuses"].values()}
+                assert not left & {"running", "validating", "waiting"}, seed
+                assert shown["status"] != "complete" or not left & {"pending", "stale"}, seed
+
+
+@seeds(2, 40)
+def test_a_generated_run_is_drawn_legibly_and_each_kind_of_state_opens(settings, page, seeds):
+    with closing(serve_in_background(settings)) as inspector:
+        for seed in seeds:
+            run_id, last = played(settings, seed)
+            page.goto(f"{inspector.address(run=run_id)}?at={last * 2 // 3}")
+            expect(page.locator("h1")).to_have_text(run_id)
+            page.locator(".lanes").wait_for()
+            require_legible(page, run_id)
+            kinds = "all => Object.fromEntries(all.map(box => [box.dataset.kind, box.dataset.path]))"
+            for path in page.locator(".box").evaluate_all(kinds).values():
+                page.locator(f'.face[data-key="{path}"]').press("Enter")
+                expect(page.locator(".panel h2")).to_have_text(path)
+            expect(page.locator(".banner > *")).to_have_count(0)
+        page.goto("about:blank")
+
+
+def test_the_examples_are_drawn_legibly(project, serve, page):
+    files = [*sorted(ROOT.glob("examples/*/chart.*")), ROOT / "tests/documents/everything.yaml"]
+    assert len(files) > 4
+    for file in files:
+        served = serve(file)
+        page.goto(served.address)
+        page.locator(".box").first.wait_for()
+        require_legible(page, file)
+        page.goto("about:blank")
+        served.process.kill()
+        served.process.wait()
