@@ -12,6 +12,8 @@ from support.cluster import Cluster, chain, fan, script
 from support.services import Postgres, Temporal, running
 
 from hyperchart._machine import facts
+from hyperchart._machine.gates import Answer
+from hyperchart._runtime import mail
 
 HELD = """echo "$WORKER $$ $HYPERCHART_IDEMPOTENCY_KEY" >> "$NOTES/began"
 until [ -e "$NOTES/go" ]; do sleep 0.1; done"""
@@ -108,6 +110,25 @@ def test_a_function_that_keeps_crashing_its_process_stops_the_run_and_spares_the
     worker = cluster.worker("home", ready=False)
     assert cluster.json("run", "c.json", *cluster.there, status=4)["error"]["code"] == "WORKER_LOST"
     worker.end()
+
+
+@pytest.mark.parametrize("rounds", [25, pytest.param(400, marks=pytest.mark.slow)])
+def test_an_answer_that_races_with_parking_always_wakes_the_run(cluster, rounds):
+    ask = {"action": {"kind": "user", "prompt": "Again?"}, "transitions": {"AGAIN": "s0", "DONE": "end"}}
+    cluster.write("c.json", chain(ask))
+    cluster.worker("far", ready=False)
+    cluster.submit()
+    chance, gate = random.Random(rounds), 0
+    for event in ["AGAIN"] * rounds + ["DONE"]:
+        # The driver parks as soon as it has journaled the gate, so this does not sleep between looks.
+        deadline = time.monotonic() + 60
+        while not (opened := list(cluster.store.read("r", after=gate, kinds=(facts.Invoked,)))):
+            assert time.monotonic() < deadline, "a wake-up was lost"
+        gate = opened[0].seq
+        time.sleep(chance.random() / 200)
+        mail.post(cluster.store, "r", mail.Respond(Answer(gate=gate, event=event, output={}, who="test")))
+    cluster.wait_until("complete")
+    assert len(cluster.journal(facts.Claimed)) == rounds + 1
 
 
 STEPS = """

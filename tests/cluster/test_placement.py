@@ -81,10 +81,20 @@ def test_a_run_waits_for_its_host_its_queue_and_its_folder_and_status_says_which
 
 def test_any_worker_serves_a_working_directory_that_is_declared_shared(cluster):
     cluster.write("hyperchart.toml", "shared_workdir = true")
-    cluster.write("c.json", chain({"action": script(WHO)}))
+    cluster.write("c.json", chain({"action": script(WHO)}, GATE))
     cluster.worker("far", ready=False)
-    cluster.run("run", "c.json", *cluster.there)
+    cluster.run("run", "c.json", "--answer", "s1=DONE", *cluster.there)
     assert cluster.noted("ran") == [f"far {cluster.root}"]
+
+
+def test_a_run_does_not_inherit_a_workers_copies_from_a_deleted_one_with_its_id(cluster):
+    cluster.worker("far", ready=False)
+    for word in ("old", "new"):
+        cluster.write("c.json", chain({"action": script(f"echo {word}"), "hermetic": True}))
+        cluster.submit()
+        cluster.wait_until("complete")
+        assert cluster.run("output", "r", "s0").stdout.count("old") == (word == "old")
+        cluster.run("delete", "r", "--yes")
 
 
 def test_a_worker_with_another_version_of_a_function_says_so_and_leaves_it(cluster):
@@ -136,7 +146,8 @@ def test_a_run_with_worktrees_is_driven_whole_on_its_own_machine(cluster):
     git("commit", "-qm", "Start")
     cluster.worker("far", ready=False)
     cluster.worker("home", ready=False)
-    cluster.run("run", "c.json", "--run-id", "r", "--answer", "s0=DONE", *cluster.there)
+    cluster.run("run", "c.json", "--run-id", "r", "--answer", "s0=DONE", "--detach", *cluster.there)
+    cluster.wait_until("complete")
     assert {line.split()[0] for line in cluster.noted("ran")} == {"home"}
     assert {"made-0", "made-1"} <= set(git("ls-tree", "--name-only", "hyperchart/r").split())
 

@@ -96,7 +96,7 @@ class Postgres(Server):
         super().__init__(folder)
         self.password = secrets.token_hex(8)
         debian = sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
-        self._programs = Path(require("initdb", "PostgreSQL", *debian)).resolve().parent
+        self.programs = Path(require("initdb", "PostgreSQL", *debian)).resolve().parent
         self._user: dict[str, Any] = {}
         if os.getuid() == 0:  # Postgres refuses to run as root.
             self._user = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
@@ -104,7 +104,7 @@ class Postgres(Server):
         (folder / "password").write_text(self.password)
         (folder / "password").chmod(0o644)
         options = "-D data -U hyperchart -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync"
-        command = [self._programs / "initdb", *options.split()]
+        command = [self.programs / "initdb", *options.split()]
         subprocess.run(command, cwd=folder, check=True, capture_output=True, **self._user)
 
     def address(self, database: str = "postgres") -> str:
@@ -112,7 +112,7 @@ class Postgres(Server):
 
     def start(self) -> None:
         options = f"-D data -p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories="
-        self.launch([str(self._programs / "postgres"), *options.split()], self._answers, **self._user)
+        self.launch([str(self.programs / "postgres"), *options.split()], self._answers, **self._user)
 
     def restart(self) -> None:
         self.stop()

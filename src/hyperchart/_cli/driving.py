@@ -14,7 +14,6 @@ from msgspec import Struct
 from hyperchart._cli import console, report
 from hyperchart._cli.arguments import split_pairs
 from hyperchart._cli.progress import Progress
-from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._program import Program
 from hyperchart._runtime import answers, detach
@@ -103,10 +102,6 @@ def driving_options(command: Callable[..., int]) -> Callable[..., int]:
         if how.temporal:
             from hyperchart._cluster import require_cluster
 
-            if how.answers and how.detach:
-                raise HyperchartError(
-                    "USAGE", "on a cluster, --answer is given by this command, so it cannot go with --detach"
-                )
             require_cluster(load_settings(), how.temporal)
         return command(how=how, **given)
 

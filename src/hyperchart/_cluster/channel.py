@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections import deque
 from contextlib import suppress
+from pathlib import Path
 
 from hyperchart._cluster.orders import Setting
 from hyperchart._errors import HyperchartError
@@ -21,13 +22,19 @@ class RemoteChannel:
         self._tally = tally = History(started, ())
         tally.seq, tally.options = run.seq, run.options
         tally.input_tokens, tally.known_cost_usd = run.tokens, run.cost_usd
-        self._heard = run.seq
-        self._steers: deque[str] = deque()
+        self._invocation = self._heard = 0
+        self._mark: Path | None = None
+        """Among the invocation's files: the seq of the last message that the agent was given."""
+        self._steers: deque[facts.Steered] = deque()
+        self._news = asyncio.Event()
         self._unsent: deque[mail.Spent | mail.Saved] = deque()
         self._sent = 0
 
     def spent(self, invocation: int, usage: facts.Usage) -> None:
         self._post(mail.Spent(self._path, invocation, usage))
+        # What was sent during this request must be in the next one, or hold up a finish.
+        self._hear(self._read_steers())
+        self._news.set()
 
     def saved(self, file: str, saved_as: str) -> None:
         self._post(mail.Saved(file, saved_as))
@@ -44,8 +51,10 @@ class RemoteChannel:
             self._sent += 1
 
     def may_spend(self) -> bool:
-        """By the spend of all workers. A letter that is journaled meanwhile counts twice, and never not at
-        all; then the agent pauses early, and the driver lets it go on.
+        """By the spend of all workers.
+
+        A letter that is journaled between the two reads counts twice. Then the agent may pause early, and
+        the driver lets it go on.
         """
         tally = self._tally
         if tally.options.max_tokens is None and tally.options.max_cost_usd is None:
@@ -64,17 +73,33 @@ class RemoteChannel:
                 total.counts(facts.Spent(seq=0, at=0, path="", invocation=0, usage=letter.usage))
         return total.limit_reached() is None
 
-    async def steering(self, invocation: int) -> str:
-        def read() -> list[facts.Fact]:
-            with suppress(HyperchartError):
-                return list(self._store.read(self._run_id, after=self._heard, kinds=(facts.Steered,)))
-            return []
+    def listen(self, folder: Path, invocation: int) -> None:
+        """Begin with the messages that no earlier job of this invocation was given. Blocks."""
+        self._mark, self._invocation, self._heard = folder / "steered", invocation, invocation
+        with suppress(FileNotFoundError, ValueError):
+            self._heard = int(self._mark.read_text())
+        self._hear(self._read_steers())
 
+    async def steering(self, invocation: int) -> str:
         while not self._steers:
-            for fact in await asyncio.to_thread(read):
-                self._heard = fact.seq
-                if isinstance(fact, facts.Steered) and fact.invocation == invocation:
-                    self._steers.append(fact.message)
+            self._news.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), _LISTEN_S)
             if not self._steers:
-                await asyncio.sleep(_LISTEN_S)
-        return self._steers.popleft()
+                self._hear(await asyncio.to_thread(self._read_steers))
+        steer = self._steers.popleft()
+        if self._mark:
+            self._mark.write_text(str(steer.seq))
+        return steer.message
+
+    def _read_steers(self) -> list[facts.Fact]:
+        with suppress(HyperchartError):
+            return list(self._store.read(self._run_id, after=self._heard, kinds=(facts.Steered,)))
+        return []
+
+    def _hear(self, found: list[facts.Fact]) -> None:
+        for fact in found:
+            if fact.seq > self._heard and isinstance(fact, facts.Steered):
+                self._heard = fact.seq
+                if fact.invocation == self._invocation:
+                    self._steers.append(fact)

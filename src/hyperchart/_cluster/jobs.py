@@ -106,7 +106,7 @@ class Jobs:
                 await self._see_through(job, orders, run, do)
 
     def _load(self, number: int, run_id: str, revision: int, workdir: str) -> _Run:
-        """`number` is here for the cache: a run's id can be used again."""
+        """`number` tells the run from an earlier one with the same id."""
         replay, settings = Replay(self._engine.store, run_id, until=revision), self._engine.settings
         if (placed := self._board.placement(run_id)) is None:
             raise Declined("BUSY", "the run has left the cluster")
@@ -114,6 +114,7 @@ class Jobs:
         history.workdir = workdir
         folder = copies.chart_folder(history.pin, placed.project, settings)
         _usercode.reload_edited()
+        self._engine.files(run_id).belong_to(number)
         return _Run(Kit(history.pin, replay.program, folder, settings), history, placed)
 
     def _examine(self, number: int, orders: Orders) -> _Run:
@@ -170,9 +171,12 @@ class Jobs:
         finally:
             del self.claimed[job]
 
-    async def _work(self, orders: Orders, run: _Run, do: _Doer, channel: Channel) -> Outcome:
+    async def _work(self, orders: Orders, run: _Run, do: _Doer, channel: RemoteChannel) -> Outcome:
         publishing = asyncio.create_task(self._keep_publishing(orders))
         try:
+            if orders.claim is None and run.kit.program.nodes[orders.node].state.action.kind == "agent":
+                files, invocation = self._engine.files(orders.run.run_id), orders.fields["invocation"]
+                await asyncio.to_thread(lambda: channel.listen(files.folder(invocation), invocation))
             async with self._folder(orders, run) as folder:
                 return await do(folder, channel)
         except ActionFault as fault:

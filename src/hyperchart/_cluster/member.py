@@ -39,6 +39,8 @@ class Member:
         self._runners: set[ClusterRunner] = set()
         self._polling: set[asyncio.Task[None]] = set()
         self._errands: set[asyncio.Task[None]] = set()
+        self._unreadable: dict[str, float] = {}
+        """When to try again a run whose journal was refused. It stays due."""
         self._undeliverable: dict[str, float] = {}
         self._delivering = False
 
@@ -81,6 +83,8 @@ class Member:
     async def _drive(self, run_id: str) -> None:
         if self.jobs.draining:
             raise Declined("BUSY", "it is shutting down")
+        if self._unreadable.get(run_id, 0) > time.monotonic():
+            return
         try:
             if (taken := await asyncio.to_thread(self._take_up, run_id)) is None:
                 return
@@ -95,11 +99,13 @@ class Member:
         except (Declined, HyperchartError) as error:
             if error.code == "RUN_DEPOSED":
                 _log.warning("%s: another worker has taken over", run_id)
-            elif error.code not in ("RUN_BUSY", "RUN_NOT_FOUND"):
-                if error.code != "STORE_FAILED":
-                    refusal = self.jobs.refusal(run_id, "", error)
-                    await asyncio.to_thread(self._board.decline_run, run_id, refusal)
+            elif error.code == "STORE_FAILED":
                 raise
+            elif error.code not in ("RUN_BUSY", "RUN_NOT_FOUND"):
+                await asyncio.to_thread(self._board.decline_run, run_id, self.jobs.refusal(run_id, "", error))
+                if isinstance(error, Declined):
+                    raise
+                self._unreadable[run_id] = time.monotonic() + _REST_S
 
     def _take_up(self, run_id: str) -> tuple[Session, Placement] | None:
         engine = self._engine

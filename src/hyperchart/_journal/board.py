@@ -172,22 +172,23 @@ class Board:
         """All of the run's, oldest first."""
         query = """SELECT id, invocation, since, losses, outcome FROM hyperchart_jobs
             WHERE run = %(run)s ORDER BY place"""
-        return [JobState(*row) for row in self._all(query, run=_number(lease))]
+        return [JobState(*row) for row in self._all(query, run=_ours(lease).number)]
 
     def outcomes(self, lease: Lease, known: Collection[str]) -> list[JobState]:
         """The run's finished jobs, but for those `known`."""
         query = """SELECT id, invocation, since, losses, outcome FROM hyperchart_jobs
             WHERE run = %(run)s AND outcome IS NOT NULL AND id <> ALL(%(known)s::text[])"""
-        return [JobState(*row) for row in self._all(query, run=_number(lease), known=list(known))]
+        return [JobState(*row) for row in self._all(query, run=_ours(lease).number, known=list(known))]
 
     def close_silent_jobs(self, lease: Lease) -> None:
         query = f"""
             UPDATE hyperchart_jobs SET outcome = %(lost)s WHERE id IN (
                 SELECT id FROM hyperchart_jobs
                 WHERE run = %(run)s AND worker IS NOT NULL AND outcome IS NULL AND NOT {_RENEWED}
+                    AND (SELECT epoch FROM hyperchart_runs WHERE number = run) = %(epoch)s
                 FOR UPDATE SKIP LOCKED
             ) RETURNING id"""
-        self._all(query, run=_number(lease), lost=LOST)
+        self._all(query, run=_ours(lease).number, epoch=_ours(lease).epoch, lost=LOST)
 
     def offer_jobs(self) -> list[tuple[str, str, str | None]]:
         """The id, queue and host of the next unclaimed jobs that were not just offered by another."""
@@ -256,6 +257,10 @@ class Board:
             for queue, host, invocation, served, declined in self._all(query, id=run_id)
         ]
 
+    def owe_files(self, lease: Lease) -> None:
+        query = "UPDATE hyperchart_placements SET owes_files = true WHERE run = %(run)s RETURNING run"
+        self._all(query, run=_ours(lease).number)
+
     def owing_files(self, host: str) -> list[str]:
         """The parked runs with artifacts that this machine should put in their working directory."""
         query = """SELECT id FROM hyperchart_placements JOIN hyperchart_runs ON number = run
@@ -298,9 +303,9 @@ class Board:
         return {host for (host,) in self._all(query, cluster=of_cluster)}
 
 
-def _number(lease: Lease) -> int:
+def _ours(lease: Lease) -> PostgresLease:
     assert isinstance(lease, PostgresLease)
-    return lease.number
+    return lease
 
 
 def _hold(db: Connection, lease: Lease) -> int:

@@ -20,6 +20,7 @@ from hyperchart._journal.shelf import Shelf
 SHA256 = re.compile(r"[0-9a-f]{64}")
 INVOCATION = re.compile(r"[1-9][0-9]{0,9}")
 
+_OWNER = f".owner{disk.LOCAL_ONLY}"
 _LEDGER = f".synced{disk.LOCAL_ONLY}"
 
 
@@ -41,6 +42,16 @@ class RunFiles:
                 disk.make_home(self._home)
                 disk.make_folder(self.local, 0o700)
         return self.local
+
+    def belong_to(self, number: int) -> None:
+        """Drop the working copies that a deleted run with the same id has left on this machine."""
+        if self._shelf is None:
+            return
+        with disk.reporting(self.local), _locked(self.make_local() / _OWNER) as owner:
+            if owner.read_text() not in ("", str(number)):
+                disk.remove_folder(self._invocations)
+                disk.remove_folder(self._blobs)
+            owner.write_text(str(number))
 
     def put(self, source: BinaryIO) -> tuple[str, int]:
         """Store the rest of the stream durably, and give its SHA-256 and size."""
@@ -223,20 +234,28 @@ def _hash(path: Path) -> str | None:
 
 
 @contextmanager
+def _locked(path: Path) -> Iterator[Path]:
+    lock = FileLock(path)
+    try:
+        if not lock.take(600):
+            raise HyperchartError(
+                "STORE_FAILED",
+                f"Another process has been copying {path.parent} for ten minutes. End it, then try again.",
+            )
+        yield path
+    finally:
+        lock.close()
+
+
+@contextmanager
 def _ledger(folder: Path) -> Iterator[dict[str, list[str]]]:
     """Each file's local and shelved version when the two were last alike, held under a lock.
 
     It tells a file that is out of date from one that an action on this machine is still writing.
     """
-    lock = FileLock(folder / _LEDGER)
-    try:
-        if not lock.take(600):
-            raise HyperchartError(
-                "STORE_FAILED",
-                f"Another process has been copying {folder} for ten minutes. End it, then try again.",
-            )
+    with _locked(folder / _LEDGER) as file:
         try:
-            before = codec.from_text(lock.path.read_bytes())
+            before = codec.from_text(file.read_bytes())
         except ValueError:  # New, or cut short by a kill. Then every local file counts as changed.
             before = {}
         ledger = dict(before)
@@ -244,9 +263,7 @@ def _ledger(folder: Path) -> Iterator[dict[str, list[str]]]:
             yield ledger
         finally:
             if ledger != before:
-                lock.path.write_text(codec.to_text(ledger), encoding="utf-8")
-    finally:
-        lock.close()
+                file.write_text(codec.to_text(ledger), encoding="utf-8")
 
 
 def _is_behind(path: Path, synced: list[str] | None, shelved: str) -> bool:

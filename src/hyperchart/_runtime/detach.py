@@ -24,10 +24,14 @@ def detach(session: Session, *, wait: bool = False, unattended: Mapping[str, str
     """Hand the run to a new process, and return once that process has it; or leave it to its cluster."""
     engine, settings = session.engine, session.engine.settings
     files = engine.files(session.run_id)
-    summary = session.park(due_in_ms=0 if session.elsewhere else _HEAD_START_MS)
-    if session.elsewhere or summary.status in ("complete", "failed", "stopped"):
+    elsewhere = session.goes_on_elsewhere()
+    needs_process = not elsewhere or bool(unattended)
+    summary = session.park(due_in_ms=_HEAD_START_MS if needs_process else 0)
+    if not needs_process or summary.status in ("complete", "failed", "stopped"):
         return summary
-    orders = json.dumps({"run_id": session.run_id, "wait": wait, "unattended": dict(unattended or {})})
+    orders = json.dumps(
+        {"run_id": session.run_id, "wait": wait, "unattended": dict(unattended or {}), "follow": elsewhere}
+    )
     with (files.make_local() / "driver.log").open("ab") as log:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, orders],
@@ -82,7 +86,12 @@ def _main() -> None:
     os.dup2(2, 1)
     with Engine(load_settings(Path(os.environ.pop(_PROJECT)))) as engine, suppress(HyperchartError):
         try:
-            session = operations.wake(engine, orders["run_id"])
+            session: Session | Summary
+            if orders["follow"]:  # Only to give the unattended answers.
+                session = Session.load(engine, engine.store.acquire(orders["run_id"]))
+                session.elsewhere = True
+            else:
+                session = operations.wake(engine, orders["run_id"])
         finally:
             os.close(ready)
         if isinstance(session, Session):

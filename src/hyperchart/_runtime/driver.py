@@ -6,21 +6,25 @@ it cost one sync, and a busy map far less than one each.
 
 import asyncio
 import random
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from time import monotonic
 from typing import TypeAlias
 
 from msgspec import UNSET, UnsetType, structs
 
+from hyperchart._actions.functions import Call, Outcome
 from hyperchart._actions.workplace import Channel, OverBudget
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
-from hyperchart._machine.effects import Cancel, Claim, Failure, Merge, Perform, Validate, Verdict
+from hyperchart._machine.effects import Cancel, Failure, Merge, Perform, Validate, Work
 from hyperchart._runtime import answers, mail
 from hyperchart._runtime.engine import now, this_user
 from hyperchart._runtime.runner import LocalRunner, Lost, Runner
 from hyperchart._runtime.session import Session
+from hyperchart._runtime.sprint import Calls, Sprint
 from hyperchart._runtime.summary import Summary, summary_of
 from hyperchart._runtime.tracing import spans_for
 from hyperchart._values import Json
@@ -31,6 +35,8 @@ _STEPS_PER_TURN = 4_000
 """Bounds a transaction, and lets a stop through while a chart loops with no action in it."""
 _LONGEST_SLEEP_S = 5.0
 """Timers follow the wall clock, which the loop's own clock leaves behind while a laptop sleeps."""
+_SPRINT_S = 0.005
+"""How long brief calls may keep the loop waiting; a fifth of that while other work needs it."""
 _MERGE = -1
 """Stands for the one merge in progress among the invocations at work."""
 _HAND_OVER = ("", "")
@@ -61,10 +67,13 @@ class Driver:
         self._notifier = session.notifier
         self._spans = spans_for(session)
         self._runner = runner(session, self)
+        self._local = self._runner if isinstance(self._runner, LocalRunner) and not self._spans else None
+        self._brief: deque[Call] = deque()
+        """Calls that wait for a sprint."""
         self._tasks: dict[int, tuple[asyncio.Task[None], str]] = {}
         self._leaving: dict[asyncio.Task[None], str] = {}
         """Cancelled work that has not yet let go of its processes, with its path."""
-        self._finished: list[tuple[int, Claim | Verdict | Failure | None]] = []
+        self._finished: list[tuple[int, Outcome | None]] = []
         self._steering: defaultdict[int, asyncio.Queue[str]] = defaultdict(asyncio.Queue)
         self._paths: dict[int, str] = {}
         """Of the invocations at work. An agent still reports its usage while it is being cancelled."""
@@ -165,7 +174,7 @@ class Driver:
             self._turn(loop)
             if machine.run.ended or self._halt:
                 return await self._wind_up()
-            if machine.busy or self._woken:
+            if machine.busy or self._woken or self._brief or self._finished:
                 await asyncio.sleep(0)
                 continue
             due = machine.next_timer()
@@ -192,9 +201,20 @@ class Driver:
                 alarm.cancel()
 
     def _turn(self, loop: asyncio.AbstractEventLoop) -> None:
-        machine, session = self._machine, self.session
         self._woken, self._sleep = False, None
-        time = now()
+        self._announce(self._decide())
+        self._dispatch(loop)
+        if self._brief and self._going:
+            self._sprint(loop)
+            self._dispatch(loop)
+
+    @property
+    def _going(self) -> bool:
+        return not (self._halt or self._machine.run.ended)
+
+    def _decide(self) -> Sequence[facts.Fact]:
+        """Take what has happened, decide and commit. This leaves the loop alone, as a sprint calls it too."""
+        machine, session, time = self._machine, self.session, now()
         self._take_results(time)
         timer_due = (due := machine.next_timer()) is not None and due <= time
         if self._has_mail or timer_due:
@@ -206,9 +226,46 @@ class Driver:
             if not machine.busy:
                 break
             machine.step(time)
-        self._commit()
-        if machine.effects and not (self._halt or machine.run.ended):
-            self._dispatch(loop)
+        return session.commit()
+
+    def _sprint(self, loop: asyncio.AbstractEventLoop) -> None:
+        span, new = _SPRINT_S / 5 if self._tasks else _SPRINT_S, list[facts.Fact]()
+        calls = self._brief_calls(monotonic() + span, new)
+        if (first := next(calls, None)) and (left := Sprint(calls, first).run(span + 0.001)):
+            call, job = left
+            task = self._launch(loop, call.work, lambda: call.outcome(job))
+
+            def let_go(_: object) -> None:
+                if task.cancelled():  # Perhaps before its first step, when it could not do this itself.
+                    call.cancel()
+                    job.abandon()
+
+            task.add_done_callback(let_go)
+        self._announce(new)
+        if self._brief and not self._brief[0].callee.brief:
+            # Its function has turned slow, so what waited runs side by side after all.
+            self._machine.effects[:0] = [call.work for call in self._brief]
+            self._brief.clear()
+
+    def _brief_calls(self, until: float, new: list[facts.Fact]) -> Calls:
+        machine, queue = self._machine, self._brief
+        while queue and self._going:
+            while queue:
+                if not queue[0].callee.brief or monotonic() > until:
+                    return
+                if (invocation := (call := queue.popleft()).work.invocation) in machine.run.invocations:
+                    self._finished.append((invocation, (yield call)))
+            new += self._decide()
+            for effect in machine.effects:
+                if not isinstance(effect, (Perform, Validate)) or not self._queue_brief(effect):
+                    del machine.effects[: len(queue)]
+                    return
+            machine.effects.clear()
+
+    def _queue_brief(self, work: Perform | Validate) -> bool:
+        if call := self._local.brief(work) if self._local and not self._leaving else None:
+            self._brief.append(call)
+        return call is not None
 
     def _take_results(self, time: int) -> None:
         finished, self._finished = self._finished, []
@@ -230,8 +287,8 @@ class Driver:
             elif act := self._machine.run.invocations.get(letter.invocation):
                 self.session.note(facts.Steered, path=act.path, **structs.asdict(letter))
 
-    def _commit(self) -> None:
-        if not (new := self.session.commit()):
+    def _announce(self, new: Sequence[facts.Fact]) -> None:
+        if not new:
             return
         for fact in new:
             if type(fact) is facts.Steered:
@@ -263,6 +320,8 @@ class Driver:
         return bool(alarms) and (self._patience_ms is None or min(alarms) - now() <= self._patience_ms)
 
     def _dispatch(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not (self._machine.effects and self._going):
+            return
         effects, self._machine.effects = self._machine.effects, []
         cancelled: list[asyncio.Task[None]] = []
         for effect in effects:
@@ -270,10 +329,23 @@ class Driver:
                 cancelled += self._cancel(effect.invocation)
             elif isinstance(effect, Merge):
                 self._tasks[_MERGE] = loop.create_task(self._merge(effect)), ""
-            elif effect.invocation in self._machine.run.invocations:
+            elif effect.invocation in self._machine.run.invocations and not self._queue_brief(effect):
                 # What follows cancelled work may want its locks and files, so it lets that work go first.
                 before = cancelled + [task for task, path in self._leaving.items() if path == effect.path]
-                self._tasks[effect.invocation] = loop.create_task(self._work(effect, before)), effect.path
+                self._launch(loop, effect, partial(self._carry_out, effect, before))
+
+    def _launch(
+        self, loop: asyncio.AbstractEventLoop, work: Work, doing: Callable[[], Awaitable[Outcome]]
+    ) -> asyncio.Task[None]:
+        task = loop.create_task(self._work(work, doing))
+        self._tasks[work.invocation] = task, work.path
+        return task
+
+    async def _carry_out(self, work: Perform | Validate, before: list[asyncio.Task[None]]) -> Outcome:
+        if before:
+            await asyncio.wait(before)
+        runner = self._runner
+        return await (runner.perform(work) if isinstance(work, Perform) else runner.validate(work))
 
     def _cancel(self, invocation: int) -> list[asyncio.Task[None]]:
         if (entry := self._tasks.pop(invocation, None)) is None:
@@ -284,16 +356,13 @@ class Driver:
         self._steering.pop(invocation, None)
         return [task]
 
-    async def _work(self, work: Perform | Validate, before: list[asyncio.Task[None]]) -> None:
-        outcome: Claim | Verdict | Failure | None = None
+    async def _work(self, work: Work, doing: Callable[[], Awaitable[Outcome]]) -> None:
+        outcome = None
         self._paths[work.invocation] = work.path
         if self._spans:
             self._spans.enter(work.invocation)
         try:
-            if before:
-                await asyncio.wait(before)
-            runner = self._runner
-            outcome = await (runner.perform(work) if isinstance(work, Perform) else runner.validate(work))
+            outcome = await doing()
         except OverBudget:
             pass
         except Lost:
@@ -342,7 +411,7 @@ class Driver:
         self._take_results(now())
         if self._halt and self.stopping and not self._machine.run.ended:
             self.session.note(facts.Stopped, code=self._halt[0], message=self._halt[1])
-        self._commit()
+        self._announce(self.session.commit())
         if self._notifier:
             await self._notifier.finish()
         return self.session.park()

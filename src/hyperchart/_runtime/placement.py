@@ -60,6 +60,10 @@ def withdraw_jobs(engine: Engine, lease: Lease, *, keep_outcomes: bool) -> None:
     Board(engine.store).withdraw_jobs(lease, keep_outcomes=keep_outcomes)
 
 
+def owe_files(engine: Engine, lease: Lease) -> None:
+    Board(engine.store).owe_files(lease)
+
+
 def is_empty(folder: str) -> bool:
     with os.scandir(folder) as entries:
         return next(entries, None) is None

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from hyperchart._actions import execute
+from hyperchart._actions.functions import Call, brief_call
 from hyperchart._actions.workplace import Channel, Workplace
 from hyperchart._machine.effects import Claim, Failure, Merge, Perform, Validate, Verdict
 from hyperchart._runtime.session import Session
@@ -61,6 +62,9 @@ class LocalRunner:
         self._worktrees = await open_worktrees(
             session.engine, session.run_id, session.history, session.run.program
         )
+
+    def brief(self, work: Perform | Validate) -> Call | None:
+        return None if self._worktrees else brief_call(work, self._place)
 
     async def perform(self, work: Perform) -> Claim | Failure:
         if work.node.state.action.kind == "agent" and not self._session.agents_ready:

@@ -60,17 +60,21 @@ class Session:
         return contract_mismatch(schema, value, Path(self.chart_dir or self.history.pin.directory, node.base))
 
     def prepare(self, edition: Edition | None = None) -> None:
-        """Load what driving the run needs, or refuse. A cluster keeps its runs while it has a worker."""
+        """Load what driving the run needs, or refuse."""
         require_base(self.run_id, self.history, self.run.program)
-        if self.lease.on_cluster:
-            from hyperchart._runtime import placement
-
-            self.elsewhere = placement.is_served(self.engine)
-        if self.elsewhere:
+        if self.goes_on_elsewhere():
             self.definitions.update((edition or Edition(self.history.pin, self.run.program)).definitions())
             return
         require_workdir(self.run_id, self.history)
         self.definitions.update((edition or pinned_edition(self.history.pin, self.run.program)).definitions())
+
+    def goes_on_elsewhere(self) -> bool:
+        """A cluster keeps its runs while it has a worker."""
+        if self.lease.on_cluster and not self.elsewhere:
+            from hyperchart._runtime import placement
+
+            self.elsewhere = placement.is_served(self.engine)
+        return self.elsewhere
 
     def hand_to_cluster(self) -> None:
         from hyperchart._runtime import placement
@@ -125,6 +129,8 @@ class Session:
 
     def commit(self) -> Sequence[facts.Fact]:
         """Make the new facts durable, and return them. If this raises, the session is of no more use."""
+        if self.machine.reused:
+            self._restore_reused()
         new, consumed = self.machine.facts, self._consumed
         if new or consumed:
             self.machine.facts, self._consumed = [], []
@@ -132,6 +138,19 @@ class Session:
             if new:
                 self.history.seq, self.history.updated_at = new[-1].seq, new[-1].at
         return new
+
+    def _restore_reused(self) -> None:
+        """A result that is used again brings its files, as running the action would have."""
+        reused, self.machine.reused = self.machine.reused, {}
+        if self.lease.on_cluster:
+            from hyperchart._runtime import placement
+
+            placement.owe_files(self.engine, self.lease)
+            return
+        from hyperchart._runtime.restoring import restore_reused
+
+        for saved in restore_reused(self.engine.files(self.run_id), self.history, reused):
+            self.note(facts.FileSaved, file=saved.file, saved_as=saved.saved_as)
 
     def summary(self) -> Summary:
         return summarise(self.engine, self.run_id, self.history, self.run)
