@@ -28,7 +28,8 @@ class Checksum(BaseModel):
 @hc.function
 def list_folders(root: str) -> list[Folder]:
     """The files of each folder that has any. Hidden ones are left out."""
-    workdir, found = hc.context().workdir, []
+    workdir = hc.context().workdir
+    found: list[Folder] = []
     (workdir / MANIFEST).write_text("")
     for folder, folders, names in os.walk(workdir / root):
         folders[:] = sorted(name for name in folders if not name.startswith("."))

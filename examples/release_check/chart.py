@@ -53,7 +53,8 @@ def inspect(file: str, max_kib: int) -> Inspection:
         return Inspection(file=file, problems=[])
     if path.stat().st_size > max_kib * 1024:
         return Inspection(file=file, problems=[f"is larger than {max_kib} KiB"])
-    content, problems = path.read_bytes(), []
+    content = path.read_bytes()
+    problems: list[str] = []
     if re.search(rb"^<{7} ", content, re.MULTILINE):
         problems.append("has a merge conflict marker")
     if re.search(rb"^-{5}BEGIN [A-Z ]*PRIVATE KEY", content, re.MULTILINE):

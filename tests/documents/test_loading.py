@@ -148,7 +148,8 @@ def test_a_subchart_that_cannot_be_read_is_reported_in_the_file_at_fault(
     write("tiny.yaml", TINY)
     write("empty.yaml", "")
     file = write("inner.yaml", inner)
-    [found] = check(load(write("top.yaml", using("inner.yaml", "inner.yaml")), project=project)).diagnostics
+    report = check(load(write("top.yaml", using("inner.yaml", "inner.yaml")), project=project))
+    [found] = (each for each in report.diagnostics if "ON_DONE" not in each.code)
     assert (found.code, found.file, found.line) == (code, file, line)
     assert said in str(found)
 

@@ -7,9 +7,9 @@ disk, so that the run stops and can be resumed.
 import asyncio
 from collections.abc import Collection
 
-from hyperchart._actions import artifacts
+from hyperchart._actions import artifacts, results
 from hyperchart._actions.faults import ActionFault
-from hyperchart._actions.functions import perform_function, validate_function
+from hyperchart._actions.functions import Call, guard_fault
 from hyperchart._actions.preflight import preflight, source_key
 from hyperchart._actions.scripts import perform_script, validate_script
 from hyperchart._actions.workplace import Workplace
@@ -26,7 +26,9 @@ async def perform(work: Perform, place: Workplace) -> Claim | Failure:
         if work.request.needs or work.request.artifacts:
             await _prepare(work, _needs_of(work), place)
         if isinstance(action, model.Function):
-            return await perform_function(action, work, place)
+            outcome = await Call(work, place).outcome()
+            assert not isinstance(outcome, Verdict)
+            return await results.with_artifacts(outcome, work, place)
         if isinstance(action, model.Script):
             return await perform_script(action, work, place)
     except ActionFault as fault:
@@ -47,11 +49,13 @@ async def validate(work: Validate, place: Workplace) -> Verdict | Failure:
             await _prepare(work, needs.values(), place)
         if isinstance(guard, model.Script):
             return await validate_script(guard, work, place)
-        return await validate_function(guard, work, place)
+        outcome = await Call(work, place).outcome()
+        assert not isinstance(outcome, Claim)
+        return outcome
     except ActionFault as fault:
-        if isinstance(guard, model.Script) or fault.failure.code == "UNREADABLE_ARTIFACT":
-            return Verdict(False, fault.failure.message)
-        return Failure("GUARD_FAILED", fault.failure.message)
+        return (
+            Verdict(False, fault.failure.message) if isinstance(guard, model.Script) else guard_fault(fault)
+        )
 
 
 def _needs_of(work: Perform) -> Collection[Pinned]:

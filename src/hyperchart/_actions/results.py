@@ -23,14 +23,24 @@ _contracts: dict[tuple[int, Path], tuple[model.Schema, Callable[[Json], object]]
 
 async def settle(work: Work, place: Workplace, event: str, output: Json | UnsetType) -> Claim | Failure:
     """Check a finished action's reply and pin its artifacts. Routing the event is left to the machine."""
+    return await with_artifacts(checked(work, place, event, output), work, place)
+
+
+def checked(work: Work, place: Workplace, event: str, output: Json | UnsetType) -> Claim | Failure:
     if event == model.FAILED:
         return Failure("ACTION_FAILED", _complaint(output), "error")
-    action = work.node.state.action
     try:
-        check_reply(action.reply, output, work, place)
-        if not action.artifacts:
-            return Claim(event, output)
-        return Claim(event, output, await asyncio.to_thread(pin_artifacts, action.artifacts, work, place))
+        check_reply(work.node.state.action.reply, output, work, place)
+    except ActionFault as fault:
+        return fault.failure
+    return Claim(event, output)
+
+
+async def with_artifacts(claim: Claim | Failure, work: Work, place: Workplace) -> Claim | Failure:
+    if isinstance(claim, Failure) or not (declared := work.node.state.action.artifacts):
+        return claim
+    try:
+        return Claim(claim.event, claim.output, await asyncio.to_thread(pin_artifacts, declared, work, place))
     except ActionFault as fault:
         return fault.failure
 

@@ -8,44 +8,60 @@ import asyncio
 import contextvars
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from hyperchart import _limits
 
 T = TypeVar("T")
 
 _IDLE_S = 30.0
-_BRIEF_S = 0.001
-"""How long the loop waits in place for a call that should be over at once."""
 
 
-class _Job:
-    __slots__ = ("call", "context", "error", "future", "handoff", "result", "stage")
+class Job(Generic[T]):
+    """A call that is on its way to a thread. Await it for its result, or abandon it."""
 
-    def __init__(self, call: Callable[[], Any], future: asyncio.Future[None]) -> None:
+    __slots__ = ("call", "context", "error", "future", "result", "stage")
+    result: T
+
+    def __init__(self, call: Callable[[], T]) -> None:
         self.call = call
         self.context = contextvars.copy_context()
-        self.future = future
+        self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.stage: Literal["queued", "running", "finished", "abandoned"] = "queued"
-        self.handoff: threading.Lock | None = None
-        """While the loop waits in place: the lock that it is waiting for."""
-        self.result: Any = None
         self.error: BaseException | None = None
+        try:
+            _pool.submit(self)
+        except BaseException:
+            self.abandon()
+            raise
+
+    def __await__(self) -> Generator[Any, None, T]:
+        try:
+            yield from self.future.__await__()
+        except BaseException:
+            self.abandon()
+            raise
+        if self.error is not None:
+            raise self.error
+        return self.result
+
+    def abandon(self) -> None:
+        _pool.abandon(self)
 
 
 class _Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        self._jobs: SimpleQueue[Job[Any]] = SimpleQueue()
         self._threads = 0
         self._spare = 0
         """Idle threads less queued jobs: below zero, some job has no thread coming for it."""
-        self._finished: dict[asyncio.AbstractEventLoop, list[_Job]] = {}
+        self._finished: dict[asyncio.AbstractEventLoop, list[Job[Any]]] = {}
         """A loop is in here while a wake-up is on its way, so jobs that end together share one."""
 
-    def submit(self, job: _Job) -> None:
+    def submit(self, job: Job[Any]) -> None:
         with self._lock:
             self._spare -= 1
             short = self._spare < 0
@@ -53,18 +69,7 @@ class _Pool:
         if short:
             self._grow()
 
-    def finishes_at_once(self, job: _Job) -> bool:
-        """Submit it and wait a moment. Waking the loop through its selector costs more than many calls do."""
-        job.handoff = handoff = threading.Lock()
-        handoff.acquire()
-        self.submit(job)
-        if handoff.acquire(timeout=_BRIEF_S):
-            return True
-        with self._lock:
-            job.handoff = None
-            return job.stage == "finished"
-
-    def abandon(self, job: _Job) -> None:
+    def abandon(self, job: Job[Any]) -> None:
         with self._lock:
             self._threads -= job.stage == "running"
             job.stage = "abandoned"
@@ -112,16 +117,13 @@ class _Pool:
             job.error = error
         return self._report(job)
 
-    def _report(self, job: _Job) -> bool:
+    def _report(self, job: Job[Any]) -> bool:
         loop = job.future.get_loop()
         with self._lock:
             if job.stage == "abandoned":
                 return False
             job.stage = "finished"
             self._spare += 1
-            if job.handoff is not None:
-                job.handoff.release()
-                return True
             batch = self._finished.setdefault(loop, [])
             batch.append(job)
             first = len(batch) == 1
@@ -143,21 +145,9 @@ class _Pool:
 _pool = _Pool()
 
 
-async def in_thread(call: Callable[[], T], *, brief: bool = False) -> T:
+async def in_thread(call: Callable[[], T]) -> T:
     """Run a call that may block for ever. If this is cancelled, the call is left to end by itself."""
-    job = _Job(call, asyncio.get_running_loop().create_future())
-    try:
-        if not brief:
-            _pool.submit(job)
-        if not (brief and _pool.finishes_at_once(job)):
-            await job.future
-    except BaseException:
-        _pool.abandon(job)
-        raise
-    if job.error is not None:
-        raise job.error
-    result: T = job.result
-    return result
+    return await Job(call)
 
 
 def _forget_threads() -> None:

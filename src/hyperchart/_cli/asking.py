@@ -139,5 +139,5 @@ def _hint(field: Json, root: Json, kinds: set[str]) -> str:
     choices = [to_text(value) for part in branches(field, root) for value in part.get("enum", ())]
     parts = [notes.get("description"), " or ".join(choices or sorted(kinds))]
     if "default" in notes:
-        parts.append(f"Enter for {to_text(notes['default']) or 'nothing'}")
+        parts.append(f"Enter for {to_text(notes['default'])}")
     return words.clip("; ".join(str(part) for part in parts if part) or "text", 200)
