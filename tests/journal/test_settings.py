@@ -81,7 +81,7 @@ def test_a_mistake_is_named_with_its_file_and_key(project, text, words):
 
 def test_the_examples_in_the_manual_are_valid(project):
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
-    examples = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    examples = re.findall(r"```toml[^\n]*\n(.*?)```", page, re.DOTALL)
     assert examples
     for example in examples:
         (project / "hyperchart.toml").write_text(example)
