@@ -1,7 +1,8 @@
 """How the inspector copes with a large map: `inspector.py [ITEMS]`. Needs Playwright, and Chromium on PATH.
 
-A run is watched while its map works, and must be laid out only once. When it has ended, it is opened from a
-new server in a new browser context, five times; the median must be under two seconds.
+A run is watched while its map works, and must be laid out only once. When it has ended, it is opened five
+times, each in a new browser context, timed from when a new server prints its address;
+the median must be under two seconds.
 """
 
 import json
@@ -72,8 +73,7 @@ def watch(browser: Browser, items: int) -> dict[str, int]:
 
 def opening(browser: Browser, items: int) -> tuple[float, float]:
     """Seconds until the diagram has its counts and the timeline its bars; then until the instances show."""
-    with served() as address, browser.new_context() as context:
-        page = context.new_page()
+    with browser.new_context() as context, context.new_page() as page, served() as address:
         started = time.perf_counter()
         page.goto(address)
         page.wait_for_function("() => document.querySelector('.track i')")

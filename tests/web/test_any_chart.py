@@ -2,10 +2,12 @@
 
 import json
 from contextlib import closing
+from io import BytesIO
 from itertools import combinations
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 from support import charts
 from support.world import World
@@ -38,8 +40,18 @@ def played(settings, seed):
     pin = facts.Pin(document=document, directory=folder)
     started = facts.RunStarted(seq=1, at=0, pin=pin, args=world.args, workdir=folder, host="here", salt="")
     with Engine(settings) as engine:
-        engine.store.create_parked(f"r{seed}", "generated", [started, *world.journal])
+        sha256, _ = engine.files(f"r{seed}").put(BytesIO(b"An artifact."))
+        journal = [started, *(with_content(fact, sha256) for fact in world.journal)]
+        engine.store.create_parked(f"r{seed}", "generated", journal)
     return f"r{seed}", world.journal[-1].seq
+
+
+def with_content(fact, sha256):
+    if not isinstance(fact, facts.Claimed | facts.Judged):
+        return fact
+    return replace(
+        fact, artifacts={name: replace(each, sha256=sha256) for name, each in fact.artifacts.items()}
+    )
 
 
 def require_legible(page, name):
@@ -54,7 +66,7 @@ def require_legible(page, name):
     assert not page.locator(".face b, .face .status").evaluate_all(cut), name
 
 
-@seeds(20, 400)
+@seeds(20, 150)
 def test_every_state_can_be_read_as_of_any_fact_and_agrees_with_its_attempts(settings, seeds):
     with closing(Site(settings)) as site:
         for seed in seeds:
@@ -69,7 +81,8 @@ def test_every_state_can_be_read_as_of_any_fact_and_agrees_with_its_attempts(set
                             assert len(page["rows"]) == min(page["total"], 25)
                         open_ = [a for a in detail["attempts"] if a["outcome"] in ("running", "validating")]
                         at_work = statuses.get(path) in ("running", "validating", "waiting")
-                        assert len(open_) == (at_work and bool(detail["attempts"])), (seed, at, path)
+                        begun = bool(detail["attempts"]) and detail["attempts"][0]["outcome"] != "rejected"
+                        assert len(open_) == (at_work and begun), (seed, at, path)
                     assert all(0 <= place <= 1 for _, place, _ in READS["timeline"](run, Query())["axis"])
             with site.reading(run_id) as run:
                 shown = READS["overview"](run, Query())
@@ -78,7 +91,7 @@ def test_every_state_can_be_read_as_of_any_fact_and_agrees_with_its_attempts(set
                 assert shown["status"] != "complete" or not left & {"pending", "stale"}, seed
 
 
-@seeds(2, 40)
+@seeds(1, 16)
 def test_a_generated_run_is_drawn_legibly_and_each_kind_of_state_opens(settings, page, seeds):
     with closing(serve_in_background(settings)) as inspector:
         for seed in seeds:

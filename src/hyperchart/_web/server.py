@@ -4,6 +4,7 @@ import secrets
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import uvicorn
@@ -26,6 +27,7 @@ class Inspector:
             raise HyperchartError("PORT_UNAVAILABLE", message) from None
         self.port: int = listener.getsockname()[1]
         self.token = secrets.token_urlsafe(24)
+        self._ahead = ThreadPoolExecutor(1, "inspector-ahead")
         config = uvicorn.Config(
             Guard(application(self._site), self.token),
             # The process's streams and logging are its host's, and an access log would hold the token.
@@ -59,11 +61,19 @@ class Inspector:
         return self._address() if target is None else self._address(*self._site.find(target))
 
     def _address(self, *place: str) -> str:
+        if place[:1] == ("runs",):
+            self._ahead.submit(self._read_ahead, place[1])
         fragment = "#/" + "/".join(quote(part, safe="") for part in place) if place else ""
         return f"http://127.0.0.1:{self.port}/?token={self.token}{fragment}"
+
+    def _read_ahead(self, run_id: str) -> None:
+        """While the browser starts. If this fails, the page's own request will say why."""
+        with self._site.reading(run_id) as run:
+            run.states(run.summary())
 
     def close(self) -> None:
         """Stop serving. The runs that it started go on."""
         self._site.closing = self._server.should_exit = True
         self._thread.join()
+        self._ahead.shutdown(cancel_futures=True)
         self._site.close()
