@@ -113,8 +113,8 @@ class Queues:
                 activity_task_poller_behavior=PollerBehaviorSimpleMaximum(min(slots, 2)),
                 workflows=[Job] if task_queue == self.drivers else [],
                 workflow_runner=UnsandboxedWorkflowRunner(),
-                # A cached workflow would wait for the worker that has it, even a dead one.
-                max_cached_workflows=0,
+                # A workflow's second task only closes it, so no work waits for a dead worker's cache.
+                sticky_queue_schedule_to_start_timeout=_SILENCE,
             )
             self._workers.add(worker)
             try:
