@@ -15,7 +15,7 @@ from support.model_server import KEY, bash, call, error, finish, read, say, writ
 import hyperchart as hc
 from hyperchart._machine import facts
 
-MODELS = ("openai-chat:gpt-6.1-sol", "openai:gpt-6.1-sol", "anthropic:claude-sonnet-4-6")
+MODELS = ("openai-chat:gpt-5", "openai:gpt-6.1-sol", "anthropic:claude-sonnet-4-6")
 QUICK = {"backoff": {"attempts": 3, "initial_ms": 1, "max_ms": 1}}
 JSON_MODE = '[executors.builtin]\nfinish = "json"'
 
@@ -32,6 +32,11 @@ def test_each_protocol_carries_tools_errors_and_a_continued_conversation(project
     assert len(server.requests) == 4 and len(project.journal(facts.Deferred)) == 1
     assert run.usage.input_tokens == 3000 and run.usage.cost_usd > 0
     assert server.requests[0].tools["finish"]["properties"]["output"] == COUNT
+
+
+def test_a_model_that_cannot_think_and_call_tools_over_one_api_is_sent_to_the_other(project):
+    project.define("thinking: low")
+    assert "use 'openai:gpt-6.1-sol'" in project.refused(model="openai-chat:gpt-6.1-sol").message
 
 
 def test_an_agent_without_grants_or_files_has_only_finish(project, server):
@@ -113,6 +118,14 @@ def test_a_reply_with_odd_text_is_kept_as_it_was(project, server):
     server.script(say(text), finish("DONE", text))
     run = project.go()
     assert (run.error, run.output) == (None, text)
+
+
+@pytest.mark.parametrize("model", MODELS[1:])
+def test_odd_text_in_a_call_can_be_sent_back_over_each_protocol(project, server, model):
+    project.chart(reply={"type": "string"})
+    server.script(finish("\ud800", "\ud800"), finish("DONE", "\ud800"))
+    run = project.go(model=model)
+    assert (run.error, run.output) == (None, "\ud800")
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,5 @@ def set_up(executor: str, home: Path, server: ModelServer) -> tuple[dict[str, st
             "ANTHROPIC_MODEL": "claude-sonnet-4-6",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_MAX_RETRIES": "0",
-            "ENABLE_TOOL_SEARCH": "false",
         }
     return env, settings

@@ -6,6 +6,7 @@ when the action is over, a limit is reached or due to be checked, or a person's 
 
 import asyncio
 import json
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +19,7 @@ from acp.client.connection import ClientSideConnection
 from msgspec import Meta, Struct
 
 from hyperchart import _values
-from hyperchart._actions.agents import clients, finish_server
+from hyperchart._actions.agents import briefing, clients, finish_server
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_tools
@@ -35,6 +36,8 @@ _NEEDS = {
     "move": ("write",),
 }
 """For each kind of call on files, the tools of which one must be granted."""
+_ENV = {"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false", "ENABLE_TOOL_SEARCH": "false"}
+"""Or Claude Code's adapter makes a request after each turn that it does not report, and hides `finish`."""
 _START_S = 120
 _CANCEL_S = 10
 
@@ -66,7 +69,7 @@ async def run(session: AgentSession) -> None:
     server = finish_server.finish_server(session.finish_schema, conversation.finish)
     async with (
         finish_server.over_stdio(server) as relay,
-        clients.start(options.command, session.records, session.workdir, session.env) as client,
+        clients.start(options.command, session.records, session.workdir, _ENV | session.env) as client,
         acp.connect_to_agent(cast(acp.Client, conversation), client.stdin, client.stdout) as connection,
     ):
         try:
@@ -80,6 +83,18 @@ async def run(session: AgentSession) -> None:
                 session.fail(f"{message}. {conversation.last_words}", 401)
             else:
                 session.fail(message)
+
+
+def _tool_of(server: str, call: Json) -> str | None:
+    """Which tool of this MCP server a call is. The protocol does not say, and each agent has its own form.
+
+    A call's name may be only its title, which for a command or a file is text that the model chose.
+    """
+    server, tool = re.escape(server), r"([\w.-]+)"
+    forms = [rf"mcp(?:__|[_.]){server}(?:__|[_.]){tool}"]
+    if call.get("kind", "other") == "other":
+        forms += [rf"(?:Tool: )?{server}[_/]{tool}", rf"{tool} \({server} MCP Server\)"]
+    return next((match[1] for form in forms if (match := re.fullmatch(form, call["name"]))), None)
 
 
 class Conversation:
@@ -111,7 +126,8 @@ class Conversation:
                 "EXECUTOR_FAILED", f"{self._options.command[0]} does not answer as an ACP agent"
             ) from None
         # Most agents ignore a system prompt given to the session.
-        preface = "" if resumed or not session.system_prompt else f"{session.system_prompt}\n\n# Task\n\n"
+        parts = (session.system_prompt, briefing.grants(session.agent), "# Task\n\n")
+        preface = "" if resumed else "\n\n".join(filter(None, parts))
         self._live = True
         for prompt in session.prompts(resumed):
             await self._turn(connection, preface + prompt)
@@ -273,6 +289,8 @@ class Conversation:
 
     def _is_granted(self, call: Json) -> bool:
         session, kind = self._session, call.get("kind", "other")
+        if any(_tool_of(server, call) for server in (finish_server.NAME, *session.agent.mcp)):
+            return True
         if kind == "execute":
             return "bash" in session.agent.tools
         if kind in _NEEDS:
@@ -280,9 +298,7 @@ class Conversation:
             return any(
                 all(session.access.refusal(tool, path) is None for path in paths) for tool in _NEEDS[kind]
             )
-        return kind == "think" or any(
-            server in call["name"] for server in (finish_server.NAME, *session.agent.mcp)
-        )
+        return bool(kind == "think")
 
     async def session_update(self, session_id: str, update: Any, **rest: Any) -> None:
         if isinstance(update, schema.UsageUpdate):
@@ -314,7 +330,7 @@ class Conversation:
 
     def _record_call(self, call: Json) -> bool:
         """Whether this call belongs in the transcript; `finish` has an entry of its own."""
-        if finish_server.NAME in call["name"] and "finish" in call["name"]:
+        if _tool_of(finish_server.NAME, call) == "finish":
             return False
         if not call.get("recorded"):
             call["recorded"] = True

@@ -99,6 +99,20 @@ def _artifacts(work: Perform, with_tools: bool) -> Iterator[str]:
         yield line
 
 
+def grants(agent: AgentSpec) -> str:
+    """For a client that offers all of its own tools, whatever is granted."""
+    kinds = {
+        "read files": {"read"},
+        "list and search files": {"ls", "find", "grep"},
+        "change files": {"write", "edit"},
+        "run shell commands": {"bash"},
+    }
+    allowed = [kind for kind, tools in kinds.items() if tools & agent.tools]
+    allowed += [f"use the tools of the MCP server {name}" for name in agent.mcp]
+    allowed += ["read and write the files that your task lists", "call `finish`"]
+    return f"# Tools\n\nYou may only: {'; '.join(allowed)}. Any other use of a tool may fail the task."
+
+
 def rejection(reason: str | None) -> str:
     return f"Your result was rejected{f': {reason}' if reason else '.'}\n\nPut that right, then finish again."
 

@@ -43,6 +43,7 @@ from hyperchart._settings import FILE_NAME
 from hyperchart._values import Json
 
 _NOT_RUN = "This call was not run."
+_THINKING_SETTINGS = {"thinking", "openai_reasoning_effort"}
 
 # Providers differ in what they can be told, and a run is not the place to hear of each difference.
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
@@ -65,12 +66,29 @@ def check(agent: AgentSpec) -> Iterator[str]:
         yield f"the executor '{agent.executor}' has finish = \"json\", and so no tools; grant none"
     if agent.mcp and not importlib.util.find_spec("mcp"):
         yield "MCP servers need an extra; install hyperchart[mcp]"
-    if options.finish == "tool" and not _calls_tools(agent.model):
+    model = _model(agent.model)
+    if options.finish == "json":
+        return
+    if not model.profile.get("supports_tools", True):
         yield f'{agent.model!r} cannot call tools; set finish = "json" under [executors.{agent.executor}]'
+    elif _thinking_bars_tools(model, agent.thinking, options):
+        yield (
+            f"{agent.model!r} cannot call tools while it thinks; "
+            f"use 'openai:{model.model_name}', which is the Responses API"
+        )
 
 
-def _calls_tools(name: str | None) -> bool:
-    return _model(name).profile.get("supports_tools", True)
+def _thinking_bars_tools(model: Model, thinking: str | None, options: Options) -> bool:
+    profile = cast(dict[str, Any], model.profile)
+    if not profile.get("openai_chat_function_tools_require_reasoning_off"):
+        return False
+    from pydantic_ai.models.openai import OpenAIChatModel
+
+    if not isinstance(model, OpenAIChatModel) or options.settings.keys() & _THINKING_SETTINGS:
+        return False
+    if thinking is None:
+        return bool(profile.get("thinking_enabled_by_default"))
+    return thinking != "off" or bool(profile.get("thinking_always_enabled"))
 
 
 def _model(name: str | None) -> Model:
@@ -199,10 +217,7 @@ class Conversation:
     async def _call_all(self, calls: list[ToolCallPart]) -> None:
         session = self._session
         for call in sorted(calls, key=lambda call: call.tool_name == "finish"):
-            try:
-                arguments = call.args_as_dict(raise_if_invalid=True)
-            except (ValueError, AssertionError):
-                arguments = None
+            arguments = _arguments(call)
             if call.tool_name == "finish":
                 if arguments is None:
                     refusal: str | None = session.refuse(
@@ -278,6 +293,15 @@ class Conversation:
             last.parts = [*last.parts, *message.parts]
         else:
             self._messages.append(message)
+
+
+def _arguments(call: ToolCallPart) -> dict[str, Json] | None:
+    """Read here, because the library refuses a lone surrogate, which a JSON value may hold."""
+    try:
+        found = json.loads(call.args or "{}") if isinstance(call.args, str) else call.args or {}
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
 
 
 def _complaint(error: exceptions.ModelAPIError) -> tuple[str, int | None, dict[str, str]]:

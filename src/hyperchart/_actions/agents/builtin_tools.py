@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -13,7 +14,7 @@ from pydantic import ValidationError
 from pydantic_ai import BinaryContent, ModelRetry, Tool
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.workspaces import LocalWorkspaceBackend
+from pydantic_ai.workspaces import LocalWorkspaceBackend, ReadOnlyWorkspace, Workspace
 from pydantic_ai_harness.file_system import FileSystem, FileSystemToolset
 
 from hyperchart._actions.agents import clients
@@ -91,6 +92,9 @@ class LocalTools:
     def __init__(self, session: AgentSession) -> None:
         self._session = session
         self._here = LocalWorkspaceBackend(session.workdir)
+        # Without ripgrep the harness would run grep, which fails at a submodule or a link to a folder.
+        # In a workspace that takes no commands, it walks the files itself.
+        self._searched = self._here if shutil.which("rg") else ReadOnlyWorkspace(Workspace(self._here))
         self._confined = _toolset(FileSystem(content_hashes=False, denied_patterns=[HOME_NAME]))
         self._declared = _toolset(FileSystem(root_dir="/", content_hashes=False, read_only_patterns=[]))
 
@@ -122,7 +126,9 @@ class LocalTools:
     async def search_files(self, pattern: str, path: str = ".", include_glob: str | None = None) -> str:
         """Search the text of the files under a folder for a regular expression."""
         files = self._files("grep", path)
-        return await files.search_files(pattern, path=path, include_glob=include_glob, workspace=self._here)
+        return await files.search_files(
+            pattern, path=path, include_glob=include_glob, workspace=self._searched
+        )
 
     async def write_file(self, path: str, content: str) -> str:
         """Create a file, with its folders, or replace its whole text."""

@@ -2,9 +2,10 @@
 
 import asyncio
 import importlib
+import inspect
 import logging
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Protocol, cast
 
@@ -12,7 +13,7 @@ from hyperchart._actions.agents import clients, models
 from hyperchart._actions.agents.definitions import agent_of, definition_key
 from hyperchart._actions.agents.secrets import Secrets
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.spec import CLAUDE_TOOLS, AgentSpec, resolve
+from hyperchart._actions.agents.spec import AgentSpec, claude_only, resolve, unknown_tools
 from hyperchart._actions.faults import ActionFault, describe, reason_for
 from hyperchart._actions.workplace import Workplace
 from hyperchart._chart import model
@@ -52,11 +53,30 @@ def _load(kind: str) -> Executor:
         names = ", ".join([*_OURS, *sorted(found.names)])
         raise HyperchartError("AGENT_NOT_READY", f"there is no executor {kind!r}; there are {names}")
     try:
-        return cast(Executor, found[kind].load())
+        loaded = found[kind].load()
     except Exception as error:
         raise HyperchartError(
             "AGENT_NOT_READY", f"the executor {kind!r} cannot be loaded: {error!r}"
         ) from None
+    if not inspect.iscoroutinefunction(getattr(loaded, "run", None)) or not hasattr(loaded, "check"):
+        needs = "`def check(agent)` and `async def run(session)`"
+        raise HyperchartError("AGENT_NOT_READY", f"the executor {kind!r} ({found[kind].value}) needs {needs}")
+    return cast(Executor, loaded)
+
+
+def _check(agent: AgentSpec) -> Iterator[str]:
+    try:
+        executor = _load(agent.kind)
+        if agent.kind not in _OURS:
+            # The public interface shows an executor neither of these, so it could only drop them.
+            yield from unknown_tools(agent)
+            if agent.mcp:
+                yield f"the executor '{agent.executor}' cannot be given MCP servers; grant none"
+        yield from map(str, executor.check(agent) or ())
+    except HyperchartError as error:
+        yield error.message
+    except Exception as error:
+        yield f"the check of the executor '{agent.executor}' raised {describe(error)}"
 
 
 def _examine(
@@ -81,16 +101,13 @@ def preflight(
             continue
         seen.add(variant)
         agent, problems = _examine(node, agents, options, settings)
-        try:
-            problems += _load(agent.kind).check(agent)
-        except HyperchartError as error:
-            problems.append(error.message)
+        problems += _check(agent)
         problems += _missing_servers(agent)
         if options.max_cost_usd is not None:
             problems += _missing_price(agent, settings)
         for problem in problems:
             names_by_problem.setdefault(problem, {})[agent.name] = None
-        if agent.kind != "claude" and (absent := sorted(CLAUDE_TOOLS.intersection(agent.other_tools))):
+        if agent.kind != "claude" and (absent := claude_only(agent)):
             warning = "the agent %r goes without %s, which only the executor 'claude' has"
             logging.getLogger("hyperchart").warning(warning, agent.name, ", ".join(absent))
     if names_by_problem:

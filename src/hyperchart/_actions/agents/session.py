@@ -247,6 +247,10 @@ class AgentSession:
 
         `input_tokens` includes cached ones. `cost_usd` counts only if the tokens or their price are unknown.
         """
+        counts = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
+        if not all(type(count) is int and 0 <= count < 2**53 for count in counts):
+            # The journal would take anything, and could then not be read.
+            raise ValueError(f"counts of tokens must be whole numbers from 0, not {counts!r}")
         usage = Usage(
             model=str(models.split_model(model)),
             input_tokens=input_tokens,

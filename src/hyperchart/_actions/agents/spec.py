@@ -149,7 +149,7 @@ def _program(command: str, settings: Settings) -> str:
 
 def expand(env: Mapping[str, str]) -> dict[str, str]:
     """Fill in `$NAME`, so that a settings file can pass a secret on without holding it."""
-    return {name: os.path.expandvars(value) for name, value in env.items()}
+    return {name: os.path.expandvars(str(value)) for name, value in env.items()}
 
 
 def read_options(agent: AgentSpec, kind: type[T]) -> T:
@@ -170,5 +170,10 @@ def unknown_tools(agent: AgentSpec) -> list[str]:
         if "(" in name
         else f"the executor '{agent.executor}' has no tool {name!r}; it has {', '.join(TOOLS)}"
         for name in agent.other_tools
-        if name not in CLAUDE_TOOLS
+        if name not in claude_only(agent)
     ]
+
+
+def claude_only(agent: AgentSpec) -> list[str]:
+    """The granted tools that only Claude Code has, narrowed or not."""
+    return [name for name in agent.other_tools if name.partition("(")[0] in CLAUDE_TOOLS]
