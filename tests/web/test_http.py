@@ -98,6 +98,26 @@ def test_only_a_runs_own_pinned_files_are_served_and_never_as_a_page(waiting):
         assert waiting.request(path).status == 404, path
 
 
+def test_previews_are_bounded_and_only_bitmaps_are_images(project, serve):
+    files = {"a.png": b"\x89PNG\r\n\x1a\n\0", "b.svg": b"<svg/>", "c.bin": b"\0", "d.md": b"x" * 300_000}
+    for name, content in files.items():
+        (project.root / f"{name}.in").write_bytes(content)
+    line = f"for f in {' '.join(files)}; do cp $f.in $f; done; head -c 100000 d.md"
+    work = shell(line, "end", artifacts={name[0]: name for name in files})
+    project.write("c.json", chart({"work": work, "end": FINAL}))
+    project.run("run", "c.json", "--run-id", "r")
+    served = serve()
+    png, svg, binary, long = (
+        served.json(f"/api/runs/r/preview?path={name}&sha256={sha256(content).hexdigest()}")
+        for name, content in files.items()
+    )
+    assert png["image"].startswith("data:image/png;base64,")
+    assert svg == {"text": "<svg/>", "cut": False} and binary == {}
+    assert long["cut"] and len(long["text"]) == 256 * 1024
+    [stream] = served.json("/api/runs/r/output?invocation=2")["streams"]
+    assert (stream["skipped"], len(stream["text"])) == (100_000 - 65_536, 65_536)
+
+
 def test_a_chart_that_was_not_offered_is_neither_loaded_nor_started(waiting):
     waiting.project.write("stray.py", "open('loaded', 'w')")
     assert waiting.request("/api/chart?name=stray.py").code == "CHART_NOT_FOUND"
