@@ -15,7 +15,7 @@ from support.model_server import KEY, bash, call, error, finish, read, say, writ
 import hyperchart as hc
 from hyperchart._machine import facts
 
-MODELS = ("openai-chat:gpt-5", "openai:gpt-6.1-sol", "anthropic:claude-sonnet-4-6")
+MODELS = ("openai-chat:scripted", "openai:gpt-6.1-sol", "anthropic:claude-sonnet-4-6")
 QUICK = {"backoff": {"attempts": 3, "initial_ms": 1, "max_ms": 1}}
 JSON_MODE = '[executors.builtin]\nfinish = "json"'
 
@@ -166,6 +166,7 @@ def test_a_model_without_tools_answers_in_json_with_its_files(project, server, m
     run = project.go(model=model)
     assert (run.error, run.output, project.read("out/tally.txt")) == (None, {"count": 3}, "III")
     assert not server.requests[0].tools and "three sheep" in server.requests[0].text
+    assert '"required"' in server.requests[0].text
 
 
 def test_on_reject_restart_and_a_plain_second_visit_begin_anew(project, server):

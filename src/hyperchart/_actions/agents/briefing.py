@@ -83,7 +83,11 @@ def task(agent: AgentSpec, work: Perform, place: Workplace, with_tools: bool) ->
         )
         parts.append("\n".join([heading, *_artifacts(work, with_tools)]))
     ending = "When you are done, call the `finish` tool" if with_tools else "Answer with one JSON object"
-    output = " and your `output`" if agent_of(work.node).reply is not None else ""
+    reply = agent_of(work.node).reply
+    if reply is not None and not with_tools:
+        # A server that enforces a schema need not show it to the model.
+        parts.append(f"Your `output` must fit this schema: {_values.to_text(_plain(reply))}")
+    output = " and your `output`" if reply is not None else ""
     parts.append(
         f"{ending} with an `event` ({' or '.join(work.node.routes) or model.FAILED}){output}. "
         f"If the task cannot be done, give the event {model.FAILED} and a `reason`."
