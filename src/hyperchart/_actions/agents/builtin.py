@@ -101,7 +101,10 @@ def _model(name: str | None) -> Model:
     try:
         return infer_model(str(split_model(name)))
     except Exception as error:  # Each provider's library has its own error for a missing key.
-        raise HyperchartError("AGENT_NOT_READY", f"the model {name!r} cannot be used: {error}") from None
+        cause = str(error).partition(" To try Pydantic AI")[0]
+        if split_model(name).provider is None:
+            cause += "; write it as PROVIDER:NAME"
+        raise HyperchartError("AGENT_NOT_READY", f"the model {name!r} cannot be used: {cause}") from None
 
 
 async def run(session: AgentSession) -> None:

@@ -42,7 +42,13 @@ def _billed_as(model: str) -> ModelName:
 
 
 def cost_of(usage: Usage, settings: Settings) -> float | None:
-    """In US dollars, by the settings' price or else the published one; None if there is neither."""
+    """In US dollars; None if unknown. `usage.cost_usd` is what the client says, if anything.
+
+    The settings' price holds. Without one it is the higher of the client's figure and the published price,
+    since some clients report only part of their tokens.
+    """
+    if not (usage.input_tokens or usage.output_tokens):
+        return usage.cost_usd
     provider, name = split_model(usage.model)
     prices = {_billed_as(model): price for model, price in settings.prices.items()}
     if price := prices.get(_billed_as(usage.model)) or settings.prices.get(name):
@@ -54,7 +60,7 @@ def cost_of(usage: Usage, settings: Settings) -> float | None:
             + written * (price.input if price.cache_write is None else price.cache_write)
         ) / 1e6
     if provider is None:
-        return None
+        return usage.cost_usd
     import genai_prices
 
     tokens = genai_prices.Usage(
@@ -64,6 +70,7 @@ def cost_of(usage: Usage, settings: Settings) -> float | None:
         cache_write_tokens=usage.cache_write_tokens,
     )
     try:
-        return float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
+        published = float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
     except (LookupError, ValueError):
-        return None
+        return usage.cost_usd
+    return max(published, usage.cost_usd or 0)

@@ -245,7 +245,7 @@ class AgentSession:
     ) -> float | None:
         """Journal a request, and give its cost.
 
-        `input_tokens` includes cached ones. `cost_usd` counts only if the tokens or their price are unknown.
+        `input_tokens` includes cached ones. `cost_usd` is the client's own figure.
         """
         counts = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
         if not all(type(count) is int and 0 <= count < 2**53 for count in counts):
@@ -257,10 +257,9 @@ class AgentSession:
             output_tokens=output_tokens,
             cache_read_tokens=cache_read_tokens,
             cache_write_tokens=cache_write_tokens,
+            cost_usd=cost_usd or None,  # Clients report nought for a price that they do not know.
         )
-        cost = models.cost_of(usage, self.place.settings) if input_tokens or output_tokens else None
-        if cost is None:
-            cost = cost_usd or None  # Clients report nought for a price that they do not know.
+        cost = models.cost_of(usage, self.place.settings)
         self.place.channel.spent(self.work.invocation, structs.replace(usage, cost_usd=cost))
         return cost
 
