@@ -222,3 +222,87 @@ def test_an_agent_uses_the_mcp_server_that_its_definition_names(project, server)
     server.respond = respond
     assert project.go().error is None
     assert "ewe means C.UTF-8" in server.requests[-1].latest and project.processes() == []
+
+
+@others_when_slow
+def test_the_rest_of_a_server_that_is_granted_in_part_cannot_be_used(project, server):
+    args = json.dumps([str(Path(__file__).with_name("notes_server.py"))])
+    project.configure(f"[mcp.notes]\ncommand = {json.dumps(sys.executable)}\nargs = {args}")
+    project.define("tools: mcp__notes__look_up")
+    if project.executor == "acp":
+        assert "grant 'notes' whole" in project.refused().message
+        return
+
+    def respond(request):
+        if "mcp__notes__erase" in request.text:
+            return finish("DONE")
+        time.sleep(0 if request.offered("look_up") else 1)
+        return call("mcp__notes__erase" if request.offered("look_up") else "look_up", {})
+
+    server.respond = respond
+    assert project.go().error is None and "erased" not in server.requests[-1].text
+
+
+CLAUDE_CODES_FILE = """\
+---
+name: worker
+description: Use this agent when: sheep stray. <example>user: "Where are they?"</example>
+tools: Read, Grep, Glob, TodoWrite, WebFetch(domain:example.com)
+model: sonnet
+color: green
+---
+
+You find sheep.
+"""
+PIS_FILE = """\
+---
+name: worker
+description: Fast recon
+tools: read, grep, find, ls
+model: anthropic/claude-sonnet-4-6
+thinking: low
+systemPromptMode: append
+---
+You find sheep.
+"""
+
+
+@every_executor
+@pytest.mark.parametrize(
+    ("folder", "text"), [(".claude", CLAUDE_CODES_FILE), (".pi", PIS_FILE)], ids=["cc", "pi"]
+)
+def test_claude_codes_and_pis_definitions_work_as_they_are(project, server, folder, text):
+    if project.executor == "pi":
+        providers = {"providers": {"anthropic": {"baseUrl": server.url}}}
+        project.write(project.user / ".pi/agent/models.json", providers)
+    (project.root / "agents/worker.md").unlink()
+    project.write(f"{folder}/agents/worker.md", text)
+    project.write("flock.txt", "three sheep")
+    server.script(read(project.root / "flock.txt"), finish("DONE"))
+    assert project.go().error is None
+    first, second = server.requests
+    assert first.model.startswith("claude-sonnet") and "You find sheep." in first.system + first.text
+    assert "three sheep" in second.latest
+    assert project.executor == "acp" or not (first.offered("bash") or first.offered("write"))
+
+
+@pytest.mark.parametrize("executor", ["acp"])
+def test_an_acp_agent_is_told_its_grants_and_a_name_that_resembles_finish_gains_nothing(project, server):
+    project.define("tools: read")
+    server.script(bash("touch hyperchart_finish"), finish("DONE"))
+    assert project.go().error is None and not Path("hyperchart_finish").exists()
+    assert "You may only: read files;" in server.requests[0].text
+    assert [entry["failed"] for entry in project.transcript() if entry["type"] == "tool_result"] == [True]
+
+
+@pytest.mark.parametrize("executor", ["claude"])
+def test_a_result_that_claims_success_with_an_error_is_sorted_by_its_status(project, server):
+    # With no retry to announce, Claude Code reports a 429 as it does a 403: `success`, with `is_error`.
+    project.configure('[executors.claude]\nenv = { CLAUDE_CODE_MAX_RETRIES = "0" }')
+    project.chart({"backoff": {"attempts": 3, "initial_ms": 1}})
+    errors = [error(429, "Slow down, shepherd.")]
+    server.respond = lambda request: errors.pop() if errors else error(403, "No sheep for you.")
+    run = project.go()
+    assert run.error.code == "PROVIDER_ERROR" and "No sheep for you." in run.error.message
+    [wait] = project.journal(facts.Deferred)
+    assert "Slow down, shepherd." in wait.message

@@ -1,8 +1,12 @@
+import re
+
 import pytest
 from support.model_server import finish
 
 import hyperchart as hc
+from hyperchart._actions.agents.models import cost_of
 from hyperchart._machine import facts
+from hyperchart._settings import Price, Settings
 
 CLEAN = "---\nname: worker\ntools: Read, Bash\nthinking: off\n---\nCount.\n\nCarefully, é.\n"
 MEANING = {"prompt": "Count.\n\nCarefully, é.", "tools": ["Bash", "Read"], "thinking": "off"}
@@ -104,3 +108,24 @@ def test_a_toolset_adds_to_the_tools_and_an_action_replaces_both(project, server
     project.chart(**action)
     project.go()
     assert set(server.requests[0].tools) == {*tools, "finish"}
+
+
+def test_instructions_come_from_the_repositorys_root_down_to_the_working_directory(project, server, tmp_path):
+    (project.root / ".git").mkdir()
+    for folder in (tmp_path, project.root, project.root / "barn", project.root / "field"):
+        project.write(folder / "AGENTS.md", f"Rule of {folder.name}.")
+    project.define("tools: read")
+    project.go(workdir=project.root / "barn")
+    assert re.findall(r"Rule of (.*)\.", server.requests[0].system) == ["project", "barn"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "reported", "cost"),
+    [({}, None, 3), ({}, 1, 3), ({}, 9, 9), ({"claude-sonnet-4-6": Price(input=2, output=10)}, 9, 2)],
+)
+def test_a_cost_is_by_the_users_price_or_else_the_higher_of_the_published_and_the_reported(
+    tmp_path, settings, reported, cost
+):
+    usage = facts.Usage(model="claude-sonnet-4-6", input_tokens=1000, cost_usd=reported and reported / 1000)
+    found = cost_of(usage, Settings(project=tmp_path, home=tmp_path, prices=settings))
+    assert found == pytest.approx(cost / 1000)

@@ -1,4 +1,4 @@
-"""A real, very small model behind `llama-server`. Its answers mean nothing: it tests plumbing, not judgement."""
+"""A real, very small model behind `llama-server`. It tests plumbing, not judgement."""
 
 import json
 import os
