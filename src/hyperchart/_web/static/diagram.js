@@ -91,7 +91,10 @@ export class Diagram {
   async #arrange(directions) {
     const turn = ++this.#layouts;
     const graph = this.#graph;
-    const layout = await layOut(graph, this.#collapsed, this.viewport.space, directions);
+    this.element.ariaBusy = "true";
+    const layout = await layOut(graph, this.#collapsed, this.viewport.space, directions).finally(() => {
+      this.element.ariaBusy = String(turn !== this.#layouts);
+    });
     if (turn !== this.#layouts) return;
     this.#layout = this.viewport.size = layout;
     this.element.dataset.layouts = turn;

@@ -74,6 +74,7 @@ function describe(graph, collapsed, outer, inner) {
     "elk.layered.spacing.edgeNodeBetweenLayers": 14,
     "elk.layered.cycleBreaking.strategy": "DEPTH_FIRST",
     "elk.layered.nodePlacement.strategy": graph.states.length > 150 ? "BRANDES_KOEPF" : "NETWORK_SIMPLEX",
+    "elk.layered.thoroughness": graph.states.length > 150 ? 1 : 7,
     "elk.json.shapeCoords": "ROOT",
     "elk.json.edgeCoords": "ROOT",
   });
