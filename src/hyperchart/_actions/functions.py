@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from contextvars import copy_context
 from functools import partial
 from typing import TypeAlias
@@ -64,7 +64,7 @@ class Call:
                 found = await (begun or in_thread(self.begin))
             if isinstance(found, Awaitable):
                 # In a task of its own, nothing that it does with cancellation can be taken for the driver's.
-                task = asyncio.create_task(self._finish(found))
+                task = asyncio.create_task(self._finish(pending := found))
                 found = await asyncio.shield(task)
             return found
         except asyncio.CancelledError:
@@ -72,6 +72,8 @@ class Call:
             if task is not None:
                 task.cancel()
                 await asyncio.wait([task], timeout=GRACE_S)
+                if task.cancelled() and isinstance(pending, Coroutine):
+                    pending.close()  # It never began, and Python would warn of that.
             raise
         finally:
             _usercode.current.reset(token)

@@ -1,0 +1,87 @@
+"""What earlier releases stored. These files are never written again."""
+
+import json
+import secrets
+import shutil
+import subprocess
+import typing
+from pathlib import Path
+
+import pytest
+from support.cli import Project
+from support.model_server import ModelServer
+from support.services import Postgres, shared
+
+from hyperchart._machine import facts
+
+GOLDEN = Path(__file__).parent / "golden"
+FORMATS = [GOLDEN / f"format-{number}" for number in range(1, facts.FORMAT + 1)]
+OUTPUT = ["north", "south"]
+
+pytestmark = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+
+
+def recorded(folder, store):
+    return json.loads((folder / f"{store}.json").read_text(encoding="utf-8"))
+
+
+def within(old, new):
+    """`new` with only the keys that `old` has, since a later release may print more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: within(old[key], new[key]) for key in old if key in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(within, old, new))
+    return new
+
+
+def answer(project, run, event):
+    with ModelServer() as server:
+        how = ("--pinned", "--model", "openai-chat:unused", "--answer", f"approve={event}")
+        output = project.json("resume", run, *how, env=server.env)["output"]
+    assert not server.requests
+    return output
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_a_store_is_opened_replayed_and_resumed(tmp_path, folder, store):
+    project = Project(tmp_path)
+    shutil.unpack_archive(folder / f"{store}-home.zip", project.home)
+    if store == "postgres":
+        server, name = shared(Postgres), f"golden_{secrets.token_hex(6)}"
+        server.execute(f"CREATE DATABASE {name}")
+        project.env["HYPERCHART_STORE"] = address = server.address(name)
+        restore = [server.programs / "psql", "-v", "ON_ERROR_STOP=1", "-f", folder / "postgres.sql", address]
+        subprocess.run(restore, check=True, capture_output=True)
+    runs = recorded(folder, store)
+    assert [run["run_id"] for run in project.json("runs")["runs"]] == list(runs)
+    for run, then in runs.items():
+        assert within(then["facts"], project.facts(run, "--all")) == then["facts"]
+        # The path of a worktree lies in the home, which has moved.
+        status = {key: value for key, value in then["status"].items() if key != "worktree"}
+        assert within(status, project.json("status", run)) == status
+    assert "Be brief." in project.run("output", "every", "think").stdout
+    assert answer(project, "anywhere", "END") == OUTPUT
+    project.run("fork", "every", "--run-id", "here", "--workdir", project.root)
+    assert answer(project, "here", "READ") == OUTPUT
+    assert project.read("copy.txt") == "été\n"
+
+
+def test_an_archive_is_imported_fits_its_chart_and_is_resumed(tmp_path, folder):
+    project = Project(tmp_path)
+    for name in ("every.yaml", "merged.yaml", "steps.py", "agents/thinker.md"):
+        project.write(name, (GOLDEN / name).read_text(encoding="utf-8"))
+    for run in ("merged", "every"):
+        project.run("import", folder / f"{run}.zip", "--workdir", project.root)
+        then = recorded(folder, "sqlite")[run]["facts"]
+        assert within(then, project.facts(run, "--all")[: len(then)]) == then
+        explained = project.json("explain", run)
+        assert (explained["compatible"], explained["changes"]) == (True, [])
+    assert answer(project, "every", "READ") == OUTPUT
+    assert project.read("copy.txt") == "été\n"
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_the_newest_stores_hold_every_kind_of_fact(folder, store):
+    held = {fact["kind"] for run in recorded(folder, store).values() for fact in run["facts"]}
+    known = set(map(facts.kind_of, typing.get_args(facts.AnyFact)))
+    assert held == known if folder == FORMATS[-1] else held <= known
