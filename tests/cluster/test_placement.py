@@ -5,6 +5,7 @@ import subprocess
 
 from support.cli import Project, eventually
 from support.cluster import chain, script
+from support.hosting import hosted
 from support.services import free_port
 
 from hyperchart._machine import facts
@@ -65,7 +66,7 @@ def test_a_run_waits_for_its_host_its_queue_and_its_folder_and_status_says_which
     cluster.submit()
     assert "worker --temporal" in cluster.wait_for_obstacle("NO_WORKER")
     cluster.worker("far", "--queue", "gpu", ready=False)
-    assert str(cluster.root) in cluster.wait_for_obstacle("HOST_GONE")
+    assert "fork r --workdir" in cluster.wait_for_obstacle("HOST_GONE")
     cluster.worker("home", ready=False)
     assert "--queue gpu" in cluster.wait_for_obstacle("NO_WORKER")
     away = cluster.root.rename(cluster.root.with_name("away"))
@@ -125,6 +126,23 @@ def test_a_parked_run_is_woken_by_answers_and_deadlines_and_stays_on_its_cluster
     # With no worker left, a command goes on with the run itself.
     cluster.run("respond", "r", gate["seq_id"], "DONE", env={"WORKER": "command"})
     assert cluster.noted("ran") == [f"home {cluster.root}", f"command {cluster.root}"]
+
+
+def test_the_mcp_server_leaves_a_run_to_its_cluster_and_a_reused_result_brings_its_files(cluster):
+    make = {"action": script(f"{WHO}; echo made > made.txt", artifacts={"made": "made.txt"})}
+    cluster.write("c.json", chain(GATE, {**make, "hermetic": True}))
+    cluster.worker("home", ready=False)
+    cluster.submit()
+    with hosted(cluster) as host:
+        for again in (True, False):
+            (gate,) = cluster.wait_until("waiting")["gates"]
+            host.call("respond", run="r", seq_id=gate["seq_id"], event="DONE")
+            assert host.call("wait", run="r")["status"] == "complete"
+            cluster.wait_for_file("made.txt")
+            if again:
+                (cluster.root / "made.txt").unlink()
+                host.call("redo", run="r", paths=["s0"], dry_run=False)
+    assert [line.split()[0] for line in cluster.noted("ran")] == ["home"]
 
 
 def test_a_run_with_worktrees_is_driven_whole_on_its_own_machine(cluster):

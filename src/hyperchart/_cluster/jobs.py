@@ -129,7 +129,7 @@ class Jobs:
                 raise Declined(
                     "WORKDIR_MISSING",
                     f"the run's working directory {setting.workdir} is missing or empty there; put it back, "
-                    f"or move the run with: hyperchart fork {setting.run_id} --workdir DIR",
+                    f"or stop the run and move it with: hyperchart fork {setting.run_id} --workdir DIR",
                 )
             if orders.packing:
                 return run

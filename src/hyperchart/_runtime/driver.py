@@ -163,10 +163,23 @@ class Driver:
         self._wake()
 
     async def _start(self) -> None:
+        self._recall_steering()
         try:
             await self._runner.start()
         except (HyperchartError, OSError) as error:
             self._stop_for(error, self.session.run_id)
+
+    def _recall_steering(self) -> None:
+        """Queue what was sent during a wait that an earlier driver did not see to its end."""
+        session, acts = self.session, self.session.run.invocations
+        waits = {
+            seq: act.deferred.seq for seq, act in acts.items() if act.deferred and act.phase == "deferred"
+        }
+        if waits:
+            since = min(waits.values())
+            for fact in session.engine.store.read(session.run_id, after=since, kinds=(facts.Steered,)):
+                if isinstance(fact, facts.Steered) and fact.seq > waits.get(fact.invocation, fact.seq):
+                    self._steering[fact.invocation].put_nowait(fact.message)
 
     async def _drive(self, loop: asyncio.AbstractEventLoop) -> Summary | None:
         machine = self._machine

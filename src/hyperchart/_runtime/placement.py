@@ -144,6 +144,6 @@ def _holds_up(
 def _host_gone(run_id: str, history: History, path: str, host: str) -> facts.Fault:
     message = (
         f"the run's working directory {history.workdir} is on {host}, which has no live worker; "
-        f"start one there, or move the run with: hyperchart fork {run_id} --workdir DIR"
+        f"start one there, or stop the run and move it with: hyperchart fork {run_id} --workdir DIR"
     )
     return facts.Fault(code="HOST_GONE", path=path, message=message)
