@@ -25,6 +25,7 @@ class Node(Generic[S_co]):
     """A state of the chart, the chart itself, or an actor placement (whose `state` is the `Placement`)."""
 
     __slots__ = (
+        "_declarers",
         "actors",
         "base",
         "chart",
@@ -62,6 +63,7 @@ class Node(Generic[S_co]):
         """The root or sub-chart whose document it was written in."""
         self.base = "."
         """That document's folder, relative to the root chart's."""
+        self._declarers: dict[str | None, Node[Any]] = {}
         if parent is not None:
             outer = parent.state
             opens_chart = isinstance(outer, model.Chart | model.Subchart)
@@ -129,9 +131,12 @@ class Node(Generic[S_co]):
 
     def declarer(self, name: str | None) -> "Node[Any] | None":
         """The nearest state that declares this input, or any input if there is no name."""
+        if known := self._declarers.get(name):
+            return known
         for node in self.surroundings():
             declared = node.state.input if isinstance(node.state, model.ActionState | model.Map) else {}
             if name in declared or (name is None and declared):
+                self._declarers[name] = node
                 return node
         return None
 

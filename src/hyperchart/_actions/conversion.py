@@ -70,7 +70,7 @@ def to_json(value: Any, depth: int = 0) -> Json:
         return value
     if depth > _limits.VALUE_DEPTH:
         raise Unconvertible(f"it contains itself, or is nested more than {_limits.VALUE_DEPTH} levels deep")
-    if not isinstance(value, dict | list | tuple):
+    if not isinstance(value, (dict, list, tuple)):
         return str(value) if isinstance(value, PurePath) else _dump(value)
     copy: dict[str, Json] = {}
     items = []

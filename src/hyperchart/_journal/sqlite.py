@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,13 @@ _LAST_SEQ = f"""coalesce((SELECT max(key) FROM facts WHERE key BETWEEN number * 
 _UNREAD = """SELECT epoch, mail.id, at, body FROM runs LEFT JOIN mail INDEXED BY mail_unread
     ON run = number AND NOT consumed WHERE number = ? ORDER BY mail.id"""
 _INSERT = "INSERT INTO facts VALUES (? + ?, ?, ?, ?, CAST(? AS TEXT))"
+_FENCED_INSERTS = {
+    count: f"""INSERT INTO facts SELECT ?1 * {_SPAN} + column1, column2, column3, column4,
+        CAST(column5 AS TEXT) FROM (VALUES {", ".join(["(?, ?, ?, ?, ?)"] * count)})
+        WHERE (SELECT epoch FROM runs WHERE number = ?1) = ?"""
+    for count in range(1, 5)
+}
+"""By the number of rows. Most appends are this small, and one statement is their whole transaction."""
 
 
 class SqliteStore(base.BaseStore):
@@ -228,6 +236,13 @@ class SqliteLease(base.BaseLease):
 
     def write(self, rows: list[Row], consumed: Sequence[int]) -> None:
         last, self._last = self._last, None
+        if (insert := _FENCED_INSERTS.get(len(rows))) and not consumed and rows[0][0] - 1 == last:
+            end = rows[-1][0]
+            if end // _MARK_EVERY == (end - len(rows)) // _MARK_EVERY:
+                if not self._file.write_one(insert, (self.number, *chain(*rows), self.epoch)):
+                    raise self.deposed()
+                self._last = end
+                return
         with self._file.write() as db:
             self._fence(db)
             if rows:

@@ -76,15 +76,7 @@ class SqliteFile:
         """A transaction that is durable once the block ends. It makes the database if there is none."""
         with self._writing:
             try:
-                if self._writer is None:
-                    disk.make_home(self.path.parent)
-                if not self._flock.take(patience):
-                    raise HyperchartError(
-                        "STORE_FAILED",
-                        f"Another process has been writing to {self.path} for over {patience:g} s. "
-                        "If a Hyperchart command is suspended, continue or end it; then try again.",
-                    )
-                connection = self._writer = self._writer or self._create()
+                connection = self._take_writer(patience)
                 try:
                     connection.execute("BEGIN IMMEDIATE")
                     yield connection
@@ -96,6 +88,28 @@ class SqliteFile:
                 raise self._failure(error) from None
             finally:
                 self._flock.drop()
+
+    def write_one(self, statement: str, values: Sequence[object]) -> int:
+        """A transaction of one statement, which costs less than `write`. Gives the rows that it changed."""
+        with self._writing:
+            try:
+                return self._take_writer(PATIENCE).execute(statement, values).rowcount
+            except (sqlite3.Error, OSError) as error:
+                raise self._failure(error) from None
+            finally:
+                self._flock.drop()
+
+    def _take_writer(self, patience: float) -> sqlite3.Connection:
+        if self._writer is None:
+            disk.make_home(self.path.parent)
+        if not self._flock.take(patience):
+            raise HyperchartError(
+                "STORE_FAILED",
+                f"Another process has been writing to {self.path} for over {patience:g} s. "
+                "If a Hyperchart command is suspended, continue or end it; then try again.",
+            )
+        self._writer = self._writer or self._create()
+        return self._writer
 
     @contextmanager
     def read(self, query: str, values: Sequence[object] = ()) -> Iterator[Iterator[Any]]:

@@ -33,7 +33,7 @@ class Reader:
     def request(self, action: model.Action | model.Guard) -> Request:
         artifacts = {name: self.text(artifact.path) for name, artifact in action.artifacts.items()}
         text, env, args, reads = None, {}, {}, []
-        if isinstance(action, model.Function | model.ImportGuard):
+        if isinstance(action, (model.Function, model.ImportGuard)):
             args = {name: self.value(value, files=True) for name, value in action.args.items()}
         elif isinstance(action, model.Script):
             text = self.text(action.stdin) if action.stdin else None

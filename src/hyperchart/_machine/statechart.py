@@ -84,7 +84,7 @@ class Statechart:
     ) -> None:
         state, path = node.state, branch.inside(node.id)
         frame: Frame
-        if isinstance(state, model.ActionState | model.Map):
+        if isinstance(state, (model.ActionState, model.Map)):
             if state.input:
                 branch.home.inputs[node] = bind_inputs(state.input, bound, path)
             frame = (
