@@ -201,3 +201,33 @@ def test_an_edit_does_not_start_an_interrupted_action_again_if_its_crash_policy_
     assert "RETRY" in run.gates[0].events and calls(project) == ["pay"]
     assert run.respond(run.gates[0], "RETRY").redo(stale=True).status == "complete"
     assert calls(project) == ["pay2"]
+
+
+def listed(over, **more):
+    work = script("$K", env={"K": "${{ item() }}"})
+    return {"kind": "map", "over": list(over), "on_done": "sum", **body(work=work), **more}
+
+
+@pytest.mark.parametrize(("over", "again"), [("abcd", ["d"]), ("aXc", ["X"]), ("ab", [])])
+def test_editing_a_maps_items_runs_only_those_that_differ_and_what_follows_the_map(project, over, again):
+    run = start(project, m=listed("abc"), sum=script("sum"))
+    end = len(project.journal(object))
+    write(project, m=listed(over), sum=script("sum"))
+    assert misfits(run) == {"m": "stale"}
+    assert run.redo(stale=True).status == "complete" and calls(project) == [*again, "sum"]
+    assert run.explain().compatible
+    run.export("r.zip")
+    for copy in run.fork(), hc.import_run("r.zip", run_id="moved"):
+        assert copy.redo("m.work").status == "complete" and sorted(calls(project)) == sorted([*over, "sum"])
+    for command in "status", "log", "cost", "graph":
+        project.run(command, "r")
+    run.rewind(to=end).redo("m.work", pinned=True)
+    assert sorted(calls(project)) == [*"abc", "sum"]
+
+
+def test_items_that_were_kept_though_stale_are_changed_by_a_later_redo(project):
+    run = start(project, m=listed("ab"), sum=script("sum"))
+    write(project, m=listed("abc"), sum=script("sum"))
+    assert run.resume(keep_stale=True).status == "complete" and calls(project) == []
+    assert run.redo(stale=True).status == "complete" and calls(project) == ["c", "sum"]
+    assert run.redo(stale=True).status == "complete" and calls(project) == []

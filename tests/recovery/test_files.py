@@ -3,12 +3,14 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from support.cli import Project
 from support.revisions import calls, gate, script, start
 from support.services import Postgres, shared
 
 import hyperchart as hc
 from hyperchart._machine import facts
+from hyperchart._runtime import restoring
 
 DOC = {"doc": "doc.txt"}
 STATES = {
@@ -129,3 +131,17 @@ def test_a_run_moves_to_postgres_and_is_revised_there(project, monkeypatch):
     assert run.redo("ask").status == "waiting" and project.read("there/doc.txt") == "draft\n"
     assert run.fork().rewind(before="draft").resume(answers={"ask": "GO"}).status == "complete"
     assert project.read("there/calls") == "draft\npolish\n"
+
+
+def test_a_file_saved_by_a_command_that_died_before_its_commit_is_reported_when_it_is_repeated(
+    project, monkeypatch
+):
+    run = finished(project)
+    project.write("doc.txt", "mine")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(restoring, "numbered", lambda *_: 1 / 0)
+        run.rewind(before="polish")
+    assert project.read("doc.txt") == "draft\n" and saved(project) == []
+    assert [each.file for each in run.rewind(before="polish").plan.saved] == ["doc.txt"]
+    assert saved(project) == ["mine"]
+    assert run.rewind(before="draft").plan.saved == ()

@@ -76,7 +76,8 @@ def edited(document, random):
             case "text" if isinstance(state.get("input"), str):
                 state["input"] += mark
             case "text" if "over" in state:
-                state["over"] = ["x", mark]
+                former = state["over"] if isinstance(state["over"], list) else ["x", "y"]
+                state["over"] = random.choice([[*former, mark], former[:-1], [*former[:1], mark]])
             case "text" if "chart" in state:
                 state["args"]["items"] = [mark]
             case "insert" if "DONE" in state.get("transitions", ()):

@@ -85,6 +85,8 @@ def test_a_killed_command_leaves_the_run_as_before_or_as_after_and_can_be_repeat
 
         repeated = project.json(*command.split(), status=None)
         assert (repeated.get("error") or {}).get("code") in (None, *FINISHED), (moment, repeated)
+        for copy in (project.root / ".hyperchart/saved").rglob("doc.txt"):
+            assert str(copy) in [fact.saved_as for fact in project.journal(facts.FileSaved)], moment
         for run in hc.runs():
             assert run.resume().status == "complete", moment
         assert set(calls(project)) == set(COMMANDS[command]), moment

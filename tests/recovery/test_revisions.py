@@ -219,3 +219,13 @@ def test_an_agent_that_is_redone_goes_on_from_the_conversation_that_was_kept(pro
     run.respond(run.gates[0], "AGAIN").redo("work")
     last = project.server.requests[-1].text
     assert "noted 1" in last and "noted 2" not in last and last.count("Once more.") == 1
+
+
+def test_a_hermetic_winner_of_a_race_is_not_reused_to_cancel_a_target_before_it_starts(project):
+    slow, fast = script("a", "wait"), script("b", code="until test -e a; do sleep 0.02; done", hermetic=True)
+    slow["action"]["args"][1] += "; touch a"
+    slow["action"]["exit_events"], fast["action"]["exit_events"] = {"0": "DONE"}, {"0": "LEAVE"}
+    racers = parallel(one=region(a=slow, wait=gate()), two=region(b=fast))
+    run = start(project, both=racers | {"transitions": {"LEAVE": "done"}})
+    (project.root / "a").unlink()
+    assert run.redo("both.one.a").status == "complete" and sorted(calls(project)) == ["a", "b"]

@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -68,8 +68,11 @@ def pin(name: str, path: str, workdir: Path, files: Files) -> Pinned:
     return Pinned(path=path, sha256=sha256, size=size, executable=bool(mode & stat.S_IXUSR))
 
 
-def restore(pinned: Pinned, workdir: Path, files: Files) -> str | None:
-    """Give the file its pinned bytes. If that would lose anything, first save it, and say where."""
+def restore(pinned: Pinned, workdir: Path, files: Files, label: str = "") -> str | None:
+    """Give the file its pinned bytes. If that would lose anything, first save it, and say where.
+
+    What is saved under a `label` can be found again with `saved_under`.
+    """
     target = locate(pinned.path, workdir)
     try:
         if _hash_of(target) == pinned.sha256:
@@ -79,7 +82,7 @@ def restore(pinned: Pinned, workdir: Path, files: Files) -> str | None:
                 return None
             blob = files.blob(pinned.sha256)
             unique = not files.has(found) if found else os.path.lexists(target)
-            saved = _save(target, workdir) if unique else None
+            saved = _save(target, workdir, label) if unique else None
             _replace(target, blob, pinned.executable)
             return saved
     except OSError as error:
@@ -95,14 +98,25 @@ def _hash_of(file: Path) -> str | None:
     return None
 
 
-def _save(target: Path, workdir: Path) -> str:
+def saved_under(label: str, workdir: Path) -> Iterator[tuple[str, str]]:
+    """The path of each file that was saved under this label, and where it is now."""
+    for folder in sorted((workdir / SAVED).glob(f"*-{label}")):
+        copy = folder
+        # A folder holds one saved file. Whatever stood in that file's place is somewhere down this line.
+        while copy.is_dir() and not copy.is_symlink() and len(inside := os.listdir(copy)) == 1:
+            copy /= inside[0]
+        if copy != folder and not (copy.is_dir() and not os.listdir(copy)):
+            yield copy.relative_to(folder).as_posix(), str(copy)
+
+
+def _save(target: Path, workdir: Path, label: str) -> str:
     shelf = workdir / SAVED
     shelf.mkdir(parents=True, exist_ok=True)
     (shelf / ".gitignore").write_text("*\n")
     number = len(os.listdir(shelf))
-    while (shelf / str(number)).exists():
+    while (folder := shelf / (f"{number}-{label}" if label else str(number))).exists():
         number += 1
-    copy = shelf / str(number) / target.relative_to(os.path.realpath(workdir))
+    copy = folder / target.relative_to(os.path.realpath(workdir))
     copy.parent.mkdir(parents=True)
     shutil.move(target, copy)
     return str(copy)

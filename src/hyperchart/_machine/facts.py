@@ -120,8 +120,8 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     voided: tuple[tuple[int, int], ...] = ()
     """The steps set aside, as ranges of `seq` with both ends included. Notes in a range stay.
 
-    A rewind or fork goes back to an earlier state of the run, so its `voided` and `kept` replace those of
-    the revisions before it. Any other revision adds to them.
+    A rewind or fork goes back to an earlier state of the run, so its `voided`, `kept` and `items` replace
+    those of the revisions before it. Any other revision adds to them.
     """
     kept: dict[int, str] = {}
     """Stale steps that count as equal, with the fingerprint that each is taken to have.
@@ -130,6 +130,8 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     """
     reusable: tuple[int, ...] = ()
     """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""
+    items: dict[int, dict[str, Json]] = {}
+    """Spawns that count with the items of an edited chart, so that the instances still in them are kept."""
 
 
 class Stopped(Fact, frozen=True, kw_only=True, tag="stopped"):

@@ -1,10 +1,21 @@
 """Which of a journal's steps count, and what its notes add up to."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+from msgspec import structs
 
 from hyperchart._machine import facts
 from hyperchart._machine.machine import Offer
+from hyperchart._values import Json
+
+F = TypeVar("F", bound=facts.Fact)
+
+
+def amended(fact: F, items: Mapping[int, dict[str, Json]]) -> F:
+    """The fact as it is folded: a spawn may have been given other items since."""
+    return structs.replace(fact, items=items[fact.seq]) if fact.seq in items else fact
 
 
 def joined(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
@@ -28,6 +39,7 @@ class History:
         self.revised: facts.Revised | None = None
         """The latest revision."""
         self.kept: dict[int, str] = {}
+        self.items: dict[int, dict[str, Json]] = {}
         self._reusable: set[int] = set()
         self.voided: tuple[tuple[int, int], ...] = ()
         self._lows: list[int] = []
@@ -55,8 +67,9 @@ class History:
             self.pin = revision.pin
             self.pins.append((revision.seq, revision.pin))
         if revision.operation in ("rewind", "fork"):
-            self._reusable, self.kept, self.voided = set(), {}, ()
+            self._reusable, self.kept, self.items, self.voided = set(), {}, {}, ()
         self.kept |= revision.kept
+        self.items |= revision.items
         self._reusable.update(revision.reusable)
         self.voided = joined((*self.voided, *revision.voided))
         self._lows = [low for low, _ in self.voided]

@@ -1,11 +1,14 @@
 """Working out a `Revised` fact: which steps a cut or an edit sets aside."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 
 from hyperchart._machine import facts, sieve
+from hyperchart._machine.frames import Fork, Frame, Instance
+from hyperchart._machine.history import amended
 from hyperchart._machine.projection import Projection
 from hyperchart._machine.targets import fatal_steps
 from hyperchart._program import Program
+from hyperchart._values import Json, encode
 
 
 class Draft:
@@ -23,6 +26,8 @@ class Draft:
         self.dropped: set[int] = set()
         """All that are set aside."""
         self.kept: dict[int, str] = {}
+        self.items: dict[int, dict[str, Json]] = {}
+        """The spawns that go on with other items."""
         self._run: Projection | None = None
 
     def cut(self, targets: Collection[int], *, hold: bool = True) -> None:
@@ -39,11 +44,14 @@ class Draft:
             self._sift(fatal, hold=False)
 
     def _sift(self, targets: Collection[int], *, hold: bool) -> None:
-        pairs = zip(self.before.steps, self.before.frames, strict=True)
-        left = (pair for pair in pairs if pair[0].seq not in self.dropped)
-        self._run, dropped = sieve.cut(self.program, self.before.args, left, set(targets), hold=hold)
+        self._run, dropped = sieve.cut(self.program, self.before.args, self._left(), set(targets), hold=hold)
         self.dropped |= dropped
         self.steps = [step for step in self.steps if step.seq not in dropped]
+
+    def _left(self) -> Iterator[tuple[facts.Step, Frame]]:
+        """The steps that still count, each with the frame that it first belonged to."""
+        pairs = zip(self.before.steps, self.before.frames, strict=True)
+        return ((amended(step, self.items), old) for step, old in pairs if step.seq not in self.dropped)
 
     def trace(self) -> sieve.Trace:
         """The history as it stands."""
@@ -54,13 +62,37 @@ class Draft:
         self.program = program
         self.restarted |= comparison.superseded
         stale = comparison.fingerprints.keys() | comparison.excused if redo_stale else set()
-        self.targets |= stale
-        self._sift(stale | comparison.superseded, hold=bool(stale))
+        # An item's branch is made from its spawn as it was recorded.
+        movable = redo_stale and not any(map(_has_worktrees, (program, self.before.program)))
+        lost = self._change_items(comparison.spawns, stale) if movable and comparison.spawns else set()
+        self.targets |= stale - self.items.keys()
+        self._sift(lost | (stale - self.items.keys()) | comparison.superseded, hold=bool(stale))
         if stale:
             self._revive()
-        marked = {seq: now for seq, now in comparison.fingerprints.items() if seq in comparison.marks}
+        self.items = {seq: items for seq, items in self.items.items() if seq not in self.dropped}
+        noted = comparison.marks.keys() | self.items.keys()
+        marked = {seq: now for seq, now in comparison.fingerprints.items() if seq in noted}
         kept = marked | comparison.carried
         self.kept = {seq: now for seq, now in kept.items() if seq not in self.dropped}
+
+    def _change_items(self, spawns: Mapping[int, facts.Spawned], stale: set[int]) -> set[int]:
+        """Let each map whose items were edited keep its equal ones, and give the steps that are lost.
+
+        That is all that would fall with the stale steps, but for the equal instances and for the actors
+        that are still there, which keep as much of their history as stays equal.
+        """
+        run, lost = sieve.cut(self.program, self.before.args, self._left(), stale, hold=True)
+        spared: set[Frame] = set()
+        for step, old in self._left():
+            if (new := spawns.get(step.seq)) and isinstance(old, Fork) and _is_next(new, run):
+                self.items[step.seq] = new.items
+                lost.discard(step.seq)
+                spared.update(each for each in old.instances() if _is_among(each, new.items))
+            elif isinstance(step, facts.ActorCreated) and step.seq not in lost:
+                spared.add(old)
+            elif step.seq in lost and not spared.isdisjoint(old.lineage()):
+                lost.discard(step.seq)
+        return lost
 
     def finish(self, *, afresh: bool = False) -> Projection:
         """The projection to go on from. With `afresh`, no open invocation is carried over."""
@@ -95,3 +127,17 @@ class Draft:
                 for pinned in step.artifacts.values():
                     (voided if step.seq in self.dropped else kept)[pinned.path] = pinned
         return kept, voided
+
+
+def _has_worktrees(program: Program) -> bool:
+    return any(getattr(node.state, "worktree", None) for node in program.nodes.values())
+
+
+def _is_next(spawn: facts.Spawned, run: Projection) -> bool:
+    """Whether the run has got as far as this spawn, which therefore follows nothing that was cut."""
+    return spawn.path in run.frames and run.visits.get(spawn.path, 0) + 1 == spawn.visit
+
+
+def _is_among(instance: Instance, items: dict[str, Json]) -> bool:
+    # Encoded, since Python holds 1 and True to be equal.
+    return instance.key in items and encode(items[instance.key]) == encode(instance.item)

@@ -61,6 +61,8 @@ class Comparison(NamedTuple):
     """Steps that differ, but failed or were kept as equal: only `redo --stale` runs them again."""
     carried: dict[int, str]
     """Unfinished attempts that go on under the edit, with the fingerprint that they have from now on."""
+    spawns: dict[int, facts.Spawned]
+    """For each spawn in `fingerprints` that the chart can make: the one that it would make now."""
 
 
 def cut(
@@ -125,7 +127,7 @@ def compare(
     """
     run = Projection(program, trace.args)
     decider = Decider(run, definitions)
-    result = Comparison({}, {}, set(), set(), {})
+    result = Comparison({}, {}, set(), set(), {}, {})
     accepted, ended = _outcomes(trace.steps)
     served = {step.path for step in trace.steps if isinstance(step, facts.Accepted)}
     unfinished: list[tuple[facts.Step, Frame, str]] = []
@@ -134,7 +136,7 @@ def compare(
         frame, then = run.frames.get(step.path), _fingerprint(step)
         if kept and kept.get(step.seq, "").startswith(_CARRIED):
             then = kept[step.seq].removeprefix(_CARRIED)
-        now = then if frame is None or then is None else _proposed(decider, frame, step)
+        proposal, now = (None, then) if frame is None or then is None else _proposed(decider, frame, step)
         try:
             if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
                 raise Misfit("skipped", "the worker's earlier messages differ")
@@ -157,6 +159,8 @@ def compare(
                 unfinished.append((step, frame, now))
             else:
                 result.fingerprints[step.seq] = now
+                if isinstance(proposal, facts.Spawned):
+                    result.spawns[step.seq] = proposal
                 if kept.get(step.seq) == now:
                     result.excused.add(step.seq)
                 else:
@@ -224,12 +228,12 @@ def _require_route(run: Projection, step: facts.Step, old: Frame) -> None:
             raise Misfit("broken", f"it ended with {claim.event}, which has no route now")
 
 
-def _proposed(decider: Decider, frame: Frame, step: facts.Step) -> str | None:
+def _proposed(decider: Decider, frame: Frame, step: facts.Step) -> tuple[facts.Step | None, str | None]:
     try:
         proposal = decider.propose(frame, step.seq, step.at)
     except HyperchartError as error:
-        return digest(error.message)
-    return _fingerprint(proposal) if proposal and type(proposal) is type(step) else None
+        return None, digest(error.message)
+    return proposal, _fingerprint(proposal) if proposal and type(proposal) is type(step) else None
 
 
 def _fingerprint(step: facts.Step) -> str | None:

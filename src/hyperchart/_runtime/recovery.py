@@ -267,7 +267,8 @@ def _revise(
             raise _refusal(run_id, history, rest, edition, comparison, operation)
         draft.adopt(edition.program, comparison, redo_stale=redo_stale)
     run = draft.finish()
-    reusable = sieve.reusable(trace, draft.dropped, draft.targets)
+    # The winner of a race is among the restarted. Reused, it would cancel the target at once.
+    reusable = sieve.reusable(trace, draft.dropped, draft.targets | draft.restarted)
     reasons: dict[int, Why] = dict.fromkeys(draft.dropped, "follows")
     reasons |= dict.fromkeys(reusable, "reusable")
     reasons |= dict.fromkeys(
@@ -295,6 +296,7 @@ def _revise(
         pin=edition.pin if edited else None,
         voided=joined(draft.voided()),
         kept=draft.kept,
+        items=draft.items,
         reusable=reusable,
     )
     written = restoring.numbered(history.seq, [*restoring.saved_facts(saved), revised])
@@ -392,6 +394,7 @@ def _going_back(
         pin=None if then.pins[-1][0] == latest.pins[-1][0] else pin,
         voided=joined([*then.voided, *draft.voided(), *since]),
         kept=then.kept,
+        items=then.items,
     )
 
 

@@ -7,7 +7,7 @@ from itertools import chain, takewhile
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
-from hyperchart._machine.history import History
+from hyperchart._machine.history import History, amended
 from hyperchart._machine.projection import Misfit, Projection
 from hyperchart._machine.sieve import Trace
 from hyperchart._program import Program
@@ -29,6 +29,8 @@ class Replay:
         # A revision that another process appends meanwhile is one that these steps are not yet subject to.
         known = heads[-1].seq
         rest = _until(store.read(run_id, after=1), until)
+        if items := self.history.items:
+            rest = (amended(fact, items) for fact in rest)
         self._facts = chain(
             heads[:1], takewhile(lambda f: f.seq <= known or type(f) is not facts.Revised, rest)
         )

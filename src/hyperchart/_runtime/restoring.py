@@ -23,7 +23,17 @@ def restore(files: RunFiles, history: History, kept: Pins, voided: Pins) -> tupl
     """Put back the `kept` pins. A file that only voided work wrote stays, for that work to replace.
 
     It may have been there before the run, so it is not removed; but a change made to it by hand is saved.
+    Files are saved before the journal can say so. If the same command was killed in between, the journal
+    ends where it did then, and the files that it saved are found by that and reported now.
     """
+    label = f"{history.salt[:6]}-{history.seq}"
+    earlier = [SavedFile(*found) for found in artifacts.saved_under(label, Path(history.workdir))]
+    return (*earlier, *_restore(files, history, kept, voided, label))
+
+
+def _restore(
+    files: RunFiles, history: History, kept: Pins, voided: Pins, label: str = ""
+) -> tuple[SavedFile, ...]:
     workdir = Path(history.workdir)
     if not workdir.is_dir() or history.started.commit is not None:
         return ()
@@ -31,7 +41,7 @@ def restore(files: RunFiles, history: History, kept: Pins, voided: Pins) -> tupl
     saved = []
     for pinned in {**present, **kept}.values():
         try:
-            if saved_as := artifacts.restore(pinned, workdir, files):
+            if saved_as := artifacts.restore(pinned, workdir, files, label):
                 saved.append(SavedFile(pinned.path, saved_as))
         except ActionFault as fault:
             raise HyperchartError(fault.failure.code, fault.failure.message) from None
@@ -46,7 +56,7 @@ def restore_reused(files: RunFiles, history: History, reused: Pins) -> Iterator[
     """Write what hermetic actions would have. A pin that cannot be restored is for its reader to report."""
     for path, pinned in reused.items():
         with suppress(HyperchartError):
-            yield from restore(files, history, {path: pinned}, {})
+            yield from _restore(files, history, {path: pinned}, {})
 
 
 def move(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import archive
 from hyperchart._machine import facts
-from hyperchart._machine.history import History
+from hyperchart._machine.history import History, amended
 from hyperchart._machine.projection import Misfit
 from hyperchart._machine.revision import Draft
 from hyperchart._machine.sieve import Trace
@@ -62,7 +62,8 @@ def _replayed(file: Path, read: Callable[[], Iterator[facts.Fact]]) -> tuple[His
     started, *revisions = (fact for fact in read() if isinstance(fact, facts.RunStarted | facts.Revised))
     assert isinstance(started, facts.RunStarted)
     history = History(started, (fact for fact in revisions if isinstance(fact, facts.Revised)))
-    steps = (fact for fact in read() if history.counts(fact) and isinstance(fact, facts.Step))
+    stream = (amended(fact, history.items) for fact in read())
+    steps = (fact for fact in stream if history.counts(fact) and isinstance(fact, facts.Step))
     try:
         return history, Trace(program_of(history.pin), started.args, steps)
     except Misfit as misfit:
