@@ -251,6 +251,16 @@ def test_a_deposed_driver_is_woken_and_writes_nothing(store, other, settings):
     assert list(store.read("a"))[1].output == "new"
 
 
+def test_a_driver_that_is_deposed_between_two_appends_does_not_write_the_second(store, other, settings):
+    old = store.create("a", "demo", history(1))
+    old.append([claim(2, "first")])
+    depose(settings)
+    other.acquire("a")
+    with refused("RUN_DEPOSED"):
+        old.append([claim(3, "second")])
+    assert len(list(store.read("a"))) == 2
+
+
 def test_runs_are_due_when_interrupted_or_when_their_time_has_come(store):
     store.create("live", "demo", history(1))
     store.create("dropped", "demo", history(1)).release()
