@@ -13,6 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Generic, Literal, TypeVar
 
 from hyperchart import _limits
+from hyperchart._actions import forks
 
 T = TypeVar("T")
 
@@ -156,3 +157,4 @@ def _forget_threads() -> None:
 
 
 os.register_at_fork(after_in_child=_forget_threads)
+forks.keep_signals_apart()

@@ -82,13 +82,9 @@ class Asker:
         menu = "  ".join(f"{number}) {event}" for number, event in choices.items())
         while typed := (await self._line(gate, f"  {menu}  (Enter for later): ")).strip():
             alike = [event for event in gate.events if event.casefold() == typed.casefold()]
-            if (
-                event := typed
-                if typed in gate.events
-                else alike[0]
-                if len(alike) == 1
-                else choices.get(typed)
-            ):
+            if typed in gate.events:
+                return typed
+            if event := alike[0] if len(alike) == 1 else choices.get(typed):
                 return event
             console.note(f"  {typed!r} is none of these; type a number or a name")
         raise _Later
@@ -115,9 +111,12 @@ class Asker:
         sys.stderr.write(console.safe(prompt))
         loop.add_reader(0, typed.set)
         try:
-            while not typed.is_set():
+            while not (typed.is_set() and console.in_front(0)):
                 if gates.asker(self._run, gate.seq_id) is None:
                     raise _Closed
+                if typed.is_set():  # After Ctrl-Z and `bg`, what is typed is the shell's.
+                    await asyncio.sleep(_POLL_S)
+                    typed.clear()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(typed.wait(), _POLL_S)
             line = os.read(0, 2 * _LONGEST_LINE)

@@ -37,14 +37,20 @@ class _Stderr(io.FileIO):
                 rest = rest[os.write(self.fileno(), rest) :]
         return size
 
+    def close(self) -> None:
+        """Users' code may close `sys.stdout`, or drop a wrapper that it put around it."""
+
+
+def _stderr(encoding: str) -> TextIO:
+    return io.TextIOWrapper(_Stderr(2, "w", False), encoding, "backslashreplace", write_through=True)
+
 
 def open_streams() -> None:
     # If one of the three is closed, the next file opened would take its place: the journal, say.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
-    encoding = sys.stderr.encoding if sys.stderr else "utf-8"
-    sys.stderr = io.TextIOWrapper(_Stderr(2, "w", False), encoding, "backslashreplace", write_through=True)
+    sys.stderr = _stderr(sys.stderr.encoding if sys.stderr else "utf-8")
     sys.stdout = sys.stdout or open(1, "w", closefd=False)  # noqa: SIM115 - it lasts as long as the process
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -57,7 +63,7 @@ def reserve_stdout() -> None:
         sys.stdout.flush()
         _reserved = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
         os.dup2(2, 1)
-        sys.stdout = sys.stderr
+        sys.stdout = _stderr(sys.stderr.encoding)
 
 
 def stdout() -> TextIO:
@@ -120,14 +126,14 @@ def note(*lines: str) -> None:
 
 def is_terminal() -> bool:
     """Whether progress can be drawn in place."""
-    return os.isatty(2) and os.environ.get("TERM", "dumb") not in ("dumb", "unknown") and _in_front(2)
+    return os.isatty(2) and os.environ.get("TERM", "dumb") not in ("dumb", "unknown") and in_front(2)
 
 
 def can_ask() -> bool:
-    return os.isatty(0) and os.isatty(2) and _in_front(0)
+    return os.isatty(0) and os.isatty(2) and in_front(0)
 
 
-def _in_front(descriptor: int) -> bool:
+def in_front(descriptor: int) -> bool:
     """A job in the background that read its terminal would be suspended, and its run with it."""
     try:
         return os.tcgetpgrp(descriptor) == os.getpgrp()

@@ -1,0 +1,39 @@
+"""Functions share the driver's process, and do to it what scripts do to their own."""
+
+import pytest
+from support.documents import chart, function, ref, sh
+
+
+def run_function(project, source):
+    project.write("steps.py", source)
+    states = {"f": function("f", "next"), "next": sh("true")}
+    project.write("c.json", chart(states, output=ref("result('f')")))
+    return project.json("run", "c.json")["output"]
+
+
+def test_a_function_may_end_the_processes_that_it_forked(project):
+    source = """
+        import multiprocessing, time
+        def f():
+            forking = multiprocessing.get_context("fork")
+            with forking.Pool(2) as pool:
+                sizes = pool.map(abs, [-1, -2])
+            child = forking.Process(target=time.sleep, args=[600], daemon=True)
+            child.start()
+            child.terminate()
+            child.join()
+            return [*sizes, child.exitcode]
+        """
+    assert run_function(project, source) == [1, 2, -15]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "with sys.stdout as out: out.write('report')",
+        "io.TextIOWrapper(sys.stdout.buffer, 'utf-8').write('report')",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.detach(), 'utf-8')",
+    ],
+)
+def test_a_function_may_close_or_replace_its_stdout(project, line):
+    assert run_function(project, f"import io, sys\ndef f():\n    {line}\n    return 1") == 1
