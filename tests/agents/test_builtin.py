@@ -117,7 +117,9 @@ def test_a_reply_with_odd_text_is_kept_as_it_was(project, server):
     project.chart(reply={"type": "string"}, task=f"Repeat {text}")
     server.script(say(text), finish("DONE", text))
     run = project.go()
-    assert (run.error, run.output) == (None, text)
+    # Claude Code's SDK replaces a lone surrogate before it hands a call over.
+    kept = text.replace("\ud800", "\ufffd") if project.executor == "claude" else text
+    assert (run.error, run.output) == (None, kept)
 
 
 @pytest.mark.parametrize("model", MODELS[1:])

@@ -1,6 +1,7 @@
 """The `finish` tool as an MCP server, for clients that take their tools that way."""
 
 import asyncio
+import json
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -61,7 +62,9 @@ async def _serve(server: Server[Any], reader: asyncio.StreamReader, writer: asyn
         with received, suppress(ConnectionError):
             async for line in reader:
                 try:
-                    await received.send(SessionMessage(types.jsonrpc_message_adapter.validate_json(line)))
+                    # The library's own parser refuses a lone surrogate, and the call would never be answered.
+                    message = types.jsonrpc_message_adapter.validate_python(json.loads(line))
+                    await received.send(SessionMessage(message))
                 except ValueError as error:
                     await received.send(error)
 
