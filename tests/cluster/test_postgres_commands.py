@@ -4,7 +4,7 @@ import json
 
 from support.cli import Project
 from support.cluster import chain, script
-from support.services import BusyS3, Postgres, shared
+from support.services import S3, Postgres, shared
 
 CHART = chain(
     {"action": script("echo drafted; echo text > draft.txt", artifacts={"draft": "draft.txt"})},
@@ -14,8 +14,8 @@ CHART = chain(
 
 
 def on_postgres(scratch):
-    variables = {"HYPERCHART_STORE": shared(Postgres).new_address(), **shared(BusyS3).environment}
-    return Project(scratch, **variables, HYPERCHART_BLOBS=shared(BusyS3).new_address())
+    variables = {"HYPERCHART_STORE": shared(Postgres).new_address(), **shared(S3).environment}
+    return Project(scratch, **variables, HYPERCHART_BLOBS=shared(S3).new_address())
 
 
 def test_every_command_works_and_none_shows_the_password(tmp_path):

@@ -39,13 +39,13 @@ def elsewhere(settings, run_id="a"):
 def everywhere(settings, name):
     roots = [settings.project]
     if (settings.blobs or "").startswith("s3://"):
-        roots.append(shared(S3).folder / "buckets" / settings.blobs.split("/")[2])
+        roots.append(shared(S3).folder / "buckets" / settings.blobs.removeprefix("s3://"))
     return [path for root in roots for path in root.rglob(name)]
 
 
 def damage(path):
     path.chmod(0o600)
-    path.write_bytes(b"changed")
+    path.write_bytes(b"REPORT")
 
 
 @pytest.mark.parametrize("content", [b"", b"report\0\xff"])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from support.cli import PATIENCE_S, Project, eventually
-from support.services import BusyS3, Postgres, Temporal, shared
+from support.services import S3, Postgres, Temporal, shared
 
 from hyperchart._journal.postgres import PostgresStore
 from hyperchart._machine import facts
@@ -87,9 +87,9 @@ class Cluster(Project, ExitStack):
         self._scratch = scratch
         self.variables = {
             "HYPERCHART_STORE": self.postgres.new_address(),
-            "HYPERCHART_BLOBS": shared(BusyS3).new_address(),
+            "HYPERCHART_BLOBS": shared(S3).new_address(),
             "NOTES": str(self.notes),
-            **shared(BusyS3).environment,
+            **shared(S3).environment,
         }
         Project.__init__(self, scratch, **self.variables)
         ExitStack.__init__(self)

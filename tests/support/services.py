@@ -144,14 +144,12 @@ class S3(Server):
     """`rclone serve s3`, which checks signatures and keeps each bucket as a folder."""
 
     key, secret = "test-key", "test-secret"
-    cache = "0"  # So that it sees what a test does to those folders.
 
     def start(self) -> None:
+        # It caches its folders, so the one bucket is made first. With no cache it takes minutes to answer.
         (self.folder / "buckets" / "main").mkdir(parents=True, exist_ok=True)
         options = f"serve s3 buckets --addr 127.0.0.1:{self.port} --auth-key {self.key},{self.secret}"
-        self.launch(
-            [require("rclone", "rclone"), *options.split(), f"--dir-cache-time={self.cache}"], self.listens
-        )
+        self.launch([require("rclone", "rclone"), *options.split(), "--dir-cache-time=1h"], self.listens)
 
     @property
     def environment(self) -> dict[str, str]:
@@ -163,17 +161,6 @@ class S3(Server):
             "AWS_REGION": "us-east-1",
             "NO_PROXY": "127.0.0.1",
         }
-
-    def new_address(self) -> str:
-        bucket = f"test-{secrets.token_hex(6)}"
-        (self.folder / "buckets" / bucket).mkdir()
-        return f"s3://{bucket}/kept"
-
-
-class BusyS3(S3):
-    """For many objects. With no cache, rclone takes seconds over a request once it has a few folders."""
-
-    cache = "1h"
 
     def new_address(self) -> str:
         return f"s3://main/{secrets.token_hex(6)}"
@@ -220,7 +207,7 @@ def shared(kind: type[Postgres | S3 | Temporal]) -> Any:
 
 
 def use_s3(monkeypatch: pytest.MonkeyPatch) -> str:
-    """The address of an empty bucket, with the environment set to reach it."""
+    """The address of an empty part of a bucket, with the environment set to reach it."""
     server = shared(S3)
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
