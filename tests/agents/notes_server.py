@@ -1,6 +1,7 @@
-"""An MCP server for agents to be given."""
+"""An MCP server for agents to be given: on stdio, or on the loopback port that is its argument."""
 
 import os
+import sys
 
 from mcp.server.mcpserver import MCPServer
 
@@ -19,4 +20,7 @@ def erase() -> str:
     return "erased"
 
 
-server.run()
+if sys.argv[1:]:
+    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+else:
+    server.run()

@@ -13,6 +13,7 @@ from support.cli import eventually
 from support.model_server import KEY, bash, call, error, finish, read, say, write
 
 import hyperchart as hc
+from hyperchart._actions.agents.models import THINKING
 from hyperchart._machine import facts
 
 MODELS = ("openai-chat:scripted", "openai:gpt-6.1-sol", "anthropic:claude-sonnet-4-6")
@@ -37,6 +38,17 @@ def test_each_protocol_carries_tools_errors_and_a_continued_conversation(project
 def test_a_model_that_cannot_think_and_call_tools_over_one_api_is_sent_to_the_other(project):
     project.define("thinking: low")
     assert "use 'openai:gpt-6.1-sol'" in project.refused(model="openai-chat:gpt-6.1-sol").message
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_level_of_thinking_can_be_sent_and_an_empty_reply_is_survived(project, server, model):
+    for level in THINKING:
+        replies = iter([say(""), finish("DONE")])
+        server.respond = lambda request, replies=replies: next(replies)
+        project.define(f"thinking: {level}")
+        assert hc.run("chart.json", model=model).error is None
+    assert all(text for request in server.requests for _, text in request.messages)
+    assert model == MODELS[0] or server.requests[0].body != server.requests[-2].body
 
 
 def test_an_agent_without_grants_or_files_has_only_finish(project, server):

@@ -1,6 +1,8 @@
 """What every executor does, shown with its real client."""
 
 import json
+import re
+import subprocess
 import sys
 import threading
 import time
@@ -12,6 +14,7 @@ from support.agent_clients import EXECUTORS, REQUEST_USD
 from support.agent_project import COUNT
 from support.cli import eventually
 from support.model_server import KEY, bash, call, error, finish, read, say, write
+from support.services import Server, running
 
 import hyperchart as hc
 from hyperchart._machine import facts
@@ -20,6 +23,8 @@ every_executor = pytest.mark.parametrize("executor", EXECUTORS)
 others_when_slow = pytest.mark.parametrize(
     "executor", ["builtin", *(pytest.param(name, marks=pytest.mark.slow) for name in EXECUTORS[1:])]
 )
+NOTES = str(Path(__file__).with_name("notes_server.py"))
+BY_COMMAND = f"command = {json.dumps(sys.executable)}\nargs = {json.dumps([NOTES])}"
 BLOCK = "echo once >> began; sleep 600 & wait"
 GATE = {"action": {"kind": "user", "prompt": "Again?"}, "transitions": {"AGAIN": "work", "ENOUGH": "end"}}
 
@@ -205,12 +210,24 @@ def test_a_long_task_and_system_prompt_arrive_whole_and_nothing_else_is_granted(
     assert not any(file.exists() for file in (Path("by-shell"), Path("other.txt"), tmp_path / "outside"))
 
 
+class Notes(Server):
+    def start(self):
+        self.launch(["env", "MEANING=C.UTF-8", sys.executable, NOTES, str(self.port)], self.listens)
+
+
+@pytest.fixture(params=["command", "url"])
+def notes(request):
+    """How the settings name the server."""
+    if request.param == "command":
+        yield f'{BY_COMMAND}\nenv = {{ MEANING = "$LANG" }}'
+    else:
+        with running(Notes) as listening:
+            yield f'url = "http://127.0.0.1:{listening.port}/mcp"'
+
+
 @others_when_slow
-def test_an_agent_uses_the_mcp_server_that_its_definition_names(project, server):
-    args = json.dumps([str(Path(__file__).with_name("notes_server.py"))])
-    project.configure(
-        f'[mcp.notes]\ncommand = {json.dumps(sys.executable)}\nargs = {args}\nenv = {{ MEANING = "$LANG" }}'
-    )
+def test_an_agent_uses_the_mcp_server_that_its_definition_names(project, server, notes):
+    project.configure(f"[mcp.notes]\n{notes}")
     project.define("mcp: notes")
 
     def respond(request):
@@ -226,8 +243,7 @@ def test_an_agent_uses_the_mcp_server_that_its_definition_names(project, server)
 
 @others_when_slow
 def test_the_rest_of_a_server_that_is_granted_in_part_cannot_be_used(project, server):
-    args = json.dumps([str(Path(__file__).with_name("notes_server.py"))])
-    project.configure(f"[mcp.notes]\ncommand = {json.dumps(sys.executable)}\nargs = {args}")
+    project.configure(f"[mcp.notes]\n{BY_COMMAND}")
     project.define("tools: mcp__notes__look_up")
     if project.executor == "acp":
         assert "grant 'notes' whole" in project.refused().message
@@ -241,6 +257,26 @@ def test_the_rest_of_a_server_that_is_granted_in_part_cannot_be_used(project, se
 
     server.respond = respond
     assert project.go().error is None and "erased" not in server.requests[-1].text
+
+
+@others_when_slow
+def test_an_agent_in_a_worktree_writes_there_and_not_in_the_checkout(project, server):
+    work = {"action": {"kind": "agent", "name": "worker"}, "transitions": {"DONE": "end"}}
+    inner = {"initial": "work", "states": {"work": work, "end": {"kind": "final"}}}
+    flock = {"kind": "map", "over": [1], "worktree": True, **inner, "on_done": "end"}
+    project.write("chart.json", {"id": "c", "initial": "m", "states": {"m": flock, "end": {"kind": "final"}}})
+    project.define("tools: write")
+    commit = "git init -q && git add . && git -c user.name=Test -c user.email=test@localhost commit -qm Start"
+    subprocess.run(commit, shell=True, check=True)
+
+    def respond(request):
+        workdir = re.search(r"the working directory, (.*)\.", request.text)[1]
+        both = write(f"{workdir}/tally", "3") + write(project.root / "tally", "3")
+        return finish("DONE") if request.turn else both
+
+    server.respond = respond
+    assert project.go().error is None and not Path("tally").exists()
+    assert subprocess.check_output(["git", "show", "hyperchart/r:tally"]) == b"3"
 
 
 CLAUDE_CODES_FILE = """\
