@@ -231,3 +231,79 @@ def test_items_that_were_kept_though_stale_are_changed_by_a_later_redo(project):
     assert run.resume(keep_stale=True).status == "complete" and calls(project) == []
     assert run.redo(stale=True).status == "complete" and calls(project) == ["c", "sum"]
     assert run.redo(stale=True).status == "complete" and calls(project) == []
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_what_followed_a_state_that_was_removed_runs_again_unless_it_is_kept(project, keep):
+    run = start(project, a=script("a", "b"), b=script("b", "c"), c=script("c"))
+    write(project, a=script("a", "c"), c=script("c"))
+    assert misfits(run) == {"b": "skipped"}
+    assert (run.resume(keep_stale=True) if keep else run.redo(stale=True)).status == "complete"
+    assert calls(project) == ([] if keep else ["c"])
+
+
+@pytest.mark.parametrize("interrupted", [True, False])
+@pytest.mark.parametrize(
+    ("rest", "again"),
+    [
+        ({"new": script("new", "b"), "b": script("b")}, ["new", "b"]),
+        ({"renamed": script("b")}, ["b"]),
+        ({"b": gate()}, []),
+    ],
+    ids=["behind a new state", "renamed", "another kind"],
+)
+def test_any_edit_of_a_failed_or_interrupted_action_is_adopted(project, interrupted, rest, again):
+    write(
+        project, a=script("a", "b"), b=script("b", code="touch began; sleep 100" if interrupted else "false")
+    )
+    if interrupted:
+        with project.start("run", "chart.json", "--run-id", "r"):
+            project.wait_for_file("began")
+    else:
+        project.go()
+    assert calls(project) == ["a", "b"]
+    write(project, a=script("a", next(iter(rest))), **rest)
+    run = hc.open_run("r")
+    assert run.explain().compatible
+    assert run.resume().status == ("complete" if again else "waiting") and calls(project) == again
+
+
+def test_a_pool_of_another_size_keeps_the_work_of_the_workers_that_remain(project):
+    def resize(pool):
+        work = script("$N", "settle", env={"N": "${{ message_input('JOB') }}"})
+        idle, settle = {"kind": "receive", "on": {"JOB": "work"}}, {"kind": "reply", "target": "idle"}
+        states = {"idle": idle, "work": work, "settle": settle}
+        template = {"protocol": {"JOB": {}}, "initial": "idle", "states": states}
+        send = {"kind": "send_batch", "to": "crew", "event": "JOB", "inputs": ["x", "y"], "target": "done"}
+        actors = {"actors": {"crew": {"template": "t", "pool": pool}}, "actor_templates": {"t": template}}
+        project.write("chart.json", {"id": "c", **body(send=send), **actors})
+
+    resize(2)
+    run = project.go()
+    calls(project)
+    for pool, again in (3, []), (1, ["y"]), (2, []):
+        resize(pool)
+        assert misfits(run)["@crew"] in ("stale", "skipped")
+        assert run.redo(stale=True).status == "complete" and calls(project) == again
+        assert run.explain().compatible
+
+
+def test_an_edit_that_needs_an_argument_that_the_run_lacks_is_refused_until_it_has_a_default(project):
+    def needing(**argument):
+        args = {"who": {"schema": {"type": "string"}, **argument}}
+        project.write("chart.json", {"id": "c", "args": args, **body(ask=gate(prompt="${{ arg('who') }}?"))})
+
+    run = start(project, ask=gate())
+    needing()
+    assert "'who' is required" in refused(run.resume).message
+    needing(default="Ada")
+    assert [each.prompt for each in run.resume().gates] == ["Ada?"]
+
+
+def test_the_edit_of_a_long_list_shows_only_the_items_that_differ(project):
+    def over(count):
+        return {"kind": "map", "over": list(range(count)), "on_done": "done", **body(work=script("work"))}
+
+    run = start(project, ask=gate("m"), m=over(500))
+    write(project, ask=gate("m"), m=over(501))
+    assert [change.diff for change in run.explain().changes] == ["  499\n+ 500"]

@@ -145,3 +145,11 @@ def test_a_file_saved_by_a_command_that_died_before_its_commit_is_reported_when_
     assert [each.file for each in run.rewind(before="polish").plan.saved] == ["doc.txt"]
     assert saved(project) == ["mine"]
     assert run.rewind(before="draft").plan.saved == ()
+
+
+def test_an_export_replaces_an_archive_but_no_other_file(project):
+    run = start(project, **STATES)
+    run.export("r.zip")
+    run.export("r.zip")
+    assert project.refusal("export", "r", "chart.json")["code"] == "EXPORT_FAILED"
+    assert run.explain().compatible

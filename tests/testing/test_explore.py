@@ -55,6 +55,109 @@ def test_a_mailbox_that_jams_in_one_order_only_is_found():
     assert found(document) == "UNSUPPORTED_MESSAGE"
 
 
+def slower(**states):
+    """Left alone, a region that begins so comes second."""
+    return {"one": sh("true", "two"), "two": sh("true", next(iter(states))), **states}
+
+
+LOCK = {
+    "protocol": {"TAKE": {"replies": {"GOT": {}, "BUSY": {}}}, "GIVE": VOID},
+    "initial": "free",
+    "states": {
+        "free": receive(TAKE="got"),
+        "got": {**reply("held"), "event": "GOT", "output": None},
+        "held": receive(TAKE="busy", GIVE="given"),
+        "busy": {**reply("held"), "event": "BUSY", "output": None},
+        "given": reply("free"),
+    },
+}
+
+
+def take(lock, got, busy):
+    return {
+        "kind": "call",
+        "to": lock,
+        "event": "TAKE",
+        "input": {},
+        "transitions": {"GOT": got, "BUSY": busy},
+    }
+
+
+def with_locks(names, **racers):
+    actors = {name: {"template": "Lock"} for name in names}
+    return chart({"p": regions(**racers)}, actors=actors, actor_templates={"Lock": LOCK})
+
+
+def faults(document):
+    """Of a chart that ends well in the plain order: its findings that a scenario brings about."""
+    simulate(document).assert_complete()
+    findings = [finding for finding in explore(document).findings if finding.scenario is not None]
+    for finding in findings:
+        replayed = simulate(document, scenario=finding.scenario)
+        assert (replayed.error_code, replayed.error_path) == (finding.code, finding.path)
+    return [finding.code for finding in findings]
+
+
+def test_a_deadlock_that_needs_one_order_is_found():
+    unanswerable = {"action": {"kind": "user", "prompt": "Now what?"}}
+    first = {"work": sh("true", "take"), "take": take("x", "done", "done")}
+    second = slower(take=take("x", "stuck", "done"), stuck=unanswerable)
+    assert faults(with_locks("x", first=first, second=second)) == ["DEADLOCK"]
+
+
+@pytest.mark.parametrize(("order", "expected"), [("yx", ["ENDLESS_LOOP"]), ("xy", [])])
+def test_two_locks_can_be_held_for_ever_only_if_they_are_taken_in_opposite_orders(order, expected):
+    def holder(outer, inner):
+        pause = {"action": {"kind": "wait", "delay_ms": 1000}}
+        return {
+            "outer": take(outer, "work", "pause"),
+            "pause": {**pause, "transitions": {"DONE": "outer"}},
+            "work": sh("true", "inner"),
+            "inner": take(inner, "give", "poll"),
+            "poll": {**pause, "transitions": {"DONE": "inner"}},
+            "give": send("GIVE", "last", "call", inner),
+            "last": send("GIVE", "done", "call", outer),
+        }
+
+    second = {"begin": sh("true", "one"), **slower(**holder(*order))}
+    first = {"begin": sh("true", "outer"), **holder("x", "y")}
+    assert faults(with_locks("xy", first=first, second=second)) == expected
+
+
+def test_an_endless_drain_that_needs_one_order_is_found():
+    def poll(to):
+        return {**send("POLL", to), "to": ref("self()")}
+
+    racing = regions(
+        opener={"work": sh("true", "open"), "open": send("OPEN")}, writer=slower(write=send("WRITE"))
+    )
+    document = with_actor(
+        {"p": racing},
+        ["OPEN", "WRITE", "POLL"],
+        closed=receive(OPEN="opened", WRITE="early"),
+        opened=reply("ready"),
+        ready=receive(WRITE="written"),
+        written=reply("ready"),
+        early=poll("queued"),
+        queued=reply("polling"),
+        polling=receive(POLL="look", OPEN="missed"),
+        missed=reply("polling"),
+        look=sh("true", "again"),
+        again=poll("looked"),
+        looked=reply("polling"),
+    )
+    assert faults(document) == ["ENDLESS_DRAIN"]
+
+
+def test_states_behind_a_read_that_failed_on_made_up_data_are_not_called_unreached():
+    named = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+    sending = {**send("GO"), "input": "v" + ref("result('ask', 'name')")}
+    states = {"ask": gate(reply=named, routes={"OK": "send"}), "send": sending}
+    document = with_actor(states, ["GO"], idle=receive(GO="ack"), ack=reply("idle"))
+    document["actor_templates"]["A"]["protocol"]["GO"] = {"input": {"enum": ["v1"]}}
+    assert found(document) == "INVALID_MESSAGE"
+
+
 def test_an_actor_that_feeds_itself_never_drains():
     again = {**send("TICK", "ack"), "to": ref("self()")}
     document = with_actor(
@@ -81,6 +184,8 @@ def test_a_search_that_hits_a_bound_says_so_and_blames_no_state():
     result = explore(ROOT / "examples/manifest/chart.py", max_situations=3)
     assert (result.complete, result.findings) == (False, [])
     assert [bound["bound"] for bound in result.bounds] == ["max_situations"]
+    with pytest.warns(UserWarning, match="incomplete"):
+        result.assert_clean()
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*/chart.*")), ids=lambda file: file.parent.name)

@@ -126,7 +126,7 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     kept: dict[int, str] = {}
     """Stale steps that count as equal, with the fingerprint that each is taken to have.
 
-    After a leading `=`, it is that of an unfinished attempt that went on under the edit, so is not stale.
+    After a leading `=`, it is that of a pool or an unfinished attempt that went on under the edit: not stale.
     """
     reusable: tuple[int, ...] = ()
     """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""

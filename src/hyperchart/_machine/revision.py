@@ -59,12 +59,15 @@ class Draft:
 
     def adopt(self, program: Program, comparison: sieve.Comparison, *, redo_stale: bool) -> None:
         """Go on under another chart. Stale work is run again, or else counts as equal from now on."""
+        lost = self._after_skipped(comparison) if redo_stale else set()
         self.program = program
         self.restarted |= comparison.superseded
         stale = comparison.fingerprints.keys() | comparison.excused if redo_stale else set()
+        resized = comparison.resized if redo_stale else {}
+        stale -= resized.keys()  # The workers that remain have the same history as before.
         # An item's branch is made from its spawn as it was recorded.
-        movable = redo_stale and not any(map(_has_worktrees, (program, self.before.program)))
-        lost = self._change_items(comparison.spawns, stale) if movable and comparison.spawns else set()
+        if redo_stale and comparison.spawns and not any(map(_has_worktrees, (program, self.before.program))):
+            lost |= self._change_items(comparison.spawns, stale)
         self.targets |= stale - self.items.keys()
         self._sift(lost | (stale - self.items.keys()) | comparison.superseded, hold=bool(stale))
         if stale:
@@ -72,8 +75,16 @@ class Draft:
         self.items = {seq: items for seq, items in self.items.items() if seq not in self.dropped}
         noted = comparison.marks.keys() | self.items.keys()
         marked = {seq: now for seq, now in comparison.fingerprints.items() if seq in noted}
-        kept = marked | comparison.carried
+        kept = marked | comparison.carried | resized
         self.kept = {seq: now for seq, now in kept.items() if seq not in self.dropped}
+
+    def _after_skipped(self, comparison: sieve.Comparison) -> set[int]:
+        """What followed an action that is skipped now. It may still fit, but saw what that action did."""
+        marks = comparison.marks
+        invoked = (step.seq for step in self.steps if isinstance(step, facts.Invoked))
+        if not (skipped := {seq for seq in invoked if seq in marks and marks[seq].fit == "skipped"}):
+            return set()
+        return sieve.cut(self.program, self.before.args, self._left(), skipped, hold=False)[1]
 
     def _change_items(self, spawns: Mapping[int, facts.Spawned], stale: set[int]) -> set[int]:
         """Let each map whose items were edited keep its equal ones, and give the steps that are lost.

@@ -63,6 +63,8 @@ class Comparison(NamedTuple):
     """Unfinished attempts that go on under the edit, with the fingerprint that they have from now on."""
     spawns: dict[int, facts.Spawned]
     """For each spawn in `fingerprints` that the chart can make: the one that it would make now."""
+    resized: dict[int, str]
+    """The pools in `fingerprints` that differ only in size, with what marks each as equal from now on."""
 
 
 def cut(
@@ -127,8 +129,9 @@ def compare(
     """
     run = Projection(program, trace.args)
     decider = Decider(run, definitions)
-    result = Comparison({}, {}, set(), set(), {}, {})
+    result = Comparison({}, {}, set(), set(), {}, {}, {})
     accepted, ended = _outcomes(trace.steps)
+    abandoned = _failed_or_interrupted(trace, accepted)
     served = {step.path for step in trace.steps if isinstance(step, facts.Accepted)}
     unfinished: list[tuple[facts.Step, Frame, str]] = []
     stuck: set[tuple[str, int]] = set()
@@ -143,7 +146,10 @@ def compare(
             _require_route(run, step, old)
             run.apply(step)
         except Misfit as misfit:
-            result.marks[step.seq] = Mark(misfit.fit, misfit.why)
+            if old in abandoned:
+                result.superseded.add(step.seq)
+            else:
+                result.marks[step.seq] = Mark(misfit.fit, misfit.why)
             if isinstance(step, facts.Accepted):
                 stuck.add((step.path, step.worker))
             continue
@@ -161,6 +167,8 @@ def compare(
                 result.fingerprints[step.seq] = now
                 if isinstance(proposal, facts.Spawned):
                     result.spawns[step.seq] = proposal
+                elif _differs_only_in_size(step, proposal):
+                    result.resized[step.seq] = _CARRIED + now
                 if kept.get(step.seq) == now:
                     result.excused.add(step.seq)
                 else:
@@ -178,6 +186,29 @@ def compare(
         if isinstance(last := trace.steps[-1], facts.Failed) and last.invocation == step.seq:
             result.superseded.add(last.seq)  # The old guard broke.
     return result
+
+
+def _failed_or_interrupted(trace: Trace, accepted: Collection[Visit]) -> set[Frame]:
+    """The visits that hold no result and may begin anew, so that it costs nothing if they no longer fit."""
+    run = trace.run
+    found: set[Frame] = {
+        act
+        for act in run.invocations.values()
+        if not act.gate and act.claim is None and act.node.state.on_crash == "retry"
+    }
+    last = trace.frames[-1] if run.fault and trace.frames else None
+    failed = last.invoked if isinstance(last, Act) and run.is_active(last) and last.phase == "ready" else None
+    if last and failed and (failed.path, failed.visit) not in accepted:
+        found.add(last)
+    return found
+
+
+def _differs_only_in_size(step: facts.Step, proposal: facts.Step | None) -> bool:
+    return (
+        isinstance(step, facts.ActorCreated)
+        and isinstance(proposal, facts.ActorCreated)
+        and digest(step.input) == digest(proposal.input)
+    )
 
 
 def _only_needs_a_verdict(step: facts.Step, frame: Frame, now: str, reguarded: Mapping[str, str]) -> bool:

@@ -12,6 +12,8 @@ from hyperchart._values import Json, digest, to_text
 
 _NESTED = ("states", "actors", "actor_templates", "chart")
 """Fields whose content is compared as nodes of their own."""
+_LINE = 200
+"""A list whose text is longer is compared item by item."""
 
 
 class Change(Struct, frozen=True):
@@ -65,8 +67,12 @@ def _flat(name: str, value: Json) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict) and value:
         for key, item in value.items():
             yield from _flat(f"{name}.{key}" if name else key, item)
+    elif isinstance(value, str):
+        yield name, value
+    elif len(text := to_text(value)) > _LINE and isinstance(value, list):
+        yield name, "\n".join(map(to_text, value))
     else:
-        yield name, value if isinstance(value, str) else to_text(value)
+        yield name, text
 
 
 def _diff(before: str, after: str) -> str:

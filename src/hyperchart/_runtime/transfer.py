@@ -1,6 +1,7 @@
 """Moving a run between stores, as one archive."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,10 +28,23 @@ class Arrival(NamedTuple):
 
 
 def export_run(engine: Engine, run_id: str, target: Path) -> None:
+    if _holds_something_else(target):
+        raise HyperchartError(
+            "EXPORT_FAILED", f"{target} exists and is no archive; name another file, or remove it first"
+        )
     with idle(engine, run_id, dry_run=not engine.store.unread(run_id)) as lease:
         if lease:  # An answer that was waiting is in the journal now, and so goes into the archive.
             Session.load(engine, lease).park()
         archive.export_run(engine.store, engine.files(run_id), run_id, target)
+
+
+def _holds_something_else(file: Path) -> bool:
+    """An earlier export is replaced, so that the command can be repeated. A mistyped name loses nothing."""
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as content:
+                return content.read(2) not in (b"", b"PK")
+    return False
 
 
 def import_run(

@@ -72,7 +72,7 @@ def explore(
         ("max_situations", max_situations),
         ("max_seconds", max_seconds),
     ):
-        if not bound > 0:
+        if not (isinstance(bound, int | float) and bound > 0):
             raise HyperchartError("INVALID_BOUND", f"{name} is {bound!r}; give a number above 0")
     program = program_of(chart)
     return _exploration.explore(
@@ -130,6 +130,8 @@ def _entry(entry: object) -> object:
         return {"event": entry.type} | ({} if entry.output is None else {"output": entry.output})
     if isinstance(entry, Rejection):
         return {"ok": False, "reason": entry.reason}
+    if isinstance(entry, type) and issubclass(entry, Exception):
+        return {"event": model.FAILED, "message": entry.__name__}
     if isinstance(entry, Exception):
         return {"event": model.FAILED, "message": str(entry) or type(entry).__name__}
     if isinstance(entry, Mapping):

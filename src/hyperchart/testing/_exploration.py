@@ -23,7 +23,7 @@ from hyperchart.testing._moves import SPIN, Choices, Move, play
 from hyperchart.testing._results import Exploration, Finding
 from hyperchart.testing._scenario import Scenario
 from hyperchart.testing._situations import Copier, Situations
-from hyperchart.testing._stage import Stage, node_path, script_path
+from hyperchart.testing._stage import ENDLESS, Stage, node_path, script_path
 from hyperchart.testing._witness import witness
 
 MAX_ITEMS, MAX_SITUATIONS, MAX_SECONDS = 2, 200_000, 20.0
@@ -257,7 +257,8 @@ class _Search:
         findings = list({(f.code, node_path(f.path)): f for f in reversed(self._findings.values())}.values())[
             ::-1
         ]
-        if not bounds:
+        # Other data than what was made up may get past a read that failed.
+        if not bounds and all(f.code in (*_WHATEVER_THE_DATA, *ENDLESS) for f in findings):
             unreached = {self._program.nodes[f.path].state.at: f for f in reversed(list(self._unreached()))}
             findings += reversed(unreached.values())
         return Exploration(

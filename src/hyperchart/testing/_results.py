@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from typing import Any, Literal
 
 import msgspec
@@ -132,10 +133,15 @@ class Exploration(Struct, frozen=True, kw_only=True):
     max_items: int
 
     def assert_clean(self) -> None:
-        """Raise `AssertionError`, with each finding's scenario, if anything was found."""
+        """Raise `AssertionError`, with each finding's scenario, if anything was found.
+
+        A search that found nothing but was incomplete passes with a warning.
+        """
         __tracebackhide__ = True
         if self.findings:
             raise AssertionError(f"{self._verdict()}\n\n{self}")
+        if not self.complete:
+            warnings.warn(str(self), stacklevel=2)
 
     def _verdict(self) -> str:
         found = _count(len(self.findings), "finding") if self.findings else "no findings"
