@@ -1,5 +1,7 @@
 """Functions share the driver's process, and do to it what scripts do to their own."""
 
+import sys
+
 import pytest
 from support.documents import chart, function, ref, sh
 
@@ -37,3 +39,18 @@ def test_a_function_may_end_the_processes_that_it_forked(project):
 )
 def test_a_function_may_close_or_replace_its_stdout(project, line):
     assert run_function(project, f"import io, sys\ndef f():\n    {line}\n    return 1") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes Linux's locks of an open file")
+def test_a_function_that_reads_every_file_of_the_project_costs_the_journal_no_fact(project):
+    project.write("steps.py", "import shutil\ndef copy(): shutil.copytree('.', '../copy')")
+    states = {
+        "copy": function("copy", "look"),
+        "look": sh("hyperchart status last", "pay"),
+        "pay": sh("echo paid >> log", "crash"),
+        "crash": sh("[ -e crashed ] || { touch crashed; kill -9 $PPID; }"),
+    }
+    project.write("c.json", chart(states))
+    project.run("run", "c.json", status=-9)
+    project.run("resume", "last")
+    assert project.read("log") == "paid\n"

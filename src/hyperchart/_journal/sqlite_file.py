@@ -16,6 +16,7 @@ from typing import Any
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import disk
 from hyperchart._journal.locks import FileLock
+from hyperchart._journal.sqlite_latch import Latch
 
 PATIENCE = 60.0
 """Seconds to wait for another process's write."""
@@ -66,6 +67,7 @@ class SqliteFile:
     def __init__(self, home: Path) -> None:
         self.path = home / "journal.db"
         self._flock = FileLock(home / "journal.lock")
+        self._latch = Latch(self.path)
         self._writing = threading.Lock()
         self._reading = threading.Lock()
         self._writer: sqlite3.Connection | None = None
@@ -140,8 +142,9 @@ class SqliteFile:
                 # Closing checkpoints only when no one else is connected, so a holder need not be outwaited.
                 with suppress(OSError):
                     self._flock.take(0.2)
-            for connection in connections:
-                connection.close()
+            with self._latch.leaving():
+                for connection in connections:
+                    connection.close()
             self._flock.close()
 
     def _open(self) -> sqlite3.Connection | None:
@@ -163,12 +166,14 @@ class SqliteFile:
             connection.execute("PRAGMA journal_mode = WAL")
             if version == 0:
                 connection.executescript(_SCHEMA)
+            self._latch.hold()
         except BaseException:
             connection.close()
             raise
         return connection
 
     def _connect(self) -> tuple[sqlite3.Connection, int]:
+        self._latch.enter()
         connection = sqlite3.connect(self.path, PATIENCE, isolation_level=None, check_same_thread=False)
         try:
             connection.executescript(
