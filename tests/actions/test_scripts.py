@@ -1,4 +1,5 @@
 import json
+import random
 import sys
 import tracemalloc
 
@@ -6,7 +7,7 @@ import pytest
 from msgspec import UNSET
 from support.action_bench import shell
 
-from hyperchart import _limits
+from hyperchart import _limits, _values
 from hyperchart._machine.effects import Claim, File, Verdict
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -32,6 +33,23 @@ def test_the_last_line_that_is_not_blank_is_the_envelope(bench, printed):
 @pytest.mark.parametrize("line", ["", "done", "[1]", '{"type": 3}', '{"type": oops}', '{"type":"X"}\nbye'])
 def test_any_other_output_takes_the_only_event(bench, line):
     assert bench.perform(shell(f"echo '{line}'")) == Claim("DONE", UNSET)
+
+
+def test_any_output_gives_a_claim_that_can_be_stored_or_a_failure(bench):
+    pieces = [b"NaN", b"1e999", b"9" * 5_000, b"[" * 5_000, b"\\ud800", b"\xef\xbb\xbf", b'"FAILED"', b"null"]
+    pieces += [bytes([byte]) for byte in b'{}[]",:\\ \r\n\0\xff']
+    rng, kinds = random.Random(1), set()
+    for invocation in range(2, 152):
+        tokens = b'{ "type" : "DONE" , "output" : { "n" : [ 1 , " a " ] } }'.split()
+        for _ in range(rng.randint(1, 2)):
+            at = rng.randrange(len(tokens))
+            tokens[at : at + rng.randrange(2)] = [rng.choice(pieces)]
+        (bench.workdir / "printed").write_bytes(b"".join(tokens))
+        outcome = bench.perform(shell("cat printed"), invocation=invocation)
+        if isinstance(outcome, Claim) and outcome.output is not UNSET:
+            _values.require_json(outcome.output, "the output")
+        kinds.add(type(outcome.output) if isinstance(outcome, Claim) else outcome.code)
+    assert {dict, type(UNSET), "INVALID_REPLY"} <= kinds
 
 
 def test_a_script_with_several_events_must_name_one(bench):

@@ -57,3 +57,9 @@ def test_a_folder_with_spaces_and_accents_changes_nothing(tmp_path):
     project.write("été.json", chart(states, output=ref("result('read')")))
     project.run("run", "été.json", status=3)
     assert project.json("resume", "last", "--answer", "ask=YES")["output"] == "été\n"
+
+
+def test_a_misspelt_argument_is_pointed_out(project):
+    project.write("c.json", chart({"s": sh("true")}, args={"topic": {"schema": {}, "default": "tea"}}))
+    noted = project.run("run", "c.json", "--arg", "topc=x", "--arg", "other=y").stderr
+    assert "'topc'; did you mean 'topic'?" in noted and "other" not in noted

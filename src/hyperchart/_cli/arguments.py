@@ -1,6 +1,7 @@
 """From what is typed to JSON values: a run's arguments, and the fields of an answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from msgspec import UNSET
@@ -54,6 +55,14 @@ def run_arguments(
     for name, typed in split_pairs(pairs, "--arg", "NAME=VALUE").items():
         args[name] = _argument(chart, name, typed)
     return args
+
+
+def likely_typos(chart: model.Chart, args: dict[str, Json]) -> Iterator[str]:
+    """An undeclared argument is no error, but a misspelt one would silently leave a default in force."""
+    declared = {*chart.args, *fields_of(chart.args_schema)}
+    for name in args:
+        if name not in declared and (near := get_close_matches(name, declared - args.keys(), 1)):
+            yield f"warning: '{chart.id}' declares no argument {name!r}; did you mean '{near[0]}'?"
 
 
 def _object(value: Json, origin: str) -> dict[str, Json]:

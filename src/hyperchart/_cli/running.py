@@ -6,7 +6,7 @@ import click
 from msgspec import UNSET
 
 from hyperchart._cli import console
-from hyperchart._cli.arguments import json_in, run_arguments
+from hyperchart._cli.arguments import json_in, likely_typos, run_arguments
 from hyperchart._cli.driving import Driving, driving_options, finish
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
@@ -45,6 +45,7 @@ def run(
         console.note(*diagnostic_lines(checked.diagnostics))
     how.check_answers(checked.program)
     args = run_arguments(checked.program.chart, pairs, args_json, args_file)
+    console.note(*likely_typos(checked.program.chart, args))
     edition = edition_of(source, settings, checked.program)
     with Engine(settings) as engine:
         return finish(operations.start(engine, edition, args, run_id=run_id, options=how.options), how)
