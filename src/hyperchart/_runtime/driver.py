@@ -105,7 +105,7 @@ class Driver:
                 await self._wind_up()
                 raise
         except HyperchartError as error:
-            if error.code != "STORE_FAILED":
+            if error.code not in ("STORE_FAILED", "FACT_TOO_LARGE"):
                 raise
             return await self._give_up(error)
         finally:
