@@ -16,8 +16,8 @@ from hyperchart._values import Json
 _FOLDERS = (".agents", ".claude/agents", ".pi/agents")
 _TEXTS = ("model", "role", "thinking", "toolset", "systemPromptMode", "executor")
 _LISTS = ("tools", "mcp")
-_KEY = re.compile(r"""["']?([A-Za-z_][\w-]*)["']?[ \t]*:(?:\s|$)""")
-_ITEM = re.compile(r"(?:[^,\s(]|\([^)]*\))+")
+_KEY = re.compile(r"""["']?([A-Za-z_][\w-]*)["']?[ \t]*:""")
+_ITEM = re.compile(r"(?:[^,\s(]|\([^)]*\)?)+")
 """One name of a comma-separated list. A rule such as `Bash(git add, git commit)` stays whole."""
 
 
@@ -96,7 +96,6 @@ def _read(file: Path) -> Json:
 def _frontmatter(lines: list[str], file: Path) -> dict[str, Json]:
     """Only the keys with a meaning here are parsed: other tools accept descriptions that are not YAML."""
     from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
 
     numbers: dict[str, int] = {}
     kept, wanted = [], True
@@ -106,10 +105,12 @@ def _frontmatter(lines: list[str], file: Path) -> dict[str, Json]:
             wanted = key in ("name", *_TEXTS, *_LISTS)
             if (wanted or key == "description") and numbers.setdefault(key, number) != number:
                 raise _invalid(f"{file}:{number}: '{key}' is already on line {numbers[key]}; keep one")
+            line = f"{match[0]} {line[match.end() :].lstrip()}"  # The space may be missing, or no-break.
         kept.append(line if wanted else "")
     try:
-        found = YAML(typ="safe", pure=True).load("\n".join(kept)) or {}
-    except (YAMLError, ValueError, RecursionError) as error:
+        # Every scalar stays text, and neither tags nor merges are acted on.
+        found = YAML(typ="base", pure=True).load("\n".join(kept)) or {}
+    except Exception as error:  # Odd text makes the library raise many kinds besides its own.
         mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or error
         raise _invalid(
@@ -120,7 +121,7 @@ def _frontmatter(lines: list[str], file: Path) -> dict[str, Json]:
     fields = {
         key: _field(key, found[key], f"{file}:{numbers.get(key, 2)}")
         for key in (*_TEXTS, *_LISTS)
-        if found.get(key) is not None
+        if found.get(key, "") not in ("", "~", "null")
     }
     return {key: value for key, value in fields.items() if value}
 
@@ -131,10 +132,10 @@ def _field(key: str, value: Any, where: str) -> Json:
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
             raise _invalid(f"{where}: '{key}' must be a list of names, or names separated by commas")
         return sorted({name for item in items for name in _ITEM.findall(item)})
-    if key == "thinking" and isinstance(value, bool):
-        return "medium" if value else "off"
     if not isinstance(value, str):
         raise _invalid(f"{where}: '{key}' must be text")
+    if key == "thinking":
+        value = {"true": "medium", "false": "off"}.get(value.lower(), value)
     if key == "systemPromptMode" and value not in ("replace", "append"):
         raise _invalid(f"{where}: 'systemPromptMode' must be replace or append, not {value!r}")
     return value.strip()
