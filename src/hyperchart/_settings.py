@@ -85,7 +85,10 @@ _TABLES: dict[str, Any] = {
 
 def load_settings(start: Path | None = None) -> Settings:
     """The settings for work done in `start`, by default the current folder. `INVALID_SETTINGS`."""
-    project = _find_project((start or Path.cwd()).resolve())
+    try:
+        project = _find_project((start or Path.cwd()).resolve())
+    except FileNotFoundError:
+        raise _invalid("the current folder has been removed; change to one that exists") from None
     config = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
     chosen: dict[str, Any] = {"home": project / HOME_NAME}
     for file in (config / "hyperchart" / FILE_NAME, project / FILE_NAME):

@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 
 from support.cli import COMMAND, PATIENCE_S
-from support.documents import chart, each, gate, ref, regions, sh, until_file
+from support.documents import chart, each, function, gate, ref, regions, sh, until_file
 
 
 class Screen:
@@ -107,3 +107,17 @@ def test_a_gate_may_be_answered_elsewhere_or_left_for_later(project):
         screen.type("\n")
         screen.expect("r: waiting")
         assert screen.process.wait() == 3
+
+
+def test_what_a_function_logs_is_printed_above_the_tree(project):
+    source = """
+        import logging, time
+        logging.basicConfig(format="%(message)s")
+        def f():
+            time.sleep(0.5)
+            logging.warning("careful")
+        """
+    project.write("steps.py", source)
+    with terminal(project, chart({"f": function("f")})) as screen:
+        screen.expect("r: complete")
+        assert b"\x1b[2Kcareful" in screen.raw, "the tree is wiped first"

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support.documents import chart, function, ref, sh
+from support.documents import chart, function, gate, ref, sh
 
 
 def run_function(project, source):
@@ -54,3 +54,12 @@ def test_a_function_that_reads_every_file_of_the_project_costs_the_journal_no_fa
     project.run("run", "c.json", status=-9)
     project.run("resume", "last")
     assert project.read("log") == "paid\n"
+
+
+def test_a_function_works_in_the_runs_folder_from_wherever_the_run_is_resumed(project):
+    project.write("steps.py", "import os\ndef where(): return os.getcwd()")
+    states = {"ask": gate(routes={"YES": "f"}), "f": function("where")}
+    project.write("c.json", chart(states, output=ref("result('f')")))
+    project.run("run", "c.json", status=3)
+    resumed = project.json("resume", "last", "--answer", "ask=YES", cwd=project.root.parent)
+    assert resumed["output"] == str(project.root)

@@ -21,6 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _reserved: TextIO | None = None
+_diversion: TextIO | None = None
 
 
 class _Stderr(io.FileIO):
@@ -29,9 +30,14 @@ class _Stderr(io.FileIO):
     It has no buffer, and so no lock that an abandoned thread could be holding at exit.
     """
 
+    divertible = True
+
     def write(self, data: "ReadableBuffer", /) -> int:
         rest = memoryview(data).cast("B")
         size = len(rest)
+        if self.divertible and (other := _diversion):
+            other.write(str(rest, "utf-8", "replace"))
+            return size
         with suppress(OSError):
             while rest:
                 rest = rest[os.write(self.fileno(), rest) :]
@@ -41,8 +47,21 @@ class _Stderr(io.FileIO):
         """Users' code may close `sys.stdout`, or drop a wrapper that it put around it."""
 
 
-def _stderr(encoding: str) -> TextIO:
-    return io.TextIOWrapper(_Stderr(2, "w", False), encoding, "backslashreplace", write_through=True)
+def _stderr(encoding: str, *, divertible: bool = True) -> TextIO:
+    raw = _Stderr(2, "w", False)
+    raw.divertible = divertible
+    return io.TextIOWrapper(raw, encoding, "backslashreplace", write_through=True)
+
+
+def terminal() -> TextIO:
+    """Stderr itself, whatever `divert` says."""
+    return _stderr(sys.stderr.encoding, divertible=False)
+
+
+def divert(other: TextIO | None) -> None:
+    """Send there what is written to a stream that was taken earlier, as a logging handler's is."""
+    global _diversion
+    _diversion = other
 
 
 def open_streams() -> None:

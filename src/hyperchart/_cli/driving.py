@@ -3,9 +3,10 @@
 import asyncio
 import functools
 import math
+import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import click
@@ -129,7 +130,17 @@ def _drive(session: Session, how: Driving) -> Summary:
         session.hand_to_cluster()
     if how.detach:
         return detach.detach(session, wait=how.wait, unattended=how.answers)
-    return asyncio.run(_drive_here(session, how))
+    start = os.getcwd()
+    try:
+        _enter(session.history.workdir)
+        return asyncio.run(_drive_here(session, how))
+    finally:
+        _enter(start)
+
+
+def _enter(folder: str) -> None:
+    with suppress(OSError):  # It may be on another machine of a cluster, or the run may have removed it.
+        os.chdir(folder)
 
 
 async def _drive_here(session: Session, how: Driving) -> Summary:

@@ -1,6 +1,7 @@
 """Progress on a terminal: the run's tree, drawn in place."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -36,7 +37,7 @@ class LiveTree:
         replay = Replay(session.engine.store, session.run_id)
         self._run, self._seq = track(replay), replay.history.seq
         self._history, self._graph = session.history, graph_of(replay.program)
-        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self._console = Console(file=console.terminal(), highlight=False, markup=False, emoji=False)
         self._live: Live | None = None
         self._began = now()
 
@@ -67,12 +68,16 @@ class LiveTree:
 
     def _open(self) -> None:
         self._live = Live(console=self._console, auto_refresh=False)
+        before = sys.stderr
         self._live.start()
+        if sys.stderr is not before:  # It now prints above the tree, where nothing is drawn over.
+            console.divert(sys.stderr)
 
     def _close(self) -> None:
         self._draw()
         if live := self._live:
             self._live = None
+            console.divert(None)
             live.stop()
 
     def _draw(self) -> None:
