@@ -1,6 +1,6 @@
 """How time and memory grow: `scale.py [SIZE ...]` for the workloads of `peer.py`, then many stored runs.
 
-Each figure is the median of three fresh processes. Data goes in a temporary folder, so set TMPDIR to a real disk.
+Each figure is the median of three fresh processes. Set TMPDIR to a folder on a real disk.
 """
 
 import json

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from typing import Any, TypeAlias
 
 import msgspec
@@ -13,6 +14,7 @@ from hyperchart._errors import HyperchartError
 Json: TypeAlias = Any
 """None, a bool, an int, a finite float, a str, or a list or str-keyed dict of those."""
 
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 
@@ -81,3 +83,8 @@ def _fault(value: Any, depth: int) -> list[str] | None:
     if kind is str or kind is bool or value is None:
         return None
     return [f"is a {kind.__name__}, which JSON cannot hold; convert it first"]
+
+
+def safe(text: str) -> str:
+    """Text that cannot act on a terminal: control characters are spelt out, except for newlines and tabs."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))

@@ -4,13 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hyperchart._authoring.documents import parse_json, parse_yaml, read_data
+from hyperchart._authoring.documents import parse_json, read_data
 from hyperchart._authoring.json_reader import read_json
 from hyperchart._authoring.yaml_reader import read_yaml
 from hyperchart._errors import HyperchartError
 from hyperchart._values import require_json
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+
+
+def parse_yaml(text, file):
+    return read_yaml(text, file).data
 
 
 @pytest.mark.parametrize(
@@ -108,11 +112,6 @@ def test_a_bad_file_is_refused_at_its_line(tmp_path, name, content, code, line, 
 def test_a_missing_file_is_refused_by_name(tmp_path):
     with pytest.raises(HyperchartError, match=r"gone\.yaml: the file cannot be read"):
         read_data(tmp_path / "gone.yaml")
-
-
-def test_lines_count_from_where_the_text_starts_in_its_file():
-    with pytest.raises(HyperchartError, match=r"agent\.md:3: the key 'a' is already on line 2"):
-        parse_yaml("a: 1\na: 2", "agent.md", first_line=2)
 
 
 @pytest.mark.parametrize("read", [parse_json, parse_yaml])

@@ -164,6 +164,14 @@ def test_a_full_disk_stops_the_run_and_resume_finishes_it(project):
     assert sum(fact["kind"] == "claimed" for fact in project.facts()) == 40
 
 
+def test_a_run_that_sits_out_a_wait_is_not_said_to_need_resuming(project):
+    nap = {"action": {"kind": "wait", "delay_ms": 600_000}, "transitions": {"DONE": "done"}}
+    project.write("c.json", chart({"nap": nap}))
+    with project.start("run", "c.json", "--run-id", "r") as driver:
+        status = project.wait_for_status("waiting")
+        assert str(driver.pid) in status["driver"] and status["next"] == ["hyperchart log r --follow"]
+
+
 def test_a_detached_run_outlives_its_starter(project):
     project.write("c.json", chart({"s": sh(BLOCKS)}))
     assert project.json("run", "c.json", "--detach")["status"] == "running"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hyperchart._authoring.documents import parse_yaml
+from hyperchart._authoring.yaml_reader import read_yaml
 from hyperchart._chart.source import Source
 from hyperchart._compiler import check
 
@@ -11,7 +11,7 @@ FAILED = {"kind": "final", "outcome": "failed"}
 
 
 def from_yaml(text):
-    return parse_yaml(text, "example.yaml")
+    return read_yaml(text, "example.yaml").data
 
 
 def diagnostics(document):

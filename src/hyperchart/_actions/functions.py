@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Generator
 from contextvars import copy_context
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from msgspec import UNSET
 
@@ -26,6 +26,16 @@ Outcome: TypeAlias = Claim | Verdict | Failure
 Begun: TypeAlias = Outcome | Awaitable[object]
 
 _BRIEF_S = 0.000_2
+
+
+class _Later:
+    """Makes no coroutine until it is awaited, so one that is cancelled first leaves no warning."""
+
+    def __init__(self, call: Callable[[], Awaitable[object]]) -> None:
+        self._call = call
+
+    def __await__(self) -> Generator[Any, None, object]:
+        return self._call().__await__()
 
 
 class Call:
@@ -64,7 +74,7 @@ class Call:
                 found = await (begun or in_thread(self.begin))
             if isinstance(found, Awaitable):
                 # In a task of its own, nothing that it does with cancellation can be taken for the driver's.
-                task = asyncio.create_task(self._finish(pending := found))
+                task = asyncio.create_task(self._finish(found))
                 found = await asyncio.shield(task)
             return found
         except asyncio.CancelledError:
@@ -72,8 +82,6 @@ class Call:
             if task is not None:
                 task.cancel()
                 await asyncio.wait([task], timeout=GRACE_S)
-                if task.cancelled() and isinstance(pending, Coroutine):
-                    pending.close()  # It never began, and Python would warn of that.
             raise
         finally:
             _usercode.current.reset(token)
@@ -93,6 +101,8 @@ class Call:
             return self._failed(ActionFault(error.code, error.message))
         except BaseException as error:
             return self._failed(error)
+        if callee.is_async:
+            return _Later(partial(callee.function, *leading, **keywords))
         try:
             returned: object = callee.function(*leading, **keywords)
             if isinstance(returned, Awaitable):

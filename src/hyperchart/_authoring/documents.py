@@ -13,11 +13,6 @@ def read_data(file: Path) -> Json:
     return read_written(file).data
 
 
-def parse_yaml(text: str, file: Path | str, first_line: int = 1) -> Json:
-    """The data in YAML text that starts on that line of the file."""
-    return _read_yaml(text, file, first_line).data
-
-
 def parse_json(text: str, origin: Path | str) -> Json:
     """The data in JSON text. `origin` is the file or option that messages should name."""
     return read_json(text, origin).data
@@ -25,13 +20,11 @@ def parse_json(text: str, origin: Path | str) -> Json:
 
 def read_written(file: Path) -> Written:
     text = _read_text(file)
-    return read_json(text, file) if file.suffix.lower() == ".json" else _read_yaml(text, file, 1)
-
-
-def _read_yaml(text: str, file: Path | str, first_line: int) -> Written:
+    if file.suffix.lower() == ".json":
+        return read_json(text, file)
     from hyperchart._authoring.yaml_reader import read_yaml
 
-    return read_yaml(text, file, first_line)
+    return read_yaml(text, file)
 
 
 def _read_text(file: Path) -> str:

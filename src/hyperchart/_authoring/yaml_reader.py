@@ -45,8 +45,8 @@ _TAGS: dict[str, tuple[type, ...]] = {
 }
 
 
-def read_yaml(text: str, file: Path | str, first_line: int = 1) -> Written:
-    builder = _Builder(_events(text, file, first_line), file, first_line)
+def read_yaml(text: str, file: Path | str) -> Written:
+    builder = _Builder(_events(text, file), file)
     data, place = builder.document()
     if builder.aliased:
         data = written.expand(data, file)
@@ -80,7 +80,7 @@ class _TabScanner(Scanner):
         return count
 
 
-def _events(text: str, file: Path | str, first_line: int) -> Iterator[Any]:
+def _events(text: str, file: Path | str) -> Iterator[Any]:
     parser = YAML(typ="safe", pure=True)
     parser.Scanner = _TabScanner
     line = 0
@@ -89,19 +89,19 @@ def _events(text: str, file: Path | str, first_line: int) -> Iterator[Any]:
             line = event.end_mark.line
             yield event
     except MarkedYAMLError as error:
-        raise _syntax_error(error, text, file, first_line) from None
+        raise _syntax_error(error, text, file) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position)
         problem = f"YAML does not allow the character U+{error.character:04X}"
         fix = "remove it, or write it as an escape inside double quotes"
-        raise DocumentError("INVALID_YAML", file, first_line + line, problem, fix) from None
+        raise DocumentError("INVALID_YAML", file, line + 1, problem, fix) from None
     except (AssertionError, OverflowError, ValueError):
         # How the scanner fails on `%YAML 1.3`, or on an escape past the end of Unicode.
         problem, fix = "there is a directive or escape that YAML 1.2 does not have", "remove it"
-        raise DocumentError("INVALID_YAML", file, first_line + line, problem, fix) from None
+        raise DocumentError("INVALID_YAML", file, line + 1, problem, fix) from None
 
 
-def _syntax_error(error: Any, text: str, file: Path | str, first_line: int) -> DocumentError:
+def _syntax_error(error: Any, text: str, file: Path | str) -> DocumentError:
     mark, start = error.problem_mark, error.context_mark or error.problem_mark
     said = printable(error.problem)
     before, rest = text[mark.index - mark.column : mark.index], text[mark.index :]
@@ -116,7 +116,7 @@ def _syntax_error(error: Any, text: str, file: Path | str, first_line: int) -> D
     elif rest.startswith("```"):
         fix = "remove the Markdown fence"
     elif stray := _STRAY_SPACE.search(text, 0, mark.index + 1):
-        line = first_line + text.count("\n", 0, stray.end())
+        line = text.count("\n", 0, stray.end()) + 1
         fix = f"replace the no-break space on line {line} with a plain one"
     elif "escape" in said:
         fix = "inside double quotes, write a backslash as \\\\"
@@ -129,17 +129,16 @@ def _syntax_error(error: Any, text: str, file: Path | str, first_line: int) -> D
     elif "could not find expected ':'" in said:
         mark, fix = start, "write 'key: value' with a space after the colon, or indent a continued line"
     elif start.line != mark.line:
-        fix = f"{fix}, and in the part that starts on line {first_line + start.line}"
-    return DocumentError("INVALID_YAML", file, first_line + mark.line, f"this is not valid YAML: {said}", fix)
+        fix = f"{fix}, and in the part that starts on line {start.line + 1}"
+    return DocumentError("INVALID_YAML", file, mark.line + 1, f"this is not valid YAML: {said}", fix)
 
 
 class _Builder:
     """Makes data from events. An alias shares its anchor's data, so building costs no more than the text."""
 
-    def __init__(self, stream: Iterator[Any], file: Path | str, first_line: int) -> None:
+    def __init__(self, stream: Iterator[Any], file: Path | str) -> None:
         self.stream = stream
         self.file = file
-        self.first_line = first_line
         self.anchors: dict[str, tuple[Json, Place]] = {}
         self.values = 0
         self.aliased = False
@@ -150,19 +149,19 @@ class _Builder:
 
     def document(self) -> tuple[Json, Place]:
         """The one document of the stream. Empty ones, as a stray `---` makes, do not count."""
-        found = None, Place(self.first_line)
+        found = None, Place(1)
         for event in self.stream:
             if isinstance(event, events.DocumentStartEvent):
                 data, place = self.node(next(self.stream), 0)
                 if data is not None:
                     if found[0] is not None:
-                        line = self.first_line + event.start_mark.line
+                        line = event.start_mark.line + 1
                         raise self.error(line, "a second document starts here", "keep one in each file")
                     found = data, place
         return found
 
     def node(self, event: Any, depth: int) -> tuple[Json, Place]:
-        place = Place(self.first_line + event.start_mark.line)
+        place = Place(event.start_mark.line + 1)
         data: Json
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self.anchors:
@@ -228,7 +227,7 @@ class _Builder:
         entries: dict[str, Json] = {}
         own: dict[str, Place] = {}
         while not isinstance(event := next(self.stream), events.MappingEndEvent):
-            line = self.first_line + event.start_mark.line
+            line = event.start_mark.line + 1
             key = self.key(event, line)
             if key in own:
                 raise written.duplicate_key(self.file, line, key, own[key])

@@ -16,7 +16,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine import gates
 from hyperchart._runtime.driver import Driver
 from hyperchart._runtime.paths import static_path
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, safe, to_text
 
 _POLL_S = 0.1
 _LONGEST_LINE = 4095
@@ -108,7 +108,7 @@ class Asker:
 
     async def _line(self, gate: gates.Gate, prompt: str) -> str:
         loop, typed = asyncio.get_running_loop(), asyncio.Event()
-        sys.stderr.write(console.safe(prompt))
+        sys.stderr.write(safe(prompt))
         loop.add_reader(0, typed.set)
         try:
             while not (typed.is_set() and console.in_front(0)):

@@ -6,7 +6,6 @@ All text passes through `safe`, so nothing that a user or a model wrote can act 
 import io
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,12 +13,13 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
+from hyperchart._values import safe
+
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _reserved: TextIO | None = None
 _diversion: TextIO | None = None
 
@@ -105,11 +105,6 @@ def json_option(command: F) -> F:
     return click.option("--json", "as_json", is_flag=True, callback=reserve, help="Print one JSON object.")(
         command
     )
-
-
-def safe(text: str) -> str:
-    """With control characters spelt out, except for newlines and tabs."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def write(pieces: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._runtime.views.graph import Box, Edge, Graph, graph_of
 from hyperchart._runtime.views.states import Occurrence, States, Written
 from hyperchart._settings import load_settings
+from hyperchart._values import safe
 
 _FILLS = {
     "running": "#bfdbfe",
@@ -144,9 +145,7 @@ class _Mermaid(_Drawing):
     @staticmethod
     def _text(text: str) -> str:
         """Whatever Mermaid, Markdown or HTML could take for syntax becomes an entity."""
-        return re.sub(
-            r"[^\w ,.@()/-]|(?<![^\W_])_|_(?![^\W_])", lambda m: f"#{ord(m[0])};", console.safe(text)
-        )
+        return re.sub(r"[^\w ,.@()/-]|(?<![^\W_])_|_(?![^\W_])", lambda m: f"#{ord(m[0])};", safe(text))
 
 
 class _Dot(_Drawing):
@@ -188,4 +187,4 @@ class _Dot(_Drawing):
 
     @staticmethod
     def _text(text: str) -> str:
-        return re.sub(r'[\\"]', r"\\\g<0>", console.safe(text)).replace("&", "&amp;").replace("\n", " ")
+        return re.sub(r'[\\"]', r"\\\g<0>", safe(text)).replace("&", "&amp;").replace("\n", " ")

@@ -11,6 +11,7 @@ from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.summary import Summary, summaries, summary_of
 from hyperchart._runtime.views.advice import respond_command
+from hyperchart._values import safe
 
 if TYPE_CHECKING:
     from hyperchart._runtime.views.cost import Tally
@@ -43,7 +44,7 @@ def _run_row(summary: Summary) -> tuple[str, ...]:
     usage = summary.usage
     return (
         summary.run_id,
-        console.safe(words.clip(summary.chart, 40)),
+        safe(words.clip(summary.chart, 40)),
         summary.status,
         words.moment(summary.created_at) if summary.created_at else "-",
         words.dollars(usage.cost_usd) if any(structs.astuple(usage)) else "-",
@@ -135,7 +136,7 @@ def cost(run: str, instances: bool, as_json: bool) -> None:
     states = [(it.path, f"{it.attempts:,}", words.duration(it.time_ms), *_spent(it)) for it in found.states]
     total = ("total", "", words.duration(found.elapsed_ms), *_spent(found.usage))
     console.print_lines(words.table([("STATE", "ATTEMPTS", "TIME", *heads), *states, total], range(1, 7)))
-    if models := [(console.safe(words.clip(it.model)), *_spent(it)) for it in found.models]:
+    if models := [(safe(words.clip(it.model)), *_spent(it)) for it in found.models]:
         console.print_lines(["", *words.table([("MODEL", *heads), *models], range(1, 5))])
 
 

@@ -19,6 +19,7 @@ from hyperchart._runtime.session import Session
 from hyperchart._runtime.views.graph import graph_of
 from hyperchart._runtime.views.states import States
 from hyperchart._runtime.views.tracker import track
+from hyperchart._values import safe
 
 _STYLES = {
     "running": "cyan",
@@ -46,7 +47,7 @@ class LiveTree:
             if isinstance(fact, facts.Step) and fact.seq > self._seq:
                 self._run.apply(fact)
             if isinstance(fact, _KEPT) or (isinstance(fact, facts.Judged) and not fact.ok):
-                self._console.print(console.safe(news(fact)))
+                self._console.print(safe(news(fact)))
 
     async def keep_drawing(self) -> None:
         """Until it is cancelled. However large the run, drawing takes at most a tenth of the time."""
@@ -95,8 +96,8 @@ class LiveTree:
         line = Text.assemble(
             "  " * row.depth,
             (tree.MARKS[row.status], _STYLES.get(row.status, "dim")),
-            (f" {console.safe(row.name)}", "" if row.status in _STYLES else "dim"),
-            (f"  {console.safe(row.detail)}", "dim"),
+            (f" {safe(row.name)}", "" if row.status in _STYLES else "dim"),
+            (f"  {safe(row.detail)}", "dim"),
             no_wrap=True,
             overflow="crop",
         )

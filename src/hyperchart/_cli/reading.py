@@ -10,7 +10,7 @@ from hyperchart._machine import facts
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.views import log as logs
 from hyperchart._runtime.views.output import Attempt, Attempts, Piece, Printed, pieces, transcribed
-from hyperchart._values import to_text
+from hyperchart._values import safe, to_text
 
 
 @click.command()
@@ -59,7 +59,7 @@ def output(run: str, path: str, follow: bool, every: bool, as_json: bool) -> Non
         for attempt in chosen:
             console.note(f"{attempt.path}: visit {attempt.visit}, attempt {attempt.attempt}")
             for text in _texts(pieces(engine, run_id, attempt, following)):
-                console.write([console.safe(text)])
+                console.write([safe(text)])
             console.note(_ending(attempt))
 
 

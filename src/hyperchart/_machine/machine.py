@@ -145,7 +145,7 @@ class Machine:
         invoked, request = self._decider.invoke(act, self.seq + 1, now)
         if self._offers and (offer := self._offers.pop((act.path, invoked.definition, invoked.inputs), None)):
             self._record(structs.replace(invoked, reuses=offer.invoked.seq))
-            for old in filter(None, (offer.claim, offer.verdict)):
+            for old in (offer.claim, offer.verdict) if offer.verdict else (offer.claim,):
                 self.reused.update((pinned.path, pinned) for pinned in old.artifacts.values())
                 self._record(
                     structs.replace(old, seq=self.seq + 1, at=now, invocation=invoked.seq, commit=None)

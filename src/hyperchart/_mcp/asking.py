@@ -4,7 +4,6 @@ The SDK asks through resolvers, which it may run again before the tool itself. S
 """
 
 import json
-import re
 import time
 from typing import Annotated, Any, NamedTuple
 
@@ -23,12 +22,12 @@ from hyperchart._mcp.replies import Reply, as_run, clip, of_run
 from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.summary import Summary, summary_of
+from hyperchart._values import safe
 
 LONGEST_WAIT_S = 50
 """Some hosts give up on a call after a minute."""
 _POLL_S = 0.1
 _PROMPT_CHARS = 20_000
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 """Spelt out in a form, which a host may put on a terminal as it is."""
 
 _reported: set[tuple[str, int, int]] = set()
@@ -103,7 +102,7 @@ def _question(seen: _Seen, ctx: Context) -> Elicit[BaseModel] | None:
         return None
     # The SDK ties an answer to the words of its question, so they must name the gate.
     where = f"Run {seen.summary.run_id}, gate {gate.seq_id} at {gate.path}"
-    prompt = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], gate.prompt.replace("\r\n", "\n"))
+    prompt = safe(gate.prompt)
     return Elicit(f"{clip(prompt, _PROMPT_CHARS)}\n\n({where})", Form(gate).model())
 
 

@@ -24,7 +24,16 @@ from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.pins import edition_of
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.session import Session
-from hyperchart._runtime.summary import FailedItem, Notice, Spend, Status, Summary, summaries, summary_of
+from hyperchart._runtime.summary import (
+    FailedItem,
+    Notice,
+    Spend,
+    Status,
+    Summary,
+    glance,
+    summaries,
+    summary_of,
+)
 from hyperchart._settings import Settings, load_settings
 from hyperchart._values import Json, digest
 
@@ -335,7 +344,7 @@ async def run_async(
 def open_run(run_id: str) -> Run[Any]:
     """The run with this id, a unique prefix of it, or `last`."""
     with Engine() as engine:
-        return Run(engine.settings, summary_of(engine, engine.store.resolve(run_id)))
+        return Run(engine.settings, glance(engine, engine.store.record(engine.store.resolve(run_id))))
 
 
 def import_run(file: File, *, run_id: str | None = None, workdir: File | None = None) -> Run[Any]:

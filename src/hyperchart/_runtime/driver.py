@@ -35,8 +35,8 @@ _STEPS_PER_TURN = 4_000
 """Bounds a transaction, and lets a stop through while a chart loops with no action in it."""
 _LONGEST_SLEEP_S = 5.0
 """Timers follow the wall clock, which the loop's own clock leaves behind while a laptop sleeps."""
-_SPRINT_S = 0.005
-"""How long brief calls may keep the loop waiting; a fifth of that while other work needs it."""
+_SPRINT_S = 0.01
+"""How long brief calls may keep the loop waiting; a tenth of that while other work needs it."""
 _MERGE = -1
 """Stands for the one merge in progress among the invocations at work."""
 _HAND_OVER = ("", "")
@@ -242,7 +242,7 @@ class Driver:
         return session.commit()
 
     def _sprint(self, loop: asyncio.AbstractEventLoop) -> None:
-        span, new = _SPRINT_S / 5 if self._tasks else _SPRINT_S, list[facts.Fact]()
+        span, new = _SPRINT_S / 10 if self._tasks else _SPRINT_S, list[facts.Fact]()
         calls = self._brief_calls(monotonic() + span, new)
         if (first := next(calls, None)) and (left := Sprint(calls, first).run(span + 0.001)):
             call, job = left

@@ -67,6 +67,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     """With worktrees: what stands for `workdir` in the one that has the run's branch."""
     created_at: int = 0
     updated_at: int = 0
+    driver: str | None = None
+    """The process that has the run, if one does."""
 
 
 def summarise(engine: Engine, run_id: str, history: History, run: Projection) -> Summary:
@@ -141,7 +143,14 @@ def summary_of(
         _abandoned(record, summary) for record in (before, engine.store.record(run_id))
     ):
         return msgspec.structs.replace(summary, status="interrupted")
-    return summary
+    return msgspec.structs.replace(summary, driver=before.driver)
+
+
+def glance(engine: Engine, record: RunRecord) -> Summary:
+    """A parked run is read from what its driver left, with no replay."""
+    if record.summary is None:
+        return summary_of(engine, record.id)
+    return msgspec.convert(record.summary, Summary)
 
 
 def _abandoned(record: RunRecord, summary: Summary) -> bool:
@@ -152,14 +161,11 @@ def _abandoned(record: RunRecord, summary: Summary) -> bool:
 
 
 def summaries(engine: Engine) -> list[Summary]:
-    """Every run, newest first. A parked run is read from what its driver left, with no replay."""
+    """Every run, newest first."""
     found = []
     for record in engine.store.records():
         try:
-            if record.summary is None:
-                found.append(summary_of(engine, record.id))
-            else:
-                found.append(msgspec.convert(record.summary, Summary))
+            found.append(glance(engine, record))
         except (HyperchartError, ValueError) as error:
             code = error.code if isinstance(error, HyperchartError) else "JOURNAL_DAMAGED"
             if code != "RUN_NOT_FOUND":  # One unreadable run must not hide the others.

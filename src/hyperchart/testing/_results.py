@@ -1,7 +1,6 @@
 """What `simulate` and `explore` give back, and how each reads as text."""
 
 import json
-import re
 import warnings
 from typing import Any, Literal
 
@@ -9,9 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from hyperchart._actions.conversion import to_json
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, safe, to_text
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ROWS = 200
 
 
@@ -177,7 +175,7 @@ def scenario_text(scenario: dict[str, Json]) -> str:
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return safe(text).replace("\n", r"\n").replace("\t", r"\t")
 
 
 def _row(row: Invocation, width: int) -> str:

@@ -12,14 +12,12 @@ Every entry has `at` (milliseconds since the epoch) and `type`:
 
 import json
 import os
-import re
 from pathlib import Path
 
 from hyperchart import _values
 from hyperchart._values import Json
 
 FILE_NAME = "transcript.jsonl"
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def append_line(path: Path, value: Json) -> None:
@@ -61,4 +59,4 @@ def render_entry(entry: dict[str, Json]) -> str:
     elif label == "finish":
         text = f"{entry.get('event')} {_values.to_text(entry['output']) if 'output' in entry else ''}"
     lines = f"{label:<9}{str(text).strip()}".rstrip().replace("\r\n", "\n").replace("\n", "\n" + " " * 9)
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], lines)
+    return _values.safe(lines)

@@ -17,12 +17,13 @@ def next_commands(summary: Summary) -> list[str]:
     """The likeliest first. There is none for a run that ended well."""
     run_id, error = summary.run_id, summary.error
     resume, retry = f"hyperchart resume {run_id}", f"hyperchart retry {run_id}"
+    follow = f"hyperchart log {run_id} --follow"
     answer = [respond_command(run_id, gate) for gate in summary.gates[:1]]
     match summary.status:
         case "running":
-            return [*answer, f"hyperchart log {run_id} --follow"]
+            return [*answer, follow]
         case "waiting":
-            return answer or [resume]
+            return answer or [follow if summary.driver else resume]
         case "stopped" if error and error.code == "BUDGET":
             return [f"{resume} {'--max-tokens N' if '--max-tokens' in error.message else '--max-cost USD'}"]
         case "stopped" | "interrupted":
