@@ -56,6 +56,8 @@ class Callee:
         self._others = next((each for each in parameters if each.kind == _Parameter.VAR_KEYWORD), None)
         self._positional = [each for each in parameters if each.kind == _Parameter.POSITIONAL_ONLY]
         self._readers: dict[str, Reader | None] = {}
+        self._scalars: dict[str, type] = {}
+        """The parameters whose type is one of JSON's scalars. A value of that type is passed as it is."""
 
     def check(self, names: Collection[str]) -> None:
         """Refuse arguments that could not be passed, whatever their values."""
@@ -72,11 +74,12 @@ class Callee:
         self, args: Mapping[str, Json], event: _usercode.Event[str, Json] | None, place: Workplace
     ) -> tuple[list[Any], dict[str, Any]]:
         """The call's positional and keyword arguments, each a fresh value of its annotated type."""
-        keywords = {
-            name: self._convert(self._named.get(name) or self._others, value, place)
-            for name, value in args.items()
-        }
-        leading = [keywords.pop(each.name, each.default) for each in self._positional]
+        keywords, leading = dict(args), []
+        for name, value in args.items():
+            if type(value) is not self._scalars.get(name):
+                keywords[name] = self._convert(self._named.get(name) or self._others, value, place)
+        for each in self._positional:
+            leading.append(keywords.pop(each.name, each.default))
         if event is not None:
             leading.insert(0, _usercode.Event(event.type, self._convert(self._event, event.output, place)))
         return leading, keywords
@@ -99,6 +102,8 @@ class Callee:
                 kind = self._type_of(parameter)
                 if parameter is self._event:
                     kind = typing.get_args(kind)[1] if typing.get_origin(kind) is _usercode.Event else Any
+                elif kind in (str, int, float, bool) and parameter is not self._others:
+                    self._scalars[parameter.name] = kind
                 self._readers[parameter.name] = _reader_for(kind)
             except Exception as error:
                 problem = f"{type(error).__name__}: {error}".partition("\n")[0]
@@ -146,12 +151,12 @@ def _filled(value: Json, place: Workplace, path_type: Callable[[Path], object]) 
     return path_type(place.workdir / value.path)
 
 
-_callees: dict[tuple[Node[Any], Path, type, str, str], Callee] = {}
+_callees: dict[tuple[Node[Any], str, type, str, str], Callee] = {}
 """The chart's node is in the key, so that a later run finds the code as it is by then."""
 
 
 def callee_of(code: Code, node: Node[Any], chart_dir: Path, *, afresh: bool = False) -> Callee:
-    key = node.chart, chart_dir, type(code), code.module, code.name
+    key = node.chart, str(chart_dir), type(code), code.module, code.name
     if afresh or (found := _callees.get(key)) is None:
         found = Callee(code, Path(os.path.normpath(chart_dir / node.base)))
         if len(_callees) >= _CACHED:

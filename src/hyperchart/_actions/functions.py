@@ -105,7 +105,7 @@ class Call:
             return _Later(partial(callee.function, *leading, **keywords))
         try:
             returned: object = callee.function(*leading, **keywords)
-            if isinstance(returned, Awaitable):
+            if type(returned) is not Event and isinstance(returned, Awaitable):
                 return returned
             callee.brief = time.perf_counter() - began < _BRIEF_S
             return self._read(returned)

@@ -25,7 +25,7 @@ def mismatch(schema: Schema, value: Json | UnsetType) -> str | None:
     """Why the value breaks the schema, or None if it fits. A `contract` is not run here."""
     if schema is None:
         return None
-    validator = _validator(schema)
+    validator = known[1] if (known := _validators.get(id(schema))) else _validator(schema)
     if value is UNSET:
         return None if validator.is_valid(None) else "there is no output"
     try:

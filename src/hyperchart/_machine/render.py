@@ -31,10 +31,12 @@ class Reader:
         self.needs: dict[str, Pinned] = {}
 
     def request(self, action: model.Action | model.Guard) -> Request:
-        artifacts = {name: self.text(artifact.path) for name, artifact in action.artifacts.items()}
-        text, env, args, reads = None, {}, {}, []
+        text, env, args, reads, artifacts = None, {}, {}, [], {}
+        for name, artifact in action.artifacts.items():
+            artifacts[name] = self.text(artifact.path)
         if isinstance(action, (model.Function, model.ImportGuard)):
-            args = {name: self.value(value, files=True) for name, value in action.args.items()}
+            for name, value in action.args.items():
+                args[name] = self.value(value, files=True)
         elif isinstance(action, model.Script):
             text = self.text(action.stdin) if action.stdin else None
             env = {name: self.value(value, files=True) for name, value in action.env.items()}
@@ -52,7 +54,7 @@ class Reader:
             if files and value.selector in ARTIFACT_SELECTORS and not value.as_json:
                 found = self.files(value)
                 return found[0] if value.selector == "artifact_of" else found
-            return self.ref(value)
+            return self.ref(value) if value.as_json else self._read(value)
         if isinstance(value, dict):
             return {key: self.value(item, files=files) for key, item in value.items()}
         if isinstance(value, list):
@@ -94,7 +96,8 @@ class Reader:
                 values = self._home(owner).inputs.get(owner, {})
                 if ref.target is not None and ref.target not in values:
                     _missing(ref, "it was not given")
-                return self._select(ref, values if ref.target is None else values[ref.target])
+                found = values if ref.target is None else values[ref.target]
+                return self._select(ref, found) if ref.path else found
             case "visit":
                 return self._visit(ref)
             case "message_input":

@@ -6,11 +6,12 @@ thread are never at that together: if a call overruns, the loop takes the run ba
 """
 
 import threading
-from collections.abc import Awaitable, Generator
+from collections.abc import Generator
 from contextlib import closing
 
 from hyperchart._actions.functions import Begun, Call, Outcome
 from hyperchart._actions.threads import Job
+from hyperchart._machine.effects import Claim, Failure, Verdict
 
 Calls = Generator[Call, Outcome, None]
 """Is sent the outcome of each call that it yields."""
@@ -45,7 +46,7 @@ class Sprint:
             while True:
                 begun = self._call.begin()
                 with self._turn:
-                    if self._over or isinstance(begun, Awaitable):
+                    if self._over or not isinstance(begun, (Claim, Verdict, Failure)):
                         return begun
                     self._call = None
                     try:
