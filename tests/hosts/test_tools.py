@@ -9,6 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 from support.agent_clients import set_up
 from support.cli import Project, eventually
 from support.hosting import DONE, chart, gate, held_until, hosted, shell
+from support.inspector import Served
 from support.manual import page
 from support.model_server import ModelServer, bash, finish
 
@@ -159,3 +160,15 @@ def test_without_the_extra_both_commands_say_what_to_install(project):
         )
         assert (done.returncode, done.stdout) == (2, "")
         assert "MISSING_EXTRA" in done.stderr and "hyperchart[mcp]" in done.stderr
+
+
+def test_a_chart_that_the_inspector_imports_leaves_the_server_in_its_project(project, caplog):
+    project.write("c.json", chart(approve=gate()))
+    project.write("moves.py", "import os\nos.chdir('..')\nprint('noise')\nopen('imported', 'w').close()\n")
+    with hosted(project) as host:
+        served = Served(host.call("view", file="moves.py")["url"])
+        assert not (project.root.parent / "imported").exists()
+        assert served.json("/api/chart?name=moves.py")["diagnostics"]
+        assert (project.root.parent / "imported").exists()
+        assert host.call("check", file="c.json")["ok"]
+    assert "Failed to parse" not in caplog.text

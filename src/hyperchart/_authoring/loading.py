@@ -23,8 +23,13 @@ def load(name: str, *, project: Path) -> Source:
 
     Raises `ChartError` if the file cannot be read, and `CHART_NOT_FOUND` if there is none.
     """
+    return load_file(*locate(name, project=project))
+
+
+def locate(name: str, *, project: Path) -> tuple[Path, str | None]:
+    """The file and the variable that `load` would read."""
     path, variable = _split(name)
-    return load_file(_find(path, project), variable)
+    return _find(path, project), variable
 
 
 def load_file(file: Path, variable: str | None = None) -> Source:

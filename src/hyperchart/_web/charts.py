@@ -1,14 +1,15 @@
 """Charts before they run. Loading one can run its Python, so a request can only name one that is offered."""
 
 import os
+import sys
 import threading
-from contextlib import suppress
+from contextlib import chdir, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET, structs
 
-from hyperchart._authoring.loading import chart_files, load
+from hyperchart._authoring.loading import chart_files, load, locate
 from hyperchart._chart import model
 from hyperchart._chart.parse import parse
 from hyperchart._chart.source import ChartError, Diagnostic, Source
@@ -31,27 +32,19 @@ class Charts:
 
     def offer(self, target: str) -> str:
         """The name under which the page can ask for this chart. It may have mistakes, but must exist."""
-        path, colon, variable = target.rpartition(":")
-        if not (path and variable.isidentifier()):
-            path, colon, variable = target, "", ""
-        with self._lock, suppress(ChartError):
-            load(target, project=self._project)
-        folder = self._project / "charts"
-        candidates = (
-            Path(path).expanduser(),
-            folder / path,
-            *(f for f in chart_files(folder) if f.stem == path),
-        )
-        file = next(file for file in candidates if file.is_file()).absolute()
-        name = self._name(file) + colon + variable
-        self._offered[name] = f"{file}{colon}{variable}"
+        with self._lock:
+            file, variable = locate(target, project=self._project)
+            file, suffix = file.absolute(), f":{variable}" if variable else ""
+        name = self._name(file) + suffix
+        self._offered[name] = f"{file}{suffix}"
         return name
 
     def names(self) -> dict[str, str]:
         return {self._name(file): str(file) for file in chart_files(self._project / "charts")} | self._offered
 
     def source(self, name: str) -> Source:
-        with self._lock:
+        # The process serves on after a Python chart's import, and its folder and stdout are its host's.
+        with self._lock, chdir("."), redirect_stdout(sys.stderr):
             return load(self._target(name), project=self._project)
 
     def view(self, name: str) -> dict[str, Json]:

@@ -1,5 +1,6 @@
 """The server's life: its socket, its thread and its addresses."""
 
+import os
 import secrets
 import socket
 import threading
@@ -23,7 +24,8 @@ class Inspector:
             listener = socket.create_server(("127.0.0.1", port))
         except OSError as error:
             self._site.close()
-            message = f"cannot listen on port {port}: {error.strerror}; choose another, or leave --port out"
+            reason = os.strerror(error.errno) if error.errno else error
+            message = f"cannot listen on port {port}: {reason}; choose another, or leave --port out"
             raise HyperchartError("PORT_UNAVAILABLE", message) from None
         self.port: int = listener.getsockname()[1]
         self.token = secrets.token_urlsafe(24)
