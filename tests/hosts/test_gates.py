@@ -141,3 +141,13 @@ def test_an_output_without_properties_is_one_field(schema, kind, typed, output):
     form = Form(Gate(seq_id=2, path="p", prompt="?", events=("GO",), reply_schema=schema))
     assert form.model().model_json_schema()["properties"]["output"]["type"] == kind
     assert form.read({"event": "GO", "output": typed}) == ("GO", output)
+
+
+def test_an_output_sent_as_text_is_read_as_the_gate_asks(project):
+    cases = {"string": ("[1]", "[1]"), "integer": ("3", 3), "object": ('{"a": 1}', {"a": 1})}
+    with hosted(project) as host:
+        for kind, (sent, meant) in cases.items():
+            project.write("c.json", chart("${{ result('approve') }}", approve=gate(reply={"type": kind})))
+            (asked,) = project.json("run", "c.json", "--run-id", kind, status=3)["gates"]
+            host.call("respond", run=kind, seq_id=asked["seq_id"], event="SHIP", output=sent)
+            assert host.call("wait", run=kind)["output"] == meant

@@ -13,6 +13,7 @@ from mcp.server.mcpserver import Context, Elicit, Resolve
 from msgspec import UNSET
 from pydantic import BaseModel, Field
 
+from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.gates import Gate
@@ -152,6 +153,7 @@ def respond(
     seq_id: Annotated[SeqId, Field(description="The gate")],
     seen: Annotated[_Seen | None, Resolve(_named_gate)],
     asked: Annotated[ElicitationResult[BaseModel], Resolve(_ask_named_gate)],
+    ctx: Context,
     event: Annotated[str | None, Field(description="The event that the person chose")] = None,
     output: Annotated[Any, Field(description="What they gave, fitting the gate's reply_schema")] = None,
 ) -> Reply:
@@ -161,7 +163,24 @@ def respond(
     if seen is not None:
         return _record(seen, asked) or _left_open(seen.summary, asked)
     assert event is not None
+    # The SDK decodes text that looks like a list or an object, whatever the gate asks for.
+    if isinstance(sent := (ctx.request_context.params or {}).get("arguments", {}).get("output"), str):
+        return _answer(run, seq_id, event, _meant(run, seq_id, sent))
     return _answer(run, seq_id, event, UNSET if output is None else output)
+
+
+def _meant(run: str, seq_id: int, text: str) -> object:
+    """Some hosts send any value as JSON in text. The gate's schema tells that from text meant as text."""
+    with opened() as engine:
+        gates = summary_of(engine, engine.store.resolve(run)).gates
+    schema = next((gate.reply_schema for gate in gates if gate.seq_id == seq_id), None)
+    try:
+        decoded = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    if mismatch(schema, text):
+        return decoded
+    return decoded if isinstance(decoded, dict | list) and not mismatch(schema, decoded) else text
 
 
 def _record(seen: _Seen, asked: ElicitationResult[BaseModel]) -> Reply | None:
