@@ -397,3 +397,40 @@ def test_the_diagram_is_searched_collapsed_zoomed_and_themed_by_keyboard(project
     page.get_by_label("Switch between light and dark").press("Enter")
     page.reload()
     expect(page.locator(".bar")).to_have_css("background-color", "rgb(23, 26, 34)")
+
+
+def test_a_crash_gate_in_a_subchart_is_answered_by_keyboard(project, serve, page):
+    reply = {"type": "object", "properties": {"size": {"enum": ["small", "large"]}}, "required": ["size"]}
+    pay = shell(f"touch started; {until('never')}", "paid", state={"on_crash": "ask"}, reply=reply)
+    del pay["action"]["exit_events"]
+    inner = chart({"pay": pay, "paid": FINAL}, output="${{ result('pay') }}")
+    states = {"order": {"kind": "subchart", "chart": inner, "on_done": "end"}, "end": FINAL}
+    project.write("c.json", chart(states, output="${{ result('order') }}"))
+    with project.start("run", "c.json", "--run-id", "r") as driver:
+        project.wait_for_file("started")
+        driver.kill()
+    project.run("resume", "r", status=3)
+    page.goto(serve("r").address)
+    expect(page.locator(".gate")).to_contain_text("give its output and choose DONE")
+    page.keyboard.press("g")
+    expect(page.get_by_label("size")).to_be_focused()
+    # The Enter in the list must not choose the first answer.
+    for key in ("l", "Enter", "Tab", "Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    is_now(page, "complete")
+    assert project.json("status", "r")["output"] == {"size": "large"}
+
+
+def test_a_gates_form_stays_when_the_server_goes_in_the_middle_of_an_update(project, serve, page):
+    project.write("c.json", review())
+    project.write("text.md", "")
+    project.run("run", "c.json", "--run-id", "r", status=3)
+    page.goto(serve("r").address)
+    page.get_by_label("note").fill("A long review")
+    page.route(re.compile(r"/state\?"), lambda route: route.abort())
+    project.run("stop", "r")
+    expect(page.locator(".banner")).to_contain_text("DISCONNECTED")
+    expect(page.get_by_label("note")).to_have_value("A long review")
+    page.goto("about:blank")
+    assert all("ERR_FAILED" in each for each in page.complaints)
+    page.complaints.clear()

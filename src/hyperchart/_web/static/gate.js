@@ -16,9 +16,12 @@ export function gateView(
   run,
   { seq_id, path, prompt, reply_schema, options, choices, artifacts, more, expires_at },
 ) {
-  const reply = reply_schema != null && control(reply_schema, reply_schema, { name: "Answer" });
+  // At a crash gate, only the action's own events carry an output.
+  const own = choices.filter((choice) => choice.target).map((choice) => choice.event);
+  const reply =
+    reply_schema != null && own.length > 0 && control(reply_schema, reply_schema, { name: "Answer" });
   const answer = async ({ value: event }) => {
-    const carries = reply && choices.find((choice) => choice.event === event).target;
+    const carries = reply && own.includes(event);
     await act(run.id, "respond", { gate: seq_id, event, output: carries ? reply.read() : undefined });
     run.refresh();
   };
@@ -45,13 +48,16 @@ export function gateView(
     ),
     prose(prompt),
     hints.length > 0 && h("p.muted", `Suggested: ${hints.join(", ")}`),
+    reply &&
+      own.length < choices.length &&
+      h("p.muted", `If the work was done, give its output and choose ${own.join(" or ")}.`),
     reply && h("fieldset.outermost", { disabled: !run.canAct }, reply.element),
     h("fieldset.outermost.choices", { disabled: !run.canAct }, buttons),
   );
   // Enter in a field would press the first button, and so decide what the person has not chosen.
   question.addEventListener(
     "keydown",
-    (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault(),
+    (event) => event.key === "Enter" && event.target.matches("input, select") && event.preventDefault(),
   );
   // The second half of a double click could land on the next gate.
   question.addEventListener(

@@ -17,6 +17,12 @@ function keysOf(path) {
   );
 }
 
+/** Without a server the panel stays as it is, so that what was typed into it can be copied. */
+function refused(error) {
+  if (error.code === "DISCONNECTED") throw error;
+  return { error };
+}
+
 export function runPage(id, signal) {
   /** What every part of the page knows of the run, and of where the page is in it. */
   const run = {
@@ -61,7 +67,7 @@ export function runPage(id, signal) {
     if (!graphs.has(shown.revision))
       graphs.set(shown.revision, await read(id, "graph", { at: at && shown.revision }));
     const [detail] = await Promise.all([
-      path && read(id, "state", { path, at, offset }).catch((error) => ({ error })),
+      path && read(id, "state", { path, at, offset }).catch(refused),
       diagram.draw(graphs.get(shown.revision)),
     ]);
     if (signal.aborted || state !== run.state) return;
@@ -124,7 +130,9 @@ export function runPage(id, signal) {
     1000,
   );
   signal.addEventListener("abort", () => clearInterval(ticker));
-  shortcuts({ ...diagram.keys, "[": () => timeline.step(-1), "]": () => timeline.step(1) }, signal);
+  const toGate = () => panel.querySelector(".gate :is(input, textarea, select, button):enabled")?.focus();
+  const travel = { "[": () => timeline.step(-1), "]": () => timeline.step(1) };
+  shortcuts({ ...diagram.keys, ...travel, g: toGate }, signal);
   signal.addEventListener("abort", () => document.body.classList.remove("past"));
   return ({ state, at }) => {
     Object.assign(run, { state: state || null, at: Math.max(Math.floor(at), 0) || null, offset: 0 });
