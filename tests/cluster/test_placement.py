@@ -179,6 +179,9 @@ def test_a_cluster_that_cannot_be_used_is_refused_before_a_run_is_made(cluster, 
     assert "unknown" in refusal["message"]
     secret = {"TEMPORAL_API_KEY": "hush-hush"}  # A key turns TLS on, which this server does not speak.
     assert "hush" not in cluster.refusal("run", "c.json", *cluster.there, env=secret)["message"]
+    broken = cluster.write("temporal.toml", '[profile.default]\napi_key = "hush-hush\n')
+    refusal = cluster.refusal("run", "c.json", *cluster.there, env={"TEMPORAL_CONFIG_FILE": str(broken)})
+    assert "line 2" in refusal["message"] and "hush" not in refusal["message"]
     assert "HYPERCHART_STORE" in Project(tmp_path).refusal("run", "c.json", *cluster.there)["message"]
     assert cluster.store.records() == []
 

@@ -136,6 +136,7 @@ def test_a_later_migration_is_applied_once_and_shuts_older_versions_out(store, a
         ("hyperchart:hush-hush@127.0.0.1:{closed}/postgres", "refused"),
         ("hyperchart:hush@hush@127.0.0.1:{port}/postgres", "%40"),
         ("hyperchart:hush/hush@127.0.0.1:{port}/postgres", "%2F"),
+        ("127.0.0.1:hush/postgres", "not valid"),
         ("hyperchart:hush%hush@127.0.0.1:{port}/postgres", "%25"),
         ("hyperchart:hush-hush@[127.0.0.1/postgres", "not valid"),
     ],

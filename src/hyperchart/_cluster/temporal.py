@@ -61,9 +61,11 @@ async def connect(address: str) -> Client:
                 DescribeNamespaceRequest(namespace=client.namespace)
             )
     except (RuntimeError, ValueError, OSError, RPCError) as error:
+        # Further lines quote the configuration file, which may hold a key.
+        cause = str(error).partition("\n")[0][:400]
         raise HyperchartError(
             "TEMPORAL_UNAVAILABLE",
-            f"cannot use Temporal at {address}: {str(error)[:400] or 'it does not answer'}; check the "
+            f"cannot use Temporal at {address}: {cause or 'it does not answer'}; check the "
             "address (HOST:PORT), and TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS",
         ) from None
     return client

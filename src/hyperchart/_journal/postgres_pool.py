@@ -262,7 +262,11 @@ def _parse(address: str) -> dict[str, Any]:
         options = conninfo_to_dict(address)
     except (psycopg.Error, UnicodeError):
         options = None
-    if options is None or any("@" in str(options.get(key, "")) for key in ("host", "port", "dbname")):
+    if (
+        options is None
+        or any("@" in str(options.get(key, "")) for key in ("host", "dbname"))
+        or str(options.get("port", "")).strip("0123456789,")  # With no host, the password reads as the port.
+    ):
         raise HyperchartError(
             "INVALID_SETTINGS",
             "The store's address is not valid. Its form is postgresql://USER:PASSWORD@HOST:PORT/DATABASE. "
