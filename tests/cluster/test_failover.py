@@ -87,6 +87,38 @@ def test_on_sigterm_a_worker_finishes_its_actions_and_starts_no_more(cluster):
     assert cluster.journal(facts.Stopped, facts.Restarted) == []
 
 
+def test_a_command_that_takes_a_run_back_keeps_what_the_last_worker_finished(cluster):
+    work = script(f'{HELD}; echo "$WORKER" > "$FILE"', env={"FILE": "${{ key() }}.txt"})
+    step = {"action": {**work, "artifacts": {"who": "${{ key() }}.txt"}}, "hermetic": True}
+    cluster.write("c.json", chain(fan(2, {**step, "on_crash": "fail"}, on_done="end")))
+    far = cluster.worker("far", "--slots", 1, ready=False)
+    cluster.submit()
+    began(cluster, 1)
+    far.process.send_signal(signal.SIGTERM)
+    far.wait_to_say("r: running")  # Its driver has left, so nobody reads the result.
+    (cluster.notes / "go").touch()
+    assert far.process.wait(60) == 0
+    cluster.run("resume", "r", env={"WORKER": "command"})
+    assert [worker for worker, _, _ in began(cluster, 2)] == ["far", "command"]
+    assert sorted(cluster.read(f"{key}.txt") for key in range(2)) == ["command\n", "far\n"]
+
+
+def test_a_thawed_worker_does_not_write_over_the_output_of_its_replacement(cluster):
+    action = script(f'{HELD}; echo "said by $WORKER"')
+    cluster.write("c.json", chain({"action": action, "hermetic": True}))
+    frozen = cluster.worker("frozen", *QUICK, ready=False)
+    cluster.submit()
+    began(cluster, 1)
+    frozen.process.send_signal(signal.SIGSTOP)
+    (cluster.notes / "go").touch()
+    cluster.worker("second", *QUICK, ready=False)
+    cluster.wait_until("complete")
+    frozen.process.send_signal(signal.SIGCONT)
+    frozen.wait_to_say("another worker has taken over")
+    frozen.end()
+    assert "said by second" in cluster.run("output", "r", "s0").stdout
+
+
 def test_a_stop_and_a_deadline_end_the_processes_on_other_workers(cluster):
     late = held(after={"delay_ms": 2000, "target": "s2"})
     cluster.write("c.json", chain(held(), late, {"action": {"kind": "user", "prompt": "Go on?"}}))

@@ -23,6 +23,7 @@ from hyperchart._actions.workplace import Channel
 from hyperchart._cluster import copies
 from hyperchart._cluster.orders import Declined, Orders, Outcome, read_orders
 from hyperchart._cluster.performing import Kit, carry_out
+from hyperchart._journal import open_files
 from hyperchart._machine.facts import Pin, Usage
 from hyperchart._runtime.pins import program_of
 from hyperchart._runtime.runner import Lost
@@ -185,7 +186,8 @@ async def _serve(line: socket.socket) -> None:
         else:
             os.chdir(message)
             saves = _Saves()
-            reply = await carry_out(orders, kit, message, saves), list(saves)
+            files = open_files(kit.settings, orders.run.run_id)
+            reply = await carry_out(orders, kit, files, message, saves), list(saves)
             os.chdir(start)
         line.sendall(_framed(reply))
 

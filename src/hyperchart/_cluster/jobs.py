@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import lru_cache, partial
@@ -24,6 +25,7 @@ from hyperchart._cluster.functions import FunctionPool
 from hyperchart._cluster.orders import Declined, Orders, Outcome, Packed, read_orders, write_outcome
 from hyperchart._cluster.performing import Kit, carry_out, trouble
 from hyperchart._errors import HyperchartError
+from hyperchart._journal import RunFiles
 from hyperchart._journal.board import LOST, Board, Placement
 from hyperchart._machine import facts
 from hyperchart._machine.history import History
@@ -58,6 +60,8 @@ class Jobs:
         self.claimed: dict[str, asyncio.Task[Outcome]] = {}
         """Cancelling one of these ends its work. It stays here until its outcome is written."""
         self.draining = False
+        self.under_way = 0
+        """How many jobs are claimed, or are being claimed."""
 
     async def handle(self, job: str) -> None:
         try:
@@ -87,7 +91,7 @@ class Jobs:
         async with AsyncExitStack() as stack:
             try:
                 run = await asyncio.to_thread(self._examine, number, orders)
-                do: _Doer = partial(carry_out, orders, run.kit)
+                do: _Doer = partial(carry_out, orders, run.kit, self._files(job, orders))
                 if orders.packing:
                     do = partial(self._pack, orders)
                 elif _calls_python(orders, run.kit):
@@ -101,9 +105,24 @@ class Jobs:
                 raise
             if self.draining:
                 raise Declined("BUSY", "it is shutting down")
-            # Each try has a name of its own, since Temporal may deliver a job twice to one worker.
-            if await asyncio.to_thread(self._board.claim, job, f"{self._name} {os.urandom(4).hex()}"):
-                await self._see_through(job, orders, run, do)
+            self.under_way += 1
+            try:
+                # Each try has a name of its own, since Temporal may deliver a job twice to one worker.
+                if await asyncio.to_thread(self._board.claim, job, f"{self._name} {os.urandom(4).hex()}"):
+                    await self._see_through(job, orders, run, do)
+            finally:
+                self.under_way -= 1
+
+    def _files(self, job: str, orders: Orders) -> RunFiles:
+        def is_ours() -> bool:
+            while True:  # A worker that is cut off cannot tell, and an outage must not fail its work.
+                with suppress(HyperchartError):
+                    return self._board.is_open(job)
+                time.sleep(1)
+
+        files = self._engine.files(orders.run.run_id)
+        files.may_publish = is_ours
+        return files
 
     def _load(self, number: int, run_id: str, revision: int, workdir: str) -> _Run:
         """`number` tells the run from an earlier one with the same id."""
@@ -148,7 +167,7 @@ class Jobs:
     async def _see_through(self, job: str, orders: Orders, run: _Run, do: _Doer) -> None:
         path = orders.fields["path"]
         channel = RemoteChannel(self._engine.store, orders.run, run.history.started, job, path)
-        self.claimed[job] = task = asyncio.create_task(self._work(orders, run, do, channel))
+        self.claimed[job] = task = asyncio.create_task(self._work(job, orders, run, do, channel))
         try:
             await asyncio.wait([task])
             outcome = None
@@ -171,8 +190,8 @@ class Jobs:
         finally:
             del self.claimed[job]
 
-    async def _work(self, orders: Orders, run: _Run, do: _Doer, channel: RemoteChannel) -> Outcome:
-        publishing = asyncio.create_task(self._keep_publishing(orders))
+    async def _work(self, job: str, orders: Orders, run: _Run, do: _Doer, channel: RemoteChannel) -> Outcome:
+        publishing = asyncio.create_task(self._keep_publishing(self._files(job, orders), orders))
         try:
             if orders.claim is None and run.kit.program.nodes[orders.node].state.action.kind == "agent":
                 files, invocation = self._engine.files(orders.run.run_id), orders.fields["invocation"]
@@ -226,12 +245,11 @@ class Jobs:
         for pinned in wanted:
             artifacts.restore(pinned, folder, self._engine.files(run_id))
 
-    async def _keep_publishing(self, orders: Orders) -> None:
+    async def _keep_publishing(self, files: RunFiles, orders: Orders) -> None:
         """So that output can be read from anywhere, and a conversation outlives this worker."""
         while self._engine.settings.blobs:
             await asyncio.sleep(_PUBLISH_S)
             with suppress(HyperchartError):
-                files = self._engine.files(orders.run.run_id)
                 await asyncio.to_thread(files.publish, orders.fields["invocation"])
 
 

@@ -73,7 +73,7 @@ class Member:
 
     @property
     def busy(self) -> bool:
-        return bool(self._runners or self.jobs.claimed)
+        return bool(self._runners or self.jobs.under_way)
 
     async def close(self) -> None:
         await self.jobs.close()

@@ -8,7 +8,7 @@ from hyperchart._actions import execute
 from hyperchart._actions.workplace import Channel, OverBudget, Workplace
 from hyperchart._cluster.orders import Orders, Outcome, Paused, Trouble
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import open_files
+from hyperchart._journal import RunFiles
 from hyperchart._machine.effects import Perform
 from hyperchart._machine.facts import Pin
 from hyperchart._program import Program
@@ -25,7 +25,7 @@ class Kit(NamedTuple):
     settings: Settings
 
 
-async def carry_out(orders: Orders, kit: Kit, workdir: Path, channel: Channel) -> Outcome:
+async def carry_out(orders: Orders, kit: Kit, files: RunFiles, workdir: Path, channel: Channel) -> Outcome:
     run, work = orders.run, orders.work(kit.program)
     try:
         place = Workplace(
@@ -36,7 +36,7 @@ async def carry_out(orders: Orders, kit: Kit, workdir: Path, channel: Channel) -
             agents=kit.pin.agents,
             options=run.options,
             settings=kit.settings,
-            files=open_files(kit.settings, run.run_id),
+            files=files,
             channel=channel,
         )
         return await (

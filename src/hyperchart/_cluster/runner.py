@@ -89,10 +89,7 @@ class ClusterRunner:
         """The run's jobs, and the last fact about each open invocation."""
         store, run_id = self._session.engine.store, self._session.run_id
         self._revision = max((fact.seq for fact in store.read(run_id, kinds=(facts.Revised,))), default=1)
-        latest = {invocation: invocation for invocation in invocations}
-        for fact in store.read(run_id, after=min(latest), kinds=(facts.Sequel,)) if latest else ():
-            if isinstance(fact, facts.Sequel) and fact.invocation in latest:
-                latest[fact.invocation] = fact.seq
+        latest = placement.last_facts(self._session.engine, run_id, invocations)
         return self._board.jobs(self._session.lease), latest
 
     async def perform(self, work: Perform) -> Claim | Failure:

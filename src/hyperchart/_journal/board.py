@@ -230,6 +230,12 @@ class Board:
             SELECT id FROM mine WHERE NOT cancelled"""
         return {job for (job,) in self._all(query, jobs=list(jobs))}
 
+    def is_open(self, job: str) -> bool:
+        """Whether the job's worker may still write an outcome."""
+        return bool(
+            self._all("SELECT 1 FROM hyperchart_jobs WHERE id = %(job)s AND outcome IS NULL", job=job)
+        )
+
     def finish(self, job: str, outcome: str, *, made_files: bool = False) -> None:
         """`made_files` says that the job's artifacts are not yet in the run's working directory."""
         query = f"""

@@ -7,7 +7,7 @@ uses, with no count to keep. With a shelf, the local files are the working copy 
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -30,6 +30,8 @@ class RunFiles:
     def __init__(self, home: Path, key: str, shelf: Shelf | None = None) -> None:
         self.local = home / key
         """The run's folder on this machine. It may not exist: `make_local` makes it."""
+        self.may_publish: Callable[[], bool] = lambda: True
+        """A worker whose work was given to another must not write over that one's output."""
         self._home = home
         self._key = key
         self._shelf = shelf
@@ -111,7 +113,7 @@ class RunFiles:
     def publish(self, invocation: int) -> None:
         """Copy what changed in that folder to the shelf, if there is one."""
         folder, key = self._invocations / str(invocation), self._folder_key(invocation)
-        if self._shelf is None or not folder.is_dir():
+        if self._shelf is None or not folder.is_dir() or not self.may_publish():
             return
         with disk.reporting(folder), _ledger(folder) as ledger:
             here = {name: disk.version(status) for name, status in disk.walk(folder)}

@@ -1,6 +1,7 @@
 """Whether a cluster has a run, and what keeps it from getting on there. Only a Postgres store can say."""
 
 import os
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import msgspec
@@ -8,9 +9,11 @@ import msgspec
 from hyperchart._actions import artifacts
 from hyperchart._actions.faults import ActionFault
 from hyperchart._errors import HyperchartError
+from hyperchart._journal import codec
 from hyperchart._journal.board import Board, Placement, Waiting
 from hyperchart._journal.store import Lease, RunRecord
 from hyperchart._machine import facts
+from hyperchart._machine.effects import Claim
 from hyperchart._machine.history import History
 from hyperchart._machine.projection import Projection
 from hyperchart._program import Program
@@ -49,11 +52,42 @@ def is_served(engine: Engine) -> bool:
     return bool(Board(engine.store).hosts(of_cluster=True))
 
 
-def take_back(engine: Engine, lease: Lease, history: History, program: Program) -> None:
-    """Take a run off the cluster, to drive it in this process."""
-    deliver(engine, lease.run_id, history, program)
-    Board(engine.store).remove(lease)
+def take_back(engine: Engine, lease: Lease, history: History, run: Projection) -> dict[int, Claim | None]:
+    """Take a run off the cluster, to drive it in this process.
+
+    Gives the open invocations that were not interrupted: with the result that a worker left, or with None
+    if no worker began.
+    """
+    board = Board(engine.store)
+    deliver(engine, lease.run_id, history, run.program)
+    board.withdraw_jobs(lease, keep_outcomes=True)  # From here on, no worker can begin one.
+    latest, placed = last_facts(engine, lease.run_id, run.invocations), board.placement(lease.run_id)
+    since = placed.since if placed else history.seq
+    spared: dict[int, Claim | None] = {
+        invocation: None for invocation, seq in latest.items() if seq > since and not history.is_void(seq)
+    }
+    for job in board.jobs(lease):
+        if job.invocation not in latest or job.since < latest[job.invocation]:
+            continue
+        kind, fields = codec.from_text(job.outcome) if job.outcome else (None, None)
+        if kind == Claim.__name__:
+            spared[job.invocation] = claim = msgspec.convert(fields, Claim)
+            if run.invocations[job.invocation].node.state.hermetic:
+                _put_in_workdir(engine, lease.run_id, history, claim.artifacts.values())
+        elif kind != "Packed":  # Storing the files that an action reads does not begin it.
+            spared.pop(job.invocation, None)
+    board.remove(lease)
     lease.on_cluster = False
+    return spared
+
+
+def last_facts(engine: Engine, run_id: str, invocations: Collection[int]) -> dict[int, int]:
+    """The seq of the last fact about each invocation. A job that was made before it is spent."""
+    latest = {invocation: invocation for invocation in invocations}
+    for fact in engine.store.read(run_id, after=min(latest), kinds=(facts.Sequel,)) if latest else ():
+        if isinstance(fact, facts.Sequel) and fact.invocation in latest:
+            latest[fact.invocation] = fact.seq
+    return latest
 
 
 def withdraw_jobs(engine: Engine, lease: Lease, *, keep_outcomes: bool) -> None:
@@ -86,13 +120,17 @@ def deliver(engine: Engine, run_id: str, history: History, program: Program) -> 
             node = program.nodes.get(static_path(fact.path))
             elsewhere = getattr(node and node.state, "hermetic", False)
             latest.update((pinned.path, pinned if elsewhere else None) for pinned in fact.artifacts.values())
+    _put_in_workdir(engine, run_id, history, filter(None, latest.values()))
+    board.delivered(run_id, after)
+
+
+def _put_in_workdir(engine: Engine, run_id: str, history: History, made: Iterable[facts.Pinned]) -> None:
     files = engine.files(run_id)
-    for pinned in filter(None, latest.values()):
+    for pinned in made:
         try:
             artifacts.restore(pinned, Path(history.workdir), files)
         except ActionFault as fault:
             raise HyperchartError(fault.failure.code, fault.failure.message) from None
-    board.delivered(run_id, after)
 
 
 def deliver_if_here(engine: Engine, run_id: str, history: History, program: Program, host: str) -> bool:

@@ -41,6 +41,8 @@ class LocalRunner:
         self._session = session
         self._preparing = asyncio.Lock()
         self._worktrees: Worktrees | None = None
+        self._left: dict[int, Claim] = {}
+        """By invocation: the results that the workers of a cluster left, which no driver had read."""
         self._place = Workplace(
             run_id=session.run_id,
             salt=history.salt,
@@ -58,15 +60,21 @@ class LocalRunner:
         if session.lease.on_cluster:
             from hyperchart._runtime import placement
 
-            placement.take_back(session.engine, session.lease, session.history, session.run.program)
+            spared = placement.take_back(session.engine, session.lease, session.history, session.run)
+            for invocation, claim in spared.items():
+                session.machine.attach(invocation)
+                if claim:
+                    self._left[invocation] = claim
         self._worktrees = await open_worktrees(
             session.engine, session.run_id, session.history, session.run.program
         )
 
     def brief(self, work: Perform | Validate) -> Call | None:
-        return None if self._worktrees else brief_call(work, self._place)
+        return None if self._worktrees or work.invocation in self._left else brief_call(work, self._place)
 
     async def perform(self, work: Perform) -> Claim | Failure:
+        if claim := self._left.pop(work.invocation, None):
+            return claim
         if work.node.state.action.kind == "agent" and not self._session.agents_ready:
             # Whoever only answers a gate needs no model or key, until an agent is to run.
             async with self._preparing:
