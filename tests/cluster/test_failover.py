@@ -103,6 +103,26 @@ def test_a_command_that_takes_a_run_back_keeps_what_the_last_worker_finished(clu
     assert sorted(cluster.read(f"{key}.txt") for key in range(2)) == ["command\n", "far\n"]
 
 
+@pytest.mark.parametrize("taken_back", [False, True])
+def test_a_retry_asks_before_it_repeats_what_the_failure_cut_short(cluster, taken_back):
+    fails = script('until [ -e "$NOTES/began" ]; do sleep 0.1; done; [ -e "$NOTES/go" ]')
+    regions = {
+        name: {"kind": "compound", "initial": "s0", "states": chain(step)["states"]}
+        for name, step in {"pay": held(on_crash="ask"), "other": {"action": fails}}.items()
+    }
+    cluster.write(
+        "c.json", chain({"kind": "parallel", "states": regions, "transitions": {}, "on_done": "end"})
+    )
+    worker = cluster.worker("home", ready=False)
+    cluster.run("run", "c.json", "--run-id", "r", *cluster.there, status=1)
+    (cluster.notes / "go").touch()
+    if taken_back:
+        worker.end()
+    cluster.run("retry", "r", status=3)
+    assert [fact.path for fact in cluster.journal(facts.Doubted)] == ["s0.pay.s0"]
+    assert len(cluster.noted("began")) == 1
+
+
 def test_a_thawed_worker_does_not_write_over_the_output_of_its_replacement(cluster):
     action = script(f'{HELD}; echo "said by $WORKER"')
     cluster.write("c.json", chain({"action": action, "hermetic": True}))

@@ -74,7 +74,7 @@ class ClusterRunner:
                 self._inherited[job.invocation] = job.id
                 self._awaited[job.id] = loop.create_future()
         for invocation, seq in latest.items():
-            never_left = seq > self._placed.since and not session.history.is_void(seq)
+            never_left = seq > max(self._placed.since, self._revision)
             if invocation in self._inherited or (never_left and invocation not in self._taken):
                 session.machine.attach(invocation)
 
@@ -87,9 +87,9 @@ class ClusterRunner:
 
     def _survey(self, invocations: Sequence[int]) -> tuple[list[JobState], dict[int, int]]:
         """The run's jobs, and the last fact about each open invocation."""
-        store, run_id = self._session.engine.store, self._session.run_id
-        self._revision = max((fact.seq for fact in store.read(run_id, kinds=(facts.Revised,))), default=1)
-        latest = placement.last_facts(self._session.engine, run_id, invocations)
+        engine, run_id = self._session.engine, self._session.run_id
+        self._revision = placement.last_revision(engine, run_id)
+        latest = placement.last_facts(engine, run_id, invocations)
         return self._board.jobs(self._session.lease), latest
 
     async def perform(self, work: Perform) -> Claim | Failure:

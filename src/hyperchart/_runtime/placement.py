@@ -62,10 +62,8 @@ def take_back(engine: Engine, lease: Lease, history: History, run: Projection) -
     deliver(engine, lease.run_id, history, run.program)
     board.withdraw_jobs(lease, keep_outcomes=True)  # From here on, no worker can begin one.
     latest, placed = last_facts(engine, lease.run_id, run.invocations), board.placement(lease.run_id)
-    since = placed.since if placed else history.seq
-    spared: dict[int, Claim | None] = {
-        invocation: None for invocation, seq in latest.items() if seq > since and not history.is_void(seq)
-    }
+    since = max(placed.since, last_revision(engine, lease.run_id)) if placed else history.seq
+    spared: dict[int, Claim | None] = {invocation: None for invocation, seq in latest.items() if seq > since}
     for job in board.jobs(lease):
         if job.invocation not in latest or job.since < latest[job.invocation]:
             continue
@@ -79,6 +77,11 @@ def take_back(engine: Engine, lease: Lease, history: History, run: Projection) -
     board.remove(lease)
     lease.on_cluster = False
     return spared
+
+
+def last_revision(engine: Engine, run_id: str) -> int:
+    """A revision may reopen work that was cancelled. So before this seq, a missing job may have begun."""
+    return max((fact.seq for fact in engine.store.read(run_id, kinds=(facts.Revised,))), default=1)
 
 
 def last_facts(engine: Engine, run_id: str, invocations: Collection[int]) -> dict[int, int]:
