@@ -46,6 +46,7 @@ def test_hermetic_actions_run_anywhere_and_the_others_in_the_working_directory(c
         output="${{ result('s1') }}",
     )
     cluster.write("c.json", chart)
+    cluster.write("last.txt", "mine")
     cluster.worker("far", "--queue", "far", ready=False)
     cluster.worker("home")
     run = cluster.json("run", "c.json", "--run-id", "r", *cluster.there)
@@ -59,6 +60,8 @@ def test_hermetic_actions_run_anywhere_and_the_others_in_the_working_directory(c
     assert "HELLO" in cluster.run("output", "r", "s2").stdout
     assert "from afar" in cluster.run("output", "r", "s3").stdout
     assert cluster.jobs() == []
+    (saved,) = eventually(lambda: [fact for fact in cluster.facts("r") if fact["kind"] == "file_saved"])
+    assert cluster.read(saved["saved_as"]) == "mine"
 
 
 def test_a_run_waits_for_its_host_its_queue_and_its_folder_and_status_says_which(cluster):

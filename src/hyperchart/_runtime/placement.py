@@ -17,6 +17,7 @@ from hyperchart._machine.effects import Claim
 from hyperchart._machine.history import History
 from hyperchart._machine.projection import Projection
 from hyperchart._program import Program
+from hyperchart._runtime import mail
 from hyperchart._runtime.engine import Engine, now, this_host
 from hyperchart._runtime.paths import static_path
 
@@ -131,7 +132,8 @@ def _put_in_workdir(engine: Engine, run_id: str, history: History, made: Iterabl
     files = engine.files(run_id)
     for pinned in made:
         try:
-            artifacts.restore(pinned, Path(history.workdir), files)
+            if saved_as := artifacts.restore(pinned, Path(history.workdir), files):
+                mail.post(engine.store, run_id, mail.Saved(pinned.path, saved_as))
         except ActionFault as fault:
             raise HyperchartError(fault.failure.code, fault.failure.message) from None
 
