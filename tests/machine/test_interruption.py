@@ -55,15 +55,6 @@ def claims(run_id):
     )
 
 
-def without_tracebacks(value):
-    """The seeded world's failures have none."""
-    if isinstance(value, dict):
-        return {key: without_tracebacks(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(without_tracebacks, value))
-    return value.partition("\nTraceback")[0] if isinstance(value, str) else value
-
-
 @pytest.fixture(autouse=True)
 def scratch_home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -99,7 +90,7 @@ def test_a_run_cut_at_any_commit_ends_the_same_and_repeats_no_accepted_action(se
                 pass
         before, ran_before = journal(workdir.name), len(charts.calls(workdir))
         run = finish(file, workdir)
-        assert (run.status, without_tracebacks(run.output)) == (outcome, output), boundary
+        assert (run.status, charts.without_tracebacks(run.output)) == (outcome, output), boundary
         assert {item.path for item in run.failed_items} == lost.keys(), boundary
         assert claims(run.id) == accepted, boundary
         # Each call since the cut must be one whose end is journaled since the cut.

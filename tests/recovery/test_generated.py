@@ -44,7 +44,7 @@ def outcome(run):
     assert run.status == "complete", run.error
     assert again.output == run.output
     claims = Counter((fact.event, repr(fact.output)) for fact in steps if isinstance(fact, facts.Claimed))
-    return run.output, sorted(item.path for item in run.failed_items), claims
+    return charts.without_tracebacks(run.output), sorted(item.path for item in run.failed_items), claims
 
 
 def journal(run):
