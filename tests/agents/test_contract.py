@@ -134,6 +134,8 @@ def test_after_a_kill_in_a_tool_call_the_conversation_goes_on_and_the_tool_is_no
     server.script(say("I will wait.") + bash(BLOCK), finish("DONE"))
     with project.start("run", "chart.json", "--run-id", "r") as driver:
         project.wait_for_file("began")
+        if project.executor == "acp":  # It stores its conversation when it likes.
+            eventually(lambda: any(b"I will wait." in f.read_bytes() for f in project.user.rglob("*.jsonl")))
         driver.kill()
     eventually(lambda: project.processes() == [], "the agent's processes to go")
     run = hc.open_run("r").resume()

@@ -10,7 +10,7 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +46,8 @@ _COUNTS = {
 _SIGN_INS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_")
 _COMPLAINT_S = 0.35
 """Less than the shortest wait before a retry."""
+_MIRROR_S = 5
+"""How long a tool waits for its call to reach the stored session."""
 _OWN_DELAY_MS = 1_000
 """Claude Code's first wait is shorter than this unless the provider asked for it."""
 
@@ -97,6 +99,7 @@ class Store:
         self._file = session.folder / "claude.jsonl"
         self.complaint: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         """The provider's words, for an error that Claude Code means to retry. Only its session has them."""
+        self._calls: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     def entries(self) -> list[Json]:
         return transcript.read_transcript(self._file)[0]
@@ -113,6 +116,15 @@ class Store:
                 transcript.append_line(self._file, self._session.secrets.hide(entry))
                 if entry.get("subtype") == "api_error" and not self.complaint.done():
                     self.complaint.set_result(str(entry.get("error", {}).get("message", "")))
+                if entry.get("type") == "assistant":
+                    for block in entry["message"]["content"]:
+                        if block["type"] == "tool_use":
+                            self._calls[block["id"]].set()
+
+    async def wait_for_call(self, id: str) -> None:
+        """Claude Code stores its session with a delay, in which a crash would make it forget the call."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._calls[id].wait(), _MIRROR_S)
 
     async def load(self, key: sdk.SessionKey) -> list[Json] | None:
         return None if "subpath" in key else self.entries()
@@ -335,6 +347,9 @@ class Conversation:
                 tool, os.path.join(path, arguments["pattern"]) if name == "Glob" else path
             )
         if refusal is None:
+            # A subagent's session is not kept, and to forget a read does no harm.
+            if name not in (_FINISH, "Read", "Glob", "Grep") and "agent_id" not in call:
+                await self._store.wait_for_call(call["tool_use_id"])
             return {}
         decision = {
             "hookEventName": "PreToolUse",
