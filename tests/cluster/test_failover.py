@@ -191,6 +191,8 @@ def square(number: int):
     with open(Path(os.environ["NOTES"], "ran"), "a") as notes:
         print(number, time.time_ns() // 1_000_000, file=notes)
     time.sleep(0.1)
+    while not Path(os.environ["NOTES"], f"batch{number // 35}").exists():
+        time.sleep(0.1)
     Path(f"{number}.txt").write_text(str(number**2))
     return number**2
 
@@ -225,6 +227,10 @@ def test_a_map_of_200_ends_right_whatever_is_killed_frozen_or_restarted(tmp_path
             holder = cluster.store.record("r").driver or ""
             return next((name for name, w in workers.items() if f"pid {w.process.pid} " in holder), None)
 
+        def accepted_so_far():
+            assert cluster.journal(facts.Stopped, facts.Failed) == []
+            return len(cluster.journal(facts.Claimed))
+
         def kill(name):
             workers[name].kill()
             workers[name] = cluster.worker(name, *options, ready=False)
@@ -249,12 +255,14 @@ def test_a_map_of_200_ends_right_whatever_is_killed_frozen_or_restarted(tmp_path
 
         blows = [kill_the_driver, kill_another, freeze_the_driver, postgres.restart, restart_temporal]
         chance.shuffle(blows)
-        for blow in blows:
-            goal = len(cluster.journal(facts.Claimed)) + chance.randint(3, 10)
-            eventually(lambda goal=goal: len(cluster.journal(facts.Claimed)) >= goal, "progress")
+        for batch, blow in enumerate(blows):
+            goal = accepted_so_far() + chance.randint(3, 10)
+            (cluster.notes / f"batch{batch}").touch()  # So that work is left, however long a blow takes.
+            eventually(lambda goal=goal: accepted_so_far() >= goal, f"{goal} results before {blow.__name__}")
             time.sleep(chance.random() / 10)
             assert not cluster.journal(facts.RunEnded)
             blow()
+        (cluster.notes / f"batch{len(blows)}").touch()
         output = cluster.wait_until("complete")["output"]
 
         squares = [number**2 for number in range(200)]
