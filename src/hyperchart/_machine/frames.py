@@ -7,10 +7,10 @@ afterwards is kept by the `Home` around it.
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Struct, UnsetType, field
 
 from hyperchart._chart import model
 from hyperchart._machine.facts import Claimed, Deferred, Invoked, Pinned
@@ -20,12 +20,14 @@ from hyperchart._values import Json
 if TYPE_CHECKING:
     from hyperchart._machine.slots import Slots
 
-NO_ARTIFACTS: dict[str, Pinned] = {}
+_NO_ARTIFACTS: Mapping[str, Pinned] = {}
 
 
-class Result(NamedTuple):
+class Result(Struct, frozen=True, gc=False):
+    """A large map keeps one for each item, which the garbage collector need not walk."""
+
     output: Json | UnsetType
-    artifacts: dict[str, Pinned] = NO_ARTIFACTS
+    artifacts: Mapping[str, Pinned] = field(default_factory=lambda: _NO_ARTIFACTS)
 
 
 class Frame:
