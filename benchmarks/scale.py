@@ -1,6 +1,6 @@
 """How time and memory grow: `scale.py [SIZE ...]` for the workloads of `peer.py`, then many stored runs.
 
-Each figure is the median of three fresh processes. Set TMPDIR to a folder on a real disk.
+Each figure is the median of five fresh processes. Set TMPDIR to a folder on a real disk.
 """
 
 import json
@@ -16,7 +16,7 @@ import hyperchart as hc
 
 PEER = Path(__file__).with_name("peer.py")
 STORED_RUNS = 10_000
-REPEATS = 3
+REPEATS = 5
 
 
 def measure(*command: object) -> tuple[str, float, float]:
@@ -53,10 +53,12 @@ def listings() -> None:
 
 
 def main() -> None:
+    sizes = [int(size) for size in sys.argv[1:]] or [1_000, 10_000, 100_000]
     for name in ("chain", "fanout", "mailbox", "resume"):
+        # The sizes take turns, so that a machine whose speed drifts treats them alike.
+        rounds = [[workload(name, size) for size in sizes] for _ in range(REPEATS)]
         before = None
-        for size in map(int, sys.argv[1:] or (1_000, 10_000, 100_000)):
-            results = [workload(name, size) for _ in range(REPEATS)]
+        for size, *results in zip(sizes, *rounds, strict=True):
             seconds, megabytes = map(statistics.median, zip(*results, strict=True))
             growth = f"{seconds / before:5.1f}x" if before else ""
             print(f"{name:<8}{size:>8,} {seconds:8.2f} s {megabytes:6.0f} MB {growth}", flush=True)
