@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 from support import charts
+from support.chart_actions import without_tracebacks
 from support.checking import chart, step
 from support.world import World
 
@@ -90,7 +91,7 @@ def test_a_run_cut_at_any_commit_ends_the_same_and_repeats_no_accepted_action(se
                 pass
         before, ran_before = journal(workdir.name), len(charts.calls(workdir))
         run = finish(file, workdir)
-        assert (run.status, charts.without_tracebacks(run.output)) == (outcome, output), boundary
+        assert (run.status, without_tracebacks(run.output)) == (outcome, output), boundary
         assert {item.path for item in run.failed_items} == lost.keys(), boundary
         assert claims(run.id) == accepted, boundary
         # Each call since the cut must be one whose end is journaled since the cut.

@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 from support import charts
+from support.chart_actions import without_tracebacks
 from support.checking import errors
 
 import hyperchart as hc
@@ -44,7 +45,7 @@ def outcome(run):
     assert run.status == "complete", run.error
     assert again.output == run.output
     claims = Counter((fact.event, repr(fact.output)) for fact in steps if isinstance(fact, facts.Claimed))
-    return charts.without_tracebacks(run.output), sorted(item.path for item in run.failed_items), claims
+    return without_tracebacks(run.output), sorted(item.path for item in run.failed_items), claims
 
 
 def journal(run):

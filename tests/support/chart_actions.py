@@ -15,13 +15,22 @@ HANG, CRASH = "HANG", "CRASH"
 CALLS = "calls.log"
 
 
+def without_tracebacks(value: Any) -> Any:
+    """A traceback names the chart's folder, which differs between runs that are otherwise the same."""
+    if isinstance(value, dict):
+        return {key: without_tracebacks(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(without_tracebacks, value))
+    return value.partition("\nTraceback")[0] if isinstance(value, str) else value
+
+
 def fingerprint(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def decide(label: str, events: list[str], visit: int, reads: Any, files: list[str]) -> tuple[str, Any]:
     """The event and the output. A state with a `visit` goes through its events in turn, so loops end."""
-    text = fingerprint(label, visit, reads, files)
+    text = fingerprint(label, visit, without_tracebacks(reads), files)
     number = int(text, 16)
     event = events[(visit - 1 if visit else number) % len(events)]
     return event, {"text": text, "items": [f"{text}-{n}" for n in range(number // 7 % 4)]}

@@ -288,12 +288,3 @@ class _Generator:
 
 def _joined(call):
     return f"join_{call[:-1].replace('result(', 'result_of(')}, skip_missing=True)"
-
-
-def without_tracebacks(value):
-    """A traceback names the chart's folder, which differs between runs that are otherwise the same."""
-    if isinstance(value, dict):
-        return {key: without_tracebacks(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(without_tracebacks, value))
-    return value.partition("\nTraceback")[0] if isinstance(value, str) else value
