@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from support.journals import files_in, refused
 from support.services import S3, shared, use_s3
 
-from hyperchart._journal import open_files, open_store
+from hyperchart._journal import open_files, open_store, s3
 from hyperchart._settings import Settings
 
 shelved = pytest.mark.parametrize("settings", ["folder", "s3"], indirect=True)
@@ -198,6 +198,33 @@ def test_a_wrong_key_or_bucket_is_explained_without_the_secret(settings, monkeyp
         open_files(settings, "a").put(io.BytesIO(b"x"))
     assert "hush" not in str(caught.value)
     assert files_in(settings.home) == [".gitignore"]
+
+
+@pytest.mark.parametrize("settings", ["s3"], indirect=True)
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AWS_ENDPOINT_URL", "127.0.0.1:{port}"),
+        ("AWS_ENDPOINT_URL", "http://127.0.0.1:{port} "),
+        ("AWS_ACCESS_KEY_ID", "test-key\r"),
+        ("AWS_REGION", "us-east-1\r"),
+    ],
+)
+def test_a_mistyped_variable_is_named(settings, monkeypatch, name, value):
+    monkeypatch.setenv(name, value.format(port=shared(S3).port))
+    with refused("INVALID_SETTINGS", name):
+        open_files(settings, "a").put(io.BytesIO(b"x"))
+
+
+@pytest.mark.parametrize("settings", ["s3"], indirect=True)
+def test_parts_grow_so_that_a_large_file_stays_within_their_number(files, monkeypatch):
+    monkeypatch.setattr(s3, "_MOST_PARTS", 2)
+    asked = []
+    monkeypatch.setattr(
+        s3.S3Store, "put", lambda *_, chunk_size, **__: asked.append(chunk_size) or {"e_tag": ""}
+    )
+    files.put(io.BytesIO(bytes(18 * 2**20)))
+    assert 9 * 2**20 <= asked[0] < 10 * 2**20
 
 
 def test_a_run_id_cannot_reach_outside_the_home(tmp_path):

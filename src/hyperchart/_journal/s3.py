@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -15,6 +16,24 @@ from obstore.store import S3Store
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import disk
 
+_PART_BYTES = 5 * 2**20
+_MOST_PARTS = 10_000
+"""S3's least size of a part, and its most parts in one upload."""
+_SILENCE_S = 60
+_UPLOAD_S = 600
+"""The client counts the sending of a part as silence, so a slow line needs longer."""
+_ENDPOINT = re.compile(r"https?://(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:\d+)?(/[\w.~%/-]*)?", re.ASCII)
+_FORMS = {
+    "AWS_ENDPOINT_URL": _ENDPOINT,
+    "AWS_ENDPOINT_URL_S3": _ENDPOINT,
+    "AWS_ENDPOINT": _ENDPOINT,
+    **dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), re.compile(r"[\w.-]*", re.ASCII)),
+    **dict.fromkeys(
+        ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"), re.compile("[ -~]*")
+    ),
+}
+"""The client panics on a value that it cannot put in an address or a header."""
+
 
 class S3Shelf:
     def __init__(self, address: str) -> None:
@@ -27,8 +46,9 @@ class S3Shelf:
             )
 
     def put(self, key: str, source: Path) -> str:
-        with source.open("rb") as file, self._bucket() as bucket:
-            return _version(bucket.put(key, file, max_concurrency=4)["e_tag"])
+        with source.open("rb") as file, self._bucket(_UPLOAD_S) as bucket:
+            part = max(_PART_BYTES, source.stat().st_size // _MOST_PARTS + 1)
+            return _version(bucket.put(key, file, chunk_size=part, max_concurrency=4)["e_tag"])
 
     def get(self, key: str, target: BinaryIO) -> bool:
         with self._bucket() as bucket:
@@ -41,7 +61,7 @@ class S3Shelf:
         return True
 
     def share(self, source: str, key: str) -> bool:
-        with self._bucket() as bucket:
+        with self._bucket(_UPLOAD_S) as bucket:
             try:
                 bucket.copy(source, key)
             except (FileNotFoundError, BaseError):  # S3 copies nothing over 5 GB in place.
@@ -74,11 +94,10 @@ class S3Shelf:
                 bucket.delete(keys)
 
     @contextmanager
-    def _bucket(self) -> Iterator[S3Store]:
+    def _bucket(self, silence_s: int = _SILENCE_S) -> Iterator[S3Store]:
+        variables = frozenset(item for item in os.environ.items() if item[0][:4] == "AWS_")
         try:
-            yield _client(
-                self._address, frozenset(item for item in os.environ.items() if item[0][:4] == "AWS_")
-            )
+            yield _client(self._address, variables, silence_s)
         except (BaseError, FileNotFoundError, ValueError) as error:
             cause = str(error).partition("\n\nDebug source")[0][:600]
             raise HyperchartError(
@@ -93,8 +112,15 @@ def _version(e_tag: str | None) -> str:
 
 
 @functools.lru_cache(maxsize=8)
-def _client(address: str, variables: frozenset[tuple[str, str]]) -> S3Store:
+def _client(address: str, variables: frozenset[tuple[str, str]], silence_s: int) -> S3Store:
     """All runs share one client, and so its connections. It reads the variables by itself."""
+    for name, value in sorted(variables):
+        if (form := _FORMS.get(name)) and not form.fullmatch(value):
+            advice = "write it as https://HOST or http://HOST:PORT, and " if form is _ENDPOINT else ""
+            raise HyperchartError(
+                "INVALID_SETTINGS",
+                f"{name} is not valid: {advice}look for a stray space, or a line ending from Windows.",
+            )
     plain = any("ENDPOINT" in name and value.startswith("http://") for name, value in variables)
     return S3Store.from_url(
         address,
@@ -102,7 +128,7 @@ def _client(address: str, variables: frozenset[tuple[str, str]]) -> S3Store:
         client_options={
             "allow_http": plain,
             "timeout": timedelta(hours=1),
-            "read_timeout": timedelta(seconds=60),
+            "read_timeout": timedelta(seconds=silence_s),
         },
-        retry_config={"max_retries": 6, "retry_timeout": timedelta(seconds=60)},
+        retry_config={"max_retries": 6},
     )
