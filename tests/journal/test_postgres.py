@@ -89,6 +89,33 @@ def test_a_driver_rides_out_a_restart_of_the_server_and_still_hears_of_mail():
         assert [fact.seq for fact in other.read("a")] == [1, 2]
 
 
+def test_a_first_lease_waits_for_a_restarting_server():
+    with running(Postgres) as server, closing(PostgresStore(server.address())) as store:
+        with closing(PostgresStore(server.address())) as other:
+            other.create("a", "demo", history(1))
+        assert len(store.records()) == 1
+        server.stop()
+        (starter := threading.Timer(0.5, server.start)).start()
+        try:
+            store.watch_due(lambda: None)
+        finally:
+            starter.join()
+        store.acquire("a").append([claim(2)])
+        assert [fact.seq for fact in store.read("a")] == [1, 2]
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused():
+    (server := shared(Postgres)).execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    with refused("INVALID_SETTINGS", "LATIN1"):
+        PostgresStore(server.address("latin")).records()
+
+
+def test_libpqs_variables_come_before_our_defaults(address, monkeypatch):
+    monkeypatch.setenv("PGAPPNAME", "mine")
+    with closing(PostgresStore(address)) as store, store.pool.connection() as connection:
+        assert connection.execute("SHOW application_name").fetchall() == [("mine",)]
+
+
 def test_an_append_whose_answer_is_lost_is_written_once(store, monkeypatch):
     lease = store.create("a", "demo", history(1))
 
@@ -136,6 +163,7 @@ def test_a_later_migration_is_applied_once_and_shuts_older_versions_out(store, a
         ("hyperchart:hush-hush@127.0.0.1:{closed}/postgres", "refused"),
         ("hyperchart:hush@hush@127.0.0.1:{port}/postgres", "%40"),
         ("hyperchart:hush/hush@127.0.0.1:{port}/postgres", "%2F"),
+        ("hyperchart:hush-hush@a..invalid/postgres", "not valid"),
         ("127.0.0.1:hush/postgres", "not valid"),
         ("hyperchart:hush%hush@127.0.0.1:{port}/postgres", "%25"),
         ("hyperchart:hush-hush@[127.0.0.1/postgres", "not valid"),

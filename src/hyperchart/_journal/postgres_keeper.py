@@ -58,7 +58,7 @@ class Keeper:
         with self._lock:
             if self._thread is None:
                 # The pool waits for a server that is restarting, and says what is wrong with any other.
-                connection = self._pool.run(lambda _: self._connect())
+                connection = self._pool.run(self._connect_beside)
                 self._alarm, bell = socket.socketpair()
                 self._thread = threading.Thread(
                     target=self._run, args=(connection, bell), name="hyperchart-leases", daemon=True
@@ -91,6 +91,10 @@ class Keeper:
         self.start()
         with self._lock:
             self._due.append(wake)
+
+    def _connect_beside(self, pooled: Connection) -> Connection:
+        pooled.execute("SELECT 1")  # The pool tries again only if its own connection turns out broken.
+        return self._connect()
 
     def _connect(self) -> Connection:
         connection = self._pool.connect()

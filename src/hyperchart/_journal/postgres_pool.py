@@ -4,6 +4,7 @@ The pool is ours because psycopg's connects in the background: there, a wrong pa
 reaches the caller only as a timeout, half a minute later.
 """
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -111,6 +112,7 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
+_VARIABLES = {"application_name": "PGAPPNAME", "connect_timeout": "PGCONNECT_TIMEOUT"}
 _SESSION = """SELECT
     set_config('idle_in_transaction_session_timeout', %s, false),
     set_config('default_transaction_isolation', 'read committed', false),
@@ -122,7 +124,10 @@ class Pool:
     """At most `size` connections, made as they are needed, in autocommit mode."""
 
     def __init__(self, address: str, *, size: int, patience: float, idle_seconds: float) -> None:
-        self._options = {**_DEFAULTS, **_parse(address), "client_encoding": "utf8"}
+        defaults = {
+            key: value for key, value in _DEFAULTS.items() if _VARIABLES.get(key, "") not in os.environ
+        }
+        self._options = {**defaults, **_parse(address), "client_encoding": "utf8"}
         host, port, name = (self._options.get(key) for key in ("host", "port", "dbname"))
         self.place = f"postgresql://{host or ''}{f':{port}' if port else ''}/{name or ''}"
         """The address without its secrets."""
@@ -179,8 +184,20 @@ class Pool:
     def connect(self) -> Connection:
         """A connection outside the pool, for the caller to close."""
         options: dict[str, Any] = self._options
-        connection = psycopg.connect(autocommit=True, **options)
         try:
+            connection = psycopg.connect(autocommit=True, **options)
+        except UnicodeError:  # From looking up a name such as "a..b".
+            raise HyperchartError(
+                "INVALID_SETTINGS",
+                f"The host in {self.place} is not valid. Check HYPERCHART_STORE and PGHOST.",
+            ) from None
+        try:
+            if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+                raise HyperchartError(
+                    "INVALID_SETTINGS",
+                    f"{self.place} is encoded as {encoding}, which cannot hold all text. Use a database "
+                    "made with: CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0",
+                )
             # A process that freezes inside a transaction loses it, and its locks with it.
             connection.execute(_SESSION, (str(int(self._idle_seconds * 1000)),))
             with self._migrating:
