@@ -1,9 +1,12 @@
 """How the processor time of `check` grows with a chart: `check.py [STATES ...]`.
 
 Each shape of chart is written in each format, then loaded and checked. Time per state should stay flat.
+Each figure is the median of five.
 """
 
+import gc
 import json
+import statistics
 import sys
 import tempfile
 import time
@@ -96,17 +99,24 @@ def files(folder: Path, size: int) -> Iterator[Path]:
     yield file
 
 
+def load_and_check(file: Path) -> tuple[float, float]:
+    gc.collect()  # So that no try pays for the garbage of the last.
+    started = time.process_time()
+    source = load_file(file)
+    loaded = time.process_time()
+    report = check(source)
+    checked = time.process_time()
+    assert (report.program is None) == (file.stem == "mistakes"), report.diagnostics[:1]
+    return loaded - started, checked - loaded
+
+
 def measure(size: int) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         for file in files(Path(folder), size):
-            started = time.process_time()
-            source = load_file(file)
-            loaded = time.process_time()
-            report = check(source)
-            checked = time.process_time()
-            assert (report.program is None) == (file.stem == "mistakes"), report.diagnostics[:1]
-            each = (checked - started) / size * 1e6
-            yield f"{file.name:<14}{size:>7}{loaded - started:>8.2f}{checked - loaded:>9.2f}{each:>10.0f}"
+            times = [load_and_check(file) for _ in range(5)]
+            loading, checking = map(statistics.median, zip(*times, strict=True))
+            each = (loading + checking) / size * 1e6
+            yield f"{file.name:<14}{size:>7}{loading:>8.3f}{checking:>9.3f}{each:>10.0f}"
 
 
 def main() -> None:
