@@ -13,10 +13,11 @@ from urllib.parse import urlsplit
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
+from hyperchart import _limits
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import disk
 
-_PART_BYTES = 5 * 2**20
+_PART_BYTES = 5 * _limits.MIB
 _MOST_PARTS = 10_000
 """S3's least size of a part, and its most parts in one upload."""
 _SILENCE_S = 60
@@ -113,7 +114,7 @@ def _version(e_tag: str | None) -> str:
 
 @functools.lru_cache(maxsize=8)
 def _client(address: str, variables: frozenset[tuple[str, str]], silence_s: int) -> S3Store:
-    """All runs share one client, and so its connections. It reads the variables by itself."""
+    """All runs share a client for each timeout, and so its connections. It reads the variables by itself."""
     for name, value in sorted(variables):
         if (form := _FORMS.get(name)) and not form.fullmatch(value):
             advice = "write it as https://HOST or http://HOST:PORT, and " if form is _ENDPOINT else ""
