@@ -64,7 +64,11 @@ class Answerer(Record, frozen=True, kw_only=True):
     who: str
     unattended: bool = False
     followed: dict[str, str] = {}
-    """The SHA-256 of each artifact that the gate followed, by path."""
+    """The SHA-256 of each artifact that the gate followed, by path, as it was approved."""
+    edits: Literal["keep", "discard"] | None = None
+    """What became of the files that differed from their pins, if any did."""
+    replaced: dict[str, str] = {}
+    """For each file that was kept, and is among the claim's `artifacts`: the SHA-256 that it had before."""
 
 
 class Usage(Record, frozen=True, kw_only=True):

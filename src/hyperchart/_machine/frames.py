@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hyperchart._machine.slots import Slots
 
 _NO_ARTIFACTS: Mapping[str, Pinned] = {}
+_NO_EDITS: Mapping[str, int] = {}
 
 
 class Result(Struct, frozen=True, gc=False):
@@ -28,6 +29,10 @@ class Result(Struct, frozen=True, gc=False):
 
     output: Json | UnsetType
     artifacts: Mapping[str, Pinned] = field(default_factory=lambda: _NO_ARTIFACTS)
+    seq: int = 0
+    """If it has artifacts: the fact that claimed them."""
+    edited: Mapping[str, int] = field(default_factory=lambda: _NO_EDITS)
+    """By name, the artifacts that a person has replaced at a gate, with the fact of that answer."""
 
 
 class Frame:

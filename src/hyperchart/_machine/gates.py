@@ -1,18 +1,23 @@
 """Gates: what a person is asked, and which answers count."""
 
 from collections.abc import Iterator
+from typing import Literal, TypeAlias
 
 from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._chart import model
 from hyperchart._chart.schemas import branches, mismatch
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.frames import Act, Home
+from hyperchart._machine import facts, review
+from hyperchart._machine.frames import Act
 from hyperchart._machine.projection import Projection
 from hyperchart._values import Json
 
 RETRY, FAIL = "RETRY", "FAIL"
 """The answers to a crash gate, besides the action's own events."""
+
+Edits: TypeAlias = Literal["keep", "discard"]
+"""What to do with the files that a gate follows, where they differ from their pins."""
 
 
 class Gate(Struct, frozen=True, kw_only=True):
@@ -38,6 +43,9 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     output: Json | UnsetType = UNSET
     who: str
     unattended: bool = False
+    edits: Edits | None = None
+    kept: dict[str, facts.Pinned] = {}
+    """By path, the person's version of each file that they changed."""
 
 
 def open_gates(run: Projection) -> Iterator[Gate]:
@@ -100,16 +108,17 @@ def checked_output(act: Act, event: str, output: Json | UnsetType) -> Json | Uns
 
 
 def followed(act: Act) -> dict[str, str]:
-    """The hash of each artifact that the gate follows: of its own scope, its maps, and the scopes around."""
-    hashes: dict[str, str] = {}
+    """By path, the hash of each artifact that the gate follows."""
+    return {path: each.pinned.sha256 for path, each in review.latest(act).items()}
 
-    def collect(home: Home, *, deep: bool) -> None:
-        for fork in home.spawns.values() if deep else ():
-            for instance in () if fork.unfinished else fork.instances():
-                collect(instance, deep=True)
-        for result in home.results.values():
-            hashes.update((pinned.path, pinned.sha256) for pinned in result.artifacts.values())
 
-    for home in reversed(list(act.home.outward())):
-        collect(home, deep=home is act.home)
-    return hashes
+def answerer(act: Act, answer: Answer) -> facts.Answerer:
+    before = followed(act)
+    return facts.Answerer(
+        gate=answer.gate,
+        who=answer.who,
+        unattended=answer.unattended,
+        followed=before | {path: pinned.sha256 for path, pinned in answer.kept.items()},
+        edits=answer.edits,
+        replaced={path: before[path] for path in answer.kept if path in before},
+    )

@@ -271,11 +271,9 @@ class Machine:
         """Take a checked answer. False if its gate has closed."""
         if (act := gates.asker(self.run, answer.gate)) is None:
             return False
-        by = facts.Answerer(
-            gate=answer.gate, who=answer.who, unattended=answer.unattended, followed=gates.followed(act)
-        )
+        by = gates.answerer(act, answer)
         if not gates.decides_crash(act, answer.event):
-            self._claim(act, Claim(answer.event, answer.output), now, by)
+            self._claim(act, Claim(answer.event, answer.output, answer.kept), now, by)
         elif answer.event == gates.RETRY:
             self._restart(act, now, by)
         else:

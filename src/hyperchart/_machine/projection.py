@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts
+from hyperchart._machine import facts, review
 from hyperchart._machine.frames import (
     Act,
     Actor,
@@ -145,7 +145,13 @@ class Projection(Statechart):
             )
             return
         del self.invocations[claim.invocation]
-        act.home.results[node] = Result(claim.output, artifacts) if artifacts else Result(claim.output)
+        if not artifacts:
+            act.home.results[node] = Result(claim.output)
+        elif claim.by and claim.by.edits:
+            act.home.results[node] = Result(claim.output)
+            review.keep_edits(act, claim)
+        else:
+            act.home.results[node] = Result(claim.output, artifacts, claim.seq)
         self.moved_by(act, claim.event)
         self.take(route, act, claim.output, node.state.action.reply)
 

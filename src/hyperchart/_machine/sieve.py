@@ -7,6 +7,7 @@ from. Nothing needs to record causes, and nothing that is kept is copied.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.decisions import Decider
 from hyperchart._machine.frames import Act, Actor, Frame
 from hyperchart._machine.projection import Misfit, Projection
+from hyperchart._machine.render import Reader
 from hyperchart._program import Program
 from hyperchart._values import Json, digest
 
@@ -86,6 +88,8 @@ def cut(
     stuck: set[tuple[str, int]] = set()
     halted: dict[Frame, Frame] = {}
     """Each frame that has lost a step, with the frame that it stands for."""
+    unkept: list[facts.Answerer] = []
+    """The answers that fell out, and took a person's version of a file with them."""
 
     def fits(step: facts.Step, old: Frame) -> bool:
         # A scope that is halted in one visit must not take the steps of its next one.
@@ -94,6 +98,8 @@ def cut(
                 if halted.get(now, then) is not then:
                     return False
         if held and run.exits(step) in held:
+            return False
+        if unkept and _saw_edits(run, step, unkept):
             return False
         try:
             run.apply(step)
@@ -106,6 +112,8 @@ def cut(
         if step.seq not in targets and worker not in stuck and fits(step, old):
             continue
         dropped.add(step.seq)
+        if isinstance(step, facts.Claimed) and step.by and step.by.replaced:
+            unkept.append(step.by)
         if worker:
             stuck.add(worker)  # A worker remembers its messages, so its later ones need an equal history.
         if frame := run.frames.get(step.path):
@@ -114,6 +122,23 @@ def cut(
             if hold:  # Leaving an actor's owner does not cancel the actor.
                 held.update(takewhile(lambda around: not isinstance(around, Actor), frame.lineage()))
     return run, dropped
+
+
+def _saw_edits(run: Projection, step: facts.Step, answers: Sequence[facts.Answerer]) -> bool:
+    """Whether the step read or approved a file that one of these answers kept.
+
+    A sibling item or region can do so without coming after that gate in the chart.
+    """
+    if isinstance(step, facts.Claimed) and step.by:
+        seen = step.by.followed | step.by.replaced
+        return any(seen.get(path) == by.followed[path] for by in answers for path in by.replaced)
+    if not isinstance(step, facts.Invoked) or not isinstance(act := run.frames.get(step.path), Act):
+        return False
+    reader, state = Reader(run.visits, act), act.node.state
+    for part in filter(None, (state.action, state.validate)):
+        with suppress(HyperchartError):  # A guard may read what its action has yet to make.
+            reader.request(part)
+    return any(by.replaced.get(path) == pin.sha256 for by in answers for path, pin in reader.needs.items())
 
 
 def compare(

@@ -1,0 +1,62 @@
+"""The artifacts that a gate follows, and putting a person's version in the place of one."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from hyperchart._chart import model
+from hyperchart._machine import facts
+from hyperchart._machine.frames import Act, Home
+from hyperchart._program import Node
+
+
+class Held(NamedTuple):
+    """An artifact of a result that can still be read."""
+
+    home: Home
+    node: Node[Any]
+    name: str
+    pinned: facts.Pinned
+    seq: int
+    """The fact that pinned it."""
+
+    @property
+    def shape(self) -> model.Schema:
+        state = self.node.state
+        declared = state.action.artifacts | (state.validate.artifacts if state.validate else {})
+        return declared[self.name].shape if self.name in declared else None
+
+
+def held(act: Act) -> Iterator[Held]:
+    """Those of the gate's own scope, of that scope's finished maps, and of the scopes around it."""
+    for home in act.home.outward():
+        yield from _held_in(home, deep=home is act.home)
+
+
+def _held_in(home: Home, *, deep: bool) -> Iterator[Held]:
+    for fork in home.spawns.values() if deep else ():
+        for instance in () if fork.unfinished else fork.instances():
+            yield from _held_in(instance, deep=True)
+    for node, result in home.results.items():
+        for name, pinned in result.artifacts.items():
+            yield Held(home, node, name, pinned, result.edited.get(name, result.seq))
+
+
+def latest(act: Act) -> dict[str, Held]:
+    """By path, what the gate follows: of several pins, the one that was accepted last."""
+    return {each.pinned.path: each for each in sorted(held(act), key=attrgetter("seq"))}
+
+
+def keep_edits(act: Act, answer: facts.Claimed) -> None:
+    """Let every result that holds the bytes which the person changed hold theirs. Older versions stay."""
+    assert answer.by is not None
+    for home, node, name, pinned, _ in list(held(act)):
+        if answer.by.replaced.get(pinned.path) == pinned.sha256:
+            result = home.results[node]
+            home.results[node] = structs.replace(
+                result,
+                artifacts={**result.artifacts, name: answer.artifacts[pinned.path]},
+                edited={**result.edited, name: answer.seq},
+            )
