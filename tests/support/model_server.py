@@ -1,8 +1,8 @@
 """A scripted model on a loopback port, for real clients to talk to.
 
-It speaks OpenAI's chat completions and Responses and Anthropic's Messages, streamed or not. A test gives it
-a function from the request to the reply. Clients make extra requests and resend whole conversations, so
-decide by content (`request.turn`, `request.latest`), never by counting requests:
+It speaks OpenAI's chat completions and Responses, Anthropic's Messages and Google's generateContent, streamed
+or not. A test gives it a function from the request to the reply. Clients make extra requests and resend whole
+conversations, so decide by content (`request.turn`, `request.latest`), never by counting requests:
 
     def respond(request):
         return write("notes.md", "Hello") if request.turn == 0 else finish("DONE", {"words": 1})
@@ -39,6 +39,10 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
     input_tokens: int = INPUT_TOKENS
     output_tokens: int = OUTPUT_TOKENS
+    stop: str | None = None
+    """`length` or `filter`, for a reply that the provider ended early."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """More keys for an error's object."""
 
     def __add__(self, other: "Reply") -> "Reply":
         return replace(self, text=self.text + other.text, calls=self.calls + other.calls)
@@ -69,8 +73,16 @@ def write(path: object, content: str) -> Reply:
     return call("write", {"path": str(path), "content": content})
 
 
-def error(status: int, message: str, headers: dict[str, str] | None = None) -> Reply:
-    return Reply(message, status=status, headers=headers or {})
+def error(status: int, message: str, headers: dict[str, str] | None = None, **details: Any) -> Reply:
+    return Reply(message, status=status, headers=headers or {}, details=details)
+
+
+def cut_off(reply: Reply) -> Reply:
+    return replace(reply, stop="length")
+
+
+def filtered(reason: str) -> Reply:
+    return Reply(reason, stop="filter")
 
 
 class Request:
@@ -78,9 +90,11 @@ class Request:
 
     def __init__(self, path: str, headers: dict[str, str], body: dict[str, Any]) -> None:
         self.api = path.partition("?")[0].rpartition("/")[2]
-        """`completions`, `responses` or `messages`."""
+        """`completions`, `responses`, `messages` or `gemini`."""
         self.headers = headers
         self.body = body
+        if "contents" in body:
+            body, self.api = _from_gemini(self.api.partition(":")[0], body), "gemini"
         self.model: str = body["model"]
         tools = [tool.get("function", tool) for tool in body.get("tools", ())]
         self.tools = {tool["name"]: tool.get("parameters") or tool.get("input_schema") for tool in tools}
@@ -134,6 +148,22 @@ class Request:
         return f"call_{next(_ids)}", name, arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
+def _from_gemini(model: str, body: dict[str, Any]) -> dict[str, Any]:
+    declared = [each for tool in body.get("tools", ()) for each in tool["functionDeclarations"]]
+    return {
+        "model": model,
+        "system": body.get("systemInstruction", {}).get("parts"),
+        "tools": [{**each, "parameters": each.get("parameters_json_schema")} for each in declared],
+        "messages": [
+            {
+                "role": "assistant" if turn["role"] == "model" else "user",
+                "content": [part.get("text") or json.dumps(part) for part in turn["parts"]],
+            }
+            for turn in body["contents"]
+        ],
+    }
+
+
 def _text(part: Any) -> str:
     if isinstance(part, list):
         return "\n".join(filter(None, map(_text, part)))
@@ -164,6 +194,8 @@ class ModelServer:
             "OPENAI_API_KEY": KEY,
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": KEY,
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+            "GOOGLE_API_KEY": KEY,
         }
 
     def __enter__(self) -> "ModelServer":
@@ -200,18 +232,24 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        if not self.path.partition("?")[0].endswith(("/completions", "/responses", "/messages")):
+        if not self.path.partition("?")[0].endswith(("/completions", "/responses", "/messages", "Content")):
             return self._send(404, {}, "application/json", "{}")
         request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         reply = self.server.owner._answer(request)
         if reply.status != 200:
             kinds = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
             kind = kinds.get(reply.status, "api_error" if reply.status >= 500 else "invalid_request_error")
-            answer = {"type": "error", "error": {"type": kind, "message": reply.text}}
+            answer = {"type": "error", "error": {"type": kind, "message": reply.text, **reply.details}}
+            if request.api == "gemini":
+                name = {429: "RESOURCE_EXHAUSTED", 400: "INVALID_ARGUMENT"}.get(reply.status, "UNKNOWN")
+                answer = {"error": {"code": reply.status, "status": name, "message": reply.text}}
+                answer["error"] |= reply.details
             return self._send(reply.status, reply.headers, "application/json", json.dumps(answer))
-        speak = {"completions": _chat, "responses": _responses, "messages": _messages}[request.api]
+        speak = {"completions": _chat, "responses": _responses, "messages": _messages, "gemini": _gemini}[
+            request.api
+        ]
         whole, *events = speak(request.model, reply, [request._adapt(*made) for made in reply.calls])
-        if not body.get("stream"):
+        if not body.get("stream") and ":stream" not in self.path:
             return self._send(200, reply.headers, "application/json", json.dumps(whole))
         lines = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
         stream = "".join(
@@ -242,6 +280,8 @@ def _chat(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> Iterat
         ]
     head = {"id": f"chat_{next(_ids)}", "created": 1, "model": model}
     end = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
+    if reply.stop:
+        end["finish_reason"] = {"length": "length", "filter": "content_filter"}[reply.stop]
     usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
     usage["total_tokens"] = sum(usage.values())
     yield {**head, "object": "chat.completion", "choices": [{**end, "message": message}], "usage": usage}
@@ -268,6 +308,9 @@ def _responses(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> I
     }
     head = {"id": f"resp_{next(_ids)}", "object": "response", "created_at": 1, "model": model}
     whole = {**head, "status": "completed", "output": items, "usage": usage}
+    if reply.stop:
+        reason = {"length": "max_output_tokens", "filter": "content_filter"}[reply.stop]
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     yield whole
     yield {"type": "response.created", "response": {**head, "status": "in_progress", "output": []}}
     for index, item in enumerate(items):
@@ -276,7 +319,7 @@ def _responses(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> I
             place = {"item_id": item["id"], "output_index": index, "content_index": 0}
             yield {"type": "response.output_text.delta", **place, "delta": reply.text}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": "response.completed", "response": whole}
+    yield {"type": f"response.{whole['status']}", "response": whole}
 
 
 def _messages(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> Iterator[dict[str, Any]]:
@@ -286,6 +329,11 @@ def _messages(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> It
     ]
     head = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "model": model}
     end = {"stop_reason": "tool_use" if calls else "end_turn", "stop_sequence": None}
+    if reply.stop == "length":
+        end["stop_reason"] = "max_tokens"
+    elif reply.stop == "filter":
+        blocks = []
+        end |= {"stop_reason": "refusal", "stop_details": {"type": "refusal", "explanation": reply.text}}
     usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
     yield {**head, **end, "content": blocks, "usage": usage}
     yield {
@@ -305,3 +353,19 @@ def _messages(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> It
         yield {"type": "content_block_stop", "index": index}
     yield {"type": "message_delta", "delta": end, "usage": {"output_tokens": reply.output_tokens}}
     yield {"type": "message_stop"}
+
+
+def _gemini(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> Iterator[dict[str, Any]]:
+    parts: list[dict[str, Any]] = [{"text": reply.text}] * bool(reply.text)
+    parts += [
+        {"functionCall": {"id": id, "name": name, "args": json.loads(text)}} for id, name, text in calls
+    ]
+    reason = {None: "STOP", "length": "MAX_TOKENS", "filter": "SAFETY"}[reply.stop]
+    usage = {"promptTokenCount": reply.input_tokens, "candidatesTokenCount": reply.output_tokens}
+    whole = {
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}],
+        "usageMetadata": {**usage, "totalTokenCount": sum(usage.values())},
+        "modelVersion": model,
+    }
+    yield whole
+    yield whole
