@@ -25,12 +25,12 @@ from hyperchart._authoring.parts import (
     tree_of,
     wrong,
 )
-from hyperchart._authoring.pytypes import Annotation, ContractName
 from hyperchart._authoring.records import CommandResult
 from hyperchart._authoring.sites import refuse
 from hyperchart._authoring.standins import Read, Ref
 from hyperchart._authoring.templates import Text, json
 from hyperchart._chart.refs import ARTIFACT_SELECTORS
+from hyperchart._usercode.pytypes import Annotation, ContractName
 
 if TYPE_CHECKING:
     from hyperchart._authoring.functions import Callee

@@ -8,7 +8,6 @@ from typing import Any, Generic, cast, overload
 
 from typing_extensions import TypeForm, TypeVar
 
-from hyperchart._authoring import pytypes
 from hyperchart._authoring.actions import optional_schema
 from hyperchart._authoring.parts import (
     ABSENT,
@@ -22,7 +21,6 @@ from hyperchart._authoring.parts import (
     tree_of,
     wrong,
 )
-from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.states import (
     Endpoint,
     Nested,
@@ -34,6 +32,8 @@ from hyperchart._authoring.states import (
     routes_of,
     states_of,
 )
+from hyperchart._usercode import pytypes
+from hyperchart._usercode.pytypes import Annotation
 
 T = TypeVar("T")
 In = TypeVar("In")

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-from hyperchart._authoring import pointers, pytypes
+from hyperchart._authoring import pointers
 from hyperchart._authoring.actors import Actor, Message, SelfEndpoint
 from hyperchart._authoring.findings import Spot
 from hyperchart._authoring.fitting import Misfit
 from hyperchart._authoring.functions import Callee, Guard
 from hyperchart._authoring.parts import Part, Schema, Value, annotation_in
-from hyperchart._authoring.pytypes import Annotation, describe
 from hyperchart._authoring.scopes import Scope
 from hyperchart._authoring.standins import Bound, Read, Tree
 from hyperchart._authoring.states import Endpoint
 from hyperchart._chart.hints import suggest
 from hyperchart._chart.model import FAILED
+from hyperchart._usercode import pytypes
+from hyperchart._usercode.pytypes import Annotation, describe
 
 
 def check_state(spot: Spot) -> None:

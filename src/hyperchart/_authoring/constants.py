@@ -7,8 +7,8 @@ from pathlib import PurePath
 from typing import Any
 
 from hyperchart import _limits
-from hyperchart._authoring import pytypes
 from hyperchart._errors import HyperchartError
+from hyperchart._usercode import pytypes
 from hyperchart._values import Json, require_json, to_text
 
 

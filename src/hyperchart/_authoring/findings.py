@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from hyperchart._authoring.fitting import Fitter
 from hyperchart._authoring.parts import Part
-from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.scopes import Scope
 from hyperchart._authoring.sites import Positions, Site
 from hyperchart._chart.source import At, Diagnostic
+from hyperchart._usercode.pytypes import Annotation
 
 
 class Findings:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
 
-from hyperchart._authoring import pytypes
 from hyperchart._authoring.constants import NoJsonForm
 from hyperchart._authoring.json_schemas import schema_of
 from hyperchart._authoring.parts import is_constant, key_of
-from hyperchart._authoring.pytypes import Annotation, Form, describe
 from hyperchart._authoring.standins import Bound, Fault, Pieces, Read, Ref, Template, Tree
+from hyperchart._usercode import pytypes
+from hyperchart._usercode.pytypes import Annotation, Form, describe
 from hyperchart._values import Json
 
 _SCALARS = ("any", "bool", "int", "float", "str")

@@ -20,14 +20,13 @@ from typing import (
     overload,
 )
 
-from hyperchart._authoring import pytypes
 from hyperchart._authoring.actions import Action, Artifacts, artifacts_of
 from hyperchart._authoring.parts import ABSENT, Part, Value, offered, tree_of, wrong
-from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.sites import here
 from hyperchart._authoring.standins import Fault, StandIn
 from hyperchart._chart.hints import suggest
-from hyperchart._usercode import Declared, Event, Verdict, files
+from hyperchart._usercode import Declared, Event, Verdict, files, pytypes
+from hyperchart._usercode.pytypes import Annotation
 
 T = TypeVar("T")
 P = ParamSpec("P")

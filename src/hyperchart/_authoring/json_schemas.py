@@ -7,9 +7,9 @@ from typing import Any, get_args
 
 from msgspec import UNSET
 
-from hyperchart._authoring import pytypes
 from hyperchart._authoring.constants import NoJsonForm, to_json
-from hyperchart._authoring.pytypes import Annotation
+from hyperchart._usercode import pytypes
+from hyperchart._usercode.pytypes import Annotation
 from hyperchart._values import Json
 
 _NAMES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string"}

@@ -13,9 +13,8 @@ from typing import Any, NoReturn, TypeVar
 
 from msgspec import UNSET, Struct
 
-from hyperchart._authoring import constants, pytypes
+from hyperchart._authoring import constants
 from hyperchart._authoring.constants import NoJsonForm
-from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.sites import Site, here, refuse
 from hyperchart._authoring.standins import (
     MARKER,
@@ -30,6 +29,8 @@ from hyperchart._authoring.standins import (
     Tree,
     unknown,
 )
+from hyperchart._usercode import pytypes
+from hyperchart._usercode.pytypes import Annotation
 from hyperchart._values import Json, digest, to_text
 
 ABSENT: Any = UNSET

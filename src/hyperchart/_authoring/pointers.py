@@ -11,12 +11,11 @@ import typing
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from hyperchart._authoring import pytypes
 from hyperchart._authoring.functions import Callee
 from hyperchart._authoring.parts import Schema
-from hyperchart._authoring.pytypes import Annotation, ContractName
-from hyperchart._usercode import Declared, files, source_of
+from hyperchart._usercode import Declared, files, pytypes, source_of
 from hyperchart._usercode.files import Executed, Namespace
+from hyperchart._usercode.pytypes import Annotation, ContractName
 from hyperchart._values import digest
 
 

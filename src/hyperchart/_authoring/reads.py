@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hyperchart._authoring import checks, fitting, pytypes
+from hyperchart._authoring import checks, fitting
 from hyperchart._authoring.actions import Artifact
 from hyperchart._authoring.actors import Message
 from hyperchart._authoring.findings import Spot
@@ -13,6 +13,7 @@ from hyperchart._authoring.scopes import Placed, Scope
 from hyperchart._authoring.standins import Bound, Pieces, Read, Step, Tree
 from hyperchart._authoring.templates import json_parts
 from hyperchart._chart import refs
+from hyperchart._usercode import pytypes
 from hyperchart._values import Json
 
 _NEVER_PLACED = {

@@ -8,17 +8,18 @@ from typing import Any, TypeVar, cast, overload
 
 from typing_extensions import TypeForm
 
-from hyperchart._authoring import fitting, pytypes
+from hyperchart._authoring import fitting
 from hyperchart._authoring.actions import Artifact
 from hyperchart._authoring.actors import Message, message_of
 from hyperchart._authoring.parts import ABSENT, Part, annotation_in, given, static, wrong
-from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.records import FailedItem
 from hyperchart._authoring.scopes import artifacts_in
 from hyperchart._authoring.sites import here, refuse
 from hyperchart._authoring.standins import Later, Read, Ref, StandIn, Step, Template, unknown
 from hyperchart._authoring.states import Many, Map, State
 from hyperchart._chart.refs import Selector
+from hyperchart._usercode import pytypes
+from hyperchart._usercode.pytypes import Annotation
 
 T = TypeVar("T")
 K = TypeVar("K")

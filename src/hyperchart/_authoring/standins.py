@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hyperchart._authoring import pytypes
-from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.sites import Site, here, refuse
 from hyperchart._chart.hints import suggest
 from hyperchart._chart.refs import Selector
+from hyperchart._usercode import pytypes
+from hyperchart._usercode.pytypes import Annotation
 
 MARKER = "<hyperchart ref:"
 """How the `repr` of a stand-in begins. Text that holds it was made from one by mistake."""

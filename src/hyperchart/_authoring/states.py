@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, overload
 from typing_extensions import TypeVar
 
 from hyperchart import _limits
-from hyperchart._authoring import fitting, pytypes, sites
+from hyperchart._authoring import fitting, sites
 from hyperchart._authoring.actions import Action, Script, files_of, milliseconds
 from hyperchart._authoring.functions import Function, Guard, GuardFunction
 from hyperchart._authoring.parts import (
@@ -29,11 +29,11 @@ from hyperchart._authoring.parts import (
     tree_of,
     wrong,
 )
-from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.standins import StandIn
 from hyperchart._authoring.templates import Text
 from hyperchart._chart.source import ChartError
-from hyperchart._usercode import files
+from hyperchart._usercode import files, pytypes
+from hyperchart._usercode.pytypes import Annotation
 
 if TYPE_CHECKING:
     from hyperchart._authoring.actors import Actor

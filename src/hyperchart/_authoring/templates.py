@@ -11,12 +11,13 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from hyperchart._authoring import fitting, pytypes
+from hyperchart._authoring import fitting
 from hyperchart._authoring.json_schemas import default_from
 from hyperchart._authoring.parts import clean, is_t_string, scalar_text, tree_of, wrong
 from hyperchart._authoring.sites import here, refuse
 from hyperchart._authoring.standins import Bound, Fault, Pieces, Read, Ref, StandIn, Template, Tree
 from hyperchart._chart.hints import suggest
+from hyperchart._usercode import pytypes
 from hyperchart._values import to_text
 
 T = TypeVar("T")

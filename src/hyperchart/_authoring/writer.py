@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hyperchart._authoring import checks, json_schemas, pointers, pytypes
+from hyperchart._authoring import checks, json_schemas, pointers
 from hyperchart._authoring.actions import Action
 from hyperchart._authoring.actors import Message, SelfEndpoint
 from hyperchart._authoring.constants import NoJsonForm
@@ -15,13 +15,14 @@ from hyperchart._authoring.findings import Findings, Spot
 from hyperchart._authoring.functions import Callee
 from hyperchart._authoring.homes import home_of
 from hyperchart._authoring.parts import Part, Schema, Value
-from hyperchart._authoring.pytypes import Annotation
 from hyperchart._authoring.reads import write_bindings, write_path, write_text, write_value
 from hyperchart._authoring.records import Failure
 from hyperchart._authoring.scopes import Scope
 from hyperchart._authoring.standins import Pieces
 from hyperchart._authoring.states import Chart, Endpoint, Node, Transition
 from hyperchart._chart.source import At
+from hyperchart._usercode import pytypes
+from hyperchart._usercode.pytypes import Annotation
 from hyperchart._values import Json
 
 
