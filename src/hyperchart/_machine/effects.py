@@ -63,6 +63,8 @@ class Failure(Struct, frozen=True):
     """`error` is run again if the state has a `backoff`; `transient` and `quota` are even without one."""
     retry_after_ms: int | None = None
     """How long the provider said to wait."""
+    progress: int = 0
+    """A count that grows with each reply that an agent's invocation has acted on."""
 
 
 class Work(Struct, frozen=True, kw_only=True):

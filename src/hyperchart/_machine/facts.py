@@ -247,6 +247,12 @@ class Deferred(Sequel, frozen=True, kw_only=True, tag="deferred"):
     until: int
     cause: Literal["backoff", "quota", "budget"]
     message: str
+    progress: int = 0
+    """How far an agent had got. If it has got further by its next failure, that is another request's."""
+
+
+class Retried(Sequel, frozen=True, kw_only=True, tag="retried"):
+    """`retry` set this attempt's failure aside. It goes on, with its tries and its deadline begun anew."""
 
 
 class Doubted(Sequel, frozen=True, kw_only=True, tag="doubted"):
@@ -333,6 +339,7 @@ AnyFact: TypeAlias = (
     | Failed
     | DeadlinePassed
     | Deferred
+    | Retried
     | Doubted
     | Restarted
     | Merged

@@ -133,10 +133,24 @@ class Fork(Frame):
         return (branch for branch in self.branches.values() if isinstance(branch, Instance))
 
 
+class Setbacks(NamedTuple):
+    """The waits in a row of a script's or function's attempt, or of an agent's request."""
+
+    waits: int
+    last: Deferred
+
+
+class Retry(NamedTuple):
+    """An attempt's latest `retry`."""
+
+    at: int
+    restarted: bool
+
+
 class Act(Frame):
     """One visit to an action state."""
 
-    __slots__ = ("claim", "deferred", "doubted", "invoked", "phase", "reason", "setbacks")
+    __slots__ = ("claim", "deferred", "doubted", "invoked", "phase", "reason", "retried", "setbacks")
     node: Node[model.ActionState]
 
     def __init__(self, node: Node[model.ActionState], path: str, parent: Frame) -> None:
@@ -147,8 +161,8 @@ class Act(Frame):
         self.claim: Claimed | None = None
         self.reason: str | None = None
         self.deferred: Deferred | None = None
-        self.setbacks = 0
-        """How often this attempt has backed off."""
+        self.setbacks: Setbacks | None = None
+        self.retried: Retry | None = None
         self.doubted = 0
         """The id of its crash gate."""
 
@@ -157,7 +171,16 @@ class Act(Frame):
         after = self.node.state.after
         if after is None or self.invoked is None or self.phase in ("ready", "validating"):
             return None
-        return self.invoked.at + after.delay_ms
+        return (self.retried or self.invoked).at + after.delay_ms
+
+    @property
+    def awaits_retry(self) -> bool:
+        """Whether a person has asked for it to go on, so that its stop was no crash."""
+        return self.retried is not None and not self.retried.restarted
+
+    def waits_at(self, progress: int) -> int:
+        """How often it has waited without getting any further than this."""
+        return self.setbacks.waits if self.setbacks and progress <= self.setbacks.last.progress else 0
 
     @property
     def alarm(self) -> int | None:

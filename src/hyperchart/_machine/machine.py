@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
+from hyperchart._machine.backoff import next_wait
 from hyperchart._machine.decisions import Contracts, Decider
 from hyperchart._machine.effects import (
     Cancel,
@@ -29,8 +29,6 @@ from hyperchart._machine.frames import Act, Actor, Frame, Instance
 from hyperchart._machine.projection import Projection
 from hyperchart._machine.render import Reader
 from hyperchart._machine.slots import blocker
-
-AGENT_BACKOFF = model.Backoff(attempts=10, initial_ms=1_000, max_ms=120_000)
 
 
 class Offer(NamedTuple):
@@ -132,7 +130,7 @@ class Machine:
             self.held_back = True
         elif act.phase == "ready":
             self._invoke(act, now)
-        elif act.phase == "deferred" or act.node.state.on_crash == "retry":
+        elif act.phase == "deferred" or act.awaits_retry or act.node.state.on_crash == "retry":
             self._restart(act, now)
         elif act.node.state.on_crash == "ask":
             self._follow(act, facts.Doubted, now)
@@ -218,9 +216,16 @@ class Machine:
             self._claim(act, outcome, now)
         elif isinstance(outcome, Verdict):
             self._follow(act, facts.Judged, now, **structs.asdict(outcome))
-        elif act.phase == "running" and (wait := _patience(act, outcome, jitter)) is not None:
-            cause = "quota" if outcome.sort == "quota" and outcome.retry_after_ms is not None else "backoff"
-            self._follow(act, facts.Deferred, now, until=now + wait, cause=cause, message=outcome.message)
+        elif act.phase == "running" and (wait := next_wait(act, outcome, jitter)):
+            self._follow(
+                act,
+                facts.Deferred,
+                now,
+                until=now + wait.delay_ms,
+                cause=wait.cause,
+                message=outcome.message,
+                progress=outcome.progress,
+            )
             self._set_timer(act)
         else:
             self._follow(act, facts.Failed, now, code=outcome.code, message=outcome.message)
@@ -255,7 +260,7 @@ class Machine:
     def attach(self, invocation: int) -> None:
         """An action that seemed lost is still at work elsewhere. Ask for its result, with no restart."""
         act = self.run.invocations[invocation]
-        if invocation in self._idle and act.phase == "running":
+        if invocation in self._idle and act.phase == "running" and not act.awaits_retry:
             assert act.invoked is not None
             request = Reader(self.run.visits, act).request(act.node.state.action)
             self._idle.remove(invocation)
@@ -350,18 +355,3 @@ class Machine:
             self._set_timer(act)
         else:
             self._claim(act, Claim(next(iter(act.node.routes))), now)
-
-
-def _patience(act: Act, failure: Failure, jitter: float) -> int | None:
-    """How long to wait before running a failed action again; None if the failure stands."""
-    state = act.node.state
-    passing = failure.sort in ("transient", "quota")
-    if failure.sort == "quota" and failure.retry_after_ms is not None:
-        return max(failure.retry_after_ms, 1_000)
-    if not passing and (failure.sort != "error" or isinstance(state.action, model.Agent)):
-        return None
-    backoff = state.backoff or (AGENT_BACKOFF if passing else None)
-    if backoff is None or act.setbacks + 1 >= backoff.attempts:
-        return None
-    wait = backoff.initial_ms * 2 ** min(act.setbacks, 32) * (1 + jitter / 5)
-    return max(int(min(wait, backoff.max_ms)), failure.retry_after_ms or 0)

@@ -21,6 +21,8 @@ from hyperchart._machine.frames import (
     Message,
     Post,
     Result,
+    Retry,
+    Setbacks,
     Worker,
 )
 from hyperchart._machine.statechart import UNBOUND, Statechart
@@ -101,7 +103,8 @@ class Projection(Statechart):
             raise Misfit("skipped", f"the chart does not get to visit {step.visit} of this state")
         else:
             self.agenda.pop(act, None)
-        act.invoked, act.phase, act.setbacks = step, "running", 0
+            act.setbacks = act.retried = None
+        act.invoked, act.phase = step, "running"
         self.invocations[step.seq] = act
         if kind == "agent":
             self.conversations[step.path] = step.seq
@@ -182,14 +185,22 @@ class Projection(Statechart):
     def _deferred(self, step: facts.Deferred) -> None:
         act = self._open(step, "running")
         act.phase, act.deferred = "deferred", step
-        act.setbacks += step.cause == "backoff"
+        if step.cause != "budget":
+            act.setbacks = Setbacks(act.waits_at(step.progress) + 1, step)
+
+    def _retried(self, step: facts.Retried) -> None:
+        act = self._open(step, "running")
+        act.setbacks, act.retried = None, Retry(step.at, restarted=False)
 
     def _doubted(self, step: facts.Doubted) -> None:
         act = self._open(step, "running")
         act.phase, act.doubted = "doubted", step.seq
 
     def _restarted(self, step: facts.Restarted) -> None:
-        self._open(step, "running", "deferred", "doubted").phase = "running"
+        act = self._open(step, "running", "deferred", "doubted")
+        act.phase = "running"
+        if act.retried:
+            act.retried = act.retried._replace(restarted=True)
 
     def _merging(self, step: facts.Step) -> Instance:
         instance = self.frame_for(step, Instance)
@@ -331,6 +342,7 @@ _FOLDS: dict[type[facts.Step], Callable[[Projection, Any], None]] = {
     facts.Failed: Projection._failed,
     facts.DeadlinePassed: Projection._deadline_passed,
     facts.Deferred: Projection._deferred,
+    facts.Retried: Projection._retried,
     facts.Doubted: Projection._doubted,
     facts.Restarted: Projection._restarted,
     facts.Merged: Projection._merged,

@@ -28,6 +28,8 @@ class Draft:
         self.kept: dict[int, str] = {}
         self.items: dict[int, dict[str, Json]] = {}
         """The spawns that go on with other items."""
+        self.continued: set[int] = set()
+        """Invocations that go on as they are, once their failure is set aside."""
         self._run: Projection | None = None
 
     def cut(self, targets: Collection[int], *, hold: bool = True) -> None:
@@ -66,7 +68,7 @@ class Draft:
         resized = comparison.resized if redo_stale else {}
         stale -= resized.keys()  # The workers that remain have the same history as before.
         # An item's branch is made from its spawn as it was recorded.
-        if redo_stale and comparison.spawns and not any(map(_has_worktrees, (program, self.before.program))):
+        if redo_stale and comparison.spawns and not any(map(has_worktrees, (program, self.before.program))):
             lost |= self._change_items(comparison.spawns, stale)
         self.targets |= stale - self.items.keys()
         self._sift(lost | (stale - self.items.keys()) | comparison.superseded, hold=bool(stale))
@@ -110,7 +112,8 @@ class Draft:
         if self._run is None:
             self._sift((), hold=False)
         assert self._run is not None
-        if reopened := sieve.reopened(self._run, () if afresh else sieve.resumable(self.before.run)):
+        still_open = () if afresh else sieve.resumable(self.before.run) | self.continued
+        if reopened := sieve.reopened(self._run, still_open):
             self.restarted |= reopened
             self._sift(reopened, hold=False)
         return self._run
@@ -140,7 +143,7 @@ class Draft:
         return kept, voided
 
 
-def _has_worktrees(program: Program) -> bool:
+def has_worktrees(program: Program) -> bool:
     return any(getattr(node.state, "worktree", None) for node in program.nodes.values())
 
 

@@ -68,6 +68,10 @@ class Comparison(NamedTuple):
     resized: dict[int, str]
     """The pools in `fingerprints` that differ only in size, with what marks each as equal from now on."""
 
+    def differing(self) -> set[int]:
+        """Every step that the edited chart would not make as it was, finished or not."""
+        return {*self.marks, *self.superseded, *self.excused, *self.carried}
+
 
 def cut(
     program: Program,

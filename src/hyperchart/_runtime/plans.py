@@ -11,11 +11,13 @@ from hyperchart._runtime.changes import Change, change_lines
 from hyperchart._runtime.paths import static_path
 from hyperchart._runtime.summary import Spend
 
-Why: TypeAlias = Literal["kept", "target", "follows", "reusable", "unfinished"]
+Why: TypeAlias = Literal["kept", "target", "follows", "reusable", "unfinished", "continued"]
 
+_CERTAIN = ("target", "unfinished", "continued")
 _REASONS: dict[Why, str] = {
     "target": "",
     "unfinished": "; it had not finished",
+    "continued": "; it goes on with its conversation",
     "follows": "; if the new results lead there",
     "reusable": "; unless its inputs come out equal",
 }
@@ -80,7 +82,7 @@ def plan_of(
         why = reasons.get(invoked[0].seq) or reasons.get(last.seq, "kept")
         used = [usage for each in invoked for usage in usages.get(each.seq, ())] if usages else []
         took = ends.get(last.seq, last.at) - invoked[0].at
-        certain = why == "kept" or (not unsettled.precede(last.path) and why in ("target", "unfinished"))
+        certain = why == "kept" or (not unsettled.precede(last.path) and why in _CERTAIN)
         visit = Visit(last.path, last.visit, last.action, why, certain, took, total(used))
         if why == "kept":
             keep.append(visit)

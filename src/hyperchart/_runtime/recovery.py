@@ -15,7 +15,7 @@ from msgspec import structs
 
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Lease
-from hyperchart._machine import facts, sieve, targets
+from hyperchart._machine import facts, retries, sieve, targets
 from hyperchart._machine.history import History, joined
 from hyperchart._machine.revision import Draft
 from hyperchart._runtime import restoring
@@ -256,9 +256,14 @@ def _revise(
 ) -> Revision:
     run_id, history, trace = replay.run_id, replay.history, replay.trace()
     draft, chosen = Draft(trace), select(history, trace)
+    edited = edits != "pinned" and is_edit(history.pin, edition.pin)
+    outages: list[facts.Failed] = []
+    if operation == "retry" and (found := retries.provider_failures(trace, chosen)):
+        changed = compared(history, trace, edition).differing() if edited else ()
+        chosen, outages = retries.narrow(trace, chosen, found, changed)
+        draft.continued = {failure.invocation for failure in outages}
     if chosen:
         draft.cut([seq for seqs in chosen.values() for seq in seqs])
-    edited = edits != "pinned" and is_edit(history.pin, edition.pin)
     if edited or redo_stale:
         rest = draft.trace()
         comparison = compared(history, rest, edition)
@@ -275,6 +280,8 @@ def _revise(
         draft.restarted | {s for s, a in run.invocations.items() if not a.gate}, "unfinished"
     )
     reasons |= dict.fromkeys(draft.targets, "target")
+    outages = [failure for failure in outages if failure.invocation in run.invocations]
+    reasons |= {failure.invocation: "continued" for failure in outages}
     adopted = tuple(changes_between(Edition(history.pin, trace.program), edition)) if edited else ()
     plan = _plan(engine, run_id, operation, trace.steps, reasons, adopted)
     if lease is None:
@@ -299,8 +306,12 @@ def _revise(
         items=draft.items,
         reusable=reusable,
     )
-    written = restoring.numbered(history.seq, [*restoring.saved_facts(saved), revised])
+    retried = [facts.Retried(seq=0, at=0, path=each.path, invocation=each.invocation) for each in outages]
+    written = restoring.numbered(history.seq, [*restoring.saved_facts(saved), revised, *retried])
     history.revise(written, trace.steps)
+    for fact in written:
+        if isinstance(fact, facts.Retried):
+            run.apply(fact)
     session = Session(engine, lease, history, run)
     session.machine.facts += written
     return Revision(structs.replace(plan, saved=saved), _go_on(session, edition, options))

@@ -116,8 +116,8 @@ def _advance(clocks: dict[int, _Clock], fact: facts.Fact) -> None:
         if isinstance(fact, facts.Restarted | facts.Doubted):
             clock.stop(clock.seen)
             clock.since = fact.at if isinstance(fact, facts.Restarted) else None
-        elif isinstance(fact, facts.Deferred):
-            clock.stop(fact.at)
+        elif isinstance(fact, facts.Deferred | facts.Failed | facts.Retried):
+            clock.stop(fact.at)  # A retry may take a failed attempt up again.
         elif not (isinstance(fact, facts.Spent) or (isinstance(fact, facts.Claimed) and clock.guarded)):
             clocks.pop(fact.invocation).stop(fact.at)
         clock.seen = fact.at

@@ -61,6 +61,8 @@ def describe(fact: facts.Fact) -> str:
             return "waits for budget"
         case facts.Deferred():
             return f"waits {max(fact.until - fact.at, 0) / 1000:.1f}s ({fact.cause}): {fact.message}"
+        case facts.Retried():
+            return "is retried, and goes on with its conversation"
         case facts.Doubted():
             return f"was interrupted; gate {fact.seq} opened"
         case facts.Restarted():

@@ -144,6 +144,7 @@ export function revise(run, operation, title, order = {}) {
 const REASONS = {
   target: "chosen",
   unfinished: "had not finished",
+  continued: "goes on with its conversation",
   follows: "if the new results lead there",
   reusable: "unless its inputs come out equal",
 };
