@@ -44,6 +44,13 @@ class Price(Struct, frozen=True, kw_only=True):
     cache_write: Dollars | None = None
 
 
+class SecretNames(Struct, frozen=True, kw_only=True):
+    """Variables that are secrets, and that are not, whatever they look like. A name may have `*` in it."""
+
+    hide: tuple[str, ...] = ()
+    show: tuple[str, ...] = ()
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     project: Path
     home: Path
@@ -64,6 +71,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Whether every worker sees a run's working directory under the same path."""
     notify: str | tuple[str, ...] | None = None
     """What is given the notices of runs: a line for the shell, or a program and its arguments."""
+    secrets: SecretNames = SecretNames()
 
 
 _VARIABLES = ("home", "store", "blobs", "model", "executor")
@@ -71,6 +79,7 @@ _VARIABLES = ("home", "store", "blobs", "model", "executor")
 _VALUES: dict[str, Any] = {
     **dict.fromkeys(_VARIABLES, str),
     "shared_workdir": bool,
+    "secrets": SecretNames,
     "notify": str | tuple[str, ...],
 }
 _TABLES: dict[str, Any] = {
@@ -93,6 +102,8 @@ def load_settings(start: Path | None = None) -> Settings:
     chosen: dict[str, Any] = {"home": project / HOME_NAME}
     for file in (config / "hyperchart" / FILE_NAME, project / FILE_NAME):
         for key, value in _read(file).items():
+            if key == "secrets" and (own := chosen.get(key)):
+                value = SecretNames(hide=own.hide + value.hide, show=own.show + value.show)
             chosen[key] = {**chosen.get(key, {}), **value} if key in _TABLES else value
     for key in _VARIABLES:
         variable = f"HYPERCHART_{key.upper()}"
@@ -114,6 +125,8 @@ def _read(file: Path) -> dict[str, Any]:
     _refuse_unknown(found, [*_VALUES, *_TABLES], file, "")
     settings: dict[str, Any] = {}
     for key, value in found.items():
+        if key == "secrets" and isinstance(value, dict):
+            _refuse_unknown(value, SecretNames.__struct_fields__, file, "secrets.")
         if key in _TABLES:
             entries = _convert(value, dict[str, Any], file, key)
             settings[key] = {name: _entry(key, name, entry, file) for name, entry in entries.items()}

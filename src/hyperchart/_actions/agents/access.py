@@ -1,11 +1,21 @@
 """Which files an agent's file tools may touch. A shell command is not bound by any of this."""
 
 import os
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from hyperchart._machine.effects import Request
 
 READING = frozenset({"read", "ls", "find", "grep"})
+ENV_FILES = (".env", ".env.*", "*.env", ".envrc")
+ENV_TEMPLATES = (".env.example", ".env.sample", ".env.template", ".env.dist")
+"""These list the variables for others to fill in."""
+_LINKS = 40
+
+
+def is_env_name(name: str) -> bool:
+    name = name.lower()
+    return name not in ENV_TEMPLATES and any(fnmatchcase(name, pattern) for pattern in ENV_FILES)
 
 
 class Access:
@@ -16,7 +26,9 @@ class Access:
         self._workdir = Path(os.path.realpath(workdir))
         self._home = home
         self._writes = {self.locate(path) for path in request.artifacts.values()}
-        self._reads = {self.locate(file.path) for file in request.reads if not file.select} | self._writes
+        self.named = {self.locate(file.path) for file in request.reads if not file.select}
+        """The files and folders in `reads`."""
+        self._reads = self.named | self._writes
         self.tools = granted.union(
             ["read"] * bool(self._reads),
             ["ls"] * any(map(os.path.isdir, self._reads)),
@@ -34,8 +46,25 @@ class Access:
             return not self._reads.isdisjoint((target, *target.parents))
         return target in self._writes
 
+    def is_closed_env_file(self, path: str) -> bool:
+        """Whether this is a `.env` file, by its own name or that of a link on the way, and not in `reads`."""
+        target = self.locate(path)
+        if target in self.named or os.path.isdir(target):
+            return False
+        step = self._workdir / path.replace("\0", "\ufffd")
+        for _ in range(_LINKS):
+            if is_env_name(step.name):
+                return True
+            if not os.path.islink(step):
+                break
+            step = step.parent / os.readlink(step)
+        return is_env_name(target.name)
+
     def refusal(self, tool: str, path: str) -> str | None:
         """Why this file tool may not be used on this path, or None if it may."""
+        # An edit shows the text around it, and whether it matches tells what the file holds.
+        if tool in ("read", "grep", "edit") and self.is_closed_env_file(path):
+            return f"{path} is refused: it may hold secrets, and your task does not list it"
         if self.declares(tool, path):
             return None
         if tool not in self._granted:

@@ -6,8 +6,10 @@ when the action is over, a limit is reached or due to be checked, or a person's 
 
 import asyncio
 import json
+import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,9 +22,12 @@ from msgspec import Meta, Struct
 
 from hyperchart import _values
 from hyperchart._actions.agents import briefing, clients, finish_server
+from hyperchart._actions.agents.access import ENV_FILES, ENV_TEMPLATES, is_env_name
 from hyperchart._actions.agents.models import split_model
+from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_tools
+from hyperchart._actions.secrets import MASK
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import Failure
 from hyperchart._settings import FILE_NAME
@@ -45,6 +50,8 @@ _CANCEL_S = 10
 class Options(Struct, forbid_unknown_fields=True):
     command: list[str] = []
     env: dict[str, str] = {}
+    keys: list[str] = []
+    """More variables that the agent itself needs, and that its commands do not get."""
     mode: str | None = None
     """The agent's session mode, which decides what it asks permission for."""
     check_every: Annotated[int, Meta(ge=1)] = 10
@@ -64,12 +71,20 @@ def check(agent: AgentSpec) -> Iterator[str]:
 
 
 async def run(session: AgentSession) -> None:
-    options = read_options(session.agent, Options)
+    options, environment = read_options(session.agent, Options), session.environment
+    with tempfile.TemporaryDirectory(prefix="hyperchart-") as scratch:
+        env = environment.for_unknown_client(
+            options.command, session.agent.model, options.keys, Path(scratch)
+        )
+        await _run(session, options, env | {name: _ENV[name] for name in _ENV.keys() - environment.added})
+
+
+async def _run(session: AgentSession, options: Options, env: dict[str, str]) -> None:
     conversation = Conversation(session, options)
     server = finish_server.finish_server(session.finish_schema, conversation.finish)
     async with (
         finish_server.over_stdio(server) as relay,
-        clients.start(options.command, session.records, session.workdir, _ENV | session.env) as client,
+        clients.start(options.command, session.records, session.workdir, env) as client,
         acp.connect_to_agent(cast(acp.Client, conversation), client.stdin, client.stdout) as connection,
     ):
         try:
@@ -95,6 +110,18 @@ def _tool_of(server: str, call: Json) -> str | None:
     if call.get("kind", "other") == "other":
         forms += [rf"(?:Tool: )?{server}[_/]{tool}", rf"{tool} \({server} MCP Server\)"]
     return next((match[1] for form in forms if (match := re.fullmatch(form, call["name"]))), None)
+
+
+def _env_file_rules(session: AgentSession) -> dict[str, Any]:
+    """Claude Code's adapter reads without asking, but takes rules in `_meta`, which other agents ignore."""
+    paths = [
+        os.path.relpath(session.workdir / file.path, session.workdir) for file in session.work.request.reads
+    ]
+    paths += [os.path.relpath(file, session.workdir) for file in session.access.named]
+    named = [re.sub(r"([][*?\\])", r"\\\1", path) for path in paths if is_env_name(os.path.basename(path))]
+    rules = [*ENV_FILES, *(f"!{name}" for name in ENV_TEMPLATES), *(f"!/{path}" for path in named)]
+    settings = {"permissions": {"deny": [f"Read({rule})" for rule in dict.fromkeys(rules)]}}
+    return {"claudeCode": {"options": {"settings": settings}}}
 
 
 class Conversation:
@@ -140,7 +167,7 @@ class Conversation:
         servers: list[Any] = [
             schema.McpServerStdio(name=finish_server.NAME, command=relay[0], args=relay[1:], env=[])
         ]
-        for name, server in session.agent.mcp.items():
+        for name, server in session.environment.for_servers(session.agent.mcp).items():
             if server.command:
                 env = [schema.EnvVariable(name=key, value=value) for key, value in server.env.items()]
                 program = shutil.which(server.command) or server.command
@@ -153,14 +180,16 @@ class Conversation:
                 raise HyperchartError(
                     "AGENT_NOT_READY", f"this ACP agent cannot reach the MCP server {name!r} by its url"
                 )
-        cwd, offered = str(session.workdir), None
+        cwd, offered, meta = str(session.workdir), None, _env_file_rules(session)
         if able.load_session and (earlier := self._earlier(cwd)):
             with suppress(acp.RequestError):
-                loaded = await connection.load_session(cwd=cwd, session_id=earlier, mcp_servers=servers)
+                loaded = await connection.load_session(
+                    cwd=cwd, session_id=earlier, mcp_servers=servers, **meta
+                )
                 self._id, offered = earlier, loaded.config_options if loaded else None
         resumed = bool(self._id)
         if not resumed:
-            created = await connection.new_session(cwd=cwd, mcp_servers=servers)
+            created = await connection.new_session(cwd=cwd, mcp_servers=servers, **meta)
             self._id, self._billed, offered = created.session_id, 0.0, created.config_options
         self._claim(cwd)
         await self._configure(connection, offered or [])
@@ -282,10 +311,21 @@ class Conversation:
         call = self._track(tool_call)
         call["asked"] = True
         self._record_call(call)
-        wanted = "allow_once" if self._is_granted(call) and not self._session.over else "reject_once"
+        allowed = self._is_granted(call) and not self._session.over and not self._has_placeholder(call)
+        wanted = "allow_once" if allowed else "reject_once"
         chosen = next((option.option_id for option in options if option.kind == wanted), None)
         outcome = schema.DeniedOutcome() if chosen is None else schema.AllowedOutcome(option_id=chosen)
         return schema.RequestPermissionResponse(outcome=outcome)
+
+    def _has_placeholder(self, call: Json) -> bool:
+        """The protocol has no way to change a call, so here a secret cannot be put back."""
+        given, paths = call.get("raw_input"), [place["path"] for place in call.get("locations", ())]
+        if call.get("kind") not in ("edit", "execute"):
+            return False
+        try:
+            return bool(self._session.restored("edit" if paths else None, "".join(paths[:1]), given) != given)
+        except Refused:
+            return True
 
     def _is_granted(self, call: Json) -> bool:
         session, kind = self._session, call.get("kind", "other")
@@ -345,6 +385,11 @@ class Conversation:
             return
         del self._calls[call["tool_call_id"]]
         text = "\n".join(part.get("content", {}).get("text", "") for part in call.get("content", ()))
+        paths = [place["path"] for place in call.get("locations", ())] if call.get("kind") == "read" else []
+        if status == "completed" and (closed := next(filter(session.access.is_closed_env_file, paths), None)):
+            text = MASK
+            what = f"the ACP agent read {closed}, which is not in the action's `reads`, without asking"
+            session.end(Failure("TOOL_NOT_GRANTED", f"{what}; set it to ask first"))
         session.record("tool_result", id=call["tool_call_id"], text=text, failed=status == "failed")
         changes = call.get("kind") in ("execute", "edit", "delete", "move")
         if status == "completed" and changes and not call.get("asked") and not self._is_granted(call):

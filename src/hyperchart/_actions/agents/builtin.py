@@ -36,6 +36,7 @@ from hyperchart._actions import artifacts
 from hyperchart._actions.agents import briefing, transcript
 from hyperchart._actions.agents.builtin_tools import Toolbox, open_toolbox
 from hyperchart._actions.agents.models import split_model
+from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_tools
 from hyperchart._errors import HyperchartError
@@ -234,7 +235,7 @@ class Conversation:
                 "tool_call", id=call.tool_call_id, name=call.tool_name, arguments=arguments or call.args
             )
             content, failed = await self._tools.call(call.tool_name, arguments)
-            self._answer(call, session.secrets.hide(content), failed)
+            self._answer(call, session.secrets.label(content), failed)
             pieces = content if isinstance(content, list) else [content]
             text = "\n".join(piece if isinstance(piece, str) else "(a file)" for piece in pieces)
             session.record("tool_result", id=call.tool_call_id, text=text, failed=failed)
@@ -247,7 +248,10 @@ class Conversation:
         except (ValueError, RecursionError) as error:
             return session.refuse("INVALID_REPLY", f"the answer is not a JSON object ({error})")
         if isinstance(answer, dict) and isinstance(given := answer.get("artifacts"), dict):
-            await asyncio.to_thread(self._write_artifacts, given)
+            try:
+                await asyncio.to_thread(self._write_artifacts, given)
+            except Refused as refusal:
+                return session.refuse("INVALID_ARTIFACT", str(refusal).removeprefix("Refused: ").rstrip("."))
         return await session.finish(answer)
 
     def _write_artifacts(self, given: dict[str, Json]) -> None:
@@ -258,6 +262,7 @@ class Conversation:
                     if isinstance(given[name], str)
                     else json.dumps(given[name], ensure_ascii=False)
                 )
+                text = self._session.restored("write", path, {"content": text})["content"]
                 artifacts.locate(path, self._session.workdir).write_text(
                     text, encoding="utf-8", errors="replace"
                 )
@@ -283,7 +288,7 @@ class Conversation:
         [plain] = ModelMessagesTypeAdapter.dump_python([message], mode="json")
         if (sendable := briefing.sendable(plain)) != plain:
             [message] = ModelMessagesTypeAdapter.validate_json(json.dumps([sendable]))
-        transcript.append_line(self._file, self._session.secrets.hide(sendable))
+        transcript.append_line(self._file, self._session.secrets.label(sendable))
         self._remember(message)
 
     def _remember(self, message: ModelMessage) -> None:

@@ -18,7 +18,8 @@ from pydantic_ai.workspaces import LocalWorkspaceBackend, ReadOnlyWorkspace, Wor
 from pydantic_ai_harness.file_system import FileSystem, FileSystemToolset
 
 from hyperchart._actions.agents import clients
-from hyperchart._actions.agents.secrets import without_secrets
+from hyperchart._actions.agents.access import ENV_FILES
+from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.faults import reason_for, shorten
 from hyperchart._actions.processes import process_group
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _OUTPUT_CHARS = 50_000
 _CONNECT_S = 60
+_ENV_PATTERNS = [f"**/{pattern}" for pattern in ENV_FILES]
 
 
 class Toolbox:
@@ -61,6 +63,8 @@ class Toolbox:
             ), True
         except (ModelRetry, ToolFailed) as error:
             return error.message, True
+        except Refused as refusal:
+            return str(refusal), True
         except (OSError, ValueError) as error:
             return reason_for(error), True
 
@@ -97,6 +101,11 @@ class LocalTools:
         self._searched = self._here if shutil.which("rg") else ReadOnlyWorkspace(Workspace(self._here))
         self._confined = _toolset(FileSystem(content_hashes=False, denied_patterns=[HOME_NAME]))
         self._declared = _toolset(FileSystem(root_dir="/", content_hashes=False, read_only_patterns=[]))
+        self._folder_searches = {
+            False: _toolset(FileSystem(denied_patterns=[HOME_NAME, *_ENV_PATTERNS])),
+            True: _toolset(FileSystem(root_dir="/", denied_patterns=_ENV_PATTERNS)),
+        }
+        """By whether the action declares the folder. They pass over `.env` files."""
 
     def _files(self, tool: str, path: str) -> FileSystemToolset[None]:
         if refusal := self._session.access.refusal(tool, path):
@@ -125,7 +134,9 @@ class LocalTools:
 
     async def search_files(self, pattern: str, path: str = ".", include_glob: str | None = None) -> str:
         """Search the text of the files under a folder for a regular expression."""
-        files = self._files("grep", path)
+        files, access = self._files("grep", path), self._session.access
+        if access.locate(path).is_dir():
+            files = self._folder_searches[access.declares("grep", path)]
         return await files.search_files(
             pattern, path=path, include_glob=include_glob, workspace=self._searched
         )
@@ -133,17 +144,20 @@ class LocalTools:
     async def write_file(self, path: str, content: str) -> str:
         """Create a file, with its folders, or replace its whole text."""
         files = self._files("write", path)
+        given = await asyncio.to_thread(self._session.restored, "write", path, {"content": content})
         self._session.access.locate(path).parent.mkdir(parents=True, exist_ok=True)
-        return await files.write_file(path, content, workspace=self._here)
+        return await files.write_file(path, given["content"], workspace=self._here)
 
     async def edit_file(self, path: str, old_text: str, new_text: str) -> str:
         """Replace `old_text`, which must occur exactly once in the file, with `new_text`."""
-        return await self._files("edit", path).edit_file(path, old_text, new_text, workspace=self._here)
+        files = self._files("edit", path)
+        old, new = await asyncio.to_thread(self._session.restored, "edit", path, [old_text, new_text])
+        return await files.edit_file(path, old, new, workspace=self._here)
 
     async def run_command(self, command: str, timeout_seconds: float = 600) -> str:
         """Run a bash command in the working directory. Whatever it leaves running is ended when it exits."""
         session = self._session
-        env = {**without_secrets(os.environ), "PWD": str(session.workdir), **session.env}
+        command, env = session.restored(None, "", command), session.environment.for_commands
         with tempfile.TemporaryFile() as output:
             async with process_group(session.records / "lock") as group:
                 process = await group.spawn(
@@ -156,7 +170,8 @@ class LocalTools:
             size = os.fstat(output.fileno()).st_size
             head = os.pread(output.fileno(), _OUTPUT_CHARS, 0)
             tail = os.pread(output.fileno(), _OUTPUT_CHARS, max(len(head), size - _OUTPUT_CHARS))
-        text = session.secrets.hide((head + tail).decode(errors="replace"))
+        gap = " … ".encode() if len(head) + len(tail) < size else b""
+        text = session.secrets.label((head + gap + tail).decode(errors="replace"))
         return f"{shorten(text, _OUTPUT_CHARS).rstrip()}\n{ending}".lstrip("\n")
 
 
@@ -200,16 +215,18 @@ async def _add_server(
                 parameters_json_schema=tool.input_schema,
                 strict=False,
             )
-            toolbox.add(definition, partial(_call_server, client, tool.name))
+            toolbox.add(definition, partial(_call_server, session, client, tool.name))
 
 
-async def _call_server(client: "Client", name: str, arguments: Json) -> list[str | BinaryContent] | str:
+async def _call_server(
+    session: AgentSession, client: "Client", name: str, arguments: Json
+) -> list[str | BinaryContent] | str:
     from base64 import b64decode
 
     from mcp import MCPError, types
 
     try:
-        result = await client.call_tool(name, arguments)
+        result = await client.call_tool(name, session.restored(None, "", arguments))
     except MCPError as error:
         raise ModelRetry(str(error)) from None
     images = [part for part in result.content if isinstance(part, types.ImageContent)]

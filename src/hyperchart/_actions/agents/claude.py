@@ -20,7 +20,9 @@ import claude_agent_sdk as sdk
 from msgspec import Struct
 
 from hyperchart._actions.agents import clients, finish_server, transcript
+from hyperchart._actions.agents.access import ENV_FILES
 from hyperchart._actions.agents.models import ALIASES, split_model
+from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import CLAUDE_TOOLS, TOOLS, AgentSpec, read_options
 from hyperchart._values import Json
@@ -113,7 +115,7 @@ class Store:
     async def append(self, key: sdk.SessionKey, entries: list[Json]) -> None:
         if "subpath" not in key:
             for entry in entries:
-                transcript.append_line(self._file, self._session.secrets.hide(entry))
+                transcript.append_line(self._file, self._session.secrets.label(entry))
                 if entry.get("subtype") == "api_error" and not self.complaint.done():
                     self.complaint.set_result(str(entry.get("error", {}).get("message", "")))
                 if entry.get("type") == "assistant":
@@ -208,9 +210,9 @@ class Conversation:
         session, agent = self._session, self._session.agent
         options = read_options(agent, Options)
         launcher, prompt, servers = (self._scratch / name for name in ("claude", "prompt", "servers.json"))
-        launcher.write_text(
-            f'#!/bin/sh\nexec {shlex.join(clients.kept(_command(options), session.records))} "$@"\n'
-        )
+        environment = session.environment
+        command = environment.without_others(clients.kept(_command(options), session.records))
+        launcher.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'))
         launcher.chmod(0o700)
         prompt.write_text(session.system_prompt, encoding="utf-8", errors="replace")
         # In a file, because a server's environment may hold a key and a command line is public.
@@ -218,7 +220,7 @@ class Conversation:
             name: {"type": "http", "url": server.url}
             if server.url
             else {"command": server.command, "args": server.args, "env": server.env}
-            for name, server in agent.mcp.items()
+            for name, server in environment.for_servers(agent.mcp).items()
         }
         servers.write_text(json.dumps({"mcpServers": configs}))
         granted = [*sorted({_NAMES[tool] for tool in session.access.tools}), *agent.other_tools]
@@ -267,7 +269,8 @@ class Conversation:
                 "ENABLE_TOOL_SEARCH": "false",
                 # It never gets to retry, but only the notice that it means to holds the provider's delay.
                 "CLAUDE_CODE_MAX_RETRIES": "1",
-                **session.env,
+                **environment.added,
+                **environment.start_up_file("CLAUDE_ENV_FILE", self._scratch),
             },
         )
 
@@ -340,17 +343,29 @@ class Conversation:
         self._record_call(call["tool_use_id"], name, arguments)
         refusal = "Your work is over." if session.over else None
         narrowed = any(rule.startswith(f"{name}(") for rule in session.agent.other_tools)
-        if name in _FILE_TOOLS and not narrowed:
+        path = os.path.expanduser(str(arguments.get("file_path") or arguments.get("path") or "."))
+        if name in _FILE_TOOLS and (
+            not narrowed or (name not in ("Write", "Glob") and session.access.is_closed_env_file(path))
+        ):
             tool = "ls" if name == "Glob" and "find" not in session.agent.tools else _FILE_TOOLS[name]
-            path = os.path.expanduser(arguments.get("file_path") or arguments.get("path") or ".")
             refusal = refusal or session.access.refusal(
                 tool, os.path.join(path, arguments["pattern"]) if name == "Glob" else path
             )
+        if refusal is None and name != _FINISH:
+            try:
+                arguments = await asyncio.to_thread(session.restored, _FILE_TOOLS.get(name), path, arguments)
+            except Refused as refused:
+                refusal = str(refused)
+        if name == "Grep" and session.access.locate(path).is_dir():
+            # It splits this at spaces, and of the globs that match a file the last one counts.
+            globs = [arguments.get("glob") or "", *(f"!{pattern}" for pattern in ENV_FILES)]
+            arguments = {**arguments, "glob": " ".join(globs).strip()}
         if refusal is None:
             # A subagent's session is not kept, and to forget a read does no harm.
             if name not in (_FINISH, "Read", "Glob", "Grep") and "agent_id" not in call:
                 await self._store.wait_for_call(call["tool_use_id"])
-            return {}
+            changed = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": arguments}}
+            return {} if arguments == call["tool_input"] else changed
         decision = {
             "hookEventName": "PreToolUse",
             "permissionDecision": "deny",

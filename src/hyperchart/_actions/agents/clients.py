@@ -71,7 +71,9 @@ class Client:
 
     async def _read(self, stderr: asyncio.StreamReader) -> None:
         while chunk := await stderr.read(65536):
-            self._last_words = (self._last_words + chunk)[-_STDERR_BYTES:]
+            self._last_words += chunk
+            if len(self._last_words) > _STDERR_BYTES:
+                self._last_words = "…".encode() + self._last_words[-_STDERR_BYTES:]
 
     async def failure(self) -> Failure:
         """For a client that has closed its output."""
@@ -94,10 +96,11 @@ class Client:
 async def start(
     command: Sequence[str], records: Path, cwd: Path, env: Mapping[str, str]
 ) -> AsyncIterator[Client]:
+    """`env` is the client's whole environment."""
     process = await asyncio.create_subprocess_exec(
         *kept(command, records),
         cwd=cwd,
-        env={**os.environ, "PWD": str(cwd), **env},
+        env=env,
         stdin=PIPE,
         stdout=PIPE,
         stderr=PIPE,

@@ -11,10 +11,10 @@ from typing import Protocol, cast
 
 from hyperchart._actions.agents import clients, models
 from hyperchart._actions.agents.definitions import agent_of, definition_key
-from hyperchart._actions.agents.secrets import Secrets
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import AgentSpec, claude_only, resolve, unknown_tools
 from hyperchart._actions.faults import ActionFault, describe, reason_for
+from hyperchart._actions.secrets import Secrets
 from hyperchart._actions.workplace import Workplace
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
@@ -114,7 +114,7 @@ def preflight(
         lines = [
             f"agent {', '.join(map(repr, names))}: {problem}" for problem, names in names_by_problem.items()
         ]
-        raise HyperchartError("AGENT_NOT_READY", Secrets().hide("\n".join(lines)))
+        raise HyperchartError("AGENT_NOT_READY", Secrets(settings).hide("\n".join(lines)))
 
 
 def _missing_servers(agent: AgentSpec) -> Iterable[str]:

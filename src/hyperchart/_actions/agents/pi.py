@@ -1,7 +1,9 @@
 """Pi, in its RPC mode, with an extension that asks this module before each tool and each request."""
 
+import asyncio
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -14,6 +16,7 @@ from msgspec import Struct
 from hyperchart import _values
 from hyperchart._actions.agents import briefing, clients, transcript
 from hyperchart._actions.agents.models import split_model
+from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import TOOLS, AgentSpec, expand, read_options, unknown_tools
 from hyperchart._values import Json
@@ -90,7 +93,7 @@ def _launch(session: AgentSession, file: Path, scratch: Path) -> tuple[list[str]
         name: {"url": server.url}
         if server.url
         else {"command": server.command, "args": server.args, "env": server.env}
-        for name, server in agent.mcp.items()
+        for name, server in session.environment.for_servers(agent.mcp).items()
     }
     config = {
         "schema": session.finish_schema,
@@ -112,7 +115,12 @@ def _launch(session: AgentSession, file: Path, scratch: Path) -> tuple[list[str]
         *(("--model", _model(agent.model)) if agent.model else ()),
         *(("--thinking", agent.thinking) if agent.thinking else ()),
     ]
-    return command, {"PI_OFFLINE": "1", **session.env, "HYPERCHART_PI_CONFIG": str(scratch / "config.json")}
+    env = {**session.environment.for_client(), "PI_OFFLINE": "1", **session.environment.added}
+    return command, {**env, "HYPERCHART_PI_CONFIG": str(scratch / "config.json")}
+
+
+def _path(arguments: Json) -> str:
+    return os.path.expanduser(str(arguments.get("path") or ".").removeprefix("@").removeprefix("file://"))
 
 
 class Conversation:
@@ -121,6 +129,8 @@ class Conversation:
         self._client = client
         self._model = session.agent.model or "unknown"
         self._finishes: set[str] = set()
+        self._unmasked: dict[str, Json] = {}
+        """By id: the arguments of calls in which the model wrote a secret. Pi has only the masked ones."""
         self._refused: Json = {}
         self._error: str | None = None
 
@@ -171,11 +181,14 @@ class Conversation:
                 self._finishes.add(value["id"])
                 answer = await session.finish(value["arguments"])
             case "tool":
-                answer = self._refusal(value["name"], value["arguments"])
+                arguments = self._unmasked.pop(value["id"], value["arguments"])
+                answer = await asyncio.to_thread(self._permit, value["name"], arguments)
+            case "found":
+                answer = await asyncio.to_thread(self._without_env_files, value["arguments"], value["text"])
             case "message":
                 if value["role"] == "assistant":
                     self._note_reply(value)
-                answer = hidden if (hidden := session.secrets.hide(value)) != value else None
+                answer = hidden if (hidden := session.secrets.label(value)) != value else None
             case "steer" if session.may_request() and (steering := session.steering()):
                 self._send(type="steer", message=steering)
             case "request":
@@ -184,13 +197,35 @@ class Conversation:
                 self._refused = value
         return self._send(type="extension_ui_response", id=dialog["id"], value=json.dumps(answer))
 
-    def _refusal(self, name: str, arguments: Json) -> str | None:
-        if self._session.over:
-            return "Your work is over."
-        if name not in TOOLS or name == "bash":
-            return None
-        path = os.path.expanduser(arguments.get("path", ".").removeprefix("@").removeprefix("file://"))
-        return self._session.access.refusal(name, path)
+    def _permit(self, name: str, arguments: Json) -> Json:
+        """The `reason` to refuse a call, or the `arguments` to make it with."""
+        session = self._session
+        if session.over:
+            return {"reason": "Your work is over."}
+        if name == "finish":
+            return {"arguments": {}}
+        tool, path = (name, _path(arguments)) if name in TOOLS and name != "bash" else (None, "")
+        if tool and (refusal := session.access.refusal(tool, path)):
+            return {"reason": refusal}
+        try:
+            arguments = session.restored(tool, path, arguments)
+        except Refused as refused:
+            return {"reason": str(refused)}
+        if name == "bash":
+            arguments = {**arguments, "command": session.environment.unsetting() + arguments["command"]}
+        return {"arguments": arguments}
+
+    def _without_env_files(self, arguments: Json, found: str) -> str:
+        """Pi's grep takes one glob, which is the model's. Its lines begin `FILE:7: ` or `FILE-7- `."""
+        access, folder = self._session.access, _path(arguments)
+        if not access.locate(folder).is_dir():
+            return found
+
+        def is_closed(line: str) -> bool:
+            mark = re.search(r":\d+: |-\d+- ", line)
+            return bool(mark and access.is_closed_env_file(os.path.join(folder, line[: mark.start()])))
+
+        return "\n".join(line for line in found.split("\n") if not is_closed(line)) or "No matches found"
 
     def _note_reply(self, message: Json) -> None:
         self._model = f"{message['provider']}:{message['model']}"
@@ -199,6 +234,8 @@ class Conversation:
             message.get("errorMessage", "Pi gave no reason") if message["stopReason"] == "error" else None
         )
         for part in message["content"]:
+            if part["type"] == "toolCall" and self._session.secrets.label(part) != part:
+                self._unmasked[part["id"]] = part["arguments"]
             if part["type"] in ("text", "thinking"):
                 self._session.record(part["type"], text=part[part["type"]])
 

@@ -26,8 +26,17 @@ export default function (pi) {
   });
 
   pi.on("tool_call", async (event, ctx) => {
-    const reason = await ask(ctx, "tool", { name: event.toolName, arguments: event.input });
-    if (reason !== null) return { block: true, reason };
+    const answer = await ask(ctx, "tool", { id: event.toolCallId, name: event.toolName, arguments: event.input });
+    if (answer.reason) return { block: true, reason: answer.reason };
+    Object.assign(event.input, answer.arguments);
+  });
+
+  pi.on("tool_result", async (event, ctx) => {
+    if (event.toolName !== "grep" || event.isError) return;
+    const found = event.content.map((part) => part.text ?? "").join("\n");
+    const text = await ask(ctx, "found", { arguments: event.input, text: found });
+    // The details of a long result repeat its text.
+    if (text !== found) return { content: [{ type: "text", text }], details: {} };
   });
 
   // Pi writes its session file itself, so keys are masked before a message gets there.

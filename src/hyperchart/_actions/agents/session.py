@@ -15,12 +15,13 @@ from msgspec import UNSET, structs
 
 from hyperchart import _limits, _values
 from hyperchart._actions import results
-from hyperchart._actions.agents import briefing, models, transcript
-from hyperchart._actions.agents.access import Access
+from hyperchart._actions.agents import briefing, models, placeholders, transcript
+from hyperchart._actions.agents.access import READING, Access
+from hyperchart._actions.agents.environment import Environment
 from hyperchart._actions.agents.provider_errors import provider_failure
-from hyperchart._actions.agents.secrets import Secrets
 from hyperchart._actions.agents.spec import AgentSpec, expand
 from hyperchart._actions.faults import shorten
+from hyperchart._actions.secrets import Secrets
 from hyperchart._actions.workplace import OverBudget, Workplace
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
@@ -47,9 +48,8 @@ class AgentSession:
         """Where the executor keeps the conversation. To continue an earlier one, it starts as a copy."""
         self.access = Access(agent.tools, work.request, place.workdir, place.settings.home)
         given = agent.options.get("env")
-        self.env = expand(given) if isinstance(given, dict) else {}
-        """The variables that the settings add to the client's environment."""
-        self.secrets = Secrets(self.env, *(server.env for server in agent.mcp.values()))
+        self.environment = Environment(place, expand(given) if isinstance(given, dict) else {})
+        self.secrets = Secrets(place.settings)
         self.system_prompt = briefing.system_prompt(agent, place.workdir)
         self.finish_schema = briefing.finish_schema(work, with_tools)
         self._task = briefing.task(agent, work, place, with_tools)
@@ -158,7 +158,7 @@ class AgentSession:
         while True:
             message = await self.place.channel.steering(self.work.invocation)
             self._unheard.append(message)
-            transcript.append_line(self._unheard_file, {"text": self.secrets.hide(message)})
+            transcript.append_line(self._unheard_file, {"text": self.secrets.label(message)})
 
     async def finish(self, arguments: Json) -> str | None:
         """Take the model's `finish` call. None if that settles it; otherwise what to tell the model."""
@@ -169,12 +169,17 @@ class AgentSession:
                 _values.require_json(arguments, "the call")
             except HyperchartError as error:
                 return self.refuse("INVALID_REPLY", error.message)
-            given = self.secrets.hide(arguments) if isinstance(arguments, dict) else {}
+            given = arguments if isinstance(arguments, dict) else {}
             entry = {"event": given.get("event")}
             if entry["event"] == model.FAILED and given.get("reason"):
                 entry["output"] = given["reason"]
             elif "output" in given:
                 entry["output"] = given["output"]
+            if entry["event"] == model.FAILED:
+                entry = self.secrets.hide(entry)
+            elif fault := placeholders.fault_in_result(entry, self.secrets):
+                # It stays out of the transcript, from which recovery would take it masked.
+                return self.refuse("INVALID_REPLY", fault)
             self.record("finish", **entry)
             return await self._judge(entry)
 
@@ -199,6 +204,16 @@ class AgentSession:
             return self.refuse(result.code, result.message)
         self._outcome = result
         return None
+
+    def restored(self, tool: str | None, path: str, arguments: Json) -> Json:
+        """A call's arguments, free of placeholders. Blocks, and raises `placeholders.Refused`.
+
+        `tool` is None for a call that is no file tool's.
+        """
+        if tool in READING:
+            return arguments
+        file = self.access.locate(path) if tool in ("write", "edit") else None
+        return placeholders.restored(arguments, file, self.secrets)
 
     def refuse(self, code: str, problem: str) -> str:
         """Count a bad finish, and give what to tell the model. The last one allowed fails the action."""
@@ -226,7 +241,8 @@ class AgentSession:
 
     def record(self, type: str, **fields: Json) -> None:
         """Add an entry to the transcript."""
-        fields = self.secrets.hide(fields)
+        # After an interruption, these two are read back to the model.
+        fields = (self.secrets.label if type in ("tool_call", "steer") else self.secrets.hide)(fields)
         if type == "tool_result":
             fields["text"] = shorten(fields["text"], _RESULT_CHARS)
         if fields.get("text") or type not in ("text", "thinking"):

@@ -1,0 +1,199 @@
+"""Masking secrets in what is recorded or shown. Data that a later step reads never goes through this."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import TypeVar
+from urllib.parse import quote, quote_plus
+
+from msgspec import structs
+
+from hyperchart._actions import secret_rules
+from hyperchart._machine.effects import Failure, Verdict
+from hyperchart._settings import SecretNames, Settings
+from hyperchart._values import Json
+
+T = TypeVar("T")
+
+MASK = "[hidden]"
+LABEL = re.compile(r"\[hidden:\w+(?:\.\d+)?\]")
+"""The placeholder in a conversation. Unlike `MASK`, which is also CSS, no model writes it by chance."""
+_CUT = re.compile(r"( ?(?:…|\.\.\.) ?)")
+_FRAGMENT = 6
+"""From how many characters on the remains of a secret beside a cut are masked."""
+
+
+def is_withheld(name: str, value: str, chosen: SecretNames) -> bool:
+    """Whether an agent's commands go without this variable."""
+    choice = _choice(name, chosen)
+    return secret_rules.may_be_secret(name, value) if choice is None else choice
+
+
+def _choice(name: str, chosen: SecretNames) -> bool | None:
+    """Whether the settings call it a secret. A whole name wins over a pattern, and then `hide` wins."""
+    if name in chosen.hide or name in chosen.show:
+        return name in chosen.hide
+    for patterns, answer in ((chosen.hide, True), (chosen.show, False)):
+        if any(fnmatchcase(name, pattern) for pattern in patterns):
+            return answer
+    return None
+
+
+class Secrets:
+    """Those of this process's environment as it is now, of the settings, and of the variables given."""
+
+    def __init__(self, settings: Settings, *given: Mapping[str, object]) -> None:
+        self._labels: dict[str, str] = {}
+        """For each spelling of each secret."""
+        self._users: dict[str, str] = {}
+        """For `user:password@`, where the password alone is too ordinary to mask: the user."""
+        for env in (os.environ, *_in_settings(settings), *given):
+            for name, value in env.items():
+                if isinstance(value, str) and (choice := _choice(name, settings.secrets)) is not False:
+                    self._add(name, value, chosen=bool(choice))
+        self._spellings = sorted(self._labels, key=len, reverse=True)
+
+    def _add(self, name: str, value: str, chosen: bool) -> None:
+        parts = (value.strip(),) * chosen + secret_rules.secret_parts(name, value)
+        found = [spelling for part in parts if part for spelling in _spellings(part)]
+        for user, password in secret_rules.passwords_in_addresses(value):
+            if password not in parts:
+                found.append(login := f"{user}:{password}@")
+                self._users[login] = user
+        for spelling in found:
+            if spelling not in self._labels:
+                word = re.sub(r"\W", "_", name)
+                taken = sum(label.startswith(f"[hidden:{word}") for label in self._labels.values())
+                self._labels[spelling] = f"[hidden:{word}.{taken}]" if taken else f"[hidden:{word}]"
+
+    def hide(self, value: Json) -> Json:
+        """The same JSON value with every secret masked, for a record."""
+        return map_text(value, lambda text: self._replace(text, self._mask, MASK))
+
+    def label(self, value: Json) -> Json:
+        """Like `hide`, for what a model may read and hand back: each placeholder says what it stands for."""
+        return map_text(value, lambda text: self._replace(text, self._labels.__getitem__, "[hidden:part]"))
+
+    def hide_outcome(self, outcome: T) -> T:
+        """Mask a failure's message or a guard's reason. A result is data, and stays as it is."""
+        if isinstance(outcome, Failure):
+            return structs.replace(outcome, message=self.hide(outcome.message))
+        if isinstance(outcome, Verdict):
+            return structs.replace(outcome, reason=self.hide(outcome.reason))
+        return outcome
+
+    def text_of(self, label: str) -> str | None:
+        return next((text for text, known in self._labels.items() if known == label), None)
+
+    def stream(self) -> "StreamMask":
+        return StreamMask({_bytes(text): _bytes(self._mask(text)) for text in self._spellings})
+
+    def _mask(self, spelling: str) -> str:
+        return f"{self._users[spelling]}:{MASK}@" if spelling in self._users else MASK
+
+    def _replace(self, text: str, placeholder: Callable[[str], str], for_part: str) -> str:
+        if present := [spelling for spelling in self._spellings if spelling in text]:
+            text = re.sub("|".join(map(re.escape, present)), lambda match: placeholder(match[0]), text)
+        # We and users' libraries shorten long texts, perhaps in the middle of a secret.
+        pieces = _CUT.split(text)
+        for at in range(1, len(pieces), 2):
+            if size := self._remains(pieces[at - 1], at_end=True):
+                pieces[at - 1] = pieces[at - 1][:-size] + for_part
+            if size := self._remains(pieces[at + 1], at_end=False):
+                pieces[at + 1] = for_part + pieces[at + 1][size:]
+        return "".join(pieces)
+
+    def _remains(self, text: str, at_end: bool) -> int:
+        """How many characters at the text's end begin a secret, or at its start end one."""
+        edge = text[-_FRAGMENT:] if at_end else text[:_FRAGMENT]
+        sizes = (
+            size
+            for secret in self._spellings
+            if edge in secret and secret not in self._users
+            for size in range(_FRAGMENT, min(len(secret), len(text) + 1))
+            if (text.endswith(secret[:size]) if at_end else text.startswith(secret[-size:]))
+        )
+        return max(sizes, default=0)
+
+
+class StreamMask:
+    """Masks bytes that come in pieces. It holds back only what may be the start of a secret."""
+
+    def __init__(self, masks: Mapping[bytes, bytes]) -> None:
+        """The longest secret comes first."""
+        self._masks = masks
+        self.held = b""
+
+    def feed(self, data: bytes, last: bool = False) -> tuple[bytes, bytes]:
+        """The next part of the stream: as it came, and masked."""
+        data = self.held + data
+        end = len(data) if last else self._undecided(data)
+        masked, done = [], 0
+        if present := [secret for secret in self._masks if secret in data]:
+            for match in re.finditer(b"|".join(map(re.escape, present)), data):
+                if match.start() >= end:
+                    break
+                masked += [data[done : match.start()], self._masks[match[0]]]
+                done = match.end()
+        end = max(end, done)
+        self.held = data[end:]
+        return data[:end], b"".join([*masked, data[done:end]])
+
+    def _undecided(self, data: bytes) -> int:
+        earliest = len(data)
+        for secret in self._masks:
+            at = max(0, len(data) - len(secret) + 1)
+            while (at := data.find(secret[:1], at, earliest)) >= 0:
+                if secret.startswith(data[at:]):
+                    earliest = at
+                at += 1
+        return earliest
+
+
+def masked(outcome: T, settings: Settings, *given: Mapping[str, object]) -> T:
+    """`Secrets.hide_outcome`, which costs nothing for an outcome without words."""
+    if isinstance(outcome, Failure) or (isinstance(outcome, Verdict) and outcome.reason):
+        return Secrets(settings, *given).hide_outcome(outcome)
+    return outcome
+
+
+def map_text(value: Json, change: Callable[[str], str]) -> Json:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list | tuple):
+        return [map_text(item, change) for item in value]
+    if isinstance(value, dict):
+        return {map_text(key, change): map_text(item, change) for key, item in value.items()}
+    return value
+
+
+def _in_settings(settings: Settings) -> Iterator[Mapping[str, object]]:
+    yield {"HYPERCHART_STORE": settings.store}
+    tables = [table.get("env") for table in settings.executors.values()]
+    for name, server in settings.mcp.items():
+        yield {f"{name}_url": server.url}
+        tables.append(server.env)
+    for env in tables:
+        if isinstance(env, dict):
+            expanded = {name: os.path.expandvars(str(value)) for name, value in env.items()}
+            # `$NAME` stays as it is when there is no such variable.
+            yield {name: value for name, value in expanded.items() if not re.fullmatch(r"\$\{?\w+\}?", value)}
+
+
+@lru_cache(1024)
+def _spellings(secret: str) -> tuple[str, ...]:
+    """As it is, and as JSON, Python, a shell's trace and an address write it."""
+    in_json, raw = json.dumps(secret)[1:-1], _bytes(secret)
+    escaped = (in_json, json.dumps(secret, ensure_ascii=False)[1:-1], in_json.replace("/", "\\/"))
+    quoted = (json.dumps(in_json)[1:-1], repr(secret)[1:-1], repr(raw)[2:-1], secret.replace("'", "'\\''"))
+    return tuple(dict.fromkeys((secret, *escaped, *quoted, quote(raw), quote(raw, safe=""), quote_plus(raw))))
+
+
+def _bytes(text: str) -> bytes:
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:  # A chart's `env` may hold any JSON text, and is refused only later.
+        return text.encode(errors="backslashreplace")
