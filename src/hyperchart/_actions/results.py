@@ -80,11 +80,17 @@ def pin_artifacts(declared: Mapping[str, model.Artifact], work: Work, place: Wor
         path = work.request.artifacts[name]
         pins[name] = pinned = artifacts.pin(name, path, place.workdir, place.files)
         if artifact.shape is not None:
-            content = _read_json(place.files.blob(pinned.sha256), f"the artifact '{name}' at {path}")
-            if fault := _mismatch(artifact.shape, content, work, place):
-                message = f"the artifact '{name}' at {path} does not fit its shape: {fault}"
-                raise ActionFault("INVALID_ARTIFACT", message)
+            blob = place.files.blob(pinned.sha256)
+            check_shape(name, path, blob, artifact.shape, place.chart_dir / work.node.base)
     return pins
+
+
+def check_shape(name: str, path: str, file: Path, shape: model.Schema, directory: Path) -> None:
+    """`file` has the bytes of the artifact at `path`, and `directory` is that of the shape's document."""
+    what = f"the artifact '{name}' at {path}"
+    content = _read_json(file, what)
+    if fault := schemas.mismatch(shape, content) or contract_mismatch(shape, content, directory):
+        raise ActionFault("INVALID_ARTIFACT", f"{what} does not fit its shape: {fault}")
 
 
 def _read_json(file: Path, what: str) -> Json:

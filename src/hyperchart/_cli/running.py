@@ -8,9 +8,11 @@ from msgspec import UNSET
 from hyperchart._cli import console
 from hyperchart._cli.arguments import json_in, likely_typos, run_arguments
 from hyperchart._cli.driving import Driving, driving_options, finish
+from hyperchart._machine.gates import Edits
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.pins import edition_of
+from hyperchart._runtime.plans import SavedFile, saved_lines
 from hyperchart._settings import load_settings
 
 
@@ -56,17 +58,36 @@ def run(
 @click.argument("seq_id", type=click.IntRange(0, 2**62))
 @click.argument("event")
 @click.option("--output-json", metavar="JSON", help="The answer's output.")
+@click.option(
+    "--edits",
+    type=click.Choice(["keep", "discard"]),
+    help="If files under review have changed: go on with them, or save them and go on with the run's.",
+)
 @driving_options
-def respond(run: str, seq_id: int, event: str, output_json: str | None, how: Driving) -> int:
+def respond(
+    run: str, seq_id: int, event: str, output_json: str | None, edits: Edits | None, how: Driving
+) -> int:
     """Answer the gate SEQ_ID of RUN with EVENT, and continue the run unless it has a driver."""
     output = UNSET if output_json is None else json_in(output_json, "--output-json", "INVALID_ANSWER")
     with Engine() as engine:
         run_id = engine.store.resolve(run)
         how.check_answers_of(engine, run_id, edited=False)
-        outcome = operations.respond(
-            engine, run_id, seq_id, event, output, options=how.options, drive=not how.temporal
-        )
-        return finish(outcome, how)
+        saved: list[SavedFile] = []
+        try:
+            outcome = operations.respond(
+                engine,
+                run_id,
+                seq_id,
+                event,
+                output,
+                edits=edits,
+                on_saved=saved.append,
+                options=how.options,
+                drive=not how.temporal,
+            )
+        finally:
+            console.note(*saved_lines(saved))
+        return finish(outcome, how, {"saved": saved} if saved else None)
 
 
 @click.command()

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from hyperchart import _usercode
 from hyperchart._actions.processes import until
 from hyperchart._cluster import needing_temporal
 from hyperchart._cluster.waker import Waker
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import open_store
+from hyperchart._runtime import edits
 from hyperchart._runtime.engine import Engine
 from hyperchart._settings import Settings
 
@@ -118,6 +120,8 @@ class Worker:
                     await self._member.sweep(whole=whole)
                 if whole:
                     await self._waker.sweep()
+                if whole and self._engine.settings.store:
+                    await self._take_reviews()
                 failing = False
             except (HyperchartError, OSError) as error:
                 if not failing:
@@ -126,6 +130,20 @@ class Worker:
             await asyncio.sleep(_BREATH_S)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._poked.wait(), max(self._look_at - loop.time(), 0.001))
+
+    async def _take_reviews(self) -> None:
+        """Look at a gate's files for whoever answers it from another machine."""
+        from hyperchart._journal.reviews import Reviews
+
+        def serve(name: str) -> None:
+            try:
+                _usercode.reload_edited()  # A shape may be a Python type.
+                edits.serve(self._engine, name, self._terms.host)
+            except (HyperchartError, OSError) as error:
+                _log.warning("warning: %s", error)
+
+        for name in await asyncio.to_thread(Reviews(self._engine.store).waiting, self._terms.host):
+            asyncio.get_running_loop().run_in_executor(None, serve, name)
 
     async def _drain(self) -> None:
         member, waker = self._member, self._waker

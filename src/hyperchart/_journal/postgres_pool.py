@@ -99,6 +99,17 @@ MIGRATIONS: tuple[LiteralString, ...] = (
         alive_until bigint NOT NULL
     );
     """,
+    """
+    CREATE TABLE hyperchart_reviews (
+        id text COLLATE "C" PRIMARY KEY,
+        run bigint NOT NULL REFERENCES hyperchart_runs ON DELETE CASCADE,
+        host text,
+        request text NOT NULL,
+        open_until bigint NOT NULL,
+        taken boolean NOT NULL DEFAULT false,
+        outcome text
+    );
+    """,
 )
 """Applied in order, each once. Add to the end; never change one that was released."""
 

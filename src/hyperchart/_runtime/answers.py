@@ -1,6 +1,8 @@
 """Answering a gate: checked before it is queued, counted once, and the same however often it is repeated."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias, get_args
 
 from msgspec import UNSET, structs
 
@@ -10,16 +12,36 @@ from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Mail, Store
 from hyperchart._machine import facts, gates
+from hyperchart._machine.frames import Act
+from hyperchart._machine.history import History
 from hyperchart._machine.projection import Projection
 from hyperchart._program import Program
-from hyperchart._runtime import mail
+from hyperchart._runtime import edits, mail
+from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.gate_files import GateFiles
 from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.plans import SavedFile
 from hyperchart._runtime.replay import Replay
 from hyperchart._values import digest, encode, require_json
 
+OnSaved: TypeAlias = Callable[[SavedFile], None]
 
-def submit(store: Store, run_id: str, pin: facts.Pin, run: Projection, answer: gates.Answer) -> Mail | None:
-    """Queue the answer; None if the journal has this very answer already."""
+
+def submit(
+    engine: Engine,
+    run_id: str,
+    history: History,
+    run: Projection,
+    answer: gates.Answer,
+    on_saved: OnSaved | None = None,
+) -> Mail | None:
+    """Queue the answer; None if the journal has this very answer already.
+
+    `on_saved` hears of each changed file that was saved, and given its pinned bytes again.
+    """
+    store, pin = engine.store, history.pin
+    if answer.edits not in (None, *get_args(gates.Edits)):
+        raise HyperchartError("INVALID_ANSWER", f"edits takes 'keep' or 'discard', not {answer.edits!r}")
     if answer.output is not UNSET:
         require_json(answer.output, "the output")
         if len(encode(answer.output)) > _limits.REPLY_BYTES:
@@ -33,17 +55,41 @@ def submit(store: Store, run_id: str, pin: facts.Pin, run: Projection, answer: g
     ):
         raise HyperchartError("INVALID_ANSWER", f"the output for gate {answer.gate} is invalid: {why}")
     answer = structs.replace(answer, output=output)
+    files = GateFiles(engine, run_id, history, run, act)
+    if files.followed and not _is_decided(store, run_id, history, act):
+        if act.deadline is not None and now() > act.deadline:
+            raise _too_late(run_id, answer)
+        settled = edits.settle(files, answer)
+        answer = structs.replace(answer, edits=settled.edits, kept=settled.kept)
+        if on_saved:
+            for saved in settled.saved:
+                on_saved(saved)
+    elif not files.followed:
+        answer = structs.replace(answer, edits=None)
     try:
         queued = mail.post(store, run_id, mail.Respond(answer), expires=act.deadline)
     except HyperchartError as error:
         if error.code != "MAIL_EXPIRED":
             raise
-        message = f"the deadline of gate {answer.gate} has passed; go on with: hyperchart resume {run_id}"
-        raise HyperchartError("GATE_CLOSED", message) from None
+        raise _too_late(run_id, answer) from None
     first = mail.opened(queued)
     assert isinstance(first, mail.Respond)
     _require_same(first.answer, answer)
     return queued
+
+
+def _is_decided(store: Store, run_id: str, history: History, act: Act) -> bool:
+    """Whether another answer has come since the run was read. The files are then no longer the gate's."""
+    letters = map(mail.opened, store.unread(run_id))
+    if any(isinstance(letter, mail.Respond) and letter.answer.gate == act.gate for letter in letters):
+        return True
+    since = store.read(run_id, after=history.seq, kinds=(facts.Claimed,))
+    return any(isinstance(fact, facts.Claimed) and fact.invocation == act.gate for fact in since)
+
+
+def _too_late(run_id: str, answer: gates.Answer) -> HyperchartError:
+    message = f"the deadline of gate {answer.gate} has passed; go on with: hyperchart resume {run_id}"
+    return HyperchartError("GATE_CLOSED", message)
 
 
 def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: Projection | None = None) -> None:
@@ -57,7 +103,8 @@ def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: Proje
         elif counts and (by := getattr(fact, "by", None)) and by.gate == answer.gate:
             event = getattr(fact, "event", gates.RETRY if isinstance(fact, facts.Restarted) else gates.FAIL)
             output = getattr(fact, "output", UNSET)
-            _require_same(gates.Answer(gate=by.gate, event=event, output=output, who=by.who), answer)
+            first = gates.Answer(gate=by.gate, event=event, output=output, who=by.who, edits=by.edits)
+            _require_same(first, answer)
             return
     listed = (
         ", ".join(f"{gate.seq_id} ({gate.path})" for gate in list(gates.open_gates(run))[:10]) if run else ""
@@ -73,8 +120,9 @@ def _require_same(first: gates.Answer, second: gates.Answer) -> None:
     said = [
         digest((answer.event, {} if answer.output is UNSET else answer.output)) for answer in (first, second)
     ]
-    if said[0] != said[1]:
-        other = " and another output" if first.event == second.event else ""
+    if said[0] != said[1] or (first.edits and second.edits and first.edits != second.edits):
+        other = f" and --edits {first.edits}" if said[0] == said[1] else " and another output"
+        other = other if first.event == second.event else ""
         raise HyperchartError(
             "ANSWER_CONFLICT",
             f"gate {first.gate} was already answered by {first.who} with {first.event}{other}; "

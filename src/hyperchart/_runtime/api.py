@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 import msgspec
 from msgspec import UNSET
@@ -137,9 +137,19 @@ class Run(Generic[T_co]):
         return self._do(lambda engine: summary_of(engine, self.id), {})
 
     def respond(
-        self, seq_id: int | Gate, event: str, output: object = UNSET, **driving: Unpack[Driving]
+        self,
+        seq_id: int | Gate,
+        event: str,
+        output: object = UNSET,
+        *,
+        edits: Literal["keep", "discard"] | None = None,
+        **driving: Unpack[Driving],
     ) -> Self:
-        """Answer a gate, and drive the run on unless another process is doing so."""
+        """Answer a gate, and drive the run on unless another process is doing so.
+
+        If a file that the gate follows differs from its pin, the answer is refused with `ARTIFACT_CHANGED`,
+        unless `edits` says to `keep` what is on disk, or to `discard` it, which saves it first.
+        """
         gate = seq_id.seq_id if isinstance(seq_id, Gate) else seq_id
         try:
             given = UNSET if output is UNSET else conversion.to_json(output)
@@ -147,7 +157,10 @@ class Run(Generic[T_co]):
             raise HyperchartError("INVALID_ANSWER", f"the output cannot be stored: {error}") from None
         options = _options(driving)
         return self._do(
-            lambda engine: operations.respond(engine, self.id, gate, event, given, options=options), driving
+            lambda engine: operations.respond(
+                engine, self.id, gate, event, given, edits=edits, options=options
+            ),
+            driving,
         )
 
     def resume(self, **how: Unpack[Editing]) -> Self:

@@ -153,12 +153,20 @@ class Driver:
         self._wake()
 
     def respond(
-        self, gate: int, event: str, output: Json | UnsetType = UNSET, *, unattended: bool = False
+        self,
+        gate: int,
+        event: str,
+        output: Json | UnsetType = UNSET,
+        *,
+        edits: gates.Edits | None = None,
+        unattended: bool = False,
     ) -> None:
         """Answer a gate from this process, such as at its terminal. An answer that does not count raises."""
         session = self.session
-        answer = gates.Answer(gate=gate, event=event, output=output, who=this_user(), unattended=unattended)
-        answers.submit(session.engine.store, session.run_id, session.history.pin, session.run, answer)
+        answer = gates.Answer(
+            gate=gate, event=event, output=output, who=this_user(), unattended=unattended, edits=edits
+        )
+        answers.submit(session.engine, session.run_id, session.history, session.run, answer)
         self._has_mail = True
         self._wake()
 
@@ -325,7 +333,7 @@ class Driver:
                 try:
                     self.respond(invocation, event, unattended=True)
                 except HyperchartError as error:
-                    if error.code == "INVALID_ANSWER":
+                    if error.code not in ("ANSWER_CONFLICT", "GATE_CLOSED", "GATE_NOT_FOUND"):
                         self.stop(error.code, error.message)
 
     def _sits_out(self) -> bool:

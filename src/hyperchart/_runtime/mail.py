@@ -39,7 +39,13 @@ class Saved(Struct, frozen=True, tag="saved"):
     saved_as: str
 
 
-Letter: TypeAlias = Respond | Stop | Steer | Spent | Saved
+class Review(Struct, frozen=True, tag="review"):
+    """From someone who answers a gate, and whose machine does not have its files."""
+
+    request: str
+
+
+Letter: TypeAlias = Respond | Stop | Steer | Spent | Saved | Review
 
 
 def post(

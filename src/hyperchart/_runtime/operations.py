@@ -127,23 +127,25 @@ def respond(
     output: Json | UnsetType = UNSET,
     *,
     who: str | None = None,
+    edits: gates.Edits | None = None,
+    on_saved: answers.OnSaved | None = None,
     options: facts.Options = NO_OPTIONS,
     drive: bool = True,
 ) -> Session | Summary:
     """Answer a gate. Without `drive`, the session is only fit to be detached or parked."""
-    answer = gates.Answer(gate=gate, event=event, output=output, who=who or this_user())
+    answer = gates.Answer(gate=gate, event=event, output=output, who=who or this_user(), edits=edits)
     queued = None
     deadline = time.monotonic() + _DRIVER_PATIENCE_S
     while True:
         try:
-            return _respond_here(engine, run_id, answer, options, drive=drive)
+            return _respond_here(engine, run_id, answer, options, on_saved, drive=drive)
         except HyperchartError as error:
             if error.code != "RUN_BUSY":
                 raise
         if queued is None:
             replay = Replay(engine.store, run_id)
             run = replay.projection()
-            queued = answers.submit(engine.store, run_id, replay.history.pin, run, answer)
+            queued = answers.submit(engine, run_id, replay.history, run, answer, on_saved)
             summary = summarise(engine, run_id, replay.history, run)
             if queued is None:
                 return summary
@@ -165,19 +167,25 @@ def _left_for_later(engine: Engine, run_id: str) -> bool:
 
 
 def _respond_here(
-    engine: Engine, run_id: str, answer: gates.Answer, options: facts.Options, *, drive: bool
+    engine: Engine,
+    run_id: str,
+    answer: gates.Answer,
+    options: facts.Options,
+    on_saved: answers.OnSaved | None,
+    *,
+    drive: bool,
 ) -> Session | Summary:
     with holding(engine, run_id) as lease:
         session = Session.load(engine, lease)
         is_new = gates.asker(session.run, answer.gate) is not None
         if not is_new:
-            answers.submit(engine.store, run_id, session.history.pin, session.run, answer)
+            answers.submit(engine, run_id, session.history, session.run, answer)
             if session.run.ended or session.history.stopped:
                 return session.park()
         if drive:
             session.prepare()
         if is_new:
-            answers.submit(engine.store, run_id, session.history.pin, session.run, answer)
+            answers.submit(engine, run_id, session.history, session.run, answer, on_saved)
         session.go_on(merged_options(session.history.options, options))
         session.take_mail()
         session.commit()

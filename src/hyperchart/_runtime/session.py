@@ -17,8 +17,8 @@ from hyperchart._machine.history import History
 from hyperchart._machine.machine import Machine
 from hyperchart._machine.projection import Projection
 from hyperchart._program import Node
-from hyperchart._runtime import mail
-from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime import edits, mail
+from hyperchart._runtime.engine import Engine, now, this_host
 from hyperchart._runtime.pins import Edition, has_agents, pinned_edition
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.summary import Summary, summarise
@@ -108,6 +108,8 @@ class Session:
                 self.note(facts.Spent, **msgspec.structs.asdict(letter))
             elif isinstance(letter, mail.Saved):
                 self.note(facts.FileSaved, **msgspec.structs.asdict(letter))
+            elif isinstance(letter, mail.Review):
+                edits.serve(self.engine, letter.request, this_host())
             else:
                 others.append(letter)
         return others

@@ -49,7 +49,8 @@ def describe(fact: facts.Fact) -> str:
         case facts.Invoked():
             return _invoked(fact)
         case facts.Claimed():
-            files = "".join(f", wrote {pinned.path}" for pinned in fact.artifacts.values())
+            verb = "kept the edits to" if fact.by else "wrote"
+            files = "".join(f", {verb} {pinned.path}" for pinned in fact.artifacts.values())
             return f"{fact.event}{_by(fact.by)}{files}{_value(fact.output)}"
         case facts.Judged():
             return "accepted" if fact.ok else f"rejected: {fact.reason}" if fact.reason else "rejected"

@@ -1,0 +1,94 @@
+"""Where the files that a gate follows are in a run's worktrees, and what the run has committed of them."""
+
+import tempfile
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from hyperchart._actions.worktrees.checkout import Checkout
+from hyperchart._actions.worktrees.git import Git, git_session
+from hyperchart._actions.worktrees.ledger import RUN, Ledger
+from hyperchart._actions.worktrees.manager import run_workdir
+from hyperchart._machine import facts
+from hyperchart._program import Program
+
+
+class Copy(NamedTuple):
+    """An artifact's file in one worktree."""
+
+    worktree: Path
+    workdir: Path
+    path: str
+    head: str
+    """The commit with the accepted work of that worktree."""
+    merged: bool
+    """Whether it has been through a merge. Readers then get what the merge made, and not the pin."""
+
+    async def is_as_committed(self) -> bool:
+        async with self._git() as git:
+            committed = await self._committed(git)
+            return committed is not None and committed == await git.ask("hash-object", "--", self._name)
+
+    async def check_out(self) -> None:
+        """Give the file what `head` has for it, if anything."""
+        with tempfile.TemporaryDirectory(prefix="hyperchart-") as scratch:
+            async with self._git() as git:
+                if await self._committed(git):
+                    # The worktree's own index may be in use by the run's driver.
+                    index = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
+                    await git("restore", f"--source={self.head}", "--", f":(literal){self._name}", env=index)
+
+    @property
+    def _name(self) -> str:
+        return (self.workdir / self.path).resolve().relative_to(self.worktree.resolve()).as_posix()
+
+    async def _committed(self, git: Git) -> str | None:
+        return await git.ask("rev-parse", "--verify", "--quiet", f"{self.head}:{self._name}")
+
+    @asynccontextmanager
+    async def _git(self) -> AsyncIterator[Git]:
+        with tempfile.TemporaryDirectory(prefix="hyperchart-") as scratch:
+            async with git_session(self.worktree, Path(scratch, "lock")) as git:
+                yield git.inside(self.worktree)
+
+
+class Copies:
+    def __init__(
+        self,
+        run_id: str,
+        program: Program,
+        base: str,
+        workdir: Path,
+        folder: Path,
+        steps: Iterable[facts.Step],
+    ) -> None:
+        self._run_id, self._folder = run_id, folder
+        self._subfolder = run_workdir(run_id, workdir, folder).relative_to(Checkout(folder, run_id, RUN).path)
+        self._ledger = Ledger(program, base)
+        for step in steps:
+            self._ledger.fold(step)
+
+    def workdir_of(self, path: str) -> Path:
+        """Where the state at that concrete path works."""
+        return Checkout(self._folder, self._run_id, self._ledger.scope_at(path).key).path / self._subfolder
+
+    def find(self, gate: str, maker: str, pinned: facts.Pinned) -> Copy | None:
+        """The nearest copy, for the gate at that path, of what was pinned in the scope at `maker`.
+
+        None if there is nothing to compare: its item was never merged, or the file is yet to be written.
+        At a conflict, editing the files is what the gate asks for.
+        """
+        around, source = self._ledger.scope_at(gate).lineage(), self._ledger.scope_at(maker)
+        while source.merged and source.parent:
+            source = source.parent
+        if source not in around or around[-1].resolving or pinned.path in source.owed:
+            return None
+        merged = (pinned.path, pinned.sha256) in self._ledger.superseded
+        for scope in reversed(around[around.index(source) :]):
+            checkout = Checkout(self._folder, self._run_id, scope.key)
+            workdir = checkout.path / self._subfolder
+            # An item's worktree lacks the ignored files of those around it.
+            if checkout.exists and (scope is source or (workdir / pinned.path).exists()):
+                return Copy(checkout.path, workdir, pinned.path, scope.head, merged)
+        return None

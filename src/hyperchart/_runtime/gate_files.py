@@ -1,0 +1,199 @@
+"""The files that a gate follows, as they are on this machine: which differ from their pins, and what then.
+
+Everything here blocks.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from msgspec import Struct
+
+from hyperchart._actions import artifacts, results
+from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.workplace import Files
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts, gates, review
+from hyperchart._machine.frames import Act
+from hyperchart._machine.history import History
+from hyperchart._machine.projection import Projection
+from hyperchart._machine.render import Reader
+from hyperchart._runtime import mail, worktrees
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.plans import SavedFile
+from hyperchart._runtime.replay import Replay
+
+if TYPE_CHECKING:
+    from hyperchart._actions.worktrees.review import Copies, Copy
+
+_MOST_NAMED = 20
+
+
+class Change(NamedTuple):
+    pinned: facts.Pinned
+    workdir: Path
+    found: str | None
+    """The hash of what is there now; None if that is no file that can be read."""
+    copy: "Copy | None"
+    """In a run with worktrees."""
+
+    def __str__(self) -> str:
+        name = self.workdir / self.pinned.path if self.copy else self.pinned.path
+        return f"{name} ({'changed' if self.found else 'missing or unreadable'})"
+
+
+class Settled(Struct, frozen=True):
+    """What was done about the changes; nothing if there were none."""
+
+    edits: gates.Edits | None = None
+    kept: dict[str, facts.Pinned] = {}
+    saved: tuple[SavedFile, ...] = ()
+
+
+class GateFiles:
+    def __init__(self, engine: Engine, run_id: str, history: History, run: Projection, act: Act) -> None:
+        self.engine, self.run_id, self.history, self.run, self.act = engine, run_id, history, run, act
+        self.followed = review.latest(act) if act.phase == "running" else {}
+        """A crash gate asks about an action, and approves no file."""
+
+    def changes(self) -> list[Change]:
+        copies, found = self._copies(), []
+        for held in self.followed.values():
+            pinned = held.pinned
+            copy = copies.find(self.act.path, held.home.path, pinned) if copies else None
+            if copies and not copy:
+                continue
+            workdir = copy.workdir if copy else Path(self.history.workdir)
+            change = Change(pinned, workdir, _hash_of(pinned.path, workdir), copy)
+            if change.found != pinned.sha256 and not (copy and copy.merged and _is_as_committed(change)):
+                found.append(change)
+        return found
+
+    def settle(self, answer: gates.Answer) -> Settled:
+        """Refuse the answer, or do with the changes as it says. A standing answer discards them."""
+        changes = self.changes()
+        if answer.unattended:  # With nobody there to ask, the run's own committed work is not undone.
+            changes = [change for change in changes if not _is_as_committed(change)]
+        if not changes:
+            return Settled()
+        if answer.edits == "keep":
+            return Settled("keep", self._keep(changes))
+        if answer.edits == "discard" or answer.unattended:
+            return Settled("discard", saved=tuple(self._discard(changes)))
+        raise HyperchartError(
+            "ARTIFACT_CHANGED",
+            f"gate {self.act.gate} is still open, because what is on disk is not what the run has pinned: "
+            f"{listed(changes)}. Answer again with --edits keep to go on with what is on disk, "
+            "or with --edits discard to save that and go on with what was pinned",
+        )
+
+    def _keep(self, changes: Sequence[Change]) -> dict[str, facts.Pinned]:
+        """All are checked before any is stored, since a file that the store has is not saved again."""
+        writers, holders = self._writers(), dict[tuple[str, str], list[review.Held]]()
+        for held in review.held(self.act):
+            holders.setdefault((held.pinned.path, held.pinned.sha256), []).append(held)
+        for change in changes:
+            path = change.pinned.path
+            if writer := writers.get((change.workdir if change.copy else None, path)):
+                raise self._unkept("ARTIFACT_CHANGED", f"'{writer}' is writing {path}", "wait for that")
+            if change.found is None:
+                raise self._unkept("MISSING_ARTIFACT", f"{change} cannot be kept", "put a file there")
+            for held in holders[path, change.pinned.sha256]:
+                self._require_shape(held, change)
+        kept, files = {}, self.engine.files(self.run_id)
+        for change in changes:
+            path = change.pinned.path
+            with _as_refusal():
+                kept[path] = artifacts.pin(self.followed[path].name, path, change.workdir, files)
+            if kept[path].sha256 != change.found:
+                raise self._unkept("ARTIFACT_CHANGED", f"{path} changed while it was read", "finish editing")
+        return kept
+
+    def _require_shape(self, held: review.Held, change: Change) -> None:
+        if held.shape is None:
+            return
+        path, folder = change.pinned.path, Path(self.history.pin.directory, held.node.base)
+        try:
+            results.check_shape(held.name, path, artifacts.locate(path, change.workdir), held.shape, folder)
+        except ActionFault as fault:
+            raise self._unkept(fault.failure.code, fault.failure.message, "correct the file") from None
+
+    def _unkept(self, code: str, why: str, remedy: str) -> HyperchartError:
+        return HyperchartError(
+            code,
+            f"{why}; gate {self.act.gate} is still open, so {remedy} and answer again, "
+            "or use --edits discard to go on with what was pinned",
+        )
+
+    def _discard(self, changes: Sequence[Change]) -> Iterator[SavedFile]:
+        writers, files = self._writers(), cast(Files, _AlwaysSaving(self.engine.files(self.run_id)))
+        for pinned, workdir, _, copy in changes:
+            if (workdir if copy else None, pinned.path) in writers:
+                continue  # It is that action's for now. Whatever reads the pin gets it back then.
+            with _as_refusal():
+                if saved_as := artifacts.restore(pinned, workdir, files):
+                    mail.post(self.engine.store, self.run_id, mail.Saved(pinned.path, saved_as))
+                    yield SavedFile(pinned.path, saved_as)
+            if copy and copy.merged:
+                worktrees._blocking(copy.check_out())
+
+    def _writers(self) -> dict[tuple[Path | None, str], str]:
+        """The states of this run that are at work on a file, by its worktree and path."""
+        found, copies = {}, self._copies()
+        for act in self.run.invocations.values():
+            state = act.node.state
+            for part in (state.action, state.validate) if act.phase in ("running", "validating") else ():
+                for artifact in part.artifacts.values() if part else ():
+                    with suppress(HyperchartError):
+                        path = Reader(self.run.visits, act).text(artifact.path)
+                        found[copies.workdir_of(act.path) if copies else None, path] = act.path
+        return found
+
+    def _copies(self) -> "Copies | None":
+        if (base := self.history.started.commit) is None or not self.followed:
+            return None
+        from hyperchart._actions.worktrees.review import Copies
+
+        folder, workdir = worktrees._folder(self.engine, self.run_id), Path(self.history.workdir)
+        steps = Replay(self.engine.store, self.run_id).steps()
+        return Copies(self.run_id, self.run.program, base, workdir, folder, steps)
+
+
+def listed(changes: Sequence[Change]) -> str:
+    more = f" and {len(changes) - _MOST_NAMED:,} more" if len(changes) > _MOST_NAMED else ""
+    return ", ".join(map(str, changes[:_MOST_NAMED])) + more
+
+
+class _AlwaysSaving:
+    """A run's files, which own to no copy of anything: whoever discards a version is told where it went."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def has(self, sha256: str) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._files, name)
+
+
+def _hash_of(path: str, workdir: Path) -> str | None:
+    with suppress(ActionFault, OSError):
+        if (file := artifacts.locate(path, workdir)).is_file():
+            with file.open("rb") as content:
+                return hashlib.file_digest(content, "sha256").hexdigest()
+    return None
+
+
+def _is_as_committed(change: Change) -> bool:
+    return bool(change.copy and change.found and worktrees._blocking(change.copy.is_as_committed()))
+
+
+@contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except ActionFault as fault:
+        raise HyperchartError(fault.failure.code, fault.failure.message) from None
