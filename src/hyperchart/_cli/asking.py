@@ -4,8 +4,9 @@ import asyncio
 import os
 import sys
 import termios
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from contextlib import AbstractContextManager, suppress
+from typing import TypeVar, get_args
 
 from msgspec import UNSET, UnsetType
 
@@ -21,6 +22,10 @@ from hyperchart._values import Json, safe, to_text
 _POLL_S = 0.1
 _LONGEST_LINE = 4095
 """What Linux lets a terminal's line hold. It drops the rest without a word."""
+_ABOUT_FILES = ("ARTIFACT_CHANGED", "INVALID_ARTIFACT", "MISSING_ARTIFACT", "HOST_GONE")
+"""The refusals after which another choice of edits, or the same one once more, may pass."""
+
+Choice = TypeVar("Choice", bound=str)
 
 
 class _Later(Exception):
@@ -67,8 +72,8 @@ class Asker:
             console.note(f"  open until {words.until(gate.expires_at)}")
         while True:
             try:
-                event = await self._event(gate)
-                self._driver.respond(gate.seq_id, event, await self._output(gate, event))
+                event = await self._choice(gate, gate.events)
+                await self._answer(gate, event, await self._output(gate, event))
             except _Closed:
                 return console.note("", f"gate {gate.seq_id} was answered elsewhere, or has closed")
             except HyperchartError as error:
@@ -77,13 +82,24 @@ class Asker:
                     continue
             return None
 
-    async def _event(self, gate: gates.Gate) -> str:
-        choices = {str(number): event for number, event in enumerate(gate.events, 1)}
+    async def _answer(self, gate: gates.Gate, event: str, output: Json | UnsetType) -> None:
+        """If files under review have changed, ask what to do with them, until that can be done."""
+        edits = None
+        while True:
+            try:
+                return self._driver.respond(gate.seq_id, event, output, edits=edits)
+            except HyperchartError as error:
+                if error.code not in _ABOUT_FILES:
+                    raise
+                console.note(f"  {error.message}")
+            edits = await self._choice(gate, get_args(gates.Edits))
+
+    async def _choice(self, gate: gates.Gate, among: Sequence[Choice]) -> Choice:
+        choices = {str(number): event for number, event in enumerate(among, 1)}
         menu = "  ".join(f"{number}) {event}" for number, event in choices.items())
         while typed := (await self._line(gate, f"  {menu}  (Enter for later): ")).strip():
-            alike = [event for event in gate.events if event.casefold() == typed.casefold()]
-            if typed in gate.events:
-                return typed
+            alike = [event for event in among if event.casefold() == typed.casefold()]
+            alike = [event for event in alike if event == typed] or alike
             if event := alike[0] if len(alike) == 1 else choices.get(typed):
                 return event
             console.note(f"  {typed!r} is none of these; type a number or a name")

@@ -16,11 +16,13 @@ from pydantic import BaseModel, Field
 from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.gates import Gate
+from hyperchart._machine.gates import Edits, Gate, asker
 from hyperchart._mcp.calls import RunName, SeqId, command, opened, refusals
 from hyperchart._mcp.forms import Form
 from hyperchart._mcp.replies import Reply, as_run, clip, of_run
+from hyperchart._runtime.edits import changes_here
 from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.gate_files import Change, GateFiles, listed
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.summary import Summary, summary_of
 from hyperchart._values import safe
@@ -103,8 +105,22 @@ def _question(seen: _Seen, ctx: Context) -> Elicit[BaseModel] | None:
         return None
     # The SDK ties an answer to the words of its question, so they must name the gate.
     where = f"Run {seen.summary.run_id}, gate {gate.seq_id} at {gate.path}"
-    prompt = safe(gate.prompt)
-    return Elicit(f"{clip(prompt, _PROMPT_CHARS)}\n\n({where})", Form(gate).model())
+    parts, form = [clip(safe(gate.prompt), _PROMPT_CHARS), f"({where})"], Form(gate)
+    changes = _changes(seen.summary.run_id, gate)
+    if changes:
+        parts.insert(1, safe(f"These files are not as the run has pinned them: {listed(changes)}."))
+    if changes or changes is None:
+        form.offer_edits(required=bool(changes))
+    return Elicit("\n\n".join(parts), form.model())
+
+
+def _changes(run_id: str, gate: Gate) -> list[Change] | None:
+    """None if the gate's files are on another machine."""
+    with opened() as engine:
+        replay = Replay(engine.store, run_id)
+        run = replay.projection()
+        act = asker(run, gate.seq_id)
+        return changes_here(GateFiles(engine, run_id, replay.history, run, act)) if act else []
 
 
 def _ask_new_gate(seen: Annotated[_Seen, Resolve(_news)], ctx: Context) -> Elicit[BaseModel] | None:
@@ -156,17 +172,21 @@ def respond(
     ctx: Context,
     event: Annotated[str | None, Field(description="The event that the person chose")] = None,
     output: Annotated[Any, Field(description="What they gave, fitting the gate's reply_schema")] = None,
+    edits: Annotated[
+        Edits | None,
+        Field(description="After ARTIFACT_CHANGED, their choice: go on with the files on disk, or the run's"),
+    ] = None,
 ) -> Reply:
     """Record the person's answer to a gate, and continue the run in the background. Give only an answer that
     they chose. Without `event`, the host asks them in a form, if it can.
     """
     if seen is not None:
-        return _record(seen, asked) or _left_open(seen.summary, asked)
+        return _record(seen, asked, edits) or _left_open(seen.summary, asked)
     assert event is not None
     # The SDK decodes text that looks like a list or an object, whatever the gate asks for.
     if isinstance(sent := (ctx.request_context.params or {}).get("arguments", {}).get("output"), str):
-        return _answer(run, seq_id, event, _meant(run, seq_id, sent))
-    return _answer(run, seq_id, event, UNSET if output is None else output)
+        return _answer(run, seq_id, event, _meant(run, seq_id, sent), edits)
+    return _answer(run, seq_id, event, UNSET if output is None else output, edits)
 
 
 def _meant(run: str, seq_id: int, text: str) -> object:
@@ -183,19 +203,21 @@ def _meant(run: str, seq_id: int, text: str) -> object:
     return decoded if isinstance(decoded, dict | list) and not mismatch(schema, decoded) else text
 
 
-def _record(seen: _Seen, asked: ElicitationResult[BaseModel]) -> Reply | None:
+def _record(seen: _Seen, asked: ElicitationResult[BaseModel], edits: str | None = None) -> Reply | None:
     """None unless the person filled in a form."""
     if not isinstance(asked, AcceptedElicitation) or asked.data is None or seen.gate is None:
         return None
+    form, filled = Form(seen.gate), asked.data.model_dump()
     with refusals():
-        event, output = Form(seen.gate).read(asked.data.model_dump())
-    return _answer(seen.summary.run_id, seen.gate.seq_id, event, output)
+        event, output = form.read(filled)
+    return _answer(seen.summary.run_id, seen.gate.seq_id, event, output, form.edits(filled) or edits)
 
 
-def _answer(run: str, seq_id: int, event: str, output: object) -> Reply:
+def _answer(run: str, seq_id: int, event: str, output: object, edits: str | None) -> Reply:
     text = None if output is UNSET else json.dumps(output, ensure_ascii=False)
-    printed = command("respond", run, seq_id, event, output_json=text, detach=True)
-    return of_run(as_run(printed), answered={"seq_id": seq_id, "event": event})
+    printed = command("respond", run, seq_id, event, output_json=text, edits=edits, detach=True)
+    saved: dict[str, Any] = {"saved": printed["saved"]} if "saved" in printed else {}
+    return of_run(as_run(printed), answered={"seq_id": seq_id, "event": event}, **saved)
 
 
 def _left_open(summary: Summary, asked: ElicitationResult[BaseModel]) -> Reply:

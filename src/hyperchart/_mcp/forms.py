@@ -3,14 +3,14 @@
 import json
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import UNSET, UnsetType
 from pydantic import BaseModel, ConfigDict
 
 from hyperchart._chart.schemas import follow_ref
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.gates import RETRY, Gate
+from hyperchart._machine.gates import RETRY, Edits, Gate
 from hyperchart._values import Json, to_text
 
 _EVENT, _OUTPUT = "event", "output"
@@ -43,6 +43,27 @@ class Form:
         if not self._names:
             self._add(_OUTPUT, "Output", schema, required=insist and schema.get("type", "object") != "object")
 
+    def offer_edits(self, *, required: bool) -> None:
+        self._fields[self._edits] = {
+            "type": "string",
+            "title": "Changed files",
+            "description": "keep: go on with what is on disk. discard: save that, and go on with the run's.",
+            "enum": list(get_args(Edits)),
+        }
+        if required:
+            self._required.append(self._edits)
+
+    def edits(self, filled: Mapping[str, Any]) -> Any:
+        return filled.get(self._edits) or None
+
+    @property
+    def _edits(self) -> str:
+        """The name of that field, which leaves a property of the output its own."""
+        key = "edits"
+        while key in self._names:
+            key = f"files.{key}"
+        return key
+
     def model(self) -> type[BaseModel]:
         """The SDK takes a model. This one admits anything, because the gate checks the answer itself."""
         schema = {"type": "object", "properties": self._fields, "required": self._required}
@@ -57,7 +78,7 @@ class Form:
         given = {
             key: self._value(key, value)
             for key in self._fields
-            if key != _EVENT
+            if key not in (_EVENT, self._edits)
             and (value := filled.get(key)) is not None
             and (value != "" or key in self._required)
         }

@@ -50,9 +50,9 @@ def settle(files: GateFiles, answer: gates.Answer) -> Settled:
     )
 
 
-def changes_here(files: GateFiles) -> list[Change]:
-    """For asking a person before they answer. Of files on another machine, this knows nothing."""
-    return files.changes() if files.followed and _whereabouts(files) is None else []
+def changes_here(files: GateFiles) -> list[Change] | None:
+    """For asking a person before they answer. None if the files are on another machine."""
+    return None if files.followed and _whereabouts(files) else files.changes()
 
 
 def _whereabouts(files: GateFiles) -> _Elsewhere | None:

@@ -1,12 +1,12 @@
 """What the page can do to a run: the operations of the command line. Work that is left goes on detached."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts
+from hyperchart._machine import facts, gates
 from hyperchart._runtime import operations, recovery
 from hyperchart._runtime.changes import change_lines
 from hyperchart._runtime.detach import detach
@@ -37,7 +37,8 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     path: str | None = None
     message: str = ""
     to: Seq | None = None
-    edits: recovery.Edits = "refuse"
+    edits: Literal["refuse", "keep", "pinned", "discard"] = "refuse"
+    """With an answer, of the files under review; otherwise of the chart."""
     stale: bool = False
     dry_run: bool = False
     planned_at: Seq | None = None
@@ -46,6 +47,18 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def options(self) -> facts.Options:
         return facts.Options(model=self.model, max_cost_usd=self.max_cost_usd, max_tokens=self.max_tokens)
+
+    @property
+    def file_edits(self) -> gates.Edits | None:
+        if self.edits == "pinned":
+            raise HyperchartError("INVALID_REQUEST", "with an answer, `edits` takes 'keep' or 'discard'")
+        return None if self.edits == "refuse" else self.edits
+
+    @property
+    def chart_edits(self) -> recovery.Edits:
+        if self.edits == "discard":
+            raise HyperchartError("INVALID_REQUEST", "`edits` takes 'discard' only with an answer")
+        return self.edits
 
 
 def launch(site: Site, order: Order) -> Json:
@@ -59,13 +72,19 @@ def act(site: Site, run_id: str, action: str, order: Order) -> Json:
     engine = site.engine
     match action:
         case "respond":
-            return _left(operations.respond(engine, run_id, order.gate, order.event, order.output))
+            return _left(
+                operations.respond(
+                    engine, run_id, order.gate, order.event, order.output, edits=order.file_edits
+                )
+            )
         case "steer":
             return _left(operations.steer(engine, run_id, order.path or "", order.message))
         case "stop":
             return _left(operations.stop(engine, run_id))
         case "resume":
-            return _left(recovery.resume(engine, run_id, edits=order.edits, options=order.options).outcome)
+            return _left(
+                recovery.resume(engine, run_id, edits=order.chart_edits, options=order.options).outcome
+            )
     if action not in _REVISIONS:
         raise HyperchartError("ACTION_NOT_FOUND", f"there is no action {action!r}")
     with site.reading(run_id) as run:
@@ -79,12 +98,14 @@ def act(site: Site, run_id: str, action: str, order: Order) -> Json:
 
 
 def _retry(engine: Engine, run_id: str, order: Order, seq: int) -> recovery.Revision:
-    return recovery.retry(engine, run_id, edits=order.edits, dry_run=order.dry_run)
+    return recovery.retry(engine, run_id, edits=order.chart_edits, dry_run=order.dry_run)
 
 
 def _redo(engine: Engine, run_id: str, order: Order, seq: int) -> recovery.Revision:
     paths = [order.path] if order.path else []
-    return recovery.redo(engine, run_id, paths, stale=order.stale, edits=order.edits, dry_run=order.dry_run)
+    return recovery.redo(
+        engine, run_id, paths, stale=order.stale, edits=order.chart_edits, dry_run=order.dry_run
+    )
 
 
 def _rewind(engine: Engine, run_id: str, order: Order, seq: int) -> recovery.Revision:

@@ -1,7 +1,7 @@
 // A question for a person, with where each answer leads and what is under review.
 import { act } from "./api.js";
 import { artifactView } from "./artifacts.js";
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { control } from "./forms.js";
 import { icon } from "./icons.js";
 import { form, prose } from "./widgets.js";
@@ -12,6 +12,24 @@ function destination({ target, kind }) {
   return `→ ${target}${{ final: " (final)", failed: " (failed final)" }[kind] ?? ""}`;
 }
 
+const ABOUT_FILES = ["ARTIFACT_CHANGED", "HOST_GONE"];
+
+/** What to do with files that differ from their pins. It is asked once an answer was refused for that. */
+function editsChoice() {
+  const select = h(
+    "select",
+    h("option", { value: "" }, "Choose…"),
+    h("option", { value: "keep" }, "Keep: go on with what is on disk"),
+    h("option", { value: "discard" }, "Discard: save that, and go on with what is shown here"),
+  );
+  const element = h(".controls");
+  return {
+    element,
+    read: () => select.value || undefined,
+    offer: () => select.isConnected || fill(element, h("label.line", "Changed files", select)),
+  };
+}
+
 export function gateView(
   run,
   { seq_id, path, prompt, reply_schema, options, choices, artifacts, more, expires_at },
@@ -20,9 +38,16 @@ export function gateView(
   const own = choices.filter((choice) => choice.target).map((choice) => choice.event);
   const reply =
     reply_schema != null && own.length > 0 && control(reply_schema, reply_schema, { name: "Answer" });
+  const edits = editsChoice();
   const answer = async ({ value: event }) => {
     const carries = reply && own.includes(event);
-    await act(run.id, "respond", { gate: seq_id, event, output: carries ? reply.read() : undefined });
+    const output = carries ? reply.read() : undefined;
+    try {
+      await act(run.id, "respond", { gate: seq_id, event, output, edits: edits.read() });
+    } catch (error) {
+      if (ABOUT_FILES.includes(error.code)) edits.offer();
+      throw error;
+    }
     run.refresh();
   };
   const rank = ({ event }) => (options.includes(event) ? options.indexOf(event) : options.length);
@@ -52,6 +77,7 @@ export function gateView(
       own.length < choices.length &&
       h("p.muted", `If the work was done, give its output and choose ${own.join(" or ")}.`),
     reply && h("fieldset.outermost", { disabled: !run.canAct }, reply.element),
+    edits.element,
     h("fieldset.outermost.choices", { disabled: !run.canAct }, buttons),
   );
   // Enter in a field would press the first button, and so decide what the person has not chosen.
