@@ -12,6 +12,7 @@ from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.functions import Call, guard_fault
 from hyperchart._actions.preflight import preflight, source_key
 from hyperchart._actions.scripts import perform_script, validate_script
+from hyperchart._actions.secrets import masked
 from hyperchart._actions.workplace import Workplace
 from hyperchart._chart import model
 from hyperchart._machine.effects import Claim, Failure, Perform, Validate, Verdict, Work
@@ -21,6 +22,14 @@ __all__ = ["perform", "preflight", "source_key", "validate"]
 
 
 async def perform(work: Perform, place: Workplace) -> Claim | Failure:
+    return masked(await _perform(work, place), place.settings, work.request.env)
+
+
+async def validate(work: Validate, place: Workplace) -> Verdict | Failure:
+    return masked(await _validate(work, place), place.settings, work.request.env)
+
+
+async def _perform(work: Perform, place: Workplace) -> Claim | Failure:
     action = work.node.state.action
     try:
         if work.request.needs or work.request.artifacts:
@@ -39,7 +48,7 @@ async def perform(work: Perform, place: Workplace) -> Claim | Failure:
     return await perform_agent(work, place)
 
 
-async def validate(work: Validate, place: Workplace) -> Verdict | Failure:
+async def _validate(work: Validate, place: Workplace) -> Verdict | Failure:
     guard = work.node.state.validate
     assert guard is not None
     try:

@@ -2,8 +2,12 @@
 
 import asyncio
 import os
+import tempfile
+import weakref
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
+
+from hyperchart._actions.secrets import StreamMask
 
 _BLOCK = 1024 * 1024
 """At least what a pipe can hold, so that one read empties it."""
@@ -15,13 +19,20 @@ class Capture:
 
     Handing the child the file itself would let `> /dev/stderr` truncate it, and would make a full disk
     look like the script's own failure.
+
+    The file has secrets masked. A result must be what the child wrote, so offsets and `read` are of that.
     """
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, mask: StreamMask) -> None:
         self.file = file
+        self._mask = mask
         with file.open("ab") as earlier:
             self.start = self.end = earlier.tell()
             """What this child wrote lies between these offsets; before that is an interrupted run's."""
+        self._same = self._stored = self.end
+        """Up to where the file is as the child wrote it, and where it ends."""
+        self._original: IO[bytes] | None = None
+        """What the child wrote from its first secret on. It has no name, so no crash leaves it behind."""
         self._loop = asyncio.get_running_loop()
         self._source, sink = os.pipe()
         self.sink = open(sink, "wb", buffering=0)  # noqa: SIM115 - the caller closes it once the child has it
@@ -45,9 +56,7 @@ class Capture:
             return
         try:
             if data := os.read(self._source, _BLOCK):
-                # Opened each time, since descriptors are what limits the number of scripts at once.
-                with self.file.open("ab") as target:
-                    target.write(data)
+                self._store(*self._mask.feed(data))
                 self.end += len(data)
             else:
                 self._finish(None)
@@ -56,40 +65,66 @@ class Capture:
         except OSError as error:
             self._finish(error)
 
+    def _store(self, original: bytes, masked: bytes) -> None:
+        # Opened each time, since descriptors are what limits the number of scripts at once.
+        with self.file.open("ab") as target:
+            target.write(masked)
+        self._stored += len(masked)
+        if self._original is None and original != masked:
+            self._original = tempfile.SpooledTemporaryFile(_BLOCK, dir=self.file.parent)  # noqa: SIM115
+            weakref.finalize(self, self._original.close)
+        if self._original is None:
+            self._same = self._stored
+        else:
+            self._original.seek(0, os.SEEK_END)
+            self._original.write(original)
+
     def _finish(self, error: OSError | None) -> None:
         if not self.ended.done():
+            try:
+                if self._mask.held:
+                    self._store(*self._mask.feed(b"", last=True))
+            except OSError as failure:
+                error = error or failure
             self._loop.remove_reader(self._source)
             os.close(self._source)
             self.ended.set_result(error)
 
     def read(self, start: int, end: int) -> bytes:
+        """Call it after the `with` block."""
+        data = self._read_stored(start, min(end, self._same))
+        if self._original is not None and end > self._same:
+            data += _slice(self._original, max(start - self._same, 0), end - self._same)
+        return data
+
+    def _read_stored(self, start: int, end: int) -> bytes:
         with self.file.open("rb") as source:
             return _slice(source, start, end)
 
-    def tail(self, size: int) -> str:
-        start = max(self.start, self.end - size)
-        data = self.read(start, self.end)
+    def tail(self, size: int, *, masked: bool = True) -> str:
+        end, read = (self._stored, self._read_stored) if masked else (self.end, self.read)
+        start = max(self.start, end - size)
+        data = read(start, end)
         if start > self.start:
             data = data.lstrip(bytes(range(0x80, 0xC0)))  # The rest of a character that was cut.
         return data.decode(errors="replace")
 
     def last_line(self, end: int) -> tuple[int, int]:
         """Where the last line that is not blank starts and ends, looking back from that offset."""
-        with self.file.open("rb") as source:
-            while end > self.start:
-                low = max(self.start, end - _BLOCK)
-                end = low + len(_slice(source, low, end).rstrip(_BLANK))
-                if end > low:
-                    break
-            high = end
-            while high > self.start:
-                low = max(self.start, high - _BLOCK)
-                if (found := _slice(source, low, high).rfind(b"\n")) >= 0:
-                    return low + found + 1, end
-                high = low
+        while end > self.start:
+            low = max(self.start, end - _BLOCK)
+            end = low + len(self.read(low, end).rstrip(_BLANK))
+            if end > low:
+                break
+        high = end
+        while high > self.start:
+            low = max(self.start, high - _BLOCK)
+            if (found := self.read(low, high).rfind(b"\n")) >= 0:
+                return low + found + 1, end
+            high = low
         return self.start, end
 
 
-def _slice(source: BinaryIO, start: int, end: int) -> bytes:
+def _slice(source: IO[bytes], start: int, end: int) -> bytes:
     source.seek(start)
-    return source.read(end - start)
+    return source.read(max(end - start, 0))

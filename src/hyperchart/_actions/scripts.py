@@ -17,6 +17,7 @@ from hyperchart._actions import results
 from hyperchart._actions.faults import ActionFault, reason_for, shorten
 from hyperchart._actions.output import Capture
 from hyperchart._actions.processes import process_group
+from hyperchart._actions.secrets import Secrets
 from hyperchart._actions.workplace import Workplace
 from hyperchart._chart import model
 from hyperchart._machine.effects import Claim, Failure, File, Perform, Validate, Verdict, Work
@@ -67,7 +68,8 @@ async def perform_script(script: model.Script, work: Perform, place: Workplace) 
     if event == model.FAILED or (event is None and ended.status != 0):
         return Failure("SCRIPT_FAILED", ended.complaint(), "error")
     if event is not None:
-        stdout, stderr = ended.stdout.tail(TAIL_BYTES), ended.stderr.tail(TAIL_BYTES)
+        # What a command prints is its data. What it says on stderr, such as a trace, is a record.
+        stdout, stderr = ended.stdout.tail(TAIL_BYTES, masked=False), ended.stderr.tail(TAIL_BYTES)
         return await results.settle(
             work, place, event, {"exit_code": ended.status, "stdout": stdout, "stderr": stderr}
         )
@@ -141,10 +143,11 @@ async def run_command(
     """Run it in the working directory. Its output is added to `{prefix}stdout` and `{prefix}stderr`."""
     _check_variables(env)
     chart_dir = Path(os.path.normpath(place.chart_dir / base))
+    secrets = Secrets(place.settings, env)
     with ExitStack() as captures:
         async with process_group(folder / "lock") as group:
-            stdout = captures.enter_context(Capture(folder / f"{prefix}stdout"))
-            stderr = captures.enter_context(Capture(folder / f"{prefix}stderr"))
+            stdout = captures.enter_context(Capture(folder / f"{prefix}stdout", secrets.stream()))
+            stderr = captures.enter_context(Capture(folder / f"{prefix}stderr", secrets.stream()))
             environment = {name: value for name, value in os.environ.items() if name not in _OURS}
             environment |= {
                 "PWD": str(place.workdir),

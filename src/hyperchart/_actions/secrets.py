@@ -22,6 +22,8 @@ MASK = "[hidden]"
 LABEL = re.compile(r"\[hidden:\w+(?:\.\d+)?\]")
 """The placeholder in a conversation. Unlike `MASK`, which is also CSS, no model writes it by chance."""
 _CUT = re.compile(r"( ?(?:…|\.\.\.) ?)")
+_SHORTEST = 4
+"""To mask a shorter value, even one that the settings name, would leave no text readable."""
 _FRAGMENT = 6
 """From how many characters on the remains of a secret beside a cut are masked."""
 
@@ -57,8 +59,10 @@ class Secrets:
         self._spellings = sorted(self._labels, key=len, reverse=True)
 
     def _add(self, name: str, value: str, chosen: bool) -> None:
-        parts = (value.strip(),) * chosen + secret_rules.secret_parts(name, value)
-        found = [spelling for part in parts if part for spelling in _spellings(part)]
+        parts = secret_rules.secret_parts(name, value)
+        if chosen and len(value.strip()) >= _SHORTEST:
+            parts = (value.strip(), *parts)
+        found = [spelling for part in parts for spelling in _spellings(part)]
         for user, password in secret_rules.passwords_in_addresses(value):
             if password not in parts:
                 found.append(login := f"{user}:{password}@")
@@ -77,14 +81,6 @@ class Secrets:
         """Like `hide`, for what a model may read and hand back: each placeholder says what it stands for."""
         return map_text(value, lambda text: self._replace(text, self._labels.__getitem__, "[hidden:part]"))
 
-    def hide_outcome(self, outcome: T) -> T:
-        """Mask a failure's message or a guard's reason. A result is data, and stays as it is."""
-        if isinstance(outcome, Failure):
-            return structs.replace(outcome, message=self.hide(outcome.message))
-        if isinstance(outcome, Verdict):
-            return structs.replace(outcome, reason=self.hide(outcome.reason))
-        return outcome
-
     def text_of(self, label: str) -> str | None:
         return next((text for text, known in self._labels.items() if known == label), None)
 
@@ -98,7 +94,7 @@ class Secrets:
         if present := [spelling for spelling in self._spellings if spelling in text]:
             text = re.sub("|".join(map(re.escape, present)), lambda match: placeholder(match[0]), text)
         # We and users' libraries shorten long texts, perhaps in the middle of a secret.
-        pieces = _CUT.split(text)
+        pieces = _CUT.split(text) if "…" in text or "..." in text else [text]
         for at in range(1, len(pieces), 2):
             if size := self._remains(pieces[at - 1], at_end=True):
                 pieces[at - 1] = pieces[at - 1][:-size] + for_part
@@ -154,10 +150,24 @@ class StreamMask:
 
 
 def masked(outcome: T, settings: Settings, *given: Mapping[str, object]) -> T:
-    """`Secrets.hide_outcome`, which costs nothing for an outcome without words."""
-    if isinstance(outcome, Failure) or (isinstance(outcome, Verdict) and outcome.reason):
-        return Secrets(settings, *given).hide_outcome(outcome)
+    """Mask a failure's message or a guard's reason. A result is data, and stays as it is."""
+    if isinstance(outcome, Failure):
+        return structs.replace(outcome, message=Secrets(settings, *given).hide(outcome.message))
+    if isinstance(outcome, Verdict) and outcome.reason:
+        return structs.replace(outcome, reason=Secrets(settings, *given).hide(outcome.reason))
     return outcome
+
+
+def for_page(view: Json, settings: Settings) -> Json:
+    """A view of a run with every secret masked, also those that only a script's `env` in it shows."""
+    return Secrets(settings, *_environments(view)).hide(view)
+
+
+def _environments(view: Json) -> Iterator[Mapping[str, object]]:
+    if isinstance(view, dict) and isinstance(view.get("env"), dict):
+        yield view["env"]
+    for part in view.values() if isinstance(view, dict) else view if isinstance(view, list) else ():
+        yield from _environments(part)
 
 
 def map_text(value: Json, change: Callable[[str], str]) -> Json:

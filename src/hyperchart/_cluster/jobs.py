@@ -17,12 +17,13 @@ import msgspec
 from hyperchart import _usercode
 from hyperchart._actions import artifacts
 from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.secrets import Secrets, masked
 from hyperchart._actions.workplace import Channel
 from hyperchart._chart import model
 from hyperchart._cluster import copies
 from hyperchart._cluster.channel import RemoteChannel
 from hyperchart._cluster.functions import FunctionPool
-from hyperchart._cluster.orders import Declined, Orders, Outcome, Packed, read_orders, write_outcome
+from hyperchart._cluster.orders import Declined, Orders, Outcome, Packed, Trouble, read_orders, write_outcome
 from hyperchart._cluster.performing import Kit, carry_out, trouble
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
@@ -80,10 +81,11 @@ class Jobs:
     def refusal(self, run_id: str, path: str, why: Declined | HyperchartError) -> object:
         """Say, once, why this worker leaves something undone, and give the same for `status`."""
         what = f"run '{path}'" if path else "drive it"
+        reason = Secrets(self._engine.settings).hide(why.message)
         fault = facts.Fault(
-            code=why.code, path=path, message=f"the worker on {self._host} will not {what}: {why.message}"
+            code=why.code, path=path, message=f"the worker on {self._host} will not {what}: {reason}"
         )
-        self._say(f"{run_id}: {why.code}: this worker leaves work to others: {why.message}")
+        self._say(f"{run_id}: {why.code}: this worker leaves work to others: {reason}")
         return msgspec.to_builtins(fault)
 
     async def _take(self, job: str, number: int, text: str) -> None:
@@ -172,7 +174,9 @@ class Jobs:
             await asyncio.wait([task])
             outcome = None
             with suppress(asyncio.CancelledError, Lost):
-                outcome = task.result()
+                outcome = masked(task.result(), run.kit.settings)
+            if isinstance(outcome, Trouble):  # The driver does not know this worker's secrets.
+                outcome = Trouble(outcome.code, Secrets(run.kit.settings).hide(outcome.message))
             made_files = not orders.in_workdir and bool(getattr(outcome, "artifacts", None))
             text = LOST if outcome is None else write_outcome(outcome)
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from msgspec import structs
 
+from hyperchart._actions.printing import mask_printing
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime import operations
 from hyperchart._runtime.driver import Driver
@@ -85,6 +86,7 @@ def _main() -> None:
     ready = os.dup(1)
     os.dup2(2, 1)
     with Engine(load_settings(Path(os.environ.pop(_PROJECT)))) as engine, suppress(HyperchartError):
+        mask_printing(engine.settings)
         try:
             session: Session | Summary
             if orders["follow"]:  # Only to give the unattended answers.

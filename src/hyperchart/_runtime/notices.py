@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from hyperchart._actions.processes import until
+from hyperchart._actions.secrets import Secrets
 from hyperchart._machine import facts, gates
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.views.advice import next_commands, respond_command
@@ -202,9 +203,10 @@ def _opens_gate(fact: facts.Fact) -> bool:
 async def _send(settings: Settings, notice: dict[str, Json]) -> None:
     """Both streams are files, so a command need not read, and what it leaves running holds nothing up."""
     assert settings.notify
+    secrets = Secrets(settings)
     try:
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stderr:
-            stdin.write(json.dumps(notice).encode() + b"\n")
+            stdin.write(json.dumps(secrets.hide(notice)).encode() + b"\n")
             stdin.seek(0)
             child = subprocess.Popen(
                 settings.notify,
@@ -223,8 +225,8 @@ async def _send(settings: Settings, notice: dict[str, Json]) -> None:
                     with suppress(ProcessLookupError, PermissionError):
                         os.killpg(child.pid, signal.SIGKILL)
                     await until(lambda: child.poll() is not None, 1)
-            stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 300))
-            said = stderr.read(300).decode(errors="replace").strip()
+            stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 65536))
+            said = secrets.hide(stderr.read(65536).decode(errors="replace"))[-300:].strip()
     except (OSError, ValueError) as error:
         raise _Undelivered(f"could not be started ({error})") from None
     if hung:

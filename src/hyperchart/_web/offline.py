@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from hyperchart._actions.secrets import for_page
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.views.graph import graph_of
@@ -33,6 +34,7 @@ def page_of(settings: Settings, target: str) -> str:
         )
     finally:
         site.close()
+    saved = for_page(json.loads(encode(saved)), settings)
     return _document(name, {"place": [kind, name], "saved_at": now(), **saved})
 
 

@@ -1,6 +1,7 @@
 """The routes. Only `GET /api/runs` and `GET /api/runs/ID` are public; the rest change with the page."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -14,6 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from hyperchart import _limits
+from hyperchart._actions.secrets import for_page
 from hyperchart._errors import HyperchartError
 from hyperchart._values import Json, digest, encode
 from hyperchart._web import actions, contents
@@ -53,7 +55,8 @@ def application(site: Site) -> Starlette:
         if (view := READS.get(request.path_params["name"])) is None:
             return refusal(404, "ROUTE_NOT_FOUND", "there is no such route")
         with site.reading(request.path_params["run"], query.at) as chronicle:
-            return _json(view(chronicle, query))
+            shown = encode(view(chronicle, query))
+        return _json(for_page(json.loads(shown), site.engine.settings))
 
     def download(request: Request) -> Response:
         sha256 = request.path_params["sha256"]

@@ -1,0 +1,221 @@
+"""Which variables are secrets, and that no record holds one while results stay as they were."""
+
+import json
+import random
+import zipfile
+from urllib.parse import quote
+
+import pytest
+from support.action_bench import shell
+from support.cli import Project, eventually
+
+import hyperchart as hc
+from hyperchart._actions.faults import shorten
+from hyperchart._actions.secrets import Secrets, is_withheld
+from hyperchart._errors import HyperchartError
+from hyperchart._settings import McpServer, SecretNames, Settings, load_settings
+
+SECRET = "madeup7Hq2Lx9Vb4Nn6Zt"
+ODD = 'made/up "p\u00e4ss" \\ it\'s+1'
+FUNCTIONS = """
+    import os
+    import hyperchart as hc
+
+    def fail():
+        raise RuntimeError("401 for " + os.environ["SHOP_TOKEN"])
+
+    def sometimes(n: int):
+        return n if n < 30 else fail()
+
+    def reject(event):
+        return hc.reject("it lacks " + os.environ["SHOP_TOKEN"])
+
+    def broken(event):
+        fail()
+
+    def chatter():
+        os.environ["LATE_TOKEN"] = os.environ["SHOP_TOKEN"][::-1]
+        print("using", os.environ["SHOP_TOKEN"], os.environ["LATE_TOKEN"], "made", end="")
+"""
+
+
+def secrets_of(tmp_path, env, **settings):
+    return Secrets(Settings(project=tmp_path, home=tmp_path, **settings), env)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    project = Project(tmp_path, SHOP_TOKEN=SECRET)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(project.root)
+    project.write("f.py", FUNCTIONS)
+    return project
+
+
+def write_chain(project, *states, **chart):
+    """Each state leads to the next, however it ends, unless its `on_error` is None."""
+    names = [f"s{index}" for index in range(len(states))]
+    steps = {
+        name: {"transitions": {"DONE": following}, "on_error": following, **state}
+        for name, following, state in zip(names, [*names[1:], "end"], states, strict=True)
+    }
+    steps = {name: {key: part for key, part in step.items() if part is not None} for name, step in steps.items()}
+    project.write("c.json", {"id": "c", "initial": "s0", "states": {**steps, "end": {"kind": "final"}}, **chart})
+
+
+def function(name, **fields):
+    return {"kind": "function", "module": "./f.py", "name": name, **fields}
+
+
+def stored(project):
+    return b"".join(file.read_bytes() for file in project.home.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "withheld", "shown"),
+    [
+        ("PGPASSWORD", "hunter22", True, "[hidden]"),
+        ("MYSQL_PWD", "correct horse battery", True, "[hidden]"),
+        ("db_pass", "p@ssword", True, "[hidden]"),
+        ("NPM_AUTHTOKEN", SECRET, True, "[hidden]"),
+        ("X_KEY_2", SECRET, True, "[hidden]"),
+        ("SECRET_KEY_BASE", "abcdefghijklmnopq", True, "[hidden]"),
+        ("SERVICE_KEY", "3f2a9c1e-77b0-4c1d-9e55-0a1b2c3d4e5f", True, "[hidden]"),
+        ("AWS_SECRET_ACCESS_KEY", f"/{SECRET}/x", True, "[hidden]"),
+        ("DEPLOY", f"ghp_{SECRET}", True, "[hidden]"),
+        ("SLACK_WEBHOOK_URL", f"https://127.0.0.1/hook/{SECRET}", True, "[hidden]"),
+        ("DATABASE_URL", f"postgresql://ann:{SECRET}@db/shop", True, "postgresql://ann:[hidden]@db/shop"),
+        ("CACHE", "redis://:pw@db", True, "redis://:[hidden]@db"),
+        ("REMOTE", f"https://{SECRET}@host/a.git", True, "https://[hidden]@host/a.git"),
+        ("FEED", f"https://host/?a=1&api_key={SECRET}", True, "https://host/?a=1&api_key=[hidden]"),
+        ("CONN", f"host=db password={SECRET}", True, "host=db password=[hidden]"),
+        ("HEADER", f"Authorization: Bearer {SECRET}", True, "Authorization: Bearer [hidden]"),
+        ("SORT_KEY", "customer_id2", True, None),
+        ("GROUP_KEY", "customerAccountIdentifier2", True, None),
+        ("S3_KEY", "reports/20240101/quarterly.csv", True, None),
+        ("CACHE_KEY", "9f86d081884c7d659a2feaa0c55ad015", True, None),
+        ("POSTGRES_PASSWORD", "postgres", True, None),
+        ("OPENAI_API_KEY", "not-needed", True, None),
+        ("TOKEN_URL", "https://host/oauth2/token", True, None),
+        ("SECRET_NAME", "production-database-1", True, None),
+        ("DB_PASSWORD_FILE", "/run/nowhere/password", True, None),
+        ("GOOGLE_APPLICATION_CREDENTIALS", __file__, False, None),
+        ("PWD", "/nowhere", False, None),
+        ("GIT_AUTHOR_NAME", "Ann", False, None),
+        ("GIT_CONFIG_KEY_0", "safe.directory", False, None),
+        ("MAX_THINKING_TOKENS", "10000", False, None),
+        ("TOKENIZERS_PARALLELISM", "false", False, None),
+        ("COMMIT", "9f86d081884c7d659a2feaa0c55ad015", False, None),
+        ("SITE", "http://host:8080/users/@ann", False, None),
+        ("ORIGIN", "ssh://git@host/a.git", False, None),
+    ],
+)
+def test_withholding_is_wide_and_masking_narrow(tmp_path, name, value, withheld, shown):
+    assert is_withheld(name, value, SecretNames()) == withheld
+    assert secrets_of(tmp_path, {name: value}).hide(value) == (shown or value)
+
+
+def test_a_secret_is_masked_escaped_encoded_and_cut(tmp_path):
+    store = f"postgresql://ann:{quote(ODD, safe='')}@db/shop"
+    mcp = {"notes": McpServer(command="notes", env={"NOTES_TOKEN": SECRET})}
+    hide = secrets_of(tmp_path, {"A": "mysql://root:root@db"}, store=store, mcp=mcp).hide
+    for text in (json.dumps(ODD), json.dumps(ODD, ensure_ascii=False), repr(ODD)):
+        assert hide(text)[1:-1] == "[hidden]"
+    assert hide([ODD, {quote(ODD): store}]) == ["[hidden]", {"[hidden]": "postgresql://ann:[hidden]@db/shop"}]
+    assert hide(shorten(f"a {SECRET} and {SECRET} z", 24)) == "a [hidden] … [hidden] z"
+    assert hide("the root of root:root@db...") == "the root of root:[hidden]@db..."
+
+
+def test_a_stream_is_masked_wherever_it_is_split(tmp_path):
+    secrets = secrets_of(tmp_path, {"A_TOKEN": SECRET, "B_TOKEN": f"{SECRET}-more", "C_PASSWORD": ODD})
+    chance = random.Random(1)
+    for _ in range(300):
+        text = "".join(chance.choices([SECRET, "-more", "-mo", ODD, "made", "m", "\n"], k=8))
+        data, mask, parts = text.encode(), secrets.stream(), []
+        while data:
+            size = chance.randint(1, 30)
+            parts.append(mask.feed(data[:size]))
+            data = data[size:]
+        original, masked = map(b"".join, zip(*parts, mask.feed(b"", last=True), strict=True))
+        assert (original.decode(), masked.decode()) == (text, secrets.hide(text))
+
+
+def test_the_settings_correct_the_guess_and_yours_add_to_the_projects(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(project.root / "own"))
+    project.write("own/hyperchart/hyperchart.toml", 'secrets = {hide = ["ACME_*"]}')
+    project.write("hyperchart.toml", 'secrets = {hide = ["WORD"], show = ["SHOP_TOKEN", "ACME_REGION"]}')
+    env = {"ACME_CODE": "sesame", "ACME_REGION": "north", "ACME_ON": "1", "WORD": "friend"}
+    hide = Secrets(load_settings(), env).hide
+    assert hide(f"sesame north 1 friend {SECRET}") == f"[hidden] north 1 [hidden] {SECRET}"
+    for text, words in (('{hid = ["A"]}', "did you mean 'hide'"), ('{hide = "A"}', "'secrets.hide'")):
+        project.write("hyperchart.toml", f"secrets = {text}")
+        with pytest.raises(HyperchartError, match=words):
+            load_settings()
+
+
+def test_no_record_holds_a_secret_of_a_script_function_or_guard(project):
+    project.write("hyperchart.toml", 'notify = "cat >> notices"')
+    split = 'printf %.9s "$SHOP_TOKEN"; sleep 0.05; echo "${SHOP_TOKEN#?????????}"; set -x; false $SHOP_TOKEN'
+    passing = {"action": shell("true"), "retries": 0}
+    write_chain(
+        project,
+        {"action": shell(split)},
+        {"action": shell('echo "{\\"type\\": \\"FAILED\\", \\"message\\": \\"$SHOP_TOKEN\\"}"')},
+        {"action": function("fail")},
+        {**passing, "validate": shell("echo no $SHOP_TOKEN; exit 1")},
+        {**passing, "validate": function("reject")},
+        {**passing, "validate": function("broken")},
+        {"action": function("fail"), "on_error": None},
+    )
+    run = hc.run("c.json", run_id="r")
+    assert "401 for [hidden]" in run.error.message
+    project.run("export", "r", "r.zip")
+    with zipfile.ZipFile("r.zip") as archive:
+        exported = b"".join(map(archive.read, archive.namelist()))
+    for words in ("false [hidden]", "no [hidden]", "it lacks [hidden]"):
+        assert words.encode() in exported
+    assert project.run("output", "r", "s0").stdout.startswith("[hidden]\n")
+    assert "401 for [hidden]" in project.read("notices")
+    assert SECRET.encode() not in stored(project) + exported + project.read("notices").encode()
+
+
+def test_a_failure_among_brief_calls_is_masked(project):
+    call = function("sometimes", args={"n": "${{ visit() }}"})
+    states = {"a": {"action": call, "transitions": {"DONE": "a", "NEVER": "end"}}, "end": {"kind": "final"}}
+    project.write("f.py", FUNCTIONS.replace("return n if", 'return hc.Event("DONE") if'))
+    project.write("c.json", {"id": "c", "initial": "a", "states": states})
+    assert "401 for [hidden]" in hc.run("c.json").error.message
+    assert SECRET.encode() not in stored(project)
+
+
+def test_results_keep_their_secrets_and_output_pages_and_notices_do_not(project):
+    given = "given8Rt5Yu3Io1Pa7Sd"
+    project.write("hyperchart.toml", 'notify = "cat >> notices"')
+    envelope = 'echo $SHOP_TOKEN; seq 300000; echo "{\\"type\\": \\"DONE\\", \\"output\\": \\"$SHOP_TOKEN\\"}"'
+    check = 'printf %s "$ONE $TWO" > got; echo $OWN_TOKEN; echo $OWN_TOKEN >&2; exit 1'
+    env = {"ONE": "${{ result('s0') }}", "TWO": "${{ result('s1').stdout }}", "OWN_TOKEN": "${{ arg('own') }}"}
+    write_chain(
+        project,
+        {"action": shell(envelope), "on_error": None},
+        {"action": shell('printf "$SHOP_TOKEN made"; echo $SHOP_TOKEN >&2', exit_events={"0": "DONE"}), "on_error": None},
+        {"action": shell(check, env=env)},
+        args={"own": {"default": given}},
+        output="${{ result('s1') }}",
+    )
+    run = hc.run("c.json", run_id="r")
+    assert run.output == {"exit_code": 0, "stdout": f"{SECRET} made", "stderr": "[hidden]\n"}
+    assert SECRET in project.read("got").partition(" ")[0] and project.read("got").endswith(f"{SECRET} made")
+    project.run("view", "r", "--html", "page.html")
+    printed = [file.read_text() for file in project.home.rglob("std*")]
+    assert "[hidden] made" in printed and "[hidden] made" in project.read("page.html")
+    for text in (*printed, project.read("page.html"), project.read("notices")):
+        assert SECRET not in text and given not in text
+
+
+def test_what_a_detached_function_prints_is_masked(project):
+    write_chain(project, {"action": function("chatter")})
+    project.run("run", "c.json", "--run-id", "r", "--detach")
+    log = project.home / "runs/r/driver.log"
+    assert eventually(lambda: log.read_text().endswith("made"))
+    assert log.read_text() == "using [hidden] [hidden] made"
