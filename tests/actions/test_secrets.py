@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pytest
 from support.action_bench import shell
 from support.cli import Project, eventually
+from support.inspector import Served
 
 import hyperchart as hc
 from hyperchart._actions.faults import shorten
@@ -60,8 +61,12 @@ def write_chain(project, *states, **chart):
         name: {"transitions": {"DONE": following}, "on_error": following, **state}
         for name, following, state in zip(names, [*names[1:], "end"], states, strict=True)
     }
-    steps = {name: {key: part for key, part in step.items() if part is not None} for name, step in steps.items()}
-    project.write("c.json", {"id": "c", "initial": "s0", "states": {**steps, "end": {"kind": "final"}}, **chart})
+    steps = {
+        name: {key: part for key, part in step.items() if part is not None} for name, step in steps.items()
+    }
+    project.write(
+        "c.json", {"id": "c", "initial": "s0", "states": {**steps, "end": {"kind": "final"}}, **chart}
+    )
 
 
 def function(name, **fields):
@@ -124,6 +129,8 @@ def test_a_secret_is_masked_escaped_encoded_and_cut(tmp_path):
         assert hide(text)[1:-1] == "[hidden]"
     assert hide([ODD, {quote(ODD): store}]) == ["[hidden]", {"[hidden]": "postgresql://ann:[hidden]@db/shop"}]
     assert hide(shorten(f"a {SECRET} and {SECRET} z", 24)) == "a [hidden] … [hidden] z"
+    assert hide(f"value='{SECRET[:9]}...{SECRET[-9:]}'") == "value='[hidden]...[hidden]'"
+    assert hide("set it to madeup...") == "set it to madeup..."
     assert hide("the root of root:root@db...") == "the root of root:[hidden]@db..."
 
 
@@ -164,8 +171,8 @@ def test_no_record_holds_a_secret_of_a_script_function_or_guard(project):
         {"action": shell('echo "{\\"type\\": \\"FAILED\\", \\"message\\": \\"$SHOP_TOKEN\\"}"')},
         {"action": function("fail")},
         {**passing, "validate": shell("echo no $SHOP_TOKEN; exit 1")},
-        {**passing, "validate": function("reject")},
-        {**passing, "validate": function("broken")},
+        {**passing, "validate": function("reject", kind="import")},
+        {**passing, "validate": function("broken", kind="import")},
         {"action": function("fail"), "on_error": None},
     )
     run = hc.run("c.json", run_id="r")
@@ -192,24 +199,38 @@ def test_a_failure_among_brief_calls_is_masked(project):
 def test_results_keep_their_secrets_and_output_pages_and_notices_do_not(project):
     given = "given8Rt5Yu3Io1Pa7Sd"
     project.write("hyperchart.toml", 'notify = "cat >> notices"')
-    envelope = 'echo $SHOP_TOKEN; seq 300000; echo "{\\"type\\": \\"DONE\\", \\"output\\": \\"$SHOP_TOKEN\\"}"'
+    envelope = (
+        'echo $SHOP_TOKEN; seq 300000; echo "{\\"type\\": \\"DONE\\", \\"output\\": \\"$SHOP_TOKEN\\"}"'
+    )
     check = 'printf %s "$ONE $TWO" > got; echo $OWN_TOKEN; echo $OWN_TOKEN >&2; exit 1'
-    env = {"ONE": "${{ result('s0') }}", "TWO": "${{ result('s1').stdout }}", "OWN_TOKEN": "${{ arg('own') }}"}
+    env = {
+        "ONE": "${{ result('s0') }}",
+        "TWO": "${{ result('s1', 'stdout') }}",
+        "OWN_TOKEN": "${{ arg('own') }}",
+    }
     write_chain(
         project,
         {"action": shell(envelope), "on_error": None},
-        {"action": shell('printf "$SHOP_TOKEN made"; echo $SHOP_TOKEN >&2', exit_events={"0": "DONE"}), "on_error": None},
+        {
+            "action": shell('printf "$SHOP_TOKEN made"; echo $SHOP_TOKEN >&2', exit_events={"0": "DONE"}),
+            "on_error": None,
+        },
         {"action": shell(check, env=env)},
-        args={"own": {"default": given}},
+        args={"own": {}},
         output="${{ result('s1') }}",
     )
-    run = hc.run("c.json", run_id="r")
+    run = hc.run("c.json", {"own": given}, run_id="r")
     assert run.output == {"exit_code": 0, "stdout": f"{SECRET} made", "stderr": "[hidden]\n"}
     assert SECRET in project.read("got").partition(" ")[0] and project.read("got").endswith(f"{SECRET} made")
     project.run("view", "r", "--html", "page.html")
     printed = [file.read_text() for file in project.home.rglob("std*")]
     assert "[hidden] made" in printed and "[hidden] made" in project.read("page.html")
-    for text in (*printed, project.read("page.html"), project.read("notices")):
+    with project.start("view", "--no-open") as process:
+        live = json.dumps(
+            Served(process.stdout.readline().strip(), process).json("/api/runs/r/state?path=s2")
+        )
+    assert '"OWN_TOKEN": "[hidden]"' in live
+    for text in (*printed, live, project.read("page.html"), project.read("notices")):
         assert SECRET not in text and given not in text
 
 

@@ -71,7 +71,7 @@ class Capture:
             target.write(masked)
         self._stored += len(masked)
         if self._original is None and original != masked:
-            self._original = tempfile.SpooledTemporaryFile(_BLOCK, dir=self.file.parent)  # noqa: SIM115
+            self._original = tempfile.SpooledTemporaryFile(_BLOCK, dir=str(self.file.parent))  # noqa: SIM115
             weakref.finalize(self, self._original.close)
         if self._original is None:
             self._same = self._stored

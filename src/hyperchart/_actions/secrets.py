@@ -21,7 +21,10 @@ T = TypeVar("T")
 MASK = "[hidden]"
 LABEL = re.compile(r"\[hidden:\w+(?:\.\d+)?\]")
 """The placeholder in a conversation. Unlike `MASK`, which is also CSS, no model writes it by chance."""
-_CUT = re.compile(r"( ?(?:…|\.\.\.) ?)")
+_OUR_CUTS = re.compile("( … )")
+_CUTS = re.compile(r"( … |…|\.\.\.)")
+_PUBLIC_START = re.compile(r"[a-z_:/.-]+")
+"""As in a manual's `sk-ant-...`."""
 _SHORTEST = 4
 """To mask a shorter value, even one that the settings name, would leave no text readable."""
 _FRAGMENT = 6
@@ -75,11 +78,15 @@ class Secrets:
 
     def hide(self, value: Json) -> Json:
         """The same JSON value with every secret masked, for a record."""
-        return map_text(value, lambda text: self._replace(text, self._mask, MASK))
+        return map_text(value, lambda text: self._at_cuts(self._replace(text, self._mask), _CUTS, MASK))
 
     def label(self, value: Json) -> Json:
         """Like `hide`, for what a model may read and hand back: each placeholder says what it stands for."""
-        return map_text(value, lambda text: self._replace(text, self._labels.__getitem__, "[hidden:part]"))
+
+        def change(text: str) -> str:
+            return self._at_cuts(self._replace(text, self._labels.__getitem__), _OUR_CUTS, "[hidden:part]")
+
+        return map_text(value, change)
 
     def text_of(self, label: str) -> str | None:
         return next((text for text, known in self._labels.items() if known == label), None)
@@ -90,13 +97,17 @@ class Secrets:
     def _mask(self, spelling: str) -> str:
         return f"{self._users[spelling]}:{MASK}@" if spelling in self._users else MASK
 
-    def _replace(self, text: str, placeholder: Callable[[str], str], for_part: str) -> str:
+    def _replace(self, text: str, placeholder: Callable[[str], str]) -> str:
         if present := [spelling for spelling in self._spellings if spelling in text]:
             text = re.sub("|".join(map(re.escape, present)), lambda match: placeholder(match[0]), text)
-        # We and users' libraries shorten long texts, perhaps in the middle of a secret.
-        pieces = _CUT.split(text) if "…" in text or "..." in text else [text]
+        return text
+
+    def _at_cuts(self, text: str, cuts: re.Pattern[str], for_part: str) -> str:
+        """We and users' libraries shorten long texts, perhaps in the middle of a secret."""
+        pieces = cuts.split(text) if "…" in text or "..." in text else [text]
         for at in range(1, len(pieces), 2):
-            if size := self._remains(pieces[at - 1], at_end=True):
+            size = self._remains(pieces[at - 1], at_end=True)
+            if size and (pieces[at] == " … " or not _PUBLIC_START.fullmatch(pieces[at - 1][-size:])):
                 pieces[at - 1] = pieces[at - 1][:-size] + for_part
             if size := self._remains(pieces[at + 1], at_end=False):
                 pieces[at + 1] = for_part + pieces[at + 1][size:]

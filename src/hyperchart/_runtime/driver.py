@@ -16,6 +16,7 @@ from typing import TypeAlias
 from msgspec import UNSET, UnsetType, structs
 
 from hyperchart._actions.functions import Call, Outcome
+from hyperchart._actions.secrets import Secrets, masked
 from hyperchart._actions.workplace import Channel, OverBudget
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
@@ -144,6 +145,7 @@ class Driver:
         self._wake()
 
     def stop(self, code: str = "STOPPED", message: str = "") -> None:
+        message = Secrets(self.session.engine.settings).hide(message)
         self._halt = self._halt or (code, message or f"it was stopped by {this_user()}")
         self._wake()
 
@@ -289,7 +291,7 @@ class Driver:
         return call is not None
 
     def _take_results(self, time: int) -> None:
-        finished, self._finished = self._finished, []
+        finished, self._finished, settings = self._finished, [], self.session.engine.settings
         if len(finished) > 1:
             # A failure may end the run, so what its siblings have been paid for goes in first.
             finished.sort(key=lambda entry: isinstance(entry[1], Failure))
@@ -297,9 +299,9 @@ class Driver:
             if outcome is None:
                 self._machine.suspend(invocation, time)
             elif not isinstance(outcome, Failure):
-                self._machine.finish(invocation, outcome, time)
+                self._machine.finish(invocation, masked(outcome, settings), time)
             elif not self._halt:  # Whatever is stopping the run may have killed the action too.
-                self._machine.finish(invocation, outcome, time, random.random())
+                self._machine.finish(invocation, masked(outcome, settings), time, random.random())
 
     def _read_mail(self, *, settle: bool) -> None:
         for letter in self.session.take_mail(settle=settle):
