@@ -113,11 +113,17 @@ def load_settings(start: Path | None = None) -> Settings:
 
 
 def _find_project(start: Path) -> Path:
-    for markers in ((FILE_NAME, HOME_NAME), (".git",)):
-        for folder in (start, *start.parents):
-            if any(os.path.exists(folder / marker) for marker in markers):
-                return folder
-    return start
+    folders = (start, *start.parents)
+    marked = (each for each in folders if os.path.exists(each / FILE_NAME) or _is_home(each / HOME_NAME))
+    return next(marked, None) or next((each for each in folders if os.path.exists(each / ".git")), start)
+
+
+def _is_home(folder: Path) -> bool:
+    """Release 0.1.0 saved files under this name in any working directory. That is no home."""
+    try:
+        return set(os.listdir(folder)) - {".DS_Store"} != {"saved"}
+    except OSError:
+        return os.path.exists(folder)
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -26,14 +26,14 @@ FACTS = [*history(3), claim(4, {"text": "a b\nnul \0 lone \ud800 é", "big": 2**
 @pytest.fixture
 def origin(tmp_path):
     settings = Settings(project=tmp_path, home=tmp_path / "origin")
+    with closing(open_store(settings)) as store:
+        store.create("job", "demo", FACTS).park({"status": "waiting"}, 5000)
     files = open_files(settings, "job")
     files.put(io.BytesIO(b"report"))
     (files.folder(2) / "session").mkdir()
     (files.folder(2) / "session" / "é.json").write_text("[]")
     (files.folder(2) / "group.lock").touch()
     (files.folder(5) / "stdout").write_text("of an invocation later than the last fact")
-    with closing(open_store(settings)) as store:
-        store.create("job", "demo", FACTS).park({"status": "waiting"}, 5000)
     return settings
 
 

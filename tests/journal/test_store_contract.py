@@ -165,13 +165,31 @@ def test_an_id_in_use_is_refused_whatever_its_case(store):
     assert list(store.read("Audit")) == history(2)
 
 
-def test_a_run_is_named_by_its_id_a_unique_prefix_or_last(store):
-    for name in ("ab", "abc-1", "abc-2", "a_z", "Zed"):
+def test_a_run_is_named_by_its_id_or_last_and_on_request_by_a_prefix_of_a_generated_id(store):
+    # These facts are as release 0.1.0 wrote them, so only an id's form can tell.
+    names = ["demo-1", "demo-12ab34cd", "demo-12ff00ee", "order-20260131", "job-10", "Zed"]
+    for name in names:
         store.create(name, "demo", history(1))
-    assert [store.resolve(name) for name in ("ab", "a_", "Z", "last")] == ["ab", "a_z", "Zed", "Zed"]
-    with refused("AMBIGUOUS_RUN", "abc-1", "abc-2"):
-        store.resolve("abc")
-    assert [run.id for run in store.records()] == ["Zed", "a_z", "abc-2", "abc-1", "ab"]
+    assert [store.resolve(name) for name in ("demo-1", "last")] == ["demo-1", "Zed"]
+    assert [store.resolve(name, prefix=True) for name in ("demo-1", "demo-12a")] == names[:2]
+    with refused("AMBIGUOUS_RUN", "demo-12ab34cd", "demo-12ff00ee"):
+        store.resolve("demo-12", prefix=True)
+    for name, prefix in (("demo-12a", False), ("job-1", True), ("order-2026", True), ("Z", True)):
+        with refused("RUN_NOT_FOUND"):
+            store.resolve(name, prefix=prefix)
+    assert [run.id for run in store.records()] == names[::-1]
+
+
+def test_a_store_knows_when_its_newest_run_is_gone(store):
+    assert not store.newest_is_gone()
+    for name in "abc":
+        store.create_parked(name, "demo", history(1))
+    store.delete("a")
+    assert not store.newest_is_gone()
+    store.delete("c")
+    assert store.newest_is_gone()
+    store.create_parked("d", "demo", history(1))
+    assert not store.newest_is_gone()
 
 
 def test_a_run_has_one_driver_even_within_one_process(store, other):

@@ -17,6 +17,8 @@ from hyperchart._machine import facts
 GOLDEN = Path(__file__).parent / "golden"
 FORMATS = [GOLDEN / f"format-{number}" for number in range(1, facts.FORMAT + 1)]
 OUTPUT = ["north", "south"]
+ADDED_SINCE = {"moved", "retried"}
+"""Kinds of fact that no release has stored yet."""
 
 pytestmark = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 
@@ -84,4 +86,5 @@ def test_an_archive_is_imported_fits_its_chart_and_is_resumed(tmp_path, folder):
 def test_the_newest_stores_hold_every_kind_of_fact(folder, store):
     held = {fact["kind"] for run in recorded(folder, store).values() for fact in run["facts"]}
     known = set(map(facts.kind_of, typing.get_args(facts.AnyFact)))
+    known -= ADDED_SINCE
     assert held == known if folder == FORMATS[-1] else held <= known

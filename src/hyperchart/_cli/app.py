@@ -97,7 +97,7 @@ class _LazyGroup(click.Group):
 def cli() -> None:
     """Durable statecharts for AI agents, scripts and human decisions.
 
-    RUN is a run id, a unique prefix of one, or `last`.
+    RUN is a run id, `last`, or a unique prefix of an id that Hyperchart made up.
     """
 
 

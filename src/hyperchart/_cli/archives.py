@@ -17,7 +17,7 @@ from hyperchart._runtime.plans import saved_lines
 def export(run: str, file: Path, as_json: bool) -> None:
     """Write RUN to the archive FILE, with its journal, chart, artifacts and transcripts."""
     with Engine() as engine:
-        run_id = engine.store.resolve(run)
+        run_id = engine.store.resolve(run, prefix=True)
         transfer.export_run(engine, run_id, file)
     if as_json:
         console.print_json({"run_id": run_id, "file": str(file.resolve())})

@@ -104,5 +104,11 @@ def _write(finding: Finding, folder: Path) -> str | None:
         return None
     place = re.sub(r"[^\w.-]+", "-", finding.path).strip(".-")[-120:]
     file = folder / f"{finding.code.lower()}-{place}.json"
+    if file.is_file() and file.stat().st_size:
+        try:
+            read_scenario(file)
+        except HyperchartError:
+            problem = f"{file} exists and is no scenario; give --out another folder, or remove that file"
+            raise HyperchartError("USAGE", problem) from None
     file.write_text(scenario_text(finding.scenario) + "\n", encoding="utf-8")
     return str(file)

@@ -76,7 +76,7 @@ def _run_picture(name: str) -> _Picture:
     from hyperchart._runtime.views.tracker import track
 
     with Engine() as engine:
-        replay = Replay(engine.store, engine.store.resolve(name))
+        replay = Replay(engine.store, engine.store.resolve(name, prefix=True))
         run = track(replay)
         status = summary_of(engine, replay.run_id, replay, run).status
     states = States(run, halted=status in ("stopped", "interrupted"))

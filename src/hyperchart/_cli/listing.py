@@ -90,7 +90,7 @@ def status(run: str, as_json: bool) -> None:
     from hyperchart._runtime.views.tracker import track
 
     with Engine() as engine:
-        replay = Replay(engine.store, engine.store.resolve(run))
+        replay = Replay(engine.store, engine.store.resolve(run, prefix=True))
         tracker = track(replay)
         summary = summary_of(engine, replay.run_id, replay, tracker)
     states = States(tracker, halted=summary.status in ("stopped", "interrupted"))
@@ -127,7 +127,7 @@ def cost(run: str, instances: bool, as_json: bool) -> None:
     from hyperchart._runtime.views.cost import cost_of
 
     with Engine() as engine:
-        run_id = engine.store.resolve(run)
+        run_id = engine.store.resolve(run, prefix=True)
         live = engine.store.record(run_id).driver
         found = cost_of(Replay(engine.store, run_id), instances=instances, now=now() if live else None)
     if as_json:

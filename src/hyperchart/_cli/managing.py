@@ -16,7 +16,7 @@ from hyperchart._runtime.engine import Engine
 def stop(run: str, as_json: bool) -> None:
     """Stop RUN so that it can be resumed, and wait until its processes are gone."""
     with Engine() as engine:
-        report.print_run(operations.stop(engine, engine.store.resolve(run)), as_json)
+        report.print_run(operations.stop(engine, engine.store.resolve(run, prefix=True)), as_json)
 
 
 @click.command()
@@ -27,7 +27,7 @@ def stop(run: str, as_json: bool) -> None:
 def steer(run: str, path: str, message: str, as_json: bool) -> None:
     """Send MESSAGE to the agent that is at work at PATH in RUN."""
     with Engine() as engine:
-        summary = operations.steer(engine, engine.store.resolve(run), path, message)
+        summary = operations.steer(engine, engine.store.resolve(run, prefix=True), path, message)
     if as_json:
         report.print_run(summary, as_json)
     else:
@@ -36,14 +36,16 @@ def steer(run: str, path: str, message: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("run")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first. A prefix of an id will not do.")
 @console.json_option
 def delete(run: str, yes: bool, as_json: bool) -> None:
     """Remove RUN for good, with its facts, transcripts and stored artifacts."""
     with Engine() as engine:
-        run_id = engine.store.resolve(run)
+        run_id = engine.store.resolve(run, prefix=True)
         _require_idle(engine, run_id)
-        if not yes:
+        if yes:
+            _require_repeatable(engine, run, run_id)
+        else:
             _confirm(run_id)
         operations.delete(engine, run_id)
     if as_json:
@@ -52,10 +54,21 @@ def delete(run: str, yes: bool, as_json: bool) -> None:
         console.print_lines([f"deleted {run_id}"])
 
 
+def _require_repeatable(engine: Engine, name: str, run_id: str) -> None:
+    """Nobody sees which run is meant, so the same command typed twice must not take a second one."""
+    if name == run_id or (name == "last" and not engine.store.newest_is_gone()):
+        return
+    why = "the newest run is gone already" if name == "last" else "--yes takes no prefix"
+    raise HyperchartError(
+        "NOT_CONFIRMED", f"{why}, so nothing was deleted; if you mean it: hyperchart delete {run_id} --yes"
+    )
+
+
 def _confirm(run_id: str) -> None:
     if not console.can_ask():
         raise HyperchartError(
-            "NOT_CONFIRMED", f"deleting '{run_id}' cannot be undone; to go ahead, add --yes"
+            "NOT_CONFIRMED",
+            f"deleting '{run_id}' cannot be undone; to go ahead: hyperchart delete {run_id} --yes",
         )
     sys.stderr.write(f"Delete {run_id} for good? [y/N] ")
     if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):

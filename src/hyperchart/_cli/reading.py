@@ -21,7 +21,7 @@ from hyperchart._values import safe, to_text
 def log(run: str, follow: bool, rewound: bool, as_json: bool) -> None:
     """Print RUN's facts, oldest first."""
     with Engine() as engine:
-        run_id = engine.store.resolve(run)
+        run_id = engine.store.resolve(run, prefix=True)
         entries = logs.entries(engine.store, run_id, rewound=rewound, follow=follow)
         if as_json:
             # Nothing is printed until all is read, so that a refusal is still one JSON object.
@@ -49,7 +49,7 @@ def _line(fact: facts.Fact, void: bool) -> str:
 def output(run: str, path: str, follow: bool, every: bool, as_json: bool) -> None:
     """Print what the script at PATH in RUN printed, or what its agent said and did."""
     with Engine() as engine:
-        run_id = engine.store.resolve(run)
+        run_id = engine.store.resolve(run, prefix=True)
         attempts = Attempts(engine.store, run_id, path)
         chosen = attempts.chosen(every=every, follow=follow)
         following = attempts if follow else None

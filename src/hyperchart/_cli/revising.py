@@ -34,7 +34,7 @@ def _edits(keep_stale: bool, pinned: bool) -> recovery.Edits:
 
 
 def _resolve(engine: Engine, run: str, how: Driving, pinned: bool) -> str:
-    run_id = engine.store.resolve(run)
+    run_id = engine.store.resolve(run, prefix=True)
     how.check_answers_of(engine, run_id, edited=not pinned)
     return run_id
 
@@ -87,7 +87,7 @@ def resume(run: str, keep_stale: bool, pinned: bool, how: Driving) -> int:
 def explain(run: str, as_json: bool) -> int:
     """Show how RUN's chart file, as it is now, fits its journal. Exits 1 if `resume` needs a decision."""
     with Engine() as engine:
-        explanation = explain_run(engine, engine.store.resolve(run))
+        explanation = explain_run(engine, engine.store.resolve(run, prefix=True))
     if as_json:
         console.print_json(explanation)
     else:
@@ -145,7 +145,7 @@ def rewind(
 ) -> int:
     """Move RUN back and leave it stopped. Nothing is deleted, and no outside effect is undone."""
     with Engine() as engine:
-        run_id = engine.store.resolve(run)
+        run_id = engine.store.resolve(run, prefix=True)
         revision = recovery.rewind(
             engine, run_id, before=before, to=to, to_compatible=to_compatible, dry_run=dry_run
         )
@@ -161,5 +161,7 @@ def rewind(
 def fork(run: str, to: int | None, run_id: str | None, workdir: Path | None, as_json: bool) -> int:
     """Make a new, stopped run that shares RUN's history so far."""
     with Engine() as engine:
-        revision = recovery.fork(engine, engine.store.resolve(run), to=to, new_id=run_id, workdir=workdir)
+        revision = recovery.fork(
+            engine, engine.store.resolve(run, prefix=True), to=to, new_id=run_id, workdir=workdir
+        )
         return _leave_stopped(revision, as_json)

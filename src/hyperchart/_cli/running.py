@@ -70,7 +70,7 @@ def respond(
     """Answer the gate SEQ_ID of RUN with EVENT, and continue the run unless it has a driver."""
     output = UNSET if output_json is None else json_in(output_json, "--output-json", "INVALID_ANSWER")
     with Engine() as engine:
-        run_id = engine.store.resolve(run)
+        run_id = engine.store.resolve(run, prefix=True)
         how.check_answers_of(engine, run_id, edited=False)
         saved: list[SavedFile] = []
         try:
@@ -96,6 +96,6 @@ def respond(
 def restart(run: str, how: Driving) -> int:
     """Start a new run of RUN's chart, with the same arguments."""
     with Engine() as engine:
-        run_id = engine.store.resolve(run)
+        run_id = engine.store.resolve(run, prefix=True)
         how.check_answers_of(engine, run_id, edited=True)
         return finish(operations.restart(engine, run_id, options=how.options), how)

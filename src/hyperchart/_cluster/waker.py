@@ -12,10 +12,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts
 from hyperchart._runtime import operations
 from hyperchart._runtime.driver import Driver
 from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.replay import history_of
 from hyperchart._runtime.session import Session
 from hyperchart._runtime.summary import Summary
 
@@ -63,7 +63,7 @@ class Waker:
         if settings.store is None:
             return True
         try:
-            place = _place_of(self._engine, run_id)
+            place = history_of(self._engine.store, run_id)
         except HyperchartError as error:
             _log.warning("%s: %s: %s", run_id, error.code, error.message)
             return False
@@ -87,13 +87,6 @@ def outcome_line(summary: Summary) -> str:
     return f"{summary.run_id}: {summary.status}" + (f" ({error.code})" if error else "")
 
 
-def _place_of(engine: Engine, run_id: str) -> facts.RunStarted | facts.Forked:
-    places = list(engine.store.read(run_id, kinds=(facts.RunStarted, facts.Forked)))
-    if not places or not isinstance(last := places[-1], facts.RunStarted | facts.Forked):
-        raise HyperchartError("JOURNAL_DAMAGED", f"the journal of '{run_id}' does not begin with its start")
-    return last
-
-
 async def _drive(session: Session, line: int) -> Summary:
     loop, driver = asyncio.get_running_loop(), Driver(session, patience_ms=_SITS_OUT_MS)
 
@@ -112,7 +105,7 @@ def _wake(run_id: str, line: int) -> int:
     try:
         with Engine() as engine:
             with suppress(OSError):
-                os.chdir(_place_of(engine, run_id).workdir)
+                os.chdir(history_of(engine.store, run_id).workdir)
             outcome = operations.wake(engine, run_id)
             if isinstance(outcome, Session) and outcome.lease.on_cluster:  # It was handed over meanwhile.
                 outcome = outcome.park()

@@ -25,7 +25,7 @@ from msgspec import Struct
 
 from hyperchart import _limits
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import codec, disk
+from hyperchart._journal import codec, disk, ownership
 from hyperchart._journal.codec import Row
 from hyperchart._journal.files import INVOCATION, SHA256, RunFiles
 from hyperchart._journal.store import Store
@@ -59,7 +59,6 @@ def export_run(store: Store, files: RunFiles, run_id: str, target: Path) -> None
         if target.exists() and not target.is_file():
             raise _not_exported(target, "it is not a regular file")
         with disk.scratch(target.parent) as (file, path):
-            path.chmod(0o600)  # Like the home: transcripts and arguments may hold secrets.
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 # Files are stored before the facts that name them, so even a live run comes out whole.
                 last = _write_journal(archive, store.read(run_id))
@@ -73,6 +72,16 @@ def export_run(store: Store, files: RunFiles, run_id: str, target: Path) -> None
         raise _not_exported(target, error.strerror or str(error)) from None
     except UnicodeEncodeError as error:
         raise _not_exported(target, f"the run has a file whose name is not UTF-8, {error.object!r}") from None
+
+
+def is_archive(file: Path) -> bool:
+    """Whether `export_run` wrote it. Documents, wheels and much else are ZIP files too."""
+    try:
+        with _reading(file), zipfile.ZipFile(file) as opened:
+            _Reader(opened, file)
+    except HyperchartError:
+        return False
+    return True
 
 
 def _write_journal(archive: zipfile.ZipFile, facts: Iterator[Fact]) -> int:
@@ -124,18 +133,11 @@ def import_run(
         files = files_for(chosen)
 
         def contents() -> Iterator[Fact]:
-            # The store has reserved the id by now, and shows the run only after this has ended.
             yield from reader.facts()
-            files.remove()  # What a killed import or delete left behind.
-            try:
-                reader.unpack(files)
-                yield from arrive(chosen, reader.facts)
-            except BaseException:
-                with suppress(HyperchartError):
-                    files.remove()
-                raise
+            reader.unpack(files)
+            yield from arrive(chosen, reader.facts)
 
-        store.create_parked(chosen, reader.manifest.chart, contents())
+        ownership.create_parked_run(store, files, reader.manifest.chart, contents())
     return chosen
 
 

@@ -6,16 +6,19 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import codec
 from hyperchart._journal.codec import Row
 from hyperchart._journal.store import Lease, Mail, RunRecord
-from hyperchart._machine.facts import Fact
+from hyperchart._machine.facts import Fact, Forked, RunStarted
+from hyperchart._settings import Settings
 from hyperchart._values import Json
 
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+_GENERATED = re.compile(r"(.+)-[0-9a-f]{8}")
+_ALL = 2**31
 
 
 class BaseLease(ABC):
@@ -77,6 +80,7 @@ class BaseStore(ABC):
     died is removed by the next creation.
     """
 
+    settings: Settings
     place: str
     """Where the runs are, for messages."""
 
@@ -124,14 +128,32 @@ class BaseStore(ABC):
 
         return chain.from_iterable(batches(max(after, 0)))
 
-    def resolve(self, name: str) -> str:
-        found = self._ids("" if name == "last" else name, 6) if is_run_id(name) or name == "last" else []
+    def length(self, run_id: str) -> int:
+        return self._extent(run_id)[2]
+
+    def resolve(self, name: str, *, prefix: bool = False) -> str:
+        found = self._ids("" if name == "last" else name, 1) if is_run_id(name) or name == "last" else []
+        if found and name in ("last", found[0]):
+            return found[0]
+        found = list(islice(filter(self._is_generated, self._ids(name, _ALL)), 6)) if found and prefix else []
         if not found:
             raise self._not_found(name)
-        if name == "last" or len(found) == 1 or found[0] == name:
+        if len(found) == 1:
             return found[0]
         shown = ", ".join(found[:5]) + (" and more" if len(found) > 5 else "")
         raise HyperchartError("AMBIGUOUS_RUN", f"'{name}' could mean {shown}. Type more of the run's id.")
+
+    def _is_generated(self, run_id: str) -> bool:
+        if (form := _GENERATED.fullmatch(run_id)) is None:
+            return False
+        origins = (
+            fact
+            for fact in self.read(run_id, kinds=(RunStarted, Forked))
+            if isinstance(fact, RunStarted | Forked)
+        )
+        if noted := {fact.generated_id for fact in origins} - {None}:
+            return run_id in noted
+        return form[1] == _stem(self.record(run_id).chart)
 
     def record(self, run_id: str) -> RunRecord:
         found = self._records(run_id) if is_run_id(run_id) else []
@@ -181,6 +203,14 @@ def call_watcher(wake: Callable[[], None]) -> None:
     # One thread serves every watcher, so it must outlive one whose event loop has just closed.
     with suppress(Exception):
         wake()
+
+
+def new_run_id(chart_id: str) -> str:
+    return f"{_stem(chart_id)}-{os.urandom(4).hex()}"
+
+
+def _stem(chart_id: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", chart_id).strip("-_")[:48] or "run"
 
 
 def is_run_id(text: str) -> bool:

@@ -18,18 +18,30 @@ LOCAL_ONLY = ".lock"
 
 
 def make_home(home: Path) -> None:
-    """Make the home private and hide it from git, unless it is a folder with other things in it."""
-    ignore = home / ".gitignore"
-    if os.path.exists(ignore) and os.path.getsize(ignore):
-        return
+    """Make the home private and hide it from git.
+
+    A folder that also has the user's things stays as it is. What is put there is private by itself.
+    """
+    make_folder(home.parent, 0o777)
     make_folder(home)
-    if home.name == HOME_NAME or set(os.listdir(home)) <= {ignore.name}:
-        with suppress(PermissionError):  # A mounted volume may belong to someone else.
-            home.chmod(0o700)
-        ignore.write_text("*\n", encoding="utf-8")
+    ignore = home / ".gitignore"
+    hidden = os.path.exists(ignore) and os.path.getsize(ignore) > 0
+    ours = home.name == HOME_NAME or (hidden and ignore.read_bytes() == b"*\n")
+    if ours or set(os.listdir(home)) <= {ignore.name}:
+        make_private(home)
+        if not hidden:
+            ignore.write_text("*\n", encoding="utf-8")
 
 
-def make_folder(folder: Path, mode: int = 0o777) -> None:
+def make_private(path: Path) -> None:
+    """Take away the access of others, which a copy, an unpacked archive or a checkout may have given."""
+    # A mounted volume may belong to someone else.
+    with suppress(FileNotFoundError, PermissionError):
+        if (mode := path.stat().st_mode) & 0o077:
+            path.chmod(mode & 0o7700)
+
+
+def make_folder(folder: Path, mode: int = 0o700) -> None:
     """Make a folder and its parents, durably."""
     if not folder.is_dir():
         make_folder(folder.parent, mode)
@@ -56,10 +68,10 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def scratch(folder: Path) -> Iterator[tuple[BinaryIO, Path]]:
-    """A new file for `settle` to move into place. If it is not moved, it is removed."""
+    """A new, private file for `settle` to move into place. If it is not moved, it is removed."""
     path = folder / f".{os.urandom(8).hex()}.partial{LOCAL_ONLY}"
     try:
-        with path.open("xb") as file:
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             yield file, path
     finally:
         path.unlink(missing_ok=True)
@@ -92,15 +104,21 @@ def share_file(source: Path, target: Path) -> None:
     except OSError:
         with source.open("rb") as file:
             write_file(file, target)
-        target.chmod(0o444)
+        target.chmod(0o400)
     else:
         sync_folder(target.parent)
 
 
-def remove_folder(folder: Path) -> None:
+def remove_folder(folder: Path, *, last: str | None = None) -> None:
+    """A removal that is cut short leaves the entry `last`."""
     if os.path.lexists(folder):
         import shutil
 
+        for entry in list(folder.iterdir()) if last and not folder.is_symlink() else ():
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            elif entry.name != last:
+                entry.unlink(missing_ok=True)
         shutil.rmtree(folder)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import codec, disk
+from hyperchart._journal import codec, disk, labels
 from hyperchart._journal.locks import FileLock
 from hyperchart._journal.shelf import Shelf
 
@@ -32,24 +32,28 @@ class RunFiles:
         """The run's folder on this machine. It may not exist: `make_local` makes it."""
         self.may_publish: Callable[[], bool] = lambda: True
         """A worker whose work was given to another must not write over that one's output."""
-        self._home = home
-        self._key = key
-        self._shelf = shelf
+        self.home = home
+        self.key = key
+        """The run's folder on the shelf."""
+        if shelf is not None and (label := labels.read(self.local)) and label.key:
+            self.key = label.key
+        self.shelf = shelf
         self._blobs = self.local / "blobs"
         self._invocations = self.local / "invocations"
 
     def make_local(self) -> Path:
         with disk.reporting(self.local):
-            if not self.local.is_dir():
-                disk.make_home(self._home)
-                disk.make_folder(self.local, 0o700)
+            if not self.local.is_dir() or self.local.stat().st_mode & 0o077:
+                disk.make_home(self.home)
+                disk.make_folder(self.local)
+                disk.make_private(self.local)
         return self.local
 
     def belong_to(self, number: int) -> None:
         """Drop the working copies that a deleted run with the same id has left on this machine."""
-        if self._shelf is None:
+        if self.shelf is None:
             return
-        with disk.reporting(self.local), _locked(self.make_local() / _OWNER) as owner:
+        with disk.reporting(self.local), locked(self.make_local() / _OWNER) as owner:
             if owner.read_text() not in ("", str(number)):
                 disk.remove_folder(self._invocations)
                 disk.remove_folder(self._blobs)
@@ -77,7 +81,7 @@ class RunFiles:
         with disk.reporting(self._blobs):
             if (self._blobs / sha256).is_file():
                 return True
-            return self._shelf is not None and self._shelf.has(self._blob_key(sha256))
+            return self.shelf is not None and self.shelf.has(self._blob_key(sha256))
 
     def blob(self, sha256: str) -> Path:
         """A local, read-only file with that content. `BLOB_MISSING`; `BLOB_DAMAGED` if its hash is off."""
@@ -113,37 +117,37 @@ class RunFiles:
     def publish(self, invocation: int) -> None:
         """Copy what changed in that folder to the shelf, if there is one."""
         folder, key = self._invocations / str(invocation), self._folder_key(invocation)
-        if self._shelf is None or not folder.is_dir() or not self.may_publish():
+        if self.shelf is None or not folder.is_dir() or not self.may_publish():
             return
         with disk.reporting(folder), _ledger(folder) as ledger:
             here = {name: disk.version(status) for name, status in disk.walk(folder)}
             for name, version in here.items():
                 if name not in ledger or ledger[name][0] != version:
                     with suppress(FileNotFoundError):  # The action may still be at work in the folder.
-                        ledger[name] = [version, self._shelf.put(f"{key}/{name}", folder / name)]
+                        ledger[name] = [version, self.shelf.put(f"{key}/{name}", folder / name)]
             for name in ledger.keys() - here.keys():
-                self._shelf.remove(f"{key}/{name}")
+                self.shelf.remove(f"{key}/{name}")
                 del ledger[name]
 
     def fetch(self, invocation: int) -> Path:
         """That folder for a reader, with what other machines published. It may not exist."""
         folder, key = self._invocations / str(invocation), self._folder_key(invocation)
-        if self._shelf is None:
+        if self.shelf is None:
             return folder
         with disk.reporting(folder):
             if not folder.is_dir():
-                if not self._shelf.versions(key):
+                if not self.shelf.versions(key):
                     return folder
                 self.make_local()
                 disk.make_folder(folder)
             with _ledger(folder) as ledger:
-                for name, version in self._shelf.versions(key).items():
+                for name, version in self.shelf.versions(key).items():
                     target = folder / name
                     if not disk.stays_inside(name) or not _is_behind(target, ledger.get(name), version):
                         continue
                     disk.make_folder(target.parent)
                     with disk.scratch(target.parent) as (file, path):
-                        if self._shelf.get(f"{key}/{name}", file):
+                        if self.shelf.get(f"{key}/{name}", file):
                             disk.settle(file, path, target)
                             ledger[name] = [disk.version(target.stat()), version]
         return folder
@@ -164,9 +168,9 @@ class RunFiles:
         with disk.reporting(self.local):
             for sha256 in other.blobs():
                 source = other._blobs / sha256
-                if self._shelf and not self._shelf.share(other._blob_key(sha256), self._blob_key(sha256)):
+                if self.shelf and not self.shelf.share(other._blob_key(sha256), self._blob_key(sha256)):
                     self._shelve(sha256, other.blob(sha256))
-                if self._shelf is None or source.is_file():
+                if self.shelf is None or source.is_file():
                     self.make_local()
                     disk.share_file(source, self._blobs / sha256)
             for invocation in other.invocations():
@@ -177,24 +181,46 @@ class RunFiles:
                             disk.write_file(file, folder / name)
                     self.publish(invocation)
 
-    def remove(self) -> None:
+    def has_shelved(self) -> bool:
+        with disk.reporting(self.local):
+            names = self.shelf.versions(self.key) if self.shelf else ()
+        return any(name.startswith(("blobs/", "invocations/")) for name in names)
+
+    def shelve_under(self, key: str, *, upto: int) -> None:
+        """Go on in another folder of the shelf, with every blob and the invocations up to that seq."""
+        blobs, invocations = self.blobs(), [seq for seq in self.invocations() if seq <= upto]
+        for sha256 in blobs:
+            if not (self._blobs / sha256).is_file():
+                self.blob(sha256)
+        for invocation in invocations:
+            if not (self._invocations / str(invocation)).is_dir():
+                self.fetch(invocation)
+        self.key = key
+        with disk.reporting(self.local):
+            for sha256 in blobs:
+                self._shelve(sha256, self._blobs / sha256)
+            for invocation in invocations:
+                (self._invocations / str(invocation) / _LEDGER).unlink(missing_ok=True)
+                self.publish(invocation)
+
+    def remove(self, *, from_shelf: bool = True) -> None:
         """Delete all of the run's files: those on the shelf, and the whole local folder."""
         with disk.reporting(self.local):
-            if self._shelf is not None:
-                self._shelf.clear(self._key)
-            disk.remove_folder(self.local)
+            if self.shelf is not None and from_shelf:
+                self.shelf.clear(self.key, last=labels.NAME)
+            disk.remove_folder(self.local, last=labels.NAME)
 
     def _blob_key(self, sha256: str) -> str:
-        return f"{self._key}/blobs/{sha256}"
+        return f"{self.key}/blobs/{sha256}"
 
     def _folder_key(self, invocation: int) -> str:
-        return f"{self._key}/invocations/{invocation}"
+        return f"{self.key}/invocations/{invocation}"
 
     def _names(self, folder: Path) -> set[str]:
         with disk.reporting(folder):
             names = set(os.listdir(folder)) if folder.is_dir() else set()
-            if self._shelf is not None:
-                shelved = self._shelf.versions(f"{self._key}/{folder.name}")
+            if self.shelf is not None:
+                shelved = self.shelf.versions(f"{self.key}/{folder.name}")
                 names.update(name.partition("/")[0] for name in shelved)
         return names
 
@@ -203,7 +229,7 @@ class RunFiles:
         self.make_local()
         disk.make_folder(self._blobs)
         with disk.scratch(self._blobs) as (file, path):
-            path.chmod(0o444)
+            path.chmod(0o400)
             yield file, path
 
     def _shelve(self, sha256: str, source: Path) -> None:
@@ -211,15 +237,15 @@ class RunFiles:
 
         A copy that is there already is written over: that is how redoing a state mends a damaged one.
         """
-        if self._shelf is not None:
-            self._shelf.put(self._blob_key(sha256), source)
+        if self.shelf is not None:
+            self.shelf.put(self._blob_key(sha256), source)
 
     def _download(self, sha256: str) -> str | None:
         """The hash of what the shelf has under that name. It is kept only if it is right."""
-        if self._shelf is None or not self._shelf.has(self._blob_key(sha256)):
+        if self.shelf is None or not self.shelf.has(self._blob_key(sha256)):
             return None
         with self._new_blob() as (file, path):
-            if not self._shelf.get(self._blob_key(sha256), file):
+            if not self.shelf.get(self._blob_key(sha256), file):
                 return None
             file.flush()
             if (found := _hash(path)) == sha256:
@@ -236,7 +262,7 @@ def _hash(path: Path) -> str | None:
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[Path]:
+def locked(path: Path) -> Iterator[Path]:
     lock = FileLock(path)
     try:
         if not lock.take(600):
@@ -255,7 +281,7 @@ def _ledger(folder: Path) -> Iterator[dict[str, list[str]]]:
 
     It tells a file that is out of date from one that an action on this machine is still writing.
     """
-    with _locked(folder / _LEDGER) as file:
+    with locked(folder / _LEDGER) as file:
         try:
             before = codec.from_text(file.read_bytes())
         except ValueError:  # New, or cut short by a kill. Then every local file counts as changed.

@@ -17,17 +17,27 @@ def open_store(settings: Settings, *, lease_seconds: float = 10) -> Store:
     if settings.store is None:
         from hyperchart._journal.sqlite import SqliteStore
 
-        return SqliteStore(settings.home)
+        return SqliteStore(settings)
     with _extra("postgres", "A postgresql:// store"):
         from hyperchart._journal.postgres import PostgresStore
-    return PostgresStore(settings.store, lease_seconds=lease_seconds)
+    store = PostgresStore(settings.store, lease_seconds=lease_seconds)
+    store.settings = settings
+    return store
 
 
 def open_files(settings: Settings, run_id: str) -> RunFiles:
     require_run_id(run_id)
+    return RunFiles(settings.home, _key(settings, run_id), _shelf(settings))
+
+
+def run_folder(settings: Settings, run_id: str) -> Path:
+    """`RunFiles.local`, without opening the shelf."""
+    return settings.home / _key(settings, run_id)
+
+
+def _key(settings: Settings, run_id: str) -> str:
     # A run that was moved to Postgres keeps its id, and must not share files with the copy left behind.
-    area = "runs" if settings.store is None else "postgres-runs"
-    return RunFiles(settings.home, f"{area}/{run_id}", _shelf(settings))
+    return f"runs/{run_id}" if settings.store is None else f"postgres-runs/{run_id}"
 
 
 def _shelf(settings: Settings) -> Shelf | None:

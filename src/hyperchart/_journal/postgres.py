@@ -69,6 +69,14 @@ class PostgresStore(base.BaseStore):
         self.keeper = Keeper(self.pool, self.lease_ms)
         self.leases: set[PostgresLease] = set()
 
+    def identity(self) -> str:
+        return str(self._all("SELECT id FROM hyperchart_cluster", ())[0][0])
+
+    def newest_is_gone(self) -> bool:
+        query = """SELECT last_value > (SELECT max(number) FROM hyperchart_runs) FROM pg_sequences
+            WHERE schemaname = current_schema() AND sequencename = 'hyperchart_runs_number_seq'"""
+        return any(gone for (gone,) in self._all(query, ()))
+
     def acquire(self, run_id: str) -> Lease:
         self.keeper.start()
 

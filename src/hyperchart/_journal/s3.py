@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
-from obstore.exceptions import BaseError
+from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
 from hyperchart import _limits
@@ -89,10 +89,23 @@ class S3Shelf:
         with self._bucket() as bucket, suppress(FileNotFoundError):
             bucket.delete(key)
 
-    def clear(self, folder: str) -> None:
-        if keys := [f"{folder}/{name}" for name in self.versions(folder)]:
+    def reserve(self, folder: str, name: str, content: bytes) -> bool:
+        if self.versions(folder):
+            return False
+        with self._bucket() as bucket:
+            try:
+                bucket.put(f"{folder}/{name}", content, mode="create")
+            except AlreadyExistsError:
+                return False
+            except BaseError:  # Not every service that speaks S3 has conditional writes.
+                bucket.put(f"{folder}/{name}", content)
+        return True
+
+    def clear(self, folder: str, *, last: str) -> None:
+        if keys := [f"{folder}/{name}" for name in self.versions(folder) if name != last]:
             with self._bucket() as bucket:
                 bucket.delete(keys)
+        self.remove(f"{folder}/{last}")
 
     @contextmanager
     def _bucket(self, silence_s: int = _SILENCE_S) -> Iterator[S3Store]:

@@ -25,7 +25,11 @@ class Shelf(Protocol):
 
     def remove(self, key: str) -> None: ...
 
-    def clear(self, folder: str) -> None: ...
+    def reserve(self, folder: str, name: str, content: bytes) -> bool:
+        """Begin a folder with this file; False if it holds anything. Of two that try at once, one wins."""
+
+    def clear(self, folder: str, *, last: str) -> None:
+        """Remove a folder. If that is cut short, the file `last` is left."""
 
 
 class FolderShelf:
@@ -60,5 +64,18 @@ class FolderShelf:
     def remove(self, key: str) -> None:
         (self._root / key).unlink(missing_ok=True)
 
-    def clear(self, folder: str) -> None:
-        disk.remove_folder(self._root / folder)
+    def reserve(self, folder: str, name: str, content: bytes) -> bool:
+        place = self._root / folder
+        try:
+            disk.make_folder(place)
+            if any(place.iterdir()):
+                return False
+            disk.make_private(place)
+            with (place / name).open("xb") as file:
+                file.write(content)
+        except FileExistsError:
+            return False
+        return True
+
+    def clear(self, folder: str, *, last: str) -> None:
+        disk.remove_folder(self._root / folder, last=last)

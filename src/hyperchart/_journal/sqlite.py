@@ -5,6 +5,7 @@ file before it commits the new epoch, so a process that only asks whether a run 
 touches a file that a driver is about to take.
 """
 
+import os
 import sqlite3
 import threading
 import time
@@ -20,6 +21,7 @@ from hyperchart._journal.codec import Row
 from hyperchart._journal.locks import FileLock, is_held
 from hyperchart._journal.sqlite_file import SqliteFile
 from hyperchart._journal.store import Lease, Mail, RunRecord
+from hyperchart._settings import Settings
 from hyperchart._values import Json
 
 _SPAN = 1 << 32
@@ -44,12 +46,20 @@ _FENCED_INSERTS = {
 
 
 class SqliteStore(base.BaseStore):
-    def __init__(self, home: Path) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, home = settings, settings.home
         self.place = str(home)
         self.file = SqliteFile(home)
         self.poller = _Poller()
         self.leases: set[SqliteLease] = set()
         self._locks = home / "drivers"
+
+    def identity(self) -> str:
+        return f"{os.uname().nodename}:{self.place}"
+
+    def newest_is_gone(self) -> bool:
+        query = "SELECT seq > (SELECT max(number) FROM runs) FROM sqlite_sequence WHERE name = 'runs'"
+        return any(gone for (gone,) in self.file.all(query))
 
     def acquire(self, run_id: str) -> Lease:
         self._extent(run_id)

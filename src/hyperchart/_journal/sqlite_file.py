@@ -8,19 +8,20 @@ inside commits, so the `flock` keeps the two apart.
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import disk
+from hyperchart._journal import disk, labels
 from hyperchart._journal.locks import FileLock
 from hyperchart._journal.sqlite_latch import Latch
 
 PATIENCE = 60.0
 """Seconds to wait for another process's write."""
 
+_RESTORE = "Restore it from a copy. Or, to start with no runs, move journal.* and the folder 'runs' away."
 _VERSION = 1
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -148,21 +149,51 @@ class SqliteFile:
             self._flock.close()
 
     def _open(self) -> sqlite3.Connection | None:
-        try:
-            self.path.stat()
-        except FileNotFoundError:
+        if self._is_empty():
+            self._require_new(self._is_empty)
             return None
         connection, version = self._connect()
         if version == 0:  # Its maker is still at work, or was killed.
-            connection.close()
+            with closing(connection):
+                self._require_new(lambda: connection.execute("PRAGMA user_version").fetchone() == (0,))
             return None
         return connection
 
+    def _is_empty(self) -> bool:
+        try:
+            return self.path.stat().st_size == 0
+        except FileNotFoundError:
+            return True
+
+    def _require_new(self, is_still_blank: Callable[[], bool] = lambda: True) -> None:
+        """Refuse a blank database in a home that has had runs. Another process may be making both now.
+
+        An empty file is checked before SQLite sees it, which would delete the log beside it.
+        """
+        home, log = self.path.parent, Path(f"{self.path}-wal")
+        if run_id := labels.stored_run(home / "runs"):
+            sign = f"the files of the run '{run_id}' are beside it"
+        elif self._is_empty() and os.path.exists(log) and os.path.getsize(log):
+            sign = f"{log.name} is beside it"
+        elif self.path.exists() and (home / "drivers").is_dir() and (home / "journal.lock").exists():
+            sign = "it has held runs"
+        else:
+            return
+        if is_still_blank():
+            state = "is empty" if self.path.exists() else "is missing"
+            raise HyperchartError("JOURNAL_DAMAGED", f"{self.path} {state}, but {sign}. {_RESTORE}")
+
     def _create(self) -> sqlite3.Connection:
+        if self._is_empty():
+            self._require_new()
         with suppress(FileExistsError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        for suffix in ("", "-wal", "-shm"):
+            disk.make_private(Path(f"{self.path}{suffix}"))
         connection, version = self._connect()
         try:
+            if version == 0:
+                self._require_new()
             connection.execute("PRAGMA journal_mode = WAL")
             if version == 0:
                 connection.executescript(_SCHEMA)
@@ -201,8 +232,7 @@ class SqliteFile:
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return HyperchartError(
                 "JOURNAL_DAMAGED",
-                f"{self.path} is damaged: {str(error)[:200]}. Restore it from a copy, or move it away to "
-                "start with no runs.",
+                f"{self.path} is damaged: {str(error)[:200]}. {_RESTORE}",
             )
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             remedy = "If the disk is full, free some space; then resume the run or repeat the command."

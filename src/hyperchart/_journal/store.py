@@ -6,6 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from hyperchart._machine.facts import Fact
+from hyperchart._settings import Settings
 from hyperchart._values import Json
 
 
@@ -65,6 +66,12 @@ class Lease(Protocol):
 class Store(Protocol):
     """Safe to use from several threads and processes at once."""
 
+    settings: Settings
+    """Those that it was opened with."""
+
+    def identity(self) -> str:
+        """Text that tells this store from others."""
+
     def create(self, run_id: str, chart: str, facts: Iterable[Fact]) -> Lease:
         """Add a run with its first facts, all or nothing. `RUN_EXISTS`, `INVALID_RUN_ID`.
 
@@ -84,8 +91,17 @@ class Store(Protocol):
         `JOURNAL_DAMAGED` (a wrong checksum, a gap), `JOURNAL_TOO_NEW` and `UNKNOWN_FACT` name the fact.
         """
 
-    def resolve(self, name: str) -> str:
-        """The id meant by an id, a unique prefix or `last`. `RUN_NOT_FOUND`, `AMBIGUOUS_RUN`."""
+    def length(self, run_id: str) -> int:
+        """The seq of the run's last fact."""
+
+    def resolve(self, name: str, *, prefix: bool = False) -> str:
+        """The id meant by a whole id or `last`. `RUN_NOT_FOUND`.
+
+        With `prefix`, the beginning of an id that Hyperchart generated will do too. `AMBIGUOUS_RUN`.
+        """
+
+    def newest_is_gone(self) -> bool:
+        """Whether a later run than `last` was added, or begun, and is no longer there."""
 
     def record(self, run_id: str) -> RunRecord: ...
 

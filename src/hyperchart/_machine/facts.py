@@ -100,6 +100,8 @@ class RunStarted(Fact, frozen=True, kw_only=True, tag="run_started"):
     options: Options = Options()
     commit: str | None = None
     """If the run works in git worktrees: the commit that its branch starts from."""
+    generated_id: str | None = None
+    """The run's id if Hyperchart made it up, and empty if someone chose it. None: that was not noted."""
 
 
 class Forked(Fact, frozen=True, kw_only=True, tag="forked"):
@@ -109,6 +111,18 @@ class Forked(Fact, frozen=True, kw_only=True, tag="forked"):
     workdir: str
     host: str
     salt: str
+    generated_id: str | None = None
+    """As in `RunStarted`."""
+
+
+class Moved(Fact, frozen=True, kw_only=True, tag="moved"):
+    """The project was copied or moved with its home. The working directory and the chart follow it."""
+
+    folders: dict[str, str]
+    """The new place of each folder, by its old one."""
+    home: str
+    project: str
+    host: str
 
 
 class Configured(Fact, frozen=True, kw_only=True, tag="configured"):
@@ -324,6 +338,7 @@ class RunEnded(Step, frozen=True, kw_only=True, tag="run_ended"):
 AnyFact: TypeAlias = (
     RunStarted
     | Forked
+    | Moved
     | Configured
     | Revised
     | Stopped

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import TypeVar
 
 from msgspec import structs
@@ -28,10 +29,22 @@ def joined(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
     return tuple(merged)
 
 
-class History:
-    """Made from a run's first fact and its revisions; then shown every fact, in order."""
+HEADS = (facts.RunStarted, facts.Revised, facts.Forked, facts.Moved)
+"""The facts that say which chart a run has, which of its steps count, and where it is."""
 
-    def __init__(self, started: facts.RunStarted, revisions: Iterable[facts.Revised]) -> None:
+
+def _moved(path: str, folders: Mapping[str, str]) -> str:
+    own = PurePath(path)
+    for old in (own, *own.parents):
+        if str(old) in folders:
+            return str(folders[str(old)] / own.relative_to(old))
+    return path
+
+
+class History:
+    """Made from a run's first fact and its other `HEADS`; then shown every fact, in order."""
+
+    def __init__(self, started: facts.RunStarted, heads: Iterable[facts.Fact]) -> None:
         self.started = started
         self.pin = started.pin
         self.pins = [(started.seq, started.pin)]
@@ -43,12 +56,20 @@ class History:
         self._reusable: set[int] = set()
         self.voided: tuple[tuple[int, int], ...] = ()
         self._lows: list[int] = []
-        for revision in revisions:
-            self._apply(revision)
+        self.workdir, self.host = started.workdir, started.host
+        self._placed_at = 0
+        """The latest fact that `workdir` and `host` follow."""
+        self.later_moves: list[facts.Moved] = []
+        """The moves that it follows although they are not among its facts."""
+        for head in heads:
+            if isinstance(head, facts.Revised):
+                self._apply(head)
+            elif isinstance(head, facts.Forked | facts.Moved):
+                self._place(head)
         self._spare: dict[int, list[facts.Step]] = {}
         self.seq = 0
         self.updated_at = started.at
-        self.workdir, self.host, self.salt = started.workdir, started.host, started.salt
+        self.salt = started.salt
         self.options = started.options
         self.stopped: facts.Stopped | None = None
         self.notified: set[int] = set()
@@ -73,6 +94,26 @@ class History:
         self._reusable.update(revision.reusable)
         self.voided = joined((*self.voided, *revision.voided))
         self._lows = [low for low, _ in self.voided]
+
+    def follow(self, move: facts.Moved) -> None:
+        self.later_moves.append(move)
+        self._move(move)
+
+    def _place(self, fact: facts.Forked | facts.Moved) -> None:
+        if fact.seq <= self._placed_at:
+            return
+        self._placed_at = fact.seq
+        if isinstance(fact, facts.Forked):
+            self.workdir, self.host = fact.workdir, fact.host
+        elif all(fact.folders != move.folders for move in self.later_moves):
+            self._move(fact)
+
+    def _move(self, move: facts.Moved) -> None:
+        pin, folders = self.pin, move.folders
+        self.workdir, self.host = _moved(self.workdir, folders), move.host
+        self.pin = structs.replace(
+            pin, directory=_moved(pin.directory, folders), file=pin.file and _moved(pin.file, folders)
+        )
 
     def revise(self, written: Iterable[facts.Fact], steps: Iterable[facts.Step]) -> None:
         """Take in a new retry, redo or edit without reading the journal again. `steps` counted before it."""
@@ -112,8 +153,10 @@ class History:
             case facts.Configured():
                 self.options = fact.options
             case facts.Forked():
-                self.workdir, self.host, self.salt = fact.workdir, fact.host, fact.salt
-                self.notified, self.forked_at = set(), fact.seq
+                self._place(fact)
+                self.salt, self.notified, self.forked_at = fact.salt, set(), fact.seq
+            case facts.Moved():
+                self._place(fact)
             case facts.Revised() if self._spare:
                 self._withdraw(fact)
             case facts.Notified():

@@ -21,7 +21,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._mcp import replies
 from hyperchart._runtime.engine import Engine
 
-RunName = Annotated[str, Field(description="A run id, a unique prefix of one, or 'last'")]
+RunName = Annotated[str, Field(description="A whole run id, or 'last'")]
 ChartFile = Annotated[str, Field(description="A .py, .yaml or .json file, or the name of a chart in charts/")]
 Offset = Annotated[int, Field(ge=0, le=2**53, description="The next_offset of the reply before")]
 SeqId = Annotated[int, Field(ge=0, le=2**53)]
@@ -45,6 +45,12 @@ def opened() -> Iterator[Engine]:
     """Settings are read for each call, so an edit to them needs no restart."""
     with refusals(), Engine() as engine:
         yield engine
+
+
+def whole_id(run: str) -> str:
+    """For the command line, which would take a prefix too."""
+    with opened() as engine:
+        return engine.store.resolve(run)
 
 
 def command(name: str, *operands: object, files: Mapping[str, object] = {}, **options: object) -> Any:

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import tempfile
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,7 +40,9 @@ def install(host: str, project: Path | None = None) -> Installed:
     text = (PLUGIN / _SKILL).read_bytes()
     if (before := _read(skill)) != text:
         if before:
-            _write(saved := skill.with_name("SKILL.md.previous"), before)
+            names = chain(["SKILL.md.previous"], (f"SKILL.md.previous-{number}" for number in count(2)))
+            saved = next(file for file in map(skill.with_name, names) if _read(file) in (b"", before))
+            _write(saved, before)
         _write(skill, text)
     if changed is not None:
         _write(settings, changed)

@@ -88,7 +88,7 @@ def _attempt_text(engine: Engine, run_id: str, path: str) -> str:
 
 
 def view(
-    run: Annotated[str | None, Field(description="A run id, a unique prefix of one, or 'last'")] = None,
+    run: Annotated[str | None, Field(description="A whole run id, or 'last'")] = None,
     file: Annotated[str | None, Field(description="A chart to show, instead of a run")] = None,
 ) -> Reply:
     """The address of the inspector, where the person can watch a run or chart and answer gates in a

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
-from hyperchart._mcp.calls import ChartFile, Offset, RunName, SeqId, command, opened
+from hyperchart._mcp.calls import ChartFile, Offset, RunName, SeqId, command, opened, whole_id
 from hyperchart._mcp.replies import Reply, as_run, of_run, short
 from hyperchart._runtime import operations
 
@@ -52,7 +52,7 @@ def resume(
     """Continue a stopped or interrupted run in the background, with its chart file as it is now."""
     printed = command(
         "resume",
-        run,
+        whole_id(run),
         detach=True,
         keep_stale=keep_stale,
         pinned=pinned,
@@ -77,7 +77,7 @@ def steer(run: RunName, path: str, message: str) -> Reply:
 
 def explain(run: RunName, offset: Offset = 0) -> Reply:
     """How the chart's file, as it is now, fits the work that a run has finished, and the choices."""
-    explained = command("explain", run)
+    explained = command("explain", whole_id(run))
     states = [state for state in explained["states"] if state["status"] != "compatible"]
     return short(explained | {"states": states, "next": "; ".join(explained["next"])}, offset)
 
@@ -90,7 +90,9 @@ def retry(
     offset: Offset = 0,
 ) -> Reply:
     """Run the failed actions and items again in the background, and what depends on them."""
-    return _revise("retry", [run], dry_run, offset, detach=not dry_run, keep_stale=keep_stale, pinned=pinned)
+    return _revise(
+        "retry", [whole_id(run)], dry_run, offset, detach=not dry_run, keep_stale=keep_stale, pinned=pinned
+    )
 
 
 def redo(
@@ -104,7 +106,7 @@ def redo(
 ) -> Reply:
     """Run some states again in the background, and what depends on them. See the cost first with dry_run."""
     edits = {"stale": stale, "keep_stale": keep_stale, "pinned": pinned}
-    return _revise("redo", [run, *paths], dry_run, offset, detach=not dry_run, **edits)
+    return _revise("redo", [whole_id(run), *paths], dry_run, offset, detach=not dry_run, **edits)
 
 
 def rewind(
@@ -116,7 +118,9 @@ def rewind(
     offset: Offset = 0,
 ) -> Reply:
     """Move a run and its artifacts back, and leave it stopped. Give one of before, to and to_compatible."""
-    return _revise("rewind", [run], dry_run, offset, before=before, to=to, to_compatible=to_compatible)
+    return _revise(
+        "rewind", [whole_id(run)], dry_run, offset, before=before, to=to, to_compatible=to_compatible
+    )
 
 
 def fork(
@@ -126,7 +130,7 @@ def fork(
     workdir: Annotated[str | None, Field(description="A working directory of its own")] = None,
 ) -> Reply:
     """Make a new, stopped run that shares this one's history. `resume` starts it."""
-    return of_run(as_run(command("fork", run, to=to, run_id=run_id, workdir=workdir)))
+    return of_run(as_run(command("fork", whole_id(run), to=to, run_id=run_id, workdir=workdir)))
 
 
 def _revise(name: str, operands: list[str], dry_run: bool, offset: int, **options: Any) -> Reply:

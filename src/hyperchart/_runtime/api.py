@@ -355,7 +355,7 @@ async def run_async(
 
 
 def open_run(run_id: str) -> Run[Any]:
-    """The run with this id, a unique prefix of it, or `last`."""
+    """The run with this whole id, or `last`."""
     with Engine() as engine:
         return Run(engine.settings, glance(engine, engine.store.record(engine.store.resolve(run_id))))
 

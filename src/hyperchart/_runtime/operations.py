@@ -5,7 +5,6 @@ it for a worker. One that leaves nothing for this process to do returns the run'
 """
 
 import os
-import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +15,8 @@ from hyperchart._actions import agents
 from hyperchart._actions.results import contract_mismatch
 from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError
+from hyperchart._journal import ownership
+from hyperchart._journal.base import new_run_id
 from hyperchart._machine import facts, gates
 from hyperchart._machine.arguments import bind_arguments
 from hyperchart._machine.history import History
@@ -50,7 +51,8 @@ def start(
     args = checked_arguments(edition, args)
     check_agents(engine, edition, options)
     chart_id, workdir = edition.program.chart.id, absolute(workdir)
-    run_id = new_run_id(chart_id) if run_id is None else run_id
+    generated_id = new_run_id(chart_id) if run_id is None else ""
+    run_id = generated_id if run_id is None else run_id
     started = facts.RunStarted(
         seq=1,
         at=now(),
@@ -61,21 +63,16 @@ def start(
         salt=os.urandom(12).hex(),
         options=options,
         commit=starting_commit(engine, run_id, edition.program, edition.pin, workdir),
+        generated_id=generated_id,
     )
     history = History(started, ())
     history.counts(started)
     require_workdir(chart_id, history)
-    lease = engine.store.create(run_id, chart_id, [started])
-    engine.files(lease.run_id).remove()  # A delete, fork or import under this id may have been cut short.
+    lease = ownership.create_run(engine.store, engine.files(run_id), chart_id, [started])
     session = Session(engine, lease, history, Projection(edition.program, args))
     session.definitions.update(edition.definitions())
     session.agents_ready = True
     return session
-
-
-def new_run_id(chart_id: str) -> str:
-    stem = re.sub(r"[^A-Za-z0-9_]+", "-", chart_id).strip("-_")[:48] or "run"
-    return f"{stem}-{os.urandom(4).hex()}"
 
 
 def checked_arguments(edition: Edition, given: dict[str, Json]) -> dict[str, Json]:
@@ -249,6 +246,7 @@ def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
 
 def delete(engine: Engine, run_id: str) -> None:
     """Remove a run that is not live, and then its files."""
-    engine.store.delete(run_id)
+    files = engine.files(run_id)
+    ownership.delete_run(engine.store, files)
     remove_worktrees(engine, run_id)
-    engine.files(run_id).remove()
+    ownership.remove_files(engine.store, files)

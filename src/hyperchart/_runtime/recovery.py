@@ -14,6 +14,8 @@ from typing import Literal, NamedTuple, TypeAlias
 from msgspec import structs
 
 from hyperchart._errors import HyperchartError
+from hyperchart._journal import ownership
+from hyperchart._journal.base import new_run_id
 from hyperchart._journal.store import Lease
 from hyperchart._machine import facts, retries, sieve, targets
 from hyperchart._machine.history import History, joined
@@ -22,7 +24,7 @@ from hyperchart._runtime import restoring
 from hyperchart._runtime.changes import Change, changes_between
 from hyperchart._runtime.engine import Engine, this_user
 from hyperchart._runtime.explain import compared, explanation_lines, explanation_of
-from hyperchart._runtime.operations import NO_OPTIONS, check_agents, new_run_id
+from hyperchart._runtime.operations import NO_OPTIONS, check_agents
 from hyperchart._runtime.paths import static_path, unknown_path
 from hyperchart._runtime.pins import Edition, edition_now, is_edit, pinned_edition
 from hyperchart._runtime.plans import Plan, SavedFile, Why, plan_of
@@ -187,29 +189,24 @@ def fork(
         _existing(to, history)
     draft.finish(afresh=True)
     chart_id = draft.program.chart.id
-    new_id = new_run_id(chart_id) if new_id is None else new_id
+    generated_id = new_run_id(chart_id) if new_id is None else ""
+    new_id = generated_id if new_id is None else new_id
     files = engine.files(new_id)
     check_fork(new_id, history, workdir)
     plan = _plan(engine, run_id, "fork", draft.before.steps, dict.fromkeys(draft.dropped, "unfinished"), ())
     saved: tuple[SavedFile, ...] = ()
 
     def contents() -> Iterator[facts.Fact]:
-        # The store has reserved the id by now, and shows the run only after this has ended.
         nonlocal saved
-        files.remove()
-        try:
-            files.copy_from(engine.files(run_id), upto=history.seq)
-            moved, saved = restoring.move(files, run_id, history, draft.artifacts()[0], workdir)
-        except HyperchartError:
-            files.remove()
-            raise
+        files.copy_from(engine.files(run_id), upto=history.seq)
+        moved, saved = restoring.move(files, run_id, history, draft.artifacts()[0], workdir, generated_id)
         yield from takewhile(lambda fact: fact.seq <= history.seq, engine.store.read(run_id))
         message = f"it was forked from '{run_id}' and not yet resumed"
         stopped = facts.Stopped(seq=0, at=0, code="FORKED", message=message)
         revised = _going_back("fork", draft, history, history, f"fact {history.seq}")
-        yield from restoring.numbered(history.seq, [revised, *moved, stopped])
+        yield from restoring.numbered(history.seq, [revised, *history.later_moves, *moved, stopped])
 
-    lease = engine.store.create(new_id, chart_id, contents())
+    lease = ownership.create_run(engine.store, files, chart_id, contents())
     return Revision(structs.replace(plan, saved=saved), _put_down(engine, lease))
 
 

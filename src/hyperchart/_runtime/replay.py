@@ -7,11 +7,12 @@ from itertools import chain, takewhile
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
-from hyperchart._machine.history import History, amended
+from hyperchart._machine.history import HEADS, History, amended
 from hyperchart._machine.projection import Misfit, Projection
 from hyperchart._machine.sieve import Trace
 from hyperchart._program import Program
 from hyperchart._runtime.pins import program_of
+from hyperchart._runtime.relocation import unrecorded_move
 
 
 class Replay:
@@ -19,20 +20,15 @@ class Replay:
 
     def __init__(self, store: Store, run_id: str, *, until: int | None = None) -> None:
         self.run_id = run_id
-        heads = list(_until(store.read(run_id, kinds=(facts.RunStarted, facts.Revised)), until))
-        if not heads or not isinstance(heads[0], facts.RunStarted):
-            raise HyperchartError(
-                "JOURNAL_DAMAGED", f"the journal of '{run_id}' does not begin with its start"
-            )
-        self.history = History(heads[0], (fact for fact in heads if isinstance(fact, facts.Revised)))
+        self.history = history_of(store, run_id, until=until)
         self.program: Program = program_of(self.history.pin)
         # A revision that another process appends meanwhile is one that these steps are not yet subject to.
-        known = heads[-1].seq
+        known = self.history.revised.seq if self.history.revised else 1
         rest = _until(store.read(run_id, after=1), until)
         if items := self.history.items:
             rest = (amended(fact, items) for fact in rest)
         self._facts = chain(
-            heads[:1], takewhile(lambda f: f.seq <= known or type(f) is not facts.Revised, rest)
+            [self.history.started], takewhile(lambda f: f.seq <= known or type(f) is not facts.Revised, rest)
         )
 
     def annotated(self) -> Iterator[tuple[facts.Fact, bool]]:
@@ -60,6 +56,23 @@ class Replay:
         except Misfit as misfit:
             message = f"fact {self.history.seq} of '{self.run_id}' does not fit the run's chart: {misfit.why}"
             raise HyperchartError("JOURNAL_DAMAGED", message) from None
+
+
+def history_of(store: Store, run_id: str, *, until: int | None = None) -> History:
+    """A run's chart and folders, before any step is read. Even its past is in the place where it is now."""
+    heads = list(store.read(run_id, kinds=HEADS))
+    if not heads or not isinstance(heads[0], facts.RunStarted):
+        raise HyperchartError("JOURNAL_DAMAGED", f"the journal of '{run_id}' does not begin with its start")
+    history, moves = History(heads[0], heads), [fact for fact in heads if isinstance(fact, facts.Moved)]
+    latest = unrecorded_move(store, run_id, history, moves)
+    if until is not None:
+        history = History(heads[0], _until(heads, until))
+        for move in moves:
+            if move.seq > until:
+                history.follow(move)
+    if latest:
+        history.follow(latest)
+    return history
 
 
 def _until(stream: Iterable[facts.Fact], seq: int | None) -> Iterable[facts.Fact]:

@@ -60,7 +60,12 @@ def restore_reused(files: RunFiles, history: History, reused: Pins) -> Iterator[
 
 
 def move(
-    files: RunFiles, parent: str, history: History, kept: Pins, workdir: Path | None
+    files: RunFiles,
+    parent: str,
+    history: History,
+    kept: Pins,
+    workdir: Path | None,
+    generated_id: str | None = None,
 ) -> tuple[list[facts.Fact], tuple[SavedFile, ...]]:
     """The facts that give a run its own place and keys. A new folder gets the run's artifacts."""
     saved: tuple[SavedFile, ...] = ()
@@ -75,7 +80,15 @@ def move(
         if pin := _moved_along(history.pin, former, history.workdir):
             repinned.append(facts.Revised(seq=0, at=0, operation="edit", pin=pin))
     salt = os.urandom(12).hex()
-    forked = facts.Forked(seq=0, at=0, parent=parent, workdir=history.workdir, host=history.host, salt=salt)
+    forked = facts.Forked(
+        seq=0,
+        at=0,
+        parent=parent,
+        workdir=history.workdir,
+        host=history.host,
+        salt=salt,
+        generated_id=generated_id,
+    )
     return [forked, *saved_facts(saved), *repinned], saved
 
 

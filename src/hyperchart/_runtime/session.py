@@ -11,6 +11,7 @@ from hyperchart._actions import agents
 from hyperchart._actions.results import contract_mismatch
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
+from hyperchart._journal import ownership
 from hyperchart._journal.store import Lease
 from hyperchart._machine import facts
 from hyperchart._machine.history import History
@@ -20,8 +21,8 @@ from hyperchart._program import Node
 from hyperchart._runtime import edits, mail
 from hyperchart._runtime.engine import Engine, now, this_host
 from hyperchart._runtime.pins import Edition, has_agents, pinned_edition
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.summary import Summary, summarise
+from hyperchart._runtime.replay import Replay, history_of
+from hyperchart._runtime.summary import Summary, summarise, to_cache
 from hyperchart._runtime.worktrees import require_base
 from hyperchart._values import Json
 
@@ -168,7 +169,7 @@ class Session:
         wake_at = {"running": now() + due_in_ms, "waiting": self.machine.next_timer()}.get(summary.status)
         if self.notifier:
             wake_at = self.notifier.next_wake(wake_at)
-        return summary if self.lease.park(msgspec.to_builtins(summary), wake_at) else None
+        return summary if self.lease.park(to_cache(self.engine, summary), wake_at) else None
 
     def park(self, *, due_in_ms: int = 0) -> Summary:
         """Put the run down without driving it. Answers are journaled, and their work is left for later."""
@@ -191,12 +192,22 @@ def holding(engine: Engine, run_id: str) -> Iterator[Lease]:
     record = engine.store.record(run_id)
     lease = engine.store.acquire(run_id)
     try:
+        _record_move(engine, lease)
         yield lease
     except BaseException:
         # Another driver may have come and gone since `record`, so the cached summary is not put back.
         if not (record.parked and _parks(lease, record.wake_at)):
             lease.release()
         raise
+
+
+def _record_move(engine: Engine, lease: Lease) -> None:
+    """What is appended from here on has the paths of the new place, and must not be mapped again."""
+    store, run_id = engine.store, lease.run_id
+    if engine.settings.blobs:
+        ownership.leave_original(store, engine.files(run_id))
+    for move in history_of(store, run_id).later_moves:
+        lease.append([msgspec.structs.replace(move, seq=store.length(run_id) + 1, at=now())])
 
 
 def _parks(lease: Lease, wake_at: int | None) -> bool:

@@ -16,6 +16,7 @@ from hyperchart._machine.history import History
 from hyperchart._machine.projection import Projection
 from hyperchart._machine.slots import blocker
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.relocation import may_have_moved
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.worktrees import branch_and_workdir
 from hyperchart._values import Json
@@ -148,9 +149,21 @@ def summary_of(
 
 def glance(engine: Engine, record: RunRecord) -> Summary:
     """A parked run is read from what its driver left, with no replay."""
+    return cached_summary(engine, record) or summary_of(engine, record.id)
+
+
+def to_cache(engine: Engine, summary: Summary) -> Json:
+    return {**msgspec.to_builtins(summary), "home": str(engine.settings.home)}
+
+
+def cached_summary(engine: Engine, record: RunRecord) -> Summary | None:
+    """None if there is none, or if its paths may be those of the place that the project has left."""
     if record.summary is None:
-        return summary_of(engine, record.id)
-    return msgspec.convert(record.summary, Summary)
+        return None
+    summary, settings = msgspec.convert(record.summary, Summary), engine.settings
+    if record.summary.get("home") == str(settings.home):
+        return summary
+    return None if summary.worktree or may_have_moved(settings, record.id, summary.workdir) else summary
 
 
 def _abandoned(record: RunRecord, summary: Summary) -> bool:

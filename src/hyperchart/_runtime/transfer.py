@@ -1,14 +1,14 @@
 """Moving a run between stores, as one archive."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import archive
 from hyperchart._machine import facts
-from hyperchart._machine.history import History, amended
+from hyperchart._machine.history import HEADS, History, amended
 from hyperchart._machine.projection import Misfit
 from hyperchart._machine.revision import Draft
 from hyperchart._machine.sieve import Trace
@@ -17,6 +17,7 @@ from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.pins import program_of
 from hyperchart._runtime.plans import SavedFile
 from hyperchart._runtime.recovery import idle
+from hyperchart._runtime.replay import history_of
 from hyperchart._runtime.session import Session, holding
 from hyperchart._runtime.summary import Summary, only_waits
 
@@ -30,21 +31,19 @@ class Arrival(NamedTuple):
 def export_run(engine: Engine, run_id: str, target: Path) -> None:
     if _holds_something_else(target):
         raise HyperchartError(
-            "EXPORT_FAILED", f"{target} exists and is no archive; name another file, or remove it first"
+            "EXPORT_FAILED",
+            f"{target} exists and is no archive of a run; name another file, or remove it first",
         )
-    with idle(engine, run_id, dry_run=not engine.store.unread(run_id)) as lease:
-        if lease:  # An answer that was waiting is in the journal now, and so goes into the archive.
+    unwritten = engine.store.unread(run_id) or history_of(engine.store, run_id).later_moves
+    with idle(engine, run_id, dry_run=not unwritten) as lease:
+        if lease:  # A move, or an answer that was waiting, is in the journal now, and so in the archive.
             Session.load(engine, lease).park()
         archive.export_run(engine.store, engine.files(run_id), run_id, target)
 
 
 def _holds_something_else(file: Path) -> bool:
     """An earlier export is replaced, so that the command can be repeated. A mistyped name loses nothing."""
-    with suppress(OSError):
-        if file.is_file():
-            with file.open("rb") as content:
-                return content.read(2) not in (b"", b"PK")
-    return False
+    return os.path.isfile(file) and os.path.getsize(file) > 0 and not archive.is_archive(file)
 
 
 def import_run(
@@ -73,9 +72,9 @@ def import_run(
 
 
 def _replayed(file: Path, read: Callable[[], Iterator[facts.Fact]]) -> tuple[History, Trace]:
-    started, *revisions = (fact for fact in read() if isinstance(fact, facts.RunStarted | facts.Revised))
+    started, *heads = (fact for fact in read() if isinstance(fact, HEADS))
     assert isinstance(started, facts.RunStarted)
-    history = History(started, (fact for fact in revisions if isinstance(fact, facts.Revised)))
+    history = History(started, heads)
     stream = (amended(fact, history.items) for fact in read())
     steps = (fact for fact in stream if history.counts(fact) and isinstance(fact, facts.Step))
     try:

@@ -53,7 +53,7 @@ class Inspector:
             raise HyperchartError("SYSTEM_ERROR", "the inspector's server did not start")
 
     def address(self, *, run: str | None = None, chart: str | None = None) -> str:
-        """Of a run (an id, a prefix or `last`), of a chart's file, or else of the list of runs."""
+        """Of a run (an id or `last`), of a chart's file, or else of the list of runs."""
         if run is not None:
             return self._address("runs", self._site.engine.store.resolve(run))
         return self._address() if chart is None else self._address("charts", self._site.charts.offer(chart))

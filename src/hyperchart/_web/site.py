@@ -6,13 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import msgspec
-
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import RunRecord
 from hyperchart._machine.facts import Fault
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.summary import Summary, cached_summary
 from hyperchart._settings import Settings
 from hyperchart._web.charts import Charts
 from hyperchart._web.chronicle import Chronicle
@@ -45,7 +43,7 @@ class Site:
         run_id, no_run = None, None
         if not os.path.isfile(target):
             try:
-                run_id = self.engine.store.resolve(target)
+                run_id = self.engine.store.resolve(target, prefix=True)
             except HyperchartError as error:
                 if error.code not in ("RUN_NOT_FOUND", "AMBIGUOUS_RUN") or target == "last":
                     raise
@@ -83,8 +81,8 @@ class Site:
 
     def _summary(self, record: RunRecord) -> Summary | None:
         try:
-            if record.summary is not None:
-                return msgspec.convert(record.summary, Summary)
+            if summary := cached_summary(self.engine, record):
+                return summary
             with self.reading(record.id) as chronicle:
                 return chronicle.summary()
         except (HyperchartError, ValueError) as error:

@@ -102,6 +102,8 @@ def _note(fact: facts.Fact) -> str:
             return f"run of '{fact.pin.document['id']}' started{_value(fact.args or UNSET)}"
         case facts.Forked():
             return f"continues {fact.parent} in {fact.workdir}"
+        case facts.Moved():
+            return "moved " + ", and ".join(f"from {old} to {new}" for old, new in fact.folders.items())
         case facts.Configured():
             return f"options changed{_value(msgspec.to_builtins(fact.options))}"
         case facts.Revised():
