@@ -31,3 +31,7 @@ FACT_BYTES = 512 * MIB
 """One fact, as JSON. A fact can hold all the items of a map."""
 AGENT_FINISHES = 5
 """Bad endings of one attempt of an agent: each but the last is fed back to it."""
+AGENT_FAILED_REPLIES = 20
+"""Replies of an agent in a row in which every tool call fails."""
+AGENT_TOOL_CALLS = 10_000
+"""Tool calls of one attempt of an agent."""

@@ -210,7 +210,7 @@ def test_transient_errors_are_tried_as_often_as_the_backoff_says(project, server
 
 def test_a_wait_for_a_quota_survives_a_kill_and_is_shown(project, server):
     reset = int(time.time()) + 3600
-    server.script(error(429, f"Claude AI usage limit reached|{reset}"))
+    server.script(error(429, "Your usage limit reached its end.", resets_at=reset))
     with project.start("run", "chart.json", "--run-id", "r") as driver:
         eventually(lambda: server.requests and project.journal(facts.Deferred))
         driver.kill()

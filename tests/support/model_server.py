@@ -268,6 +268,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(content)
 
 
+def _parsed(arguments: str) -> Any:
+    """Only a stream can carry arguments that are not JSON."""
+    with suppress(ValueError):
+        return json.loads(arguments)
+    return {}
+
+
 # Each of these gives the whole answer, then the events of the same answer as a stream.
 
 
@@ -325,7 +332,7 @@ def _responses(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> I
 def _messages(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> Iterator[dict[str, Any]]:
     blocks: list[dict[str, Any]] = [{"type": "text", "text": reply.text}] * bool(reply.text)
     blocks += [
-        {"type": "tool_use", "id": id, "name": name, "input": json.loads(text)} for id, name, text in calls
+        {"type": "tool_use", "id": id, "name": name, "input": _parsed(text)} for id, name, text in calls
     ]
     head = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "model": model}
     end = {"stop_reason": "tool_use" if calls else "end_turn", "stop_sequence": None}
@@ -346,7 +353,7 @@ def _messages(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> It
         else:
             empty, delta = (
                 {**block, "input": {}},
-                {"type": "input_json_delta", "partial_json": json.dumps(block["input"])},
+                {"type": "input_json_delta", "partial_json": calls[index - bool(reply.text)][2]},
             )
         yield {"type": "content_block_start", "index": index, "content_block": empty}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
@@ -357,9 +364,7 @@ def _messages(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> It
 
 def _gemini(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> Iterator[dict[str, Any]]:
     parts: list[dict[str, Any]] = [{"text": reply.text}] * bool(reply.text)
-    parts += [
-        {"functionCall": {"id": id, "name": name, "args": json.loads(text)}} for id, name, text in calls
-    ]
+    parts += [{"functionCall": {"id": id, "name": name, "args": _parsed(text)}} for id, name, text in calls]
     reason = {None: "STOP", "length": "MAX_TOKENS", "filter": "SAFETY"}[reply.stop]
     usage = {"promptTokenCount": reply.input_tokens, "candidatesTokenCount": reply.output_tokens}
     whole = {

@@ -21,10 +21,11 @@ from acp.client.connection import ClientSideConnection
 from msgspec import Meta, Struct
 
 from hyperchart import _values
-from hyperchart._actions.agents import briefing, clients, finish_server
+from hyperchart._actions.agents import briefing, claude_errors, clients, finish_server
 from hyperchart._actions.agents.access import ENV_FILES, ENV_TEMPLATES, is_env_name
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.agents.placeholders import Refused
+from hyperchart._actions.agents.provider_errors import ProviderError
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_tools
 from hyperchart._actions.secrets import MASK
@@ -41,7 +42,7 @@ _NEEDS = {
     "move": ("write",),
 }
 """For each kind of call on files, the tools of which one must be granted."""
-_ENV = {"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false", "ENABLE_TOOL_SEARCH": "false"}
+_ENV = claude_errors.ENV | {"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false", "ENABLE_TOOL_SEARCH": "false"}
 """Or Claude Code's adapter makes a request after each turn that it does not report, and hides `finish`."""
 _START_S = 120
 _CANCEL_S = 10
@@ -92,12 +93,28 @@ async def _run(session: AgentSession, options: Options, env: dict[str, str]) -> 
         except ConnectionError:
             session.end(await client.failure())
         except acp.RequestError as error:
-            message = str(error) if error.data is None else f"{error} {_values.to_text(error.data)}"
-            if error.code == acp.RequestError.auth_required().code:
-                # This error has fixed words; the provider's own come just before it, as text.
-                session.fail(f"{message}. {conversation.last_words}", 401)
-            else:
-                session.fail(message)
+            session.report(_complaint(error, conversation.last_words))
+
+
+def _kind_of(error: acp.RequestError) -> str:
+    """Claude Code's adapter gives the kind of an error beside its words."""
+    return str(error.data.get("errorKind", "")) if isinstance(error.data, dict) else ""
+
+
+def _complaint(error: acp.RequestError, last_words: str) -> ProviderError:
+    message = str(error) if error.data is None else f"{error} {_values.to_text(error.data)}"
+    if error.code == acp.RequestError.auth_required().code:
+        # This error has fixed words; the provider's own come just before it, as text.
+        return ProviderError(f"{message}. {last_words}", 401)
+    # Gemini CLI gives the provider's status as the error's code.
+    status = error.code if 400 <= error.code < 600 else claude_errors.STATUSES.get(_kind_of(error))
+    return claude_errors.from_claude(message, status)
+
+
+def _is_cut_off(turn: asyncio.Task[schema.PromptResponse]) -> bool:
+    if isinstance(error := turn.exception(), acp.RequestError):
+        return _kind_of(error) == claude_errors.CUT_OFF
+    return turn.result().stop_reason == "max_tokens"
 
 
 def _tool_of(server: str, call: Json) -> str | None:
@@ -277,8 +294,11 @@ class Conversation:
                 stuck = turn.cancel()
         if stuck:
             self._session.end(Failure("EXECUTOR_FAILED", "the ACP agent did not stop when asked", "error"))
+        elif _is_cut_off(turn):
+            if not self._session.over:
+                self._session.excuse_turn(self._session.reply_cut_off())
         elif turn.result().stop_reason == "refusal":
-            self._session.fail("the model refused to go on", 400)
+            self._session.declined(self.last_words.strip() or "it gave no reason")
         elif self._interrupt.is_set():
             self._session.excuse_turn()
 
@@ -381,6 +401,10 @@ class Conversation:
 
     def _follow_call(self, call: Json) -> None:
         session, status = self._session, call.get("status", "pending")
+        if status == "failed" and not self._record_call(call):
+            session.call_failed("a call of `finish` was not accepted")
+            if not session.may_request():
+                self._interrupt.set()
         if status == "pending" or not self._record_call(call) or status == "in_progress":
             return
         del self._calls[call["tool_call_id"]]

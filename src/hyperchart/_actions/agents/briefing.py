@@ -18,6 +18,10 @@ FINISH_DESCRIPTION = (
 )
 ACCEPTED = "Accepted. Your work is over; do nothing more."
 UNFINISHED = "You stopped without finishing. Complete the task, then call the `finish` tool."
+TOO_LONG = (
+    "Your reply was cut off at its limit of output tokens, so a call in it may be incomplete or not run. "
+    "Go on in shorter replies, and write a large file in several parts."
+)
 GO_ON = "Your work was interrupted. Go on from where it stopped."
 CUT_OFF = (
     "This call was interrupted. It may have had all, some or none of its effect, and was not run again. "

@@ -37,6 +37,7 @@ from hyperchart._actions.agents import briefing, transcript
 from hyperchart._actions.agents.builtin_tools import Toolbox, open_toolbox
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.agents.placeholders import Refused
+from hyperchart._actions.agents.provider_errors import ProviderError, details_of
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_tools
 from hyperchart._errors import HyperchartError
@@ -179,6 +180,8 @@ class Conversation:
                 self._answer(
                     call, briefing.CUT_OFF if call.tool_call_id in cut_off else _NOT_RUN, failed=True
                 )
+        elif calls and self._latest_reply_is_cut_off():
+            self._refuse_cut_off()
         elif calls:
             await self._call_all(calls)
         elif isinstance(last := self._messages[-1], ModelResponse):
@@ -194,7 +197,9 @@ class Conversation:
                 model_request_parameters=self._parameters,
             )
         except exceptions.ModelAPIError as error:
-            session.fail(*_complaint(error))
+            if isinstance(error, exceptions.ModelContextWindowExceededError):
+                session.outgrew_model()
+            session.report(_complaint(error))
             return None
         except (exceptions.AgentRunError, exceptions.UserError) as error:
             raise HyperchartError("PROVIDER_ERROR", str(error)) from None
@@ -203,20 +208,38 @@ class Conversation:
         session.spent(
             name, used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens
         )
-        self._store(response)
+        if response.finish_reason == "content_filter":
+            session.declined(_refusal(response))
+            return None
+        if not session.accepts_size(_size(response)):
+            return None
+        self._store(_well_formed(response))
         for part in response.parts:
             if isinstance(part, TextPart | ThinkingPart):
                 session.record("text" if isinstance(part, TextPart) else "thinking", text=part.content)
         return response
 
     async def _act(self, response: ModelResponse) -> None:
-        if self._by_json:
+        if response.finish_reason == "length":
+            self._refuse_cut_off()
+        elif self._by_json:
             if feedback := await self._finish_by_json(response.text or ""):
                 self._tell(feedback)
         elif response.tool_calls:
             await self._call_all(response.tool_calls)
         else:
             self._tell(self._session.steering() or self._session.unfinished())
+
+    def _latest_reply_is_cut_off(self) -> bool:
+        replies = (message for message in reversed(self._messages) if isinstance(message, ModelResponse))
+        return next(replies).finish_reason == "length"
+
+    def _refuse_cut_off(self) -> None:
+        """None of its calls is run: a provider may close the JSON of arguments that stop halfway."""
+        feedback = self._session.reply_cut_off()
+        for call in self._unanswered():
+            self._answer(call, _NOT_RUN, failed=True)
+        self._tell(feedback)
 
     async def _call_all(self, calls: list[ToolCallPart]) -> None:
         session = self._session
@@ -312,15 +335,40 @@ def _arguments(call: ToolCallPart) -> dict[str, Json] | None:
     return found if isinstance(found, dict) else None
 
 
-def _complaint(error: exceptions.ModelAPIError) -> tuple[str, int | None, dict[str, str]]:
-    """The provider's words, and the status that says whether waiting can help."""
+def _size(response: ModelResponse) -> int:
+    texts = (part.content for part in response.parts if isinstance(part, TextPart | ThinkingPart))
+    return sum(map(len, texts)) + sum(len(str(call.args)) for call in response.tool_calls)
+
+
+def _well_formed(response: ModelResponse) -> ModelResponse:
+    """Without arguments that stop halfway. They are long, and some servers refuse a history that has them."""
+    if response.finish_reason == "length":
+        for call in response.tool_calls:
+            if _arguments(call) is None:
+                call.args = {}
+    return response
+
+
+def _refusal(response: ModelResponse) -> str:
+    details = response.provider_details or {}
+    keys = ("refusal", "refusal_category", "block_reason_message", "block_reason", "finish_reason")
+    return "; ".join(str(details[key]) for key in keys if details.get(key)) or "content_filter"
+
+
+def _complaint(error: exceptions.ModelAPIError) -> ProviderError:
     headers = {} if error.retry_after is None else {"retry-after": str(error.retry_after)}
+    details = details_of(error.body)
+    is_quota = isinstance(error, exceptions.ModelQuotaExceededError)
     if not isinstance(error, exceptions.ModelHTTPError):
-        passing = not isinstance(error, exceptions.ModelRequestRejectedError)
-        return f"{error.model_name}: {error}", 503 if passing else 400, headers
-    words = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
-    if isinstance(words, dict) and "message" in words:
-        details = ", ".join(f"{key}: {value}" for key, value in words.items() if value and key != "message")
-        words = f"{words['message']} ({details})" if details else words["message"]
+        rejected = isinstance(error, exceptions.ModelRequestRejectedError)
+        limited = is_quota or isinstance(error, exceptions.ModelRateLimitError)
+        status = 400 if rejected else 429 if limited else 503
+        return ProviderError(f"{error.model_name}: {error}", status, headers, details, is_quota)
+    words = details.get("message") or error.body
+    rest = ", ".join(f"{key}: {value}" for key, value in details.items() if value and key != "message")
+    if rest and details.get("message"):
+        words = f"{words} ({rest})"
+    # With another status, the library's quota is a matter of billing, except at Bedrock.
+    is_quota &= error.status_code == 429 or error.provider_error_code == "ServiceQuotaExceededException"
     message = f"{error.model_name} answered with status {error.status_code}: {words}"
-    return message, error.status_code, {**headers, **(error.headers or {})}
+    return ProviderError(message, error.status_code, {**headers, **(error.headers or {})}, details, is_quota)

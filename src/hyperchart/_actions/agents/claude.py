@@ -19,7 +19,7 @@ from typing import Any, Literal, cast
 import claude_agent_sdk as sdk
 from msgspec import Struct
 
-from hyperchart._actions.agents import clients, finish_server, transcript
+from hyperchart._actions.agents import briefing, claude_errors, clients, finish_server, transcript
 from hyperchart._actions.agents.access import ENV_FILES
 from hyperchart._actions.agents.models import ALIASES, split_model
 from hyperchart._actions.agents.placeholders import Refused
@@ -189,6 +189,8 @@ class Conversation:
         self._stderr: deque[str] = deque(maxlen=20)
         self._calls: set[str] = set()
         self._reset: dict[str, str] = {}
+        self._cut_off = False
+        """Whether the latest reply reached its token limit."""
 
     async def hold(self) -> None:
         session = self._session
@@ -269,6 +271,7 @@ class Conversation:
                 "ENABLE_TOOL_SEARCH": "false",
                 # It never gets to retry, but only the notice that it means to holds the provider's delay.
                 "CLAUDE_CODE_MAX_RETRIES": "1",
+                **claude_errors.ENV,
                 **environment.added,
                 **environment.start_up_file("CLAUDE_ENV_FILE", self._scratch),
             },
@@ -277,28 +280,57 @@ class Conversation:
     async def _follow(self, client: sdk.ClaudeSDKClient) -> None:
         """Until the turn ends."""
         session = self._session
+        kind_of_error: str | None = None
         async for message in client.receive_messages():
             if isinstance(message, sdk.StreamEvent):
                 self._meter.hear(message.event)
+                if message.parent_tool_use_id is None and self._stops_at(message.event):
+                    return
             elif isinstance(message, sdk.AssistantMessage | sdk.UserMessage):
-                if not isinstance(message.content, str) and not getattr(message, "error", None):
+                kind_of_error = getattr(message, "error", None)
+                if not isinstance(message.content, str) and not kind_of_error:
                     for block in message.content:
                         self._record(block, isinstance(message, sdk.AssistantMessage))
             elif isinstance(message, sdk.RateLimitEvent):
                 if message.rate_limit_info.status == "rejected" and (
                     reset := message.rate_limit_info.resets_at
                 ):
-                    self._reset = {"anthropic-ratelimit-unified-reset": str(reset)}
+                    self._reset = {
+                        "anthropic-ratelimit-unified-status": "rejected",
+                        "anthropic-ratelimit-unified-reset": str(reset),
+                    }
             elif isinstance(message, sdk.SystemMessage):
                 if await self._is_the_end(message):
                     return
             elif isinstance(message, sdk.ResultMessage):
                 self._meter.reconcile(message.model_usage or {})
-                if message.is_error:
+                # After a few replies that were cut off, it ends the turn with an error of its own.
+                if self._cut_off and (not message.is_error or kind_of_error == claude_errors.CUT_OFF):
+                    session.excuse_turn(briefing.TOO_LONG)
+                elif message.is_error:
                     words = message.result or "; ".join(message.errors or [message.subtype])
-                    session.fail(words, message.api_error_status, self._reset)
+                    status = message.api_error_status or claude_errors.STATUSES.get(kind_of_error or "")
+                    session.report(claude_errors.from_claude(words, status, self._reset))
                 return
         session.end(clients.crashed("Claude Code", "\n".join(self._stderr)))
+
+    def _stops_at(self, event: Json) -> bool:
+        """Whether the action has failed by this event. Claude Code can go on with no hook being called."""
+        session = self._session
+        if event["type"] == "message_start":
+            self._cut_off = False
+            session.end_reply()
+        elif event["type"] != "message_delta":
+            return False
+        elif (reason := event["delta"].get("stop_reason")) == "refusal":
+            details = event["delta"].get("stop_details") or {}
+            session.declined(
+                "; ".join(filter(None, (details.get("explanation"), details.get("category"), reason)))
+            )
+        elif reason == "max_tokens" and not session.over:
+            self._cut_off = True
+            session.reply_cut_off()
+        return session.failed
 
     async def _is_the_end(self, message: sdk.SystemMessage) -> bool:
         data = message.data
@@ -314,7 +346,7 @@ class Conversation:
             await asyncio.wait([self._store.complaint], timeout=_COMPLAINT_S)
             words = self._store.complaint.result() if self._store.complaint.done() else ""
             words = words or f"{status or 'no answer'}: {data.get('error')}"
-            self._session.fail(words, status or 503, headers)
+            self._session.report(claude_errors.from_claude(words, status or 503, headers))
             return True
         return False
 
@@ -326,12 +358,15 @@ class Conversation:
             record("thinking", text=block.thinking)
         elif isinstance(block, sdk.ToolUseBlock):
             self._record_call(block.id, block.name, block.input)
-        elif isinstance(block, sdk.ToolResultBlock) and block.tool_use_id in self._calls:
+        elif isinstance(block, sdk.ToolResultBlock):
             content = block.content or ""
             text = (
                 content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
             )
-            record("tool_result", id=block.tool_use_id, text=text, failed=bool(block.is_error))
+            if block.tool_use_id in self._calls:
+                record("tool_result", id=block.tool_use_id, text=text, failed=bool(block.is_error))
+            elif block.is_error:
+                self._session.call_failed(text)
 
     def _record_call(self, id: str, name: str, arguments: Json) -> None:
         if name != _FINISH and id not in self._calls:
@@ -379,6 +414,7 @@ class Conversation:
             await asyncio.wait_for(self._meter.idle.wait(), 2)
         if not self._session.may_request():
             return {"continue_": False, "stopReason": "Hyperchart ended the turn."}
-        if steering := self._session.steering():
-            return {"hookSpecificOutput": {"hookEventName": "PostToolBatch", "additionalContext": steering}}
+        notes = (briefing.TOO_LONG if self._cut_off else None, self._session.steering())
+        if note := "\n\n".join(filter(None, notes)):
+            return {"hookSpecificOutput": {"hookEventName": "PostToolBatch", "additionalContext": note}}
         return {}

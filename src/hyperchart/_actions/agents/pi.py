@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from hyperchart import _values
 from hyperchart._actions.agents import briefing, clients, transcript
+from hyperchart._actions.agents.client_errors import from_text
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
@@ -24,6 +25,10 @@ from hyperchart._values import Json
 _PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "bedrock": "amazon-bedrock"}
 """Pi's names for the providers that Pydantic AI names otherwise."""
 _CHECK_S = 30
+_FILTERED = re.compile(
+    r"refusal|sensitive|content_filter|guardrail|SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII"
+)
+"""The providers' reasons for a refusal, which Pi passes on beside a `stopReason` of `error`."""
 
 
 class Options(Struct, forbid_unknown_fields=True):
@@ -133,6 +138,8 @@ class Conversation:
         """By id: the arguments of calls in which the model wrote a secret. Pi has only the masked ones."""
         self._refused: Json = {}
         self._error: str | None = None
+        self._cut_off = False
+        """Whether the latest reply reached its token limit. Pi runs none of its calls, and says why."""
 
     def _send(self, **message: Json) -> None:
         self._client.stdin.write(_values.encode(message) + b"\n")
@@ -164,11 +171,14 @@ class Conversation:
                     self._spent(usage)
                 # Pi is ended before it retries, because the machine journals every wait.
                 case "auto_retry_start":
-                    return session.fail(
-                        event["errorMessage"], self._refused.get("status", 503), self._refused.get("headers")
-                    )
+                    error = from_text(event["errorMessage"], **self._refused)
+                    return session.report(structs.replace(error, status=error.status or 503))
                 case "agent_settled":
+                    if self._cut_off:
+                        session.excuse_turn(briefing.TOO_LONG)
                     return None if self._error is None else session.fail(self._error, **self._refused)
+            if session.failed:
+                return None
         return session.end(await self._client.failure())
 
     async def _answer(self, dialog: Json) -> None:
@@ -238,6 +248,13 @@ class Conversation:
                 self._unmasked[part["id"]] = part["arguments"]
             if part["type"] in ("text", "thinking"):
                 self._session.record(part["type"], text=part[part["type"]])
+            else:
+                self._session.accepts_size(len(_values.encode(part)))
+        self._cut_off = message["stopReason"] == "length"
+        if self._cut_off:
+            self._session.reply_cut_off()
+        elif self._error and _FILTERED.search(message.get("rawStopReason") or ""):
+            self._session.declined(self._error)
 
     def _spent(self, usage: Json) -> None:
         read, written = usage["cacheRead"], usage["cacheWrite"]
@@ -248,6 +265,6 @@ class Conversation:
         text = "\n".join(part.get("text", "") for part in event["result"]["content"])
         if event["toolName"] != "finish":
             self._session.record("tool_result", id=event["toolCallId"], text=text, failed=event["isError"])
-        elif event["toolCallId"] not in self._finishes and not self._session.over:
+        elif event["toolCallId"] not in self._finishes and not (self._session.over or self._cut_off):
             # Pi's own check of the schema refused it.
             self._session.refuse("INVALID_REPLY", text)

@@ -10,6 +10,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec import UNSET, structs
 
@@ -17,8 +18,10 @@ from hyperchart import _limits, _values
 from hyperchart._actions import results
 from hyperchart._actions.agents import briefing, models, placeholders, transcript
 from hyperchart._actions.agents.access import READING, Access
+from hyperchart._actions.agents.client_errors import from_text
 from hyperchart._actions.agents.environment import Environment
-from hyperchart._actions.agents.provider_errors import provider_failure
+from hyperchart._actions.agents.loops import LoopWatch
+from hyperchart._actions.agents.provider_errors import ProviderError, provider_failure
 from hyperchart._actions.agents.spec import AgentSpec, expand
 from hyperchart._actions.faults import shorten
 from hyperchart._actions.secrets import Secrets
@@ -30,6 +33,10 @@ from hyperchart._machine.facts import Usage
 from hyperchart._values import Json
 
 _CONVERSATION = "conversation"
+_UNSENDABLE = "unsendable"
+"""A file in a conversation that cannot go on. It names the model that cannot take it; if empty, none can."""
+_ENVELOPE_BYTES = 4_096
+"""What a reply may have besides an output of the largest size."""
 _RESULT_CHARS = 20_000
 _FROM_MODEL = ("text", "thinking", "tool_call", "finish")
 
@@ -55,12 +62,14 @@ class AgentSession:
         self._task = briefing.task(agent, work, place, with_tools)
         self._transcript = self.records / transcript.FILE_NAME
         self._past, _ = transcript.read_transcript(self._transcript)
-        self.underway = any(entry["type"] in _FROM_MODEL for entry in self._past)
+        answered = any(entry["type"] in _FROM_MODEL for entry in self._past)
+        self.underway = answered and self._is_sendable(self.folder)
         """Whether the model has answered in this invocation before, so that it only has to go on."""
         self._refusals = sum(entry["type"] == "feedback" for entry in self._past)
         self._outcome: Claim | Failure | None = None
         self._over_budget = False
-        self._excused = False
+        self._excused: str | None = None
+        self._loops = LoopWatch(agent, self._past)
         self._judging = asyncio.Lock()
         self._unheard_file = self.records / "steering.jsonl"
         self._unheard: list[str] = [
@@ -73,10 +82,15 @@ class AgentSession:
         shutil.rmtree(self.folder, ignore_errors=True)
         if (earlier := self.work.continues) is not None:
             with suppress(FileNotFoundError):
-                shutil.copytree(self.place.files.folder(earlier) / _CONVERSATION, self.folder)
+                if self._is_sendable(source := self.place.files.folder(earlier) / _CONVERSATION):
+                    shutil.copytree(source, self.folder)
         self.folder.mkdir(exist_ok=True)
         heard = (entry["text"] for entry in self._past if entry["type"] == "steer")
         self._unheard = list(dict.fromkeys([*heard, *self._unheard]))
+
+    def _is_sendable(self, conversation: Path) -> bool:
+        note = conversation / _UNSENDABLE
+        return not note.exists() or note.read_text(encoding="utf-8") not in ("", self.agent.model)
 
     def prompts(self, resumed: bool) -> Iterator[str]:
         """What to send the client, each time it is idle, until the action is over or must pause.
@@ -86,14 +100,14 @@ class AgentSession:
         if self.may_request():
             yield "\n\n".join(filter(None, (self.opening(resumed), self.steering())))
         while self.may_request():
-            excused, self._excused = self._excused, False
-            prompt = self.steering() or (briefing.GO_ON if excused else self.unfinished())
+            excused, self._excused = self._excused, None
+            prompt = self.steering() or excused or self.unfinished()
             if not self.over:
                 yield prompt
 
-    def excuse_turn(self) -> None:
-        """The executor itself ended this turn, so the lack of a finish is not the model's fault."""
-        self._excused = True
+    def excuse_turn(self, prompt: str = briefing.GO_ON) -> None:
+        """This turn's lack of a finish is not the model's fault, or has been counted already."""
+        self._excused = prompt
 
     def opening(self, resumed: bool) -> str:
         work, told = self.work, self.folder / "task"
@@ -131,9 +145,23 @@ class AgentSession:
 
     def may_request(self) -> bool:
         """Whether another model request may be made. If not, end the client's turn and return."""
+        self.end_reply()
         if self._outcome is None and not self.place.channel.may_spend():
             self._over_budget = True
         return self._outcome is None and not self._over_budget
+
+    def end_reply(self) -> None:
+        """The tool calls of a reply have all ended. Fail an agent that is getting nowhere."""
+        if why := self._loops.end_reply():
+            self.end(Failure("AGENT_STUCK", f"the agent '{self.agent.name}' {why}", "error"))
+
+    def call_failed(self, complaint: str) -> None:
+        """For a call that the client refused by itself, and that the transcript does not hold."""
+        self._loops.call_failed(complaint)
+
+    @property
+    def failed(self) -> bool:
+        return isinstance(self._outcome, Failure)
 
     @property
     def over(self) -> bool:
@@ -169,6 +197,8 @@ class AgentSession:
                 _values.require_json(arguments, "the call")
             except HyperchartError as error:
                 return self.refuse("INVALID_REPLY", error.message)
+            if not self.accepts_size(len(_values.encode(arguments))):
+                return None
             given = arguments if isinstance(arguments, dict) else {}
             entry = {"event": given.get("event")}
             if entry["event"] == model.FAILED and given.get("reason"):
@@ -200,6 +230,9 @@ class AgentSession:
             problem = f"the event must be one of {', '.join(events)}, not {shorten(json.dumps(event), 200)}"
             return self.refuse("UNHANDLED_EVENT", problem)
         result = await results.settle(self.work, self.place, event, entry.get("output", UNSET))
+        if isinstance(result, Failure) and result.code == "REPLY_TOO_LARGE":
+            self._abandon(result)
+            return None
         if isinstance(result, Failure) and event != model.FAILED:
             return self.refuse(result.code, result.message)
         self._outcome = result
@@ -222,6 +255,26 @@ class AgentSession:
     def unfinished(self) -> str:
         return self._feed_back(briefing.UNFINISHED, "MISSING_EVENT", "it stopped without calling finish")
 
+    def reply_cut_off(self) -> str:
+        """Count a reply that reached its token limit as a bad ending, and give what to tell the model."""
+        problem = "its reply was cut off at the limit of output tokens; raise that limit, or ask for less"
+        return self._feed_back(briefing.TOO_LONG, "REPLY_CUT_OFF", problem)
+
+    def accepts_size(self, size: int) -> bool:
+        """A larger reply ends the action, since any word back to the model would carry all of it along."""
+        if size > _limits.REPLY_BYTES + _ENVELOPE_BYTES:
+            self._abandon(results.too_large(self.work, size).failure)
+            return False
+        return True
+
+    def _abandon(self, failure: Failure) -> None:
+        (self.folder / _UNSENDABLE).write_text("")
+        self.end(failure)
+
+    def outgrew_model(self) -> None:
+        """The conversation is too long for this model, so only another can continue it."""
+        (self.folder / _UNSENDABLE).write_text(self.agent.model or "", encoding="utf-8")
+
     def _feed_back(self, text: str, code: str, problem: str) -> str:
         self._refusals += 1
         self.record("feedback", text=text)
@@ -232,7 +285,16 @@ class AgentSession:
 
     def fail(self, message: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
         """Report the provider's error. Whether the run waits and tries again is decided from these."""
-        self.end(provider_failure(self.secrets.hide(message), status, headers))
+        self.report(from_text(message, status, headers))
+
+    def report(self, error: ProviderError) -> None:
+        # Hidden before it is shortened, which could leave half of a secret.
+        failure = provider_failure(structs.replace(error, message=self.secrets.hide(error.message)))
+        self.end(structs.replace(failure, progress=self._loops.progress))
+
+    def declined(self, reason: str) -> None:
+        """The model refused, or a content filter stopped its reply. Asking again would not help."""
+        self.report(ProviderError(f"the model or its provider refused to answer: {reason}"))
 
     def end(self, failure: Failure) -> None:
         if self._outcome is None:
@@ -241,11 +303,14 @@ class AgentSession:
 
     def record(self, type: str, **fields: Json) -> None:
         """Add an entry to the transcript."""
+        if type in _FROM_MODEL and not self.accepts_size(len(_values.encode(fields))):
+            return
         # After an interruption, these two are read back to the model.
         fields = (self.secrets.label if type in ("tool_call", "steer") else self.secrets.hide)(fields)
         if type == "tool_result":
             fields["text"] = shorten(fields["text"], _RESULT_CHARS)
         if fields.get("text") or type not in ("text", "thinking"):
+            self._loops.see({"type": type, **fields})
             transcript.append_line(
                 self._transcript, {"at": time.time_ns() // 1_000_000, "type": type, **fields}
             )
