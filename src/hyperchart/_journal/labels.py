@@ -9,6 +9,7 @@ from msgspec import Struct
 from hyperchart._journal import codec, disk
 
 NAME = f".label{disk.LOCAL_ONLY}"
+_CONTENTS = ("invocations/[1-9]*/", "blobs/" + "[0-9a-f]" * 64, "worktrees/lock", "driver.log", ".owner.lock")
 
 
 class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -46,10 +47,7 @@ def read(folder: Path) -> Label | None:
 
 def is_run_folder(folder: Path) -> bool:
     """Whether Hyperchart made it. Release 0.1.0 wrote no labels, so what is inside counts too."""
-    return os.path.exists(folder / NAME) or any(
-        next(folder.glob(pattern), None)
-        for pattern in ("invocations/[1-9]*/", "blobs/" + "[0-9a-f]" * 64, "worktrees/run/.git")
-    )
+    return os.path.exists(folder / NAME) or any(next(folder.glob(pattern), None) for pattern in _CONTENTS)
 
 
 def stored_run(area: Path) -> str | None:

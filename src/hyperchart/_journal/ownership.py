@@ -45,6 +45,12 @@ def create_parked_run(store: Store, files: RunFiles, chart: str, facts: Iterable
 def delete_run(store: Store, files: RunFiles) -> None:
     """Remove a run from the store. Its folders are marked first, in case `remove_files` is never reached."""
     store.record(files.local.name)
+    if _is_anothers(store, files):
+        store.delete(files.local.name)
+        if files.shelf and _owns_shelf(store, files, Label(store=store.identity())):
+            with disk.reporting(files.key):
+                files.shelf.clear(files.key, last=labels.NAME)
+        return
     _relabel(store, files, disposable=True)
     try:
         store.delete(files.local.name)
@@ -57,7 +63,7 @@ def delete_run(store: Store, files: RunFiles) -> None:
 def remove_files(store: Store, files: RunFiles) -> None:
     """Finish `delete_run`, unless a new run has taken the id and the folders since."""
     with disk.reporting(files.local), _one_at_a_time(files):
-        if (label := labels.read(files.local)) and label.disposable:
+        if (label := labels.read(files.local)) and label.disposable and _is_mine(store, label):
             files.remove(from_shelf=_owns_shelf(store, files, label))
 
 
@@ -90,7 +96,7 @@ def _with_folders(store: Store, files: RunFiles, facts: Iterable[Fact]) -> Itera
 
 def _take_folders(store: Store, files: RunFiles, label: Label) -> None:
     run_id, local = files.local.name, labels.read(files.local)
-    mine = local is not None and (store.settings.store is None or local.store == label.store)
+    mine = local is not None and _is_mine(store, local)
     if local and mine and local.disposable:
         files.remove(from_shelf=_owns_shelf(store, files, local))
         files.key = files.local.relative_to(files.home).as_posix()
@@ -107,6 +113,20 @@ def _take_folders(store: Store, files: RunFiles, label: Label) -> None:
         if not shelf.reserve(files.key, labels.NAME, labels.encode(_for_shelf(label))):
             raise _taken(run_id, f"{store.settings.blobs}/{files.key}")
     _write(files, label, on_shelf=False)
+
+
+def _is_mine(store: Store, label: Label) -> bool:
+    """Of a label in the home, which has one SQLite store wherever it is, but may serve many databases."""
+    return store.settings.store is None or label.store == store.identity()
+
+
+def _is_anothers(store: Store, files: RunFiles) -> bool:
+    """A run that has put nothing in this home may share its name with a folder that is there."""
+    if label := labels.read(files.local):
+        return not _is_mine(store, label)
+    with disk.reporting(files.local):
+        holds_files = os.path.isfile(files.local) or any(disk.walk(files.local))
+        return holds_files and not labels.is_run_folder(files.local)
 
 
 def _new_label(store: Store) -> Label:

@@ -1,8 +1,11 @@
 """A shelf in an S3-compatible bucket. The endpoint, region and keys come from the usual AWS variables."""
 
 import functools
+import hashlib
 import os
+import random
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -10,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
-from obstore.exceptions import AlreadyExistsError, BaseError
+from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from hyperchart import _limits
@@ -20,6 +23,8 @@ from hyperchart._journal import disk
 _PART_BYTES = 5 * _limits.MIB
 _MOST_PARTS = 10_000
 """S3's least size of a part, and its most parts in one upload."""
+_BID = ".bid-"
+_BID_ROUNDS = 8
 _SILENCE_S = 60
 _UPLOAD_S = 600
 """The client counts the sending of a part as silence, so a slow line needs longer."""
@@ -90,16 +95,18 @@ class S3Shelf:
             bucket.delete(key)
 
     def reserve(self, folder: str, name: str, content: bytes) -> bool:
-        if self.versions(folder):
-            return False
-        with self._bucket() as bucket:
-            try:
-                bucket.put(f"{folder}/{name}", content, mode="create")
-            except AlreadyExistsError:
-                return False
-            except BaseError:  # Not every service that speaks S3 has conditional writes.
-                bucket.put(f"{folder}/{name}", content)
-        return True
+        """Some services ignore conditional writes. So put a bid there, and win only if it is alone."""
+        bid = f"{_BID}{hashlib.sha256(content).hexdigest()[:16]}"
+        for _ in range(_BID_ROUNDS):
+            with self._bucket() as bucket:
+                bucket.put(f"{folder}/{bid}", b"")
+                if not (others := self.versions(folder).keys() - {bid}):
+                    bucket.put(f"{folder}/{name}", content)
+            self.remove(f"{folder}/{bid}")
+            if not others or not all(other.startswith(_BID) for other in others):
+                return not others
+            time.sleep(random.uniform(0, 0.3))
+        return False
 
     def clear(self, folder: str, *, last: str) -> None:
         if keys := [f"{folder}/{name}" for name in self.versions(folder) if name != last]:

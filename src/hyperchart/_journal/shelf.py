@@ -39,6 +39,7 @@ class FolderShelf:
     def put(self, key: str, source: Path) -> str:
         with source.open("rb") as file:
             disk.write_file(file, self._root / key)
+        disk.make_private(self._root.joinpath(*key.split("/")[:2]))  # The run's folder may be an older one.
         return disk.version((self._root / key).stat())
 
     def get(self, key: str, target: BinaryIO) -> bool:

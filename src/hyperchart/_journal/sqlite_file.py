@@ -175,8 +175,6 @@ class SqliteFile:
             sign = f"the files of the run '{run_id}' are beside it"
         elif self._is_empty() and os.path.exists(log) and os.path.getsize(log):
             sign = f"{log.name} is beside it"
-        elif self.path.exists() and (home / "drivers").is_dir() and (home / "journal.lock").exists():
-            sign = "it has held runs"
         else:
             return
         if is_still_blank():

@@ -17,7 +17,7 @@ from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.gates import Edits, Gate, asker
-from hyperchart._mcp.calls import RunName, SeqId, command, opened, refusals
+from hyperchart._mcp.calls import RunName, SeqId, command, opened, refusals, whole_id
 from hyperchart._mcp.forms import Form
 from hyperchart._mcp.replies import Reply, as_run, clip, of_run
 from hyperchart._runtime.edits import changes_here
@@ -215,7 +215,7 @@ def _record(seen: _Seen, asked: ElicitationResult[BaseModel], edits: str | None 
 
 def _answer(run: str, seq_id: int, event: str, output: object, edits: str | None) -> Reply:
     text = None if output is UNSET else json.dumps(output, ensure_ascii=False)
-    printed = command("respond", run, seq_id, event, output_json=text, edits=edits, detach=True)
+    printed = command("respond", whole_id(run), seq_id, event, output_json=text, edits=edits, detach=True)
     saved: dict[str, Any] = {"saved": printed["saved"]} if "saved" in printed else {}
     return of_run(as_run(printed), answered={"seq_id": seq_id, "event": event}, **saved)
 

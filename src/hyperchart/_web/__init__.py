@@ -24,8 +24,8 @@ def serve_in_background(settings: Settings, *, port: int = 0) -> "Inspector":
 def write_page(settings: Settings, target: str, file: Path) -> None:
     """Write a run or chart as one read-only page that needs no server."""
     with _needing_extra():
-        from hyperchart._web.offline import page_of
-    file.write_text(page_of(settings, target), encoding="utf-8")
+        from hyperchart._web.offline import save_page
+    save_page(settings, target, file)
 
 
 @contextmanager

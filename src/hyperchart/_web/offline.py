@@ -4,12 +4,15 @@ import base64
 import hashlib
 import html
 import json
+import os
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
+from pathlib import Path
 
 from hyperchart._actions.secrets import for_page
 from hyperchart._errors import HyperchartError
+from hyperchart._journal import disk
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.views.graph import graph_of
 from hyperchart._settings import Settings
@@ -23,6 +26,30 @@ _STATES = 2_000
 _MOMENTS = 300
 _BYTES = 40 * 1024 * 1024
 """Once the answers are this large, no more states or files are added."""
+_OWN_HEAD = re.compile(
+    rb'<!doctype html>\s<html lang="en">\s(<meta [^>]*>\s)+'
+    rb'<title>[^<]* \xc2\xb7 Hyperchart</title>\s<link rel="icon"'
+)
+
+
+def save_page(settings: Settings, target: str, file: Path) -> None:
+    """A private file, which replaces nothing but an earlier page, and only once it is whole."""
+    try:
+        if file.is_file():
+            with file.open("rb") as earlier:
+                if (head := earlier.read(8192)) and not _OWN_HEAD.match(head):
+                    problem = f"{file} exists and is no saved page; name another file, or remove it first"
+                    raise HyperchartError("EXPORT_FAILED", problem)
+        page = page_of(settings, target).encode()
+        if file.exists() and not file.is_file():  # Such as /dev/stdout.
+            file.write_bytes(page)
+            return
+        file = Path(os.path.realpath(file))
+        with disk.scratch(file.parent) as (draft, path):
+            draft.write(page)
+            disk.settle(draft, path, file)
+    except OSError as error:
+        raise HyperchartError("EXPORT_FAILED", f"cannot write {file}: {error.strerror}") from None
 
 
 def page_of(settings: Settings, target: str) -> str:

@@ -38,8 +38,11 @@ def application(site: Site) -> Starlette:
     def runs(request: Request) -> Response:
         return _json({"runs": site.summaries()})
 
+    def run_of(request: Request) -> str:
+        return site.engine.store.resolve(request.path_params["run"])
+
     def run(request: Request) -> Response:
-        with site.reading(site.engine.store.resolve(request.path_params["run"])) as chronicle:
+        with site.reading(run_of(request)) as chronicle:
             return _json(chronicle.summary())
 
     def home(request: Request) -> Response:
@@ -51,16 +54,16 @@ def application(site: Site) -> Starlette:
     def read(request: Request) -> Response:
         query = _converted(lambda: msgspec.convert(dict(request.query_params), Query, strict=False))
         if request.path_params["name"] == "graph":
-            return _json(graph(site.engine.store, request.path_params["run"], query.at))
+            return _json(graph(site.engine.store, run_of(request), query.at))
         if (view := READS.get(request.path_params["name"])) is None:
             return refusal(404, "ROUTE_NOT_FOUND", "there is no such route")
-        with site.reading(request.path_params["run"], query.at) as chronicle:
+        with site.reading(run_of(request), query.at) as chronicle:
             shown = encode(view(chronicle, query))
         return _json(for_page(json.loads(shown), site.engine.settings))
 
     def download(request: Request) -> Response:
         sha256 = request.path_params["sha256"]
-        with site.reading(request.path_params["run"]) as chronicle:
+        with site.reading(run_of(request)) as chronicle:
             file, name = contents.pinned_file(chronicle, sha256), chronicle.pinned[sha256].path
         return FileResponse(
             file,
@@ -73,16 +76,16 @@ def application(site: Site) -> Starlette:
         return _json(await run_in_threadpool(actions.launch, site, await _order(request)))
 
     async def act(request: Request) -> Response:
-        run_id, action = request.path_params["run"], request.path_params["name"]
-        return _json(await run_in_threadpool(actions.act, site, run_id, action, await _order(request)))
+        action, order = request.path_params["name"], await _order(request)
+        return _json(await run_in_threadpool(lambda: actions.act(site, run_of(request), action, order)))
 
     def events(request: Request) -> Response:
         run_id, name = request.query_params.get("run"), request.query_params.get("chart")
 
         def version() -> str:
             if run_id is not None:
-                with site.reading(run_id) as chronicle:
-                    record = site.engine.store.record(run_id)
+                with site.reading(site.engine.store.resolve(run_id)) as chronicle:
+                    record = site.engine.store.record(chronicle.run_id)
                     return digest((chronicle.history.seq, record.driver, record.parked, record.wake_at))
             return digest(_home(site)) if name is None else site.charts.version(name)
 
