@@ -218,7 +218,7 @@ def test_a_guards_own_faults_reject(bench, guard):
     assert verdict.ok is False and verdict.reason
 
 
-def test_a_guards_artifacts_are_pinned_and_its_envelopes_type_is_ignored(bench):
-    script = """echo ok > out/log; echo '{"type":"FAILED","output":{"n":1}}'"""
+def test_a_guards_artifacts_are_pinned_and_its_envelope_may_name_any_event(bench):
+    script = """echo ok > out/log; echo '{"type":"OTHER","output":{"n":1}}'"""
     verdict = bench.validate(shell(script, reply=COUNT, artifacts={"log": "out/log"}))
     assert verdict.ok and bench.files.blob(verdict.artifacts["log"].sha256).read_text() == "ok\n"

@@ -1,9 +1,12 @@
 """A child's output: streamed to a file, and read back from its end, in constant memory."""
 
 import asyncio
+import mmap
 import os
 import tempfile
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -96,6 +99,18 @@ class Capture:
         if self._original is not None and end > self._same:
             data += _slice(self._original, max(start - self._same, 0), end - self._same)
         return data
+
+    @contextmanager
+    def mapped(self) -> Iterator[mmap.mmap]:
+        """The bytes that `read` gives, for searching. There must be some."""
+        whole = self._original is None
+        with self.file.open("rb") if whole else tempfile.TemporaryFile(dir=self.file.parent) as source:
+            if not whole:
+                source.seek(self.start)
+                source.writelines(self.read(at, at + _BLOCK) for at in range(self.start, self.end, _BLOCK))
+                source.flush()
+            with mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ) as text:
+                yield text
 
     def _read_stored(self, start: int, end: int) -> bytes:
         with self.file.open("rb") as source:

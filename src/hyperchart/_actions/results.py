@@ -28,7 +28,7 @@ async def settle(work: Work, place: Workplace, event: str, output: Json | UnsetT
 
 def checked(work: Work, place: Workplace, event: str, output: Json | UnsetType) -> Claim | Failure:
     if event == model.FAILED:
-        return Failure("ACTION_FAILED", _complaint(output), "error")
+        return Failure("ACTION_FAILED", complaint(output), "error")
     try:
         check_reply(work.node.state.action.reply, output, work, place)
     except ActionFault as fault:
@@ -45,7 +45,7 @@ async def with_artifacts(claim: Claim | Failure, work: Work, place: Workplace) -
         return fault.failure
 
 
-def _complaint(output: Json | UnsetType) -> str:
+def complaint(output: Json | UnsetType) -> str:
     if isinstance(output, dict):
         output = next((output[key] for key in ("message", "error", "reason") if output.get(key)), output)
     if output is UNSET or not output:

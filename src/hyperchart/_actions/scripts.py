@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import json
 import os
 import signal
 import tempfile
@@ -12,8 +11,8 @@ from pathlib import Path
 
 from msgspec import UNSET, Struct
 
-from hyperchart import _limits, _values
-from hyperchart._actions import results
+from hyperchart import _values
+from hyperchart._actions import envelopes, results
 from hyperchart._actions.faults import ActionFault, reason_for, shorten
 from hyperchart._actions.output import Capture
 from hyperchart._actions.processes import process_group
@@ -73,13 +72,10 @@ async def perform_script(script: model.Script, work: Perform, place: Workplace) 
         return await results.settle(
             work, place, event, {"exit_code": ended.status, "stdout": stdout, "stderr": stderr}
         )
-    if (envelope := _envelope(ended, work)) is None:
+    if (envelope := await envelopes.find(ended.stdout, ended.printed, work, work.node.routes)) is None:
         remedy = 'print {"type": "EVENT"} as its last line, or give it `exit_events`'
         return await results.settle(work, place, results.only_event(work, remedy), UNSET)
-    event = envelope.pop("type")
-    return await results.settle(
-        work, place, event, envelope.get("output", envelope if event == model.FAILED else UNSET)
-    )
+    return await results.settle(work, place, envelope["type"], envelopes.output_of(envelope))
 
 
 async def validate_script(script: model.Script, work: Validate, place: Workplace) -> Verdict:
@@ -88,8 +84,11 @@ async def validate_script(script: model.Script, work: Validate, place: Workplace
     ended = await _run(script, work, place, {}, _values.encode(event), prefix="guard.")
     if ended.status != 0:
         return Verdict(False, ended.last_words(TAIL_BYTES) or ended.ending())
+    envelope = await envelopes.find(ended.stdout, ended.printed, work, () if script.reply is None else None)
+    if envelope and envelope["type"] == model.FAILED:
+        return Verdict(False, results.complaint(envelopes.output_of(envelope)))
     if script.reply is not None:
-        results.check_reply(script.reply, (_envelope(ended, work) or {}).get("output", UNSET), work, place)
+        results.check_reply(script.reply, (envelope or {}).get("output", UNSET), work, place)
     if not script.artifacts:
         return Verdict(True)
     return Verdict(
@@ -102,6 +101,10 @@ async def run_setup(script: model.Script, work: Work, place: Workplace) -> None:
     ended = await _run(script, work, place, {}, b"", prefix="setup.")
     if ended.status != 0:
         raise ActionFault("SETUP_FAILED", f"the worktree's setup failed: {ended.complaint()}", "error")
+    envelope = await envelopes.find(ended.stdout, ended.printed, work, ())
+    if envelope and envelope["type"] == model.FAILED:
+        reason = results.complaint(envelopes.output_of(envelope))
+        raise ActionFault("SETUP_FAILED", f"the worktree's setup failed: {reason}", "error")
 
 
 async def _run(
@@ -210,24 +213,3 @@ def _why_not_started(
         if " " in command:
             return f"{problem}. `command` is only the program; put its arguments in `args`"
     return problem
-
-
-def _envelope(ended: Exit, work: Work) -> dict[str, Json] | None:
-    """The last line, if it is a JSON object with a `type`. A leftover process cannot print over it."""
-    for offset in dict.fromkeys((ended.printed, ended.stdout.end)):
-        start, end = ended.stdout.last_line(offset)
-        opening = ended.stdout.read(start, min(end, start + 4096)).decode("utf-8-sig", "replace").lstrip()
-        if not opening.startswith("{") or ended.stdout.read(end - 1, end) != b"}":
-            continue
-        # Escapes and spaces can make a line several times longer than the reply as it is stored.
-        if end - start > 3 * _limits.REPLY_BYTES:
-            raise results.too_large(work, end - start)
-        try:
-            found = json.loads(ended.stdout.read(start, end).decode("utf-8-sig", "replace"))
-        except json.JSONDecodeError:
-            continue
-        except (ValueError, RecursionError) as error:
-            raise ActionFault("INVALID_REPLY", f"the envelope cannot be read: {error}") from None
-        if isinstance(found.get("type"), str):
-            return dict(found)
-    return None
