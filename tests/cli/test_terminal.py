@@ -121,3 +121,53 @@ def test_what_a_function_logs_is_printed_above_the_tree(project):
     with terminal(project, chart({"f": function("f")})) as screen:
         screen.expect("r: complete")
         assert b"\x1b[2Kcareful" in screen.raw, "the tree is wiped first"
+
+
+def test_only_what_is_typed_after_a_question_answers_it(project):
+    fields = {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]}
+    states = {
+        "work": sh(until_file("go"), "first"),
+        "first": gate("First?", fields, {"YES": "second", "NO": "second"}),
+        "second": gate("Second?"),
+    }
+    with terminal(project, chart(states)) as screen:
+        screen.expect("work")
+        screen.type("yes\nearly\nye")
+        screen.expect("early")
+        project.write("go", "")
+        for expected, typed in (
+            ("First?", "maybe\nyes\n"),
+            ("'maybe' is none of these", "no\nearly\n"),
+            ("note (", "in time\nyes\n"),
+            ("Second?", "no\n"),
+        ):
+            screen.expect(expected)
+            screen.type(typed)
+        screen.expect("r: complete")
+    answers = [(fact["event"], fact.get("output")) for fact in project.facts() if fact["kind"] == "claimed"]
+    assert answers[1:] == [("NO", {"note": "in time"}), ("NO", None)]
+
+
+READER = """
+    import subprocess, sys
+    def read():
+        return sys.stdin.read() + subprocess.check_output(["cat"], text=True)
+    """
+
+
+def test_a_function_and_its_children_do_not_read_the_terminal(project):
+    project.write("steps.py", READER)
+    with terminal(project, chart({"f": function("read", "ask"), "ask": gate("Go?")})) as screen:
+        screen.expect("Go?")
+        screen.type("yes\n")
+        screen.expect("r: complete")
+
+
+def test_piped_input_is_left_to_the_caller_and_answers_nothing(project):
+    project.write("steps.py", READER)
+    project.write("c.json", chart({"f": function("read", "s"), "s": sh("cat", "ask"), "ask": gate("Go?")}))
+    loop = 'printf "yes\\nnext\\n" | { "$@" run c.json >&2; echo $?; cat; }'
+    done = subprocess.run(
+        ["sh", "-c", loop, "sh", *COMMAND], cwd=project.root, env=project.env, capture_output=True, text=True
+    )
+    assert done.stdout == "3\nyes\nnext\n", done.stderr

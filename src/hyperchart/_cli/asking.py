@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-import termios
 from collections.abc import Callable, Container, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import TypeVar, get_args
@@ -44,6 +43,8 @@ class Asker:
         self._driver, self._unattended, self._aside = driver, unattended, aside
         self._run = driver.session.run
         self._answered: set[int] = set()
+        self._asking = False
+        """Whether some of a question has been shown since the last line was read."""
 
     async def keep_asking(self) -> None:
         """Until the person leaves a gate for later."""
@@ -62,14 +63,11 @@ class Asker:
         return None
 
     async def _ask(self, gate: gates.Gate) -> None:
-        if self._answered:
-            # What was typed for one gate must not answer the next.
-            with suppress(termios.error):
-                termios.tcflush(0, termios.TCIFLUSH)
+        self._asking = False
         self._answered.add(gate.seq_id)
-        console.note("", words.hanging(f"gate {gate.seq_id} at {gate.path}: ", gate.prompt, 2))
+        self._say("", words.hanging(f"gate {gate.seq_id} at {gate.path}: ", gate.prompt, 2))
         if gate.expires_at is not None:
-            console.note(f"  open until {words.until(gate.expires_at)}")
+            self._say(f"  open until {words.until(gate.expires_at)}")
         while True:
             try:
                 event = await self._choice(gate, gate.events)
@@ -77,7 +75,7 @@ class Asker:
             except _Closed:
                 return console.note("", f"gate {gate.seq_id} was answered elsewhere, or has closed")
             except HyperchartError as error:
-                console.note(f"  {error.message}")
+                self._say(f"  {error.message}")
                 if error.code == "INVALID_ANSWER":
                     continue
             return None
@@ -91,7 +89,7 @@ class Asker:
             except HyperchartError as error:
                 if error.code not in _ABOUT_FILES:
                     raise
-                console.note(f"  {error.message}")
+                self._say(f"  {error.message}")
             edits = await self._choice(gate, get_args(gates.Edits))
 
     async def _choice(self, gate: gates.Gate, among: Sequence[Choice]) -> Choice:
@@ -102,7 +100,7 @@ class Asker:
             alike = [event for event in alike if event == typed] or alike
             if event := alike[0] if len(alike) == 1 else choices.get(typed):
                 return event
-            console.note(f"  {typed!r} is none of these; type a number or a name")
+            self._say(f"  {typed!r} is none of these; type a number or a name")
         raise _Later
 
     async def _output(self, gate: gates.Gate, event: str) -> Json | UnsetType:
@@ -122,12 +120,21 @@ class Asker:
                 output[name] = typed_value(typed, kinds)
         return output
 
+    def _say(self, *lines: str) -> None:
+        """Begin a question, or go on with it. What was typed before it began does not answer it."""
+        if not self._asking:
+            console.discard_typed()
+            self._asking = True
+        console.note(*lines)
+
     async def _line(self, gate: gates.Gate, prompt: str) -> str:
         loop, typed = asyncio.get_running_loop(), asyncio.Event()
+        terminal = console.stdin()
+        self._say()
         sys.stderr.write(safe(prompt))
-        loop.add_reader(0, typed.set)
+        loop.add_reader(terminal, typed.set)
         try:
-            while not (typed.is_set() and console.in_front(0)):
+            while not (typed.is_set() and console.in_front(terminal)):
                 if gates.asker(self._run, gate.seq_id) is None:
                     raise _Closed
                 if typed.is_set():  # After Ctrl-Z and `bg`, what is typed is the shell's.
@@ -135,11 +142,12 @@ class Asker:
                     typed.clear()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(typed.wait(), _POLL_S)
-            line = os.read(0, 2 * _LONGEST_LINE)
+            line = os.read(terminal, 2 * _LONGEST_LINE)
         except OSError:
             line = b""  # The terminal has gone.
         finally:
-            loop.remove_reader(0)
+            loop.remove_reader(terminal)
+            self._asking = False
         if not line:
             console.note("")
             raise _Later

@@ -7,6 +7,7 @@ import io
 import json
 import os
 import sys
+import termios
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
@@ -22,6 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _reserved: TextIO | None = None
 _diversion: TextIO | None = None
+_input = 0
 
 
 class _Stderr(io.FileIO):
@@ -85,6 +87,26 @@ def reserve_stdout() -> None:
         sys.stdout = _stderr(sys.stderr.encoding)
 
 
+def reserve_stdin() -> None:
+    """From now on only `stdin()` reaches the command's input. Users' code and its children find it empty."""
+    global _input
+    if _input == 0:
+        _input = os.dup(0)
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+
+
+def stdin() -> int:
+    return _input
+
+
+def discard_typed() -> None:
+    """Call it before a question is shown, since only what is typed afterwards may answer it."""
+    if in_front(_input):  # Otherwise it was typed for the shell.
+        with suppress(termios.error):
+            termios.tcflush(_input, termios.TCIFLUSH)
+
+
 def stdout() -> TextIO:
     return _reserved or sys.stdout
 
@@ -144,7 +166,7 @@ def is_terminal() -> bool:
 
 
 def can_ask() -> bool:
-    return os.isatty(0) and os.isatty(2) and in_front(0)
+    return os.isatty(_input) and os.isatty(2) and in_front(_input)
 
 
 def in_front(descriptor: int) -> bool:

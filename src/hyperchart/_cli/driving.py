@@ -125,6 +125,7 @@ def finish(outcome: Session | Summary, how: Driving, extra: Mapping[str, object]
 
 
 def _drive(session: Session, how: Driving) -> Summary:
+    console.reserve_stdin()
     console.note(f"run {session.run_id}")
     if how.temporal:
         session.hand_to_cluster()

@@ -70,6 +70,7 @@ def _confirm(run_id: str) -> None:
             "NOT_CONFIRMED",
             f"deleting '{run_id}' cannot be undone; to go ahead: hyperchart delete {run_id} --yes",
         )
+    console.discard_typed()
     sys.stderr.write(f"Delete {run_id} for good? [y/N] ")
     if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
         raise HyperchartError("NOT_CONFIRMED", f"'{run_id}' was kept")

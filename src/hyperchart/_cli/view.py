@@ -32,6 +32,7 @@ def view(target: str | None, port: int, no_open: bool, html: Path | None, as_jso
         _web.write_page(settings, target, html)
         _tell(as_json, "file", str(html.resolve()))
         return
+    console.reserve_stdin()
     with closing(_web.serve_in_background(settings, port=port)) as inspector:
         address = inspector.locate(target)
         ended = threading.Event()

@@ -78,6 +78,7 @@ def worker(
         lease_s=lease,
         drain_s=drain,
     )
+    console.reserve_stdin()
     log = logging.getLogger("hyperchart")
     log.addHandler(_Notes())
     log.propagate = False
