@@ -233,7 +233,7 @@ def test_of_several_pins_for_a_path_the_latest_counts(project):
     states = {
         "draft": sh("echo draft $V > a.txt", "ask", env={"V": ref("visit()")}, action=TEXT),
         "ask": gate(routes={"MORE": "polish", "YES": "publish"}),
-        "polish": sh("echo polished > a.txt", "draft", action=TEXT),
+        "polish": sh("echo polished > a.txt", "draft", action={"artifacts": {"text": "./a.txt"}}),
         "publish": sh('cat "$FILE" > published', env={"FILE": DRAFT}),
     }
     run = begin(project, chart(states))

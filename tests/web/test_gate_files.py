@@ -37,8 +37,7 @@ def test_the_form_offers_the_choice_and_the_page_shows_the_kept_version(project,
     yes.click()
     expect(page.locator(".facts .pill").first).to_have_text("complete")
     assert project.read("published") == '{"n": 2}'
-    page.locator('.box[data-path="ask"] > .face').click()
-    page.locator(".artifact summary").click()
+    page.locator(".attempt > summary").click()
     page.get_by_role("button", name="Changes", exact=True).click()
     expect(page.locator(".diff :is(ins, del)")).to_have_text(['-{"n": 1}', '+{"n": 2}'])
     assert len(page.complaints) == 2 and all("400 (Bad Request)" in each for each in page.complaints)

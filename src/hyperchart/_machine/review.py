@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from operator import attrgetter
+from posixpath import normpath
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -46,17 +47,24 @@ def _held_in(home: Home, *, deep: bool) -> Iterator[Held]:
 
 def latest(act: Act) -> dict[str, Held]:
     """By path, what the gate follows: of several pins, the one that was accepted last."""
-    return {each.pinned.path: each for each in sorted(held(act), key=attrgetter("seq"))}
+    by_file = {normpath(each.pinned.path): each for each in sorted(held(act), key=attrgetter("seq"))}
+    return {each.pinned.path: each for each in by_file.values()}
+
+
+def version(path: str, sha256: str) -> tuple[str, str]:
+    """Equal for two pins of the same bytes in the same file, however each spells its path."""
+    return normpath(path), sha256
 
 
 def keep_edits(act: Act, answer: facts.Claimed) -> None:
     """Let every result that holds the bytes which the person changed hold theirs. Older versions stay."""
     assert answer.by is not None
+    edits = {version(path, before): answer.artifacts[path] for path, before in answer.by.replaced.items()}
     for home, node, name, pinned, _ in list(held(act)):
-        if answer.by.replaced.get(pinned.path) == pinned.sha256:
+        if kept := edits.get(version(pinned.path, pinned.sha256)):
             result = home.results[node]
             home.results[node] = structs.replace(
                 result,
-                artifacts={**result.artifacts, name: answer.artifacts[pinned.path]},
+                artifacts={**result.artifacts, name: structs.replace(kept, path=pinned.path)},
                 edited={**result.edited, name: answer.seq},
             )

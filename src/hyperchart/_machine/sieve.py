@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts
+from hyperchart._machine import facts, review
 from hyperchart._machine.decisions import Decider
 from hyperchart._machine.frames import Act, Actor, Frame
 from hyperchart._machine.projection import Misfit, Projection
@@ -142,7 +142,8 @@ def _saw_edits(run: Projection, step: facts.Step, answers: Sequence[facts.Answer
     for part in filter(None, (state.action, state.validate)):
         with suppress(HyperchartError):  # A guard may read what its action has yet to make.
             reader.request(part)
-    return any(by.replaced.get(path) == pin.sha256 for by in answers for path, pin in reader.needs.items())
+    replaced = {review.version(*each) for by in answers for each in by.replaced.items()}
+    return any(review.version(pinned.path, pinned.sha256) in replaced for pinned in reader.needs.values())
 
 
 def compare(

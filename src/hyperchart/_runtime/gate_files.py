@@ -6,7 +6,9 @@ Everything here blocks.
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+from posixpath import normpath
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from msgspec import Struct
@@ -59,7 +61,7 @@ class GateFiles:
         """A crash gate asks about an action, and approves no file."""
 
     def changes(self) -> list[Change]:
-        copies, found = self._copies(), []
+        copies, found = self._copies, []
         for held in self.followed.values():
             pinned = held.pinned
             copy = copies.find(self.act.path, held.home.path, pinned) if copies else None
@@ -93,14 +95,14 @@ class GateFiles:
         """All are checked before any is stored, since a file that the store has is not saved again."""
         writers, holders = self._writers(), dict[tuple[str, str], list[review.Held]]()
         for held in review.held(self.act):
-            holders.setdefault((held.pinned.path, held.pinned.sha256), []).append(held)
+            holders.setdefault(review.version(held.pinned.path, held.pinned.sha256), []).append(held)
         for change in changes:
             path = change.pinned.path
-            if writer := writers.get((change.workdir if change.copy else None, path)):
+            if writer := writers.get((change.workdir if change.copy else None, normpath(path))):
                 raise self._unkept("ARTIFACT_CHANGED", f"'{writer}' is writing {path}", "wait for that")
             if change.found is None:
                 raise self._unkept("MISSING_ARTIFACT", f"{change} cannot be kept", "put a file there")
-            for held in holders[path, change.pinned.sha256]:
+            for held in holders[review.version(path, change.pinned.sha256)]:
                 self._require_shape(held, change)
         kept, files = {}, self.engine.files(self.run_id)
         for change in changes:
@@ -130,7 +132,7 @@ class GateFiles:
     def _discard(self, changes: Sequence[Change]) -> Iterator[SavedFile]:
         writers, files = self._writers(), cast(Files, _AlwaysSaving(self.engine.files(self.run_id)))
         for pinned, workdir, _, copy in changes:
-            if (workdir if copy else None, pinned.path) in writers:
+            if (workdir if copy else None, normpath(pinned.path)) in writers:
                 continue  # It is that action's for now. Whatever reads the pin gets it back then.
             with _as_refusal():
                 if saved_as := artifacts.restore(pinned, workdir, files):
@@ -141,16 +143,17 @@ class GateFiles:
 
     def _writers(self) -> dict[tuple[Path | None, str], str]:
         """The states of this run that are at work on a file, by its worktree and path."""
-        found, copies = {}, self._copies()
+        found, copies = {}, self._copies
         for act in self.run.invocations.values():
             state = act.node.state
             for part in (state.action, state.validate) if act.phase in ("running", "validating") else ():
                 for artifact in part.artifacts.values() if part else ():
                     with suppress(HyperchartError):
-                        path = Reader(self.run.visits, act).text(artifact.path)
+                        path = normpath(Reader(self.run.visits, act).text(artifact.path))
                         found[copies.workdir_of(act.path) if copies else None, path] = act.path
         return found
 
+    @cached_property
     def _copies(self) -> "Copies | None":
         if (base := self.history.started.commit) is None or not self.followed:
             return None

@@ -65,6 +65,7 @@ class Copies:
     ) -> None:
         self._run_id, self._folder = run_id, folder
         self._subfolder = run_workdir(run_id, workdir, folder).relative_to(Checkout(folder, run_id, RUN).path)
+        self._made = {each.memo.key: each.path for each in Checkout.all_in(folder, run_id) if each.exists}
         self._ledger = Ledger(program, base)
         for step in steps:
             self._ledger.fold(step)
@@ -86,9 +87,10 @@ class Copies:
             return None
         merged = (pinned.path, pinned.sha256) in self._ledger.superseded
         for scope in reversed(around[around.index(source) :]):
-            checkout = Checkout(self._folder, self._run_id, scope.key)
-            workdir = checkout.path / self._subfolder
+            if (worktree := self._made.get(scope.key)) is None:
+                continue
+            workdir = worktree / self._subfolder
             # An item's worktree lacks the ignored files of those around it.
-            if checkout.exists and (scope is source or (workdir / pinned.path).exists()):
-                return Copy(checkout.path, workdir, pinned.path, scope.head, merged)
+            if scope is source or (workdir / pinned.path).exists():
+                return Copy(worktree, workdir, pinned.path, scope.head, merged)
         return None
