@@ -36,7 +36,7 @@ def saved(project):
 def test_a_reader_gets_the_pinned_bytes_and_the_users_version_is_saved_and_reported(project):
     run = start(project, **STATES)
     project.write("doc.txt", "mine")
-    answered = project.run("respond", "r", run.gates[0].seq_id, "GO")
+    answered = project.run("respond", "r", run.gates[0].seq_id, "GO", "--edits", "discard")
     assert project.read("doc.txt") == "draft\npolish\n" and saved(project) == ["mine"]
     assert ".hyperchart/saved/" in answered.stderr
 
