@@ -187,6 +187,13 @@ def test_no_record_holds_a_secret_of_a_script_function_or_guard(project):
     assert SECRET.encode() not in stored(project) + exported + project.read("notices").encode()
 
 
+def test_a_secret_that_a_script_takes_from_the_projects_env_file_is_masked(project):
+    project.write(".env", 'REGION=north # near\nexport DB_PASSWORD="from the file 7"\n')
+    write_chain(project, {"action": shell(". ./.env; echo $REGION $DB_PASSWORD; exit 1"), "on_error": None})
+    assert hc.run("c.json").error.message.endswith("north [hidden]")
+    assert b"from the file" not in stored(project)
+
+
 def test_a_failure_among_brief_calls_is_masked(project):
     call = function("sometimes", args={"n": "${{ visit() }}"})
     states = {"a": {"action": call, "transitions": {"DONE": "a", "NEVER": "end"}}, "end": {"kind": "final"}}

@@ -12,6 +12,8 @@ from support.agent_clients import EXECUTORS
 from support.model_server import KEY, bash, call, finish, read, say, write
 
 every_executor = pytest.mark.parametrize("executor", EXECUTORS)
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in EXECUTORS[1:]]
+others_when_slow = pytest.mark.parametrize("executor", ["builtin", *SLOW])
 SECRET = "madeup7Hq2Lx9Vb4Nn6Zt"
 WITHHELD = {
     "PGPASSWORD": "short",
@@ -76,7 +78,7 @@ def test_any_acp_agent_gets_only_its_own_keys_and_bash_drops_them(project, serve
     assert not keys & variables(project.read("shell.txt")).keys()
 
 
-@every_executor
+@others_when_slow
 def test_file_tools_read_only_the_env_files_that_the_action_names(project, server, monkeypatch, tmp_path):
     if project.executor == "pi":  # It needs ripgrep, which Claude Code's program is under that name.
         (tmp_path / "rg").symlink_to(Path(claude_agent_sdk.__file__).parent / "_bundled/claude")
@@ -84,11 +86,11 @@ def test_file_tools_read_only_the_env_files_that_the_action_names(project, serve
     for name in (".env", "app/.env.local", "app/prod.env", "app/.env.test"):
         project.write(name, "A=closed-1")
     for name, text in {
-        ".env.test": "named-1",
         ".env.example": "template-1",
         "app/a.txt": "ordinary-1",
     }.items():
         project.write(name, f"A={text}")
+    project.write(".env.test", f"A=named-1\nexport SHOP_TOKEN='{SECRET}'")
     (project.root / "app/link.txt").symlink_to("../.env")
     project.define("tools: Read, Grep, Edit")
     project.chart(reads=[".env.test", "app"])
@@ -111,11 +113,12 @@ def test_file_tools_read_only_the_env_files_that_the_action_names(project, serve
     assert project.go().error is None
     seen = server.requests[-1].text
     assert "closed-1" not in seen and project.holders("closed-1") == []
+    assert SECRET in seen and project.holders(SECRET) == []
     assert "named-1" in seen and "template-1" in seen
     assert "ordinary-1" in seen or project.executor == "acp"
 
 
-@every_executor
+@others_when_slow
 def test_a_result_with_a_secret_is_sent_back_and_what_the_model_writes_is_written(
     project, server, monkeypatch
 ):
@@ -132,7 +135,7 @@ def test_a_result_with_a_secret_is_sent_back_and_what_the_model_writes_is_writte
     assert project.holders(SECRET) == []
 
 
-@pytest.mark.parametrize("executor", ["builtin", "claude", "pi"])
+@pytest.mark.parametrize("executor", ["builtin", *SLOW[:2]])
 def test_a_resumed_conversation_puts_no_placeholder_in_a_file_or_a_result(project, server, monkeypatch):
     set_up(project, monkeypatch, {"SHOP_TOKEN": SECRET})
     config = project.write("app.ini", f"token=<{SECRET}>\n")

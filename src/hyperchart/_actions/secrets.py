@@ -4,8 +4,10 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, quote_plus
 
@@ -25,6 +27,10 @@ _OUR_CUTS = re.compile("( … )")
 _CUTS = re.compile(r"( … |…|\.\.\.)")
 _PUBLIC_START = re.compile(r"[a-z_:/.-]+")
 """As in a manual's `sk-ant-...`."""
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:export +)?([\w.]+) *= *(?:"([^"]*)"|'([^']*)'|([^\s$]\S*))""", re.MULTILINE
+)
+_ENV_FILE_BYTES = 1024 * 1024
 _SHORTEST = 4
 """To mask a shorter value, even one that the settings name, would leave no text readable."""
 _FRAGMENT = 6
@@ -48,14 +54,15 @@ def _choice(name: str, chosen: SecretNames) -> bool | None:
 
 
 class Secrets:
-    """Those of this process's environment as it is now, of the settings, and of the variables given."""
+    """Those now in the process's environment, the settings, the project's `.env`, and the variables given."""
 
     def __init__(self, settings: Settings, *given: Mapping[str, object]) -> None:
         self._labels: dict[str, str] = {}
         """For each spelling of each secret."""
         self._users: dict[str, str] = {}
         """For `user:password@`, where the password alone is too ordinary to mask: the user."""
-        for env in (os.environ, *_in_settings(settings), *given):
+        files = (read_env_file(settings.project / name) for name in (".env", ".env.local"))
+        for env in (os.environ, *_in_settings(settings), *files, *given):
             for name, value in env.items():
                 if isinstance(value, str) and (choice := _choice(name, settings.secrets)) is not False:
                     self._add(name, value, chosen=bool(choice))
@@ -90,6 +97,15 @@ class Secrets:
 
     def text_of(self, label: str) -> str | None:
         return next((text for text, known in self._labels.items() if known == label), None)
+
+    def only_in(self, env: Mapping[str, str]) -> dict[str, str]:
+        """By label: the secrets that these variables hold, and this process's environment does not."""
+        return {
+            label: text
+            for text, label in self._labels.items()
+            if any(text in value for value in env.values())
+            and not any(text in value for value in os.environ.values())
+        }
 
     def stream(self) -> "StreamMask":
         return StreamMask({_bytes(text): _bytes(self._mask(text)) for text in self._spellings})
@@ -189,6 +205,15 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
     if isinstance(value, dict):
         return {map_text(key, change): map_text(item, change) for key, item in value.items()}
     return value
+
+
+def read_env_file(file: Path) -> dict[str, str]:
+    """Its plain assignments, as far as masking needs them. Nothing if it cannot be read."""
+    with suppress(OSError):
+        if file.is_file() and file.stat().st_size <= _ENV_FILE_BYTES:
+            text = file.read_text(encoding="utf-8-sig", errors="replace")
+            return {name: "".join(spellings) for name, *spellings in _ASSIGNMENT.findall(text)}
+    return {}
 
 
 def _in_settings(settings: Settings) -> Iterator[Mapping[str, object]]:

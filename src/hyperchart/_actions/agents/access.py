@@ -28,6 +28,8 @@ class Access:
         self._writes = {self.locate(path) for path in request.artifacts.values()}
         self.named = {self.locate(file.path) for file in request.reads if not file.select}
         """The files and folders in `reads`."""
+        self.env_files = [self.locate(file.path) for file in request.reads if self._is_env_file(file.path)]
+        """Those of them that are `.env` files."""
         self._reads = self.named | self._writes
         self.tools = granted.union(
             ["read"] * bool(self._reads),
@@ -47,9 +49,12 @@ class Access:
         return target in self._writes
 
     def is_closed_env_file(self, path: str) -> bool:
-        """Whether this is a `.env` file, by its own name or that of a link on the way, and not in `reads`."""
+        return self._is_env_file(path) and self.locate(path) not in self.named
+
+    def _is_env_file(self, path: str) -> bool:
+        """By its own name, or that of a link on the way to it."""
         target = self.locate(path)
-        if target in self.named or os.path.isdir(target):
+        if os.path.isdir(target):
             return False
         step = self._workdir / path.replace("\0", "\ufffd")
         for _ in range(_LINKS):

@@ -258,7 +258,7 @@ class Conversation:
                 "tool_call", id=call.tool_call_id, name=call.tool_name, arguments=arguments or call.args
             )
             content, failed = await self._tools.call(call.tool_name, arguments)
-            self._answer(call, session.secrets.label(content), failed)
+            self._answer(call, session.for_model(content), failed)
             pieces = content if isinstance(content, list) else [content]
             text = "\n".join(piece if isinstance(piece, str) else "(a file)" for piece in pieces)
             session.record("tool_result", id=call.tool_call_id, text=text, failed=failed)

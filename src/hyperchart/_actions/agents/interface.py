@@ -40,6 +40,10 @@ class AgentSession(Protocol):
         """Where to keep the conversation. To continue an earlier one, it starts as a copy of that one's."""
 
     @property
+    def command_env(self) -> Mapping[str, str]:
+        """The whole environment for the model's commands: no secrets, but those of the executor's `env`."""
+
+    @property
     def system_prompt(self) -> str: ...
 
     @property

@@ -105,6 +105,7 @@ def _launch(session: AgentSession, file: Path, scratch: Path) -> tuple[list[str]
         "description": briefing.FINISH_DESCRIPTION,
         "accepted": briefing.ACCEPTED,
         "servers": servers,
+        "readable": session.readable,
     }
     (scratch / "config.json").write_bytes(_values.encode(config))
     (scratch / "prompt").write_text(session.system_prompt, encoding="utf-8", errors="replace")

@@ -45,6 +45,15 @@ export default function (pi) {
     if (message !== null) return { message };
   });
 
+  // The model may see the secrets of a .env file that its action names.
+  pi.on("context", (event) => {
+    let text = JSON.stringify(event.messages);
+    for (const [label, secret] of Object.entries(config.readable)) {
+      text = text.replaceAll(label, () => JSON.stringify(secret).slice(1, -1));
+    }
+    if (Object.keys(config.readable).length > 0) return { messages: JSON.parse(text) };
+  });
+
   pi.on("turn_end", async (event, ctx) => {
     if (event.toolResults.length > 0) await ask(ctx, "steer", null);
   });

@@ -10,6 +10,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec import UNSET, structs
@@ -24,7 +25,7 @@ from hyperchart._actions.agents.loops import LoopWatch
 from hyperchart._actions.agents.provider_errors import ProviderError, provider_failure
 from hyperchart._actions.agents.spec import AgentSpec, expand
 from hyperchart._actions.faults import shorten
-from hyperchart._actions.secrets import Secrets
+from hyperchart._actions.secrets import LABEL, Secrets, map_text, read_env_file
 from hyperchart._actions.workplace import OverBudget, Workplace
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
@@ -56,7 +57,11 @@ class AgentSession:
         self.access = Access(agent.tools, work.request, place.workdir, place.settings.home)
         given = agent.options.get("env")
         self.environment = Environment(place, expand(given) if isinstance(given, dict) else {})
-        self.secrets = Secrets(place.settings)
+        self.command_env = self.environment.for_commands
+        opened = [read_env_file(file) for file in self.access.env_files]
+        self.secrets = Secrets(place.settings, *opened)
+        self.readable = {label: text for env in opened for label, text in self.secrets.only_in(env).items()}
+        """By label: the secrets of the `.env` files in `reads`. The model sees these, and no record does."""
         self.system_prompt = briefing.system_prompt(agent, place.workdir)
         self.finish_schema = briefing.finish_schema(work, with_tools)
         self._task = briefing.task(agent, work, place, with_tools)
@@ -237,6 +242,11 @@ class AgentSession:
             return self.refuse(result.code, result.message)
         self._outcome = result
         return None
+
+    def for_model(self, result: Json) -> Json:
+        """A tool's result, as the model may see it."""
+        labelled = self.secrets.label(result)
+        return map_text(labelled, partial(LABEL.sub, lambda match: self.readable.get(match[0], match[0])))
 
     def restored(self, tool: str | None, path: str, arguments: Json) -> Json:
         """A call's arguments, free of placeholders. Blocks, and raises `placeholders.Refused`.
