@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 import zipfile
 from urllib.parse import quote
 
@@ -11,6 +12,7 @@ from support.cli import Project, eventually
 from support.inspector import Served
 
 import hyperchart as hc
+from hyperchart._actions import execute
 from hyperchart._actions.faults import shorten
 from hyperchart._actions.secrets import Secrets, is_withheld
 from hyperchart._errors import HyperchartError
@@ -106,6 +108,7 @@ def stored(project):
         ("SECRET_NAME", "production-database-1", True, None),
         ("DB_PASSWORD_FILE", "/run/nowhere/password", True, None),
         ("GOOGLE_APPLICATION_CREDENTIALS", __file__, False, None),
+        ("ITEM", f'{{"key": "{SECRET}"}}', False, None),
         ("PWD", "/nowhere", False, None),
         ("GIT_AUTHOR_NAME", "Ann", False, None),
         ("GIT_CONFIG_KEY_0", "safe.directory", False, None),
@@ -192,6 +195,25 @@ def test_a_secret_that_a_script_takes_from_the_projects_env_file_is_masked(proje
     write_chain(project, {"action": shell(". ./.env; echo $REGION $DB_PASSWORD; exit 1"), "on_error": None})
     assert hc.run("c.json").error.message.endswith("north [hidden]")
     assert b"from the file" not in stored(project)
+
+
+def test_a_setups_failure_and_a_stops_message_are_masked(project, monkeypatch):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+    work = {"work": {"action": shell("true"), "transitions": {"DONE": "ok"}}, "ok": {"kind": "final"}}
+    setup = shell("echo no $SHOP_TOKEN; exit 1")
+    items = {"kind": "map", "over": [1], "initial": "work", "states": work, "worktree": {"setup": setup}}
+    write_chain(project, {**items, "transitions": None, "on_error": None, "on_done": "end"})
+    for command in (("init",), ("add", "."), (*identity, "commit", "-m", "Start")):
+        subprocess.run(["git", *command], env=project.env, check=True, capture_output=True)
+    assert "no [hidden]" in hc.run("c.json").error.message
+
+    async def trouble(work, place):
+        raise OSError(f"cannot reach {SECRET}")
+
+    monkeypatch.setattr(execute, "perform", trouble)
+    write_chain(project, {"action": shell("true")})
+    assert "cannot reach [hidden]" in hc.run("c.json").error.message
+    assert SECRET.encode() not in stored(project)
 
 
 def test_a_failure_among_brief_calls_is_masked(project):

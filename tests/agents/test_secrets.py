@@ -27,6 +27,17 @@ WITHHELD = {
 GATE = {"action": {"kind": "user", "prompt": "Again?"}, "transitions": {"AGAIN": "work", "ENOUGH": "end"}}
 
 
+def edit(request, file, old, new):
+    """Each client has its own form."""
+    tool = request.offered("edit_file") or request.offered("edit")
+    forms = {
+        "edit_file": {"path": str(file), "old_text": old, "new_text": new},
+        "Edit": {"file_path": str(file), "old_string": old, "new_string": new},
+        "edit": {"path": str(file), "edits": [{"oldText": old, "newText": new}]},
+    }
+    return call(tool, forms[tool])
+
+
 def variables(text):
     return dict(line.partition("=")[::2] for line in text.splitlines())
 
@@ -91,6 +102,9 @@ def test_file_tools_read_only_the_env_files_that_the_action_names(project, serve
     }.items():
         project.write(name, f"A={text}")
     project.write(".env.test", f"A=named-1\nexport SHOP_TOKEN='{SECRET}'")
+    monkeypatch.setenv("HYPERCHART_HOME", str(home := project.root / "my runs"))
+    project.home = home
+    project.write("my runs/note.txt", "A=recorded-1")
     (project.root / "app/link.txt").symlink_to("../.env")
     project.define("tools: Read, Grep, Edit")
     project.chart(reads=[".env.test", "app"])
@@ -114,6 +128,7 @@ def test_file_tools_read_only_the_env_files_that_the_action_names(project, serve
     seen = server.requests[-1].text
     assert "closed-1" not in seen and project.holders("closed-1") == []
     assert SECRET in seen and project.holders(SECRET) == []
+    assert "recorded-1" not in seen
     assert "named-1" in seen and "template-1" in seen
     assert "ordinary-1" in seen or project.executor == "acp"
 
@@ -139,7 +154,7 @@ def test_a_result_with_a_secret_is_sent_back_and_what_the_model_writes_is_writte
 def test_a_resumed_conversation_puts_no_placeholder_in_a_file_or_a_result(project, server, monkeypatch):
     set_up(project, monkeypatch, {"SHOP_TOKEN": SECRET})
     config = project.write("app.ini", f"token=<{SECRET}>\n")
-    project.define("tools: Read, Write, Bash")
+    project.define("tools: Read, Write, Edit, Bash")
     again = {"transitions": {"DONE": "ask"}, "on_reenter": {"kind": "resume", "message": "Once more."}}
     project.chart(again, {"ask": GATE}, reply={"type": "object"})
 
@@ -152,6 +167,8 @@ def test_a_resumed_conversation_puts_no_placeholder_in_a_file_or_a_result(projec
             write(project.root / "copy.ini", seen) + bash(f"echo '{seen}' > echoed.ini"),
             write(config, "token=<[hidden]>\n"),
             write(config, f"# checked\ntoken=<{seen}>\n"),
+            edit(request, config, f"token=<{seen}>", f"token=<{seen}> # kept"),
+            edit(request, config, "# checked", f"# checked {seen}"),
             finish("DONE", {"token": seen}),
             finish("DONE", {"token": None}),
         ][request.turn - 2]
@@ -161,6 +178,20 @@ def test_a_resumed_conversation_puts_no_placeholder_in_a_file_or_a_result(projec
     for event in ("AGAIN", "ENOUGH"):
         run.respond(run.gates[0].seq_id, event)
     assert (run.error, run.output) == (None, {"token": None})
-    assert config.read_text() == f"# checked\ntoken=<{SECRET}>\n"
+    # Claude Code looks for an edit's old text before it asks, and tells the model that it is not there.
+    assert ("not found" in server.requests[-1].text) == (project.executor == "claude")
+    kept = "" if project.executor == "claude" else " # kept"
+    assert config.read_text() == f"# checked {SECRET}\ntoken=<{SECRET}>{kept}\n"
     assert sorted(project.root.glob("*.ini")) == [config]
     assert project.holders(SECRET) == []
+
+
+def test_a_model_without_tools_cannot_give_a_placeholder_as_an_artifact(project, server, monkeypatch):
+    set_up(project, monkeypatch, {"SHOP_TOKEN": SECRET}, 'finish = "json"')
+    project.chart(artifacts={"ini": "app.ini"})
+    answers = (
+        {"event": "DONE", "artifacts": {"ini": text}} for text in ("[hidden:SHOP_TOKEN]", "$SHOP_TOKEN")
+    )
+    server.script(*(say(json.dumps(answer)) for answer in answers))
+    assert project.go().error is None
+    assert "stands for a secret" in server.requests[1].latest and project.read("app.ini") == "$SHOP_TOKEN"

@@ -39,7 +39,6 @@ _SCHEME = re.compile(r"\b(?:Bearer|Basic) +([\w.~+/=-]{12,})", re.IGNORECASE)
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]{2,19}+(?![a-z])|[A-Z]{2,19}?(?=[A-Z][a-z]|\d|$))++\d{0,4}|\d{1,9}")
 
 
-@lru_cache(4096)
 def may_be_secret(name: str, value: str) -> bool:
     """The wide guess."""
     if secret_parts(name, value) or passwords_in_addresses(value):
@@ -53,7 +52,7 @@ def may_be_secret(name: str, value: str) -> bool:
     )
 
 
-@lru_cache(4096)
+@lru_cache(512)
 def secret_parts(name: str, value: str) -> tuple[str, ...]:
     """The narrow guess: the value if it is a secret, and each secret inside it."""
     return tuple(dict.fromkeys(_parts(name, value.strip())))
@@ -76,7 +75,9 @@ def _parts(name: str, value: str) -> Iterator[str]:
         elif _is_random(user):
             inside.append(user)
     for key, *spellings in _PAIR.findall(value):
-        if _is_secret(key, text := "".join(spellings)):
+        # In data, a field that is only called `key` is an id. In an address it is a credential.
+        named = _PASSWORD.search(_plain(key)) or _CREDENTIAL.search(_plain(key)) or value.startswith("http")
+        if named and _is_secret(key, text := "".join(spellings)):
             inside.append(text)
     for text in inside:
         yield from (text, unquote(text))

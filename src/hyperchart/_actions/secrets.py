@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -59,6 +60,7 @@ class Secrets:
     def __init__(self, settings: Settings, *given: Mapping[str, object]) -> None:
         self._labels: dict[str, str] = {}
         """For each spelling of each secret."""
+        self._counts: Counter[str] = Counter()
         self._users: dict[str, str] = {}
         """For `user:password@`, where the password alone is too ordinary to mask: the user."""
         files = (read_env_file(settings.project / name) for name in (".env", ".env.local"))
@@ -80,7 +82,8 @@ class Secrets:
         for spelling in found:
             if spelling not in self._labels:
                 word = re.sub(r"\W", "_", name)
-                taken = sum(label.startswith(f"[hidden:{word}") for label in self._labels.values())
+                taken = self._counts[word]
+                self._counts[word] += 1
                 self._labels[spelling] = f"[hidden:{word}.{taken}]" if taken else f"[hidden:{word}]"
 
     def hide(self, value: Json) -> Json:

@@ -38,6 +38,11 @@ class Access:
         )
         """The tools to offer."""
 
+    @property
+    def inner_home(self) -> Path | None:
+        """Hyperchart's home from the working directory, if it lies there. A search must pass over it."""
+        return self._home.relative_to(self._workdir) if self._workdir in self._home.parents else None
+
     def locate(self, path: str) -> Path:
         """Where a path leads once links are followed."""
         return Path(os.path.realpath(self._workdir / path.replace("\0", "\ufffd")))

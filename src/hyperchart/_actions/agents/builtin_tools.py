@@ -1,6 +1,7 @@
 """The default executor's tools: files through Pydantic AI's harness, a shell, and MCP servers."""
 
 import asyncio
+import glob
 import os
 import re
 import shutil
@@ -99,10 +100,11 @@ class LocalTools:
         # Without ripgrep the harness would run grep, which fails at a submodule or a link to a folder.
         # In a workspace that takes no commands, it walks the files itself.
         self._searched = self._here if shutil.which("rg") else ReadOnlyWorkspace(Workspace(self._here))
-        self._confined = _toolset(FileSystem(content_hashes=False, denied_patterns=[HOME_NAME]))
+        homes = [HOME_NAME, glob.escape(str(session.access.inner_home or HOME_NAME))]
+        self._confined = _toolset(FileSystem(content_hashes=False, denied_patterns=homes))
         self._declared = _toolset(FileSystem(root_dir="/", content_hashes=False, read_only_patterns=[]))
         self._folder_searches = {
-            False: _toolset(FileSystem(denied_patterns=[HOME_NAME, *_ENV_PATTERNS])),
+            False: _toolset(FileSystem(denied_patterns=[*homes, *_ENV_PATTERNS])),
             True: _toolset(FileSystem(root_dir="/", denied_patterns=_ENV_PATTERNS)),
         }
         """By whether the action declares the folder. They pass over `.env` files."""

@@ -7,6 +7,7 @@ batch of tools, which is the moment before the next request.
 import asyncio
 import json
 import os
+import re
 import shlex
 import shutil
 import tempfile
@@ -394,6 +395,8 @@ class Conversation:
         if name == "Grep" and session.access.locate(path).is_dir():
             # It splits this at spaces, and of the globs that match a file the last one counts.
             globs = [arguments.get("glob") or "", *(f"!{pattern}" for pattern in ENV_FILES)]
+            if home := session.access.inner_home:
+                globs.append("!**/" + re.sub(r"[^\w./-]", "?", str(home)))
             arguments = {**arguments, "glob": " ".join(globs).strip()}
         if refusal is None:
             # A subagent's session is not kept, and to forget a read does no harm.

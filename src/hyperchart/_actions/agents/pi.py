@@ -195,7 +195,7 @@ class Conversation:
                 arguments = self._unmasked.pop(value["id"], value["arguments"])
                 answer = await asyncio.to_thread(self._permit, value["name"], arguments)
             case "found":
-                answer = await asyncio.to_thread(self._without_env_files, value["arguments"], value["text"])
+                answer = await asyncio.to_thread(self._readable_lines, value["arguments"], value["text"])
             case "message":
                 if value["role"] == "assistant":
                     self._note_reply(value)
@@ -226,7 +226,7 @@ class Conversation:
             arguments = {**arguments, "command": session.environment.unsetting() + arguments["command"]}
         return {"arguments": arguments}
 
-    def _without_env_files(self, arguments: Json, found: str) -> str:
+    def _readable_lines(self, arguments: Json, found: str) -> str:
         """Pi's grep takes one glob, which is the model's. Its lines begin `FILE:7: ` or `FILE-7- `."""
         access, folder = self._session.access, _path(arguments)
         if not access.locate(folder).is_dir():
@@ -234,7 +234,7 @@ class Conversation:
 
         def is_closed(line: str) -> bool:
             mark = re.search(r":\d+: |-\d+- ", line)
-            return bool(mark and access.is_closed_env_file(os.path.join(folder, line[: mark.start()])))
+            return bool(mark and access.refusal("grep", os.path.join(folder, line[: mark.start()])))
 
         return "\n".join(line for line in found.split("\n") if not is_closed(line)) or "No matches found"
 
