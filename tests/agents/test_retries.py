@@ -121,7 +121,7 @@ def test_retry_goes_on_with_the_conversation(project, server):
     assert len(server.requests) == 1 and "echo step" in server.requests[0].text
 
 
-def test_retry_gives_new_tries_and_a_new_deadline_and_says_what_it_does(project, server):
+def test_retry_gives_new_tries_and_says_what_it_does(project, server):
     project.define("tools: bash")
     project.chart({**TWICE, "after": {"delay_ms": 600_000, "target": "end"}})
     fail_after_a_step(server, error(503, "Down for lunch."))
@@ -158,12 +158,37 @@ def test_a_conversation_that_does_not_fit_begins_anew(project, server, change):
     assert (run.status, [request.turn for request in server.requests]) == ("complete", [0, 1])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("executor", EXECUTORS[1:])
+def test_a_conversation_that_a_client_could_not_shorten_begins_anew(project, server):
+    project.define("tools: bash")
+    steps = [STEP]
+    too_long = error(400, "prompt is too long: 300000 tokens > 200000 maximum")
+    server.respond = lambda request: steps.pop() if steps else too_long
+    run = project.go()
+    recover(server)
+    run.retry()
+    assert (run.status, [request.turn for request in server.requests]) == ("complete", [0, 1])
+
+
+@pytest.mark.parametrize("before", [None, "0"])
+def test_retry_keeps_the_file_that_the_agent_had_written(project, server, before):
+    if before:
+        project.write("tally.txt", before)
+    project.chart(artifacts={"tally": "tally.txt"})
+    server.script(write("tally.txt", "3"), error(403, "No."))
+    run = project.go()
+    server.script(finish("DONE"))
+    run.retry()
+    assert (run.status, project.read("tally.txt"), len(server.requests)) == ("complete", "3", 3)
+
+
 def test_a_conversation_that_was_too_long_goes_on_with_another_model(project, server):
     project.define("tools: bash")
     fail_after_a_step(server, error(400, "No.", code="context_length_exceeded"))
     project.go()
     recover(server)
-    project.run("retry", "r", "--model", "anthropic:claude-sonnet-4-6")
+    project.run("retry", "r", "--model", "openai-chat:gpt-4o")
     assert [request.turn for request in server.requests] == [1]
 
 

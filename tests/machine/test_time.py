@@ -84,6 +84,33 @@ def test_an_agent_is_tried_at_least_eight_times_through_transient_errors_only():
     assert start(AGENT).finish("work", Failure("AGENT_FAILED", "forbidden")).run.ended.outcome == "failed"
 
 
+def test_an_agents_tries_begin_anew_when_it_gets_further_also_across_a_crash():
+    bench = start(AGENT, backoff={"attempts": 3, "initial_ms": 100})
+    for progress in 0, 0, 4, 4:
+        bench.finish("work", Failure("PROVIDER_UNAVAILABLE", "", "transient", progress=progress))
+        bench.crash()
+        bench.settle().pass_time(1000)
+    assert [wait.until - wait.at for wait in bench.facts(facts.Deferred)] == [100, 200, 100, 200]
+    assert bench.finish("work", Failure("PROVIDER_UNAVAILABLE", "", "transient", progress=4)).run.ended
+
+
+def test_a_reset_is_waited_for_with_no_tries_left_but_not_twice_in_a_row():
+    quota = Failure("PROVIDER_QUOTA", "spent", "quota", 5000)
+    bench = start(AGENT, backoff={"attempts": 1})
+    assert bench.finish("work", quota).pass_time(5000).active == ["work"]
+    assert bench.finish("work", quota).run.ended.error.code == "PROVIDER_QUOTA"
+
+
+def test_a_retried_attempt_has_a_new_deadline_and_only_a_later_stop_is_a_crash():
+    bench = start(AGENT, after=AFTER, on_crash="fail").pass_time(90)
+    bench.machine.append(facts.Retried, bench.now, path="work", invocation=bench.work("work").invocation)
+    bench.commit()
+    bench.crash()
+    assert bench.settle().pass_time(99).active == ["work"]
+    bench.crash()
+    assert bench.settle().run.ended.error.code == "INTERRUPTED"
+
+
 def test_after_a_crash_the_same_invocation_runs_again_by_default():
     bench = start()
     bench.crash()

@@ -197,8 +197,6 @@ class Conversation:
                 model_request_parameters=self._parameters,
             )
         except exceptions.ModelAPIError as error:
-            if isinstance(error, exceptions.ModelContextWindowExceededError):
-                session.outgrew_model()
             session.report(_complaint(error))
             return None
         except (exceptions.AgentRunError, exceptions.UserError) as error:
@@ -359,11 +357,14 @@ def _complaint(error: exceptions.ModelAPIError) -> ProviderError:
     headers = {} if error.retry_after is None else {"retry-after": str(error.retry_after)}
     details = details_of(error.body)
     is_quota = isinstance(error, exceptions.ModelQuotaExceededError)
+    too_long = isinstance(error, exceptions.ModelContextWindowExceededError)
     if not isinstance(error, exceptions.ModelHTTPError):
         rejected = isinstance(error, exceptions.ModelRequestRejectedError)
         limited = is_quota or isinstance(error, exceptions.ModelRateLimitError)
         status = 400 if rejected else 429 if limited else 503
-        return ProviderError(f"{error.model_name}: {error}", status, headers, details, is_quota)
+        return ProviderError(
+            f"{error.model_name}: {error}", status, headers, details, is_quota, too_long=too_long
+        )
     words = details.get("message") or error.body
     rest = ", ".join(f"{key}: {value}" for key, value in details.items() if value and key != "message")
     if rest and details.get("message"):
@@ -371,4 +372,5 @@ def _complaint(error: exceptions.ModelAPIError) -> ProviderError:
     # With another status, the library's quota is a matter of billing, except at Bedrock.
     is_quota &= error.status_code == 429 or error.provider_error_code == "ServiceQuotaExceededException"
     message = f"{error.model_name} answered with status {error.status_code}: {words}"
-    return ProviderError(message, error.status_code, {**headers, **(error.headers or {})}, details, is_quota)
+    headers |= error.headers or {}
+    return ProviderError(message, error.status_code, headers, details, is_quota, too_long=too_long)

@@ -18,6 +18,11 @@ _UNREACHABLE = re.compile(
     r"|connection (?:error|refused|reset|closed)|(?:unable to|cannot) connect|ECONN|socket|terminated",
     re.IGNORECASE,
 )
+_TOO_LONG = re.compile(
+    r"prompt is too long|context_length_exceeded|maximum context length|exceeds the context window"
+    r"|input token count.{0,30}exceeds",
+    re.IGNORECASE,
+)
 
 
 def from_text(
@@ -34,7 +39,8 @@ def from_text(
             status = 429
         elif _UNREACHABLE.search(message):
             status = 503
-    return ProviderError(message, status, headers or {}, details)
+    too_long = status in (None, 400, 413) and bool(_TOO_LONG.search(message))
+    return ProviderError(message, status, headers or {}, details, too_long=too_long)
 
 
 def _details_in(text: str) -> Mapping[str, Json]:

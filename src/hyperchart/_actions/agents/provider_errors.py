@@ -34,6 +34,8 @@ class ProviderError(Struct, frozen=True):
     """Whether the client or library says that an allowance is used up."""
     resets_at: datetime | None = None
     """When it says that the allowance comes back."""
+    too_long: bool = False
+    """Whether the conversation has outgrown the model."""
 
 
 def details_of(body: Json) -> Mapping[str, Json]:

@@ -281,10 +281,6 @@ class AgentSession:
         (self.folder / _UNSENDABLE).write_text("")
         self.end(failure)
 
-    def outgrew_model(self) -> None:
-        """The conversation is too long for this model, so only another can continue it."""
-        (self.folder / _UNSENDABLE).write_text(self.agent.model or "", encoding="utf-8")
-
     def _feed_back(self, text: str, code: str, problem: str) -> str:
         self._refusals += 1
         self.record("feedback", text=text)
@@ -298,6 +294,8 @@ class AgentSession:
         self.report(from_text(message, status, headers))
 
     def report(self, error: ProviderError) -> None:
+        if error.too_long:
+            (self.folder / _UNSENDABLE).write_text(self.agent.model or "", encoding="utf-8")
         # Hidden before it is shortened, which could leave half of a secret.
         failure = provider_failure(structs.replace(error, message=self.secrets.hide(error.message)))
         self.end(structs.replace(failure, progress=self._loops.progress))
