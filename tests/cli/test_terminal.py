@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from support.cli import COMMAND, PATIENCE_S
 from support.documents import chart, each, function, gate, ref, regions, sh, until_file
+from support.reviews import with_a_shape
 
 
 class Screen:
@@ -171,3 +172,19 @@ def test_piped_input_is_left_to_the_caller_and_answers_nothing(project):
         ["sh", "-c", loop, "sh", *COMMAND], cwd=project.root, env=project.env, capture_output=True, text=True
     )
     assert done.stdout == "3\nyes\nnext\n", done.stderr
+
+
+def test_a_changed_file_is_asked_about_until_it_can_be_kept(project):
+    with terminal(project, with_a_shape()) as screen:
+        screen.expect("1) YES  2) NO")
+        project.write("a.txt", "{}")
+        screen.type("1\n")
+        screen.expect("a.txt (changed)")
+        screen.expect("1) keep  2) discard")
+        screen.type("keep\n")
+        screen.expect("does not fit its shape")
+        screen.expect("1) keep  2) discard")
+        project.write("a.txt", '{"n": 2}')
+        screen.type("1\n")
+        screen.expect("r: complete")
+    assert project.read("published") == '{"n": 2}'
