@@ -37,8 +37,9 @@ def steer(run: str, path: str, message: str, as_json: bool) -> None:
 @click.command()
 @click.argument("run")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first. A prefix of an id will not do.")
+@click.option("--force", is_flag=True, help="Even if its worktrees hold the only copy of something.")
 @console.json_option
-def delete(run: str, yes: bool, as_json: bool) -> None:
+def delete(run: str, yes: bool, force: bool, as_json: bool) -> None:
     """Remove RUN for good, with its facts, transcripts and stored artifacts."""
     with Engine() as engine:
         run_id = engine.store.resolve(run, prefix=True)
@@ -47,7 +48,7 @@ def delete(run: str, yes: bool, as_json: bool) -> None:
             _require_repeatable(engine, run, run_id)
         else:
             _confirm(run_id)
-        operations.delete(engine, run_id)
+        operations.delete(engine, run_id, force=force)
     if as_json:
         console.print_json({"run_id": run_id, "deleted": True})
     else:

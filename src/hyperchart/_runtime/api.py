@@ -260,9 +260,10 @@ class Run(Generic[T_co]):
         with Engine(self._settings) as engine:
             transfer.export_run(engine, self.id, Path(file))
 
-    def delete(self) -> None:
+    def delete(self, *, force: bool = False) -> None:
+        """`force` goes ahead even if the run's worktrees hold the only copy of something."""
         with Engine(self._settings) as engine:
-            operations.delete(engine, self.id)
+            operations.delete(engine, self.id, force=force)
 
     def _another(self) -> "Run[T_co]":
         return Run(self._settings, self._summary, self._chart)

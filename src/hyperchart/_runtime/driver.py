@@ -435,6 +435,8 @@ class Driver:
         if self._halt and self.stopping and not self._machine.run.ended:
             self.session.note(facts.Stopped, code=self._halt[0], message=self._halt[1])
         self._announce(self.session.commit())
+        if self._machine.run.ended and isinstance(self._runner, LocalRunner):
+            await self._runner.finish()
         if self._notifier:
             await self._notifier.finish()
         return self.session.park()

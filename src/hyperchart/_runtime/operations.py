@@ -28,7 +28,7 @@ from hyperchart._runtime.pins import Edition, edition_of, has_agents, pinned_edi
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.session import Session, holding, merged_options, require_workdir
 from hyperchart._runtime.summary import Summary, summarise, summary_of
-from hyperchart._runtime.worktrees import remove_worktrees, starting_commit
+from hyperchart._runtime.worktrees import removing_worktrees, starting_commit
 from hyperchart._values import Json, require_json
 
 NO_OPTIONS = facts.Options()
@@ -244,9 +244,9 @@ def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
     return summary
 
 
-def delete(engine: Engine, run_id: str) -> None:
-    """Remove a run that is not live, and then its files."""
+def delete(engine: Engine, run_id: str, *, force: bool = False) -> None:
+    """Remove a run that is not live, and then its files. `force` gives up what only its worktrees hold."""
     files = engine.files(run_id)
-    ownership.delete_run(engine.store, files)
-    remove_worktrees(engine, run_id)
+    with removing_worktrees(engine, run_id, force=force):
+        ownership.delete_run(engine.store, files)
     ownership.remove_files(engine.store, files)

@@ -8,6 +8,7 @@ from hyperchart._actions import execute
 from hyperchart._actions.functions import Call, brief_call
 from hyperchart._actions.workplace import Channel, Workplace
 from hyperchart._machine.effects import Claim, Failure, Merge, Perform, Validate, Verdict
+from hyperchart._runtime.engine import now
 from hyperchart._runtime.session import Session
 from hyperchart._runtime.worktrees import open_worktrees
 
@@ -68,6 +69,18 @@ class LocalRunner:
         self._worktrees = await open_worktrees(
             session.engine, session.run_id, session.history, session.run.program
         )
+        if self._worktrees:
+            phases: dict[int, str] = {seq: act.phase for seq, act in session.run.invocations.items()}
+            async for invocation, outcome in self._worktrees.unrecorded(phases):
+                if outcome is None:
+                    session.machine.attach(invocation)
+                else:
+                    session.machine.finish(invocation, outcome, now())
+
+    async def finish(self) -> None:
+        """The run has ended."""
+        if self._worktrees:
+            await self._worktrees.finish()
 
     def brief(self, work: Perform | Validate) -> Call | None:
         return None if self._worktrees or work.invocation in self._left else brief_call(work, self._place)

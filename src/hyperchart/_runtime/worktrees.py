@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +12,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.history import History
 from hyperchart._program import Program
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.replay import history_of
 
 if TYPE_CHECKING:
     from hyperchart._actions.worktrees import Worktrees
@@ -58,7 +59,15 @@ async def open_worktrees(
     files.make_local()
     folder, workdir = _folder(engine, run_id), Path(history.workdir)
     worktrees = Worktrees(run_id, program, history.started.commit, workdir, folder, files, steps_after)
-    await worktrees.reconcile(history.is_void)
+    forks = (
+        engine.store.read(run_id, after=history.forked_at - 1, kinds=(facts.Forked,))
+        if history.forked_at
+        else ()
+    )
+    parents = [
+        (fork.parent, _folder(engine, fork.parent)) for fork in forks if isinstance(fork, facts.Forked)
+    ]
+    await worktrees.reconcile(history.is_void, *parents[-1:])
     return worktrees
 
 
@@ -85,11 +94,26 @@ def branch_and_workdir(engine: Engine, run_id: str, history: History) -> tuple[s
     return f"hyperchart/{run_id}", str(run_workdir(run_id, Path(history.workdir), _folder(engine, run_id)))
 
 
-def remove_worktrees(engine: Engine, run_id: str) -> None:
-    if (folder := _folder(engine, run_id)).is_dir():
-        from hyperchart._actions import worktrees
+@contextmanager
+def removing_worktrees(engine: Engine, run_id: str, *, force: bool) -> Iterator[None]:
+    """Get their work onto branches, or refuse; and remove them once the block has deleted the run."""
+    if not (folder := _folder(engine, run_id)).is_dir():
+        yield
+        return
+    from hyperchart._actions.worktrees import Deletion
 
-        _blocking(worktrees.remove_worktrees(run_id, folder))
+    if driver := engine.store.record(run_id).driver:
+        raise HyperchartError(
+            "RUN_BUSY", f"'{run_id}' is driven by {driver}; first: hyperchart stop {run_id}"
+        )
+    workdir = base = None
+    with suppress(HyperchartError):  # A damaged run can be deleted too.
+        history = history_of(engine.store, run_id)
+        workdir, base = Path(history.workdir), history.started.commit
+    deletion = Deletion(run_id, folder, workdir, base)
+    _blocking(deletion.save(force=force))
+    yield
+    _blocking(deletion.remove())
 
 
 def _folder(engine: Engine, run_id: str) -> Path:

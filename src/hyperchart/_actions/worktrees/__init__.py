@@ -4,7 +4,8 @@ The journal says which commits count. Branches and folders only follow it, and a
 whenever a driver takes the run up.
 """
 
-from hyperchart._actions.worktrees.ends import check_fork, remove_worktrees, starting_commit
+from hyperchart._actions.worktrees.deletion import Deletion
+from hyperchart._actions.worktrees.ends import check_fork, starting_commit
 from hyperchart._actions.worktrees.manager import Worktrees, run_workdir
 
-__all__ = ["Worktrees", "check_fork", "remove_worktrees", "run_workdir", "starting_commit"]
+__all__ = ["Deletion", "Worktrees", "check_fork", "run_workdir", "starting_commit"]

@@ -4,20 +4,21 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
-from hyperchart._actions.processes import take_lock, until
+from hyperchart._actions.processes import until
+from hyperchart._actions.worktrees import nested, staging
 from hyperchart._actions.worktrees.git import Git, names_in
 from hyperchart._actions.worktrees.ledger import RUN
+from hyperchart._actions.worktrees.links import add_worktree, admin_of, remove_worktree
+from hyperchart._actions.worktrees.occupancy import Occupancy
 from hyperchart._errors import HyperchartError
 from hyperchart._values import digest
 
-_WORK = (".", ":(exclude,glob)**/.hyperchart/**", ":(exclude,glob)**/__pycache__/**")
-"""What is committed. Byte code differs between worktrees, so unless ignored it would always conflict."""
 _MARKER = re.compile(r"^(?:<{7,}|>{7,}|\|{7,})(?: [^\r\n]*)?(?=\r?$)", re.MULTILINE)
 
 
@@ -29,6 +30,8 @@ class Memo(msgspec.Struct, omit_defaults=True):
     made: bool = False
     setting_up: bool = False
     set_up: bool = False
+    set_up_at: int = 0
+    """When its setup ended, in nanoseconds."""
     invocation: int = 0
     """The latest that ran in it."""
     offered: tuple[int, str] | None = None
@@ -37,6 +40,22 @@ class Memo(msgspec.Struct, omit_defaults=True):
     """The paths that conflicted when its open merge was made again, which a rebuild may have changed."""
     advanced: tuple[str, str] | None = None
     """The commits before and after the latest merge into it."""
+    opened: str = ""
+    """If a merge has conflicted in it: the tree of its files as git left them."""
+    behind: dict[str, str] = {}
+    """The submodules that a merge or reset has moved on, with the commit that is still checked out."""
+    in_use: bool = False
+    left: tuple[str, str] | None = None
+    """The branch's commit and the files' tree, when it last went out of use."""
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    draft = path.with_suffix(f".{os.urandom(4).hex()}")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def run_branch(run_id: str) -> str:
@@ -54,8 +73,10 @@ class Checkout:
         self._shelf = f"refs/hyperchart/{run_id}/kept"
         self._memo_file = self.path.with_name(f"{self.path.name}.json")
         self.memo = Memo(key)
+        self._noting = asyncio.Lock()
         self.turn = asyncio.Lock()
         """Held while it is made and set up."""
+        self.occupancy = Occupancy(self.path.with_name(f"{self.path.name}.abandoned"))
 
     @classmethod
     def all_in(cls, folder: Path, run_id: str) -> list["Checkout"]:
@@ -67,17 +88,9 @@ class Checkout:
         return found
 
     async def note(self, **changes: object) -> None:
-        self.memo = memo = msgspec.structs.replace(self.memo, **changes)
-
-        def write() -> None:
-            draft = self._memo_file.with_suffix(f".{os.urandom(4).hex()}")
-            with draft.open("wb") as file:
-                file.write(msgspec.json.encode(memo))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._memo_file)
-
-        await asyncio.to_thread(write)
+        self.memo = msgspec.structs.replace(self.memo, **changes)
+        async with self._noting:
+            await asyncio.to_thread(write_durably, self._memo_file, msgspec.json.encode(self.memo))
 
     @property
     def exists(self) -> bool:
@@ -85,12 +98,11 @@ class Checkout:
 
     @property
     def _admin(self) -> Path:
-        """The repository's own folder about this worktree, with its index and HEAD."""
-        link = self.path / ".git"
-        with suppress(OSError):
-            if target := link.read_bytes().removeprefix(b"gitdir: ").rstrip(b"\n"):
-                return self.path / os.fsdecode(target)
-        return link
+        return admin_of(self.path)
+
+    @property
+    def _sparse(self) -> bool:
+        return (self._admin / "info/sparse-checkout").exists()
 
     def merging(self) -> list[str]:
         """The commits whose merge into it is open."""
@@ -102,6 +114,60 @@ class Checkout:
             message = f"the worktree {self.path} was removed or damaged; resuming the run makes it again"
             raise HyperchartError("GIT_FAILED", message)
         return repository.inside(self.path)
+
+    async def enter(self, user: object) -> None:
+        """From now on, what changes here is the run's doing."""
+        if not self.occupancy.users:
+            if self.memo.key == RUN:
+                self.occupancy.watch()
+            self.occupancy.users.add(user)
+            await self.note(in_use=True)
+        self.occupancy.users.add(user)
+
+    async def leave(self, repository: Git, user: object, committed: str | None = None) -> None:
+        """Note how the last user left it. `committed` is a commit that has just been made of all files."""
+        if user not in (users := self.occupancy.users):
+            return
+        if len(users) > 1:
+            users.remove(user)
+            return
+        try:
+            with suppress(HyperchartError, OSError):  # The next one to enter meets that trouble, and says so.
+                head, clean = (committed, True) if committed else await self.status(repository)
+                await self.note(left=(head, head if clean else await self.tree(repository)), in_use=False)
+        finally:
+            self.abandon(user)
+
+    def abandon(self, user: object) -> None:
+        """Leave it without asking git."""
+        self.occupancy.users.discard(user)
+        if not self.occupancy.users:
+            self.occupancy.release(in_order=not self.memo.in_use)
+
+    def abandoned_at(self) -> int | None:
+        if self.memo.key != RUN:
+            return None
+        return self.occupancy.abandoned_at(self._memo_file.stat().st_mtime_ns)
+
+    async def status(self, repository: Git) -> tuple[str, bool]:
+        """Its HEAD, and whether the files are as that has them."""
+        options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "-z", "--no-renames", "-unormal")
+        git = self._git(repository)
+        lines = names_in(await git("status", *options, "--ignore-submodules=dirty", "--", *staging.WORK))
+        head = next(line for line in lines if line.startswith("# branch.oid ")).split(" ")[2]
+        return head, all(line.startswith("#") for line in lines)
+
+    async def catch_up(self, repository: Git, left: str, head: str, tip: str) -> None:
+        """If the branch was moved from elsewhere, such as by a push, bring the files along."""
+        git = self._git(repository)
+        if head not in (left, tip):
+            problem = (
+                f"both {self.branch} and the worktree's HEAD have new commits; merge {head} into the branch"
+            )
+            raise git.failure("checkout", problem)
+        if await git.ask("diff-index", "--cached", "--quiet", left) is not None:
+            await git.attempt("update-index", "-q", "--refresh")
+            await git("read-tree", "-m", "-u", left, tip)
 
     async def make(self, repository: Git, commit: str, spawned: int) -> None:
         """Make it afresh. It counts as there once the caller notes it as `made`."""
@@ -130,25 +196,44 @@ class Checkout:
         if commit and commit != unless:
             await repository("update-ref", f"{self._shelf}/{commit}", commit)
 
-    async def snapshot(self, repository: Git, message: str) -> str:
-        """A commit, on no branch, with the files as they are. The worktree and its index are not touched."""
-        git, index = self._git(repository), self._admin / "index.snapshot"
+    @contextmanager
+    def spare_index(self) -> Iterator[dict[str, str]]:
+        """The variables for a git that works on a copy of the index."""
+        index = self._admin / "index.snapshot"
+        for stale in (index, index.with_name(f"{index.name}.lock")):
+            stale.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
-            await asyncio.to_thread(shutil.copy2, self._admin / "index", index)
-        await git("add", "--all", "--", *_WORK, env={"GIT_INDEX_FILE": str(index)})
-        tree = await git("write-tree", env={"GIT_INDEX_FILE": str(index)})
-        index.unlink(missing_ok=True)
+            shutil.copy2(self._admin / "index", index)
+        try:
+            yield {"GIT_INDEX_FILE": str(index)}
+        finally:
+            index.unlink(missing_ok=True)
+
+    async def free_index(self) -> None:
+        """A neighbouring region's git soon lets go of the index; one that a deadline killed never does."""
+        lock = self._admin / "index.lock"
+        await until(lambda: not lock.exists(), 5)
+        lock.unlink(missing_ok=True)
+
+    async def tree(self, repository: Git) -> str:
+        """The files as they are. The worktree and its index are not touched."""
+        git = self._git(repository)
+        with self.spare_index() as env:
+            await staging.stage(git, env, self.memo.behind, sparse=self._sparse)
+            return await git("write-tree", env=env)
+
+    async def snapshot(self, repository: Git, message: str) -> str:
+        """A commit of `tree`, on no branch."""
+        git, tree = self._git(repository), await self.tree(repository)
         commit = await git.commit_tree(tree, [await git("rev-parse", "HEAD"), *self.merging()], message)
         await self.keep(repository, commit)
         return commit
 
     async def commit(self, repository: Git, after: str, message: str, *, even_empty: bool = True) -> str:
         """Commit the files as they are, so that `after` is among the first parents whatever an action did."""
-        git, lock = self._git(repository), self._admin / "index.lock"
-        # A neighbouring region's git soon lets go of the index; one that a deadline killed never does.
-        await until(lambda: not lock.exists(), 5)
-        lock.unlink(missing_ok=True)
-        await git("add", "--all", "--", *_WORK)
+        git = self._git(repository)
+        await self.free_index()
+        await staging.stage(git, behind=self.memo.behind, sparse=self._sparse)
         tree = await git("write-tree")
         found = await git("rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
         head, head_tree, branch = found.split()
@@ -171,8 +256,46 @@ class Checkout:
         git = self._git(repository)
         await self.snapshot(repository, "Set aside what the run's history does not hold")
         await git("symbolic-ref", "HEAD", self.branch)
+        await self.free_index()
         await git("reset", "--quiet", "--hard", commit)
+        # `clean` leaves a repository alone, and the next commit would take its files again.
+        untracked = names_in(
+            await git("ls-files", "-z", "--others", "--exclude-standard", "--", *staging.WORK)
+        )
+        self._shelve(self.path / name for name in untracked if name.endswith("/"))
         await git("clean", "-fdqx" if ignored_too else "-fdq", "--exclude=.hyperchart")
+
+    async def set_aside(self, repository: Git, base: str) -> None:
+        """Keep all that `discard` would lose, but for ignored files."""
+        git = self._git(repository)
+        await self.snapshot(repository, "Set aside what the run's history does not hold")
+        folders = [self.path / name for name in await nested.repositories(git)]
+        if await nested.submodule_changes(git, base, self.memo.set_up_at):
+            folders += [*(self.path / name for name in await staging.gitlinks(git)), self._admin / "modules"]
+        self._shelve(folders)
+
+    def _shelve(self, folders: Iterable[Path]) -> None:
+        shelf = self.path.with_name("kept") / f"{self.path.name}-{os.urandom(4).hex()}"
+        for folder in filter(Path.exists, folders):
+            target = shelf / (
+                folder.relative_to(self.path) if folder.is_relative_to(self.path) else ".git/modules"
+            )
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(folder, target)
+
+    async def settle(self, repository: Git, base: str) -> None:
+        """Follow a checkout or merge where git does not: outside a sparse checkout, and in submodules."""
+        git, behind = self._git(repository), {}
+        if self._sparse:
+            await staging.widen(git, base)
+        if (self.path / ".gitmodules").exists():
+            for path, wanted in (await staging.gitlinks(git)).items():
+                if (found := await staging.checked_out(git, path)) not in (None, wanted):
+                    inside = git.inside(self.path / path)
+                    if await inside.ask("checkout", "--quiet", "--detach", wanted) is None:
+                        behind[path] = found
+        if behind != self.memo.behind:
+            await self.note(behind=behind)
 
     async def start_merge(self, repository: Git, other: str) -> tuple[str, ...]:
         """Merge a commit into the files without committing, and give the paths that conflict."""
@@ -200,47 +323,3 @@ class Checkout:
                 if markers:
                     found.append(path)
         return tuple(found)
-
-
-@asynccontextmanager
-async def _registry(repository: Git) -> AsyncIterator[Path]:
-    """The repository's list of worktrees, locked: git trips over an entry that another run is making."""
-    common = await repository.path("--git-common-dir")
-    descriptor = os.open(common, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Not every file system can lock a folder.
-            await take_lock(descriptor)
-        yield common / "worktrees"
-    finally:
-        os.close(descriptor)
-
-
-async def add_worktree(repository: Git, path: Path, commit: str) -> None:
-    async with _registry(repository):
-        await repository("worktree", "add", "--force", "--detach", "--no-checkout", str(path), commit)
-    await repository.inside(path)("reset", "--quiet", "--hard")
-
-
-async def remove_worktree(repository: Git, path: Path) -> None:
-    """Unlike git's own commands, this copes with a half-made one and leaves other people's entries alone."""
-    if not os.path.lexists(path) and not path.with_name(f"{path.name}.json").exists():
-        return
-
-    def remove(registry: Path) -> None:
-        for link in registry.glob("*/gitdir"):
-            target = link.parent / os.fsdecode(link.read_bytes().rstrip(b"\n"))
-            if os.path.realpath(target) == str(path / ".git"):
-                shutil.rmtree(link.parent)
-
-    async with _registry(repository) as registry:
-        await asyncio.to_thread(remove, registry)
-    await asyncio.to_thread(remove_folder, path)
-
-
-def remove_folder(path: Path) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
-        # Some tools, such as Go's module cache, make their folders read-only.
-        for folder, _, _ in os.walk(path):
-            os.chmod(folder, 0o700)
-        shutil.rmtree(path)

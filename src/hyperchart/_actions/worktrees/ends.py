@@ -1,14 +1,11 @@
-"""The two ends of a run with worktrees: whether it may start, and what its deletion removes."""
+"""Whether a run with worktrees may start, and what a driver must clear away before it does."""
 
-import asyncio
-import os
 import posixpath
 import tempfile
 from pathlib import Path
 
-from hyperchart._actions.worktrees.checkout import Checkout, remove_folder, remove_worktree, run_branch
+from hyperchart._actions.worktrees.checkout import run_branch
 from hyperchart._actions.worktrees.git import Git, git_session, names_in
-from hyperchart._actions.worktrees.ledger import RUN
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import Pin
 from hyperchart._settings import FILE_NAME, HOME_NAME
@@ -105,35 +102,3 @@ async def unlock_refs(git: Git, run_id: str) -> None:
     for lock in [branches / f"{run_id}.lock", *branches.glob(f"{run_id}+*.lock"), *own]:
         if lock.is_file():
             lock.unlink()
-
-
-async def remove_worktrees(run_id: str, folder: Path) -> None:
-    """Remove a run's worktrees, and the item branches that its own branch holds all of.
-
-    The run's branch stays. So does that of an item that was not merged, with what it had not committed.
-    """
-    origin = folder / ORIGIN
-    if origin.is_file() and (workdir := Path(os.fsdecode(origin.read_bytes()))).is_dir():
-        async with git_session(workdir, folder / "lock") as git:
-            if await git.ask("rev-parse", "--git-dir") is not None:
-                await _remove_from(git, run_id, folder)
-    await asyncio.to_thread(remove_folder, folder)
-
-
-async def _remove_from(git: Git, run_id: str, folder: Path) -> None:
-    await unlock_refs(git, run_id)
-    branch = run_branch(run_id)
-    for checkout in Checkout.all_in(folder, run_id):
-        if checkout.exists and checkout.memo.key != RUN and checkout.memo.offered is None:
-            checkout.unlock()
-            if tip := await git.ask("rev-parse", "--verify", "-q", checkout.branch):
-                await checkout.commit(
-                    git, tip, f"{checkout.memo.key}: work that was not accepted", even_empty=False
-                )
-        await checkout.discard(git)
-    await remove_worktree(git, folder / "scratch")
-    spent = list(await git.refs(f"refs/hyperchart/{run_id}"))
-    if await git.ask("show-ref", "--verify", branch) is not None:
-        spent += await git.refs(f"--merged={branch}", f"{branch}+*")
-    if spent:
-        await git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in spent))

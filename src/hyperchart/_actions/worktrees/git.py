@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from hyperchart._actions.processes import ProcessGroup, process_group
+from hyperchart._actions.worktrees.environment import CALLERS_VARIABLES
 from hyperchart._errors import HyperchartError
 
 _SETTINGS = (
@@ -17,6 +18,9 @@ _SETTINGS = (
     "core.safecrlf=false",
     # A commit must be on disk before the fact that names it is.
     "core.fsync=committed,reference",
+    # The default on macOS leaves the bytes in the disk's cache.
+    "core.fsyncMethod=fsync",
+    "index.sparse=false",
     "commit.gpgSign=false",
     "log.showSignature=false",
     "merge.autoStash=false",
@@ -26,16 +30,13 @@ _SETTINGS = (
     "gc.auto=0",
     "maintenance.auto=false",
 )
-_OF_ANOTHER_REPOSITORY = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_COMMON_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-    "GIT_LITERAL_PATHSPECS",
-)
-"""Set when the run was started from a hook, for instance."""
+_HOOKLESS = {
+    *("cat-file", "check-ignore", "check-ref-format", "commit-tree", "config", "diff-index", "diff-tree"),
+    *("for-each-ref", "hash-object", "log", "ls-files", "ls-tree", "merge-base", "rev-list", "rev-parse"),
+    *("show-ref", "status"),
+}
+"""Commands that write neither a ref nor an index. With no optional locks, `status` is one."""
+_FALSE = "HYPERCHART_GIT_FALSE"
 
 
 class Git:
@@ -43,12 +44,15 @@ class Git:
 
     def __init__(self, group: ProcessGroup, folder: Path, options: tuple[str, ...] = ()) -> None:
         self._group = group
-        self._folder = folder
+        self.folder = folder
         self._options = options
+        self._hooks_off: list[str] | None = None
+        self._inside: dict[Path, Git] = {}
 
     def inside(self, worktree: Path) -> "Git":
         # Left to find the repository itself, git would take a damaged worktree for the user's checkout.
-        return Git(self._group, worktree, (f"--git-dir={worktree / '.git'}", f"--work-tree={worktree}"))
+        options = (f"--git-dir={worktree / '.git'}", f"--work-tree={worktree}")
+        return self._inside.setdefault(worktree, Git(self._group, worktree, options))
 
     async def __call__(self, *args: str, stdin: str = "", env: Mapping[str, str] = {}) -> str:
         status, output, complaint = await self.attempt(*args, stdin=stdin, env=env)
@@ -62,14 +66,15 @@ class Git:
         return None if status else output
 
     async def attempt(self, *args: str, stdin: str = "", env: Mapping[str, str] = {}) -> tuple[int, str, str]:
-        argv = ["git", *self._options, *(part for setting in _SETTINGS for part in ("-c", setting)), *args]
-        environment = {
-            name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY
-        }
-        environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **env}
+        settings = [part for setting in _SETTINGS for part in ("-c", setting)]
+        if args[0] not in _HOOKLESS:
+            settings += await self._without_configured_hooks()
+        argv = ["git", *self._options, *settings, *args]
+        environment = {name: value for name, value in os.environ.items() if name not in CALLERS_VARIABLES}
+        environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", _FALSE: "false", **env}
         try:
             source = PIPE if stdin else DEVNULL
-            process = await self._group.spawn(argv, self._folder, environment, source, PIPE, PIPE)
+            process = await self._group.spawn(argv, self.folder, environment, source, PIPE, PIPE)
         except FileNotFoundError:
             problem = "the folder is gone" if shutil.which("git") else "git is not installed"
             raise self.failure(args[0], problem) from None
@@ -77,8 +82,24 @@ class Git:
         status = await process.wait()
         return status, os.fsdecode(output).removesuffix("\n"), complaint.decode(errors="replace").strip()
 
+    async def _without_configured_hooks(self) -> list[str]:
+        """From git 2.54 on, `hook.NAME.command` runs whatever `core.hooksPath` says."""
+        if self._hooks_off is None:
+            keys = await self.ask(
+                "config", "-z", "--name-only", "--get-regexp", r"^hook\..+\.(command|event)$"
+            )
+            # Unlike `-c`, this option takes a name that holds `=`.
+            hooks = {key.rpartition(".")[0] for key in names_in(keys or "")}
+            self._hooks_off = [f"--config-env={hook}.enabled={_FALSE}" for hook in sorted(hooks)]
+        return self._hooks_off
+
+    async def fetch(self, repository: Path, *refspecs: str) -> None:
+        """From a repository on this machine, and nothing but these refs."""
+        only = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
+        await self("fetch", "--quiet", *only, str(repository), *refspecs, env={"GIT_ALLOW_PROTOCOL": "file"})
+
     def failure(self, command: str, complaint: str) -> HyperchartError:
-        return HyperchartError("GIT_FAILED", f"`git {command}` failed in {self._folder}: {complaint}")
+        return HyperchartError("GIT_FAILED", f"`git {command}` failed in {self.folder}: {complaint}")
 
     async def commit_tree(
         self, tree: str, parents: list[str], message: str, env: Mapping[str, str] = {}
@@ -103,7 +124,7 @@ class Git:
         return await self.ask("merge-base", "--is-ancestor", older, newer) is not None
 
     async def path(self, option: str) -> Path:
-        return self._folder / await self("rev-parse", option)
+        return self.folder / await self("rev-parse", option)
 
 
 @asynccontextmanager

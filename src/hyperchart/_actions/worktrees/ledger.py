@@ -16,6 +16,7 @@ class Scope:
         self.parent = parent
         self.spawned = spawned
         """The `seq` of the spawn that made it."""
+        self.base = base
         self.head = base
         """The commit with all its accepted work. Siblings start from one commit, whenever they start."""
         self.draft: str | None = None

@@ -2,15 +2,15 @@
 
 A kept commit that stands on a dropped one is made again: its own change, applied to what its branch holds
 now. Each such copy is remembered under a ref, so every later driver arrives at the same commits.
+A person's commits on the way are made again one by one, whether the step after them is kept or not.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
 
 from msgspec import structs
 
-from hyperchart._actions.worktrees.checkout import add_worktree, remove_worktree
-from hyperchart._actions.worktrees.git import Git
+from hyperchart._actions.worktrees.copies import Scratch
+from hyperchart._actions.worktrees.edits import Edits
 from hyperchart._actions.worktrees.ledger import RUN, Ledger, Scope
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
@@ -20,12 +20,14 @@ _COPIER = "Hyperchart rebuild"
 
 
 class Rebuild:
-    def __init__(self, git: Git, ledger: Ledger, run_id: str, scratch: Path) -> None:
-        self._git = git
+    def __init__(self, scratch: Scratch, ledger: Ledger, edits: Edits, run_id: str) -> None:
+        self._git = scratch.repository
+        self._edits = edits
         self._ledger = ledger
         self._refs = f"refs/hyperchart/{run_id}/rebuilt"
         self._scratch = scratch
-        self._scratch_made = False
+        self._passed: dict[str, list[str]] = {}
+        """By scope: the edits that came before steps which were set aside."""
         self._copies: dict[str, str] = {}
         self._first_parents: dict[str, str] = {}
         self._landmarks = {ledger.scopes[RUN].head}
@@ -39,14 +41,20 @@ class Rebuild:
         self, steps: Sequence[facts.Step], is_void: Callable[[int], bool], tips: Collection[str]
     ) -> None:
         await self._survey(steps, is_void, tips)
-        try:
-            for step in steps:
-                if not is_void(step.seq):
-                    self._ledger.fold(await self._as_it_is_now(step))
-                    scope = self._ledger.scope_at(step.path)
-                    self._kept.update((scope.head, (scope.parent or scope).head))
-        finally:
-            await remove_worktree(self._git, self._scratch)
+        for step in steps:
+            if not is_void(step.seq):
+                self._ledger.fold(await self._as_it_is_now(step))
+                scope = self._ledger.scope_at(step.path)
+                self._kept.update((scope.head, (scope.parent or scope).head))
+            elif self._edits.original and isinstance(step, facts.Claimed | facts.Judged | facts.Merged):
+                self._pass(step)
+
+    def _pass(self, step: facts.Claimed | facts.Judged | facts.Merged) -> None:
+        scope = self._ledger.scope_at(step.path)
+        if step.commit in self._first_parents and (scope.parent or "#" not in step.path):
+            owner = scope.parent if isinstance(step, facts.Merged) and scope.parent else scope
+            edits = filter(self._edits.original.__contains__, self._between(step.commit))
+            self._passed.setdefault(owner.key, []).extend(edits)
 
     def landmark(self, commit: str) -> str | None:
         """The commit itself or the nearest of its first parents that was between two steps."""
@@ -64,7 +72,10 @@ class Rebuild:
             named[s.seq] for s in steps if s.seq in named and not isinstance(s, facts.Conflicted)
         )
         self._copies = await self._git.refs(self._refs)
-        wanted = "".join(f"{commit}\n" for commit in {*named.values(), *tips, *self._copies.values()})
+        wanted = "".join(
+            f"{commit}\n"
+            for commit in {*named.values(), *tips, *self._copies.values(), *self._edits.original}
+        )
         listing = await self._git(
             "log",
             "--ignore-missing",
@@ -111,47 +122,80 @@ class Rebuild:
         parent = self._first_parents[commit]
         return self.landmark(parent) or parent
 
+    def _between(self, commit: str) -> list[str]:
+        """The commits that were made after the step before this commit's, oldest first."""
+        found = []
+        while (
+            commit := self._first_parents[commit]
+        ) not in self._landmarks and commit in self._first_parents:
+            found.append(commit)
+        return found[::-1]
+
+    async def _with_edits(self, step: facts.Step, commit: str, scope: Scope) -> tuple[str, str]:
+        """Where this commit's change begins, and what to apply it to: the head, with the edits before it.
+
+        An edit that does not apply here is left for the end of the branch, where it must.
+        """
+        original, between = self._edits.original, self._between(commit)
+        while between and between[-1] not in original:
+            between.pop()
+        head, held = scope.head, set[str | None]()
+        earlier = [*self._passed.get(scope.key, ()), *between]
+        below = head if earlier else None
+        while below:
+            held.add(original.get(below))
+            below = self._first_parents.get(below)
+        for each in earlier:
+            if each not in original:
+                copy = await self._copy(each, [head], [(self._first_parents[each], each)], landmark=False)
+                head = copy or self._conflict(step)
+                continue
+            due = original[each] in self._edits.wanted and original[each] not in held
+            if due and (copy := await self._edits.copy(self._scratch, each, head)):
+                self._first_parents[copy], head = head, copy
+                held.add(original[each])
+        return between[-1] if between else self._before(commit), head
+
     async def _action(self, step: facts.Step, commit: str, scope: Scope) -> str | None:
         for other in self._void_conflicts.get(scope.key, ()):
             if await self._git.is_ancestor(other, commit):
                 return None  # It resolved a conflict with dropped work, and so holds that work.
-        if (before := self._before(commit)) == scope.head:
+        if self._before(commit) == scope.head:
             return commit
-        return await self._copy(commit, [scope.head], [(before, commit)]) or self._conflict(step)
+        before, head = await self._with_edits(step, commit, scope)
+        return await self._copy(commit, [head], [(before, commit)]) or self._conflict(step)
 
     async def _merge(self, step: facts.Merged, scope: Scope, parent: Scope) -> str:
-        if (before := self._before(step.commit)) == parent.head and scope.key not in self._void_conflicts:
+        if self._before(step.commit) == parent.head and scope.key not in self._void_conflicts:
             return step.commit
+        before, head = await self._with_edits(step, step.commit, parent)
         # If what the merge added includes a resolution that no longer applies, the instance's own work may.
         changes = [(before, step.commit), (None, scope.head)]
-        return await self._copy(step.commit, [parent.head, scope.head], changes) or self._conflict(step)
+        return await self._copy(step.commit, [head, scope.head], changes) or self._conflict(step)
 
     async def _copy(
-        self, commit: str, parents: list[str], changes: Sequence[tuple[str | None, str]]
+        self,
+        commit: str,
+        parents: list[str],
+        changes: Sequence[tuple[str | None, str]],
+        *,
+        landmark: bool = True,
     ) -> str | None:
         """A commit on these parents with the first change that applies; a change from None is a merge."""
         ref = f"{self._refs}/{commit}-{parents[0]}"
         if ref in self._copies:
             return self._copies[ref]
-        if not self._scratch_made:
-            await remove_worktree(self._git, self._scratch)
-            await add_worktree(self._git, self._scratch, parents[0])
-            self._scratch_made = True
-        git = self._git.inside(self._scratch)
+        git = self._git
         for old, new in changes:
-            await git("reset", "--quiet", "--hard", parents[0])
-            old = old or await git("merge-base", parents[0], new)
-            status, output, complaint = await git.attempt("merge-recursive", old, "--", "HEAD", new)
-            if status > 1:
-                raise git.failure("merge-recursive", complaint or output)
-            if not status:
+            if tree := await self._scratch.apply(old, new, parents[0]):
                 subject = await git("log", "-1", "--format=%s", commit)
                 copy = await git.commit_tree(
-                    await git("write-tree"), parents, subject, {"GIT_COMMITTER_NAME": _COPIER}
+                    tree, parents, subject, {"GIT_COMMITTER_NAME": _COPIER} if landmark else {}
                 )
                 await git("update-ref", ref, copy)
                 self._first_parents[copy] = parents[0]
-                self._landmarks.add(copy)
+                if landmark:
+                    self._landmarks.add(copy)
                 return copy
         return None
 

@@ -1,0 +1,219 @@
+"""A person's edits and commits in a run's worktrees: finding them, and keeping them on a rebuilt branch.
+
+The journal knows nothing of them. Each is a commit with a ref under `refs/hyperchart/RUN/edits`, and each
+version of it that has been on a branch has one under `refs/hyperchart/RUN/versions`.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+from hyperchart._actions.worktrees.checkout import Checkout
+from hyperchart._actions.worktrees.copies import Scratch
+from hyperchart._actions.worktrees.git import Git
+from hyperchart._actions.worktrees.ledger import RUN
+from hyperchart._actions.worktrees.staging import differences, put
+from hyperchart._errors import HyperchartError
+
+_SUBJECT = "Changes made by hand"
+_OURS = re.compile(r".* \(step \d+\)(, not accepted yet)?|Merge \S*#.*")
+"""The subjects of the commits that a journal names."""
+
+
+class Edits:
+    """Call `load` first."""
+
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+        self._refs = f"refs/hyperchart/{run_id}"
+        self.wanted: dict[str, str] = {}
+        """The ref of each edit that has not been given up, by its commit, oldest first."""
+        self.original: dict[str, str] = {}
+        """The edit that each version stands for."""
+        self._versions: dict[str, str] = {}
+
+    async def load(self, git: Git) -> None:
+        refs = await git.refs(f"{self._refs}/edits", f"{self._refs}/versions")
+        self._versions = {ref: c for ref, c in refs.items() if ref.startswith(f"{self._refs}/versions/")}
+        self.wanted = {commit: ref for ref, commit in refs.items() if ref not in self._versions}
+        self.original = {commit: ref.split("/")[-2] for ref, commit in self._versions.items()}
+
+    def made_in(self, checkout: Checkout) -> list[str]:
+        return [edit for edit, ref in self.wanted.items() if ref.split("/")[-2] == checkout.path.name]
+
+    async def take_in(self, repository: Git, checkout: Checkout, floor: str | None = None) -> None:
+        """Commit and record what has changed since the run left this worktree.
+
+        `floor` is the latest commit of the branch that the journal accounts for.
+        """
+        memo, after = checkout.memo, None
+        if checkout.occupancy.users or not memo.made or (memo.key != RUN and memo.opened):
+            return  # By hand or not, what resolves a conflict is part of that merge.
+        if memo.in_use and (after := checkout.abandoned_at()) is None:
+            return
+        if not (left := memo.left or (floor and memo.key == RUN and (floor, floor))):
+            return
+        head, clean = await checkout.status(repository) if checkout.exists else ("", True)
+        tip = await repository.ask("rev-parse", "--verify", "-q", checkout.branch)
+        if tip is None or (head == tip == left[0] and clean):
+            return
+        old_tip = tip
+        if head and head != tip and not memo.in_use:
+            tip = head if tip == left[0] else tip  # It was committed on another branch, or on none.
+        if head and not memo.in_use and tip != left[0] and not await repository.is_ancestor(tip, left[0]):
+            await checkout.catch_up(repository, left[0], head, tip)
+        tip, commits = await _commits_since(repository, left[0], tip, after)
+        files = tip
+        if head:
+            files = await checkout.tree(repository)
+            if commit := await _commit_files(repository, checkout, tip, left[1], files, after):
+                commits.append(tip := commit)
+        await self._record(repository, checkout, commits, f"update {checkout.branch} {tip} {old_tip}")
+        if head:
+            await repository.inside(checkout.path)("symbolic-ref", "HEAD", checkout.branch)
+        await checkout.note(left=(tip, files), in_use=False)
+
+    async def _record(self, git: Git, checkout: Checkout, commits: list[str], also: str) -> None:
+        lines, new = [also], [commit for commit in commits if commit not in self.original]
+        for number, commit in enumerate(new, len(self.original)):
+            lines.append(f"update {self._refs}/edits/{checkout.path.name}/{number:06} {commit}")
+            lines.append(f"update {self._refs}/versions/{commit}/original {commit}")
+        await git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in lines))
+        await self.load(git)
+
+    async def copy(self, scratch: Scratch, commit: str, onto: str) -> str | None:
+        """A version of this edit whose parent is `onto`; None if it conflicts."""
+        git, ref = scratch.repository, f"{self._refs}/versions/{self.original[commit]}/{onto}"
+        if ref in self._versions:
+            return self._versions[ref]
+        if (copy := await copy_commit(scratch, commit, onto)) not in (None, commit):
+            await git("update-ref", ref, copy)
+            self._versions[ref], self.original[copy] = copy, self.original[commit]
+        return copy
+
+    async def on_top_of(self, scratch: Scratch, checkout: Checkout, head: str, base: str) -> str:
+        """`head` with this worktree's edits that it lacks. `EDIT_CONFLICT` names one that won't apply."""
+        if not (edits := self.made_in(checkout)):
+            return head
+        git = scratch.repository
+        held = {self.original.get(commit) for commit in await first_parents(git, base, head)}
+        for edit in edits:
+            if edit in held:
+                continue
+            if (copy := await self.copy(scratch, edit, head)) is None:
+                raise await self._conflict(git, edit)
+            head = copy
+        return head
+
+    async def _conflict(self, git: Git, edit: str) -> HyperchartError:
+        title = await git("log", "-1", '--format=%h ("%s")', edit)
+        paths = list(await differences(git, f"{edit}^", edit))
+        return HyperchartError(
+            "EDIT_CONFLICT",
+            f"a person's commit {title}, which changes {some(paths)}, builds on work that was set aside, so "
+            f"the branch was left as it was. To go on without it: git update-ref -d "
+            f"{shlex.quote(self.wanted[edit])} && hyperchart resume {self._run_id}; afterwards "
+            f"`git cherry-pick {edit[:10]}` in the worktree brings it back",
+        )
+
+    async def following(self, git: Git, base: str, branch: str) -> str:
+        """`base` with the edits that were made straight after it on this branch."""
+        if not self.original or await git.ask("show-ref", "--verify", branch) is None:
+            return base
+        edits = list(takewhile(self.original.__contains__, await first_parents(git, base, branch)))
+        return edits[-1] if edits and await git("rev-parse", f"{edits[0]}^") == base else base
+
+    async def touched_last(self, git: Git, path: str) -> bool:
+        """Whether the latest change to this file, in the worktree of `git`, is a person's."""
+        latest = await git.ask("rev-list", "-1", "HEAD", "--", f":(literal){path}") if self.original else None
+        return latest in self.original
+
+    async def inherit(self, git: Git, parent: str, source: Path, known: Collection[str]) -> None:
+        """Take over the edits that a forked run's parent had at the steps whose commits are `known`."""
+        theirs = f"refs/hyperchart/{parent}"
+        await git.fetch(
+            source, *(f"+{theirs}/{kind}/*:{self._refs}/{kind}/*" for kind in ("edits", "versions"))
+        )
+        await self.load(git)
+        for edit, ref in self.wanted.items():
+            for line in (await git("log", "--first-parent", "--format=%H %s", edit)).splitlines():
+                commit, _, subject = line.partition(" ")
+                if commit in known:
+                    break
+                if commit not in self.original and _OURS.fullmatch(subject):
+                    await git("update-ref", "-d", ref)
+                    break
+        await self.load(git)
+
+
+async def first_parents(git: Git, old: str, new: str) -> list[str]:
+    """The commits on the way from `old` to `new`, oldest first."""
+    return (await git("rev-list", "--first-parent", "--reverse", f"{old}..{new}", "--")).split()
+
+
+async def copy_commit(scratch: Scratch, commit: str, onto: str) -> str | None:
+    """The same change, author and message on another parent; None if it conflicts."""
+    git = scratch.repository
+    found = await git("log", "-1", "--date=raw", "--format=%P%x00%an%x00%ae%x00%ad%x00%B", commit)
+    parents, name, email, date, message = found.split("\0", 4)
+    if (parent := parents.partition(" ")[0]) == onto:
+        return commit
+    if (tree := await scratch.apply(parent, commit, onto)) is None:
+        return None
+    author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": f"@{date}"}
+    return await git.commit_tree(tree, [onto], message.strip() or _SUBJECT, author)
+
+
+async def _commits_since(git: Git, left: str, tip: str, after: int | None) -> tuple[str, list[str]]:
+    """Where the branch is to be, and the commits on it since `left`; with `after`, only the later ones."""
+    commits = await first_parents(git, left, tip)
+    if after is not None:
+        return tip, [commit for commit in commits if await _made_at(git, commit) > after]
+    if not commits:
+        return left, []  # If commits were undone, the files say what has changed.
+    if await git.ask("rev-parse", "--verify", "-q", f"{commits[0]}^") == left:
+        return tip, commits
+    # The run's own commits were amended or rebased. The journal names them, so they stay in the history.
+    message = await git("log", "-1", "--format=%s", tip)
+    joined = await git.commit_tree(f"{tip}^{{tree}}", [left, tip], message or _SUBJECT)
+    return joined, [joined]
+
+
+async def _made_at(git: Git, commit: str) -> int:
+    """A commit's own time is in whole seconds, and can be set; that of its file is neither."""
+    with suppress(OSError):
+        file = await git("rev-parse", "--git-path", f"objects/{commit[:2]}/{commit[2:]}")
+        return (git.folder / file).stat().st_mtime_ns
+    return int(await git("log", "-1", "--format=%ct", commit)) * 10**9
+
+
+async def _commit_files(
+    repository: Git, checkout: Checkout, tip: str, left: str, files: str, after: int | None
+) -> str | None:
+    """A commit on `tip` of the files that a person changed, without what an action left unaccepted."""
+    git = repository.inside(checkout.path)
+    if not (uncommitted := await differences(git, tip, files)):
+        return None
+    touched: Iterable[str] = await differences(git, left, files)
+    if after is not None:
+        touched = [path for path in touched if _changed_at(checkout.path / path) > after]
+    if not (entries := {path: uncommitted[path] for path in touched if path in uncommitted}):
+        return None
+    await checkout.free_index()
+    await put(git, entries)
+    with checkout.spare_index() as env:
+        await git("read-tree", tip, env=env)
+        await put(git, entries, env)
+        return await git.commit_tree(await git("write-tree", env=env), [tip], _SUBJECT)
+
+
+def _changed_at(path: Path) -> int:
+    return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_mtime_ns
+
+
+def some(names: list[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

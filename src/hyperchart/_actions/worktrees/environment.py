@@ -1,0 +1,59 @@
+"""Keeping the caller's repository out of the environment.
+
+A run that is started from a git hook, an alias or `git rebase --exec` inherits variables that would send
+every git command to the caller's repository, whatever its working directory.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+CALLERS_VARIABLES = frozenset(
+    {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_CONFIG",
+        "GIT_DIR",
+        "GIT_GLOB_PATHSPECS",
+        "GIT_GRAFT_FILE",
+        "GIT_ICASE_PATHSPECS",
+        "GIT_IMPLICIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_INTERNAL_SUPER_PREFIX",
+        "GIT_LITERAL_PATHSPECS",
+        "GIT_NAMESPACE",
+        "GIT_NOGLOB_PATHSPECS",
+        "GIT_NO_REPLACE_OBJECTS",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_QUARANTINE_PATH",
+        "GIT_REPLACE_REF_BASE",
+        "GIT_SHALLOW_FILE",
+        "GIT_WORK_TREE",
+    }
+)
+"""Configuration such as `GIT_CONFIG_COUNT` is not among them: git hands that on to a submodule too."""
+
+_lock = threading.Lock()
+_blocks = 0
+_withheld: dict[str, str] = {}
+
+
+@contextmanager
+def without_callers_repository() -> Iterator[None]:
+    """Take the variables out of this process until the last such block has ended.
+
+    Nothing less reaches the commands that a function, or a library that it calls, starts by itself.
+    """
+    global _blocks
+    with _lock:
+        _blocks += 1
+        _withheld.update({name: os.environ.pop(name) for name in CALLERS_VARIABLES if name in os.environ})
+    try:
+        yield
+    finally:
+        with _lock:
+            _blocks -= 1
+            while _withheld and not _blocks:
+                os.environ.setdefault(*_withheld.popitem())

@@ -1,0 +1,42 @@
+"""The results that wait for git. Each is on disk first, so no trouble with git makes its action run again."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from hyperchart._actions.worktrees.checkout import write_durably
+from hyperchart._journal import codec
+from hyperchart._machine.effects import Claim, Verdict
+
+
+class Ended(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An action's claim or a guard's verdict. With neither, trouble came before the action began."""
+
+    invocation: int
+    key: str
+    """Its scope's."""
+    subject: str = ""
+    needs: Literal["commit", "draft", "snapshot"] = "commit"
+    """A draft awaits a guard. A snapshot only keeps the files of a claim that no transition takes."""
+    claim: Claim | None = None
+    verdict: Verdict | None = None
+
+
+class Outcomes:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "outcomes"
+
+    async def save(self, ended: Ended) -> None:
+        self._folder.mkdir(exist_ok=True)
+        text = codec.to_text(msgspec.to_builtins(ended))
+        await asyncio.to_thread(write_durably, self._folder / f"{ended.invocation}.json", text.encode())
+
+    def forget(self, invocation: int) -> None:
+        (self._folder / f"{invocation}.json").unlink(missing_ok=True)
+
+    def all(self) -> list[Ended]:
+        files = sorted(self._folder.glob("*.json"), key=os.path.getmtime)
+        return [msgspec.convert(codec.from_text(file.read_bytes()), Ended) for file in files]
