@@ -12,7 +12,7 @@ from msgspec import UNSET
 from hyperchart._actions import execute
 from hyperchart._actions.workplace import Workplace
 from hyperchart._chart.parse import parse
-from hyperchart._journal.files import RunFiles
+from hyperchart._journal import RunFiles, open_store
 from hyperchart._machine.effects import Claim, Perform, Request, Validate
 from hyperchart._machine.facts import Options, Pinned
 from hyperchart._program import Program
@@ -54,6 +54,7 @@ class Bench:
             agents={},
             options=Options(),
             settings=Settings(project=root, home=root / "home"),
+            locks=open_store(Settings(project=root, home=root / "store")).path_locks(""),
             files=self.files,
             channel=self,
         )

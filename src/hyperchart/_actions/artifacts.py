@@ -8,34 +8,36 @@ import os
 import shutil
 import stat
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from hyperchart._actions.faults import ActionFault, reason_for
 from hyperchart._actions.workplace import Files
 from hyperchart._machine.facts import Pinned
-
-SAVED = Path(".hyperchart", "saved")
-"""Under the working directory: where a changed file goes before its pinned bytes replace it."""
+from hyperchart._settings import HOME_NAME
 
 _restoring = threading.Lock()
 """Map instances often need the same file at once; only the first may find it changed."""
 
 
-def locate(path: str, workdir: Path) -> Path:
-    """Where an artifact's path leads once links are followed, which must be inside the working directory."""
+def locate(path: str, workdir: Path, home: Path | None = None) -> Path:
+    """Where an artifact's path leads once links are followed, which must be among the user's own files."""
     root = Path(os.path.realpath(workdir))
     try:
         target = Path(os.path.realpath(root / path))
     except ValueError as error:
         raise ActionFault("INVALID_ARTIFACT_PATH", f"{path!r} cannot be a file's name: {error}") from None
     if root not in target.parents:
-        raise ActionFault(
-            "INVALID_ARTIFACT_PATH",
-            f"the artifact path {path!r} leads to {target}, which is not inside the working directory {root}",
-        )
-    return target
+        where = f"is not inside the working directory {root}"
+    elif ".git" in (parts := [part.lower() for part in target.relative_to(root).parts]):
+        where = "is among git's own files"
+    # A worktree lies inside the home.
+    elif HOME_NAME in parts or (home and target.is_relative_to(home) and home not in root.parents):
+        where = "is inside Hyperchart's home"
+    else:
+        return target
+    raise ActionFault("INVALID_ARTIFACT_PATH", f"the artifact path {path!r} leads to {target}, which {where}")
 
 
 def make_room(paths: Iterable[str], workdir: Path) -> None:
@@ -53,7 +55,7 @@ def pin(name: str, path: str, workdir: Path, files: Files) -> Pinned:
     """Copy the artifact into the store."""
     try:
         # Opening a named pipe would otherwise wait for a writer.
-        descriptor = os.open(locate(path, workdir), os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        descriptor = os.open(locate(path, workdir, files.home), os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     except FileNotFoundError:
         raise ActionFault("MISSING_ARTIFACT", f"the artifact '{name}' was not written to {path}") from None
     except OSError as error:
@@ -71,18 +73,17 @@ def pin(name: str, path: str, workdir: Path, files: Files) -> Pinned:
 def restore(pinned: Pinned, workdir: Path, files: Files, label: str = "") -> str | None:
     """Give the file its pinned bytes. If that would lose anything, first save it, and say where.
 
-    What is saved under a `label` can be found again with `saved_under`.
+    What is saved under a `label` can be found again with `Files.saved_under`.
     """
-    target = locate(pinned.path, workdir)
+    target = locate(pinned.path, workdir, files.home)
     try:
-        if _hash_of(target) == pinned.sha256:
+        if hash_of(target) == pinned.sha256:
             return None
         with _restoring:
-            if (found := _hash_of(target)) == pinned.sha256:
+            if (found := hash_of(target)) == pinned.sha256:
                 return None
             blob = files.blob(pinned.sha256)
-            unique = not files.has(found) if found else os.path.lexists(target)
-            saved = _save(target, workdir, label) if unique else None
+            saved = _save(target, found, workdir, files, label)
             _replace(target, blob, pinned.executable)
             return saved
     except OSError as error:
@@ -90,7 +91,20 @@ def restore(pinned: Pinned, workdir: Path, files: Files, label: str = "") -> str
         raise ActionFault("UNREADABLE_ARTIFACT", message) from None
 
 
-def _hash_of(file: Path) -> str | None:
+def remove(path: str, workdir: Path, files: Files, label: str = "") -> str | None:
+    """Take the file away, and save it as `restore` would. A folder in its place stays."""
+    target = locate(path, workdir, files.home)
+    try:
+        if (found := hash_of(target)) is None:
+            return None
+        saved = _save(target, found, workdir, files, label)
+        target.unlink()
+    except OSError as error:
+        raise ActionFault("UNREADABLE_ARTIFACT", f"cannot remove {path}: {reason_for(error)}") from None
+    return saved
+
+
+def hash_of(file: Path) -> str | None:
     with suppress(FileNotFoundError):
         if file.is_file():
             with file.open("rb") as source:
@@ -98,35 +112,23 @@ def _hash_of(file: Path) -> str | None:
     return None
 
 
-def saved_under(label: str, workdir: Path) -> Iterator[tuple[str, str]]:
-    """The path of each file that was saved under this label, and where it is now."""
-    for folder in sorted((workdir / SAVED).glob(f"*-{label}")):
-        copy = folder
-        # A folder holds one saved file. Whatever stood in that file's place is somewhere down this line.
-        while copy.is_dir() and not copy.is_symlink() and len(inside := os.listdir(copy)) == 1:
-            copy /= inside[0]
-        if copy != folder and not (copy.is_dir() and not os.listdir(copy)):
-            yield copy.relative_to(folder).as_posix(), str(copy)
-
-
-def _save(target: Path, workdir: Path, label: str) -> str:
-    shelf = workdir / SAVED
-    shelf.mkdir(parents=True, exist_ok=True)
-    (shelf / ".gitignore").write_text("*\n")
-    number = len(os.listdir(shelf))
-    while (folder := shelf / (f"{number}-{label}" if label else str(number))).exists():
-        number += 1
-    copy = folder / target.relative_to(os.path.realpath(workdir))
-    copy.parent.mkdir(parents=True)
-    shutil.move(target, copy)
-    return str(copy)
+def _save(target: Path, sha256: str | None, workdir: Path, files: Files, label: str) -> str | None:
+    if files.has(sha256) if sha256 else not os.path.lexists(target):
+        return None
+    return str(files.save(target, target.relative_to(os.path.realpath(workdir)), label))
 
 
 def _replace(target: Path, blob: Path, executable: bool) -> None:
+    """The file keeps its permissions, so that a private one stays private."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".hyperchart-{os.urandom(6).hex()}")
     try:
         draft.touch(0o777 if executable else 0o666, exist_ok=False)
+        with suppress(FileNotFoundError):
+            mode = stat.S_IMODE(target.stat().st_mode)
+            if bool(mode & stat.S_IXUSR) != executable:
+                mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
+            draft.chmod(mode | stat.S_IWUSR)
         shutil.copyfile(blob, draft)
         draft.replace(target)
     finally:

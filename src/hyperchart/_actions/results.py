@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import UNSET, UnsetType
 
 from hyperchart import _limits, _usercode, _values
-from hyperchart._actions import artifacts, conversion
+from hyperchart._actions import artifacts, baselines, conversion
 from hyperchart._actions.faults import ActionFault, describe, reason_for, shorten
 from hyperchart._actions.workplace import Files, Workplace
 from hyperchart._chart import model, schemas
@@ -75,9 +75,10 @@ def too_large(work: Work, size: int) -> ActionFault:
 
 def pin_artifacts(declared: Mapping[str, model.Artifact], work: Work, place: Workplace) -> dict[str, Pinned]:
     """Store each artifact, and check the stored bytes: the file itself may still change. Blocks."""
-    pins = {}
+    pins, before = {}, baselines.of_work(work, place.files)
     for name, artifact in declared.items():
         path = work.request.artifacts[name]
+        baselines.require_written(name, path, before.get(path), place, may_stay=artifact.unchanged)
         pins[name] = pinned = artifacts.pin(name, path, place.workdir, place.files)
         if artifact.shape is not None:
             blob = place.files.blob(pinned.sha256)

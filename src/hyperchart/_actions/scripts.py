@@ -14,6 +14,7 @@ from msgspec import UNSET, Struct
 from hyperchart import _values
 from hyperchart._actions import envelopes, results
 from hyperchart._actions.faults import ActionFault, reason_for, shorten
+from hyperchart._actions.locking import callers_variable
 from hyperchart._actions.output import Capture
 from hyperchart._actions.processes import process_group
 from hyperchart._actions.secrets import Secrets
@@ -156,6 +157,7 @@ async def run_command(
                 "PWD": str(place.workdir),
                 "HYPERCHART_RUN_ID": place.run_id,
                 "HYPERCHART_CHART_DIR": str(chart_dir),
+                **callers_variable(),
                 **env,
             }
             with (

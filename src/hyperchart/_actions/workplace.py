@@ -1,12 +1,13 @@
 """What a running action is given by whoever drives its run."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from msgspec import Struct
 
+from hyperchart._holders import Blocker, Holder, LastUse
 from hyperchart._machine.facts import Options, Usage
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -14,6 +15,8 @@ from hyperchart._values import Json
 
 class Files(Protocol):
     """One run's stored files. Every method may block."""
+
+    home: Path
 
     def put(self, source: BinaryIO) -> tuple[str, int]:
         """Store the rest of the stream durably, and give its SHA-256 and size."""
@@ -28,6 +31,28 @@ class Files(Protocol):
 
     def publish(self, invocation: int) -> None:
         """Copy that folder to where other machines can read it, if files are kept elsewhere."""
+
+    def fetch(self, invocation: int) -> Path:
+        """That folder for a reader. It may not exist."""
+
+    def write(self, invocation: int, name: str, content: bytes) -> None:
+        """Put a file in that folder, durably, and publish it."""
+
+    def save(self, target: Path, name: Path, label: str) -> Path:
+        """Keep a user's file that is about to be replaced, and say where."""
+
+    def saved_under(self, label: str) -> Iterator[tuple[str, str]]: ...
+
+
+class Locks(Protocol):
+    """On the paths of artifacts, among all the runs of a store. Every method may block."""
+
+    def take(self, holder: Holder, wanted: Mapping[str, str]) -> Blocker | dict[str, LastUse]:
+        """Lock each path for a version, and give who last used it. Or else lock none, and say why."""
+
+    def note(self, uses: Mapping[str, LastUse]) -> None: ...
+
+    def release(self, holder: Holder) -> None: ...
 
 
 class Channel(Protocol):
@@ -61,6 +86,8 @@ class Workplace(Struct, frozen=True, kw_only=True):
     options: Options
     settings: Settings
     files: Files
+    locks: Locks | None
+    """None in a new folder that this action has to itself."""
     channel: Channel
 
     def idempotency_key(self, invocation: int) -> str:

@@ -67,12 +67,16 @@ Words: TypeAlias = list[str] | tuple[str, ...]
 
 
 @overload
-def artifact(path: Text | PurePath) -> Artifact[None]: ...
+def artifact(path: Text | PurePath, *, unchanged: bool = False) -> Artifact[None]: ...
 @overload
-def artifact(path: Text | PurePath, shape: TypeForm[T]) -> Artifact[T]: ...
-def artifact(path: Text | PurePath, shape: Any = ABSENT) -> Artifact[Any]:
-    """A file under the working directory. With a `shape`, it holds JSON of that type."""
-    return Artifact(path=text_of(path), shape=optional_schema(shape))
+def artifact(path: Text | PurePath, shape: TypeForm[T], *, unchanged: bool = False) -> Artifact[T]: ...
+def artifact(path: Text | PurePath, shape: Any = ABSENT, *, unchanged: bool = False) -> Artifact[Any]:
+    """A file under the working directory. With a `shape`, it holds JSON of that type.
+
+    The action must write it, unless `unchanged` lets a file that was there stay as it is.
+    """
+    may_stay = static("'unchanged'", unchanged) or ABSENT
+    return Artifact(path=text_of(path), shape=optional_schema(shape), unchanged=may_stay)
 
 
 def contract(id: str, version: str, schema: TypeForm[T]) -> TypeForm[T]:

@@ -248,6 +248,7 @@ def _state_parts() -> dict[str, Json]:
             "path",
             path=(_NAME, "A template for its path in the working directory."),
             shape=(_SCHEMA, "With one, the file must be JSON that fits it."),
+            unchanged=({"type": "boolean"}, "The action may leave a file that was there as it is."),
         ),
     }
 

@@ -44,7 +44,7 @@ FORMS = {
     "inner_chart": _fields(f"{_CHART} base"),
     "argument": _fields("description default schema"),
     "contract": _fields("id version module name"),
-    "artifact": _fields("path shape"),
+    "artifact": _fields("path shape unchanged"),
     "script_guard": _fields("kind command args env artifacts reply"),
     "import_guard": _fields("kind module name args"),
     "transition": _fields("target input"),

@@ -28,6 +28,8 @@ class Part(Struct, frozen=True, kw_only=True):
 class Artifact(Part, frozen=True, kw_only=True):
     path: Template
     shape: Schema = None
+    unchanged: bool = False
+    """Whether the action may leave a file that was there as it is."""
 
 
 class Agent(Part, frozen=True, kw_only=True):

@@ -135,9 +135,12 @@ def _user(fields: Cursor) -> model.User:
 def _artifacts(part: Cursor) -> dict[str, model.Artifact]:
     artifacts = {}
     for name, entry in part.entries():
-        path, shape = entry, None
+        path, shape, unchanged = entry, None, False
         if isinstance(entry.raw, dict) and (fields := entry.form("artifact")):
             path, shape = fields.need("path"), schema(fields.get("shape"))
+            unchanged = fields.get("unchanged").flag()
         found = template(path) if path.name() else None
-        artifacts[name] = model.Artifact(at=entry.at, path=found or Template((), entry.at), shape=shape)
+        artifacts[name] = model.Artifact(
+            at=entry.at, path=found or Template((), entry.at), shape=shape, unchanged=unchanged
+        )
     return artifacts

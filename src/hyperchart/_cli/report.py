@@ -17,7 +17,13 @@ EXIT = {"running": 0, "complete": 0, "failed": 1, "waiting": 3, "stopped": 4, "i
 SHOWN = 20
 """Entries of one list in plain text. JSON has them all."""
 
-_CAUSES = {"backoff": "backs off", "quota": "waits for quota", "budget": "waits for budget", "wait": "waits"}
+_CAUSES = {
+    "backoff": "backs off",
+    "quota": "waits for quota",
+    "budget": "waits for budget",
+    "wait": "waits",
+    "file": "waits",
+}
 
 
 def print_run(
@@ -79,6 +85,6 @@ def gate_lines(gate: Gate) -> Iterator[str]:
 
 
 def pause_line(pause: Pause) -> str:
-    when = "" if pause.cause == "budget" else f" until {words.until(pause.until)}"
+    when = "" if pause.until is None or pause.cause == "budget" else f" until {words.until(pause.until)}"
     why = f": {words.clip(pause.message, 200)}" if pause.message else ""
     return f"{pause.path} {_CAUSES[pause.cause]}{when}{why}"

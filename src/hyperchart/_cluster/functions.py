@@ -23,8 +23,8 @@ from hyperchart._actions.workplace import Channel
 from hyperchart._cluster import copies
 from hyperchart._cluster.orders import Declined, Orders, Outcome, read_orders
 from hyperchart._cluster.performing import Kit, carry_out
-from hyperchart._journal import open_files
 from hyperchart._machine.facts import Pin, Usage
+from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.pins import program_of
 from hyperchart._runtime.runner import Lost
 from hyperchart._settings import Settings
@@ -168,6 +168,7 @@ async def _serve(line: socket.socket) -> None:
 
     threading.Thread(target=listen, args=(line.makefile("rb"),), daemon=True).start()
     start = os.getcwd()
+    engine: Engine | None = None
     kit: Kit
     orders: Orders
     while True:
@@ -186,8 +187,9 @@ async def _serve(line: socket.socket) -> None:
         else:
             os.chdir(message)
             saves = _Saves()
-            files = open_files(kit.settings, orders.run.run_id)
-            reply = await carry_out(orders, kit, files, message, saves), list(saves)
+            engine = engine or Engine(kit.settings)  # It connects only once a path is to be locked.
+            files = engine.files(orders.run.run_id)
+            reply = await carry_out(orders, kit, files, engine.locks, message, saves), list(saves)
             os.chdir(start)
         line.sendall(_framed(reply))
 

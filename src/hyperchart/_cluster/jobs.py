@@ -93,7 +93,7 @@ class Jobs:
         async with AsyncExitStack() as stack:
             try:
                 run = await asyncio.to_thread(self._examine, number, orders)
-                do: _Doer = partial(carry_out, orders, run.kit, self._files(job, orders))
+                do: _Doer = partial(carry_out, orders, run.kit, self._files(job, orders), self._engine.locks)
                 if orders.packing:
                     do = partial(self._pack, orders)
                 elif _calls_python(orders, run.kit):

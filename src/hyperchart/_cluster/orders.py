@@ -68,6 +68,7 @@ class Orders(Struct, frozen=True, kw_only=True):
     """Where in `request.args` each file belongs. In JSON it could not be told from the user's own data."""
     claim: Claim | None
     """What a guard is to judge; None for an action."""
+    pins: tuple[Pinned, ...] = ()
     fields: dict[str, Json]
 
     def work(self, program: Program) -> Perform | Validate:
@@ -76,7 +77,7 @@ class Orders(Struct, frozen=True, kw_only=True):
             for key in outer:
                 holder = holder[key]
             holder[last] = file
-        common = {**self.fields, "node": program.nodes[self.node], "request": self.request}
+        common = {**self.fields, "node": program.nodes[self.node], "request": self.request, "pins": self.pins}
         return Perform(**common) if self.claim is None else Validate(**common, claim=self.claim)
 
 
@@ -92,6 +93,7 @@ def write_orders(run: Setting, work: Perform | Validate, *, in_workdir: bool, pa
         request=work.request,
         files=_files_in(work.request.args),
         claim=claim,
+        pins=fields.pop("pins"),
         fields=fields,
     )
     return codec.to_text(orders)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hyperchart._actions import execute
-from hyperchart._actions.workplace import Channel, OverBudget, Workplace
+from hyperchart._actions.workplace import Channel, Locks, OverBudget, Workplace
 from hyperchart._cluster.orders import Orders, Outcome, Paused, Trouble
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
@@ -25,7 +25,9 @@ class Kit(NamedTuple):
     settings: Settings
 
 
-async def carry_out(orders: Orders, kit: Kit, files: RunFiles, workdir: Path, channel: Channel) -> Outcome:
+async def carry_out(
+    orders: Orders, kit: Kit, files: RunFiles, locks: Locks, workdir: Path, channel: Channel
+) -> Outcome:
     run, work = orders.run, orders.work(kit.program)
     try:
         place = Workplace(
@@ -37,6 +39,7 @@ async def carry_out(orders: Orders, kit: Kit, files: RunFiles, workdir: Path, ch
             options=run.options,
             settings=kit.settings,
             files=files,
+            locks=locks if orders.in_workdir else None,
             channel=channel,
         )
         return await (

@@ -14,7 +14,7 @@ import os
 import stat
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
@@ -51,7 +51,9 @@ class _Manifest(_Version, frozen=True, kw_only=True):
     files: int
 
 
-def export_run(store: Store, files: RunFiles, run_id: str, target: Path) -> None:
+def export_run(
+    store: Store, files: RunFiles, run_id: str, target: Path, *, without: Collection[str] = ()
+) -> None:
     """Write the archive, which replaces `target` only once it is whole. `EXPORT_FAILED`."""
     chart = store.record(run_id).chart
     try:
@@ -62,7 +64,7 @@ def export_run(store: Store, files: RunFiles, run_id: str, target: Path) -> None
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 # Files are stored before the facts that name them, so even a live run comes out whole.
                 last = _write_journal(archive, store.read(run_id))
-                count = _write_files(archive, files, last)
+                count = _write_files(archive, files, last, without)
                 if sum(entry.file_size for entry in archive.infolist()) > _limits.ARCHIVE_BYTES:
                     raise _too_large(target)
                 manifest = _Manifest(archive=VERSION, run_id=run_id, chart=chart, facts=last, files=count)
@@ -93,13 +95,14 @@ def _write_journal(archive: zipfile.ZipFile, facts: Iterator[Fact]) -> int:
     return last
 
 
-def _write_files(archive: zipfile.ZipFile, files: RunFiles, last: int) -> int:
+def _write_files(archive: zipfile.ZipFile, files: RunFiles, last: int, without: Collection[str]) -> int:
     def add(name: str, source: Path) -> None:
         with source.open("rb") as file, archive.open(name, "w", force_zip64=True) as entry:
             disk.pour(file, cast(BinaryIO, entry))
 
     for sha256 in files.blobs():
-        add(f"blobs/{sha256}", files.blob(sha256))
+        if sha256 not in without:
+            add(f"blobs/{sha256}", files.blob(sha256))
     for invocation in files.invocations():
         if invocation <= last:
             folder = files.fetch(invocation)

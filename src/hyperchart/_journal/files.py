@@ -5,6 +5,7 @@ uses, with no count to keep. With a shelf, the local files are the working copy 
 """
 
 import hashlib
+import io
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import codec, disk, labels
+from hyperchart._journal import codec, disk, labels, saved
 from hyperchart._journal.locks import FileLock
 from hyperchart._journal.shelf import Shelf
 
@@ -128,6 +129,21 @@ class RunFiles:
             for name in ledger.keys() - here.keys():
                 self.shelf.remove(f"{key}/{name}")
                 del ledger[name]
+
+    def write(self, invocation: int, name: str, content: bytes) -> None:
+        """Put a file in that folder, durably, and publish it."""
+        with disk.reporting(self._invocations):
+            disk.write_file(io.BytesIO(content), self.folder(invocation) / name)
+            disk.sync_folder(self._invocations)
+        self.publish(invocation)
+
+    def save(self, target: Path, name: Path, label: str) -> Path:
+        """Keep a user's file that is about to be replaced, and say where."""
+        disk.make_home(self.home)
+        return saved.save(self.home / "saved" / self.local.name, target, name, label)
+
+    def saved_under(self, label: str) -> Iterator[tuple[str, str]]:
+        return saved.saved_under(self.home / "saved" / self.local.name, label)
 
     def fetch(self, invocation: int) -> Path:
         """That folder for a reader, with what other machines published. It may not exist."""

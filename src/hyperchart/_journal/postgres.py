@@ -14,7 +14,9 @@ from typing import Any, LiteralString
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import base, codec
 from hyperchart._journal.codec import Row
+from hyperchart._journal.path_locks import PathLocks
 from hyperchart._journal.postgres_keeper import DUE_CHANNEL, NOW, RUN_CHANNEL, SERVER_START, Keeper
+from hyperchart._journal.postgres_paths import PostgresTables
 from hyperchart._journal.postgres_pool import Connection, Pool, one
 from hyperchart._journal.store import Lease, Mail, RunRecord
 from hyperchart._values import Json, encode
@@ -135,6 +137,9 @@ class PostgresStore(base.BaseStore):
 
     def unread(self, run_id: str) -> list[Mail]:
         return codec.to_inbox(run_id, self._all(_UNREAD, (self._extent(run_id)[0],)))
+
+    def path_locks(self, host: str) -> PathLocks:
+        return PathLocks(PostgresTables(self.pool, self.keeper, self.lease_ms), host)
 
     def delete(self, run_id: str) -> None:
         def erase(db: Connection) -> None:

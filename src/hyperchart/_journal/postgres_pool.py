@@ -16,6 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from hyperchart._errors import HyperchartError
+from hyperchart._journal import path_locks
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 T = TypeVar("T")
@@ -110,6 +111,7 @@ MIGRATIONS: tuple[LiteralString, ...] = (
         outcome text
     );
     """,
+    path_locks.SCHEMA,
 )
 """Applied in order, each once. Add to the end; never change one that was released."""
 

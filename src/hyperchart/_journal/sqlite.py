@@ -19,7 +19,9 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal import base, codec, disk
 from hyperchart._journal.codec import Row
 from hyperchart._journal.locks import FileLock, is_held
+from hyperchart._journal.path_locks import PathLocks
 from hyperchart._journal.sqlite_file import SqliteFile
+from hyperchart._journal.sqlite_paths import SqliteTables
 from hyperchart._journal.store import Lease, Mail, RunRecord
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -53,6 +55,7 @@ class SqliteStore(base.BaseStore):
         self.poller = _Poller()
         self.leases: set[SqliteLease] = set()
         self._locks = home / "drivers"
+        self._path_tables = SqliteTables(self.file)
 
     def identity(self) -> str:
         return f"{os.uname().nodename}:{self.place}"
@@ -108,6 +111,9 @@ class SqliteStore(base.BaseStore):
     def unread(self, run_id: str) -> list[Mail]:
         return codec.to_inbox(run_id, self.file.all(_UNREAD, (self._extent(run_id)[0],)))
 
+    def path_locks(self, host: str) -> PathLocks:
+        return PathLocks(self._path_tables, "")  # All of this store's runs are on one machine.
+
     def delete(self, run_id: str) -> None:
         self._extent(run_id)
         with self.file.write() as db:
@@ -117,6 +123,7 @@ class SqliteStore(base.BaseStore):
         for lease in list(self.leases):
             lease.release()
         self.poller.stop()
+        self._path_tables.close()
         self.file.close()
 
     def _insert(self, run_id: str, chart: str, rows: list[Row], *, draft: bool) -> base.BaseLease:

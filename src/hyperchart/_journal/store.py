@@ -5,6 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from hyperchart._journal.path_locks import PathLocks
 from hyperchart._machine.facts import Fact
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -126,6 +127,9 @@ class Store(Protocol):
 
     def unread(self, run_id: str) -> list[Mail]:
         """The unconsumed mail, for a process that holds no lease."""
+
+    def path_locks(self, host: str) -> PathLocks:
+        """`host` tells equal paths on different machines apart."""
 
     def delete(self, run_id: str) -> None:
         """Remove a run with its facts and mail. `RUN_BUSY` if it has a driver."""

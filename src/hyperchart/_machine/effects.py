@@ -78,6 +78,8 @@ class Work(Struct, frozen=True, kw_only=True):
     """The map instances around it that have a worktree, outermost first."""
     setups: tuple[Request | None, ...] = ()
     """For each of those, its map's `setup` script."""
+    pins: tuple[Pinned, ...] = ()
+    """What the run last pinned at the paths that this writes, or reads without a ref."""
 
 
 class Perform(Work, frozen=True, kw_only=True):

@@ -176,11 +176,18 @@ class Machine:
             attempt=invoked.attempt,
             worktrees=self._worktrees(act),
             setups=self._setups(act),
+            pins=self._pins(act, request),
             reason=act.reason,
             continues=invoked.continues,
             message=message,
             again=again,
         )
+
+    def _pins(self, act: Act, request: Request) -> tuple[facts.Pinned, ...]:
+        if not self.run.pins:
+            return ()
+        plain = (read.path for read in request.reads if read.sha256 is None)
+        return self.run.own_pins(act, (*request.artifacts.values(), *plain))
 
     def _validate(self, act: Act, now: int) -> None:
         guard, invoked, claim = act.node.state.validate, act.invoked, act.claim
@@ -191,16 +198,18 @@ class Machine:
         self._idle.discard(invoked.seq)
         reader = Reader(self.run.visits, act)
         reader.needs.update((pinned.path, pinned) for pinned in claim.artifacts.values())
+        request = reader.request(guard)
         self.effects.append(
             Validate(
                 invocation=invoked.seq,
                 path=act.path,
                 node=act.node,
-                request=reader.request(guard),
+                request=request,
                 visit=invoked.visit,
                 attempt=invoked.attempt,
                 worktrees=self._worktrees(act),
                 setups=self._setups(act),
+                pins=self._pins(act, request),
                 claim=Claim(claim.event, claim.output, claim.artifacts, claim.commit),
             )
         )

@@ -3,7 +3,8 @@
 A step that does not belong where the run now is raises `Misfit` and changes nothing.
 """
 
-from collections.abc import Callable
+import posixpath
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar
 
 from msgspec import UNSET
@@ -17,6 +18,7 @@ from hyperchart._machine.frames import (
     Branch,
     Fork,
     Frame,
+    Home,
     Instance,
     Message,
     Post,
@@ -48,6 +50,8 @@ class Projection(Statechart):
         """The latest invocation of each agent state."""
         self.caught: dict[str, facts.Invoked] = {}
         """The states whose latest visit failed and took `on_error`."""
+        self.pins: dict[str, tuple[facts.Pinned, Home]] = {}
+        """By normalised path: the latest pin, accepted or not, and the scope that made it."""
         super().__init__(program, args)
 
     def apply(self, step: facts.Step) -> None:
@@ -117,6 +121,7 @@ class Projection(Statechart):
 
     def _claimed(self, step: facts.Claimed) -> None:
         act = self._open(step, "running", "doubted")
+        self._pin(step, act)
         if act.invoked and act.invoked.guarded:
             act.claim, act.phase = step, "validating"
         else:
@@ -127,6 +132,7 @@ class Projection(Statechart):
         claim, retries = act.claim, act.node.state.retries
         assert claim is not None and act.invoked is not None
         act.claim = None
+        self._pin(step, act)
         if step.ok:
             self._accept(act, claim, claim.artifacts | step.artifacts)
         elif retries is not None and (count := act.invoked.attempt) > retries:
@@ -138,6 +144,15 @@ class Projection(Statechart):
             del self.invocations[step.invocation]
             act.phase, act.reason = "ready", step.reason
             self.agenda[act] = None
+
+    def _pin(self, step: facts.Claimed | facts.Judged, act: Act) -> None:
+        for pinned in step.artifacts.values():
+            self.pins[posixpath.normpath(pinned.path)] = pinned, act.home
+
+    def own_pins(self, act: Act, paths: Iterable[str]) -> tuple[facts.Pinned, ...]:
+        """The latest pins at those paths. What another item or worker wrote is not this one's."""
+        found = filter(None, (self.pins.get(posixpath.normpath(path)) for path in paths))
+        return tuple(pin for pin, home in found if home in act.home.outward() or act.home in home.outward())
 
     def _accept(self, act: Act, claim: facts.Claimed, artifacts: dict[str, facts.Pinned]) -> None:
         node = act.node

@@ -1,11 +1,14 @@
 """Filling in refs, values and requests from what a run has accepted so far."""
 
-from collections.abc import Iterator
+import posixpath
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import Any, NoReturn
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, structs
 
 from hyperchart._chart import model
+from hyperchart._chart.paths import COPIES
 from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value
 from hyperchart._chart.schemas import EACH, default_at
 from hyperchart._errors import HyperchartError
@@ -13,13 +16,13 @@ from hyperchart._machine.effects import File, Request
 from hyperchart._machine.facts import Pinned
 from hyperchart._machine.frames import Act, Fork, Frame, Home, Instance, Result, Worker
 from hyperchart._program import Node
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, digest, to_text
 
 
 class Reader:
     """Reads as one state sees the run. A read that cannot be made raises `HyperchartError`."""
 
-    __slots__ = ("event", "event_schema", "frame", "needs", "node", "visits")
+    __slots__ = ("_contested", "_opened", "event", "event_schema", "frame", "needs", "node", "visits")
 
     def __init__(self, visits: dict[str, int], frame: Frame, node: Node[Any] | None = None) -> None:
         self.visits = visits
@@ -29,8 +32,24 @@ class Reader:
         self.event: Json | UnsetType = UNSET
         self.event_schema: model.Schema = None
         self.needs: dict[str, Pinned] = {}
+        self._opened: list[Pinned] = []
+        """The artifacts that were read as paths, as opposed to by a selection."""
+        self._contested: Collection[str] = ()
+        """The paths of which several versions are read."""
 
     def request(self, action: model.Action | model.Guard) -> Request:
+        """A path can hold only one version of a file. Whoever reads several gets the paths of copies."""
+        given = self.needs.copy()
+        request = self._request(action)
+        if self._opened and not isinstance(action, model.User):
+            pins = (*given.values(), *self._opened)
+            versions = {(posixpath.normpath(pinned.path), pinned.sha256) for pinned in pins}
+            if contested := {path for path, n in Counter(path for path, _ in versions).items() if n > 1}:
+                self._contested, self.needs = contested, given
+                return self._request(action)
+        return request
+
+    def _request(self, action: model.Action | model.Guard) -> Request:
         text, env, args, reads, artifacts = None, {}, {}, [], {}
         for name, artifact in action.artifacts.items():
             artifacts[name] = self.text(artifact.path)
@@ -139,6 +158,13 @@ class Reader:
         files = []
         for artifacts in sources:
             pinned = artifacts.get(name) or _missing(ref, "the state ran before it declared that artifact")
+            if not ref.path:
+                self._opened.append(pinned)
+                if posixpath.normpath(pinned.path) in self._contested:
+                    copy = (
+                        f"{COPIES}{digest(frame.path)}/{pinned.sha256[:16]}/{posixpath.basename(pinned.path)}"
+                    )
+                    pinned = structs.replace(pinned, path=copy)
             self.needs[pinned.path] = pinned
             files.append(File(pinned.path, pinned.sha256 or None, ref.path, default))
         return files

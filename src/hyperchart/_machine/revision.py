@@ -132,16 +132,6 @@ class Draft:
                 open_range = True
         return ranges + [(seq, seq) for seq in self.before.ends]
 
-    def artifacts(self) -> tuple[dict[str, facts.Pinned], dict[str, facts.Pinned]]:
-        """By path, the latest pin among the steps that count, and the latest among those set aside."""
-        kept: dict[str, facts.Pinned] = {}
-        voided: dict[str, facts.Pinned] = {}
-        for step in self.before.steps:
-            if isinstance(step, facts.Claimed | facts.Judged):
-                for pinned in step.artifacts.values():
-                    (voided if step.seq in self.dropped else kept)[pinned.path] = pinned
-        return kept, voided
-
 
 def has_worktrees(program: Program) -> bool:
     return any(getattr(node.state, "worktree", None) for node in program.nodes.values())

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Self
 
 from hyperchart._journal import RunFiles, open_files, open_store
+from hyperchart._journal.path_locks import PathLocks
 from hyperchart._settings import Settings, load_settings
 
 
@@ -19,6 +20,10 @@ class Engine:
 
     def files(self, run_id: str) -> RunFiles:
         return open_files(self.settings, run_id)
+
+    @property
+    def locks(self) -> PathLocks:
+        return self.store.path_locks("" if self.settings.shared_workdir else this_host())
 
     def __enter__(self) -> Self:
         return self

@@ -3,9 +3,8 @@
 Everything here blocks.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from posixpath import normpath
@@ -22,7 +21,7 @@ from hyperchart._machine.frames import Act
 from hyperchart._machine.history import History
 from hyperchart._machine.projection import Projection
 from hyperchart._machine.render import Reader
-from hyperchart._runtime import mail, worktrees
+from hyperchart._runtime import mail, restoring, worktrees
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.plans import SavedFile
 from hyperchart._runtime.replay import Replay
@@ -107,7 +106,7 @@ class GateFiles:
         kept, files = {}, self.engine.files(self.run_id)
         for change in changes:
             path = change.pinned.path
-            with _as_refusal():
+            with self._locked(path, change.workdir):
                 kept[path] = artifacts.pin(self.followed[path].name, path, change.workdir, files)
             if kept[path].sha256 != change.found:
                 raise self._unkept("ARTIFACT_CHANGED", f"{path} changed while it was read", "finish editing")
@@ -134,12 +133,21 @@ class GateFiles:
         for pinned, workdir, _, copy in changes:
             if (workdir if copy else None, normpath(pinned.path)) in writers:
                 continue  # It is that action's for now. Whatever reads the pin gets it back then.
-            with _as_refusal():
-                if saved_as := artifacts.restore(pinned, workdir, files):
-                    mail.post(self.engine.store, self.run_id, mail.Saved(pinned.path, saved_as))
-                    yield SavedFile(pinned.path, saved_as)
+            try:
+                with self._locked(pinned.path, workdir):
+                    saved_as = artifacts.restore(pinned, workdir, files)
+            except HyperchartError as error:
+                if error.code == "ARTIFACT_BUSY":  # Likewise, for an action of another run.
+                    continue
+                raise
+            if saved_as:
+                mail.post(self.engine.store, self.run_id, mail.Saved(pinned.path, saved_as))
+                yield SavedFile(pinned.path, saved_as)
             if copy and copy.merged:
                 worktrees._blocking(copy.check_out())
+
+    def _locked(self, path: str, workdir: Path) -> AbstractContextManager[None]:
+        return restoring.locked(self.engine, self.run_id, self.history, workdir, [path], 0)
 
     def _writers(self) -> dict[tuple[Path | None, str], str]:
         """The states of this run that are at work on a file, by its worktree and path."""
@@ -184,19 +192,9 @@ class _AlwaysSaving:
 
 def _hash_of(path: str, workdir: Path) -> str | None:
     with suppress(ActionFault, OSError):
-        if (file := artifacts.locate(path, workdir)).is_file():
-            with file.open("rb") as content:
-                return hashlib.file_digest(content, "sha256").hexdigest()
+        return artifacts.hash_of(artifacts.locate(path, workdir))
     return None
 
 
 def _is_as_committed(change: Change) -> bool:
     return bool(change.copy and change.found and worktrees._blocking(change.copy.is_as_committed()))
-
-
-@contextmanager
-def _as_refusal() -> Iterator[None]:
-    try:
-        yield
-    except ActionFault as fault:
-        raise HyperchartError(fault.failure.code, fault.failure.message) from None

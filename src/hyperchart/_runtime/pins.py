@@ -18,6 +18,9 @@ from hyperchart._program import Node, Program
 from hyperchart._settings import Settings
 from hyperchart._values import Json, digest, encode
 
+_INCIDENTAL = ("at", "unchanged")
+"""Fields that have no bearing on a result that was accepted."""
+
 
 class Edition(Struct, frozen=True):
     """A chart that is ready to run: its code is loaded, and `pin.sources` is that code as it is now."""
@@ -111,7 +114,7 @@ def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
     if isinstance(part, Struct):
         described = {"kind": part.kind} if hasattr(part, "kind") else {}
         for name, default in _defaults(type(part)).items():
-            if name != "at" and name not in without and (value := getattr(part, name)) != default:
+            if name not in _INCIDENTAL and name not in without and (value := getattr(part, name)) != default:
                 described[name] = describe(value)
         return described
     if isinstance(part, dict):

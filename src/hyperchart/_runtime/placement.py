@@ -2,13 +2,9 @@
 
 import os
 from collections.abc import Collection, Iterable
-from pathlib import Path
 
 import msgspec
 
-from hyperchart._actions import artifacts
-from hyperchart._actions.faults import ActionFault
-from hyperchart._errors import HyperchartError
 from hyperchart._journal import codec
 from hyperchart._journal.board import Board, Placement, Waiting
 from hyperchart._journal.store import Lease, RunRecord
@@ -17,7 +13,7 @@ from hyperchart._machine.effects import Claim
 from hyperchart._machine.history import History
 from hyperchart._machine.projection import Projection
 from hyperchart._program import Program
-from hyperchart._runtime import mail
+from hyperchart._runtime import mail, restoring
 from hyperchart._runtime.engine import Engine, now, this_host
 from hyperchart._runtime.paths import static_path
 
@@ -129,13 +125,8 @@ def deliver(engine: Engine, run_id: str, history: History, program: Program) -> 
 
 
 def _put_in_workdir(engine: Engine, run_id: str, history: History, made: Iterable[facts.Pinned]) -> None:
-    files = engine.files(run_id)
-    for pinned in made:
-        try:
-            if saved_as := artifacts.restore(pinned, Path(history.workdir), files):
-                mail.post(engine.store, run_id, mail.Saved(pinned.path, saved_as))
-        except ActionFault as fault:
-            raise HyperchartError(fault.failure.code, fault.failure.message) from None
+    for saved in restoring.deliver(engine, run_id, history, list(made)):
+        mail.post(engine.store, run_id, mail.Saved(saved.file, saved.saved_as))
 
 
 def deliver_if_here(engine: Engine, run_id: str, history: History, program: Program, host: str) -> bool:

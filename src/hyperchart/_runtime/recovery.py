@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import structs
 
+from hyperchart._actions import baselines
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import ownership
 from hyperchart._journal.base import new_run_id
@@ -20,7 +21,7 @@ from hyperchart._journal.store import Lease
 from hyperchart._machine import facts, retries, sieve, targets
 from hyperchart._machine.history import History, joined
 from hyperchart._machine.revision import Draft
-from hyperchart._runtime import restoring
+from hyperchart._runtime import going_back, restoring
 from hyperchart._runtime.changes import Change, changes_between
 from hyperchart._runtime.engine import Engine, this_user
 from hyperchart._runtime.explain import compared, explanation_lines, explanation_of
@@ -161,8 +162,9 @@ def rewind(
             return Revision(plan, summary_of(engine, run_id, current, trace.run))
         target = before or (f"fact {to}" if to else "what is compatible")
         revised = _going_back("rewind", draft, then, current.history, target)
-        kept, written = draft.artifacts()[0], Draft(trace).artifacts()[0]
-        saved = restoring.restore(engine.files(run_id), current.history, kept, written)
+        undone = going_back.without(trace, reasons, engine.files(run_id))
+        contents = {**going_back.pins_in(draft.steps), **undone, **going_back.pins_in(revived)}
+        saved = restoring.restore(engine, run_id, current.history, contents, redone=undone)
         where = f"before '{before}'" if before else f"to {target}"
         stopped = facts.Stopped(
             seq=0, at=0, code="REWOUND", message=f"it was rewound {where} by {this_user()}"
@@ -195,11 +197,26 @@ def fork(
     check_fork(new_id, history, workdir)
     plan = _plan(engine, run_id, "fork", draft.before.steps, dict.fromkeys(draft.dropped, "unfinished"), ())
     saved: tuple[SavedFile, ...] = ()
+    kept, whole = (
+        going_back.pins_in(draft.steps),
+        draft.before if to is None else Replay(engine.store, run_id).trace(),
+    )
+    left_out = {step.seq for step in whole.steps} - {step.seq for step in draft.steps}
+    originals = {
+        path: content
+        for path, content in going_back.without(whole, left_out, engine.files(run_id)).items()
+        if isinstance(content, baselines.Baseline) and path not in kept
+    }
 
     def contents() -> Iterator[facts.Fact]:
         nonlocal saved
         files.copy_from(engine.files(run_id), upto=history.seq)
-        moved, saved = restoring.move(files, run_id, history, draft.artifacts()[0], workdir, generated_id)
+        if originals:
+            baselines.record_fork(files, originals)
+        found = {path: each for path, each in originals.items() if each.found and not each.foreign}
+        moved, saved = restoring.move(
+            engine, new_id, run_id, history, {**found, **kept}, workdir, generated_id
+        )
         yield from takewhile(lambda fact: fact.seq <= history.seq, engine.store.read(run_id))
         message = f"it was forked from '{run_id}' and not yet resumed"
         stopped = facts.Stopped(seq=0, at=0, code="FORKED", message=message)
@@ -289,9 +306,8 @@ def _revise(
     require_workdir(run_id, history)
     require_base(run_id, history, edition.program)
     check_agents(engine, edition, options)
-    kept, voided = draft.artifacts()
-    overwritten = {path: pinned for path, pinned in kept.items() if path in voided}
-    saved = restoring.restore(engine.files(run_id), history, overwritten, voided)
+    undone = going_back.without(trace, draft.dropped, engine.files(run_id))
+    saved = restoring.restore(engine, run_id, history, undone, redone=undone)
     revised = facts.Revised(
         seq=0,
         at=0,

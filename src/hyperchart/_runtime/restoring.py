@@ -1,92 +1,148 @@
 """Making the files in a working directory follow a revised history, or a run that has moved."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import structs
 
-from hyperchart._actions import artifacts
+from hyperchart._actions import artifacts, baselines, locking
+from hyperchart._actions.baselines import Baseline
 from hyperchart._actions.faults import ActionFault
 from hyperchart._errors import HyperchartError
+from hyperchart._holders import LastUse
 from hyperchart._journal import RunFiles
 from hyperchart._machine import facts
 from hyperchart._machine.history import History
-from hyperchart._runtime.engine import absolute, now, this_host
+from hyperchart._runtime.engine import Engine, absolute, now, this_host
+from hyperchart._runtime.going_back import Content, Leftover
 from hyperchart._runtime.plans import SavedFile
 
-Pins = Mapping[str, facts.Pinned]
+_TIMEOUT_S = 60
+"""How long a command waits for another run's action to be done with a file."""
 
 
-def restore(files: RunFiles, history: History, kept: Pins, voided: Pins) -> tuple[SavedFile, ...]:
-    """Put back the `kept` pins. A file that only voided work wrote stays, for that work to replace.
+def restore(
+    engine: Engine,
+    run_id: str,
+    history: History,
+    contents: Mapping[str, Content],
+    *,
+    redone: Collection[str] = (),
+) -> tuple[SavedFile, ...]:
+    """Give each path that content. Work that writes the `redone` paths is about to run again.
 
-    It may have been there before the run, so it is not removed; but a change made to it by hand is saved.
     Files are saved before the journal can say so. If the same command was killed in between, the journal
     ends where it did then, and the files that it saved are found by that and reported now.
     """
-    label = f"{history.salt[:6]}-{history.seq}"
-    earlier = [SavedFile(*found) for found in artifacts.saved_under(label, Path(history.workdir))]
-    return (*earlier, *_restore(files, history, kept, voided, label))
-
-
-def _restore(
-    files: RunFiles, history: History, kept: Pins, voided: Pins, label: str = ""
-) -> tuple[SavedFile, ...]:
-    workdir = Path(history.workdir)
+    workdir, files = Path(history.workdir), engine.files(run_id)
     if not workdir.is_dir() or history.started.commit is not None:
         return ()
-    present = {path: pinned for path, pinned in voided.items() if os.path.lexists(workdir / path)}
-    saved = []
-    for pinned in {**present, **kept}.values():
-        try:
-            if saved_as := artifacts.restore(pinned, workdir, files, label):
-                saved.append(SavedFile(pinned.path, saved_as))
-        except ActionFault as fault:
-            raise HyperchartError(fault.failure.code, fault.failure.message) from None
-        except HyperchartError as error:
-            # Redoing a state is the way to mend its lost artifact, so that loss must not stand in the way.
-            if error.code not in ("BLOB_MISSING", "BLOB_DAMAGED") or pinned.path not in voided:
-                raise
+    label = f"{history.salt[:6]}-{history.seq}"
+    saved = dict.fromkeys(SavedFile(*found) for found in files.saved_under(label))
+    with locked(engine, run_id, history, workdir, contents, _TIMEOUT_S):
+        for path, content in contents.items():
+            try:
+                if saved_as := _put(path, content, workdir, files, label):
+                    saved[SavedFile(path, saved_as)] = None
+            except HyperchartError as error:
+                # Redoing a state mends its lost artifact, so that loss must not stand in the way.
+                if error.code not in ("BLOB_MISSING", "BLOB_DAMAGED") or path not in redone:
+                    raise
     return tuple(saved)
 
 
-def restore_reused(files: RunFiles, history: History, reused: Pins) -> Iterator[SavedFile]:
-    """Write what hermetic actions would have. A pin that cannot be restored is for its reader to report."""
-    for path, pinned in reused.items():
-        with suppress(HyperchartError):
-            yield from _restore(files, history, {path: pinned}, {})
+def _put(path: str, content: Content, workdir: Path, files: RunFiles, label: str) -> str | None:
+    if isinstance(content, Baseline):
+        return baselines.put_back(path, content, workdir, files, label)
+    if isinstance(content, Leftover):
+        return (
+            artifacts.restore(content.pinned, workdir, files, label)
+            if os.path.lexists(workdir / path)
+            else None
+        )
+    return artifacts.restore(content, workdir, files, label)
+
+
+@contextmanager
+def locked(
+    engine: Engine, run_id: str, history: History, workdir: Path, paths: Iterable[str], timeout_s: float
+) -> Iterator[None]:
+    """Keep all actions away from files that the block makes this run's. `ARTIFACT_BUSY` after that time."""
+    holder, locks = locking.new_holder(run_id, ""), engine.locks
+    try:
+        wanted = {str(artifacts.locate(path, workdir, engine.settings.home)): holder.id for path in paths}
+        if not wanted:
+            yield
+            return
+        with locking.held_by_command(locks, holder, wanted, timeout_s) as uses:
+            made = {path: uses[path].made if path in uses else not os.path.lexists(path) for path in wanted}
+            yield
+            locks.note({path: LastUse(history.salt, "", made[path]) for path in wanted})
+    except ActionFault as fault:
+        raise HyperchartError(fault.failure.code, fault.failure.message) from None
+
+
+def deliver(
+    engine: Engine, run_id: str, history: History, pins: Collection[facts.Pinned]
+) -> Iterator[SavedFile]:
+    """Write what hermetic actions made elsewhere, or would have made had they not been reused.
+
+    This never waits. A path that is in use stays as it is: whatever reads the pin gets it back then.
+    """
+    workdir, files = Path(history.workdir), engine.files(run_id)
+    try:
+        with locked(engine, run_id, history, workdir, (pinned.path for pinned in pins), 0):
+            for pinned in pins:
+                if saved_as := artifacts.restore(pinned, workdir, files):
+                    yield SavedFile(pinned.path, saved_as)
+    except HyperchartError as error:
+        if error.code != "ARTIFACT_BUSY":
+            raise
+        for pinned in pins if len(pins) > 1 else ():
+            yield from deliver(engine, run_id, history, [pinned])
+
+
+def restore_reused(
+    engine: Engine, run_id: str, history: History, reused: Iterable[facts.Pinned]
+) -> Iterator[SavedFile]:
+    """A pin that cannot be restored is for its reader to report."""
+    if os.path.isdir(history.workdir) and history.started.commit is None:
+        for pinned in reused:
+            with suppress(HyperchartError):
+                yield from deliver(engine, run_id, history, [pinned])
 
 
 def move(
-    files: RunFiles,
+    engine: Engine,
+    run_id: str,
     parent: str,
     history: History,
-    kept: Pins,
+    contents: Mapping[str, Content],
     workdir: Path | None,
     generated_id: str | None = None,
 ) -> tuple[list[facts.Fact], tuple[SavedFile, ...]]:
     """The facts that give a run its own place and keys. A new folder gets the run's artifacts."""
     saved: tuple[SavedFile, ...] = ()
     repinned: list[facts.Fact] = []
+    history.salt = os.urandom(12).hex()
     if workdir is not None:
         former, history.workdir, history.host = history.workdir, str(absolute(workdir)), this_host()
         try:
             os.makedirs(history.workdir, exist_ok=True)
         except OSError as error:
             raise HyperchartError("WORKDIR_MISSING", f"cannot make {workdir}: {error.strerror}") from None
-        saved = restore(files, history, kept, {})
+        saved = restore(engine, run_id, history, contents)
         if pin := _moved_along(history.pin, former, history.workdir):
             repinned.append(facts.Revised(seq=0, at=0, operation="edit", pin=pin))
-    salt = os.urandom(12).hex()
     forked = facts.Forked(
         seq=0,
         at=0,
         parent=parent,
         workdir=history.workdir,
         host=history.host,
-        salt=salt,
+        salt=history.salt,
         generated_id=generated_id,
     )
     return [forked, *saved_facts(saved), *repinned], saved

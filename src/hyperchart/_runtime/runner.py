@@ -53,6 +53,7 @@ class LocalRunner:
             options=history.options,
             settings=engine.settings,
             files=engine.files(session.run_id),
+            locks=engine.locks,
             channel=channel,
         )
 

@@ -152,7 +152,7 @@ class Session:
             return
         from hyperchart._runtime.restoring import restore_reused
 
-        for saved in restore_reused(self.engine.files(self.run_id), self.history, reused):
+        for saved in restore_reused(self.engine, self.run_id, self.history, reused.values()):
             self.note(facts.FileSaved, file=saved.file, saved_as=saved.saved_as)
 
     def summary(self) -> Summary:

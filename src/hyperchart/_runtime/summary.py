@@ -43,11 +43,11 @@ class Notice(Struct, frozen=True):
 
 
 class Pause(Struct, frozen=True):
-    """An action that waits for a time."""
+    """An action that waits for a time, or for a file that another is using."""
 
     path: str
-    until: int
-    cause: Literal["backoff", "quota", "budget", "wait"]
+    until: int | None
+    cause: Literal["backoff", "quota", "budget", "wait", "file"]
     message: str
 
 
@@ -140,6 +140,9 @@ def summary_of(
         from hyperchart._runtime.placement import obstacle
 
         summary = msgspec.structs.replace(summary, error=obstacle(engine, before, replay.history, run))
+    if summary.status == "running" and (blocked := engine.locks.waits(run_id)):
+        waits = (Pause(path, None, "file", str(blocker)) for path, blocker in blocked)
+        summary = msgspec.structs.replace(summary, waits=(*summary.waits, *waits))
     if summary.status in ("running", "waiting") and all(
         _abandoned(record, summary) for record in (before, engine.store.record(run_id))
     ):

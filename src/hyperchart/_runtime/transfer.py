@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from hyperchart._actions import baselines
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import archive
 from hyperchart._machine import facts
 from hyperchart._machine.history import HEADS, History, amended
 from hyperchart._machine.projection import Misfit
-from hyperchart._machine.revision import Draft
 from hyperchart._machine.sieve import Trace
 from hyperchart._runtime import restoring
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.going_back import pins_in
 from hyperchart._runtime.pins import program_of
 from hyperchart._runtime.plans import SavedFile
 from hyperchart._runtime.recovery import idle
@@ -38,7 +39,18 @@ def export_run(engine: Engine, run_id: str, target: Path) -> None:
     with idle(engine, run_id, dry_run=not unwritten) as lease:
         if lease:  # A move, or an answer that was waiting, is in the journal now, and so in the archive.
             Session.load(engine, lease).park()
-        archive.export_run(engine.store, engine.files(run_id), run_id, target)
+        without = _foreign_blobs(engine, run_id)
+        archive.export_run(engine.store, engine.files(run_id), run_id, target, without=without)
+
+
+def _foreign_blobs(engine: Engine, run_id: str) -> set[str]:
+    """What other runs had left in the places of this one's artifacts is not for whoever gets its archive."""
+    files = engine.files(run_id)
+    foreign = baselines.foreign_blobs(files.invocations(), files)
+    for fact in engine.store.read(run_id, kinds=(facts.Claimed, facts.Judged)) if foreign else ():
+        if isinstance(fact, facts.Claimed | facts.Judged):
+            foreign -= {pinned.sha256 for pinned in fact.artifacts.values()}
+    return foreign
 
 
 def _holds_something_else(file: Path) -> bool:
@@ -57,8 +69,7 @@ def import_run(
         history, trace = _replayed(file, read)
         new: list[facts.Fact] = []
         if workdir is not None:
-            kept = Draft(trace).artifacts()[0]
-            new, saved = restoring.move(engine.files(chosen), chosen, history, kept, workdir)
+            new, saved = restoring.move(engine, chosen, chosen, history, pins_in(trace.steps), workdir)
         # No worker should take it up before someone asks.
         if not (trace.run.ended or history.stopped or only_waits(trace.run)):
             new.append(

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import structs
 
 from hyperchart._actions.agents.models import split_model
+from hyperchart._actions.locking import callers_variable
 from hyperchart._actions.secrets import is_withheld
 from hyperchart._actions.workplace import Workplace
 from hyperchart._settings import McpServer
@@ -38,7 +39,7 @@ class Environment:
         blanks = {name: "" for name in self._withheld if name.startswith("GIT_CONFIG_VALUE_")}
         for name in blanks:
             del self._withheld[name]
-        self.added = {**blanks, "PWD": str(place.workdir), **given}
+        self.added = {**blanks, "PWD": str(place.workdir), **callers_variable(), **given}
         self.for_commands = {**kept, **self.added}
         # A shell cannot unset a name that is no identifier, so no client gets such a variable.
         self._lendable = [name for name in self._withheld if name.isascii() and name.isidentifier()]
