@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 from support.cli import Project
+from support.manual import follow, page
 
 import hyperchart._actions
 
@@ -19,3 +20,7 @@ def test_the_manual_has_every_code_that_an_action_can_fail_with():
     source = "".join(file.read_text() for file in Path(hyperchart._actions.__file__).parent.glob("*.py"))
     codes = set(re.findall(r'(?:ActionFault|Failure)\(\s*"([A-Z_]+)"', source))
     assert codes and {code for code in codes if f"`{code}`" not in PAGE} == set()
+
+
+def test_the_page_on_files_can_be_followed(tmp_path):
+    follow(page("files.md"), Project(tmp_path))
