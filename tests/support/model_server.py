@@ -214,7 +214,8 @@ class ModelServer:
 
     def _answer(self, request: Request) -> Reply:
         if not request.tools and (request.latest == "Hi" or "Write the title" in request.latest):
-            return say("Hello")  # Claude's ACP adapter tries each model, and names each session.
+            # Claude's ACP adapter tries each model, and names each session. Tests do not count those.
+            return Reply("Hello", input_tokens=0, output_tokens=0)
         self.requests.append(request)
         try:
             reply = self.respond(request)
@@ -345,7 +346,7 @@ def _messages(model: str, reply: Reply, calls: list[tuple[str, str, str]]) -> It
     yield {**head, **end, "content": blocks, "usage": usage}
     yield {
         "type": "message_start",
-        "message": {**head, "content": [], "usage": {**usage, "output_tokens": 1}},
+        "message": {**head, "content": [], "usage": {**usage, "output_tokens": min(1, reply.output_tokens)}},
     }
     for index, block in enumerate(blocks):
         if block["type"] == "text":

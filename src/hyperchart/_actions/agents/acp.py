@@ -23,6 +23,7 @@ from msgspec import Meta, Struct
 from hyperchart import _values
 from hyperchart._actions.agents import briefing, claude_errors, clients, finish_server
 from hyperchart._actions.agents.access import ENV_FILES, ENV_TEMPLATES, is_env_name
+from hyperchart._actions.agents.acp_usage import Reports
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.provider_errors import ProviderError
@@ -86,7 +87,9 @@ async def _run(session: AgentSession, options: Options, env: dict[str, str]) -> 
     async with (
         finish_server.over_stdio(server) as relay,
         clients.start(options.command, session.records, session.workdir, env) as client,
-        acp.connect_to_agent(cast(acp.Client, conversation), client.stdin, client.stdout) as connection,
+        acp.connect_to_agent(
+            cast(acp.Client, conversation), client.stdin, client.stdout, observers=[conversation.reports.hear]
+        ) as connection,
     ):
         try:
             await conversation.hold(connection, relay)
@@ -146,20 +149,14 @@ class Conversation:
         self._session = session
         self._options = options
         self._id = ""
-        self._model = session.agent.model or session.agent.executor
-        self._live = False
-        """False while the agent replays a loaded session."""
+        self.reports = Reports(session)
         self.last_words = ""
         self._chunks: list[str] = []
         self._chunk_type = "text"
         self._calls: dict[str, Json] = {}
         self._interrupt = asyncio.Event()
-        self._answered = False
+        self._spoke = self._called = False
         self._calls_in_turn = 0
-        self._cost = 0.0
-        """Of the whole session, as the agent reports it."""
-        self._billed = 0.0
-        """How much of that is journaled."""
 
     async def hold(self, connection: ClientSideConnection, relay: list[str]) -> None:
         session = self._session
@@ -172,14 +169,16 @@ class Conversation:
         # Most agents ignore a system prompt given to the session.
         parts = (session.system_prompt, briefing.grants(session.agent), "# Task\n\n")
         preface = "" if resumed else "\n\n".join(filter(None, parts))
-        self._live = True
+        self.reports.live = True
         for prompt in session.prompts(resumed):
             await self._turn(connection, preface + prompt)
             preface = ""
 
     async def _open(self, connection: ClientSideConnection, relay: list[str]) -> bool:
         session = self._session
-        hello = await connection.initialize(acp.PROTOCOL_VERSION, schema.ClientCapabilities())
+        # A release of the library that would not understand usage by request leaves this out.
+        understood = schema.ClientCapabilities.model_validate({"session": {"tokenUsage": {}}})
+        hello = await connection.initialize(acp.PROTOCOL_VERSION, understood)
         able = hello.agent_capabilities or schema.AgentCapabilities()
         servers: list[Any] = [
             schema.McpServerStdio(name=finish_server.NAME, command=relay[0], args=relay[1:], env=[])
@@ -207,7 +206,8 @@ class Conversation:
         resumed = bool(self._id)
         if not resumed:
             created = await connection.new_session(cwd=cwd, mcp_servers=servers, **meta)
-            self._id, self._billed, offered = created.session_id, 0.0, created.config_options
+            self._id, offered = created.session_id, created.config_options
+            self.reports.go_on_from({})
         self._claim(cwd)
         await self._configure(connection, offered or [])
         return resumed
@@ -223,7 +223,7 @@ class Conversation:
                 known["speaker"],
                 self._speaker(),
             ):
-                self._billed = known["billed"]
+                self.reports.go_on_from(known)
                 return str(known["id"])
         return None
 
@@ -231,7 +231,7 @@ class Conversation:
         note = self._note(self._id)
         note.parent.mkdir(parents=True, exist_ok=True)
         note.write_text(self._speaker())
-        known = {"id": self._id, "cwd": cwd, "speaker": self._speaker(), "billed": self._billed}
+        known = {"id": self._id, "cwd": cwd, "speaker": self._speaker(), **self.reports.stored()}
         (self._session.folder / "acp.json").write_bytes(_values.encode(known))
 
     def _note(self, id: str) -> Path:
@@ -250,7 +250,8 @@ class Conversation:
         ):
             option = next((option for option in offered if option.category == category), None)
             if wanted is None:
-                self._model = option.current_value if option and what == "model" else self._model
+                if option and what == "model":
+                    self.reports.model = option.current_value
                 continue
             entries = option.options if option else []
             values = [choice.value for entry in entries for choice in getattr(entry, "options", [entry])]
@@ -272,7 +273,7 @@ class Conversation:
 
     async def _turn(self, connection: ClientSideConnection, prompt: str) -> None:
         self._interrupt.clear()
-        self._answered, self._calls_in_turn = False, 0
+        self._spoke, self._called, self._calls_in_turn = False, False, 0
         turn = asyncio.create_task(
             connection.prompt(session_id=self._id, prompt=[schema.TextContentBlock(text=prompt)])
         )
@@ -289,8 +290,10 @@ class Conversation:
                     await asyncio.wait([turn], timeout=_CANCEL_S)
             finally:
                 self._flush()
-                ended = turn.done() and turn.exception() is None
-                self._spent(turn.result().usage if ended else None)
+                # An agent may put a provider's error into words, which are no reply of the model's.
+                failed = turn.done() and turn.exception() is not None
+                self.reports.end_turn(replied=self._called or (self._spoke and not failed))
+                self._claim(str(self._session.workdir))
                 stuck = turn.cancel()
         if stuck:
             self._session.end(Failure("EXECUTOR_FAILED", "the ACP agent did not stop when asked", "error"))
@@ -302,18 +305,9 @@ class Conversation:
         elif self._interrupt.is_set():
             self._session.excuse_turn()
 
-    def _spent(self, usage: schema.Usage | None) -> None:
-        """A turn's usage is optional. The agent's running cost stands in; with neither, it is unknown."""
-        usage = usage or schema.Usage(total_tokens=0, input_tokens=0, output_tokens=0)
-        read, written = usage.cached_read_tokens or 0, usage.cached_write_tokens or 0
-        given, made = usage.input_tokens + read + written, usage.output_tokens + (usage.thought_tokens or 0)
-        if given or made or self._answered:
-            owed = max(0.0, self._cost - self._billed)
-            self._billed += self._session.spent(self._model, given, made, read, written, owed) or 0.0
-        self._claim(str(self._session.workdir))
-
     async def finish(self, arguments: Json) -> str | None:
         self._flush()
+        self._called = True
         refusal = await self._session.finish(arguments)
         if not self._session.may_request():
             # The answer is held back until the turn is cancelled, or the agent would make one more request.
@@ -361,16 +355,13 @@ class Conversation:
         return bool(kind == "think")
 
     async def session_update(self, session_id: str, update: Any, **rest: Any) -> None:
-        if isinstance(update, schema.UsageUpdate):
-            if update.cost and update.cost.currency == "USD":
-                self._cost = update.cost.amount
-        elif not self._live:
+        if not self.reports.live:
             return
-        elif isinstance(update, schema.AgentMessageChunk | schema.AgentThoughtChunk):
+        if isinstance(update, schema.AgentMessageChunk | schema.AgentThoughtChunk):
             kind = "text" if isinstance(update, schema.AgentMessageChunk) else "thinking"
             if kind != self._chunk_type:
                 self._flush()
-            self._chunk_type, self._answered = kind, True
+            self._chunk_type, self._spoke = kind, True
             self._chunks.append(getattr(update.content, "text", ""))
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             self._follow_call(self._track(update))
@@ -383,7 +374,7 @@ class Conversation:
     def _track(self, update: Any) -> Json:
         """Everything known of a call: each update holds only what has changed."""
         self._flush()
-        self._answered = True
+        self._called = True
         call = self._calls.setdefault(update.tool_call_id, {"name": update.name or update.title or "tool"})
         call.update(update.model_dump(mode="json", exclude_none=True, by_alias=False, exclude={"name"}))
         return call
