@@ -42,6 +42,15 @@ class Price(Struct, frozen=True, kw_only=True):
     output: Dollars
     cache_read: Dollars | None = None
     cache_write: Dollars | None = None
+    cache_write_1h: Dollars | None = None
+    """Unless given, twice `input`, or `cache_write` if that is more."""
+
+
+class AssumedUsage(Struct, frozen=True, kw_only=True):
+    """How many tokens a model's reply counts for, if it comes with no usage."""
+
+    input: Annotated[int, msgspec.Meta(ge=1, le=10**9)]
+    output: Annotated[int, msgspec.Meta(ge=0, le=10**9)]
 
 
 class SecretNames(Struct, frozen=True, kw_only=True):
@@ -67,6 +76,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     executors: dict[str, dict[str, Json]] = {}
     """Each executor's own options."""
     prices: dict[str, Price] = {}
+    assumed_usage: dict[str, AssumedUsage] = {}
     shared_workdir: bool = False
     """Whether every worker sees a run's working directory under the same path."""
     notify: str | tuple[str, ...] | None = None
@@ -88,6 +98,7 @@ _TABLES: dict[str, Any] = {
     "mcp": McpServer,
     "executors": dict[str, Any],
     "prices": Price,
+    "assumed_usage": AssumedUsage,
 }
 """The type of each table's entries. A project's entry replaces the user's entry of the same name."""
 

@@ -64,6 +64,9 @@ class Channel(Protocol):
     def may_spend(self) -> bool:
         """Whether the run's limits allow another model request. If not, raise `OverBudget`."""
 
+    def is_limited(self) -> bool:
+        """Whether the run has a limit. It may be given one while an action is at work."""
+
     async def steering(self, invocation: int) -> str:
         """Wait for the next message that a person sends to this agent. Safe to cancel."""
 

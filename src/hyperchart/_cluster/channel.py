@@ -57,7 +57,7 @@ class RemoteChannel:
         the driver lets it go on.
         """
         tally = self._tally
-        if tally.options.max_tokens is None and tally.options.max_cost_usd is None:
+        if not self.is_limited():
             return True
         try:
             letters = [*map(mail.opened, self._store.unread(self._run_id)), *self._unsent]
@@ -68,10 +68,20 @@ class RemoteChannel:
         except HyperchartError:
             return False
         total = copy.copy(tally)
-        for letter in letters:
+        total.uncounted = dict(tally.uncounted)
+        for number, letter in enumerate(letters, tally.seq + 1):
             if isinstance(letter, mail.Spent):
-                total.counts(facts.Spent(seq=0, at=0, path="", invocation=0, usage=letter.usage))
+                total.counts(facts.Spent(seq=number, at=0, path="", invocation=0, usage=letter.usage))
         return total.limit_reached() is None
+
+    def is_limited(self) -> bool:
+        tally = self._tally
+        if not tally.limited:
+            with suppress(HyperchartError):
+                for fact in self._store.read(self._run_id, after=tally.seq, kinds=(facts.Configured,)):
+                    if isinstance(fact, facts.Configured):
+                        tally.options = fact.options
+        return tally.limited
 
     def listen(self, folder: Path, invocation: int) -> None:
         """Begin with the messages that no earlier job of this invocation was given. Blocks."""

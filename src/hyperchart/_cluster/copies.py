@@ -65,7 +65,8 @@ def require_agent(node: Node[Any], pin: Pin, folder: Path, settings: Settings) -
         if error.code == "AGENT_NOT_FOUND":
             return
         mine = None
-    if mine != pin.agents[key := definitions.definition_key(node)]:
+    key = definitions.definition_key(node)
+    if definitions.without_restrictions(mine) != definitions.without_restrictions(pin.agents[key]):
         raise _differs(f"the agent definition '{key}'", folder)
 
 

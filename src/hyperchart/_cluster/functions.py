@@ -148,6 +148,9 @@ class _Saves(list[tuple[str, str]]):
     def may_spend(self) -> bool:
         raise NotImplementedError
 
+    def is_limited(self) -> bool:
+        raise NotImplementedError
+
     async def steering(self, invocation: int) -> str:
         raise NotImplementedError
 

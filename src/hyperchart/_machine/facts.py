@@ -78,8 +78,14 @@ class Usage(Record, frozen=True, kw_only=True):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    """Those of the cache writes that are kept for an hour, which cost more."""
     cost_usd: float | None = None
     """None when the price is unknown."""
+    unmeasured: bool = False
+    """The reply came with no usage, so its counts say nothing."""
+    estimated: bool = False
+    """The counts are not the provider's: the reply broke off, or the settings gave them."""
 
 
 class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_field="kind"):
@@ -127,6 +133,8 @@ class Moved(Fact, frozen=True, kw_only=True, tag="moved"):
 
 class Configured(Fact, frozen=True, kw_only=True, tag="configured"):
     options: Options
+    recounted: dict[int, Usage] = {}
+    """By the `seq` of a `spent` fact that lacked a price or counts: its usage by the settings since given."""
 
 
 class Revised(Fact, frozen=True, kw_only=True, tag="revised"):

@@ -1,5 +1,6 @@
 """Which of a journal's steps count, and what its notes add up to."""
 
+import json
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
@@ -12,6 +13,7 @@ from hyperchart._machine.machine import Offer
 from hyperchart._values import Json
 
 F = TypeVar("F", bound=facts.Fact)
+_NOTHING = facts.Usage(model="")
 
 
 def amended(fact: F, items: Mapping[int, dict[str, Json]]) -> F:
@@ -79,8 +81,20 @@ class History:
         self.input_tokens = 0
         self.output_tokens = 0
         self.known_cost_usd = 0.0
-        self.priced: bool | None = None
-        """Whether every request had a known price; None before the first."""
+        self._has_spent = False
+        self.uncounted: dict[int, facts.Usage] = {}
+        """By `seq`: the requests that lack a price or counts."""
+        self._unmeasured: int | None = None
+        """Of those, a reply with no usage that came under a limit since the run was last resumed."""
+
+    @property
+    def priced(self) -> bool:
+        """Whether there have been requests, and each has a known cost."""
+        return self._has_spent and all(usage.cost_usd is not None for usage in self.uncounted.values())
+
+    @property
+    def limited(self) -> bool:
+        return self.options.max_tokens is not None or self.options.max_cost_usd is not None
 
     def _apply(self, revision: facts.Revised) -> None:
         self.revised = revision
@@ -142,16 +156,21 @@ class History:
     def _note(self, fact: facts.Fact) -> None:
         match fact:
             case facts.Spent(usage=usage):
-                self.input_tokens += usage.input_tokens
-                self.output_tokens += usage.output_tokens
-                self.known_cost_usd += usage.cost_usd or 0
-                self.priced = self.priced is not False and usage.cost_usd is not None
+                self._count(fact.seq, usage)
+                if (
+                    usage.unmeasured
+                    and self.limited
+                    and (self.options.max_tokens is not None or usage.cost_usd is None)
+                ):
+                    self._unmeasured = fact.seq
             case facts.Stopped():
                 self.stopped = fact
             case facts.Resumed():
-                self.stopped = None
+                self.stopped = self._unmeasured = None
             case facts.Configured():
                 self.options = fact.options
+                for seq, usage in fact.recounted.items():
+                    self._count(seq, usage)
             case facts.Forked():
                 self._place(fact)
                 self.salt, self.notified, self.forked_at = fact.salt, set(), fact.seq
@@ -161,6 +180,17 @@ class History:
                 self._withdraw(fact)
             case facts.Notified():
                 self.notified.add(fact.about)
+
+    def _count(self, seq: int, usage: facts.Usage) -> None:
+        before = self.uncounted.pop(seq, _NOTHING)
+        self.input_tokens += usage.input_tokens - before.input_tokens
+        self.output_tokens += usage.output_tokens - before.output_tokens
+        self.known_cost_usd += (usage.cost_usd or 0) - (before.cost_usd or 0)
+        self._has_spent = True
+        if usage.unmeasured or usage.cost_usd is None:
+            self.uncounted[seq] = usage
+        if seq == self._unmeasured:
+            self._unmeasured = None
 
     def _withdraw(self, revision: facts.Revised) -> None:
         """A target really runs, even if an earlier revision left a result for it."""
@@ -188,7 +218,7 @@ class History:
         return tuple(offers)
 
     def limit_reached(self) -> str | None:
-        """Which limit of the run its spend has reached, in words."""
+        """Which limit of the run its spend has reached, or may have for all that is known, in words."""
         options, tokens = self.options, self.input_tokens + self.output_tokens
         if options.max_tokens is not None and tokens >= options.max_tokens:
             return (
@@ -197,4 +227,18 @@ class History:
         if options.max_cost_usd is not None and self.known_cost_usd >= options.max_cost_usd:
             spent = f"${self.known_cost_usd:.4f} of ${options.max_cost_usd:g}"
             return f"it has spent {spent}; resume with a higher --max-cost"
+        if self._unmeasured is not None:
+            model = json.dumps(self.uncounted[self._unmeasured].model)
+            return (
+                f"a reply of {model} came with no usage, so the limit cannot be kept; have its server or "
+                f"agent report usage, or set input and output tokens under [assumed_usage.{model}] in "
+                "hyperchart.toml, then resume"
+            )
+        for usage in self.uncounted.values() if options.max_cost_usd is not None else ():
+            if usage.cost_usd is None and (usage.input_tokens or usage.output_tokens):
+                model = json.dumps(usage.model)
+                return (
+                    f"the price of {model}, which answered, is unknown, so --max-cost cannot be kept; "
+                    f"set input and output under [prices.{model}] in hyperchart.toml, then resume"
+                )
         return None

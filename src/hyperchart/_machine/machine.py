@@ -58,8 +58,8 @@ class Machine:
         """By path, the artifacts of results that were reused. No action wrote them, so the caller does."""
         self.paused = False
         """While set, no action starts; results and verdicts are still taken."""
-        self.held_back = False
-        """Whether the pause has kept an action from starting."""
+        self.held_back: list[Act] = []
+        """The actions that the pause has kept from starting."""
         self._decider = Decider(run, definitions, contracts)
         self._offers = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in offers}
         self._timers: list[tuple[int, int]] = []
@@ -127,7 +127,7 @@ class Machine:
         if act.phase == "validating":
             self._validate(act, now)
         elif self.paused:
-            self.held_back = True
+            self.held_back.append(act)
         elif act.phase == "ready":
             self._invoke(act, now)
         elif act.phase == "deferred" or act.awaits_retry or act.node.state.on_crash == "retry":
@@ -257,6 +257,11 @@ class Machine:
         if act.phase == "validating":
             self._idle.add(act.invoked.seq)
             self.run.agenda[act] = None
+
+    def let_go_on(self) -> None:
+        """The pause is over, so what it held back may start."""
+        self.run.agenda.update(dict.fromkeys(self.held_back))
+        self.held_back = []
 
     def suspend(self, invocation: int, now: int) -> None:
         """An agent paused in good order at the run's limit. It goes on as soon as it may."""

@@ -89,6 +89,8 @@ def _advice(summary: Summary) -> str:
     match summary.status:
         case "running" | "waiting":
             return "`wait` for the next gate or the ending."
+        case "stopped" if error and error.code == "BUDGET" and "with a higher" not in error.message:
+            return "Its limit cannot be kept. Show the person what the error says to set, then `resume`."
         case "stopped" if error and error.code == "BUDGET":
             return "It reached its limit. If the person agrees, `resume` with a higher one."
         case "stopped" | "interrupted":

@@ -34,10 +34,12 @@ def submit(
     run: Projection,
     answer: gates.Answer,
     on_saved: OnSaved | None = None,
+    options: facts.Options | None = None,
 ) -> Mail | None:
     """Queue the answer; None if the journal has this very answer already.
 
     `on_saved` hears of each changed file that was saved, and given its pinned bytes again.
+    `options` are for a live driver, which gets them first, so that they hold for what follows the answer.
     """
     store, pin = engine.store, history.pin
     if answer.edits not in (None, *get_args(gates.Edits)):
@@ -48,6 +50,7 @@ def submit(
             raise HyperchartError("INVALID_ANSWER", f"the output is over {_limits.REPLY_BYTES:,} bytes")
     if (act := gates.asker(run, answer.gate)) is None:
         require_recorded(store, run_id, answer, run)
+        _post_options(store, run_id, options)
         return None
     output = gates.checked_output(act, answer.event, answer.output)
     if not gates.decides_crash(act, answer.event) and (
@@ -66,6 +69,7 @@ def submit(
                 on_saved(saved)
     elif not files.followed:
         answer = structs.replace(answer, edits=None)
+    _post_options(store, run_id, options)
     try:
         queued = mail.post(store, run_id, mail.Respond(answer), expires=act.deadline)
     except HyperchartError as error:
@@ -90,6 +94,11 @@ def _is_decided(store: Store, run_id: str, history: History, act: Act) -> bool:
 def _too_late(run_id: str, answer: gates.Answer) -> HyperchartError:
     message = f"the deadline of gate {answer.gate} has passed; go on with: hyperchart resume {run_id}"
     return HyperchartError("GATE_CLOSED", message)
+
+
+def _post_options(store: Store, run_id: str, options: facts.Options | None) -> None:
+    if options and options != facts.Options():
+        mail.post(store, run_id, mail.Configure(options))
 
 
 def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: Projection | None = None) -> None:

@@ -245,6 +245,8 @@ class Driver:
             self._read_mail(settle=timer_due)
             session.fire_timers(time)
         machine.paused = self._draining or session.history.limit_reached() is not None
+        if machine.held_back and not machine.paused:
+            machine.let_go_on()
         for _ in range(0 if self._halt else _STEPS_PER_TURN):
             if not machine.busy:
                 break
@@ -470,6 +472,9 @@ class Driver:
 
     def may_spend(self) -> bool:
         return self.session.history.limit_reached() is None
+
+    def is_limited(self) -> bool:
+        return self.session.history.limited
 
     async def steering(self, invocation: int) -> str:
         return await self._steering[invocation].get()

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from hyperchart._journal.store import Mail, Store
-from hyperchart._machine.facts import Usage
+from hyperchart._machine.facts import Options, Usage
 from hyperchart._machine.gates import Answer
 
 
@@ -22,6 +22,11 @@ class Steer(Struct, frozen=True, tag="steer"):
     invocation: int
     message: str
     who: str
+
+
+class Configure(Struct, frozen=True, tag="configure"):
+    options: Options
+    """Only those that were given."""
 
 
 class Spent(Struct, frozen=True, tag="spent"):
@@ -45,7 +50,7 @@ class Review(Struct, frozen=True, tag="review"):
     request: str
 
 
-Letter: TypeAlias = Respond | Stop | Steer | Spent | Saved | Review
+Letter: TypeAlias = Respond | Stop | Steer | Configure | Spent | Saved | Review
 
 
 def post(

@@ -142,7 +142,7 @@ def respond(
         if queued is None:
             replay = Replay(engine.store, run_id)
             run = replay.projection()
-            queued = answers.submit(engine, run_id, replay.history, run, answer, on_saved)
+            queued = answers.submit(engine, run_id, replay.history, run, answer, on_saved, options)
             summary = summarise(engine, run_id, replay.history, run)
             if queued is None:
                 return summary

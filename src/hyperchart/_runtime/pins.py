@@ -95,7 +95,7 @@ def definition(node: Node[model.ActionState], pin: Pin) -> dict[str, Json]:
     action, guard = node.state.action, node.state.validate
     parts = {"action": describe(action)}
     if isinstance(action, model.Agent):
-        parts["agent"] = pin.agents.get(agents.definition_key(node))
+        parts["agent"] = agents.without_restrictions(pin.agents.get(agents.definition_key(node)))
     elif isinstance(action, model.Function):
         parts["function"] = pin.sources.get(source_key(node, action))
     if guard is not None:

@@ -4,6 +4,8 @@ import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from msgspec import structs
+
 from hyperchart._actions import execute
 from hyperchart._actions.functions import Call, brief_call
 from hyperchart._actions.workplace import Channel, Workplace
@@ -89,6 +91,8 @@ class LocalRunner:
     async def perform(self, work: Perform) -> Claim | Failure:
         if claim := self._left.pop(work.invocation, None):
             return claim
+        if (options := self._session.history.options) is not self._place.options:
+            self._place = structs.replace(self._place, options=options)
         if work.node.state.action.kind == "agent" and not self._session.agents_ready:
             # Whoever only answers a gate needs no model or key, until an agent is to run.
             async with self._preparing:

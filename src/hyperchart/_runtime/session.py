@@ -24,6 +24,7 @@ from hyperchart._runtime.pins import Edition, has_agents, pinned_edition
 from hyperchart._runtime.replay import Replay, history_of
 from hyperchart._runtime.summary import Summary, summarise, to_cache
 from hyperchart._runtime.worktrees import require_base
+from hyperchart._settings import load_settings
 from hyperchart._values import Json
 
 if TYPE_CHECKING:
@@ -105,6 +106,9 @@ class Session:
             if isinstance(letter := mail.opened(item), mail.Respond):
                 self.fire_timers(item.at - 1)
                 self.machine.answer(letter.answer, now())
+            elif isinstance(letter, mail.Configure):
+                self._configure(merged_options(self.history.options, letter.options))
+                self.agents_ready = False
             elif isinstance(letter, mail.Spent):
                 self.note(facts.Spent, **msgspec.structs.asdict(letter))
             elif isinstance(letter, mail.Saved):
@@ -125,10 +129,22 @@ class Session:
 
     def go_on(self, options: facts.Options) -> None:
         """Record what a command that continues the run has changed."""
-        if options != self.history.options:
-            self.note(facts.Configured, options=options)
+        if self.history.stopped and self.history.stopped.code == "BUDGET":
+            # The stop may have said what to set, and a host can have read its settings long before.
+            old = self.engine.settings
+            new = load_settings(old.project)
+            self.engine.settings = msgspec.structs.replace(
+                old, prices=old.prices | new.prices, assumed_usage=old.assumed_usage | new.assumed_usage
+            )
+        self._configure(options)
         if self.history.stopped and not self.run.ended:
             self.note(facts.Resumed)
+
+    def _configure(self, options: facts.Options) -> None:
+        history = self.history
+        recounted = agents.recount(history.uncounted, options, self.engine.settings)
+        if recounted or options != history.options:
+            self.note(facts.Configured, options=options, recounted=recounted)
 
     def commit(self) -> Sequence[facts.Fact]:
         """Make the new facts durable, and return them. If this raises, the session is of no more use."""

@@ -5,15 +5,27 @@ A chart without agents must not pay for them, so everything but the definitions 
 
 from collections.abc import Mapping
 
-from hyperchart._actions.agents.definitions import agent_nodes, definition_key, find_definitions
+from hyperchart._actions.agents.definitions import (
+    agent_nodes,
+    definition_key,
+    find_definitions,
+    without_restrictions,
+)
 from hyperchart._actions.workplace import Workplace
 from hyperchart._machine.effects import Claim, Failure, Perform
-from hyperchart._machine.facts import Options
+from hyperchart._machine.facts import Options, Usage
 from hyperchart._program import Program
 from hyperchart._settings import Settings
 from hyperchart._values import Json
 
-__all__ = ["definition_key", "find_definitions", "perform_agent", "preflight"]
+__all__ = [
+    "definition_key",
+    "find_definitions",
+    "perform_agent",
+    "preflight",
+    "recount",
+    "without_restrictions",
+]
 
 
 def preflight(program: Program, agents: Mapping[str, Json], options: Options, settings: Settings) -> None:
@@ -22,6 +34,15 @@ def preflight(program: Program, agents: Mapping[str, Json], options: Options, se
         from hyperchart._actions.agents import executors
 
         executors.preflight(agent_nodes(program), agents, options, settings)
+
+
+def recount(uncounted: Mapping[int, Usage], options: Options, settings: Settings) -> dict[int, Usage]:
+    """Under a limit: those of these requests that the settings now give a price or counts."""
+    if not uncounted or (options.max_cost_usd is None and options.max_tokens is None):
+        return {}
+    from hyperchart._actions.agents.models import counted
+
+    return {seq: now for seq, usage in uncounted.items() if (now := counted(usage, settings)) != usage}
 
 
 async def perform_agent(work: Perform, place: Workplace) -> Claim | Failure:

@@ -16,6 +16,35 @@ from hyperchart._values import Json
 _FOLDERS = (".agents", ".claude/agents", ".pi/agents")
 _TEXTS = ("model", "role", "thinking", "toolset", "systemPromptMode", "executor")
 _LISTS = ("tools", "mcp")
+PERMISSION_MODES = ("plan", "default", "manual", "dontAsk", "acceptEdits", "auto", "bypassPermissions")
+"""Claude Code's, from the strictest."""
+_RESTRICTIONS = {
+    **dict.fromkeys(("disallowedtools", "disallowtools", "deniedtools", "denytools"), "disallowedTools"),
+    **dict.fromkeys(("excludetools", "excludedtools", "blockedtools"), "disallowedTools"),
+    **dict.fromkeys(("maxturns", "maxsteps", "steps"), "maxTurns"),
+    "permissionmode": "permissionMode",
+    "readonly": "readonly",
+    "maxsubagentdepth": "maxSubagentDepth",
+    "isolation": "isolation",
+    "hooks": "hooks",
+    **dict.fromkeys(
+        ("permission", "permissions", "sandbox", "sandboxmode", "disable", "disabled"), "unsupported"
+    ),
+    **dict.fromkeys(
+        ("timeout", "timeoutms", "timeoutmins", "maxexecutiontimems", "toolbudget"), "unsupported"
+    ),
+    **dict.fromkeys(("turnbudget", "maxtokens", "maxcost", "maxbudgetusd"), "unsupported"),
+}
+"""The keys with which agents' hosts restrict them, without case or separators, and what each means."""
+_BLOCKING_HOOKS = (
+    "PreToolUse",
+    "PermissionRequest",
+    "PostToolBatch",
+    "UserPromptSubmit",
+    "Stop",
+    "SubagentStop",
+)
+_EMPTY = ("", "~", "null")
 _KEY = re.compile(r"""["']?([A-Za-z_][\w-]*)["']?[ \t]*:""")
 _ITEM = re.compile(r"(?:[^,\s(]|\([^)]*\)?)+")
 """One name of a comma-separated list. A rule such as `Bash(git add, git commit)` stays whole."""
@@ -102,7 +131,7 @@ def _frontmatter(lines: list[str], file: Path) -> dict[str, Json]:
     for number, line in enumerate(lines, 1):
         if match := _KEY.match(line):
             key = match[1]
-            wanted = key in ("name", *_TEXTS, *_LISTS)
+            wanted = key in ("name", *_TEXTS, *_LISTS) or _bare(key) in _RESTRICTIONS
             if (wanted or key == "description") and numbers.setdefault(key, number) != number:
                 raise _invalid(f"{file}:{number}: '{key}' is already on line {numbers[key]}; keep one")
             line = f"{match[0]} {line[match.end() :].lstrip()}"  # The space may be missing, or no-break.
@@ -121,17 +150,65 @@ def _frontmatter(lines: list[str], file: Path) -> dict[str, Json]:
     fields = {
         key: _field(key, found[key], f"{file}:{numbers.get(key, 2)}")
         for key in (*_TEXTS, *_LISTS)
-        if found.get(key, "") not in ("", "~", "null")
+        if found.get(key, "") not in _EMPTY
     }
+    fields["restrictions"] = _restrictions(found, file, numbers)
     return {key: value for key, value in fields.items() if value}
+
+
+def _bare(word: object) -> str:
+    return re.sub(r"[-_]", "", str(word)).lower()
+
+
+def _restrictions(found: dict[Any, Any], file: Path, numbers: dict[str, int]) -> dict[str, Json]:
+    """Where two spellings of a key are given, both hold."""
+    held: dict[str, Json] = {}
+    for key, value in found.items():
+        if not (meaning := _RESTRICTIONS.get(_bare(key))) or not value or value in _EMPTY:
+            continue
+        where, word = f"{file}:{numbers.get(key, 2)}", _bare(value) if isinstance(value, str) else None
+        match meaning:
+            case "disallowedTools":
+                held[meaning] = sorted({*held.get(meaning, ()), *_names(key, value, where)})
+            case "maxTurns" | "maxSubagentDepth":
+                least = int(meaning == "maxTurns")
+                if not (word and re.fullmatch(r"[0-9]{1,9}", value) and int(value) >= least):
+                    raise _invalid(f"{where}: '{key}' must be a whole number from {least}")
+                held[meaning] = min(int(value), held.get(meaning, int(value)))
+            case "permissionMode":
+                if not (mode := next((mode for mode in PERMISSION_MODES if mode.lower() == word), None)):
+                    raise _invalid(f"{where}: '{key}' must be one of {', '.join(PERMISSION_MODES)}")
+                held[meaning] = min(mode, held.get(meaning, mode), key=PERMISSION_MODES.index)
+            case _ if word in ("false", "no", "off", "none"):
+                pass
+            case "readonly":
+                held["permissionMode"] = "plan"
+            case "isolation" if word == "worktree":
+                held[meaning] = word
+            case "hooks":
+                for event in _BLOCKING_HOOKS:
+                    if event.lower() in str(value if word else list(value)).lower():
+                        held.setdefault("unsupported", []).append(f"a {event} hook")
+            case _:
+                held.setdefault("unsupported", []).append(f"'{key}'")
+    return held
+
+
+def without_restrictions(definition: Json) -> Json:
+    """What decides an agent's work. Like a state's limits, a restriction bears only on work to come."""
+    return definition and {key: value for key, value in definition.items() if key != "restrictions"}
+
+
+def _names(key: str, value: Any, where: str) -> list[str]:
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+        raise _invalid(f"{where}: '{key}' must be a list of names, or names separated by commas")
+    return sorted({name for item in items for name in _ITEM.findall(item)})
 
 
 def _field(key: str, value: Any, where: str) -> Json:
     if key in _LISTS:
-        items = [value] if isinstance(value, str) else value
-        if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-            raise _invalid(f"{where}: '{key}' must be a list of names, or names separated by commas")
-        return sorted({name for item in items for name in _ITEM.findall(item)})
+        return _names(key, value, where)
     if not isinstance(value, str):
         raise _invalid(f"{where}: '{key}' must be text")
     if key == "thinking":

@@ -1,10 +1,16 @@
 """Model names as Pydantic AI, Claude Code and Pi write them, and what their tokens cost."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+from msgspec import structs
 
 from hyperchart._machine.facts import Usage
-from hyperchart._settings import Settings
+from hyperchart._settings import Price, Settings
+
+T = TypeVar("T")
 
 THINKING = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 ALIASES = {
@@ -17,6 +23,7 @@ ALIASES = {
 """What Claude Code's aliases mean to the other executors. A role of the same name overrides one."""
 _MAKERS = {"anthropic": "claude-", "openai": r"gpt-|o\d", "google": "gemini-"}
 _QUALIFIED = re.compile(r"((?:gateway/)?[\w.-]+)[:/](.+)")
+_DATE = re.compile(r"[-@](\d{8}|\d{4}-\d\d-\d\d|\d{4}|latest)$")
 
 
 class ModelName(NamedTuple):
@@ -36,41 +43,87 @@ def split_model(model: str) -> ModelName:
     return ModelName(next((maker for maker, start in _MAKERS.items() if re.match(start, name)), None), name)
 
 
+def answered_by(asked: str, answered: str | None) -> str:
+    """A reply names its model, but not the provider."""
+    provider = split_model(asked).provider
+    return str(ModelName(provider, answered)) if answered else asked
+
+
+def undated(name: str) -> str:
+    """A model's name without the date of its snapshot."""
+    return _DATE.sub("", name)
+
+
 def _billed_as(model: str) -> ModelName:
     provider, name = split_model(model)
     return ModelName(provider and re.sub(r"-(chat|responses)$", "", provider), name)
 
 
+def _entry_for(model: str, table: Mapping[str, T]) -> T | None:
+    """What a table of the settings has for this model, or else for the one that it is a snapshot of."""
+    entries = {_billed_as(written): entry for written, entry in table.items()}
+    provider, full = _billed_as(model)
+    for name in (full, undated(full)):
+        if entry := entries.get(ModelName(provider, name)) or table.get(name):
+            return entry
+    return None
+
+
+def own_price(model: str, settings: Settings) -> Price | None:
+    return _entry_for(model, settings.prices)
+
+
+def counted(usage: Usage, settings: Settings) -> Usage:
+    """With its cost, and with the counts that the settings assume if it has none."""
+    if usage.unmeasured and (assumed := _entry_for(usage.model, settings.assumed_usage)):
+        usage = structs.replace(
+            usage, input_tokens=assumed.input, output_tokens=assumed.output, unmeasured=False, estimated=True
+        )
+    return structs.replace(usage, cost_usd=cost_of(usage, settings))
+
+
 def cost_of(usage: Usage, settings: Settings) -> float | None:
-    """In US dollars; None if unknown. `usage.cost_usd` is what the client says, if anything.
+    """In US dollars; None if unknown. `usage.cost_usd` is what the client reckons, if anything.
 
     The settings' price holds. Without one it is the higher of the client's figure and the published price,
     since some clients report only part of their tokens.
     """
     if not (usage.input_tokens or usage.output_tokens):
         return usage.cost_usd
-    provider, name = split_model(usage.model)
-    prices = {_billed_as(model): price for model, price in settings.prices.items()}
-    if price := prices.get(_billed_as(usage.model)) or settings.prices.get(name):
-        read, written = usage.cache_read_tokens, usage.cache_write_tokens
-        return (
-            (usage.input_tokens - read - written) * price.input
-            + usage.output_tokens * price.output
-            + read * (price.input if price.cache_read is None else price.cache_read)
-            + written * (price.input if price.cache_write is None else price.cache_write)
-        ) / 1e6
-    if provider is None:
-        return usage.cost_usd
+    if price := own_price(usage.model, settings):
+        return _at(price, usage)
+    published = _published(usage)
+    return usage.cost_usd if published is None else max(published, usage.cost_usd or 0)
+
+
+def _at(price: Price, usage: Usage) -> float:
+    read, written, for_hour = usage.cache_read_tokens, usage.cache_write_tokens, usage.cache_write_1h_tokens
+    write = price.input if price.cache_write is None else price.cache_write
+    return (
+        max(0, usage.input_tokens - read - written) * price.input
+        + usage.output_tokens * price.output
+        + read * (price.input if price.cache_read is None else price.cache_read)
+        + (written - for_hour) * write
+        + for_hour * (max(write, 2 * price.input) if price.cache_write_1h is None else price.cache_write_1h)
+    ) / 1e6
+
+
+def _published(usage: Usage) -> float | None:
+    model = split_model(usage.model)
+    if model.provider is None:
+        return None
     import genai_prices
 
-    tokens = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-    )
-    try:
-        published = float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
-    except (LookupError, ValueError):
-        return usage.cost_usd
-    return max(published, usage.cost_usd or 0)
+    # A gateway speaks one provider's API and answers with any maker's models.
+    for provider, name in dict.fromkeys((model, split_model(model.name))):
+        with suppress(LookupError, ValueError):
+            tokens = genai_prices.Usage(
+                input_tokens=usage.input_tokens,
+                output_tokens=usage.output_tokens,
+                cache_read_tokens=usage.cache_read_tokens,
+                cache_write_tokens=usage.cache_write_tokens,
+                cache_write_1h_tokens=usage.cache_write_1h_tokens,
+            )
+            if provider:
+                return float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
+    return None

@@ -1,7 +1,9 @@
 """What an agent is, once its action, its definition, the run's options and the settings are combined."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import TypeVar
 
 import msgspec
@@ -56,6 +58,23 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
     mcp: Mapping[str, McpServer]
     mcp_tools: Mapping[str, frozenset[str]]
     """For a server of which only some tools are granted: those."""
+    withheld: frozenset[str] = frozenset()
+    """The tools that its definition forbids, which it does not get for its action's files either."""
+    mcp_denied: tuple[str, ...] = ()
+    """Patterns for the tools of MCP servers that its definition forbids."""
+    denied_rules: frozenset[str] = frozenset()
+    """For Claude Code: the uses of a tool that its definition forbids, such as `Bash(rm:*)`."""
+    max_turns: int | None = None
+
+    def denies(self, tool: str) -> bool:
+        """Whether this is a forbidden tool of an MCP server, written `mcp__SERVER__TOOL`."""
+        name = plain_name(tool)
+        return name.startswith("mcp__") and any(fnmatchcase(name, pattern) for pattern in self.mcp_denied)
+
+
+def plain_name(tool: str) -> str:
+    """Clients differ in which characters of a tool's name they keep."""
+    return re.sub(r"[^a-z0-9*]", "_", tool.lower())
 
 
 def resolve(

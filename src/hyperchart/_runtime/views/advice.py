@@ -24,7 +24,7 @@ def next_commands(summary: Summary) -> list[str]:
             return [*answer, follow]
         case "waiting":
             return answer or [follow if summary.driver else resume]
-        case "stopped" if error and error.code == "BUDGET":
+        case "stopped" if error and error.code == "BUDGET" and "with a higher" in error.message:
             return [f"{resume} {'--max-tokens N' if '--max-tokens' in error.message else '--max-cost USD'}"]
         case "stopped" | "interrupted":
             return [resume]

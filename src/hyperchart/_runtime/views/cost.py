@@ -71,6 +71,7 @@ def cost_of(replay: Replay, *, instances: bool = False, now: int | None = None) 
     """By state as written, or with `instances` by concrete path. Give `now` if the run has a driver."""
     total, states, models = Tally(), dict[str, StateCost](), dict[str, ModelCost]()
     clocks: dict[int, _Clock] = {}
+    spent: dict[int, tuple[StateCost, facts.Usage]] = {}
     run = Projection(replay.program, replay.history.started.args)
     cancelled: list[int] = []
     run.on_cancel = cancelled.append
@@ -86,15 +87,18 @@ def cost_of(replay: Replay, *, instances: bool = False, now: int | None = None) 
                 state.attempts += 1
                 clocks[fact.seq] = _Clock(state, fact)
             elif isinstance(fact, facts.Spent):
-                model = models.setdefault(fact.usage.model, ModelCost(model=fact.usage.model))
-                for tally in (total, model, state_at(fact.path, "agent")):
-                    tally.add(fact.usage)
+                spent[fact.seq] = state_at(fact.path, "agent"), fact.usage
+            elif isinstance(fact, facts.Configured):
+                spent |= {seq: (spent[seq][0], usage) for seq, usage in fact.recounted.items()}
             _advance(clocks, fact)
             if counts and isinstance(fact, facts.Step):
                 run.apply(fact)
             while cancelled:
                 if clock := clocks.pop(cancelled.pop(), None):
                     clock.stop(fact.at)
+    for state, usage in spent.values():
+        for tally in (total, state, models.setdefault(usage.model, ModelCost(model=usage.model))):
+            tally.add(usage)
     end = now or replay.history.updated_at
     for invocation, clock in clocks.items():
         clock.stop(end if now and invocation in run.invocations else clock.seen)

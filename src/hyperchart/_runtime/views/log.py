@@ -104,6 +104,8 @@ def _note(fact: facts.Fact) -> str:
             return f"continues {fact.parent} in {fact.workdir}"
         case facts.Moved():
             return "moved " + ", and ".join(f"from {old} to {new}" for old, new in fact.folders.items())
+        case facts.Configured() if fact.recounted:
+            return f"earlier requests counted by the settings{_value(msgspec.to_builtins(fact.options))}"
         case facts.Configured():
             return f"options changed{_value(msgspec.to_builtins(fact.options))}"
         case facts.Revised():
@@ -115,7 +117,10 @@ def _note(fact: facts.Fact) -> str:
             return "run resumed"
         case facts.Spent(usage=usage):
             price = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
-            return f"{usage.model}: {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {price}"
+            counts = (
+                f"{'about ' * usage.estimated}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+            )
+            return f"{usage.model}: {'no usage reported' if usage.unmeasured else counts}, {price}"
         case facts.Steered():
             return f"steered by {fact.who}: {fact.message}"
         case facts.Notified():
