@@ -6,7 +6,7 @@ import pytest
 from support.agent_clients import set_up
 from support.cli import eventually
 from support.cluster import chain, script
-from support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer, finish, read, write
+from support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer, error, finish, read, write
 
 from hyperchart._machine import facts
 
@@ -74,3 +74,17 @@ def test_a_worker_with_another_definition_leaves_the_agent_and_one_with_none_use
     assert "You copy files." in server.requests[0].system
     # The second attempt wrote nothing, in a new folder: it found the file of the first.
     assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.Claimed)] == [5, 5]
+
+
+def test_a_hermetic_agent_keeps_its_conversation_and_file_through_waits_and_a_retry(cluster, server):
+    busy = error(429, "Slow down.")
+    replies = iter([busy, write("copy.txt", "draft"), busy, error(403, "No."), finish("DONE")])
+    server.respond = lambda request: next(replies)
+    state = {"action": scribe(artifacts={"copy": "copy.txt"}), "hermetic": True}
+    cluster.write("c.json", chain(state | {"backoff": {"attempts": 2, "initial_ms": 1}}))
+    cluster.worker("far", ready=False)
+    cluster.submit()
+    assert cluster.wait_until("failed")["error"]["code"] == "PROVIDER_ERROR"
+    assert cluster.json("retry", "r")["status"] == "complete"
+    assert [request.turn for request in server.requests] == [0, 0, 1, 1, 1]
+    assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.Claimed)] == [5]

@@ -20,7 +20,7 @@ from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.secrets import Secrets, masked
 from hyperchart._actions.workplace import Channel
 from hyperchart._chart import model
-from hyperchart._cluster import copies
+from hyperchart._cluster import copies, unfinished
 from hyperchart._cluster.channel import RemoteChannel
 from hyperchart._cluster.functions import FunctionPool
 from hyperchart._cluster.orders import Declined, Orders, Outcome, Packed, Trouble, read_orders, write_outcome
@@ -29,6 +29,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
 from hyperchart._journal.board import LOST, Board, Placement
 from hyperchart._machine import facts
+from hyperchart._machine.effects import Claim
 from hyperchart._machine.history import History
 from hyperchart._runtime import placement
 from hyperchart._runtime.engine import Engine
@@ -196,12 +197,20 @@ class Jobs:
 
     async def _work(self, job: str, orders: Orders, run: _Run, do: _Doer, channel: RemoteChannel) -> Outcome:
         publishing = asyncio.create_task(self._keep_publishing(self._files(job, orders), orders))
+        is_agent = orders.claim is None and run.kit.program.nodes[orders.node].state.action.kind == "agent"
+        invocation, outcome = orders.fields["invocation"], None
         try:
-            if orders.claim is None and run.kit.program.nodes[orders.node].state.action.kind == "agent":
-                files, invocation = self._engine.files(orders.run.run_id), orders.fields["invocation"]
+            if is_agent:
+                files = self._engine.files(orders.run.run_id)
                 await asyncio.to_thread(lambda: channel.listen(files.folder(invocation), invocation))
             async with self._folder(orders, run) as folder:
-                return await do(folder, channel)
+                try:
+                    outcome = await do(folder, channel)
+                    return outcome
+                finally:
+                    if is_agent and not orders.in_workdir and not isinstance(outcome, Claim):
+                        paths, files = orders.request.artifacts.values(), self._files(job, orders)
+                        await asyncio.to_thread(unfinished.keep, paths, folder, files, invocation)
         except ActionFault as fault:
             return fault.failure
         except Lost:
@@ -246,8 +255,10 @@ class Jobs:
             for fact in self._engine.store.read(run_id, after=earlier, kinds=(facts.Claimed,)):
                 if isinstance(fact, facts.Claimed) and fact.invocation == earlier:
                     wanted += fact.artifacts.values()
-        for pinned in wanted:
-            artifacts.restore(pinned, folder, self._engine.files(run_id))
+        files = self._engine.files(run_id)
+        wanted += unfinished.kept(files, orders.fields["invocation"])
+        for pinned in {pinned.path: pinned for pinned in wanted}.values():
+            artifacts.restore(pinned, folder, files)
 
     async def _keep_publishing(self, files: RunFiles, orders: Orders) -> None:
         """So that output can be read from anywhere, and a conversation outlives this worker."""
