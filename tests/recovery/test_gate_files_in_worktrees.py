@@ -69,6 +69,20 @@ def test_what_a_merge_made_of_a_file_is_no_change_and_is_what_a_discard_gives(pr
     assert git("show", "hyperchart/r:published") == used
 
 
+def test_a_kept_version_reaches_later_items_and_a_fork(project):
+    states = {
+        "draft": sh("echo draft > a.txt", "ask", action=TEXT),
+        "ask": gate(routes={"YES": "more"}),
+        "more": gate(routes={"YES": "m"}),
+        "m": items({"write": sh("cp a.txt $K.txt", env=KEY)}),
+    }
+    run = begin(project, states)
+    (worktree(project) / "a.txt").write_text("mine\n")
+    fork = answer(run, "keep").fork(run_id="f").resume()
+    assert answer(run).status == answer(fork).status == "complete"
+    assert {git("show", f"hyperchart/{id}:{name}.txt") for id in "rf" for name in "ax"} == {"mine\n"}
+
+
 def test_a_standing_answer_does_not_undo_what_the_run_has_committed(project):
     inside = {
         "write": sh("echo $K > $K.txt", "tidy", env=KEY, action=OWN),
