@@ -165,7 +165,7 @@ def test_going_back_before_the_answer_gives_the_pin_back_and_saves_the_kept_vers
     answer(run, "keep")
     end = project.journal(facts.RunEnded)[0].seq
     run.redo("ask") if way == "redo" else run.rewind(before="ask").resume()
-    assert project.read("a.txt") == "draft\n"
+    assert (project.read("a.txt"), saved(project)) == ("draft\n", ["mine\n"])
     assert answer(run).status == "complete" and project.read("published") == "draft\n"
     run.rewind(to=end)
     assert project.read("a.txt") == "mine\n"
@@ -214,6 +214,19 @@ def test_a_gate_in_a_map_follows_its_own_item_and_one_after_it_follows_all(proje
     answer(run, "keep")
     shutil.copy("x.txt", "y.txt")
     assert run.redo("join").status == "complete" and project.read("published") == "my x\nmy y\nz\n"
+
+
+def test_a_gate_in_a_later_map_follows_the_file_that_its_prompt_names(project):
+    write = sh("echo $K > $K.txt", env=KEY, action={"artifacts": {"text": f"{ref('key()')}.txt"}})
+    states = {
+        "m": each({"x": 0, "xx": 0}, {"write": write}, "review"),
+        "review": each({"x": 0, "xx": 0}, {"ask": gate(f"Read {ref('key()')}.txt.")}, "join"),
+        "join": sh("cat x.txt xx.txt > published", env={"ALL": ref("join_artifact_of('m.write')")}),
+    }
+    run = begin(project, chart(states))
+    project.write("x.txt", "mine\n")
+    assert refused(answer, answer(run, at="review#xx.ask")).code == "ARTIFACT_CHANGED"
+    assert answer(run, "keep").status == "complete" and project.read("published") == "mine\nxx\n"
 
 
 def test_redoing_a_gate_also_redoes_the_siblings_that_used_what_it_kept(project):

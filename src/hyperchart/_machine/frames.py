@@ -118,7 +118,7 @@ class Instance(Home):
 class Fork(Frame):
     """Several branches at once: a parallel's regions, or a map's instances."""
 
-    __slots__ = ("branches", "slots", "spawned", "unfinished", "visit")
+    __slots__ = ("branches", "files", "slots", "spawned", "unfinished", "visit")
 
     def __init__(self, node: Node[Any], path: str, parent: Frame) -> None:
         Frame.__init__(self, node, path, parent)
@@ -128,6 +128,8 @@ class Fork(Frame):
         """For a map: the `seq` of its spawn, once there is one."""
         self.visit = 0
         self.slots: Slots | None = None
+        self.files: dict[str, list[Home]] | None = None
+        """For a finished map, once a gate has asked: the scopes in it that pinned each path."""
 
     def instances(self) -> Iterator[Instance]:
         return (branch for branch in self.branches.values() if isinstance(branch, Instance))

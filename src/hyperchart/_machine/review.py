@@ -1,6 +1,7 @@
 """The artifacts that a gate follows, and putting a person's version in the place of one."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from posixpath import normpath
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from msgspec import structs
 
 from hyperchart._chart import model
 from hyperchart._machine import facts
-from hyperchart._machine.frames import Act, Home
+from hyperchart._machine.frames import Act, Fork, Home
 from hyperchart._program import Node
 
 
@@ -31,9 +32,28 @@ class Held(NamedTuple):
 
 
 def held(act: Act) -> Iterator[Held]:
-    """Those of the gate's own scope, of that scope's finished maps, and of the scopes around it."""
+    """Those of the gate's own scope, of that scope's finished maps, and of the scopes around it.
+
+    Of the maps that those have finished, only what the prompt names: each item of a second map would
+    otherwise follow every file of the first.
+    """
+    prompt = (act.invoked.text if act.invoked else None) or ""
     for home in act.home.outward():
+        for fork in () if home is act.home else home.spawns.values():
+            yield from () if fork.unfinished else _named_in(fork, prompt)
         yield from _held_in(home, deep=home is act.home)
+
+
+def _named_in(fork: Fork, prompt: str) -> Iterator[Held]:
+    if fork.files is None:
+        fork.files = {}
+        for instance in fork.instances():
+            for each in _held_in(instance, deep=True):
+                fork.files.setdefault(normpath(each.pinned.path), []).append(each.home)
+    for path in filter(prompt.__contains__, fork.files):
+        if re.search(rf"(?<![\w-]){re.escape(path)}(?![\w-])", prompt):
+            for home in dict.fromkeys(fork.files[path]):
+                yield from (each for each in _held_in(home, deep=False) if normpath(each.pinned.path) == path)
 
 
 def _held_in(home: Home, *, deep: bool) -> Iterator[Held]:
@@ -68,3 +88,10 @@ def keep_edits(act: Act, answer: facts.Claimed) -> None:
                 artifacts={**result.artifacts, name: structs.replace(kept, path=pinned.path)},
                 edited={**result.edited, name: answer.seq},
             )
+
+
+def edits_in(steps: Iterable[facts.Step]) -> Iterator[facts.Pinned]:
+    """The versions that people kept with the answers among these steps."""
+    for step in steps:
+        if isinstance(step, facts.Claimed) and step.by:
+            yield from step.artifacts.values()

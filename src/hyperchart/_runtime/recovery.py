@@ -18,7 +18,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal import ownership
 from hyperchart._journal.base import new_run_id
 from hyperchart._journal.store import Lease
-from hyperchart._machine import facts, retries, sieve, targets
+from hyperchart._machine import facts, retries, review, sieve, targets
 from hyperchart._machine.history import History, joined
 from hyperchart._machine.revision import Draft
 from hyperchart._runtime import going_back, restoring
@@ -164,7 +164,8 @@ def rewind(
         revised = _going_back("rewind", draft, then, current.history, target)
         undone = going_back.without(trace, reasons, engine.files(run_id))
         contents = {**going_back.pins_in(draft.steps), **undone, **going_back.pins_in(revived)}
-        saved = restoring.restore(engine, run_id, current.history, contents, redone=undone)
+        unkept = review.edits_in(step for step in trace.steps if step.seq in reasons)
+        saved = restoring.restore(engine, run_id, current.history, contents, redone=undone, edits=unkept)
         where = f"before '{before}'" if before else f"to {target}"
         stopped = facts.Stopped(
             seq=0, at=0, code="REWOUND", message=f"it was rewound {where} by {this_user()}"
@@ -307,7 +308,8 @@ def _revise(
     require_base(run_id, history, edition.program)
     check_agents(engine, edition, options)
     undone = going_back.without(trace, draft.dropped, engine.files(run_id))
-    saved = restoring.restore(engine, run_id, history, undone, redone=undone)
+    unkept = review.edits_in(step for step in trace.steps if step.seq in draft.dropped)
+    saved = restoring.restore(engine, run_id, history, undone, redone=undone, edits=unkept)
     revised = facts.Revised(
         seq=0,
         at=0,

@@ -30,9 +30,11 @@ def restore(
     contents: Mapping[str, Content],
     *,
     redone: Collection[str] = (),
+    edits: Iterable[facts.Pinned] = (),
 ) -> tuple[SavedFile, ...]:
     """Give each path that content. Work that writes the `redone` paths is about to run again.
 
+    `edits` are versions that people kept at gates, and that no longer count. They get them back as files.
     Files are saved before the journal can say so. If the same command was killed in between, the journal
     ends where it did then, and the files that it saved are found by that and reported now.
     """
@@ -42,6 +44,7 @@ def restore(
     label = f"{history.salt[:6]}-{history.seq}"
     saved = dict.fromkeys(SavedFile(*found) for found in files.saved_under(label))
     with locked(engine, run_id, history, workdir, contents, _TIMEOUT_S):
+        saved |= dict.fromkeys(_save_edits(edits, files, label, tuple(saved)))
         for path, content in contents.items():
             try:
                 if saved_as := _put(path, content, workdir, files, label):
@@ -51,6 +54,27 @@ def restore(
                 if error.code not in ("BLOB_MISSING", "BLOB_DAMAGED") or path not in redone:
                     raise
     return tuple(saved)
+
+
+def _save_edits(
+    edits: Iterable[facts.Pinned], files: RunFiles, label: str, earlier: Collection[SavedFile]
+) -> Iterator[SavedFile]:
+    done = {(each.file, artifacts.hash_of(Path(each.saved_as))) for each in earlier}
+    for pinned in edits:
+        path = os.path.normpath(pinned.path)
+        if (path, pinned.sha256) in done:
+            continue
+        done.add((path, pinned.sha256))
+        try:
+            blob = files.blob(pinned.sha256)
+        except HyperchartError as error:
+            if error.code in ("BLOB_MISSING", "BLOB_DAMAGED"):  # Redoing the gate is what mends that.
+                continue
+            raise
+        name = Path(path).name if os.path.isabs(path) or path.startswith("..") else path
+        copy = files.save(blob, Path(name), label)
+        copy.chmod(0o700 if pinned.executable else 0o600)
+        yield SavedFile(path, str(copy))
 
 
 def _put(path: str, content: Content, workdir: Path, files: RunFiles, label: str) -> str | None:
