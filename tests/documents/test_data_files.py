@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hyperchart import _limits
+from hyperchart._authoring import yaml_fast, yaml_reader, yaml_syntax
 from hyperchart._authoring.documents import parse_json, read_data
 from hyperchart._authoring.json_reader import read_json
 from hyperchart._authoring.yaml_reader import read_yaml
@@ -39,6 +41,11 @@ def parse_yaml(text, file):
         (r'["\ud83d\ude00", "\ud800", "\0"]', ["\U0001f600", "\ud800", "\0"]),
         ("[&a {x: 1, y: 1}, {y: 2, <<: [*a, {x: 3, z: 3}]}]", [{"x": 1, "y": 1}, {"y": 2, "x": 1, "z": 3}]),
         ("{'<<': 1}", {"<<": 1}),
+        ("[nc, :8080, ::1, a?b, http://h:1/?q]", ["nc", ":8080", "::1", "a?b", "http://h:1/?q"]),
+        ("[&a.b 1, *a.b, &é 2, *é]", [1, 1, 2, 2]),
+        ("a: &ns:name text", {"a": "text"}),
+        ("[&port :80, !!str :81]", [":80", ":81"]),
+        ("a: |\n  \tmake\nb:\t[:1]", {"a": "\tmake\n", "b": [":1"]}),
     ],
 )
 def test_yaml_is_read_by_the_core_schema(text, data):
@@ -77,6 +84,7 @@ def test_json_may_have_tabs_surrogates_and_large_integers():
         ("f.yaml", "```yaml\na: 1\n```", "INVALID_YAML", 1, "Markdown fence"),
         ("f.json", "```json\n{}\n```", "INVALID_JSON", 1, "Markdown fence"),
         ("f.yaml", "a:\xa01\nb: 2", "INVALID_YAML", 2, "no-break space on line 1"),
+        ("f.yaml", "a: |\n \n  x\nb: [", "INVALID_YAML", 3, "block scalar"),
         ("f.yaml", "<<: 1", "INVALID_YAML", 1, "only merge mappings"),
         ("f.yaml", "a: 1\n---\nb: 2", "INVALID_YAML", 2, "second document"),
         ("f.yaml", "a: 1\nb: \x1b[0m", "INVALID_YAML", 2, "U+001B"),
@@ -176,3 +184,36 @@ def test_any_text_gives_plain_data_or_a_printable_refusal(read, text):
         assert error.message.startswith("f:") and error.message.isprintable()
     else:
         require_json(data, "it")
+
+
+@pytest.mark.parametrize("around", ["k: %s\nz: 1", "k:\n  - %s\n", "k: [a, %s]", "k: {a: %s}", 'k: "%s"'])
+@seeded
+@given(st.lists(st.sampled_from(PIECES), max_size=4).map("".join))
+def test_the_fast_parser_never_changes_what_valid_yaml_means(around, text):
+    try:
+        expected = yaml_reader._build(yaml_syntax.parse(around % text, "f"), "f").data
+    except HyperchartError:
+        return
+    assert parse_yaml(around % text, "f") == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[1, 2, 3, 4, 5, 6]",
+        "a: {b: 1, c: [2, {}]}\nd: 'x, y, z: - -'",
+        "- - a\n  - b: &x 1\n- |\n  - a\n  - b\n-\n",
+        r'["\ud83d\ude00", :80, &a.b x, "\\ud", [y]]',
+    ],
+)
+def test_yaml_values_are_counted_exactly_before_they_are_built(monkeypatch, text):
+    monkeypatch.setattr(_limits, "DOCUMENT_VALUES", 6)
+    assert parse_yaml(text, "f")
+    monkeypatch.setattr(_limits, "DOCUMENT_VALUES", 5)
+    with pytest.raises(HyperchartError, match="more than 5 values"):
+        yaml_fast.check_count(text, "f")
+
+
+def test_yaml_is_read_without_libyaml(monkeypatch):
+    monkeypatch.delattr("yaml.CBaseLoader")
+    assert parse_yaml("a: [1, !!str 2, 'x']", "f") == {"a": [1, "2", "x"]}

@@ -58,7 +58,7 @@ def test_the_other_codes_are_shown_by_commands(tmp_path):
 
 def test_every_code_of_the_readers_has_an_entry():
     package = Path(hyperchart.__file__).parent
-    readers = ("documents", "json_reader", "loading", "written", "yaml_reader")
+    readers = ("documents", "json_reader", "loading", "written", "yaml_reader", "yaml_syntax")
     files = [package / "_authoring" / f"{name}.py" for name in readers]
     files += [package / "_chart/cursor.py", *package.glob("_chart/parse*.py")]
     source = "".join(file.read_text(encoding="utf-8") for file in files)

@@ -54,6 +54,8 @@ FILES = {
     "deep.yaml": (lambda: "[" * 1_000_000, "DOCUMENT_TOO_LARGE"),
     "deep.json": (lambda: "[" * 1_000_000, "DOCUMENT_TOO_LARGE"),
     "values.json": (lambda: "[" + "[]," * 10_000_000 + "[]]", "DOCUMENT_TOO_LARGE"),
+    "values.yaml": (lambda: '- "\\ud83d\\ude00"\n' + "- 1\n" * _limits.DOCUMENT_VALUES, "DOCUMENT_TOO_LARGE"),
+    "states.yaml": (lambda: chart(finals(_limits.STATES + 1)), "CHART_TOO_LARGE"),
     "states.json": (lambda: chart(finals(_limits.STATES + 1)), "CHART_TOO_LARGE"),
     "mistakes.json": (lambda: chart(finals(_limits.STATES, outcom=1)), "TOO_MANY_MISTAKES"),
     "unclosed-refs.json": (lambda: chart(output="${{ '" + "${{ \\\\" * 500_000), "INVALID_REF"),

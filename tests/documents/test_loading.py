@@ -176,6 +176,6 @@ from hyperchart._authoring.loading import load
 from hyperchart._chart.parse import parse
 source = load({file!r}, project=pathlib.Path())
 assert parse(source.document)[1] == [] and source.position(("states",)).line == 1
-print(sorted({{"ruamel", "pydantic", "difflib"}} & set(sys.modules)))
+print(sorted({{"ruamel", "yaml", "pydantic", "difflib"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
