@@ -230,7 +230,7 @@ def test_a_host_can_serve_it_from_a_thread(waiting, monkeypatch, capfd):
         monkeypatch.setenv(name, waiting.project.env[name])
     inspector = serve_in_background(load_settings(waiting.project.root))
     try:
-        assert inspector.address(run="oth").endswith("#/runs/other")
+        assert inspector.address(run="other").endswith("#/runs/other")
         assert inspector.address(chart=str(waiting.project.root / "c.json")).endswith("#/charts/c.json")
         assert json.loads(Served(inspector.address()).request("/api/chart?name=c.json").body)["runnable"]
     finally:

@@ -137,6 +137,10 @@ def interruption(calls: Iterable[Json]) -> str:
     return "\n".join([GO_ON, *lines])
 
 
+def new_workdir(workdir: Path) -> str:
+    return f"The working directory is now {workdir}. Work only there, whatever paths came before."
+
+
 def steering(messages: Iterable[str]) -> str:
     return "\n\n".join(f"A message from the person who runs this work: {message}" for message in messages)
 

@@ -33,6 +33,7 @@ from hyperchart._machine.effects import Claim, Failure, Perform
 from hyperchart._machine.facts import Usage
 from hyperchart._values import Json
 
+_WORKDIR = "workdir"
 _CONVERSATION = "conversation"
 _UNSENDABLE = "unsendable"
 """A file in a conversation that cannot go on. It names the model that cannot take it; if empty, none can."""
@@ -82,6 +83,16 @@ class AgentSession:
         ]
         if not self.underway:
             self._begin_conversation()
+        self.moved = self._has_moved()
+        """Whether the paths in the conversation lead to an earlier working directory. `steering` says so."""
+
+    def _has_moved(self) -> bool:
+        if str(self.workdir) not in self._task:
+            return False
+        if (note := self.folder / _WORKDIR).exists():
+            return note.read_bytes() != bytes(self.workdir)
+        told = self.folder / "task"  # Release 0.1.0 noted only this, which names the folder.
+        return self.underway and told.exists() and told.read_text() != _values.digest(self._task)
 
     def _begin_conversation(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -185,7 +196,14 @@ class AgentSession:
             self.record("steer", text=message)
         if messages:
             self._unheard_file.unlink(missing_ok=True)
-        return briefing.steering(briefing.sendable(messages)) or None
+        parts = [briefing.steering(briefing.sendable(messages))]
+        if self.moved:
+            parts.insert(0, briefing.sendable(briefing.new_workdir(self.workdir)))
+        if self.moved or not (self.folder / _WORKDIR).exists():
+            self.moved = False
+            self.folder.mkdir(exist_ok=True)
+            (self.folder / _WORKDIR).write_bytes(bytes(self.workdir))
+        return "\n\n".join(filter(None, parts)) or None
 
     async def listen(self) -> None:
         while True:
