@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support.action_bench import shell
-from support.repository import BRANCH, COUNT, KEY, PERSON, Repository, step
+from support.repository import BRANCH, COUNT, KEY, PERSON, Repository, gate, step
 
 import hyperchart as hc
 
@@ -77,6 +77,24 @@ def test_a_change_in_a_submodule_fails_by_name_and_is_not_deleted(with_lib, scri
     (failed,) = run.failed_items
     assert named in failed.message and "submodule" in failed.message and with_lib.changed() == {}
     assert named in refusal(run)
+
+
+def test_a_persons_change_in_a_submodule_holds_up_the_merge(with_lib):
+    scaffold = "git init -q web; echo > web/f; git -C web add .; git -C web commit -qm One; git add web"
+    with_lib.chart("a", {"work": step(CHECK_OUT + scaffold, "ask", ENV), "ask": gate()})
+    run = with_lib.begin()
+    with_lib.sh("echo > lib/mine", with_lib.worktree("items=a"))
+    error = run.respond(run.gates[0].seq_id, "GO").error
+    assert error.code == "SUBMODULE_CHANGED" and "lib/mine" in error.message
+    with_lib.sh("rm lib/mine", with_lib.worktree("items=a"))
+    assert run.resume().status == "complete" and set(with_lib.changed()) == {"web/f"}
+
+
+def test_what_a_redo_sets_aside_and_no_commit_holds_is_kept(repo):
+    repo.chart("a", COUNT + "mkdir ignored; echo $n > ignored/out; git init -q web")
+    repo.begin().redo("items#a")
+    (kept,) = repo.worktree("kept").iterdir()
+    assert (kept / "ignored/out").read_text() == "1\n" and (kept / "web/.git").is_dir()
 
 
 def test_pushed_commits_and_new_submodules_are_carried_past_a_stale_checkout(with_lib):

@@ -56,9 +56,33 @@ def test_an_edit_that_a_redo_cannot_keep_stops_it_by_name(repo):
     mine = repo.sh("echo more >> a; git commit -qam 'My fix'; git rev-parse --short HEAD", repo.worktree())
     error = run.redo("items#a").error
     assert error.code == "EDIT_CONFLICT" and f'{mine} ("My fix")' in error.message
+    assert run.rewind(before="items").error.code == "EDIT_CONFLICT"
     assert run.resume().error.code == "EDIT_CONFLICT" and repo.changed() == {"a": "1\nmore"}
     repo.sh(error.message.partition("without it: ")[2].partition(" && ")[0])
     assert run.resume().status == "waiting" and repo.changed() == {"a": "2"}
+
+
+def test_an_edit_that_was_taken_back_stands_in_no_redos_way(repo):
+    repo.chart("a", COUNT + "echo $n > $K", after=gate())
+    run = repo.begin()
+    repo.sh("echo more >> a; git commit -qam Mine; git revert --no-edit HEAD", repo.worktree())
+    assert run.redo("items#a").status == "waiting" and repo.changed() == {"a": "2"}
+
+
+def test_a_fork_has_the_edits_up_to_its_point_also_in_another_repository(repo):
+    repo.chart("a", "echo a > a", before=gate("items"), after=gate())
+    run = repo.begin()
+    early = run.log()[-1]["seq"]
+    repo.sh("echo 1 > early", repo.worktree())
+    go_on(run)
+    repo.sh("echo 2 > late", repo.worktree())
+    repo.git("clone", "-q", ".", repo.side / "clone")
+    repo.sh("git fetch -q origin 'refs/heads/hyperchart/*:refs/heads/hyperchart/*'", repo.side / "clone")
+    run.fork(run_id="far", workdir=repo.side / "clone")
+    run.fork(run_id="then", to=early)
+    assert repo.sh("cat early a late", repo.worktree(run="far")) == "1\na\n2"
+    assert paths(repo, "hyperchart/then") == {"early"} and paths(repo) == {"early", "a", "late"}
+    assert repo.sh("git rev-parse --git-common-dir", repo.worktree()) == str(repo.root / ".git")
 
 
 def test_a_retry_keeps_the_fix_and_drops_what_the_failed_action_left(repo):

@@ -230,7 +230,8 @@ def fork(
 
 def _put_down(engine: Engine, lease: Lease) -> Summary:
     session = Session.load(engine, lease)
-    align_worktrees(engine, lease.run_id, session.history, session.run.program)
+    if error := align_worktrees(engine, lease.run_id, session.history, session.run.program):
+        session.note(facts.Stopped, code=error.code, message=error.message)
     return session.park()
 
 

@@ -15,7 +15,7 @@ from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.replay import history_of
 
 if TYPE_CHECKING:
-    from hyperchart._actions.worktrees import Worktrees
+    from hyperchart._actions.worktrees import Parent, Worktrees
 
 T = TypeVar("T")
 
@@ -59,16 +59,22 @@ async def open_worktrees(
     files.make_local()
     folder, workdir = _folder(engine, run_id), Path(history.workdir)
     worktrees = Worktrees(run_id, program, history.started.commit, workdir, folder, files, steps_after)
-    forks = (
-        engine.store.read(run_id, after=history.forked_at - 1, kinds=(facts.Forked,))
-        if history.forked_at
-        else ()
-    )
-    parents = [
-        (fork.parent, _folder(engine, fork.parent)) for fork in forks if isinstance(fork, facts.Forked)
-    ]
-    await worktrees.reconcile(history.is_void, *parents[-1:])
+    await worktrees.reconcile(history.is_void, _parent(engine, run_id, history))
     return worktrees
+
+
+def _parent(engine: Engine, run_id: str, history: History) -> "Parent | None":
+    from hyperchart._actions.worktrees import Parent
+
+    if not history.forked_at:
+        return None
+    *_, fork = engine.store.read(run_id, after=history.forked_at - 1, kinds=(facts.Forked,))
+    assert isinstance(fork, facts.Forked)
+    try:
+        workdir = history_of(engine.store, fork.parent).workdir
+    except HyperchartError:  # It has been deleted, or is in the store that this run was exported from.
+        return None
+    return Parent(fork.parent, Path(workdir), _folder(engine, fork.parent))
 
 
 def check_fork(run_id: str, history: History, workdir: Path | None) -> None:
@@ -78,11 +84,16 @@ def check_fork(run_id: str, history: History, workdir: Path | None) -> None:
         _blocking(worktrees.check_fork(run_id, workdir or Path(history.workdir), base))
 
 
-def align_worktrees(engine: Engine, run_id: str, history: History, program: Program) -> None:
-    """Follow a rewind or fork that is journaled. What stands in the way is reported by the next driver."""
+def align_worktrees(
+    engine: Engine, run_id: str, history: History, program: Program
+) -> HyperchartError | None:
+    """Follow a rewind or fork that is journaled, or give what stands in the way."""
     if history.started.commit is not None and Path(history.workdir).is_dir():
-        with suppress(HyperchartError):
+        try:
             _blocking(open_worktrees(engine, run_id, history, program))
+        except HyperchartError as error:
+            return error
+    return None
 
 
 def branch_and_workdir(engine: Engine, run_id: str, history: History) -> tuple[str | None, str]:

@@ -4,8 +4,9 @@ The journal says which commits count. Branches and folders only follow it, and a
 whenever a driver takes the run up.
 """
 
+from hyperchart._actions.worktrees.branches import Parent, run_workdir
 from hyperchart._actions.worktrees.deletion import Deletion
 from hyperchart._actions.worktrees.ends import check_fork, starting_commit
-from hyperchart._actions.worktrees.manager import Worktrees, run_workdir
+from hyperchart._actions.worktrees.manager import Worktrees
 
-__all__ = ["Deletion", "Worktrees", "check_fork", "run_workdir", "starting_commit"]
+__all__ = ["Deletion", "Parent", "Worktrees", "check_fork", "run_workdir", "starting_commit"]

@@ -258,30 +258,32 @@ class Checkout:
         await git("symbolic-ref", "HEAD", self.branch)
         await self.free_index()
         await git("reset", "--quiet", "--hard", commit)
-        # `clean` leaves a repository alone, and the next commit would take its files again.
+        # The snapshot lacks what was ignored until now, and `clean` would leave a nested repository behind.
         untracked = names_in(
             await git("ls-files", "-z", "--others", "--exclude-standard", "--", *staging.WORK)
         )
-        self._shelve(self.path / name for name in untracked if name.endswith("/"))
+        self._shelve(self.path / name for name in untracked)
         await git("clean", "-fdqx" if ignored_too else "-fdq", "--exclude=.hyperchart")
 
     async def set_aside(self, repository: Git, base: str) -> None:
-        """Keep all that `discard` would lose, but for ignored files."""
+        """Keep all that `discard` would lose."""
         git = self._git(repository)
         await self.snapshot(repository, "Set aside what the run's history does not hold")
-        folders = [self.path / name for name in await nested.repositories(git)]
+        names = [*await nested.repositories(git), *await nested.ignored_files(git, self.memo.set_up_at)]
+        paths = [self.path / name for name in names]
         if await nested.submodule_changes(git, base, self.memo.set_up_at):
-            folders += [*(self.path / name for name in await staging.gitlinks(git)), self._admin / "modules"]
-        self._shelve(folders)
+            paths += [*(self.path / name for name in await staging.gitlinks(git)), self._admin / "modules"]
+        self._shelve(sorted(paths))
 
-    def _shelve(self, folders: Iterable[Path]) -> None:
+    def _shelve(self, paths: Iterable[Path]) -> None:
+        """Move files and folders to where they stay until the run is deleted."""
         shelf = self.path.with_name("kept") / f"{self.path.name}-{os.urandom(4).hex()}"
-        for folder in filter(Path.exists, folders):
+        for path in filter(os.path.lexists, paths):
             target = shelf / (
-                folder.relative_to(self.path) if folder.is_relative_to(self.path) else ".git/modules"
+                path.relative_to(self.path) if path.is_relative_to(self.path) else ".git/modules"
             )
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(folder, target)
+            shutil.move(path, target)
 
     async def settle(self, repository: Git, base: str) -> None:
         """Follow a checkout or merge where git does not: outside a sparse checkout, and in submodules."""

@@ -101,12 +101,18 @@ class Edits:
             return head
         git = scratch.repository
         held = {self.original.get(commit) for commit in await first_parents(git, base, head)}
-        for edit in edits:
-            if edit in held:
+        missing = [edit for edit in edits if edit not in held]
+        while missing:
+            edit = missing.pop(0)
+            if copy := await self.copy(scratch, edit, head):
+                head = copy
                 continue
-            if (copy := await self.copy(scratch, edit, head)) is None:
+            before, *later = (
+                await git("rev-parse", *(f"{c}^{{tree}}" for c in (f"{edit}^", *missing)))
+            ).split()
+            if before not in later:
                 raise await self._conflict(git, edit)
-            head = copy
+            del missing[: later.index(before) + 1]  # It was taken back.
         return head
 
     async def _conflict(self, git: Git, edit: str) -> HyperchartError:

@@ -49,6 +49,10 @@ class Git:
         self._hooks_off: list[str] | None = None
         self._inside: dict[Path, Git] = {}
 
+    def at(self, folder: Path) -> "Git":
+        """For the repository that this other folder is in."""
+        return Git(self._group, folder)
+
     def inside(self, worktree: Path) -> "Git":
         # Left to find the repository itself, git would take a damaged worktree for the user's checkout.
         options = (f"--git-dir={worktree / '.git'}", f"--work-tree={worktree}")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hyperchart._actions.worktrees.git import Git, names_in
-from hyperchart._actions.worktrees.staging import gitlinks, is_repository
+from hyperchart._actions.worktrees.staging import gitlinks, is_repository, submodules
 
 _CACHES = {"__pycache__", "node_modules", ".DS_Store", ".coverage", ".hypothesis", ".tox", ".nox"}
 _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
@@ -18,14 +18,15 @@ _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 async def submodule_changes(git: Git, base: str, since: int) -> list[str]:
     """What was changed in submodules, other than by checking out a commit that their remotes have."""
-    if not (git.folder / ".gitmodules").exists() and not await git.ask("ls-tree", base, ".gitmodules"):
-        return []
-    found = []
-    for path in await gitlinks(git):
+    declared = await submodules(git) if (git.folder / ".gitmodules").exists() else set()
+    found, links = [], await gitlinks(git)
+    for path in sorted({*links, *(path for path in declared if is_repository(git.folder / path))}):
         if not is_repository(folder := git.folder / path):
             # Git does not look into the folder of a submodule that is not checked out.
             found += [f"{path}/{name}" for name in _contents(folder, "", since)]
             continue
+        if path not in declared:
+            continue  # It is a nested repository, and is committed as files.
         inside = git.inside(folder)
         found += [f"{path}/{name}" for name in await _uncommitted(inside, since)]
         pinned = await git.ask("rev-parse", "--verify", "-q", f"{base}:{path}")

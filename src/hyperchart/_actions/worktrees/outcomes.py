@@ -1,6 +1,7 @@
 """The results that wait for git. Each is on disk first, so no trouble with git makes its action run again."""
 
 import asyncio
+import json
 import os
 from pathlib import Path
 from typing import Literal
@@ -8,7 +9,6 @@ from typing import Literal
 import msgspec
 
 from hyperchart._actions.worktrees.checkout import write_durably
-from hyperchart._journal import codec
 from hyperchart._machine.effects import Claim, Verdict
 
 
@@ -31,7 +31,7 @@ class Outcomes:
 
     async def save(self, ended: Ended) -> None:
         self._folder.mkdir(exist_ok=True)
-        text = codec.to_text(msgspec.to_builtins(ended))
+        text = json.dumps(msgspec.to_builtins(ended))  # Unlike msgspec, this can carry a lone surrogate.
         await asyncio.to_thread(write_durably, self._folder / f"{ended.invocation}.json", text.encode())
 
     def forget(self, invocation: int) -> None:
@@ -39,4 +39,4 @@ class Outcomes:
 
     def all(self) -> list[Ended]:
         files = sorted(self._folder.glob("*.json"), key=os.path.getmtime)
-        return [msgspec.convert(codec.from_text(file.read_bytes()), Ended) for file in files]
+        return [msgspec.convert(json.loads(file.read_bytes()), Ended) for file in files]

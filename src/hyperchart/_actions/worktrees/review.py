@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from hyperchart._actions.worktrees.branches import run_workdir
 from hyperchart._actions.worktrees.checkout import Checkout
 from hyperchart._actions.worktrees.git import Git, git_session
 from hyperchart._actions.worktrees.ledger import RUN, Ledger
-from hyperchart._actions.worktrees.manager import run_workdir
 from hyperchart._machine import facts
 from hyperchart._program import Program
 

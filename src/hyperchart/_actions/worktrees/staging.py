@@ -56,9 +56,13 @@ async def _nested(git: Git, env: Mapping[str, str]) -> set[str]:
     links = (line.partition("\t")[2] for line in lines if line[0] != "?" and line.startswith(GITLINK, 2))
     if not (found := untracked | {path for path in links if is_repository(git.folder / path)}):
         return found
+    return found - await submodules(git)
+
+
+async def submodules(git: Git) -> set[str]:
+    """The paths that `.gitmodules` names."""
     declared = await git.ask("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-    submodules = {os.path.normpath(entry.partition("\n")[2]) for entry in names_in(declared or "")}
-    return found - submodules
+    return {os.path.normpath(entry.partition("\n")[2]) for entry in names_in(declared or "")}
 
 
 def is_repository(folder: Path) -> bool:

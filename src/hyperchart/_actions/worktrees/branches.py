@@ -1,0 +1,371 @@
+"""A run's branches and worktrees: putting them where its journal says, and merging them."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from hyperchart._actions import artifacts
+from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.workplace import Files
+from hyperchart._actions.worktrees import nested
+from hyperchart._actions.worktrees.checkout import Checkout, run_branch
+from hyperchart._actions.worktrees.copies import Scratch
+from hyperchart._actions.worktrees.edits import Edits, some
+from hyperchart._actions.worktrees.ends import ORIGIN, unlock_refs
+from hyperchart._actions.worktrees.git import Git, git_session, names_in
+from hyperchart._actions.worktrees.ledger import RUN, Ledger, Scope
+from hyperchart._actions.worktrees.links import relink
+from hyperchart._actions.worktrees.outcomes import Outcomes
+from hyperchart._actions.worktrees.rebuild import Rebuild
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.effects import Merge
+from hyperchart._program import Program
+
+T = TypeVar("T")
+
+
+def run_workdir(run_id: str, workdir: Path, folder: Path) -> Path:
+    """What stands for the working directory in the run's own worktree."""
+    return Checkout(folder, run_id, RUN).path / _subfolder(workdir)
+
+
+def _subfolder(workdir: Path) -> Path:
+    top = next((folder for folder in (workdir, *workdir.parents) if (folder / ".git").exists()), workdir)
+    return workdir.relative_to(top)
+
+
+class Parent(NamedTuple):
+    """The run that a fork was made from."""
+
+    run_id: str
+    workdir: Path
+    folder: Path
+
+
+class Branches:
+    """Call `reconcile` first. Trouble with git is raised: it stops the run, and fails no action."""
+
+    def __init__(
+        self,
+        run_id: str,
+        program: Program,
+        base: str,
+        workdir: Path,
+        folder: Path,
+        files: Files,
+        steps_after: Callable[[int], Iterable[facts.Step]],
+    ) -> None:
+        """`steps_after` reads the journal from a `seq` on, with the steps that were set aside."""
+        self._ledger = Ledger(program, base)
+        self._run_id = run_id
+        self._base = base
+        self._edits = Edits(run_id)
+        self._outcomes = Outcomes(folder)
+        self._repository = workdir
+        self._subfolder = _subfolder(workdir)
+        self._folder = folder
+        self._files = files
+        self._steps_after = steps_after
+        self._seq = 0
+        self._checkouts: dict[str, Checkout] = {}
+        self._turn = asyncio.Lock()
+
+    def _scope(self, worktrees: tuple[str, ...]) -> Scope:
+        """The scope of an effect. The facts that led to the effect are in the journal by now."""
+        for step in self._steps_after(self._seq):
+            self._ledger.fold(step)
+            self._seq = step.seq
+            if isinstance(step, facts.Sequel):
+                self._outcomes.forget(step.invocation)
+        return self._ledger.scopes[worktrees[-1] if worktrees else RUN]
+
+    def _workdir(self, scope: Scope) -> Path:
+        return self._checkout(scope).path / self._subfolder
+
+    def _checkout(self, scope: Scope) -> Checkout:
+        if scope.key not in self._checkouts:
+            self._checkouts[scope.key] = Checkout(self._folder, self._run_id, scope.key)
+        return self._checkouts[scope.key]
+
+    async def _with_git(self, job: Callable[[Git], Awaitable[T]]) -> T:
+        """Run one job at a time, and once it has begun, to its end: half of one would leave locks behind."""
+
+        async def run() -> T:
+            async with git_session(self._repository, self._folder / "lock") as git:
+                return await job(git)
+
+        async with self._turn:
+            task = asyncio.create_task(run())
+            try:
+                return await asyncio.shield(task)
+            except asyncio.CancelledError:
+                await asyncio.gather(task, return_exceptions=True)
+                raise
+
+    @asynccontextmanager
+    async def _occupying(self, git: Git, scope: Scope) -> AsyncIterator[Checkout]:
+        """For a job that changes a worktree."""
+        checkout, user = self._checkout(scope), object()
+        await self._edits.take_in(git, checkout)
+        try:
+            await checkout.enter(user)
+            yield checkout
+        finally:
+            await checkout.leave(git, user)
+
+    async def reconcile(self, is_void: Callable[[int], bool], parent: Parent | None = None) -> None:
+        """Put branches and worktrees where the history says.
+
+        A worktree whose history is intact is left as it is, with whatever an interrupted action wrote.
+        `REBUILD_CONFLICT` names kept work that cannot do without dropped work, and `EDIT_CONFLICT` a
+        person's; then the branch has not been moved.
+        """
+        history = list(self._steps_after(0))
+        self._seq = history[-1].seq if history else 0
+        merges = {step.commit for step in history if isinstance(step, facts.Merged)}
+        accepted = {
+            0,
+            *(s.invocation for s in history if isinstance(s, facts.Claimed | facts.Judged) and s.commit),
+        }
+
+        async def job(git: Git) -> None:
+            checkouts = Checkout.all_in(self._folder, self._run_id)
+            self._checkouts = {checkout.memo.key: checkout for checkout in checkouts}
+            await relink(git, {each.path: each.branch for each in checkouts if each.memo.made})
+            await unlock_refs(git, self._run_id)
+            if parent and not checkouts:
+                await self._inherit(
+                    git, parent, {getattr(step, "commit", None) or self._base for step in history}
+                )
+            (self._folder / ORIGIN).write_bytes(os.fsencode(self._repository))
+            await self._edits.load(git)
+            tips = await git.refs(run_branch(self._run_id), f"{run_branch(self._run_id)}+*")
+            async with Scratch(git, self._folder) as scratch:
+                rebuild = Rebuild(scratch, self._ledger, self._edits, self._run_id)
+                await rebuild.fold(history, is_void, tips.values())
+            # An item starts from the branch around it, so that goes first.
+            for checkout in sorted(checkouts, key=lambda each: each.memo.key.count("#")):
+                checkout.unlock()
+                tip, scope = tips.get(checkout.branch, ""), self._ledger.scopes.get(checkout.memo.key)
+                advanced, landmark = checkout.memo.advanced, rebuild.landmark(tip)
+                # A person may have committed on top of a merge that the journal lacks.
+                half_merged = (
+                    advanced
+                    and advanced[1] not in merges
+                    and tip
+                    and (tip in advanced or await git.is_ancestor(advanced[1], tip))
+                )
+                if checkout.memo.key == RUN:
+                    # An earlier release did not note how it left a worktree, so the journal has to tell.
+                    tidy = checkout.memo.invocation in accepted and not half_merged
+                    await self._edits.take_in(git, checkout, landmark if tidy else None)
+                if (
+                    scope is None
+                    or half_merged
+                    or is_void(checkout.memo.invocation)
+                    or not _fits(checkout, scope, landmark)
+                ):
+                    await self._set_back(git, checkout, scope)
+            await self._make(git, self._ledger.scopes[RUN])
+            # A fork has no branches yet, and its commits must outlast those of its parent.
+            for scope in self._ledger.scopes.values():
+                if (
+                    scope.parent
+                    and scope.started
+                    and not scope.merged
+                    and self._checkout(scope).branch not in tips
+                ):
+                    await git("update-ref", self._checkout(scope).branch, scope.head)
+                    await self._checkout(scope).keep(git, scope.draft)
+
+        await self._with_git(job)
+
+    async def _inherit(self, git: Git, parent: Parent, known: Collection[str]) -> None:
+        """A fork gets what a person had done in its parent, committed or not."""
+        checkouts = [each for each in Checkout.all_in(parent.folder, parent.run_id) if each.memo.made]
+        if not checkouts or not parent.workdir.is_dir():
+            return
+        source = git.at(parent.workdir)
+        with suppress(HyperchartError):  # Forking is the way on from a run whose worktrees are of no use.
+            await relink(source, {each.path: each.branch for each in checkouts})
+            await (theirs := Edits(parent.run_id)).load(source)
+            for checkout in checkouts:
+                await theirs.take_in(source, checkout)
+        if common := await source.ask("rev-parse", "--git-common-dir"):
+            await self._edits.inherit(
+                git, parent.run_id, (source.folder / common).resolve(), {*known, self._base}
+            )
+
+    async def _start_of(self, git: Git, scope: Scope, head: str = "") -> str:
+        """What a worktree starts from or goes back to: its accepted work, with what people have done."""
+        head = head or scope.head
+        if scope.parent and head == scope.base:
+            head = await self._edits.following(git, head, self._checkout(scope.parent).branch)
+        async with Scratch(git, self._folder) as scratch:
+            return await self._edits.on_top_of(scratch, self._checkout(scope), head, self._base)
+
+    async def _set_back(self, git: Git, checkout: Checkout, scope: Scope | None) -> None:
+        await self._edits.take_in(git, checkout)
+        start = await self._start_of(git, scope) if scope else ""
+        await checkout.keep(git, tip := await git.ask("rev-parse", "--verify", "-q", checkout.branch))
+        for ended in self._outcomes.all():
+            if ended.key == checkout.memo.key and (ended.claim or ended.verdict):
+                self._outcomes.forget(ended.invocation)  # Its files are about to go.
+        if scope and checkout.exists and (scope.parent is None or scope.started):
+            if tip is None:
+                await git("update-ref", checkout.branch, start)
+                await checkout.note(left=None)
+            async with self._occupying(git, scope):
+                # Ignored files stay, since kept actions may have made them.
+                await checkout.reset(git, start)
+                await self._furnish(git, scope)
+                await checkout.note(spawned=scope.spawned, invocation=0, advanced=None)
+            return
+        if checkout.exists:
+            await checkout.set_aside(git, self._base)
+        if scope and scope.started:
+            await git("update-ref", checkout.branch, start)
+        elif tip and checkout.memo.key != RUN:
+            await git("update-ref", "-d", checkout.branch)
+        await checkout.discard(git)
+
+    async def _make(self, git: Git, scope: Scope) -> None:
+        if (checkout := self._checkout(scope)).memo.made:
+            return
+        if scope.parent:
+            await self._edits.take_in(git, self._checkout(scope.parent))
+        await checkout.make(git, start := await self._start_of(git, scope), scope.spawned)
+        await self._furnish(git, scope)
+        files = await checkout.tree(git) if scope.draft or scope.resolving else start
+        await checkout.note(made=True, left=(start, files))
+
+    async def _furnish(self, git: Git, scope: Scope) -> None:
+        """Add what the history says a worktree holds beyond its head commit."""
+        checkout = self._checkout(scope)
+        inside = git.inside(checkout.path)
+        if scope.resolving and scope.conflict:
+            conflicts = await checkout.start_merge(git, scope.conflict.commit)
+            await checkout.settle(git, self._base)
+            await checkout.note(
+                offered=(-1, scope.head), conflicts=conflicts, opened=await checkout.tree(git)
+            )
+        else:
+            await checkout.note(offered=None, conflicts=(), opened="")
+        if scope.draft:
+            # Only the draft's own changes, if they can go beside what a person has changed since.
+            common = None if scope.resolving else await inside.ask("merge-base", "HEAD", scope.draft)
+            if not common or await inside.ask("read-tree", "-m", "-u", common, scope.draft) is None:
+                await inside("read-tree", "--reset", "-u", scope.draft)
+        await checkout.settle(git, self._base)
+        if scope.draft:
+            await inside("read-tree", "--reset", "HEAD")
+        await self._restore_ignored(git, scope, scope.artifacts)
+
+    async def _restore_ignored(self, git: Git, scope: Scope, pins: dict[str, facts.Pinned]) -> None:
+        """No commit carries an artifact that git ignores."""
+        if pins:
+            paths = {f"./{os.path.normpath(self._subfolder / path)}": pinned for path, pinned in pins.items()}
+            inside = git.inside(self._checkout(scope).path)
+            _, ignored, _ = await inside.attempt("check-ignore", "-z", "--stdin", stdin="\0".join(paths))
+            await self._restore(scope, [paths[path] for path in names_in(ignored)])
+
+    async def _restore(self, scope: Scope, pins: Iterable[facts.Pinned]) -> None:
+        for pinned in list(pins):
+            try:
+                await asyncio.to_thread(artifacts.restore, pinned, self._workdir(scope), self._files)
+            except ActionFault:
+                continue  # Whatever reads it tries again, and fails with the reason.
+
+    async def _pay(self, scope: Scope) -> None:
+        owed, scope.owed = scope.owed, {}
+        await self._restore(scope, owed.values())
+
+    async def finish(self) -> None:
+        """The run has ended, perhaps at a gate where a person made changes. They belong on its branch."""
+        with suppress(HyperchartError, OSError):  # They are still in the worktree then, and `delete` looks.
+            checkout = self._checkout(self._scope(()))
+            await self._with_git(lambda git: self._edits.take_in(git, checkout))
+
+    async def _submodule_problem(self, git: Git, scope: Scope) -> str | None:
+        checkout = self._checkout(scope)
+        changes = await nested.submodule_changes(
+            git.inside(checkout.path), self._base, checkout.memo.set_up_at
+        )
+        if not changes:
+            return None
+        return (
+            f"a branch cannot hold changes inside a submodule, so these are only in {checkout.path}: "
+            f"{some(changes)}. Commit and push them in the submodule, or undo them"
+        )
+
+    async def _unresolved(self, git: Git, scope: Scope) -> tuple[str, ...]:
+        if scope.conflict is None:
+            return ()
+        checkout = self._checkout(scope)
+        paths = dict.fromkeys((*scope.conflict.files, *checkout.memo.conflicts))
+        return await checkout.unresolved(git, paths, scope.conflict.commit)
+
+    async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
+        scope = self._scope(merge.worktrees)
+
+        async def job(git: Git) -> tuple[str, tuple[str, ...]]:
+            parent = scope.parent
+            assert parent is not None
+            for each in (parent, scope):
+                await self._make(git, each)
+            # Each action was checked as it ended, so this is a person's work. What failed is not merged.
+            if not scope.unaccepted and (problem := await self._submodule_problem(git, scope)):
+                raise HyperchartError("SUBMODULE_CHANGED", problem)
+            async with self._occupying(git, parent), self._occupying(git, scope):
+                return await self._merge(git, scope, parent)
+
+        return await self._with_git(job)
+
+    async def _merge(self, git: Git, scope: Scope, parent: Scope) -> tuple[str, tuple[str, ...]]:
+        ours, theirs = self._checkout(scope), self._checkout(parent)
+        after = scope.conflict.seq if scope.conflict else 0
+        if ours.memo.offered and ours.memo.offered[0] == after:
+            # This merge was begun before, and its outcome is not in the history.
+            offered = await self._start_of(git, scope, ours.memo.offered[1])
+            await ours.reset(git, offered)
+            await ours.settle(git, self._base)
+        else:
+            if scope.unaccepted:
+                await ours.reset(git, await self._start_of(git, scope))
+                scope.draft = None
+                await self._furnish(git, scope)
+            await self._pay(scope)
+            if scope.conflict and (files := await self._unresolved(git, scope)):
+                return scope.conflict.commit, files
+            offered = await ours.commit(git, scope.head, f"{scope.key}: other changes", even_empty=False)
+            await ours.note(offered=(after, offered))
+        await self._pay(parent)
+        before = await theirs.commit(
+            git, parent.head, f"Changes made before {scope.key} ended", even_empty=False
+        )
+        if files := await ours.start_merge(git, before):
+            await ours.settle(git, self._base)
+            await ours.note(opened=await ours.tree(git))
+            return before, files
+        inside = git.inside(ours.path)
+        merged = await git.commit_tree(await inside("write-tree"), [before, offered], f"Merge {scope.key}")
+        await inside("reset", "--quiet", "--hard", offered)
+        await theirs.note(advanced=(before, merged))
+        await git.inside(theirs.path)("reset", "--quiet", "--keep", merged)
+        await theirs.settle(git, self._base)
+        await self._restore_ignored(git, parent, scope.artifacts)
+        return merged, ()
+
+
+def _fits(checkout: Checkout, scope: Scope, landmark: str | None) -> bool:
+    """Whether the worktree stands on what the history has for it."""
+    memo = checkout.memo
+    if not checkout.exists or memo.spawned != scope.spawned or (landmark != scope.head and not scope.merged):
+        return False
+    if scope.conflict is None or (memo.offered and memo.offered[0] == scope.conflict.seq):
+        return True
+    return checkout.merging() in ([], [scope.conflict.commit])
