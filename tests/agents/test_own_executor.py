@@ -45,6 +45,19 @@ def test_it_is_fed_back_paused_at_a_limit_and_continued_after_a_rejection(projec
     assert run["usage"] == {"input_tokens": 30, "output_tokens": 3, "cost_usd": None}
 
 
+@pytest.mark.parametrize(
+    ("frontmatter", "limit", "status", "words"),
+    [("", ("--max-tokens", 9000), 4, "came with no usage"), ("maxTurns: 1", (), 1, "maxTurns")],
+)
+def test_one_that_reports_no_usage_is_held_to_limits_all_the_same(project, frontmatter, limit, status, words):
+    project.write(
+        "site/oracle_executor.py", FILES["oracle/oracle_executor.py"].replace("session.spent", "slice")
+    )
+    project.define(frontmatter)
+    project.chart(reply=COUNT)
+    assert words in project.json("run", "chart.json", *limit, status=status)["error"]["message"]
+
+
 def test_what_it_cannot_do_is_reported_before_the_run(project):
     project.write("hyperchart.toml", 'executor = "oracle"\n[mcp.notes]\ncommand = "true"')
     project.define("tools: bash\nmcp: notes")

@@ -43,6 +43,12 @@ class Reply:
     """`length` or `filter`, for a reply that the provider ended early."""
     details: dict[str, Any] = field(default_factory=dict)
     """More keys for an error's object."""
+    model: str | None = None
+    """The model that answers, if not the one that was asked for."""
+    usage: dict[str, Any] | None = field(default_factory=dict)
+    """More keys for its usage; None for a reply with no usage at all."""
+    breaks: Callable[[], object] | None = None
+    """For a stream: called before its last two events, which are then never sent."""
 
     def __add__(self, other: "Reply") -> "Reply":
         return replace(self, text=self.text + other.text, calls=self.calls + other.calls)
@@ -249,7 +255,13 @@ class _Handler(BaseHTTPRequestHandler):
         speak = {"completions": _chat, "responses": _responses, "messages": _messages, "gemini": _gemini}[
             request.api
         ]
-        whole, *events = speak(request.model, reply, [request._adapt(*made) for made in reply.calls])
+        whole, *events = (
+            _with_usage(part, reply.usage)
+            for part in speak(
+                reply.model or request.model, reply, [request._adapt(*made) for made in reply.calls]
+            )
+        )
+        events = events[:-2] if reply.breaks else events
         if not body.get("stream") and ":stream" not in self.path:
             return self._send(200, reply.headers, "application/json", json.dumps(whole))
         lines = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
@@ -257,16 +269,39 @@ class _Handler(BaseHTTPRequestHandler):
             f"{line}data: {json.dumps(event)}\n\n" for line, event in zip(lines, events, strict=True)
         )
         ending = "data: [DONE]\n\n" if request.api == "completions" else ""
-        return self._send(200, reply.headers, "text/event-stream", stream + ending)
+        return self._send(200, reply.headers, "text/event-stream", stream + ending, reply.breaks)
 
-    def _send(self, status: int, headers: dict[str, str], kind: str, text: str) -> None:
+    def _send(
+        self,
+        status: int,
+        headers: dict[str, str],
+        kind: str,
+        text: str,
+        breaks: Callable[[], object] | None = None,
+    ) -> None:
         content = text.encode()
         with suppress(ConnectionError):  # Tests kill clients.
             self.send_response(status)
-            for name, value in {**headers, "content-type": kind, "content-length": len(content)}.items():
+            for name, value in {
+                **headers,
+                "content-type": kind,
+                "content-length": len(content) + bool(breaks),
+            }.items():
                 self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(content)
+            if breaks:
+                breaks()
+
+
+def _with_usage(part: Any, more: dict[str, Any] | None) -> Any:
+    if not isinstance(part, dict):
+        return part
+    return {
+        key: {**value, **more} if key == "usage" else _with_usage(value, more)
+        for key, value in part.items()
+        if more is not None or key not in ("usage", "usageMetadata")
+    }
 
 
 def _parsed(arguments: str) -> Any:

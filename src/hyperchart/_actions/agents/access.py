@@ -21,8 +21,16 @@ def is_env_name(name: str) -> bool:
 class Access:
     """An agent may read its `reads` and write its artifacts. A granted tool adds the working directory."""
 
-    def __init__(self, granted: frozenset[str], request: Request, workdir: Path, home: Path) -> None:
+    def __init__(
+        self,
+        granted: frozenset[str],
+        request: Request,
+        workdir: Path,
+        home: Path,
+        withheld: frozenset[str] = frozenset(),
+    ) -> None:
         self._granted = granted
+        self._withheld = withheld
         self._workdir = Path(os.path.realpath(workdir))
         self._home = home
         self._writes = {self.locate(path) for path in request.artifacts.values()}
@@ -31,10 +39,13 @@ class Access:
         self.env_files = [self.locate(file.path) for file in request.reads if self._is_env_file(file.path)]
         """Those of them that are `.env` files."""
         self._reads = self.named | self._writes
-        self.tools = granted.union(
-            ["read"] * bool(self._reads),
-            ["ls"] * any(map(os.path.isdir, self._reads)),
-            ["write"] * bool(self._writes),
+        self.tools = (
+            granted.union(
+                ["read"] * bool(self._reads),
+                ["ls"] * any(map(os.path.isdir, self._reads)),
+                ["write"] * bool(self._writes),
+            )
+            - withheld
         )
         """The tools to offer."""
 
@@ -72,6 +83,8 @@ class Access:
 
     def refusal(self, tool: str, path: str) -> str | None:
         """Why this file tool may not be used on this path, or None if it may."""
+        if tool in self._withheld:
+            return f"{path} is refused: you may not use {tool}"
         # An edit shows the text around it, and whether it matches tells what the file holds.
         if tool in ("read", "grep", "edit") and self.is_closed_env_file(path):
             return f"{path} is refused: it may hold secrets, and your task does not list it"

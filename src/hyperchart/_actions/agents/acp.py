@@ -411,9 +411,7 @@ class Conversation:
             what = f"the ACP agent ran {call['name']!r}, which is not granted, without asking"
             session.end(Failure("TOOL_NOT_GRANTED", f"{what}; set it to ask first"))
         self._calls_in_turn += 1
-        limits = session.place.options
-        limited = limits.max_cost_usd is not None or limits.max_tokens is not None
-        due = limited and self._calls_in_turn >= self._options.check_every
+        due = self._calls_in_turn >= self._options.check_every and session.place.channel.is_limited()
         busy = any(other.get("recorded") for other in self._calls.values())
         if not session.may_request() or ((due or session.is_steered) and not busy):
             self._interrupt.set()

@@ -115,6 +115,8 @@ class Reports:
         owed = max(0.0, self._cost - self._billed)
         if rest:
             self._journal(*rest[-1], owed)
+        elif self._in_turn:
+            self._billed += self._session.meter.top_up(next(iter(self._in_turn)), owed)
         self._answer, self._in_turn = None, {}
 
     def _name(self, report: Json) -> str:
@@ -125,6 +127,6 @@ class Reports:
         return {self._name(row): tokens_in(_at(row, key)) for row in rows} if isinstance(rows, list) else {}
 
     def _journal(self, model: str, tokens: Tokens, cost_usd: float | None = None) -> None:
-        self._billed += self._session.spent(model, *tokens, cost_usd) or 0.0
+        self._billed += self._session.meter.report(model, tokens, reckoned=cost_usd) or 0.0
         for sums in (self._in_turn, self._in_session):
             sums[model] = added([sums.get(model, Tokens()), tokens])

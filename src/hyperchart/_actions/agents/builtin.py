@@ -13,7 +13,6 @@ from typing import Any, Literal, cast
 
 from msgspec import Struct
 from pydantic_ai import exceptions
-from pydantic_ai.direct import model_request
 from pydantic_ai.messages import (
     InstructionPart,
     ModelMessage,
@@ -35,6 +34,7 @@ from pydantic_ai.tools import ToolDefinition
 from hyperchart._actions import artifacts
 from hyperchart._actions.agents import briefing, transcript
 from hyperchart._actions.agents.builtin_tools import Toolbox, open_toolbox
+from hyperchart._actions.agents.builtin_usage import keeping_cost, metered_request
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.provider_errors import ProviderError, details_of
@@ -101,7 +101,7 @@ def _model(name: str | None) -> Model:
             f"or `model` in {FILE_NAME}",
         )
     try:
-        return infer_model(str(split_model(name)))
+        return keeping_cost(infer_model(str(split_model(name))))
     except Exception as error:  # Each provider's library has its own error for a missing key.
         cause = str(error).partition(" To try Pydantic AI")[0]
         if split_model(name).provider is None:
@@ -190,22 +190,14 @@ class Conversation:
     async def _request(self) -> ModelResponse | None:
         session = self._session
         try:
-            response = await model_request(
-                self._model,
-                self._messages,
-                model_settings=self._settings,
-                model_request_parameters=self._parameters,
+            response = await metered_request(
+                session, self._model, self._messages, self._settings, self._parameters
             )
         except exceptions.ModelAPIError as error:
             session.report(_complaint(error))
             return None
         except (exceptions.AgentRunError, exceptions.UserError) as error:
             raise HyperchartError("PROVIDER_ERROR", str(error)) from None
-        used = response.usage
-        name = session.agent.model or self._model.model_name
-        session.spent(
-            name, used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens
-        )
         if response.finish_reason == "content_filter":
             session.declined(_refusal(response))
             return None

@@ -210,7 +210,9 @@ async def _add_server(
         raise HyperchartError("EXECUTOR_FAILED", f"the MCP server {name!r} did not start: {cause}") from None
     granted = session.agent.mcp_tools.get(name)
     for tool in tools:
-        if granted is None or tool.name in granted:
+        if (granted is None or tool.name in granted) and not session.agent.denies(
+            f"mcp__{name}__{tool.name}"
+        ):
             definition = ToolDefinition(
                 name=re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{name}__{tool.name}"),
                 description=tool.description,

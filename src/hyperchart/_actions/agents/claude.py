@@ -11,7 +11,7 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -22,10 +22,11 @@ from msgspec import Struct
 
 from hyperchart._actions.agents import briefing, claude_errors, clients, finish_server, transcript
 from hyperchart._actions.agents.access import ENV_FILES
+from hyperchart._actions.agents.claude_usage import Reports
 from hyperchart._actions.agents.models import ALIASES, split_model
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.spec import CLAUDE_TOOLS, TOOLS, AgentSpec, read_options
+from hyperchart._actions.agents.spec import CLAUDE_TOOLS, TOOLS, AgentSpec, plain_name, read_options
 from hyperchart._values import Json
 
 _FINISH = f"mcp__{finish_server.NAME}__finish"
@@ -39,13 +40,7 @@ _NAMES = {
     "bash": "Bash",
 }
 _FILE_TOOLS = {name: tool for tool, name in _NAMES.items() if tool != "bash"}
-_COUNTS = {
-    "input_tokens": "inputTokens",
-    "output_tokens": "outputTokens",
-    "cache_read_input_tokens": "cacheReadInputTokens",
-    "cache_creation_input_tokens": "cacheCreationInputTokens",
-}
-"""Each count's name in the API's events, and in Claude Code's totals."""
+_DELEGATING = ("Agent", "Task")
 _SIGN_INS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_")
 _COMPLAINT_S = 0.35
 """Less than the shortest wait before a retry."""
@@ -97,8 +92,9 @@ async def run(session: AgentSession) -> None:
 class Store:
     """The SDK's session store. Keeping a session in the invocation's folder makes a copy of that a fork."""
 
-    def __init__(self, session: AgentSession) -> None:
+    def __init__(self, session: AgentSession, reports: Reports) -> None:
         self._session = session
+        self._reports = reports
         self._file = session.folder / "claude.jsonl"
         self.complaint: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         """The provider's words, for an error that Claude Code means to retry. Only its session has them."""
@@ -119,10 +115,12 @@ class Store:
                 transcript.append_line(self._file, self._session.secrets.label(entry))
                 if entry.get("subtype") == "api_error" and not self.complaint.done():
                     self.complaint.set_result(str(entry.get("error", {}).get("message", "")))
-                if entry.get("type") == "assistant":
-                    for block in entry["message"]["content"]:
-                        if block["type"] == "tool_use":
-                            self._calls[block["id"]].set()
+        for reply in (entry["message"] for entry in entries if entry.get("type") == "assistant"):
+            if "subpath" in key:
+                self._reports.hear_subagent(reply)
+            for block in reply["content"]:
+                if block["type"] == "tool_use":
+                    self._calls[block["id"]].set()
 
     async def wait_for_call(self, id: str) -> None:
         """Claude Code stores its session with a delay, in which a crash would make it forget the call."""
@@ -133,60 +131,34 @@ class Store:
         return None if "subpath" in key else self.entries()
 
 
-class Meter:
-    """Reports each request as it ends, and at the end of a turn whatever else Claude Code asked for."""
+def _denied_of_servers(agent: AgentSpec) -> Iterator[str]:
+    for server in agent.mcp:
+        prefix = f"mcp__{server}__"
+        for pattern in agent.mcp_denied:
+            if pattern.startswith(plain_name(prefix)):
+                yield prefix + pattern[len(prefix) :]
 
-    def __init__(self, session: AgentSession) -> None:
-        self._session = session
-        self._file = session.folder / "claude-usage.jsonl"
-        self._open: tuple[str, dict[str, int]] | None = None
-        self.idle = asyncio.Event()
 
-    def hear(self, event: Json) -> None:
-        if event["type"] == "message_start":
-            self.close()
-            self._open = event["message"]["model"], {}
-            self.idle.clear()
-        usage = event.get("message", event).get("usage") or {}
-        if self._open:
-            self._open[1].update({name: usage[name] for name in _COUNTS if usage.get(name)})
-        if event["type"] == "message_stop":
-            self.close()
-
-    def close(self) -> None:
-        if self._open:
-            self._report(*self._open)
-        self._open = None
-        self.idle.set()
-
-    def reconcile(self, totals: Json) -> None:
-        """The totals are the whole conversation's, and include summaries and subagents."""
-        self.close()
-        missing: Counter[str] = Counter()
-        for model, total in totals.items():
-            missing.update(
-                {f"{split_model(model).name} {name}": total.get(key, 0) for name, key in _COUNTS.items()}
-            )
-        reported = transcript.read_transcript(self._file)[0]
-        for entry in reported:
-            missing.subtract({f"{entry['model']} {name}": entry.get(name, 0) for name in _COUNTS})
-        # A request's model may be named with a date where the totals name it without.
-        if missing.total() > 0:
-            for model in {key.rpartition(" ")[0] for key in +missing}:
-                self._report(model, {name: max(0, missing[f"{model} {name}"]) for name in _COUNTS})
-
-    def _report(self, model: str, counts: dict[str, int]) -> None:
-        fresh, output, read, written = (counts.get(name, 0) for name in _COUNTS)
-        self._session.spent(f"anthropic:{model}", fresh + read + written, output, read, written)
-        transcript.append_line(self._file, {"model": model, **counts})
+def _forbidden(agent: AgentSpec, name: str, arguments: Json) -> str | None:
+    """What Claude Code's own rules would let through."""
+    if name != _FINISH and agent.denies(name):
+        return f"You may not use {name}."
+    if name in _DELEGATING and set(agent.other_tools).isdisjoint(_DELEGATING):
+        grants = [grant.partition("(") for grant in agent.other_tools]
+        kinds = [
+            kind.strip() for tool, _, rest in grants if tool in _DELEGATING for kind in rest[:-1].split(",")
+        ]
+        if "*" not in kinds and arguments.get("subagent_type") not in kinds:
+            return f"You may start only these agents: {', '.join(kinds)}."
+    return None
 
 
 class Conversation:
     def __init__(self, session: AgentSession, scratch: Path) -> None:
         self._session = session
         self._scratch = scratch
-        self._store = Store(session)
-        self._meter = Meter(session)
+        self._reports = Reports(session)
+        self._store = Store(session, self._reports)
         self._stderr: deque[str] = deque(maxlen=20)
         self._calls: set[str] = set()
         self._reset: dict[str, str] = {}
@@ -204,7 +176,7 @@ class Conversation:
                         await self._follow(client)
                 finally:
                     # Left alone, it would go on with its turn while the SDK waits for it to exit.
-                    self._meter.close()
+                    self._reports.close()
                     await clients.end_kept(session.records)
         except sdk.ClaudeSDKError as error:
             session.end(clients.crashed("Claude Code", "\n".join(self._stderr) or str(error)))
@@ -254,6 +226,7 @@ class Conversation:
             },
             tools=list(dict.fromkeys(name.partition("(")[0] for name in granted)),
             allowed_tools=[*granted, *from_servers, _FINISH],
+            disallowed_tools=[*sorted(agent.denied_rules), *_denied_of_servers(agent)],
             permission_mode=options.permission_mode,
             setting_sources=list(options.setting_sources),
             mcp_servers={finish_server.NAME: {"type": "sdk", "name": finish_server.NAME, "instance": server}},
@@ -270,6 +243,8 @@ class Conversation:
                 "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
                 "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
                 "ENABLE_TOOL_SEARCH": "false",
+                # Or it repeats a broken stream as a request that shows no usage until the turn ends.
+                "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
                 # It never gets to retry, but only the notice that it means to holds the provider's delay.
                 "CLAUDE_CODE_MAX_RETRIES": "1",
                 **claude_errors.ENV,
@@ -284,7 +259,10 @@ class Conversation:
         kind_of_error: str | None = None
         async for message in client.receive_messages():
             if isinstance(message, sdk.StreamEvent):
-                self._meter.hear(message.event)
+                self._reports.hear(message.event)
+                # It asks again by itself after a broken stream, and calls no hook first.
+                if self._reports.broke_off and not session.may_request():
+                    return
                 if message.parent_tool_use_id is None and self._stops_at(message.event):
                     return
             elif isinstance(message, sdk.AssistantMessage | sdk.UserMessage):
@@ -304,7 +282,7 @@ class Conversation:
                 if await self._is_the_end(message):
                     return
             elif isinstance(message, sdk.ResultMessage):
-                self._meter.reconcile(message.model_usage or {})
+                self._reports.reconcile(message.model_usage or {})
                 # After a few replies that were cut off, it ends the turn with an error of its own.
                 if self._cut_off and (not message.is_error or kind_of_error == claude_errors.CUT_OFF):
                     session.excuse_turn(briefing.TOO_LONG)
@@ -377,7 +355,7 @@ class Conversation:
     async def _before_tool(self, call: Json, id: str | None, context: object) -> Json:
         session, name, arguments = self._session, call["tool_name"], call["tool_input"]
         self._record_call(call["tool_use_id"], name, arguments)
-        refusal = "Your work is over." if session.over else None
+        refusal = "Your work is over." if session.over else _forbidden(session.agent, name, arguments)
         narrowed = any(rule.startswith(f"{name}(") for rule in session.agent.other_tools)
         path = os.path.expanduser(str(arguments.get("file_path") or arguments.get("path") or "."))
         if name in _FILE_TOOLS and (
@@ -412,9 +390,14 @@ class Conversation:
         return {"hookSpecificOutput": decision}
 
     async def _before_request(self, batch: Json, id: str | None, context: object) -> Json:
+        if "agent_id" in batch:
+            # A subagent's usage comes with its stored reply.
+            await asyncio.gather(
+                *(self._store.wait_for_call(call["tool_use_id"]) for call in batch["tool_calls"])
+            )
         # Hooks run beside the stream of messages, which may not have delivered this request's usage yet.
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._meter.idle.wait(), 2)
+            await asyncio.wait_for(self._reports.idle.wait(), 2)
         if not self._session.may_request():
             return {"continue_": False, "stopReason": "Hyperchart ended the turn."}
         notes = (briefing.TOO_LONG if self._cut_off else None, self._session.steering())

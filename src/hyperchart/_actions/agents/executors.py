@@ -11,8 +11,9 @@ from typing import Protocol, cast
 
 from hyperchart._actions.agents import clients, models
 from hyperchart._actions.agents.definitions import agent_of, definition_key
+from hyperchart._actions.agents.restrictions import restrict
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.spec import AgentSpec, claude_only, resolve, unknown_tools
+from hyperchart._actions.agents.spec import OUR_EXECUTORS, AgentSpec, claude_only, resolve, unknown_tools
 from hyperchart._actions.faults import ActionFault, describe, reason_for
 from hyperchart._actions.secrets import Secrets
 from hyperchart._actions.workplace import Workplace
@@ -25,7 +26,6 @@ from hyperchart._settings import FILE_NAME, Settings
 from hyperchart._values import Json
 
 ENTRY_POINTS = "hyperchart.executors"
-_OURS = ("builtin", "claude", "pi", "acp")
 
 
 class Executor(Protocol):
@@ -40,7 +40,7 @@ class Executor(Protocol):
 
 @cache
 def _load(kind: str) -> Executor:
-    if kind in _OURS:
+    if kind in OUR_EXECUTORS:
         try:
             return cast(Executor, importlib.import_module(f"{__package__}.{kind}"))
         except ModuleNotFoundError as error:
@@ -50,7 +50,7 @@ def _load(kind: str) -> Executor:
 
     found = entry_points(group=ENTRY_POINTS)
     if kind not in found.names:
-        names = ", ".join([*_OURS, *sorted(found.names)])
+        names = ", ".join([*OUR_EXECUTORS, *sorted(found.names)])
         raise HyperchartError("AGENT_NOT_READY", f"there is no executor {kind!r}; there are {names}")
     try:
         loaded = found[kind].load()
@@ -67,7 +67,7 @@ def _load(kind: str) -> Executor:
 def _check(agent: AgentSpec) -> Iterator[str]:
     try:
         executor = _load(agent.kind)
-        if agent.kind not in _OURS:
+        if agent.kind not in OUR_EXECUTORS:
             # The public interface shows an executor neither of these, so it could only drop them.
             yield from unknown_tools(agent)
             if agent.mcp:
@@ -82,7 +82,10 @@ def _check(agent: AgentSpec) -> Iterator[str]:
 def _examine(
     node: Node[model.ActionState], agents: Mapping[str, Json], options: Options, settings: Settings
 ) -> tuple[AgentSpec, list[str]]:
-    agent, problems = resolve(agent_of(node), agents[definition_key(node)], options, settings)
+    definition = agents[definition_key(node)]
+    agent, problems = resolve(agent_of(node), definition, options, settings)
+    agent, unkept = restrict(agent, definition.get("restrictions"), node)
+    problems += unkept
     try:
         _load(agent.kind)
     except HyperchartError as error:
@@ -97,7 +100,9 @@ def preflight(
     seen = set()
     for node in nodes:
         action = agent_of(node)
-        if (variant := (definition_key(node), action.model, action.thinking, action.tools)) in seen:
+        variant = (definition_key(node), action.model, action.thinking, action.tools)
+        # Whether a restriction can be kept depends on the state's files and place as well.
+        if variant in seen and "restrictions" not in agents[definition_key(node)]:
             continue
         seen.add(variant)
         agent, problems = _examine(node, agents, options, settings)

@@ -16,10 +16,11 @@ from msgspec import Struct, structs
 from hyperchart import _values
 from hyperchart._actions.agents import briefing, clients, transcript
 from hyperchart._actions.agents.client_errors import from_text
-from hyperchart._actions.agents.models import split_model
+from hyperchart._actions.agents.models import split_model, undated
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import TOOLS, AgentSpec, expand, read_options, unknown_tools
+from hyperchart._actions.agents.tokens import Tokens, estimate
 from hyperchart._values import Json
 
 _PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "bedrock": "amazon-bedrock"}
@@ -77,8 +78,11 @@ async def run(session: AgentSession) -> None:
         command, env = _launch(session, file, Path(scratch))
         async with clients.start(command, session.records, session.workdir, env) as client:
             conversation = Conversation(session, client)
-            for prompt in session.prompts(resumed):
-                await conversation.turn(prompt)
+            try:
+                for prompt in session.prompts(resumed):
+                    await conversation.turn(prompt)
+            finally:
+                conversation.count_open_reply()
 
 
 def _take_over(file: Path, workdir: Path) -> bool:
@@ -109,7 +113,12 @@ def _launch(session: AgentSession, file: Path, scratch: Path) -> tuple[list[str]
     }
     (scratch / "config.json").write_bytes(_values.encode(config))
     (scratch / "prompt").write_text(session.system_prompt, encoding="utf-8", errors="replace")
-    from_servers = [f"mcp__{name}__{tool}" for name in agent.mcp for tool in agent.mcp_tools.get(name, "*")]
+    from_servers = [
+        re.sub(r"[^A-Za-z0-9_*]", "_", f"mcp__{name}__{tool}")
+        for name in agent.mcp
+        for tool in agent.mcp_tools.get(name, "*")
+    ]
+    denied = [pattern for pattern in agent.mcp_denied if pattern.startswith("mcp__")]
     command = [
         *read_options(agent, Options).command,
         *("--mode", "rpc", "--session", str(file)),
@@ -117,6 +126,7 @@ def _launch(session: AgentSession, file: Path, scratch: Path) -> tuple[list[str]
         *("--extension", str(Path(__file__).with_name("pi_extension.mjs"))),
         *(("--extension", "builtin:mcp") if servers else ()),
         *("--tools", ",".join([*sorted(session.access.tools), *from_servers, "finish"])),
+        *(("--exclude-tools", ",".join(denied)) if denied else ()),
         *("--append-system-prompt" if agent.append else "--system-prompt", str(scratch / "prompt")),
         *(("--model", _model(agent.model)) if agent.model else ()),
         *(("--thinking", agent.thinking) if agent.thinking else ()),
@@ -134,6 +144,11 @@ class Conversation:
         self._session = session
         self._client = client
         self._model = session.agent.model or "unknown"
+        self._open: Json = None
+        """The usage so far of a reply that is being streamed."""
+        self._characters = 0
+        self._context = 0
+        """The tokens of the last request and its reply."""
         self._finishes: set[str] = set()
         self._unmasked: dict[str, Json] = {}
         """By id: the arguments of calls in which the model wrote a secret. Pi has only the masked ones."""
@@ -166,10 +181,13 @@ class Conversation:
                     session.record(
                         "tool_call", id=event["toolCallId"], name=event["toolName"], arguments=event["args"]
                     )
+                case "message_update":
+                    self._open = event["usage"]
+                    self._characters += len(event["assistantMessageEvent"].get("delta", ""))
                 case "tool_execution_end":
                     self._note_result(event)
                 case "compaction_end" if usage := (event.get("result") or {}).get("usage"):
-                    self._spent(usage)
+                    self._spent(self._model, usage)
                 # Pi is ended before it retries, because the machine journals every wait.
                 case "auto_retry_start":
                     error = from_text(event["errorMessage"], **self._refused)
@@ -215,6 +233,8 @@ class Conversation:
             return {"reason": "Your work is over."}
         if name == "finish":
             return {"arguments": {}}
+        if session.agent.denies(name):
+            return {"reason": f"You may not use {name}."}
         tool, path = (name, _path(arguments)) if name in TOOLS and name != "bash" else (None, "")
         if tool and (refusal := session.access.refusal(tool, path)):
             return {"reason": refusal}
@@ -240,7 +260,11 @@ class Conversation:
 
     def _note_reply(self, message: Json) -> None:
         self._model = f"{message['provider']}:{message['model']}"
-        self._spent(message["usage"])
+        broke_off = message["stopReason"] in ("error", "aborted")
+        if not broke_off:
+            self._session.meter.count_turn()
+        answered = message.get("responseModel") or message["model"]
+        self._spent(f"{message['provider']}:{answered}", message["usage"], broke_off=broke_off)
         self._error = (
             message.get("errorMessage", "Pi gave no reason") if message["stopReason"] == "error" else None
         )
@@ -257,10 +281,31 @@ class Conversation:
         elif self._error and _FILTERED.search(message.get("rawStopReason") or ""):
             self._session.declined(self._error)
 
-    def _spent(self, usage: Json) -> None:
-        read, written = usage["cacheRead"], usage["cacheWrite"]
-        if (total := usage["input"] + read + written) or usage["output"]:
-            self._session.spent(self._model, total, usage["output"], read, written, usage["cost"]["total"])
+    def count_open_reply(self) -> None:
+        if self._open:
+            self._spent(self._model, self._open, broke_off=True)
+
+    def _spent(self, model: str, usage: Json, *, broke_off: bool = False) -> None:
+        characters, self._characters, self._open = self._characters, 0, None
+        read, written, cost = usage["cacheRead"], usage["cacheWrite"], usage["cost"]
+        tokens = Tokens(usage["input"] + read + written, usage["output"], read, written)
+        if broke_off and not (tokens.total or characters):
+            return  # The request was refused.
+        if broke_off:
+            # Output is counted only at the end of a stream, and over some APIs so is input.
+            tokens = tokens._replace(
+                input=tokens.input or self._context, output=max(tokens.output, estimate(characters))
+            )
+        self._context = tokens.total
+        self._session.meter.report(
+            model,
+            tokens,
+            cache_write_1h=usage.get("cacheWrite1h", 0),
+            # Pi reckons by the model that it asked for.
+            reckoned=cost["total"] if undated(model) == undated(self._model) else None,
+            billed=cost["total"] if cost.get("totalFromProvider") else None,
+            estimated=broke_off and tokens.total > usage["totalTokens"],
+        )
 
     def _note_result(self, event: Json) -> None:
         text = "\n".join(part.get("text", "") for part in event["result"]["content"])

@@ -17,20 +17,21 @@ from msgspec import UNSET, structs
 
 from hyperchart import _limits, _values
 from hyperchart._actions import results
-from hyperchart._actions.agents import briefing, models, placeholders, transcript
+from hyperchart._actions.agents import briefing, placeholders, transcript
 from hyperchart._actions.agents.access import READING, Access
 from hyperchart._actions.agents.client_errors import from_text
 from hyperchart._actions.agents.environment import Environment
 from hyperchart._actions.agents.loops import LoopWatch
+from hyperchart._actions.agents.metering import Meter
 from hyperchart._actions.agents.provider_errors import ProviderError, provider_failure
-from hyperchart._actions.agents.spec import AgentSpec, expand
+from hyperchart._actions.agents.spec import OUR_EXECUTORS, AgentSpec, expand
+from hyperchart._actions.agents.tokens import Tokens
 from hyperchart._actions.faults import shorten
 from hyperchart._actions.secrets import LABEL, Secrets, map_text, read_env_file
 from hyperchart._actions.workplace import OverBudget, Workplace
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import Claim, Failure, Perform
-from hyperchart._machine.facts import Usage
 from hyperchart._values import Json
 
 _WORKDIR = "workdir"
@@ -55,7 +56,10 @@ class AgentSession:
         self.records = place.files.folder(work.invocation)
         self.folder = self.records / _CONVERSATION
         """Where the executor keeps the conversation. To continue an earlier one, it starts as a copy."""
-        self.access = Access(agent.tools, work.request, place.workdir, place.settings.home)
+        self.access = Access(agent.tools, work.request, place.workdir, place.settings.home, agent.withheld)
+        self.meter = Meter(place, work.invocation, self.records, agent.max_turns)
+        self._replied = self._reported = False
+        """Since the last prompt to a user's executor: whether its model was heard, and usage journaled."""
         given = agent.options.get("env")
         self.environment = Environment(place, expand(given) if isinstance(given, dict) else {})
         self.command_env = self.environment.for_commands
@@ -119,6 +123,7 @@ class AgentSession:
             excused, self._excused = self._excused, None
             prompt = self.steering() or excused or self.unfinished()
             if not self.over:
+                self._replied = self._reported = False
                 yield prompt
 
     def excuse_turn(self, prompt: str = briefing.GO_ON) -> None:
@@ -162,6 +167,10 @@ class AgentSession:
     def may_request(self) -> bool:
         """Whether another model request may be made. If not, end the client's turn and return."""
         self.end_reply()
+        self._count_unreported()
+        if self.meter.out_of_turns:
+            turns = f"the agent '{self.agent.name}' did not finish in the {self.agent.max_turns} turns"
+            self.end(Failure("TURN_LIMIT", f"{turns} that maxTurns in its definition allows"))
         if self._outcome is None and not self.place.channel.may_spend():
             self._over_budget = True
         return self._outcome is None and not self._over_budget
@@ -329,6 +338,7 @@ class AgentSession:
 
     def record(self, type: str, **fields: Json) -> None:
         """Add an entry to the transcript."""
+        self._replied |= type in _FROM_MODEL
         if type in _FROM_MODEL and not self.accepts_size(len(_values.encode(fields))):
             return
         # After an interruption, these two are read back to the model.
@@ -348,29 +358,24 @@ class AgentSession:
         output_tokens: int,
         cache_read_tokens: int = 0,
         cache_write_tokens: int = 0,
-        cost_usd: float | None = None,
     ) -> float | None:
-        """Journal a request, and give its cost.
-
-        `input_tokens` includes cached ones. `cost_usd` is the client's own figure.
-        """
-        counts = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
-        if not all(type(count) is int and 0 <= count < 2**53 for count in counts):
-            # The journal would take anything, and could then not be read.
-            raise ValueError(f"counts of tokens must be whole numbers from 0, not {counts!r}")
-        usage = Usage(
-            model=str(models.split_model(model)),
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            cache_read_tokens=cache_read_tokens,
-            cache_write_tokens=cache_write_tokens,
-            cost_usd=cost_usd or None,  # Clients report nought for a price that they do not know.
+        """Journal a request of a user's executor, and give its cost. `input_tokens` includes cached ones."""
+        self._reported = True
+        self.meter.count_turn()
+        return self.meter.report(
+            model, Tokens(input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
         )
-        cost = models.cost_of(usage, self.place.settings)
-        self.place.channel.spent(self.work.invocation, structs.replace(usage, cost_usd=cost))
-        return cost
+
+    def _count_unreported(self) -> None:
+        """A user's executor that never calls `spent` must not slip past a limit."""
+        if self._replied and not self._reported and self.agent.kind not in OUR_EXECUTORS:
+            self._replied = False
+            self.meter.count_turn()
+            if self.place.channel.is_limited():
+                self.meter.report(self.agent.model or self.agent.executor, Tokens())
 
     def result(self) -> Claim | Failure:
+        self._count_unreported()
         if self._outcome is None and self._over_budget:
             raise OverBudget
         return self._outcome or Failure(

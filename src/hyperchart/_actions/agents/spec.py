@@ -19,6 +19,7 @@ from hyperchart._values import Json
 T = TypeVar("T")
 
 DEFAULT_EXECUTOR = "builtin"
+OUR_EXECUTORS = ("builtin", "claude", "pi", "acp")
 TOOLS = {
     "read": ("read_file", "notebookread"),
     "ls": ("list_directory",),

@@ -1,0 +1,81 @@
+"""Pricing and journaling the requests of one invocation, under any executor."""
+
+import math
+from pathlib import Path
+
+from msgspec import structs
+
+from hyperchart._actions.agents import models, transcript
+from hyperchart._actions.agents.tokens import Tokens
+from hyperchart._actions.workplace import Workplace
+from hyperchart._machine.facts import Usage
+
+_ROUNDING_USD = 0.0001
+
+
+def _dollars(figure: object) -> float | None:
+    """Clients report nought for a price that they do not know."""
+    return float(figure) if isinstance(figure, int | float) and 0 < figure < math.inf else None
+
+
+class Meter:
+    def __init__(self, place: Workplace, invocation: int, records: Path, max_turns: int | None) -> None:
+        """Blocks."""
+        self._place, self._invocation, self._max_turns = place, invocation, max_turns
+        self._turns_file = records / "turns.jsonl"
+        self._turns = len(transcript.read_transcript(self._turns_file)[0]) if max_turns else 0
+        self._all_priced = True
+
+    @property
+    def out_of_turns(self) -> bool:
+        return self._max_turns is not None and self._turns >= self._max_turns
+
+    def count_turn(self) -> None:
+        """The agent's own model has replied. A subagent's reply or a summary is no turn."""
+        if self._max_turns:
+            self._turns += 1
+            transcript.append_line(self._turns_file, {"turn": self._turns})
+
+    def report(
+        self,
+        model: str,
+        tokens: Tokens,
+        *,
+        cache_write_1h: int = 0,
+        reckoned: object = None,
+        billed: object = None,
+        estimated: bool = False,
+    ) -> float | None:
+        """Journal a request, and give its cost. No request takes no tokens, so none means unknown.
+
+        `reckoned` is the client's figure, from its own list of prices. `billed` is what a gateway charged.
+        """
+        if not all(type(count) is int and 0 <= count < 2**53 for count in (*tokens, cache_write_1h)):
+            # The journal would take anything, and could then not be read.
+            raise ValueError(f"counts of tokens must be whole numbers from 0, not {tuple(tokens)!r}")
+        usage = Usage(
+            model=str(models.split_model(model)),
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cache_read_tokens=tokens.cache_read,
+            cache_write_tokens=tokens.cache_write,
+            cache_write_1h_tokens=min(cache_write_1h, tokens.cache_write),
+            cost_usd=_dollars(reckoned),
+            unmeasured=not tokens.total,
+            estimated=estimated,
+        )
+        usage = models.counted(usage, self._place.settings)
+        if charged := _dollars(billed):
+            usage = structs.replace(usage, cost_usd=max(charged, usage.cost_usd or 0))
+        self._all_priced &= usage.cost_usd is not None
+        self._place.channel.spent(self._invocation, usage)
+        return usage.cost_usd
+
+    def top_up(self, model: str, owed: float) -> float:
+        """Journal by how much a client's running cost exceeds that of its requests, and give what counted."""
+        if owed < _ROUNDING_USD or not self._all_priced or models.own_price(model, self._place.settings):
+            return 0.0
+        self._place.channel.spent(
+            self._invocation, Usage(model=str(models.split_model(model)), cost_usd=owed)
+        )
+        return owed
