@@ -175,7 +175,8 @@ class Conversation:
         """Deal with the reply that was being acted on when the invocation was interrupted."""
         cut_off = {call["id"] for call in self._session.cut_off_calls()}
         calls = self._unanswered()
-        if any(call.tool_call_id in cut_off for call in calls):
+        # After a move, a call that has yet to run may name files in the old place.
+        if any(self._session.moved or call.tool_call_id in cut_off for call in calls):
             for call in calls:
                 self._answer(
                     call, briefing.CUT_OFF if call.tool_call_id in cut_off else _NOT_RUN, failed=True
