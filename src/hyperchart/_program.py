@@ -6,6 +6,7 @@ Building it never fails; in a chart with mistakes, a look-up gives None.
 
 import posixpath
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from hyperchart._chart import model
@@ -153,8 +154,10 @@ class Node(Generic[S_co]):
 
 
 class Program:
-    def __init__(self, chart: model.Chart) -> None:
+    def __init__(self, chart: model.Chart, directory: Path = Path()) -> None:
         self.chart = chart
+        self.directory = directory
+        """Where a dry run finds the chart's types. A real run goes by its pin."""
         self.root: Node[model.Chart] = Node("", chart, None)
         self.nodes: dict[str, Node[Any]] = {}
         """Every node by its path, parents first, in the order written."""

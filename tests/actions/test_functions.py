@@ -207,12 +207,15 @@ def subject(name):
     assert not (bench.workdir / "no").exists()
 
 
-def test_a_contract_runs_its_validators_and_leaves_the_reply_as_it_was(bench):
+def test_a_contract_runs_its_validators_and_what_it_makes_of_the_reply_is_stored(bench):
     reply = {"contract": {"id": "item", "version": "1", "module": "./steps.py", "name": "Item"}}
     action = bench.code(
         f"{HEAD}\ndef subject(name): return {{'fullName': name, 'day': '2020-01-02'}}", reply=reply
     )
-    assert bench.perform(action, args={"name": "kind"}).output == {"fullName": "kind", "day": "2020-01-02"}
+    assert bench.perform(action, args={"name": "kind"}).output == BLANK | {
+        "fullName": "kind",
+        "day": "2020-01-02",
+    }
     assert "be polite" in bench.perform(action, args={"name": "rude"}).message
 
 

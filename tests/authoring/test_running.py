@@ -225,7 +225,7 @@ def test_arguments_are_validated_and_their_defaults_filled_in_before_the_run_exi
         id: str = Field(default_factory=lambda: uuid4().hex)
 
     chart = line(hc.state(same(hc.arg(Args)), transitions=END), args=Args)
-    with pytest.raises(hc.HyperchartError, match="minimum"):
+    with pytest.raises(hc.HyperchartError, match="n: Input should be greater than 0"):
         hc.run(chart, {"n": 0})
     assert hc.runs() == []
     first, second = (hc.run(chart, {"n": 1}).output for _ in range(2))

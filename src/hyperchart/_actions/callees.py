@@ -10,13 +10,14 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from hyperchart import _usercode
-from hyperchart._actions import conversion, results
+from hyperchart._actions import results
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.workplace import Workplace
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import File
 from hyperchart._program import Node
+from hyperchart._usercode import conversion
 from hyperchart._values import Json
 
 Code: TypeAlias = model.Function | model.ImportGuard

@@ -10,16 +10,16 @@ from typing import Any, TypeAlias
 from msgspec import UNSET
 
 from hyperchart import _usercode
-from hyperchart._actions import conversion, results
+from hyperchart._actions import contracts, results
 from hyperchart._actions.callees import callee_of
 from hyperchart._actions.faults import ActionFault, describe, shorten
 from hyperchart._actions.processes import GRACE_S
 from hyperchart._actions.threads import in_thread
 from hyperchart._actions.workplace import Workplace
-from hyperchart._chart import model
+from hyperchart._chart import model, schemas
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import Claim, Failure, Perform, Validate, Verdict
-from hyperchart._usercode import Event, Rejection
+from hyperchart._usercode import Event, Rejection, conversion
 from hyperchart._values import Json
 
 Outcome: TypeAlias = Claim | Verdict | Failure
@@ -124,19 +124,24 @@ class Call:
         if self._event is not None:
             return _verdict(returned)
         event, work = None, self.work
+        schema, converter = work.node.state.action.reply, None
         try:
             if isinstance(returned, Event):
                 if not isinstance(returned.type, str):
                     raise ActionFault("INVALID_REPLY", f"an event's type must be text, not {returned.type!r}")
                 event, returned = conversion.to_json(returned.type), returned.output
-            output = conversion.to_json(returned)
+            if event != model.FAILED and schemas.is_derived(schema):
+                converter = contracts.converter_of(schema, self._place.chart_dir / work.node.base)
+            output = contracts.returned(converter, returned) if converter else conversion.to_json(returned)
+        except contracts.Refused as error:
+            raise results.invalid_reply(error) from None
         except conversion.Unconvertible as error:
             raise ActionFault("INVALID_REPLY", f"the reply cannot be stored: {error}") from None
         if event is None:
             event = results.only_event(work, 'return hc.Event("EVENT", output)')
-        elif output is None and work.node.state.action.reply is None:
+        elif output is None and schema is None:
             output = UNSET
-        return results.checked(work, self._place, event, output)
+        return results.checked(work, self._place, event, output, validated=converter is not None)
 
     def _failed(self, error: BaseException) -> Outcome:
         if not isinstance(error, ActionFault):

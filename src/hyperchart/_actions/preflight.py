@@ -7,8 +7,8 @@ from typing import Any
 
 from hyperchart import _usercode
 from hyperchart._actions.callees import Callee, Code, callee_of
-from hyperchart._actions.results import has_contract
 from hyperchart._chart import model
+from hyperchart._chart.schemas import has_contract
 from hyperchart._errors import HyperchartError
 from hyperchart._program import Node, Program
 

@@ -1,24 +1,22 @@
 """The engine's own check of what an action produced, whatever its executor promised."""
 
 import asyncio
+import io
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, structs
 
-from hyperchart import _limits, _usercode, _values
-from hyperchart._actions import artifacts, baselines, conversion
-from hyperchart._actions.faults import ActionFault, describe, reason_for, shorten
+from hyperchart import _limits, _values
+from hyperchart._actions import artifacts, baselines, contracts
+from hyperchart._actions.faults import ActionFault, reason_for, shorten
 from hyperchart._actions.workplace import Files, Workplace
-from hyperchart._chart import model, schemas
+from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import Claim, Failure, File, Work
 from hyperchart._machine.facts import Pinned
 from hyperchart._values import Json
-
-_contracts: dict[tuple[int, Path], tuple[model.Schema, Callable[[Json], object]]] = {}
-"""By the schema's identity; holding the schema keeps that identity from being reused."""
 
 
 async def settle(work: Work, place: Workplace, event: str, output: Json | UnsetType) -> Claim | Failure:
@@ -26,11 +24,14 @@ async def settle(work: Work, place: Workplace, event: str, output: Json | UnsetT
     return await with_artifacts(checked(work, place, event, output), work, place)
 
 
-def checked(work: Work, place: Workplace, event: str, output: Json | UnsetType) -> Claim | Failure:
+def checked(
+    work: Work, place: Workplace, event: str, output: Json | UnsetType, *, validated: bool = False
+) -> Claim | Failure:
+    """`validated` says that the reply's type has made this output already."""
     if event == model.FAILED:
         return Failure("ACTION_FAILED", complaint(output), "error")
     try:
-        check_reply(work.node.state.action.reply, output, work, place)
+        output = check_reply(None if validated else work.node.state.action.reply, output, work, place)
     except ActionFault as fault:
         return fault.failure
     return Claim(event, output)
@@ -53,7 +54,23 @@ def complaint(output: Json | UnsetType) -> str:
     return shorten(output if isinstance(output, str) else json.dumps(output, ensure_ascii=False), 8_000)
 
 
-def check_reply(schema: model.Schema, output: Json | UnsetType, work: Work, place: Workplace) -> None:
+def check_reply(
+    schema: model.Schema, output: Json | UnsetType, work: Work, place: Workplace
+) -> Json | UnsetType:
+    """The output to store."""
+    _require_storable(output, work)
+    if schema is None:
+        return output
+    try:
+        stored = contracts.validated(schema, output, place.chart_dir / work.node.base)
+    except contracts.Refused as error:
+        raise invalid_reply(error) from None
+    if stored is not output:
+        _require_storable(stored, work)
+    return stored
+
+
+def _require_storable(output: Json | UnsetType, work: Work) -> None:
     if output is not UNSET:
         try:
             _values.require_json(output, "the reply")
@@ -61,8 +78,10 @@ def check_reply(schema: model.Schema, output: Json | UnsetType, work: Work, plac
             raise ActionFault("INVALID_REPLY", error.message) from None
         if (size := len(_values.encode(output))) > _limits.REPLY_BYTES:
             raise too_large(work, size)
-    if schema is not None and (fault := _mismatch(schema, output, work, place)):
-        raise ActionFault("INVALID_REPLY", f"the reply does not fit its schema: {fault}")
+
+
+def invalid_reply(why: contracts.Refused) -> ActionFault:
+    return ActionFault("INVALID_REPLY", f"the reply does not fit its schema: {why.message}")
 
 
 def too_large(work: Work, size: int) -> ActionFault:
@@ -81,17 +100,32 @@ def pin_artifacts(declared: Mapping[str, model.Artifact], work: Work, place: Wor
         baselines.require_written(name, path, before.get(path), place, may_stay=artifact.unchanged)
         pins[name] = pinned = artifacts.pin(name, path, place.workdir, place.files)
         if artifact.shape is not None:
-            blob = place.files.blob(pinned.sha256)
-            check_shape(name, path, blob, artifact.shape, place.chart_dir / work.node.base)
+            pins[name] = shaped(name, pinned, artifact.shape, place.chart_dir / work.node.base, place.files)
     return pins
 
 
-def check_shape(name: str, path: str, file: Path, shape: model.Schema, directory: Path) -> None:
-    """`file` has the bytes of the artifact at `path`, and `directory` is that of the shape's document."""
+def shaped(name: str, pinned: Pinned, shape: model.Schema, directory: Path, files: Files) -> Pinned:
+    """Check a pinned artifact. What a Python type makes of it is stored too, and the file stays as it is."""
+    changed = check_shape(name, pinned.path, files.blob(pinned.sha256), shape, directory)
+    return pinned if changed is None else structs.replace(pinned, validated=files.put(io.BytesIO(changed))[0])
+
+
+def check_shape(name: str, path: str, file: Path, shape: model.Schema, directory: Path) -> bytes | None:
+    """The validated JSON, if it differs from the file's.
+
+    `file` has the bytes of the artifact at `path`, and `directory` is that of the shape's document.
+    """
     what = f"the artifact '{name}' at {path}"
     content = _read_json(file, what)
-    if fault := schemas.mismatch(shape, content) or contract_mismatch(shape, content, directory):
-        raise ActionFault("INVALID_ARTIFACT", f"{what} does not fit its shape: {fault}")
+    try:
+        value = contracts.validated(shape, content, directory)
+    except contracts.Refused as error:
+        raise ActionFault("INVALID_ARTIFACT", f"{what} does not fit its shape: {error.message}") from None
+    return (
+        None
+        if value is content or _values.digest(value) == _values.digest(content)
+        else _values.encode(value)
+    )
 
 
 def _read_json(file: Path, what: str) -> Json:
@@ -101,42 +135,6 @@ def _read_json(file: Path, what: str) -> Json:
     except (ValueError, RecursionError, HyperchartError) as error:
         raise ActionFault("INVALID_ARTIFACT", f"{what} is not JSON: {error}") from None
     return content
-
-
-def _mismatch(schema: model.Schema, value: Json | UnsetType, work: Work, place: Workplace) -> str | None:
-    if (fault := schemas.mismatch(schema, value)) or not has_contract(schema):
-        return fault
-    return contract_mismatch(schema, value, place.chart_dir / work.node.base)
-
-
-def has_contract(schema: model.Schema) -> bool:
-    return isinstance(schema, dict) and "contract" in schema
-
-
-def contract_mismatch(schema: model.Schema, value: Json | UnsetType, directory: Path) -> str | None:
-    """Why the schema's Python type refuses the value; None if it takes it, or if there is no such type.
-
-    `directory` is that of the document with the schema in it. The JSON Schema is not checked here.
-    """
-    if not has_contract(schema):
-        return None
-    try:
-        _contract_reader(schema, directory)(None if value is UNSET else value)
-    except (HyperchartError, conversion.Unconvertible) as error:
-        return str(error)
-    except (Exception, SystemExit) as error:
-        return f"its validator raised {describe(error)}"
-    return None
-
-
-def _contract_reader(schema: model.Schema, directory: Path) -> Callable[[Json], object]:
-    key = id(schema), directory
-    if (known := _contracts.get(key)) is None:
-        known = schema, conversion.reader_for(_usercode.contract_type(schema["contract"], directory))
-        if len(_contracts) >= 1024:
-            _contracts.clear()
-        _contracts[key] = known
-    return known[1]
 
 
 def resolve_file(file: File, workdir: Path, files: Files) -> Json:

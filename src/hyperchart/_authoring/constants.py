@@ -8,7 +8,7 @@ from typing import Any
 
 from hyperchart import _limits
 from hyperchart._errors import HyperchartError
-from hyperchart._usercode import pytypes
+from hyperchart._usercode import conversion, pytypes
 from hyperchart._values import Json, require_json, to_text
 
 
@@ -55,7 +55,21 @@ def to_json(value: Any, depth: int = 0, name: str = "") -> Json:
         dumped = to_jsonable_python(value, by_alias=True, round_trip=True)
     except (TypeError, ValueError) as error:
         raise _fault(name, f"is a {type(value).__name__}, which has no JSON form ({error})") from None
-    return _mended(value, dumped, depth, name)
+    found = _mended(value, dumped, depth, name)
+    if conversion.validates_itself(type(value)):
+        try:
+            conversion.converter_for(type(value)).require_equal(value, found)
+        except conversion.Unconvertible as error:
+            found = _without_defaults(value, name, error)
+    return found
+
+
+def _without_defaults(value: Any, name: str, why: Exception) -> Json:
+    """A default that its own field would refuse or change comes back if it is left out."""
+    try:
+        return conversion.converter_for(type(value)).write(value)
+    except conversion.Unconvertible:
+        raise _fault(name, f"is a {type(value).__name__} that cannot be stored: {why}") from None
 
 
 def key_of(key: object) -> str:

@@ -5,6 +5,7 @@ An unknown type fits everything.
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
@@ -13,9 +14,9 @@ from hyperchart._authoring.constants import NoJsonForm
 from hyperchart._authoring.json_schemas import schema_of
 from hyperchart._authoring.parts import is_constant, key_of
 from hyperchart._authoring.standins import Bound, Fault, Pieces, Read, Ref, Template, Tree
-from hyperchart._usercode import pytypes
+from hyperchart._usercode import conversion, pytypes
 from hyperchart._usercode.pytypes import Annotation, Form, describe
-from hyperchart._values import Json
+from hyperchart._values import Json, to_text
 
 _SCALARS = ("any", "bool", "int", "float", "str")
 _PLAIN = (Any, type(None), bool, int, float, str)
@@ -89,6 +90,11 @@ class Fitter:
                 schema = None
             self._schemas[id(wanted)] = wanted, None if schema is None or schema_fault(schema) else schema
         why = mismatch(self._schemas[id(wanted)][1], value)
+        if why and not to_text(value).isascii():
+            # In a JSON Schema's pattern, but not in Pydantic's, a letter is an ASCII one.
+            with suppress(conversion.Unconvertible):
+                conversion.reader_for(wanted)(value)
+                return None
         return Misfit(why) if why else None
 
     def _container(self, tree: list[Tree] | dict[str, Tree], form: Form, wanted: Annotation) -> Misfit | None:

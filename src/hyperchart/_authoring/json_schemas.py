@@ -8,6 +8,7 @@ from typing import Any, get_args
 from msgspec import UNSET
 
 from hyperchart._authoring.constants import NoJsonForm, to_json
+from hyperchart._chart.schemas import PYTHON_TYPE
 from hyperchart._usercode import pytypes
 from hyperchart._usercode.pytypes import Annotation
 from hyperchart._values import Json
@@ -29,6 +30,11 @@ def schema_of(annotation: Annotation, *, sample_defaults: bool = False) -> dict[
     except Exception as error:
         raise NoJsonForm(str(error).partition("\n")[0].partition(". Set `")[0]) from None
     return found
+
+
+def is_simple(annotation: Annotation) -> bool:
+    """Whether it is made of JSON's own types, so that its schema says all that it does."""
+    return _simple(annotation) is not None
 
 
 def _simple(annotation: Annotation) -> dict[str, Json] | None:
@@ -102,4 +108,6 @@ def properties(schema: dict[str, Json]) -> dict[str, dict[str, Json]]:
                     needed[name] = schema["$defs"][name]
                     pending.append(needed[name])
         found[key] = field | {"$defs": dict(sorted(needed.items()))} if needed else field
+        if PYTHON_TYPE in schema:
+            found[key] = found[key] | {PYTHON_TYPE: schema[PYTHON_TYPE] | {"field": key}}
     return found

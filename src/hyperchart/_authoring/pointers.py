@@ -61,6 +61,12 @@ def contract_of(schema: Schema, directory: Path) -> dict[str, str] | None:
     return {"id": mark.id, "version": mark.version, "module": module_of(file, directory), "name": name}
 
 
+def origin_of(schema: Schema, directory: Path) -> dict[str, str]:
+    """Where the type is that a schema was made from."""
+    file, name = _home(schema.annotation(), schema)
+    return {"module": module_of(file, directory), "name": name}
+
+
 def _home(annotation: Annotation, schema: Schema) -> tuple[Executed, str]:
     """The file of a model is tried first, since importing it does less than importing the chart."""
     model = next(filter(pytypes.is_record, pytypes.walk(annotation)), None)

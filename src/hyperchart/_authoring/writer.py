@@ -20,6 +20,7 @@ from hyperchart._authoring.records import Failure
 from hyperchart._authoring.scopes import Scope
 from hyperchart._authoring.standins import Pieces
 from hyperchart._authoring.states import Chart, Endpoint, Node, Transition
+from hyperchart._chart.schemas import PYTHON_TYPE
 from hyperchart._chart.source import At
 from hyperchart._usercode import pytypes
 from hyperchart._usercode.pytypes import Annotation
@@ -140,6 +141,9 @@ class _ChartWriter:
             written = self._plain_schema(annotation, spot)
             if contract := pointers.contract_of(schema, self.directory):
                 written["contract"] = contract
+            if written and not json_schemas.is_simple(annotation):
+                origin = contract or pointers.origin_of(schema, self.directory)
+                written[PYTHON_TYPE] = {"module": origin["module"], "name": origin["name"]}
             self._schemas[id(annotation)] = annotation, written
         found: dict[str, Json] = self._schemas[id(annotation)][1]
         return found

@@ -13,7 +13,7 @@ from hyperchart._chart.cursor import Cursor, LimitReachedError, Reading
 from hyperchart._chart.hints import nearest, printable
 from hyperchart._chart.parse_states import ID
 from hyperchart._chart.refs import Value
-from hyperchart._chart.schemas import mismatch
+from hyperchart._chart.schemas import constant_mismatch
 from hyperchart._chart.source import At, Diagnostic
 from hyperchart._values import Json
 
@@ -243,7 +243,7 @@ def _argument(part: Cursor) -> model.Argument:
         fields.get("description").wrong("text", "put the text in quotes")
         description = None
     default, schema = fields.raw.get("default", UNSET), parse_data.schema(fields.get("schema"))
-    if default is not UNSET and (why := mismatch(schema, default)):
+    if default is not UNSET and (why := constant_mismatch(schema, default)):
         problem = f"does not fit the argument's schema: {printable(why)}"
         fields.child("default").fault("INVALID_CHART_ARGUMENT", problem, "change the default or the schema")
     return model.Argument(at=part.at, description=description, default=default, schema=schema)

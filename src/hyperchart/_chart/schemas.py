@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING
 from msgspec import UNSET, UnsetType
 
 from hyperchart._chart.model import Schema
-from hyperchart._values import Json
+from hyperchart._values import Json, to_text
 
 if TYPE_CHECKING:
     from jsonschema_rs import Draft202012Validator
 
 EACH = "*"
 """In a path given to `default_at`: any item of a list, or any value of a record."""
+
+PYTHON_TYPE = "x-python-type"
+"""In a schema that a Python chart made from a type: the type's `module` and `name`. With `field`, the
+schema is that of one of the type's fields. It says only where the type is, so no definition includes it."""
 
 _CACHED = 4096
 _validators: dict[int, tuple[Schema, "Draft202012Validator"]] = {}
@@ -32,6 +36,35 @@ def mismatch(schema: Schema, value: Json | UnsetType) -> str | None:
         return None if validator.is_valid(value) else _explain(validator, value)
     except UnicodeError:
         return _explain(validator, _without_surrogates(value))
+
+
+def constant_mismatch(schema: Schema, value: Json) -> str | None:
+    """`mismatch` for a value in a document. Only a type knows what its patterns make of accents."""
+    return None if is_derived(schema) and not to_text(value).isascii() else mismatch(schema, value)
+
+
+def is_derived(schema: Schema) -> bool:
+    """Whether the schema was made from a Python type."""
+    return isinstance(schema, dict) and PYTHON_TYPE in schema
+
+
+def is_field(schema: Schema) -> bool:
+    return isinstance(schema, dict) and "field" in schema.get(PYTHON_TYPE, ())
+
+
+def has_contract(schema: Schema) -> bool:
+    return isinstance(schema, dict) and "contract" in schema
+
+
+def is_typed(schema: Schema) -> bool:
+    """Whether a Python type validates the schema's values."""
+    return is_derived(schema) or has_contract(schema)
+
+
+def without_origin(schema: Schema) -> Schema:
+    if not isinstance(schema, dict) or PYTHON_TYPE not in schema:
+        return schema
+    return {key: part for key, part in schema.items() if key != PYTHON_TYPE}
 
 
 def schema_fault(schema: Schema) -> str | None:

@@ -9,8 +9,8 @@ from hyperchart import _usercode
 from hyperchart._actions.agents import definitions
 from hyperchart._actions.callees import callee_of
 from hyperchart._actions.preflight import code_in, schemas_in, source_key
-from hyperchart._actions.results import has_contract
 from hyperchart._chart import model
+from hyperchart._chart.schemas import has_contract
 from hyperchart._cluster.orders import Declined
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import Pin

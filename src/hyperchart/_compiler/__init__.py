@@ -34,7 +34,7 @@ def check(source: Source) -> Report:
     )
     explained = {each.at for each in source.diagnostics}
     found += (each for each in unparsed if not (each.at[-1:] == ("chart",) and each.at in explained))
-    program = None if chart is None else Program(chart)
+    program = None if chart is None else Program(chart, source.directory)
     if program is not None:
         found += _apply_rules(program, list(filter(_is_error, unparsed)))
     located = dict.fromkeys(_located(each, source) for each in found)

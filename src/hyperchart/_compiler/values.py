@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from hyperchart._chart import model
 from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value, refs_in
-from hyperchart._chart.schemas import mismatch
+from hyperchart._chart.schemas import constant_mismatch
 from hyperchart._chart.source import At
 from hyperchart._compiler import shapes
 from hyperchart._compiler.actors import message_of
@@ -160,7 +160,7 @@ class _Values:
         if schema is not None:
             is_constant = _is_constant(value)
             self._refuse(
-                mismatch(schema, value) if is_constant else shapes.conflict(shape, Shape(schema)),
+                constant_mismatch(schema, value) if is_constant else shapes.conflict(shape, Shape(schema)),
                 site,
                 at,
                 what,

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from msgspec import UNSET
 
 from hyperchart._chart import model
-from hyperchart._chart.schemas import mismatch
+from hyperchart._chart.schemas import is_derived, is_typed, mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._values import Json
 
@@ -14,7 +14,7 @@ def bind_inputs(declared: dict[str, model.Schema], bound: dict[str, Json], path:
     values = {}
     for name, schema in declared.items():
         if name in bound:
-            if why := mismatch(schema, bound[name]):
+            if not is_derived(schema) and (why := mismatch(schema, bound[name])):
                 raise HyperchartError("INVALID_INPUT", f"the input '{name}' of '{path}' is invalid: {why}")
             values[name] = bound[name]
         elif isinstance(schema, dict) and "default" in schema:
@@ -41,6 +41,10 @@ def bind_arguments(chart: model.Chart, given: Json) -> dict[str, Json]:
     if faults:
         raise HyperchartError("INVALID_ARGUMENTS", f"wrong arguments for '{chart.id}': {'; '.join(faults)}")
     return values
+
+
+def has_typed_arguments(chart: model.Chart) -> bool:
+    return is_typed(chart.args_schema) or any(is_typed(argument.schema) for argument in chart.args.values())
 
 
 def defaults_of(chart: model.Chart) -> dict[str, Json]:

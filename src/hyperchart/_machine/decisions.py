@@ -5,15 +5,15 @@ A step that cannot be made, such as a spawn over a number, raises `HyperchartErr
 """
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import UNSET, UnsetType
 
 from hyperchart import _limits
 from hyperchart._chart import model
 from hyperchart._chart.refs import Template
-from hyperchart._chart.schemas import mismatch
+from hyperchart._chart.schemas import is_derived, is_typed, mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.effects import Request
@@ -23,10 +23,17 @@ from hyperchart._machine.render import Reader
 from hyperchart._program import Node
 from hyperchart._values import Json, digest, require_json, to_text
 
-Contracts: TypeAlias = Callable[[Node[Any], model.Schema, Json], str | None]
-"""Says why a value breaks a schema's `contract`. That is user code, so the caller supplies it."""
-
 _MAP_KEY = re.compile(r"[A-Za-z0-9_-]+")
+
+
+class Types(Protocol):
+    """The chart's Python types. They are user code, so the caller supplies them. A refusal raises."""
+
+    def value(self, node: Node[Any], schema: model.Schema, value: Json | UnsetType) -> Json | UnsetType:
+        """What to store for a value of this schema."""
+
+    def entry(self, node: Node[Any], given: Json) -> dict[str, Json]:
+        """What to store for a state's inputs, or a sub-chart's arguments."""
 
 
 class Ending(NamedTuple):
@@ -35,13 +42,11 @@ class Ending(NamedTuple):
 
 
 class Decider:
-    def __init__(
-        self, run: Projection, definitions: Mapping[str, str], contracts: Contracts | None = None
-    ) -> None:
+    def __init__(self, run: Projection, definitions: Mapping[str, str], types: Types | None = None) -> None:
         self._run = run
         self._definitions = definitions
         """The digest of each action state's definition, by node path."""
-        self._contracts = contracts
+        self._types = types
 
     def propose(self, frame: Frame, seq: int, at: int) -> facts.Step | None:
         if isinstance(frame, Act):
@@ -55,6 +60,16 @@ class Decider:
         if isinstance(frame.node.state, model.Reply):
             return self._reply(frame, seq, at)
         return self._end(seq, at) if frame is self._run.root else None
+
+    def bind(self, frame: Frame, given: Json, seq: int, at: int) -> facts.Bound | None:
+        """None if the frame has begun its work, or if its type leaves its values as they are."""
+        begun = frame.invoked if isinstance(frame, Act) else isinstance(frame, Fork) and frame.spawned
+        if begun or self._types is None:
+            return None
+        run, values = self._run, self._types.entry(frame.node, given)
+        if digest(run.with_defaults(frame, given, values)) == digest(run.entered_with(frame)):
+            return None
+        return facts.Bound(seq=seq, at=at, path=frame.path, given=given, values=values)
 
     def invoke(self, act: Act, seq: int, at: int) -> tuple[facts.Invoked, Request]:
         run, state, last = self._run, act.node.state, act.invoked
@@ -113,21 +128,34 @@ class Decider:
             )
         _limit_size(inputs, "messages")
         schema = _template(actor).protocol[state.event].input
+        stored = []
         for index, input in enumerate(inputs):
             what = f"message {index} of the batch" if state.batch else f"the message {state.event}"
-            self._require(actor, schema, input, "INVALID_MESSAGE", what)
+            stored.append(self._validated(actor, schema, input, "INVALID_MESSAGE", what))
         visit = run.visits.get(post.path, 0) + 1
         return facts.Enqueued(
-            seq=seq, at=at, path=post.path, visit=visit, to=actor.path, event=state.event, inputs=inputs
+            seq=seq,
+            at=at,
+            path=post.path,
+            visit=visit,
+            to=actor.path,
+            event=state.event,
+            inputs=stored,
+            given=_if_changed(schema, inputs, stored),
         )
 
     def _serve(self, actor: Actor, seq: int, at: int) -> facts.Step | None:
         if not actor.workers:
             placement, schema = actor.node.state, _template(actor).input
             input = Reader(self._run.visits, actor).value(placement.input)
-            self._require(actor, schema, input, "INVALID_ACTOR_INPUT", "the actor's input")
+            stored = self._validated(actor, schema, input, "INVALID_ACTOR_INPUT", "the actor's input")
             return facts.ActorCreated(
-                seq=seq, at=at, path=actor.path, input=input, workers=placement.pool or 1
+                seq=seq,
+                at=at,
+                path=actor.path,
+                input=stored,
+                workers=placement.pool or 1,
+                given=_if_changed(schema, input, stored),
             )
         if actor.phase == "draining" and not actor.told:
             return facts.ActorClosed(seq=seq, at=at, path=actor.path)
@@ -154,21 +182,32 @@ class Decider:
         contract = _template(worker.actor).protocol[worker.message.event]
         output = UNSET if state.output is UNSET else Reader(self._run.visits, frame).value(state.output)
         schema = contract.replies.get(state.event) if contract.replies else contract.reply
-        self._require(worker.actor, schema, output, "INVALID_REPLY", f"the reply to {worker.message.event}")
+        stored = self._validated(
+            worker.actor, schema, output, "INVALID_REPLY", f"the reply to {worker.message.event}"
+        )
         return facts.Replied(
-            seq=seq, at=at, path=frame.path, message=worker.message.id, event=state.event, output=output
+            seq=seq,
+            at=at,
+            path=frame.path,
+            message=worker.message.id,
+            event=state.event,
+            output=stored,
+            given=_if_changed(schema, output, stored),
         )
 
-    def _require(
+    def _validated(
         self, actor: Actor, schema: model.Schema, value: Json | UnsetType, code: str, what: str
-    ) -> None:
+    ) -> Json | UnsetType:
         if value is not UNSET:
             require_json(value, what)  # A loop can wrap a value one level deeper each time round.
-        why = mismatch(schema, value)
-        if not why and self._contracts and isinstance(schema, dict) and "contract" in schema:
-            why = self._contracts(actor.node, schema, value)
-        if why:
+        if self._types and is_typed(schema):
+            try:
+                return self._types.value(actor.node, schema, value)
+            except HyperchartError as error:
+                raise HyperchartError(code, f"{what} is invalid: {error.message}") from None
+        if not is_derived(schema) and (why := mismatch(schema, value)):
             raise HyperchartError(code, f"{what} is invalid: {why}")
+        return value
 
     def _end(self, seq: int, at: int) -> facts.RunEnded | None:
         run = self._run
@@ -206,6 +245,12 @@ def reentry(node: Node[Any]) -> Template | None:
         if isinstance(around.state, model.ActionState | model.Map) and around.state.on_reenter is not None:
             return around.state.on_reenter
     return None
+
+
+def _if_changed(schema: model.Schema, given: Json, stored: Json) -> Json:
+    if not is_typed(schema) or given is UNSET or digest(given) == digest(stored):
+        return UNSET
+    return given
 
 
 def _template(actor: Actor) -> model.ActorTemplate:

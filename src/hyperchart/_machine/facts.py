@@ -48,6 +48,8 @@ class Pinned(Record, frozen=True, kw_only=True):
     sha256: str
     size: int = 0
     executable: bool = False
+    validated: str | None = None
+    """The SHA-256 of what the shape's Python type made of it, if that differs. Selections read that."""
 
 
 class Fault(Record, frozen=True, kw_only=True):
@@ -208,6 +210,13 @@ class Spawned(Step, frozen=True, kw_only=True, tag="spawned"):
     items: dict[str, Json]
 
 
+class Bound(Step, frozen=True, kw_only=True, tag="bound"):
+    """A Python type made something else of a state's inputs, or of a sub-chart's arguments."""
+
+    given: Json
+    values: dict[str, Json]
+
+
 class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
     """An attempt began. Its `seq` names the invocation, and for a gate it is the public id."""
 
@@ -302,6 +311,8 @@ class Conflicted(Step, frozen=True, kw_only=True, tag="conflicted"):
 class ActorCreated(Step, frozen=True, kw_only=True, tag="actor_created"):
     input: Json
     workers: int = 1
+    given: Json | UnsetType = UNSET
+    """The input as the chart gave it, if a Python type made something else of it."""
 
 
 class Enqueued(Step, frozen=True, kw_only=True, tag="enqueued"):
@@ -311,6 +322,8 @@ class Enqueued(Step, frozen=True, kw_only=True, tag="enqueued"):
     to: str
     event: str
     inputs: list[Json]
+    given: list[Json] | UnsetType = UNSET
+    """The messages as the chart gave them, if a Python type made something else of them."""
 
 
 class Accepted(Step, frozen=True, kw_only=True, tag="accepted"):
@@ -326,6 +339,8 @@ class Replied(Step, frozen=True, kw_only=True, tag="replied"):
     message: str
     event: str | None = None
     output: Json | UnsetType = UNSET
+    given: Json | UnsetType = UNSET
+    """The output as the chart gave it, if a Python type made something else of it."""
 
 
 class ActorClosed(Step, frozen=True, kw_only=True, tag="actor_closed"):
@@ -355,6 +370,7 @@ AnyFact: TypeAlias = (
     | Steered
     | FileSaved
     | Notified
+    | Bound
     | Spawned
     | Invoked
     | Claimed

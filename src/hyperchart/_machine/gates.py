@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._chart import model
-from hyperchart._chart.schemas import branches, mismatch
+from hyperchart._chart.schemas import branches, is_typed, mismatch, without_origin
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review
 from hyperchart._machine.frames import Act
@@ -70,7 +70,7 @@ def gate_of(act: Act) -> Gate:
         path=act.path,
         prompt=prompt,
         events=events,
-        reply_schema=state.action.reply,
+        reply_schema=without_origin(state.action.reply),
         options=options,
         expires_at=act.deadline,
     )
@@ -89,7 +89,10 @@ def decides_crash(act: Act, event: str) -> bool:
 
 
 def checked_output(act: Act, event: str, output: Json | UnsetType) -> Json | UnsetType:
-    """The output to record for this answer. An invalid answer raises, and leaves the gate open."""
+    """The output to record for this answer. An invalid answer raises, and leaves the gate open.
+
+    A schema with a Python type is left to the caller, who can run it.
+    """
     gate = gate_of(act)
     if event not in gate.events:
         raise HyperchartError(
@@ -97,12 +100,12 @@ def checked_output(act: Act, event: str, output: Json | UnsetType) -> Json | Uns
         )
     if decides_crash(act, event):
         return UNSET
-    schema = gate.reply_schema
+    schema = act.node.state.action.reply
     if output is UNSET and any(
         part.get("type") == "object" or "properties" in part for part in branches(schema, schema)
     ):
         output = {}
-    if why := mismatch(schema, output):
+    if not is_typed(schema) and (why := mismatch(schema, output)):
         raise HyperchartError("INVALID_ANSWER", f"the output for gate {gate.seq_id} is invalid: {why}")
     return output
 

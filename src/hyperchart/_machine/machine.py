@@ -13,7 +13,7 @@ from msgspec import structs
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
 from hyperchart._machine.backoff import next_wait
-from hyperchart._machine.decisions import Contracts, Decider
+from hyperchart._machine.decisions import Decider, Types
 from hyperchart._machine.effects import (
     Cancel,
     Claim,
@@ -47,7 +47,7 @@ class Machine:
         definitions: Mapping[str, str],
         *,
         offers: tuple[Offer, ...] = (),
-        contracts: Contracts | None = None,
+        types: Types | None = None,
     ) -> None:
         """Take over a projection whose journal ends at `seq`. Whatever was running then has been lost."""
         self.run = run
@@ -60,7 +60,7 @@ class Machine:
         """While set, no action starts; results and verdicts are still taken."""
         self.held_back: list[Act] = []
         """The actions that the pause has kept from starting."""
-        self._decider = Decider(run, definitions, contracts)
+        self._decider = Decider(run, definitions, types)
         self._offers = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in offers}
         self._timers: list[tuple[int, int]] = []
         self._idle: set[int] = set()
@@ -97,6 +97,8 @@ class Machine:
             blocked[0].park(blocked[1], frame)
             return
         try:
+            if run.unvalidated:
+                self._bind(frame, now)
             if isinstance(frame, Act):
                 self._start(frame, now)
             elif isinstance(frame, Instance):
@@ -106,6 +108,13 @@ class Machine:
                 self._record(step)
         except HyperchartError as error:
             run.fail(error.code, frame.path or (run.root.final or frame.node).path, error.message)
+
+    def _bind(self, frame: Frame, now: int) -> None:
+        """Validate what the frame and the scopes around it were entered with, before anything reads it."""
+        for each in reversed([each for each in frame.lineage() if each in self.run.unvalidated]):
+            given = self.run.unvalidated.pop(each)
+            if step := self._decider.bind(each, given, self.seq + 1, now):
+                self._record(step)
 
     def append(self, kind: type[facts.Fact], now: int, **fields: Any) -> None:
         self._record(kind(seq=self.seq + 1, at=now, **fields))

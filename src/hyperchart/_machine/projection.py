@@ -84,6 +84,22 @@ class Projection(Statechart):
             raise Misfit("skipped", "the chart does not get to this attempt")
         return act
 
+    def _bound(self, step: facts.Bound) -> None:
+        frame = self.frames.get(step.path)
+        if frame is None or frame.parent is None:
+            raise Misfit("skipped", "the chart does not get to this state")
+        self.unvalidated.pop(frame, None)
+        frame.parent.home.inputs[frame.node] = self.with_defaults(frame, step.given, step.values)
+        # The sub-charts that a sub-chart begins with were passed its arguments as they were given.
+        pending = [frame] if isinstance(frame.node.state, model.Subchart) else []
+        while pending:
+            if (inner := pending.pop()) is not frame and isinstance(inner.node.state, model.Subchart):
+                self.pass_arguments(inner)
+            if isinstance(inner, Fork):
+                pending += filter(self.is_active, inner.branches.values())
+            elif isinstance(inner, Branch) and inner.child:
+                pending.append(inner.child)
+
     def _spawned(self, step: facts.Spawned) -> None:
         fork = self.frame_for(step, Fork)
         if not isinstance(fork.node.state, model.Map):
@@ -350,6 +366,7 @@ class Projection(Statechart):
 
 
 _FOLDS: dict[type[facts.Step], Callable[[Projection, Any], None]] = {
+    facts.Bound: Projection._bound,
     facts.Spawned: Projection._spawned,
     facts.Invoked: Projection._invoked,
     facts.Claimed: Projection._claimed,

@@ -166,7 +166,8 @@ class Reader:
                     )
                     pinned = structs.replace(pinned, path=copy)
             self.needs[pinned.path] = pinned
-            files.append(File(pinned.path, pinned.sha256 or None, ref.path, default))
+            content = (pinned.validated if ref.path else None) or pinned.sha256
+            files.append(File(pinned.path, content or None, ref.path, default))
         return files
 
     def _state(self, ref: Ref) -> Node[Any]:

@@ -11,6 +11,8 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from msgspec import UNSET
+
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review
 from hyperchart._machine.decisions import Decider
@@ -90,6 +92,8 @@ def cut(
     run, dropped = Projection(program, args), set()
     held: set[Frame] = set()
     stuck: set[tuple[str, int]] = set()
+    unbound: set[Frame] = set()
+    """The frames that have lost their validated inputs, and with them all that they did."""
     halted: dict[Frame, Frame] = {}
     """Each frame that has lost a step, with the frame that it stands for."""
     unkept: list[facts.Answerer] = []
@@ -101,6 +105,8 @@ def cut(
             for now, then in zip(frame.lineage(), old.lineage(), strict=False):
                 if halted.get(now, then) is not then:
                     return False
+        if unbound and not unbound.isdisjoint(old.lineage()):
+            return False
         if held and run.exits(step) in held:
             return False
         if unkept and _saw_edits(run, step, unkept):
@@ -116,6 +122,8 @@ def cut(
         if step.seq not in targets and worker not in stuck and fits(step, old):
             continue
         dropped.add(step.seq)
+        if isinstance(step, facts.Bound):
+            unbound.add(old)
         if isinstance(step, facts.Claimed) and step.by and step.by.replaced:
             unkept.append(step.by)
         if worker:
@@ -169,7 +177,9 @@ def compare(
         frame, then = run.frames.get(step.path), _fingerprint(step)
         if kept and kept.get(step.seq, "").startswith(_CARRIED):
             then = kept[step.seq].removeprefix(_CARRIED)
-        proposal, now = (None, then) if frame is None or then is None else _proposed(decider, frame, step)
+        proposal, now = (
+            (None, then) if frame is None or then is None else _proposed(run, decider, frame, step)
+        )
         try:
             if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
                 raise Misfit("skipped", "the worker's earlier messages differ")
@@ -191,7 +201,9 @@ def compare(
                 unfinished.append((step, frame, now))
                 if (step.path, step.visit) in ended:
                     result.excused.add(step.seq)
-            elif isinstance(step, facts.ActorCreated) and step.path not in served:
+            elif (isinstance(step, facts.ActorCreated) and step.path not in served) or (
+                isinstance(step, facts.Bound) and isinstance(old, Act) and trace.run.is_active(old)
+            ):
                 unfinished.append((step, frame, now))
             else:
                 result.fingerprints[step.seq] = now
@@ -237,7 +249,7 @@ def _differs_only_in_size(step: facts.Step, proposal: facts.Step | None) -> bool
     return (
         isinstance(step, facts.ActorCreated)
         and isinstance(proposal, facts.ActorCreated)
-        and digest(step.input) == digest(proposal.input)
+        and digest(_given(step, step.input)) == digest(proposal.input)
     )
 
 
@@ -289,7 +301,11 @@ def _require_route(run: Projection, step: facts.Step, old: Frame) -> None:
             raise Misfit("broken", f"it ended with {claim.event}, which has no route now")
 
 
-def _proposed(decider: Decider, frame: Frame, step: facts.Step) -> tuple[facts.Step | None, str | None]:
+def _proposed(
+    run: Projection, decider: Decider, frame: Frame, step: facts.Step
+) -> tuple[facts.Step | None, str | None]:
+    if isinstance(step, facts.Bound):
+        return None, digest(run.unvalidated.get(frame))
     try:
         proposal = decider.propose(frame, step.seq, step.at)
     except HyperchartError as error:
@@ -304,14 +320,21 @@ def _fingerprint(step: facts.Step) -> str | None:
             return step.definition + step.inputs
         case facts.Spawned():
             return digest(list(step.items.items()))
+        case facts.Bound():
+            return digest(step.given)
         case facts.ActorCreated():
-            return digest((step.input, step.workers))
+            return digest((_given(step, step.input), step.workers))
         case facts.Enqueued():
-            return digest(step.inputs)
+            return digest(_given(step, step.inputs))
         case facts.Replied():
-            return digest((step.event, step.output or repr(step.output)))
+            output = _given(step, step.output)
+            return digest((step.event, output or repr(output)))
         case _:
             return None
+
+
+def _given(step: facts.ActorCreated | facts.Enqueued | facts.Replied, stored: Json) -> Json:
+    return stored if step.given is UNSET else step.given
 
 
 def _what_differs(step: facts.Step, definition: str | None) -> str:
@@ -320,6 +343,8 @@ def _what_differs(step: facts.Step, definition: str | None) -> str:
             return "its definition changed" if step.definition != definition else "its inputs changed"
         case facts.Spawned():
             return "its items changed"
+        case facts.Bound():
+            return "its inputs changed"
         case facts.ActorCreated():
             return "its input or its pool's size changed"
         case _:

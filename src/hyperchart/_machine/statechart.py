@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from msgspec import UNSET, UnsetType
 
 from hyperchart._chart import model
+from hyperchart._chart.schemas import is_derived
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.arguments import bind_arguments, bind_inputs, defaults_of
+from hyperchart._machine.arguments import bind_arguments, bind_inputs, defaults_of, has_typed_arguments
 from hyperchart._machine.facts import Fault
 from hyperchart._machine.frames import Act, Actor, Branch, Fork, Frame, Home, Instance, Post, Result, Worker
 from hyperchart._machine.render import Reader
@@ -40,6 +41,8 @@ class Statechart:
         """Every active frame but the root and the workers, by concrete path."""
         self.agenda: OrderedDict[Frame, None] = OrderedDict()
         """The frames that may need a decision, oldest first."""
+        self.unvalidated: dict[Frame, Json] = {}
+        """What each of these frames was entered with, until its Python type has been asked about it."""
         self.invocations: dict[int, Act] = {}
         """The invocations that are open."""
         self.visits: dict[str, int] = {}
@@ -90,6 +93,8 @@ class Statechart:
             frame = (
                 Act(node, path, branch) if isinstance(state, model.ActionState) else Fork(node, path, branch)
             )
+            if state.input and any(map(is_derived, state.input.values())):
+                self.unvalidated[frame] = {name: bound[name] for name in state.input if name in bound}
         elif isinstance(state, model.Final):
             branch.child, branch.final, branch.tainted = None, node, taint
             if isinstance(branch, Instance) and state.outcome == "failed":
@@ -125,10 +130,30 @@ class Statechart:
             return
         branch.child = self.frames[path] = inner = Branch(node, path, branch)
         if isinstance(state, model.Subchart):
-            given = Reader(self.visits, inner).value(state.args)
-            branch.home.inputs[node] = bind_arguments(state.chart, {} if given is None else given)
+            self.pass_arguments(inner)
             bound = UNBOUND
         self.open(inner, bound)
+
+    def pass_arguments(self, subchart: Frame) -> None:
+        assert subchart.parent is not None
+        chart, inputs = subchart.node.state.chart, subchart.parent.home.inputs
+        given = Reader(self.visits, subchart).value(subchart.node.state.args)
+        given = {} if given is None else given
+        if isinstance(given, dict) and has_typed_arguments(chart):
+            defaults = {name: item for name, item in defaults_of(chart).items() if name not in given}
+            inputs[subchart.node], self.unvalidated[subchart] = given | defaults, given
+        else:
+            inputs[subchart.node] = bind_arguments(chart, given)
+
+    def entered_with(self, frame: Frame) -> dict[str, Json]:
+        """A state's inputs, or a sub-chart's arguments."""
+        assert frame.parent is not None
+        return frame.parent.home.inputs.get(frame.node, {})
+
+    def with_defaults(self, frame: Frame, given: Json, values: dict[str, Json]) -> dict[str, Json]:
+        """What a type made of `given`, and the schema's default for whatever neither of them has."""
+        held = self.entered_with(frame).items()
+        return values | {name: item for name, item in held if name not in given and name not in values}
 
     def _enter_region(self, node: Node[Any], fork: Fork, bound: dict[str, Json]) -> None:
         region = Branch(node, fork.inside(node.id), fork)
@@ -178,6 +203,8 @@ class Statechart:
             return
         del self.frames[frame.path]
         self.agenda.pop(frame, None)
+        if self.unvalidated:
+            self.unvalidated.pop(frame, None)
         if isinstance(frame, Act):
             if frame.invoked and self.invocations.pop(frame.invoked.seq, None) and self.on_cancel:
                 self.on_cancel(frame.invoked.seq)

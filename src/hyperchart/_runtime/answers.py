@@ -7,7 +7,7 @@ from typing import TypeAlias, get_args
 from msgspec import UNSET, structs
 
 from hyperchart import _limits
-from hyperchart._actions.results import contract_mismatch
+from hyperchart._actions import contracts
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Mail, Store
@@ -22,7 +22,7 @@ from hyperchart._runtime.gate_files import GateFiles
 from hyperchart._runtime.paths import static_path, unknown_path
 from hyperchart._runtime.plans import SavedFile
 from hyperchart._runtime.replay import Replay
-from hyperchart._values import digest, encode, require_json
+from hyperchart._values import Json, encode, require_json
 
 OnSaved: TypeAlias = Callable[[SavedFile], None]
 
@@ -52,11 +52,14 @@ def submit(
         require_recorded(store, run_id, answer, run)
         _post_options(store, run_id, options)
         return None
-    output = gates.checked_output(act, answer.event, answer.output)
-    if not gates.decides_crash(act, answer.event) and (
-        why := contract_mismatch(act.node.state.action.reply, output, Path(pin.directory, act.node.base))
-    ):
-        raise HyperchartError("INVALID_ANSWER", f"the output for gate {answer.gate} is invalid: {why}")
+    given, output = answer.output, gates.checked_output(act, answer.event, answer.output)
+    schema, directory = act.node.state.action.reply, Path(pin.directory, act.node.base)
+    if not gates.decides_crash(act, answer.event):
+        try:
+            output = contracts.validated(schema, output, directory)
+        except contracts.Refused as error:
+            message = f"the output for gate {answer.gate} is invalid: {error.message}"
+            raise HyperchartError("INVALID_ANSWER", message) from None
     answer = structs.replace(answer, output=output)
     files = GateFiles(engine, run_id, history, run, act)
     if files.followed and not _is_decided(store, run_id, history, act):
@@ -78,7 +81,9 @@ def submit(
         raise _too_late(run_id, answer) from None
     first = mail.opened(queued)
     assert isinstance(first, mail.Respond)
-    _require_same(first.answer, answer)
+    if first.answer.output != answer.output:
+        answer = structs.replace(answer, output=given)
+    _require_same(first.answer, answer, schema, directory)
     return queued
 
 
@@ -103,8 +108,8 @@ def _post_options(store: Store, run_id: str, options: facts.Options | None) -> N
 
 def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: Projection | None = None) -> None:
     """For a gate that is not open: pass if this is the answer that closed it, and otherwise say what did."""
-    was_gate = False
-    for fact, counts in Replay(store, run_id).annotated():
+    was_gate, replay = False, Replay(store, run_id)
+    for fact, counts in replay.annotated():
         if fact.seq == answer.gate:
             was_gate = isinstance(fact, facts.Doubted) or (
                 isinstance(fact, facts.Invoked) and fact.action == "user"
@@ -113,7 +118,10 @@ def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: Proje
             event = getattr(fact, "event", gates.RETRY if isinstance(fact, facts.Restarted) else gates.FAIL)
             output = getattr(fact, "output", UNSET)
             first = gates.Answer(gate=by.gate, event=event, output=output, who=by.who, edits=by.edits)
-            _require_same(first, answer)
+            node = replay.program.nodes.get(static_path(getattr(fact, "path", "")))
+            action = getattr(node and node.state, "action", None)
+            directory = Path(replay.history.pin.directory, node.base if node else "")
+            _require_same(first, answer, action and action.reply, directory)
             return
     listed = (
         ", ".join(f"{gate.seq_id} ({gate.path})" for gate in list(gates.open_gates(run))[:10]) if run else ""
@@ -125,12 +133,12 @@ def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: Proje
     raise HyperchartError("GATE_NOT_FOUND", f"'{run_id}' has no gate {answer.gate}; {hint}")
 
 
-def _require_same(first: gates.Answer, second: gates.Answer) -> None:
-    said = [
-        digest((answer.event, {} if answer.output is UNSET else answer.output)) for answer in (first, second)
-    ]
-    if said[0] != said[1] or (first.edits and second.edits and first.edits != second.edits):
-        other = f" and --edits {first.edits}" if said[0] == said[1] else " and another output"
+def _require_same(first: gates.Answer, second: gates.Answer, schema: model.Schema, directory: Path) -> None:
+    """The first is as it was stored, and the second as it was given."""
+    outputs: list[Json] = [{} if answer.output is UNSET else answer.output for answer in (first, second)]
+    same = first.event == second.event and contracts.repeats(schema, outputs[0], outputs[1], directory)
+    if not same or (first.edits and second.edits and first.edits != second.edits):
+        other = f" and --edits {first.edits}" if same else " and another output"
         other = other if first.event == second.event else ""
         raise HyperchartError(
             "ANSWER_CONFLICT",

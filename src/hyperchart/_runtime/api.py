@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
@@ -11,7 +10,7 @@ import msgspec
 from msgspec import UNSET
 
 from hyperchart import _authoring, _usercode
-from hyperchart._actions import conversion
+from hyperchart._actions import contracts
 from hyperchart._actions.threads import in_thread
 from hyperchart._authoring import Chart
 from hyperchart._chart.source import Source
@@ -21,7 +20,8 @@ from hyperchart._machine.gates import Gate
 from hyperchart._runtime import answers, operations, recovery
 from hyperchart._runtime.driver import Driver
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.pins import edition_of
+from hyperchart._runtime.outputs import typed_output
+from hyperchart._runtime.pins import Edition, edition_of
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.session import Session
 from hyperchart._runtime.summary import (
@@ -35,7 +35,8 @@ from hyperchart._runtime.summary import (
     summary_of,
 )
 from hyperchart._settings import Settings, load_settings
-from hyperchart._values import Json, digest
+from hyperchart._usercode import conversion
+from hyperchart._values import Json
 
 if TYPE_CHECKING:
     from hyperchart._runtime.explain import Explanation
@@ -100,11 +101,7 @@ class Run(Generic[T_co]):
             raise HyperchartError(
                 "RUN_NOT_COMPLETE", f"'{self.id}' has no output, as it is {self.status}{why}"
             )
-        output: T_co = self._summary.output
-        chart = self._chart or self._chart_in_file()
-        if chart is not None and (kind := chart._output()) not in (None, Any, str, int, bool):
-            with suppress(conversion.Unconvertible):  # A type edited since the run ended leaves plain JSON.
-                return conversion.reader_for(kind)(output)  # type: ignore[no-any-return]
+        output: T_co = typed_output(self._settings, self.id, self._summary.output, self._chart)
         return output
 
     @property
@@ -268,17 +265,6 @@ class Run(Generic[T_co]):
     def _another(self) -> "Run[T_co]":
         return Run(self._settings, self._summary, self._chart)
 
-    def _chart_in_file(self) -> Chart[Any, Any] | None:
-        with Engine(self._settings) as engine:
-            pin = Replay(engine.store, self.id).history.pin
-        if pin.file is None or pin.variable is None:
-            return None
-        try:
-            chart = _usercode.resolve(f"./{Path(pin.file).name}", pin.variable, Path(pin.file).parent)
-        except HyperchartError:
-            return None  # The file has gone or is broken, and the output is still there as JSON.
-        return chart if isinstance(chart, Chart) else None
-
     def _do(
         self, operation: Callable[[Engine], Session | Summary | recovery.Revision], driving: Driving
     ) -> Self:
@@ -390,7 +376,7 @@ async def _run(
         plan = None
         if run_id is not None and _exists(engine, run_id):
             started = Replay(engine.store, run_id).history.started
-            _require_same_run(run_id, started, source, operations.checked_arguments(edition, given))
+            _require_same_run(run_id, started, edition, given, args)
             plan, outcome = recovery.resume(
                 engine, run_id, edits=_edits(how), options=options, edition=edition
             )
@@ -421,11 +407,13 @@ def _exists(engine: Engine, run_id: str) -> bool:
         return False
 
 
-def _require_same_run(run_id: str, started: facts.RunStarted, source: Source, args: dict[str, Json]) -> None:
-    """An argument that an edit has added since does not make it another run."""
-    if started.pin.document["id"] != source.document["id"]:
+def _require_same_run(
+    run_id: str, started: facts.RunStarted, edition: Edition, given: dict[str, Json], args: object
+) -> None:
+    chart, directory = edition.program.chart, Path(edition.pin.directory)
+    if started.pin.document["id"] != edition.pin.document["id"]:
         differs = f"is of the chart '{started.pin.document['id']}'"
-    elif digest(started.args) != digest({name: args[name] for name in started.args if name in args}):
+    elif not contracts.repeats_arguments(chart, started.args, given, directory, args):
         differs = "was started with other arguments"
     else:
         return

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from hyperchart._actions import contracts
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import sieve
-from hyperchart._machine.arguments import bind_arguments
 from hyperchart._machine.history import History
 from hyperchart._runtime.changes import Change, change_lines, changes_at, changes_between, reguarded
 from hyperchart._runtime.engine import Engine
@@ -55,16 +56,18 @@ def explain(engine: Engine, run_id: str) -> Explanation:
 
 def compared(history: History, trace: sieve.Trace, edition: Edition) -> sieve.Comparison:
     """How a history, which is under its pinned chart, fits another edition."""
-    _require_arguments(trace, edition.program.chart)
+    _require_arguments(trace, edition.program.chart, Path(edition.pin.directory))
     guards = reguarded(Edition(history.pin, trace.program), edition)
     return sieve.compare(trace, edition.program, edition.definitions(), history.kept, guards)
 
 
-def _require_arguments(trace: sieve.Trace, chart: model.Chart) -> None:
+def _require_arguments(trace: sieve.Trace, chart: model.Chart, directory: Path) -> None:
     """A run's arguments never change, so an edit that needs others could only make it fail."""
     removed = trace.program.chart.args.keys() - chart.args.keys()
     try:
-        bind_arguments(chart, {name: value for name, value in trace.args.items() if name not in removed})
+        contracts.require_readable(
+            chart, {name: value for name, value in trace.args.items() if name not in removed}, directory
+        )
     except HyperchartError as error:
         fix = "give a new argument a default, go on with --pinned, or start a new run"
         message = f"the edited chart does not take this run's arguments ({error.message}); {fix}"

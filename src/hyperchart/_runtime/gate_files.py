@@ -110,6 +110,14 @@ class GateFiles:
                 kept[path] = artifacts.pin(self.followed[path].name, path, change.workdir, files)
             if kept[path].sha256 != change.found:
                 raise self._unkept("ARTIFACT_CHANGED", f"{path} changed while it was read", "finish editing")
+            if (held := self.followed[path]).shape is not None:
+                folder = Path(self.history.pin.directory, held.node.base)
+                try:
+                    kept[path] = results.shaped(held.name, kept[path], held.shape, folder, files)
+                except ActionFault as fault:
+                    raise self._unkept(
+                        fault.failure.code, fault.failure.message, "correct the file"
+                    ) from None
         return kept
 
     def _require_shape(self, held: review.Held, change: Change) -> None:

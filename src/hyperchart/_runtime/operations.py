@@ -11,14 +11,12 @@ from pathlib import Path
 
 from msgspec import UNSET, UnsetType, structs
 
-from hyperchart._actions import agents
-from hyperchart._actions.results import contract_mismatch
+from hyperchart._actions import agents, contracts
 from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import ownership
 from hyperchart._journal.base import new_run_id
 from hyperchart._machine import facts, gates
-from hyperchart._machine.arguments import bind_arguments
 from hyperchart._machine.history import History
 from hyperchart._machine.projection import Projection
 from hyperchart._runtime import answers, mail
@@ -76,14 +74,8 @@ def start(
 
 
 def checked_arguments(edition: Edition, given: dict[str, Json]) -> dict[str, Json]:
-    chart, directory = edition.program.chart, Path(edition.pin.directory)
     require_json(given, "the arguments")
-    args = bind_arguments(chart, given)
-    contracts = [(chart.args[name].schema, value) for name, value in args.items() if name in chart.args]
-    for schema, value in (*contracts, (chart.args_schema, args)):
-        if why := contract_mismatch(schema, value, directory):
-            raise HyperchartError("INVALID_ARGUMENTS", f"wrong arguments for '{chart.id}': {why}")
-    return args
+    return contracts.arguments(edition.program.chart, given, Path(edition.pin.directory))
 
 
 def check_agents(engine: Engine, edition: Edition, options: facts.Options) -> None:

@@ -11,6 +11,7 @@ from hyperchart._actions.preflight import preflight, source_key
 from hyperchart._chart import model
 from hyperchart._chart.parse import parse
 from hyperchart._chart.refs import Ref, Template
+from hyperchart._chart.schemas import PYTHON_TYPE
 from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import Pin
@@ -118,7 +119,7 @@ def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
                 described[name] = describe(value)
         return described
     if isinstance(part, dict):
-        return {str(key): describe(value) for key, value in part.items()}
+        return {str(key): describe(value) for key, value in part.items() if key != PYTHON_TYPE}
     return (
         [describe(item) for item in part]
         if isinstance(part, list | tuple)

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from hyperchart._actions import agents
-from hyperchart._actions.results import contract_mismatch
-from hyperchart._chart import model
+from hyperchart._actions.contracts import Types
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import ownership
 from hyperchart._journal.store import Lease
@@ -17,7 +16,6 @@ from hyperchart._machine import facts
 from hyperchart._machine.history import History
 from hyperchart._machine.machine import Machine
 from hyperchart._machine.projection import Projection
-from hyperchart._program import Node
 from hyperchart._runtime import edits, mail
 from hyperchart._runtime.engine import Engine, now, this_host
 from hyperchart._runtime.pins import Edition, has_agents, pinned_edition
@@ -25,7 +23,6 @@ from hyperchart._runtime.replay import Replay, history_of
 from hyperchart._runtime.summary import Summary, summarise, to_cache
 from hyperchart._runtime.worktrees import require_base
 from hyperchart._settings import load_settings
-from hyperchart._values import Json
 
 if TYPE_CHECKING:
     from hyperchart._runtime.notices import Notifier
@@ -43,7 +40,7 @@ class Session:
         self.chart_dir: Path | None = None
         """Where this machine has the chart's folder, if not where the run pinned it."""
         self.machine = Machine(
-            run, history.seq, self.definitions, offers=history.offers(), contracts=self.contract
+            run, history.seq, self.definitions, offers=history.offers(), types=Types(self._code_dir)
         )
         self._consumed: list[int] = []
         self.notifier: Notifier | None = None
@@ -58,8 +55,8 @@ class Session:
         run = replay.projection()
         return cls(engine, lease, replay.history, run)
 
-    def contract(self, node: Node[Any], schema: model.Schema, value: Json) -> str | None:
-        return contract_mismatch(schema, value, Path(self.chart_dir or self.history.pin.directory, node.base))
+    def _code_dir(self) -> Path:
+        return self.chart_dir or Path(self.history.pin.directory)
 
     def prepare(self, edition: Edition | None = None) -> None:
         """Load what driving the run needs, or refuse."""

@@ -49,6 +49,13 @@ class Field(NamedTuple):
     required: bool
     dumped_as: str
     """The key under which pydantic writes it, which need not be the one under which it reads it."""
+    sources: tuple[tuple[str | int, ...], ...]
+    """The paths at which pydantic looks for it."""
+
+    @property
+    def keys(self) -> set[str]:
+        """The keys of the record that may hold it."""
+        return {self.key, *(str(path[0]) for path in self.sources)}
 
 
 class ContractName(NamedTuple):
@@ -181,7 +188,9 @@ def fields(cls: Any) -> dict[str, Field]:
 def _fields(cls: type) -> dict[str, Field]:
     if hasattr(cls, "__pydantic_fields__"):
         infos = cls.__pydantic_fields__.items()
-        return {name: _field(name, _with_metadata(info), info.is_required(), [info]) for name, info in infos}
+        return {
+            name: _field(cls, name, _with_metadata(info), info.is_required(), [info]) for name, info in infos
+        }
     found = {}
     if dataclasses.is_dataclass(cls):
         for each in dataclasses.fields(cls):
@@ -189,12 +198,12 @@ def _fields(cls: type) -> dict[str, Field]:
             annotation = _evaluated(each.type, owner)
             required = each.default is each.default_factory is dataclasses.MISSING and each.init
             infos = [*getattr(annotation, "__metadata__", ()), each.default]
-            found[each.name] = _field(each.name, annotation, required, infos)
+            found[each.name] = _field(cls, each.name, annotation, required, infos)
         return found
     for name, written in cls.__annotations__.items():
         annotation = _evaluated(written, cls)
         required = name in vars(cls)["__required_keys__"] and origin_of(annotation) is not typing.NotRequired
-        found[name] = _field(name, annotation, required, getattr(annotation, "__metadata__", ()))
+        found[name] = _field(cls, name, annotation, required, getattr(annotation, "__metadata__", ()))
     return found
 
 
@@ -207,15 +216,29 @@ def _with_metadata(info: Any) -> Annotation:
     return annotated[info.annotation, *info.metadata] if info.metadata else info.annotation
 
 
-def _field(name: str, annotation: Annotation, required: bool, infos: Iterable[object]) -> Field:
-    key = dumped_as = name
+def _field(cls: type, name: str, annotation: Annotation, required: bool, infos: Iterable[object]) -> Field:
+    config = _config(cls)
+    # A model has put its generated aliases in its fields. A plain dataclass or a TypedDict has not.
+    generator = None if hasattr(cls, "__pydantic_fields__") else config.get("alias_generator")
+    read, written = _generated(generator, name) if generator else (None, None)
     for info in infos:
-        alias = getattr(info, "validation_alias", None)
-        # Of several aliases, a JSON Schema shows the first that is a single key.
-        paths = [getattr(choice, "path", [choice]) for choice in getattr(alias, "choices", [alias])]
-        key = next((path[0] for path in paths if len(path) == 1 and isinstance(path[0], str)), key)
-        dumped_as = getattr(info, "serialization_alias", None) or dumped_as
-    return Field(name, key, annotation, required, dumped_as)
+        read = getattr(info, "validation_alias", None) or read
+        written = getattr(info, "serialization_alias", None) or written
+    if read is None or config.get("validate_by_alias") is False:
+        read = name
+    paths = [tuple(getattr(choice, "path", [choice])) for choice in getattr(read, "choices", [read])]
+    # Of several aliases, a JSON Schema shows the first that is a single key.
+    key = next((path[0] for path in paths if len(path) == 1 and isinstance(path[0], str)), name)
+    if config.get("validate_by_name") or config.get("populate_by_name"):
+        paths.append((name,))
+    return Field(name, key, annotation, required, written or name, tuple(paths))
+
+
+def _generated(generator: Any, name: str) -> tuple[Any, str | None]:
+    if callable(generator):
+        return generator(name), generator(name)
+    both, read, written = generator.generate_aliases(name)
+    return read or both, written or both
 
 
 def _evaluated(written: Annotation, owner: type) -> Annotation:

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
-from hyperchart._actions import conversion
 from hyperchart._authoring import Chart, arguments_of, source_of_chart
 from hyperchart._authoring.loading import load
 from hyperchart._chart import model
@@ -17,7 +16,7 @@ from hyperchart._compiler import compile_chart
 from hyperchart._errors import HyperchartError
 from hyperchart._program import Program
 from hyperchart._settings import load_settings
-from hyperchart._usercode import Event, Rejection
+from hyperchart._usercode import Event, Rejection, conversion
 from hyperchart._values import Json, require_json
 from hyperchart.testing import _exploration, _simulation
 from hyperchart.testing._results import Exploration, Simulation
@@ -47,8 +46,13 @@ def simulate(
     if isinstance(chart, Chart) and result.outcome == "complete" and (kind := chart._output()) is not None:
         try:
             return replace(result, output=conversion.reader_for(kind)(result.output))
-        except conversion.Unconvertible:
-            pass  # Made-up data knows a model's schema, and not its validators.
+        except conversion.Unconvertible as error:
+            # Made-up data knows a model's schema, and not its validators.
+            made_up = args is None and bool(program.chart.args)
+            if not (made_up or any(row.made_up and row.output is not None for row in result.invocations)):
+                raise HyperchartError(
+                    "INVALID_OUTPUT", f"the output does not fit its type: {error}"
+                ) from None
     return result
 
 

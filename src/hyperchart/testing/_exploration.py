@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.arguments import bind_arguments
 from hyperchart._machine.frames import Actor
 from hyperchart._program import Program
 from hyperchart._values import Json
+from hyperchart.testing import _types
 from hyperchart.testing._graph import workflow
 from hyperchart.testing._hopeless import Hopeless
 from hyperchart.testing._inventor import Inventor, Made
@@ -78,7 +78,7 @@ class _Search:
     def __init__(self, program: Program, samples: Scenario, max_items: int, *, reduce: bool) -> None:
         self._program, self._samples, self._max_items, self._reduce = program, samples, max_items, reduce
         self._inventor = Inventor(program, max_items)
-        self._choices = Choices(self._inventor, samples)
+        self._choices = Choices(program, self._inventor, samples)
         self._situations = Situations(program)
         self._copier = Copier(program)
         self._hopeless = Hopeless(program)
@@ -92,12 +92,12 @@ class _Search:
 
     def _starts(self) -> Iterator[_Start]:
         if self._samples.args:
-            yield _Start(bind_arguments(self._program.chart, self._samples.args), True, False)
+            yield _Start(_types.arguments(self._program, self._samples.args, made_up=False), True, False)
             return
         made: list[Made] = self._inventor.all_arguments()
         for index, (args, sound) in enumerate(made):
             try:
-                yield _Start(bind_arguments(self._program.chart, args), sound, index > 1)
+                yield _Start(_types.arguments(self._program, args, made_up=True), sound, index > 1)
             except HyperchartError as error:
                 if index == 0:
                     fix = "no valid ones could be made up, so give them under 'args' in a scenario"
@@ -106,7 +106,7 @@ class _Search:
     def run(self, max_situations: int, max_seconds: float) -> None:
         until = time.monotonic() + max_seconds
         for start in self._starts():
-            stage = Stage(self._program, start.args)
+            stage = Stage(self._program, start.args, made_up=bool(start.args), repeatable=True)
             stage.settle()
             self._arrive(stage, _Situation(start, None, None))
         starved: list[_Situation] = []
@@ -128,7 +128,8 @@ class _Search:
         self._find_traps()
 
     def _replay(self, situation: _Situation) -> Stage:
-        stage = Stage(self._program, situation.start.args)
+        args = situation.start.args
+        stage = Stage(self._program, args, made_up=bool(args), repeatable=True)
         stage.settle()
         for move in situation.moves():
             play(stage, move)

@@ -8,11 +8,12 @@ from hyperchart._chart import model
 from hyperchart._chart.schemas import mismatch
 from hyperchart._machine import facts
 from hyperchart._machine.frames import Act, Post
-from hyperchart._program import Node
-from hyperchart.testing._inventor import Inventor, Made
+from hyperchart._program import Node, Program
+from hyperchart.testing._inventor import Inventor
 from hyperchart.testing._scenario import Reply, Ruling, Scenario
 from hyperchart.testing._stage import Stage, node_path
 from hyperchart.testing._steering import possible_events
+from hyperchart.testing._types import takes
 
 
 class Move(NamedTuple):
@@ -58,7 +59,8 @@ def play(stage: Stage, move: Move) -> Played:
 
 
 class Choices:
-    def __init__(self, inventor: Inventor, samples: Scenario) -> None:
+    def __init__(self, program: Program, inventor: Inventor, samples: Scenario) -> None:
+        self._program = program
         self._inventor = inventor
         self._samples: dict[str, list[Reply]] = {}
         for key, replies in samples.replies.items():
@@ -80,7 +82,7 @@ class Choices:
             return [(None, True)]
         answers: list[tuple[Reply | None, bool]] = []
         for event in (events := possible_events(node)):
-            answers += [(Reply(event, made.value), made.sound) for made in self._outputs(node, event)]
+            answers += self._replies(node, event)
         if state.after:
             answers.append((None, True))
         if state.on_error or not (events or state.after or isinstance(state.action, model.User)):
@@ -88,12 +90,16 @@ class Choices:
             answers.append((Reply(model.FAILED, message=message, permanent=bool(state.backoff)), True))
         return answers
 
-    def _outputs(self, node: Node[model.ActionState], event: str) -> list[Made]:
+    def _replies(self, node: Node[model.ActionState], event: str) -> list[tuple[Reply, bool]]:
         schema, samples = node.state.action.reply, self._samples.get(node.path, [])
-        samples = [reply for reply in samples if not mismatch(schema, reply.output)]
-        if given := [Made(reply.output) for reply in samples if reply.event in (event, None)]:
+        samples = [reply for reply in samples if takes(self._program, node, reply.output)]
+        if given := [(Reply(event, reply.output), True) for reply in samples if reply.event in (event, None)]:
             return given
-        made = [each for each in self._inventor.outputs(node, event) if not mismatch(schema, each.value)]
-        if not (made := made or [Made(reply.output, sound=False) for reply in samples]):
+        made = [
+            (Reply(event, each.value, make_output=True), each.sound)
+            for each in self._inventor.outputs(node, event)
+            if not mismatch(schema, each.value)
+        ]
+        if not (made := made or [(Reply(event, reply.output), False) for reply in samples]):
             self.unplayable[node.path] = None
         return made

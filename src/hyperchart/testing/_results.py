@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from hyperchart._actions.conversion import to_json
+from hyperchart._usercode.conversion import to_json
 from hyperchart._values import Json, safe, to_text
 
 _ROWS = 200

@@ -19,12 +19,12 @@ from hyperchart._chart.hints import nearest, quote
 from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.arguments import bind_arguments
 from hyperchart._machine.decisions import ending
 from hyperchart._machine.effects import Cancel, File, Perform, Validate
 from hyperchart._machine.frames import Act, Worker
 from hyperchart._program import Program
 from hyperchart._values import Json, to_text
+from hyperchart.testing import _types
 from hyperchart.testing._inventor import Inventor, exit_output
 from hyperchart.testing._results import Invocation, Simulation
 from hyperchart.testing._scenario import Reply, Ruling, Scenario
@@ -41,8 +41,9 @@ _LAPS = 20
 """How often the steering tries one way out of a state before it tries the next."""
 
 
-def simulate(program: Program, scenario: Scenario) -> Simulation:
-    return _Player(program, scenario).play()
+def simulate(program: Program, scenario: Scenario, *, made_up: bool = False) -> Simulation:
+    """`made_up` says that a search made up the scenario's data."""
+    return _Player(program, scenario, made_up).play()
 
 
 class _Table(Generic[Entry]):
@@ -73,11 +74,13 @@ class _Table(Generic[Entry]):
 
 
 class _Player:
-    def __init__(self, program: Program, scenario: Scenario) -> None:
+    def __init__(self, program: Program, scenario: Scenario, made_up: bool) -> None:
         self._program, self._scenario = program, scenario
         self._inventor = Inventor(program)
-        self._args = self._arguments()
-        self._stage = Stage(program, self._args)
+        self._args = self._arguments(made_up)
+        self._stage = Stage(
+            program, self._args, made_up=made_up or (scenario.args is None and bool(self._args))
+        )
         self._patience = Patience(_REPEATED_FACTS)
         self._replies = _Table(scenario.replies, self._patience)
         self._guards = _Table(scenario.guards, self._patience)
@@ -89,11 +92,11 @@ class _Player:
         self._laps: Counter[tuple[str, object, int]] = Counter()
         self._extended = 0, 0
 
-    def _arguments(self) -> dict[str, Json]:
+    def _arguments(self, made_up: bool) -> dict[str, Json]:
         if self._scenario.args is not None:
-            return bind_arguments(self._program.chart, self._scenario.args)
+            return _types.arguments(self._program, self._scenario.args, made_up=made_up)
         try:
-            return bind_arguments(self._program.chart, self._inventor.arguments().value)
+            return _types.arguments(self._program, self._inventor.arguments().value, made_up=True)
         except HyperchartError as error:
             fix = "no valid ones could be made up, so give them under 'args' in a scenario"
             raise HyperchartError(error.code, f"{error.message}; {fix}") from None
@@ -151,8 +154,8 @@ class _Player:
             row.verdict = "accepted" if answer.ok else "rejected"
             stage.rule(invocation, answer)
         else:
-            row.end, row.end_ms, row.event = "event", stage.now, stage.reply(invocation, answer)
-            row.output = None if answer.output is UNSET else answer.output
+            row.event, output = stage.reply(invocation, answer)
+            row.end, row.end_ms, row.output = "event", stage.now, None if answer.output is UNSET else output
         return True
 
     def _schedule(self, invocation: int, answer: Reply | Ruling) -> None:
@@ -218,7 +221,10 @@ class _Player:
         if edge.how == "deadline":
             return None
         return replace(
-            reply, event=edge.event or model.FAILED, make_output=True, permanent=edge.event is None
+            reply,
+            event=edge.event or model.FAILED,
+            make_output=reply.make_output or reply.output is UNSET,
+            permanent=edge.event is None,
         )
 
     def _validate(self, work: Validate) -> None:

@@ -8,10 +8,11 @@ import re
 from collections import Counter
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
+from hyperchart._actions.contracts import Refused
+from hyperchart._actions.results import invalid_reply
 from hyperchart._chart import model
-from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
 from hyperchart._machine.effects import Cancel, Claim, Failure, Merge, Perform, Request, Validate, Verdict
@@ -21,6 +22,7 @@ from hyperchart._machine.projection import Projection
 from hyperchart._program import Node, Program
 from hyperchart._values import Json
 from hyperchart.testing._scenario import Reply, Ruling
+from hyperchart.testing._types import DryTypes
 
 ENDLESS = ("ENDLESS_LOOP", "ENDLESS_DRAIN")
 
@@ -76,9 +78,12 @@ class _Watched(Projection):
 
 
 class Stage:
-    def __init__(self, program: Program, args: dict[str, Json]) -> None:
+    def __init__(
+        self, program: Program, args: dict[str, Json], *, made_up: bool = False, repeatable: bool = False
+    ) -> None:
         self.run = _Watched(program, args)
-        self.machine = Machine(self.run, 1, {})
+        self.types = DryTypes(program, made_up=made_up, repeatable=repeatable)
+        self.machine = Machine(self.run, 1, {}, types=self.types)
         self.now = 0
         self.backlog = 0
         """The messages that were sent and are not yet settled."""
@@ -139,23 +144,25 @@ class Stage:
         paths = self._artifacts.pop(invocation, {})
         return {name: facts.Pinned(path=path, sha256="") for name, path in paths.items()}
 
-    def reply(self, invocation: int, reply: Reply) -> str:
-        """End an action, and give the event that its reply counts as."""
+    def reply(self, invocation: int, reply: Reply) -> tuple[str, Json | UnsetType]:
+        """End an action, and give the event that its reply counts as, with the output as it is stored."""
         act, event, output = self.run.invocations[invocation], reply.event, reply.output
         assert event is not None
         artifacts, outcome = self._pinned(invocation), None
         if event == model.FAILED:
             message = reply.message or "the scenario fails it"
             outcome = Failure("ACTION_FAILED", message, "permanent" if reply.permanent else "error")
-        elif act.gate and output is UNSET and event in act.node.routes:
+        else:
             try:
-                output = gates.checked_output(act, event, output)
+                if act.gate and output is UNSET and event in act.node.routes:
+                    output = gates.checked_output(act, event, output)
+                output = self.types.reply(act.node, output, made_up=reply.make_output)
+            except Refused as error:
+                outcome = invalid_reply(error).failure
             except HyperchartError as error:
                 outcome = Failure("INVALID_REPLY", error.message)
-        elif why := mismatch(act.node.state.action.reply, output):
-            outcome = Failure("INVALID_REPLY", f"the reply does not fit its schema: {why}")
         self.machine.finish(invocation, outcome or Claim(event, output, artifacts), self.now)
-        return model.FAILED if outcome else event
+        return model.FAILED if outcome else event, output
 
     def rule(self, invocation: int, ruling: Ruling) -> None:
         self.machine.finish(invocation, Verdict(ruling.ok, ruling.reason, self._pinned(invocation)), self.now)

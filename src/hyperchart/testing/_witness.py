@@ -22,6 +22,7 @@ from hyperchart.testing._results import Finding
 from hyperchart.testing._scenario import Reply, Ruling, parse_scenario
 from hyperchart.testing._simulation import simulate
 from hyperchart.testing._stage import ENDLESS, Stage, node_path, script_path
+from hyperchart.testing._types import takes
 
 
 class _Wait(NamedTuple):
@@ -55,7 +56,7 @@ def witness(
     for scenario in _scenarios(args, trace):
         if scenario not in tried:
             tried.append(scenario)
-            result = simulate(program, parse_scenario(scenario))
+            result = simulate(program, parse_scenario(scenario), made_up=trace.stage.types.made_up)
             found, where = result.error_code or "", result.error_path or ""
             if found in ENDLESS if code in ENDLESS else (found, node_path(where)) == (code, node_path(path)):
                 message = (result.error or "").removeprefix(f"{found} at '{where}': ")
@@ -65,7 +66,7 @@ def witness(
 
 def _trace(program: Program, args: dict[str, Json], moves: list[Move]) -> _Trace | None:
     """None if one of the moves cannot be made."""
-    stage, played = Stage(program, args), []
+    stage, played = Stage(program, args, made_up=bool(args), repeatable=True), []
     stage.settle()
     run, waits = stage.run, list[_Wait]()
     open_waits: dict[tuple[int, bool], int] = {}
@@ -171,7 +172,9 @@ def _scenario(args: dict[str, Json], trace: _Trace, times: list[int] | None) -> 
             answer = replace(answer, duration_ms=end - times[wait.began] + (wait.answer is None))
         elif wait.answer is None and wait.ended is None:
             continue
-        if isinstance(answer, Reply) and answer.output is UNSET:
+        if isinstance(answer, Reply) and (
+            answer.output is UNSET or takes(trace.stage.run.program, wait.act.node, answer.output)
+        ):
             answer = replace(answer, make_output=False)
         entries = tables["guards" if wait.guard else "replies"].setdefault(script_path(wait.act.path), [])
         entries.append(msgspec.to_builtins(answer))

@@ -10,6 +10,7 @@ from hyperchart._actions.agents.spec import AgentSpec
 from hyperchart._actions.faults import ActionFault, reason_for, shorten
 from hyperchart._actions.workplace import Workplace
 from hyperchart._chart import model
+from hyperchart._chart.schemas import PYTHON_TYPE
 from hyperchart._machine.effects import Perform
 from hyperchart._values import Json
 
@@ -181,7 +182,9 @@ def finish_schema(work: Perform, with_tools: bool) -> Json:
 def _plain(schema: model.Schema) -> Json:
     if not isinstance(schema, dict):
         return schema
-    return {key: value for key, value in schema.items() if key not in ("contract", "$schema", "$id")}
+    return {
+        key: value for key, value in schema.items() if key not in ("contract", PYTHON_TYPE, "$schema", "$id")
+    }
 
 
 def _rebase(part: Json) -> Json:

@@ -68,6 +68,8 @@ def describe(fact: facts.Fact) -> str:
             return f"was interrupted; gate {fact.seq} opened"
         case facts.Restarted():
             return f"started again{_by(fact.by)}"
+        case facts.Bound():
+            return f"inputs validated{_value(fact.values)}"
         case facts.Spawned():
             return f"spawned {_many(len(fact.items), 'item')}"
         case facts.Merged():
