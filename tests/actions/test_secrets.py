@@ -22,6 +22,7 @@ SECRET = "madeup7Hq2Lx9Vb4Nn6Zt"
 ODD = 'made/up "p\u00e4ss" \\ it\'s+1'
 FUNCTIONS = """
     import os
+    import subprocess
     import hyperchart as hc
 
     def fail():
@@ -38,6 +39,8 @@ FUNCTIONS = """
 
     def chatter():
         os.environ["LATE_TOKEN"] = os.environ["SHOP_TOKEN"][::-1]
+        subprocess.run(["sh", "-c", "echo child $SHOP_TOKEN; echo $SHOP_TOKEN > /dev/stderr"])
+        os.write(1, os.environb[b"SHOP_TOKEN"] + b" ")
         print("using", os.environ["SHOP_TOKEN"], os.environ["LATE_TOKEN"], "made", end="")
 """
 
@@ -98,6 +101,38 @@ def stored(project):
         ("FEED", f"https://host/?a=1&api_key={SECRET}", True, "https://host/?a=1&api_key=[hidden]"),
         ("CONN", f"host=db password={SECRET}", True, "host=db password=[hidden]"),
         ("HEADER", f"Authorization: Bearer {SECRET}", True, "Authorization: Bearer [hidden]"),
+        ("CLIENT_EXTRAS", f"x-api-key: {SECRET}", True, "x-api-key: [hidden]"),
+        ("OPTIONS", f"--fast --password {SECRET} -v", True, "--fast --password [hidden] -v"),
+        (
+            "STORAGE",
+            f"AccountName=a;AccountKey={SECRET}==;A=1",
+            True,
+            "AccountName=a;AccountKey=[hidden];A=1",
+        ),
+        ("BUCKET", f"https://host/c?sv=1&sig={SECRET}", True, "https://host/c?sv=1&sig=[hidden]"),
+        ("DB", f"ann:{SECRET}@tcp(db:3306)/shop", True, "ann:[hidden]@tcp(db:3306)/shop"),
+        ("DB", f"jdbc:oracle:thin:ann/{SECRET}@db", True, "jdbc:oracle:thin:ann/[hidden]@db"),
+        ("http_proxy", "ann:pw@proxy:3128", True, "ann:[hidden]@proxy:3128"),
+        ("SESSION", f"eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.{SECRET}", True, "[hidden]"),
+        ("BW_SESSION", SECRET, True, "[hidden]"),
+        ("TOKEN_SHOP", SECRET, True, "[hidden]"),
+        ("DB_PASS_PROD", "hunter22", True, "[hidden]"),
+        ("DB", "postgres://shop:shop_dev@db/shop_dev", True, "postgres://shop:[hidden]@db/shop_dev"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", f"x-team={SECRET}", True, None),
+        ("PASS_RATE", "0.95125", True, None),
+        ("FIRST_PASS", "summarize_documents", True, None),
+        ("SECOND_PASS_MODEL", "gpt-4o-mini", True, None),
+        ("TOKEN_BUDGET", "10000000", True, None),
+        ("TOKEN_ENCODING", "cl100k_base", True, None),
+        ("ACCESS_TOKEN_EXPIRE_SECONDS", "31536000", True, None),
+        ("NEXT_PAGE_TOKEN", SECRET, True, None),
+        ("PASSWORD_HASHER", "argon2id", True, None),
+        ("SHOP_API_KEY", "your-api-key-here", True, None),
+        ("DB_PASSWORD", "${OTHER_PASSWORD}", True, None),
+        ("KEYCLOAK_REALM", "shop", False, None),
+        ("PASSED_TESTS", "test_a", False, None),
+        ("TASK", "Reset the password: tomorrow, or use --token instead", False, None),
+        ("IMAGE", "python:3.13@sha256:9f86d081884c7d65", False, None),
         ("SORT_KEY", "customer_id2", True, None),
         ("GROUP_KEY", "customerAccountIdentifier2", True, None),
         ("S3_KEY", "reports/20240101/quarterly.csv", True, None),
@@ -263,9 +298,9 @@ def test_results_keep_their_secrets_and_output_pages_and_notices_do_not(project)
         assert SECRET not in text and given not in text
 
 
-def test_what_a_detached_function_prints_is_masked(project):
+def test_what_a_detached_function_and_its_children_print_is_masked(project):
     write_chain(project, {"action": function("chatter")})
     project.run("run", "c.json", "--run-id", "r", "--detach")
     log = project.home / "runs/r/driver.log"
     assert eventually(lambda: log.read_text().endswith("made"))
-    assert log.read_text() == "using [hidden] [hidden] made"
+    assert log.read_text() == "child [hidden]\n[hidden]\n[hidden] using [hidden] [hidden] made"

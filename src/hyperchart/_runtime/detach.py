@@ -85,8 +85,9 @@ def _main() -> None:
     # The starter waits for its pipe to close. Users' code prints to the log from the first import on.
     ready = os.dup(1)
     os.dup2(2, 1)
-    with Engine(load_settings(Path(os.environ.pop(_PROJECT)))) as engine, suppress(HyperchartError):
-        mask_printing(engine.settings)
+    settings = load_settings(Path(os.environ.pop(_PROJECT)))
+    mask_printing(settings)
+    with Engine(settings) as engine, suppress(HyperchartError):
         try:
             session: Session | Summary
             if orders["follow"]:  # Only to give the unattended answers.
