@@ -58,6 +58,15 @@ FILES = {
     "states.yaml": (lambda: chart(finals(_limits.STATES + 1)), "CHART_TOO_LARGE"),
     "states.json": (lambda: chart(finals(_limits.STATES + 1)), "CHART_TOO_LARGE"),
     "mistakes.json": (lambda: chart(finals(_limits.STATES, outcom=1)), "TOO_MANY_MISTAKES"),
+    "mistakes-in-routes.json": (
+        lambda: chart(
+            {
+                f"s{n}": {"action": {"kind": "wait", "delay_ms": 1}, "transitions": {"DONE": "gone"}}
+                for n in range(2 * _limits.MISTAKES)
+            }
+        ),
+        "TOO_MANY_MISTAKES",
+    ),
     "unclosed-refs.json": (lambda: chart(output="${{ '" + "${{ \\\\" * 500_000), "INVALID_REF"),
     "many-refs.json": (lambda: chart(output="${{ arg('a') }} ${{ 'b' }}" * 30_000), "fine"),
     "commas-in-text.json": (lambda: chart(output="," * 3_000_000), "fine"),

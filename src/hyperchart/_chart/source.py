@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from hyperchart import _limits
 from hyperchart._errors import HyperchartError
 from hyperchart._values import Json
 
@@ -72,3 +74,18 @@ class Source(Struct, frozen=True, kw_only=True):
             if found := self.positions.get(at[:length]):
                 return found
         return Position(str(self.file or ""), 0)
+
+
+def capped(found: list[Diagnostic]) -> list[Diagnostic]:
+    """All of them, or as many errors as are reported and one that says that there are more."""
+    errors = [each for each in found if each.severity == "error"]
+    if len(errors) <= _limits.MISTAKES:
+        return found
+    last = replace(
+        errors[_limits.MISTAKES],
+        code="TOO_MANY_MISTAKES",
+        message=f"this is where the list stops, after {_limits.MISTAKES:,} mistakes",
+        fix="correct the mistakes listed, and check again",
+        witness="",
+    )
+    return [*errors[: _limits.MISTAKES], last]

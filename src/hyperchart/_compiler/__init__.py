@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hyperchart._chart.parse import parse
-from hyperchart._chart.source import ChartError, Diagnostic, Source
+from hyperchart._chart.source import ChartError, Diagnostic, Source, capped
 from hyperchart._compiler.actions import check_actions
 from hyperchart._compiler.actors import check_actors, handled_messages
 from hyperchart._compiler.flow import Flow
@@ -37,7 +37,7 @@ def check(source: Source) -> Report:
     program = None if chart is None else Program(chart, source.directory)
     if program is not None:
         found += _apply_rules(program, list(filter(_is_error, unparsed)))
-    located = dict.fromkeys(_located(each, source) for each in found)
+    located = dict.fromkeys(_located(each, source) for each in capped(found))
     diagnostics = tuple(sorted(located, key=lambda each: (each.file, each.line)))
     return Report(diagnostics, None if any(map(_is_error, diagnostics)) else program)
 
