@@ -107,7 +107,9 @@ def files_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("how", ["copied", "copied with absolute links", "moved and pruned"])
+@pytest.mark.parametrize(
+    "how", [pytest.param("copied", marks=pytest.mark.slow), "copied with absolute links", "moved and pruned"]
+)
 def test_a_project_works_in_its_new_place_only(repo, monkeypatch, how):
     repo.chart("ab", COUNT + "echo > $K$n", after=gate())
     repo.begin()
