@@ -527,3 +527,18 @@ def test_an_output_is_never_plain_data_in_place_of_its_type(tmp_path, monkeypatc
     hc.run(project.root / "typed.py")
     with pytest.raises(hc.HyperchartError, match="does not fit Total: sum"):
         _ = hc.open_run(run.id).output
+
+
+def test_a_run_whose_schemas_do_not_say_where_their_types_are_is_not_stale_under_ones_that_do():
+    def without_origins(part):
+        if not isinstance(part, dict):
+            return part
+        return {key: without_origins(item) for key, item in part.items() if key != "x-python-type"}
+
+    made = hc.state(printing({"due": 7}, Written), transitions={"DONE": "b"})
+    asked = hc.state(hc.user(prompt="Who?", reply=Cat), transitions=END)
+    chart = line(made, asked, output=hc.result(made).due)
+    assert without_origins(chart.data()) != chart.data()
+    Path("earlier.json").write_text(json.dumps(without_origins(chart.data())))
+    [gate] = hc.run("earlier.json", run_id="r").gates
+    assert hc.run(chart, run_id="r").respond(gate, "DONE", {"name": "a"}).output == 7
