@@ -216,6 +216,17 @@ def test_a_gate_in_a_map_follows_its_own_item_and_one_after_it_follows_all(proje
     assert run.redo("join").status == "complete" and project.read("published") == "my x\nmy y\nz\n"
 
 
+def test_standing_answers_give_items_that_share_a_path_their_own_file(project):
+    inside = {
+        "write": sh("echo $K > a.txt", "ask", env=KEY, action=TEXT),
+        "ask": gate(routes={"YES": "use"}),
+        "use": sh('cp "$FILE" $K.out', env={**KEY, "FILE": ref("artifact_of('m.write')")}),
+    }
+    run = begin(project, chart({"m": each({"x": 0, "y": 0, "z": 0}, inside)}))
+    assert run.resume(answers={"m.ask": "YES"}).status == "complete"
+    assert [project.read(f"{key}.out") for key in "xyz"] == ["x\n", "y\n", "z\n"] and not saved(project)
+
+
 def test_a_gate_in_a_later_map_follows_the_file_that_its_prompt_names(project):
     write = sh("echo $K > $K.txt", env=KEY, action={"artifacts": {"text": f"{ref('key()')}.txt"}})
     states = {

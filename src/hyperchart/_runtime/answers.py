@@ -65,11 +65,16 @@ def submit(
     if files.followed and not _is_decided(store, run_id, history, act):
         if act.deadline is not None and now() > act.deadline:
             raise _too_late(run_id, answer)
-        settled = edits.settle(files, answer)
-        answer = structs.replace(answer, edits=settled.edits, kept=settled.kept)
-        if on_saved:
-            for saved in settled.saved:
-                on_saved(saved)
+        try:
+            settled = edits.settle(files, answer)
+        except HyperchartError:
+            if not _is_decided(store, run_id, history, act):
+                raise
+        else:
+            answer = structs.replace(answer, edits=settled.edits, kept=settled.kept)
+            if on_saved:
+                for saved in settled.saved:
+                    on_saved(saved)
     elif not files.followed:
         answer = structs.replace(answer, edits=None)
     _post_options(store, run_id, options)

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from hyperchart._actions.worktrees.review import Copies, Copy
 
 _MOST_NAMED = 20
+_LOCK_S = 5
+"""Long enough for another answer to be done with a file."""
 
 
 class Change(NamedTuple):
@@ -82,7 +84,7 @@ class GateFiles:
         if answer.edits == "keep":
             return Settled("keep", self._keep(changes))
         if answer.edits == "discard" or answer.unattended:
-            return Settled("discard", saved=tuple(self._discard(changes)))
+            return Settled("discard", saved=tuple(self._discard(changes, unattended=answer.unattended)))
         raise HyperchartError(
             "ARTIFACT_CHANGED",
             f"gate {self.act.gate} is still open, because what is on disk is not what the run has pinned: "
@@ -106,7 +108,7 @@ class GateFiles:
         kept, files = {}, self.engine.files(self.run_id)
         for change in changes:
             path = change.pinned.path
-            with self._locked(path, change.workdir):
+            with self._locked(path, change.workdir, _LOCK_S):
                 kept[path] = artifacts.pin(self.followed[path].name, path, change.workdir, files)
             if kept[path].sha256 != change.found:
                 raise self._unkept("ARTIFACT_CHANGED", f"{path} changed while it was read", "finish editing")
@@ -136,13 +138,18 @@ class GateFiles:
             "or use --edits discard to go on with what was pinned",
         )
 
-    def _discard(self, changes: Sequence[Change]) -> Iterator[SavedFile]:
-        writers, files = self._writers(), cast(Files, _AlwaysSaving(self.engine.files(self.run_id)))
-        for pinned, workdir, _, copy in changes:
+    def _discard(self, changes: Sequence[Change], *, unattended: bool) -> Iterator[SavedFile]:
+        writers, stored = self._writers(), self.engine.files(self.run_id)
+        # Items that share a path would otherwise save each other's pins at every standing answer.
+        files = stored if unattended else cast(Files, _AlwaysSaving(stored))
+        for pinned, workdir, found, copy in changes:
             if (workdir if copy else None, normpath(pinned.path)) in writers:
                 continue  # It is that action's for now. Whatever reads the pin gets it back then.
             try:
-                with self._locked(pinned.path, workdir):
+                # A standing answer is given by the driver, which must not wait.
+                with self._locked(pinned.path, workdir, 0 if unattended else _LOCK_S):
+                    if _hash_of(pinned.path, workdir) != found:
+                        continue  # The same answer came first, and the run may have gone on.
                     saved_as = artifacts.restore(pinned, workdir, files)
             except HyperchartError as error:
                 if error.code == "ARTIFACT_BUSY":  # Likewise, for an action of another run.
@@ -154,8 +161,8 @@ class GateFiles:
             if copy and copy.merged:
                 worktrees._blocking(copy.check_out())
 
-    def _locked(self, path: str, workdir: Path) -> AbstractContextManager[None]:
-        return restoring.locked(self.engine, self.run_id, self.history, workdir, [path], 0)
+    def _locked(self, path: str, workdir: Path, timeout_s: float) -> AbstractContextManager[None]:
+        return restoring.locked(self.engine, self.run_id, self.history, workdir, [path], timeout_s)
 
     def _writers(self) -> dict[tuple[Path | None, str], str]:
         """The states of this run that are at work on a file, by its worktree and path."""
@@ -186,7 +193,7 @@ def listed(changes: Sequence[Change]) -> str:
 
 
 class _AlwaysSaving:
-    """A run's files, which own to no copy of anything: whoever discards a version is told where it went."""
+    """A run's files, which claim to hold no copy of anything, so that a discarded version is always saved."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
