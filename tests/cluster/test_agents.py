@@ -1,6 +1,7 @@
 """Agents on one worker whose driver is on another: spend, limits, steering and definitions."""
 
 import threading
+from dataclasses import replace
 
 import pytest
 from support.agent_clients import set_up
@@ -24,6 +25,31 @@ def server(cluster, tmp_path):
 
 def scribe(**action):
     return {"kind": "agent", "name": "scribe", "task": "Copy it.", **action}
+
+
+def test_a_limit_that_comes_with_an_answer_stops_a_workers_agent_whose_model_has_no_price(cluster, server):
+    limited = threading.Event()
+
+    def respond(request):
+        limited.wait(60)
+        return replace(read("brief.txt") if request.turn < 3 else finish("DONE"), model="stand-in")
+
+    def region(action, event):
+        states = {"s": {"action": action, "transitions": {event: "end"}}, "end": {"kind": "final"}}
+        return {"kind": "compound", "initial": "s", "states": states}
+
+    server.respond = respond
+    regions = {"work": region(scribe(), "DONE"), "ask": region({"kind": "user", "prompt": "Well?"}, "YES")}
+    states = {"both": {"kind": "parallel", "states": regions, "on_done": "end"}, "end": {"kind": "final"}}
+    cluster.write("c.json", {"id": "c", "initial": "both", "states": states})
+    cluster.worker("home")
+    cluster.run("run", "c.json", "--run-id", "r", "--detach", *cluster.there)
+    eventually(lambda: server.requests)
+    [gate] = (fact.seq for fact in cluster.journal(facts.Invoked) if fact.action == "user")
+    cluster.run("respond", "r", gate, "YES", "--max-cost", 1, "--detach", status=None)
+    limited.set()
+    assert '[prices."openai-chat:stand-in"]' in cluster.wait_until("stopped")["error"]["message"]
+    assert len(server.requests) == 1
 
 
 def test_a_hermetic_agent_is_steered_paused_at_the_limit_and_goes_on(cluster, server):
