@@ -225,6 +225,27 @@ def test_no_record_holds_a_secret_of_a_script_function_or_guard(project):
     assert SECRET.encode() not in stored(project) + exported + project.read("notices").encode()
 
 
+def test_an_export_masks_what_was_stored_before_it_was_known_to_be_secret(project):
+    project.write("hyperchart.toml", 'secrets = {show = ["SHOP_TOKEN"]}')
+    write_chain(
+        project,
+        {"action": shell("echo out $SHOP_TOKEN; echo err $SHOP_TOKEN >&2; exit 1")},
+        {"action": shell("true"), "retries": 0, "validate": shell("echo no $SHOP_TOKEN; exit 1")},
+        {"action": function("fail"), "on_error": None},
+    )
+    assert SECRET in hc.run("c.json", run_id="r").error.message
+    project.write("hyperchart.toml", "")
+    hc.open_run("r").export("r.zip")
+    with zipfile.ZipFile("r.zip") as archive:
+        assert SECRET.encode() not in b"".join(map(archive.read, archive.namelist()))
+    project.run("import", "r.zip", "--run-id", "copy")
+    assert "401 for [hidden]" in hc.open_run("copy").error.message
+    assert "out [hidden]" in project.run("output", "copy", "s0").stdout
+    project.write("f.py", FUNCTIONS + "\n    def fail():\n        pass\n")
+    project.run("retry", "copy")
+    assert hc.open_run("copy").status == "complete"
+
+
 def test_a_secret_that_a_script_takes_from_the_projects_env_file_is_masked(project):
     project.write(".env", 'REGION=north # near\nexport DB_PASSWORD="from the file 7"\n')
     write_chain(project, {"action": shell(". ./.env; echo $REGION $DB_PASSWORD; exit 1"), "on_error": None})

@@ -4,12 +4,16 @@ import json
 import re
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import claude_agent_sdk
 import pytest
 from support.agent_clients import EXECUTORS
+from support.cli import eventually
 from support.model_server import KEY, bash, call, finish, read, say, write
+
+from hyperchart._machine import facts
 
 every_executor = pytest.mark.parametrize("executor", EXECUTORS)
 SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in EXECUTORS[1:]]
@@ -184,6 +188,26 @@ def test_a_resumed_conversation_puts_no_placeholder_in_a_file_or_a_result(projec
     assert config.read_text() == f"# checked {SECRET}\ntoken=<{SECRET}>{kept}\n"
     assert sorted(project.root.glob("*.ini")) == [config]
     assert project.holders(SECRET) == []
+
+
+def test_a_steering_message_reaches_the_model_whole_and_no_export(project, server):
+    project.env["SHOP_TOKEN"] = SECRET
+    project.define("tools: Bash")
+    server.script(bash("echo $DOOR; until [ -f go ]; do sleep 0.1; done"), finish("DONE"))
+    project.env["DOOR"] = "sesame"
+    with project.start("run", "chart.json", "--run-id", "r") as driver:
+        eventually(lambda: server.requests)
+        project.run("steer", "r", "work", f"Use {SECRET}.")
+        eventually(lambda: project.journal(facts.Steered))
+        project.write("go", "")
+        assert driver.wait() == 0
+    assert SECRET in server.requests[1].latest and project.holders("sesame")
+    project.configure('[secrets]\nhide = ["DOOR"]')
+    project.run("export", "r", "r.zip")
+    with zipfile.ZipFile("r.zip") as archive:
+        assert b"Use [hidden:SHOP_TOKEN]." in archive.read("journal.txt")
+        exported = b"".join(map(archive.read, archive.namelist()))
+    assert SECRET.encode() not in exported and b"sesame" not in exported
 
 
 def test_a_model_without_tools_cannot_give_a_placeholder_as_an_artifact(project, server, monkeypatch):

@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, Protocol, cast
 
 import msgspec
 from msgspec import Struct
@@ -51,8 +51,16 @@ class _Manifest(_Version, frozen=True, kw_only=True):
     files: int
 
 
+class Mask(Protocol):
+    """What the facts, and the files of invocations, go through on their way out."""
+
+    def fact(self, fact: Fact) -> Fact: ...
+
+    def copy(self, name: str, source: BinaryIO, target: BinaryIO) -> None: ...
+
+
 def export_run(
-    store: Store, files: RunFiles, run_id: str, target: Path, *, without: Collection[str] = ()
+    store: Store, files: RunFiles, run_id: str, target: Path, *, without: Collection[str] = (), mask: Mask | None = None
 ) -> None:
     """Write the archive, which replaces `target` only once it is whole. `EXPORT_FAILED`."""
     chart = store.record(run_id).chart
@@ -63,8 +71,9 @@ def export_run(
         with disk.scratch(target.parent) as (file, path):
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 # Files are stored before the facts that name them, so even a live run comes out whole.
-                last = _write_journal(archive, store.read(run_id))
-                count = _write_files(archive, files, last, without)
+                facts = store.read(run_id)
+                last = _write_journal(archive, map(mask.fact, facts) if mask else facts)
+                count = _write_files(archive, files, last, without, mask)
                 if sum(entry.file_size for entry in archive.infolist()) > _limits.ARCHIVE_BYTES:
                     raise _too_large(target)
                 manifest = _Manifest(archive=VERSION, run_id=run_id, chart=chart, facts=last, files=count)
@@ -95,10 +104,13 @@ def _write_journal(archive: zipfile.ZipFile, facts: Iterator[Fact]) -> int:
     return last
 
 
-def _write_files(archive: zipfile.ZipFile, files: RunFiles, last: int, without: Collection[str]) -> int:
+def _write_files(archive: zipfile.ZipFile, files: RunFiles, last: int, without: Collection[str], mask: Mask | None) -> int:
     def add(name: str, source: Path) -> None:
         with source.open("rb") as file, archive.open(name, "w", force_zip64=True) as entry:
-            disk.pour(file, cast(BinaryIO, entry))
+            if mask and name.startswith("invocations/"):
+                mask.copy(name, file, cast(BinaryIO, entry))
+            else:
+                disk.pour(file, cast(BinaryIO, entry))
 
     for sha256 in files.blobs():
         if sha256 not in without:

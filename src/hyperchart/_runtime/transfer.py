@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hyperchart._actions import baselines
+from hyperchart._actions.secrets import Secrets
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import archive
 from hyperchart._machine import facts
@@ -14,6 +15,7 @@ from hyperchart._machine.projection import Misfit
 from hyperchart._machine.sieve import Trace
 from hyperchart._runtime import restoring
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.export_masking import ExportMask
 from hyperchart._runtime.going_back import pins_in
 from hyperchart._runtime.pins import program_of
 from hyperchart._runtime.plans import SavedFile
@@ -39,8 +41,8 @@ def export_run(engine: Engine, run_id: str, target: Path) -> None:
     with idle(engine, run_id, dry_run=not unwritten) as lease:
         if lease:  # A move, or an answer that was waiting, is in the journal now, and so in the archive.
             Session.load(engine, lease).park()
-        without = _foreign_blobs(engine, run_id)
-        archive.export_run(engine.store, engine.files(run_id), run_id, target, without=without)
+        without, mask = _foreign_blobs(engine, run_id), ExportMask(Secrets(engine.settings))
+        archive.export_run(engine.store, engine.files(run_id), run_id, target, without=without, mask=mask)
 
 
 def _foreign_blobs(engine: Engine, run_id: str) -> set[str]:

@@ -46,7 +46,7 @@ def application(site: Site) -> Starlette:
             return _json(chronicle.summary())
 
     def home(request: Request) -> Response:
-        return _json(_home(site))
+        return _json(for_page(json.loads(encode(_home(site))), site.engine.settings))
 
     def chart(request: Request) -> Response:
         return _json(site.charts.view(request.query_params.get("name", "")))
