@@ -60,7 +60,13 @@ class Mask(Protocol):
 
 
 def export_run(
-    store: Store, files: RunFiles, run_id: str, target: Path, *, without: Collection[str] = (), mask: Mask | None = None
+    store: Store,
+    files: RunFiles,
+    run_id: str,
+    target: Path,
+    *,
+    without: Collection[str] = (),
+    mask: Mask | None = None,
 ) -> None:
     """Write the archive, which replaces `target` only once it is whole. `EXPORT_FAILED`."""
     chart = store.record(run_id).chart
@@ -104,7 +110,9 @@ def _write_journal(archive: zipfile.ZipFile, facts: Iterator[Fact]) -> int:
     return last
 
 
-def _write_files(archive: zipfile.ZipFile, files: RunFiles, last: int, without: Collection[str], mask: Mask | None) -> int:
+def _write_files(
+    archive: zipfile.ZipFile, files: RunFiles, last: int, without: Collection[str], mask: Mask | None
+) -> int:
     def add(name: str, source: Path) -> None:
         with source.open("rb") as file, archive.open(name, "w", force_zip64=True) as entry:
             if mask and name.startswith("invocations/"):
