@@ -159,7 +159,7 @@ class GateFiles:
                 mail.post(self.engine.store, self.run_id, mail.Saved(pinned.path, saved_as))
                 yield SavedFile(pinned.path, saved_as)
             if copy and copy.merged:
-                worktrees._blocking(copy.check_out())
+                worktrees.blocking(copy.check_out())
 
     def _locked(self, path: str, workdir: Path, timeout_s: float) -> AbstractContextManager[None]:
         return restoring.locked(self.engine, self.run_id, self.history, workdir, [path], timeout_s)
@@ -182,7 +182,7 @@ class GateFiles:
             return None
         from hyperchart._actions.worktrees.review import Copies
 
-        folder, workdir = worktrees._folder(self.engine, self.run_id), Path(self.history.workdir)
+        folder, workdir = worktrees.folder_of(self.engine, self.run_id), Path(self.history.workdir)
         steps = Replay(self.engine.store, self.run_id).steps()
         return Copies(self.run_id, self.run.program, base, workdir, folder, steps)
 
@@ -212,4 +212,4 @@ def _hash_of(path: str, workdir: Path) -> str | None:
 
 
 def _is_as_committed(change: Change) -> bool:
-    return bool(change.copy and change.found and worktrees._blocking(change.copy.is_as_committed()))
+    return bool(change.copy and change.found and worktrees.blocking(change.copy.is_as_committed()))

@@ -28,7 +28,7 @@ def starting_commit(
         return None
     from hyperchart._actions import worktrees
 
-    return _blocking(worktrees.starting_commit(run_id, workdir, engine.settings.home, pin))
+    return blocking(worktrees.starting_commit(run_id, workdir, engine.settings.home, pin))
 
 
 def require_base(run_id: str, history: History, program: Program) -> None:
@@ -57,7 +57,7 @@ async def open_worktrees(
 
     files = engine.files(run_id)
     files.make_local()
-    folder, workdir = _folder(engine, run_id), Path(history.workdir)
+    folder, workdir = folder_of(engine, run_id), Path(history.workdir)
     worktrees = Worktrees(run_id, program, history.started.commit, workdir, folder, files, steps_after)
     await worktrees.reconcile(history.is_void, _parent(engine, run_id, history))
     return worktrees
@@ -74,14 +74,14 @@ def _parent(engine: Engine, run_id: str, history: History) -> "Parent | None":
         workdir = history_of(engine.store, fork.parent).workdir
     except HyperchartError:  # It has been deleted, or is in the store that this run was exported from.
         return None
-    return Parent(fork.parent, Path(workdir), _folder(engine, fork.parent))
+    return Parent(fork.parent, Path(workdir), folder_of(engine, fork.parent))
 
 
 def check_fork(run_id: str, history: History, workdir: Path | None) -> None:
     if (base := history.started.commit) is not None:
         from hyperchart._actions import worktrees
 
-        _blocking(worktrees.check_fork(run_id, workdir or Path(history.workdir), base))
+        blocking(worktrees.check_fork(run_id, workdir or Path(history.workdir), base))
 
 
 def align_worktrees(
@@ -90,7 +90,7 @@ def align_worktrees(
     """Follow a rewind or fork that is journaled, or give what stands in the way."""
     if history.started.commit is not None and Path(history.workdir).is_dir():
         try:
-            _blocking(open_worktrees(engine, run_id, history, program))
+            blocking(open_worktrees(engine, run_id, history, program))
         except HyperchartError as error:
             return error
     return None
@@ -102,13 +102,13 @@ def branch_and_workdir(engine: Engine, run_id: str, history: History) -> tuple[s
         return None, history.workdir
     from hyperchart._actions.worktrees import run_workdir
 
-    return f"hyperchart/{run_id}", str(run_workdir(run_id, Path(history.workdir), _folder(engine, run_id)))
+    return f"hyperchart/{run_id}", str(run_workdir(run_id, Path(history.workdir), folder_of(engine, run_id)))
 
 
 @contextmanager
 def removing_worktrees(engine: Engine, run_id: str, *, force: bool) -> Iterator[None]:
     """Get their work onto branches, or refuse; and remove them once the block has deleted the run."""
-    if not (folder := _folder(engine, run_id)).is_dir():
+    if not (folder := folder_of(engine, run_id)).is_dir():
         yield
         return
     from hyperchart._actions.worktrees import Deletion
@@ -122,16 +122,16 @@ def removing_worktrees(engine: Engine, run_id: str, *, force: bool) -> Iterator[
         history = history_of(engine.store, run_id)
         workdir, base = Path(history.workdir), history.started.commit
     deletion = Deletion(run_id, folder, workdir, base)
-    _blocking(deletion.save(force=force))
+    blocking(deletion.save(force=force))
     yield
-    _blocking(deletion.remove())
+    blocking(deletion.remove())
 
 
-def _folder(engine: Engine, run_id: str) -> Path:
+def folder_of(engine: Engine, run_id: str) -> Path:
     return engine.files(run_id).local.resolve() / "worktrees"
 
 
-def _blocking(work: Coroutine[Any, Any, T]) -> T:
+def blocking(work: Coroutine[Any, Any, T]) -> T:
     """In a thread of its own, since the caller's may already have an event loop."""
     from concurrent.futures import ThreadPoolExecutor
 
