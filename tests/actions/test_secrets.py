@@ -272,6 +272,22 @@ def test_a_setups_failure_and_a_stops_message_are_masked(project, monkeypatch):
     assert SECRET.encode() not in stored(project)
 
 
+def test_an_error_at_import_is_masked_in_commands_and_pages(project):
+    project.write("f.py", FUNCTIONS + "\n    fail()\n")
+    project.write("charts/broken.py", FUNCTIONS + "\n    fail()\n")
+    write_chain(project, {"action": function("fail")})
+    shown = []
+    for command in (("run", "c.json", "--json"), ("run", "charts/broken.py"), ("check", "charts/broken.py")):
+        done = project.run(*command, status=1 if command[0] == "check" else 2)
+        shown.append(done.stdout + done.stderr)
+    with project.start("view", "--no-open") as process:
+        served = Served(process.stdout.readline().strip(), process)
+        shown.append(json.dumps(served.json("/api/chart?name=charts/broken.py")))
+        shown.append(str(served.request("/api/runs", body={"chart": "charts/broken.py"}).body))
+    for text in shown:
+        assert "401 for [hidden]" in text and SECRET not in text
+
+
 def test_a_failure_among_brief_calls_is_masked(project):
     call = function("sometimes", args={"n": "${{ visit() }}"})
     states = {"a": {"action": call, "transitions": {"DONE": "a", "NEVER": "end"}}, "end": {"kind": "final"}}

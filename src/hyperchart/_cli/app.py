@@ -138,15 +138,19 @@ def _run(args: list[str]) -> int:
 
 
 def _refuse(error: HyperchartError, as_json: bool) -> None:
-    diagnostics = getattr(error, "diagnostics", ())
-    refusal: dict[str, object] = {"error": {"code": error.code, "message": error.message}}
+    from hyperchart._cli.masking import masked_diagnostics, secrets_here
+
+    secrets = secrets_here()
+    message = secrets.hide(error.message)
+    diagnostics = masked_diagnostics(getattr(error, "diagnostics", ()), secrets)
+    refusal: dict[str, object] = {"error": {"code": error.code, "message": message}}
     if diagnostics:
         from hyperchart._cli.diagnostics import diagnostic_json, diagnostic_lines
 
         refusal["diagnostics"] = [diagnostic_json(each) for each in diagnostics]
         console.note(*diagnostic_lines(diagnostics))
     else:
-        console.note(f"error: {error.code}: {error.message}")
+        console.note(f"error: {error.code}: {message}")
     if as_json:
         try:
             console.print_json(refusal)

@@ -21,7 +21,9 @@ def check(file: str, as_json: bool) -> int:
     try:
         found = _compiler.check(load(file, project=load_settings().project)).diagnostics
     except ChartError as error:
-        found = error.diagnostics
+        from hyperchart._cli.masking import masked_diagnostics, secrets_here
+
+        found = tuple(masked_diagnostics(error.diagnostics, secrets_here()))
     errors = sum(each.severity == "error" for each in found)
     if as_json:
         console.print_json({"diagnostics": [diagnostic_json(each) for each in found]})

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from hyperchart import _limits
-from hyperchart._actions.secrets import for_page
+from hyperchart._actions.secrets import Secrets, for_page
 from hyperchart._errors import HyperchartError
 from hyperchart._values import Json, digest, encode
 from hyperchart._web import actions, contents
@@ -49,7 +50,9 @@ def application(site: Site) -> Starlette:
         return _json(for_page(json.loads(encode(_home(site))), site.engine.settings))
 
     def chart(request: Request) -> Response:
-        return _json(site.charts.view(request.query_params.get("name", "")))
+        view = site.charts.view(request.query_params.get("name", ""))
+        # The rest fills the form that starts a run, so it is data.
+        return _json(view | {"diagnostics": Secrets(site.engine.settings).hide(view["diagnostics"])})
 
     def read(request: Request) -> Response:
         query = _converted(lambda: msgspec.convert(dict(request.query_params), Query, strict=False))
@@ -105,7 +108,8 @@ def application(site: Site) -> Starlette:
         Route("/api/runs/{run}/{name}", read),
         Route("/api/runs/{run}/{name}", act, methods=["POST"]),
     ]
-    return Starlette(routes=routes, exception_handlers={HyperchartError: _refused, OSError: _refused})
+    refused = partial(_refused, site)
+    return Starlette(routes=routes, exception_handlers={HyperchartError: refused, OSError: refused})
 
 
 class _Files(StaticFiles):
@@ -156,7 +160,8 @@ def _json(value: object) -> Response:
     return Response(encode(value), media_type="application/json")
 
 
-def _refused(request: Request, error: Exception) -> Response:
+def _refused(site: Site, request: Request, error: Exception) -> Response:
+    message = Secrets(site.engine.settings).hide(str(error))
     if not isinstance(error, HyperchartError):
-        return refusal(500, "SYSTEM_ERROR", str(error))
-    return refusal(404 if error.code.endswith("NOT_FOUND") else 400, error.code, error.message)
+        return refusal(500, "SYSTEM_ERROR", message)
+    return refusal(404 if error.code.endswith("NOT_FOUND") else 400, error.code, message)
