@@ -294,7 +294,7 @@ def test_a_chart_reloads_on_save_with_its_mistakes_and_is_launched_from_a_form(p
     assert args == {
         "name": "Nightly",
         "tags": ["one"],
-        "limits": {},
+        "limits": {"depth": 2},
         "mode": "full",
         "loud": True,
         "note": None,
