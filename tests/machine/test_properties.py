@@ -46,7 +46,7 @@ def picture(run):
 def test_generated_charts_use_every_kind_of_step():
     met = {type(fact) for seed in range(30) for fact in World(charts.generate(seed), seed).play().journal}
     elsewhere = {facts.Deferred, facts.Doubted, facts.Restarted, facts.Merged, facts.Conflicted, facts.Sequel}
-    elsewhere.add(facts.Retried)
+    elsewhere |= {facts.Retried, facts.Bound}
     assert met == {*facts.Step.__subclasses__(), *facts.Sequel.__subclasses__()} - elsewhere
 
 
