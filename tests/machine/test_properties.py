@@ -22,7 +22,10 @@ def seeds(quick, slow):
 
 
 def picture(run):
-    """Every field of a projection and its frames, as plain data. Slots and the agenda only schedule."""
+    """Every field of a projection and its frames, as plain data.
+
+    Slots and the agenda only schedule, and a map's `files` is an index that is built when a gate needs it.
+    """
     met = {}
 
     def plain(value):
@@ -32,8 +35,8 @@ def picture(run):
             if id(value) in met:
                 return value.path
             met[id(value)] = value
-            names = [name for kind in type(value).__mro__[:-1] for name in kind.__slots__ if name != "slots"]
-            return {name: plain(getattr(value, name)) for name in names}
+            names = [name for kind in type(value).__mro__[:-1] for name in kind.__slots__]
+            return {name: plain(getattr(value, name)) for name in names if name not in ("slots", "files")}
         if isinstance(value, dict):
             return [(plain(key), plain(item)) for key, item in value.items()]
         return [plain(item) for item in value] if isinstance(value, list | tuple | deque) else value
