@@ -187,9 +187,12 @@ def test_another_checkout_of_a_shared_store_is_no_move(old):
 
 
 @pytest.mark.parametrize("goes_on", [False, True])
-def test_a_copy_leaves_the_originals_files_in_a_shared_blobs_folder_alone(old, goes_on, monkeypatch):
+@pytest.mark.parametrize("first_release", [False, True])
+def test_a_copy_leaves_the_originals_files_in_a_shared_blobs_folder_alone(
+    old, goes_on, first_release, monkeypatch
+):
     monkeypatch.setenv("HYPERCHART_BLOBS", str(blobs := old.parent / "blobs"))
-    start()
+    as_the_first_release_stored_it(monkeypatch) if first_release else start()
     before = contents(blobs)
     go(shutil.copytree, old, "new")
     if goes_on:
@@ -198,6 +201,9 @@ def test_a_copy_leaves_the_originals_files_in_a_shared_blobs_folder_alone(old, g
         assert contents(blobs / "runs/r") == before
     hc.open_run("r").delete()
     assert contents(blobs) == before
+    monkeypatch.chdir(old / "work")
+    hc.open_run("r").delete()
+    assert not contents(blobs)
 
 
 def test_a_worker_runs_the_functions_of_the_new_place(tmp_path):

@@ -17,7 +17,8 @@ from hyperchart._journal import disk, labels
 from hyperchart._journal.files import RunFiles, locked
 from hyperchart._journal.labels import Label
 from hyperchart._journal.store import Lease, Store
-from hyperchart._machine.facts import Fact
+from hyperchart._machine.facts import Fact, Moved, RunStarted
+from hyperchart._settings import HOME_NAME
 
 
 def create_run(store: Store, files: RunFiles, chart: str, facts: Iterable[Fact]) -> Lease:
@@ -69,8 +70,8 @@ def remove_files(store: Store, files: RunFiles) -> None:
 
 def leave_original(store: Store, files: RunFiles) -> None:
     """Give a run in a copied home its own place on the shelf, since the original goes on using theirs."""
-    label = labels.read(files.local)
-    if label and files.shelf and _is_copy(store, files, label):
+    label = _label_of(store, files)
+    if files.shelf and _is_copy(store, files, label):
         key = f"runs/{files.local.name}~{os.urandom(6).hex()}"
         files.shelve_under(key, upto=store.length(files.local.name))
         _write(files, structs.replace(label, store=store.identity(), key=key), on_shelf=True)
@@ -136,13 +137,41 @@ def _new_label(store: Store) -> Label:
     )
 
 
+def _label_of(store: Store, files: RunFiles) -> Label:
+    """Release 0.1.0 wrote none. Its run is another home's if one around its folders still has it."""
+    if label := labels.read(files.local):
+        return label
+    settings = store.settings
+    if settings.store is None and files.shelf and files.local.is_dir():
+        for home in _former_homes(store, files.local.name):
+            if os.path.isdir(home / "runs" / files.local.name):
+                if home.samefile(settings.home):
+                    break
+                return Label(store=f"{os.uname().nodename}:{home}", blobs=settings.blobs)
+    return Label(store=store.identity())
+
+
+def _former_homes(store: Store, run_id: str) -> list[Path]:
+    """Where the run's home may have been, the likeliest first. A damaged journal names none."""
+    home, project = store.settings.home, store.settings.project
+    inside = home.relative_to(project) if home.is_relative_to(project) else HOME_NAME
+    homes: list[Path] = []
+    with suppress(HyperchartError):
+        for fact in store.read(run_id, kinds=(RunStarted, Moved)):
+            if isinstance(fact, Moved):
+                homes = [Path(fact.home)]
+            elif isinstance(fact, RunStarted):
+                places = Path(fact.workdir), Path(fact.pin.directory)
+                homes = [folder / inside for place in places for folder in (place, *place.parents)]
+    return homes
+
+
 def _for_shelf(label: Label) -> Label:
     return Label(store=label.store, disposable=label.disposable)
 
 
 def _relabel(store: Store, files: RunFiles, *, disposable: bool) -> None:
-    label = labels.read(files.local) or Label(store=store.identity())
-    label = structs.replace(label, disposable=disposable)
+    label = structs.replace(_label_of(store, files), disposable=disposable)
     _write(files, label, on_shelf=_owns_shelf(store, files, label))
 
 
