@@ -104,6 +104,16 @@ def remove(path: str, workdir: Path, files: Files, label: str = "") -> str | Non
     return saved
 
 
+def save_unless_pinned(pinned: Pinned, workdir: Path, files: Files) -> str | None:
+    """Save the file as `restore` would, for a caller that stores its content in between."""
+    target = locate(pinned.path, workdir, files.home)
+    try:
+        found = hash_of(target)
+        return None if found in (None, pinned.sha256) else _save(target, found, workdir, files, "")
+    except OSError as error:
+        raise ActionFault("UNREADABLE_ARTIFACT", f"cannot save {pinned.path}: {reason_for(error)}") from None
+
+
 def hash_of(file: Path) -> str | None:
     with suppress(FileNotFoundError):
         if file.is_file():

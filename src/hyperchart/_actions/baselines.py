@@ -22,6 +22,7 @@ from hyperchart._machine.facts import Pinned
 from hyperchart._values import encode
 
 _OF_ACTION, _OF_GUARD = "baselines.json", "guard.baselines.json"
+_OF_DELIVERY = "delivery.baselines.json"
 _START = 1
 """The fact that starts a run is no invocation, so its folder is free."""
 _TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
@@ -106,9 +107,20 @@ def of_work(work: Work, files: Files) -> dict[str, Baseline]:
 
 
 def of_invocation(invocation: int, files: Files) -> dict[str, Baseline]:
-    """By path, for its action and its guard. A result that was reused or made elsewhere has none."""
+    """By path, for its action and its guard. A result that was reused has none."""
     folder = files.fetch(invocation)
-    return _read(folder / _OF_GUARD) | _read(folder / _OF_ACTION)
+    return _read(folder / _OF_DELIVERY) | _read(folder / _OF_GUARD) | _read(folder / _OF_ACTION)
+
+
+def record_delivery(invocation: int, path: str, workdir: Path, files: Files, *, foreign: bool) -> None:
+    """Note the file that work done on another machine is about to replace, unless that is noted."""
+    if path in (known := _read(files.fetch(invocation) / _OF_DELIVERY)):
+        return
+    baseline, target = Baseline(taken_ns=time.time_ns()), artifacts.locate(path, workdir)
+    if target.is_file():
+        found, modified_ns = artifacts.pin(path, path, workdir, files), target.stat().st_mtime_ns
+        baseline = structs.replace(baseline, found=found, modified_ns=modified_ns, foreign=foreign)
+    files.write(invocation, _OF_DELIVERY, encode({**known, path: baseline}))
 
 
 def record(work: Work, files: Files, baselines: Mapping[str, Baseline]) -> None:

@@ -161,7 +161,7 @@ class GateFiles:
             if copy and copy.merged:
                 worktrees.blocking(copy.check_out())
 
-    def _locked(self, path: str, workdir: Path, timeout_s: float) -> AbstractContextManager[None]:
+    def _locked(self, path: str, workdir: Path, timeout_s: float) -> AbstractContextManager[object]:
         return restoring.locked(self.engine, self.run_id, self.history, workdir, [path], timeout_s)
 
     def _writers(self) -> dict[tuple[Path | None, str], str]:

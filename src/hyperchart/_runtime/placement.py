@@ -68,7 +68,8 @@ def take_back(engine: Engine, lease: Lease, history: History, run: Projection) -
         if kind == Claim.__name__:
             spared[job.invocation] = claim = msgspec.convert(fields, Claim)
             if run.invocations[job.invocation].node.state.hermetic:
-                _put_in_workdir(engine, lease.run_id, history, claim.artifacts.values())
+                writers = {pinned.path: job.invocation for pinned in claim.artifacts.values()}
+                _put_in_workdir(engine, lease.run_id, history, claim.artifacts.values(), writers)
         elif kind != "Packed":  # Storing the files that an action reads does not begin it.
             spared.pop(job.invocation, None)
     board.remove(lease)
@@ -114,18 +115,23 @@ def deliver(engine: Engine, run_id: str, history: History, program: Program) -> 
     if (after := board.undelivered(run_id)) is None:
         return
     latest: dict[str, facts.Pinned | None] = {}
+    writers: dict[str, int] = {}
     for fact in engine.store.read(run_id, after=after):
         after = fact.seq
         if isinstance(fact, facts.Claimed | facts.Judged) and fact.artifacts and not history.is_void(after):
             node = program.nodes.get(static_path(fact.path))
             elsewhere = getattr(node and node.state, "hermetic", False)
             latest.update((pinned.path, pinned if elsewhere else None) for pinned in fact.artifacts.values())
-    _put_in_workdir(engine, run_id, history, filter(None, latest.values()))
+            for pinned in fact.artifacts.values() if elsewhere else ():
+                writers.setdefault(pinned.path, fact.invocation)
+    _put_in_workdir(engine, run_id, history, filter(None, latest.values()), writers)
     board.delivered(run_id, after)
 
 
-def _put_in_workdir(engine: Engine, run_id: str, history: History, made: Iterable[facts.Pinned]) -> None:
-    for saved in restoring.deliver(engine, run_id, history, list(made)):
+def _put_in_workdir(
+    engine: Engine, run_id: str, history: History, made: Iterable[facts.Pinned], writers: dict[str, int]
+) -> None:
+    for saved in restoring.deliver(engine, run_id, history, list(made), writers):
         mail.post(engine.store, run_id, mail.Saved(saved.file, saved.saved_as))
 
 

@@ -39,7 +39,16 @@ def restore(
     ends where it did then, and the files that it saved are found by that and reported now.
     """
     workdir, files = Path(history.workdir), engine.files(run_id)
-    if not workdir.is_dir() or history.started.commit is not None:
+    if history.started.commit is not None:
+        return ()
+    if not workdir.is_dir():
+        elsewhere = engine.settings.store is not None and history.host != this_host()
+        if elsewhere and any(isinstance(content, Baseline) for content in contents.values()):
+            raise HyperchartError(
+                "WORKDIR_MISSING",
+                f"going back changes files in {workdir}, which is on {history.host}; give the command "
+                f"there, or move the run with: hyperchart fork {run_id} --workdir DIR",
+            )
         return ()
     label = f"{history.salt[:6]}-{history.seq}"
     saved = dict.fromkeys(SavedFile(*found) for found in files.saved_under(label))
@@ -92,40 +101,54 @@ def _put(path: str, content: Content, workdir: Path, files: RunFiles, label: str
 @contextmanager
 def locked(
     engine: Engine, run_id: str, history: History, workdir: Path, paths: Iterable[str], timeout_s: float
-) -> Iterator[None]:
-    """Keep all actions away from files that the block makes this run's. `ARTIFACT_BUSY` after that time."""
+) -> Iterator[Mapping[str, LastUse]]:
+    """Keep all actions away from files that the block makes this run's, and give who last had each.
+
+    `ARTIFACT_BUSY` after that time.
+    """
     holder, locks = locking.new_holder(run_id, ""), engine.locks
     try:
         wanted = {str(artifacts.locate(path, workdir, engine.settings.home)): holder.id for path in paths}
         if not wanted:
-            yield
+            yield {}
             return
         with locking.held_by_command(locks, holder, wanted, timeout_s) as uses:
             made = {path: uses[path].made if path in uses else not os.path.lexists(path) for path in wanted}
-            yield
+            yield uses
             locks.note({path: LastUse(history.salt, "", made[path]) for path in wanted})
     except ActionFault as fault:
         raise HyperchartError(fault.failure.code, fault.failure.message) from None
 
 
 def deliver(
-    engine: Engine, run_id: str, history: History, pins: Collection[facts.Pinned]
+    engine: Engine,
+    run_id: str,
+    history: History,
+    pins: Collection[facts.Pinned],
+    writers: Mapping[str, int] | None = None,
 ) -> Iterator[SavedFile]:
     """Write what hermetic actions made elsewhere, or would have made had they not been reused.
 
     This never waits. A path that is in use stays as it is: whatever reads the pin gets it back then.
+    `writers` has the first invocation that wrote each path. Setting that aside brings the present file back.
     """
     workdir, files = Path(history.workdir), engine.files(run_id)
     try:
-        with locked(engine, run_id, history, workdir, (pinned.path for pinned in pins), 0):
+        with locked(engine, run_id, history, workdir, (pinned.path for pinned in pins), 0) as uses:
             for pinned in pins:
+                if writers and (first := writers.get(pinned.path)):
+                    if saved_as := artifacts.save_unless_pinned(pinned, workdir, files):
+                        yield SavedFile(pinned.path, saved_as)
+                    use = uses.get(str(artifacts.locate(pinned.path, workdir)))
+                    foreign = use is not None and use.made and use.salt != history.salt
+                    baselines.record_delivery(first, pinned.path, workdir, files, foreign=foreign)
                 if saved_as := artifacts.restore(pinned, workdir, files):
                     yield SavedFile(pinned.path, saved_as)
     except HyperchartError as error:
         if error.code != "ARTIFACT_BUSY":
             raise
         for pinned in pins if len(pins) > 1 else ():
-            yield from deliver(engine, run_id, history, [pinned])
+            yield from deliver(engine, run_id, history, [pinned], writers)
 
 
 def restore_reused(
