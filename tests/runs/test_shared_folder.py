@@ -72,6 +72,12 @@ def test_a_second_writer_waits_and_status_says_for_whom(stored):
         wait = wait_of(stored, "south")
         assert (wait["path"], wait["cause"]) == ("write", "file")
         assert "out.txt is in use by 'write' of the run 'north'" in stored.run("status", "south").stdout
+        (active,) = stored.json("status", "south")["active"]
+        assert (active["status"], active["waits_for"], active["message"]) == (
+            "waiting",
+            "file",
+            wait["message"],
+        )
         assert stored.read("out.txt") == "north\n"
         assert (let_go(stored, "north", north), let_go(stored, "south", south)) == ("north\n", "south\n")
 
@@ -257,6 +263,19 @@ def test_a_value_cannot_take_a_path_where_the_chart_did_not_mean(project, templa
     chart(project, write=script("write", artifacts=declared))
     run = hc.run("chart.json", {"who": value.format(root=project.root)})
     assert run.error.code == "INVALID_ARTIFACT_PATH" and not (project.root / "calls").exists()
+
+
+@pytest.mark.parametrize(("value", "status"), [("../x", 1), ("v1..2", 0)])
+@pytest.mark.parametrize("declarer", ["action", "guard"])
+def test_a_simulation_refuses_the_paths_that_a_run_refuses(project, declarer, value, status):
+    named = script("write", code='echo x > "$WHO"', env=WHO, artifacts={"out": "${{ arg('who') }}"})
+    chart(
+        project, write=named if declarer == "action" else script("write", validate=named["action"], retries=0)
+    )
+    project.write("scenario.json", {"args": {"who": value}})
+    real = project.json("run", "chart.json", "--arg", f"who={value}", status=status)
+    dry = project.json("simulate", "chart.json", "--scenario", "scenario.json", status=status)
+    assert not status or (real["error"]["code"] in str(dry["error"]) and "is refused" in str(dry["error"]))
 
 
 def test_dots_and_folders_that_go_nowhere_else_are_kept(project):

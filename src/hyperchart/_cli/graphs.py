@@ -10,7 +10,7 @@ from msgspec import structs
 from hyperchart._cli import console, words
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.views.graph import Box, Edge, Graph, graph_of
-from hyperchart._runtime.views.states import Occurrence, States, Written
+from hyperchart._runtime.views.states import Occurrence, Written, states_of
 from hyperchart._settings import load_settings
 from hyperchart._values import safe
 
@@ -78,8 +78,8 @@ def _run_picture(name: str) -> _Picture:
     with Engine() as engine:
         replay = Replay(engine.store, engine.store.resolve(name, prefix=True))
         run = track(replay)
-        status = summary_of(engine, replay.run_id, replay, run).status
-    states = States(run, halted=status in ("stopped", "interrupted"))
+        summary = summary_of(engine, replay.run_id, replay, run)
+    states = states_of(run, summary)
     actors = tuple(actor for path in states.actors() if (actor := states.actor(path)))
     return _Picture(graph_of(replay.program), replay.run_id, states.written(), actors)
 

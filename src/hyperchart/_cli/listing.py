@@ -86,14 +86,14 @@ def status(run: str, as_json: bool) -> None:
     """Show where RUN is, why, what it has cost, and the command to type next."""
     from hyperchart._cli import tree
     from hyperchart._runtime.views.graph import graph_of
-    from hyperchart._runtime.views.states import States
+    from hyperchart._runtime.views.states import states_of
     from hyperchart._runtime.views.tracker import track
 
     with Engine() as engine:
         replay = Replay(engine.store, engine.store.resolve(run, prefix=True))
         tracker = track(replay)
         summary = summary_of(engine, replay.run_id, replay, tracker)
-    states = States(tracker, halted=summary.status in ("stopped", "interrupted"))
+    states = states_of(tracker, summary)
     actors = [actor for path in states.actors() if (actor := states.actor(path)) and actor.phase != "stopped"]
     extra = {"active": states.active(), "maps": states.maps(), "actors": actors}
     rows = (

@@ -4,7 +4,8 @@ import asyncio
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from hyperchart._cli import console, tree, words
 from hyperchart._cli.progress import news
+from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.replay import Replay
@@ -41,6 +43,8 @@ class LiveTree:
         self._console = Console(file=console.terminal(), highlight=False, markup=False, emoji=False)
         self._live: Live | None = None
         self._began = now()
+        self._waits = partial(session.engine.locks.waits, session.run_id)
+        self._blocked: dict[str, str] = {}
 
     def show(self, new: Sequence[facts.Fact]) -> None:
         for fact in new:
@@ -56,6 +60,8 @@ class LiveTree:
             while True:
                 began = time.monotonic()
                 self._draw()
+                with suppress(HyperchartError):  # An outage of the store is the driver's to report.
+                    self._blocked = {path: str(who) for path, who in await asyncio.to_thread(self._waits)}
                 await asyncio.sleep(max(_INTERVAL_S, 9 * (time.monotonic() - began)))
         finally:
             self._close()
@@ -85,7 +91,8 @@ class LiveTree:
         if self._live is None:
             return
         history, at = self._history, now()
-        rows = tree.rows(self._graph, States(self._run, halted=history.stopped is not None), at)
+        states = States(self._run, halted=history.stopped is not None, blocked=self._blocked)
+        rows = tree.rows(self._graph, states, at)
         lines = [self._line(row) for row in tree.fitted(list(rows), max(self._console.height - 3, 3))]
         cost = history.known_cost_usd if history.priced else None
         spent = words.spend(history.input_tokens, history.output_tokens, cost)

@@ -77,6 +77,8 @@ def doing(state: State, now: int) -> str:
             return f"{state.waits_for}, {words.duration(state.until - now)} left"
         case "gate":
             return "waits for an answer"
+        case "file":
+            return f"waits: {state.message}"
         case "resume":
             return "was interrupted"
         case other:

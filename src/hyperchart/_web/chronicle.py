@@ -16,7 +16,7 @@ from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.paths import static_path
 from hyperchart._runtime.replay import Replay
 from hyperchart._runtime.summary import Summary, summarise, summary_of
-from hyperchart._runtime.views.states import States
+from hyperchart._runtime.views.states import States, states_of
 from hyperchart._runtime.views.tracker import Tracker
 from hyperchart._values import Json
 
@@ -74,7 +74,7 @@ class Chronicle:
         """Every artifact by its hash, rewound ones too."""
         self.versions: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
         """For each artifact's path: the invocation and hash of each time that it was pinned."""
-        self._states: tuple[tuple[int, bool], States] | None = None
+        self._states: tuple[object, States] | None = None
         with replay.folding():
             for fact, counts in replay.annotated():
                 self._take(fact, counts)
@@ -105,9 +105,9 @@ class Chronicle:
         return summary
 
     def states(self, summary: Summary) -> States:
-        key = self.history.seq, summary.status in ("stopped", "interrupted")
+        key = self.history.seq, summary.status, summary.waits
         if self._states is None or self._states[0] != key:
-            self._states = key, States(self.run, halted=key[1])
+            self._states = key, states_of(self.run, summary)
         return self._states[1]
 
     def outcome(self, attempt: Attempt) -> Outcome:

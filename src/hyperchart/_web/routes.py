@@ -89,7 +89,10 @@ def application(site: Site) -> Starlette:
             if run_id is not None:
                 with site.reading(site.engine.store.resolve(run_id)) as chronicle:
                     record = site.engine.store.record(chronicle.run_id)
-                    return digest((chronicle.history.seq, record.driver, record.parked, record.wake_at))
+                    waits = site.engine.locks.waits(record.id) if record.driver else ()
+                    return digest(
+                        (chronicle.history.seq, record.driver, record.parked, record.wake_at, waits)
+                    )
             return digest(_home(site)) if name is None else site.charts.version(name)
 
         pause = 4 * _POLL_S if run_id is None and name is None else _POLL_S

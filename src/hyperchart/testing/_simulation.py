@@ -184,6 +184,9 @@ class _Player:
         text = "\n".join(_strings(row.env, row.args, request.text))
         self._rows.append(row)
         self._latest[work.invocation] = row, text
+        if work.invocation in self._stage.refused:
+            self._schedule(work.invocation, Reply(event=model.FAILED))
+            return
         reply = self._replies.take(work.path, text)
         row.made_up = reply is None
         act = self._stage.run.invocations.get(work.invocation)
@@ -230,7 +233,9 @@ class _Player:
     def _validate(self, work: Validate) -> None:
         row, text = self._latest[work.invocation]
         row.guard_env, row.guard_args = _shown_env(work.request.env), _shown(work.request.args) or None
-        self._schedule(work.invocation, self._guards.take(work.path, text) or Ruling(True))
+        refused = work.invocation in self._stage.refused
+        ruling = Ruling(False) if refused else self._guards.take(work.path, text)
+        self._schedule(work.invocation, ruling or Ruling(True))
 
     def _cancel(self, cancel: Cancel) -> None:
         if cancel.invocation in self._latest and (row := self._latest[cancel.invocation][0]).end is None:

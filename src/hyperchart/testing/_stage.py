@@ -13,6 +13,7 @@ from msgspec import UNSET, UnsetType
 from hyperchart._actions.contracts import Refused
 from hyperchart._actions.results import invalid_reply
 from hyperchart._chart import model
+from hyperchart._chart.paths import first_straying
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
 from hyperchart._machine.effects import Cancel, Claim, Failure, Merge, Perform, Request, Validate, Verdict
@@ -37,6 +38,20 @@ def script_path(path: str) -> str:
 
 def node_path(path: str) -> str:
     return _KEY.sub("", script_path(path))
+
+
+def _refusal(work: Perform | Validate) -> Failure | Verdict | None:
+    state, request = work.node.state, work.request
+    code = state.action if isinstance(work, Perform) else state.validate
+    assert code is not None
+    if not (request.artifacts or request.reads):
+        return None
+    plain = [read.path for read in request.reads if read.sha256 is None]
+    if not (problem := first_straying(code, request.artifacts, plain)):
+        return None
+    if isinstance(work, Perform):
+        return Failure("INVALID_ARTIFACT_PATH", problem, "permanent")
+    return Verdict(False, problem) if isinstance(code, model.Script) else Failure("GUARD_FAILED", problem)
 
 
 class Patience:
@@ -90,6 +105,8 @@ class Stage:
         self.offered: dict[str, int] = {}
         """The size of the latest batch from each state that sends."""
         self._artifacts: dict[int, dict[str, str]] = {}
+        self.refused: dict[int, Failure | Verdict] = {}
+        """How the work ends that a real run would not start, whatever the player answers."""
 
     def settle(self) -> tuple[list[facts.Fact], list[Perform | Validate | Cancel]]:
         """Let the machine decide all it can. A gate comes out as a `Perform`, like any other action.
@@ -137,6 +154,9 @@ class Stage:
     def _expect(self, effect: Perform | Validate | Cancel) -> None:
         if isinstance(effect, Cancel):
             self._artifacts.pop(effect.invocation, None)
+            self.refused.pop(effect.invocation, None)
+        elif refusal := _refusal(effect):
+            self.refused[effect.invocation] = refusal
         elif effect.request.artifacts:
             self._artifacts[effect.invocation] = effect.request.artifacts
 
@@ -148,8 +168,10 @@ class Stage:
         """End an action, and give the event that its reply counts as, with the output as it is stored."""
         act, event, output = self.run.invocations[invocation], reply.event, reply.output
         assert event is not None
-        artifacts, outcome = self._pinned(invocation), None
-        if event == model.FAILED:
+        artifacts, outcome = self._pinned(invocation), self.refused.pop(invocation, None)
+        if outcome:
+            output = UNSET
+        elif event == model.FAILED:
             message = reply.message or "the scenario fails it"
             outcome = Failure("ACTION_FAILED", message, "permanent" if reply.permanent else "error")
         else:
@@ -165,7 +187,8 @@ class Stage:
         return model.FAILED if outcome else event, output
 
     def rule(self, invocation: int, ruling: Ruling) -> None:
-        self.machine.finish(invocation, Verdict(ruling.ok, ruling.reason, self._pinned(invocation)), self.now)
+        verdict = Verdict(ruling.ok, ruling.reason, self._pinned(invocation))
+        self.machine.finish(invocation, self.refused.pop(invocation, verdict), self.now)
 
     def deadlock(self) -> facts.Fault:
         """Why a run that has nothing left to wait for has not ended."""

@@ -3,7 +3,7 @@
 | Status | Meaning |
 |---|---|
 | pending | Not started: not reached, or without a slot in its map |
-| waiting | For a person, a time, a reply, a message, or the run to be resumed |
+| waiting | For a person, a time, a file, a reply, a message, or the run to be resumed |
 | running, validating | Its action, or its guard, is at work |
 | done | It ended, or it lies in a scope that reached its final (with no visits if it was never taken) |
 | stale | It ended in an earlier traversal of a scope that is going round again |
@@ -12,7 +12,7 @@
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, Literal, TypeAlias
 
@@ -21,6 +21,7 @@ from msgspec import UNSET, Struct
 from hyperchart._chart import model
 from hyperchart._machine.frames import Act, Actor, Branch, Fork, Frame, Instance, Message, Post, Worker
 from hyperchart._program import Node
+from hyperchart._runtime.summary import Summary
 from hyperchart._runtime.views.graph import kind_of
 from hyperchart._runtime.views.tracker import Mark, Tracker
 from hyperchart._values import Json
@@ -53,7 +54,7 @@ class State(Struct, frozen=True, kw_only=True):
     attempt: int | None = None
     invocation: int | None = None
     waits_for: str | None = None
-    """gate, time, backoff, quota, budget, reply, message or resume."""
+    """gate, time, backoff, quota, budget, file, reply, message or resume."""
     until: int | None = None
     message: str | None = None
     """Why it failed or waits, or why its last attempt was rejected."""
@@ -107,8 +108,14 @@ class Occurrence(Struct, frozen=True, kw_only=True):
 class States:
     """A snapshot, made in one pass. Make another once the tracker has taken more steps."""
 
-    def __init__(self, run: Tracker, *, halted: bool = False) -> None:
-        """`halted`: the run is stopped or interrupted, so what the journal has as running is not."""
+    def __init__(
+        self, run: Tracker, *, halted: bool = False, blocked: Mapping[str, str] | None = None
+    ) -> None:
+        """`halted`: the run is stopped or interrupted, so what the journal has as running is not.
+
+        `blocked` says, by path, who has the file that an action waits for. No fact tells that.
+        """
+        self._blocked = blocked or {}
         self._run = run
         self._halted = halted
         self._fault = run.fault or (run.ended.error if run.ended else None)
@@ -249,7 +256,7 @@ class States:
         if isinstance(frame, Act):
             if frame.invoked is None:
                 return "pending"
-            if frame.gate or frame.alarm or self._halted:
+            if frame.gate or frame.alarm or self._halted or frame.path in self._blocked:
                 return "waiting"
             return "validating" if frame.phase == "validating" else "running"
         if isinstance(frame, Post):
@@ -276,6 +283,8 @@ class States:
         frame, status = mark.frame, self.statuses[mark.path]
         invoked = frame.invoked if isinstance(frame, Act) else None
         waits_for, until, message = _wait(mark) if status == "waiting" else (None, None, None)
+        if waits_for == "resume" and not self._halted and mark.path in self._blocked:
+            waits_for, message = "file", self._blocked[mark.path]
         if self._fault and self._fault.path == mark.path:
             message = self._fault.message
         elif isinstance(frame, Instance):
@@ -301,6 +310,11 @@ class States:
             ended_at=mark.ended_at,
             counts=counts,
         )
+
+
+def states_of(run: Tracker, summary: Summary) -> States:
+    blocked = {pause.path: pause.message for pause in summary.waits if pause.cause == "file"}
+    return States(run, halted=summary.status in ("stopped", "interrupted"), blocked=blocked)
 
 
 def _worker(frame: Frame | None) -> Worker | None:

@@ -44,13 +44,14 @@ export function spend({ input_tokens, output_tokens, cost_usd }) {
   return `${count(input_tokens + output_tokens, "token")} · ${price}`;
 }
 
-export function waitText({ waits_for, until }) {
+export function waitText({ waits_for, until, message }) {
   const what = {
     gate: "a person",
     time: "its time",
     backoff: "its backoff",
     quota: "quota",
     budget: "budget",
+    file: `a file: ${message}`,
     reply: "a reply",
     message: "a message",
     resume: "the run to be resumed",
