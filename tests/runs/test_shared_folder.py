@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import signal
 import zipfile
 from contextlib import contextmanager
+from select import select
 
 import pytest
-from support.cli import Project, eventually
+from support.cli import PATIENCE_S, Project, eventually
 from support.revisions import body, gate, script
 from support.services import Postgres, shared
 
@@ -80,6 +82,20 @@ def test_a_second_writer_waits_and_status_says_for_whom(stored):
         )
         assert stored.read("out.txt") == "north\n"
         assert (let_go(stored, "north", north), let_go(stored, "south", south)) == ("north\n", "south\n")
+
+
+def test_the_live_tree_says_who_has_the_file(project):
+    chart(project, write=script("write", code=f'echo "$WHO" > out.txt; {HOLD}', env=WHO, artifacts=OUT))
+    screen, terminal = os.openpty()
+    how = {"stdout": terminal, "stderr": terminal, "env": {"TERM": "xterm", "COLUMNS": "400"}}
+    with held(project, "north") as north, project.start(*words("south"), **how):
+        drawn = bytearray()
+        row = re.compile(rb"write\S*  waits: \S+out.txt is in use by 'write' of the run 'north'")
+        while not row.search(drawn):
+            assert select([screen], [], [], PATIENCE_S)[0] and len(drawn) < 200_000
+            drawn += os.read(screen, 65536)
+        let_go(project, "north", north)
+    os.close(screen), os.close(terminal)
 
 
 def test_a_killed_holder_frees_its_paths_and_later_goes_on_with_its_own_bytes(stored):

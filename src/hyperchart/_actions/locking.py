@@ -26,6 +26,8 @@ _LONGEST_PAUSE_S = 0.1
 _callers: ContextVar[tuple[str, ...]] = ContextVar("hyperchart.callers", default=())
 _queues: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = WeakValueDictionary()
 """Of those in this process that wait for one path, only the first asks the store."""
+_releases: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Event] = WeakValueDictionary()
+"""So that the items of a map hand a path on at once. A release in another process is found by asking."""
 
 
 def callers_variable() -> dict[str, str]:
@@ -65,6 +67,9 @@ async def held(locks: Locks, holder: Holder, wanted: Mapping[str, str]) -> Async
     finally:
         _callers.reset(token)
         await finished(lambda: _release(locks, holder))
+        for path in wanted:
+            if released := _releases.get((asyncio.get_running_loop(), path)):
+                released.set()
 
 
 async def _outwait(
@@ -75,14 +80,19 @@ async def _outwait(
     shared = (asyncio.get_running_loop(), holder.id if holder.callers else first.path)
     async with _queues.setdefault(shared, asyncio.Lock()):
         holder = await asyncio.to_thread(_with_calling_processes, holder)
-        pause, told = 0.001, first.run_id == holder.run_id
+        released = _releases.setdefault((asyncio.get_running_loop(), first.path), asyncio.Event())
+        released.clear()
+        pause, told = _LONGEST_PAUSE_S / 4, first.run_id == holder.run_id
         while isinstance(taken := await finished(lambda: locks.take(holder, wanted)), Blocker):
             if taken.path != first.path:
                 break
             if not told and pause == _LONGEST_PAUSE_S:
                 logging.getLogger("hyperchart").warning(safe(f"{holder.state} waits: {taken}"))
                 told = True
-            await asyncio.sleep(pause)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await released.wait()
+            released.clear()
             pause = min(pause * 2, _LONGEST_PAUSE_S)
         return taken
 
