@@ -24,7 +24,9 @@ def test_an_agents_commands_do_not_find_the_callers_repository(project, server, 
     git("commit", "-qm", "Start")
     monkeypatch.setenv("GIT_DIR", str(project.root / ".git"))
     monkeypatch.setenv("GIT_INDEX_FILE", str(project.root / ".git/index"))
-    server.script(bash("git branch --show-current > seen; git add seen"), finish("DONE"))
+    mark = "printenv GIT_REFLOG_ACTION > mark"
+    server.script(bash(f"git branch --show-current > seen; git add seen; {mark}"), finish("DONE"))
     assert project.go().error is None
     assert git("show", "hyperchart/r:seen") == "hyperchart/r+items#a\n"
+    assert git("show", "hyperchart/r:mark") == "hyperchart\n"
     assert git("diff", "--cached", "--name-only") == ""

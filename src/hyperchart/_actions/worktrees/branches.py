@@ -107,9 +107,9 @@ class Branches:
                 raise
 
     @asynccontextmanager
-    async def _occupying(self, git: Git, scope: Scope) -> AsyncIterator[Checkout]:
+    async def _occupying(self, git: Git, scope: Scope, user: object = None) -> AsyncIterator[Checkout]:
         """For a job that changes a worktree."""
-        checkout, user = self._checkout(scope), object()
+        checkout, user = self._checkout(scope), user or object()
         await self._edits.take_in(git, checkout)
         try:
             await checkout.enter(user)
@@ -163,13 +163,10 @@ class Branches:
                     # An earlier release did not note how it left a worktree, so the journal has to tell.
                     tidy = checkout.memo.invocation in accepted and not half_merged
                     await self._edits.take_in(git, checkout, landmark if tidy else None)
-                if (
-                    scope is None
-                    or half_merged
-                    or is_void(checkout.memo.invocation)
-                    or not _fits(checkout, scope, landmark)
-                ):
+                if scope is None or is_void(checkout.memo.invocation) or not _fits(checkout, scope, landmark):
                     await self._set_back(git, checkout, scope)
+                elif advanced and half_merged:
+                    await self._take_back_merge(git, scope, *advanced)
             await self._make(git, self._ledger.scopes[RUN])
             # A fork has no branches yet, and its commits must outlast those of its parent.
             for scope in self._ledger.scopes.values():
@@ -208,10 +205,32 @@ class Branches:
         async with Scratch(git, self._folder) as scratch:
             return await self._edits.on_top_of(scratch, self._checkout(scope), head, self._base)
 
+    async def _take_back_merge(self, git: Git, scope: Scope, before: str, merged: str) -> None:
+        """Undo a merge that the journal lacks, but not the work of an action that has ended beside it."""
+        checkout, files = self._checkout(scope), None
+        if ended := [e for e in self._outcomes.all() if e.key == scope.key and (e.claim or e.verdict)]:
+            files = await checkout.snapshot(git, "The files beside a merge that was interrupted")
+            if await git.is_ancestor(merged, files):
+                async with Scratch(git, self._folder) as scratch:
+                    files = await scratch.apply(merged, before, files)
+        await self._set_back(git, checkout, scope)
+        if files and checkout.exists:
+            async with self._occupying(git, scope):
+                await git.inside(checkout.path)("read-tree", "--reset", "-u", files)
+                await checkout.settle(git, self._base)
+                await git.inside(checkout.path)("read-tree", "--reset", "HEAD")
+                await checkout.note(invocation=max(each.invocation for each in ended))
+            for each in ended:
+                await self._outcomes.save(each)
+
     async def _set_back(self, git: Git, checkout: Checkout, scope: Scope | None) -> None:
         await self._edits.take_in(git, checkout)
         start = await self._start_of(git, scope) if scope else ""
         await checkout.keep(git, tip := await git.ask("rev-parse", "--verify", "-q", checkout.branch))
+        memo = checkout.memo
+        if tip and checkout.exists and (memo.invocation if memo.key == RUN else memo.opened):
+            # Nothing tells an action's uncommitted changes, or a conflict's resolution, from a person's.
+            await checkout.keep_for_good(git)
         for ended in self._outcomes.all():
             if ended.key == checkout.memo.key and (ended.claim or ended.verdict):
                 self._outcomes.forget(ended.invocation)  # Its files are about to go.
@@ -320,12 +339,15 @@ class Branches:
             # Each action was checked as it ended, so this is a person's work. What failed is not merged.
             if not scope.unaccepted and (problem := await self._submodule_problem(git, scope)):
                 raise HyperchartError("SUBMODULE_CHANGED", problem)
-            async with self._occupying(git, parent), self._occupying(git, scope):
-                return await self._merge(git, scope, parent)
+            user = object()
+            async with self._occupying(git, parent, user), self._occupying(git, scope, user):
+                return await self._merge(git, scope, parent, user)
 
         return await self._with_git(job)
 
-    async def _merge(self, git: Git, scope: Scope, parent: Scope) -> tuple[str, tuple[str, ...]]:
+    async def _merge(
+        self, git: Git, scope: Scope, parent: Scope, user: object
+    ) -> tuple[str, tuple[str, ...]]:
         ours, theirs = self._checkout(scope), self._checkout(parent)
         after = scope.conflict.seq if scope.conflict else 0
         if ours.memo.offered and ours.memo.offered[0] == after:
@@ -358,6 +380,8 @@ class Branches:
         await git.inside(theirs.path)("reset", "--quiet", "--keep", merged)
         await theirs.settle(git, self._base)
         await self._restore_ignored(git, parent, scope.artifacts)
+        await ours.leave(git, user, offered)
+        await theirs.leave(git, user, merged)
         return merged, ()
 
 

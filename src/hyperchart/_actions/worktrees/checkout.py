@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,7 +20,11 @@ from hyperchart._actions.worktrees.occupancy import Occupancy
 from hyperchart._errors import HyperchartError
 from hyperchart._values import digest
 
+BY_HAND = "kept-by-hand"
+"""The folder for the ignored files that a person had in a worktree which was set aside."""
 _MARKER = re.compile(r"^(?:<{7,}|>{7,}|\|{7,})(?: [^\r\n]*)?(?=\r?$)", re.MULTILINE)
+_BY_HAND = re.compile(r"\b(?:am|cherry-pick|commit|merge|pull|rebase|revert)\b[^:\n]*: ")
+"""How a reflog's entry begins if a command made a commit, and had no mark of the run in its environment."""
 
 
 class Memo(msgspec.Struct, omit_defaults=True):
@@ -47,6 +52,12 @@ class Memo(msgspec.Struct, omit_defaults=True):
     in_use: bool = False
     left: tuple[str, str] | None = None
     """The branch's commit and the files' tree, when it last went out of use."""
+    left_at: int = 0
+    """When that was, in nanoseconds."""
+    entered: str = ""
+    """The branch's commit when it last came into use."""
+    artifacts: tuple[str, ...] = ()
+    """The paths of those that were claimed in it."""
 
 
 def write_durably(path: Path, content: bytes) -> None:
@@ -70,7 +81,7 @@ class Checkout:
         self.path = folder / name.replace("#", "=")
         # No run id holds a `+`; and `hyperchart/RUN/...` cannot exist beside `hyperchart/RUN`.
         self.branch = run_branch(run_id) + ("" if key == RUN else f"+{name}")
-        self._shelf = f"refs/hyperchart/{run_id}/kept"
+        self._refs = f"refs/hyperchart/{run_id}"
         self._memo_file = self.path.with_name(f"{self.path.name}.json")
         self.memo = Memo(key)
         self._noting = asyncio.Lock()
@@ -121,7 +132,7 @@ class Checkout:
             if self.memo.key == RUN:
                 self.occupancy.watch()
             self.occupancy.users.add(user)
-            await self.note(in_use=True)
+            await self.note(in_use=True, entered=self.memo.left[0] if self.memo.left else "")
         self.occupancy.users.add(user)
 
     async def leave(self, repository: Git, user: object, committed: str | None = None) -> None:
@@ -134,7 +145,8 @@ class Checkout:
         try:
             with suppress(HyperchartError, OSError):  # The next one to enter meets that trouble, and says so.
                 head, clean = (committed, True) if committed else await self.status(repository)
-                await self.note(left=(head, head if clean else await self.tree(repository)), in_use=False)
+                files = head if clean else await self.tree(repository)
+                await self.note(left=(head, files), left_at=time.time_ns(), in_use=False)
         finally:
             self.abandon(user)
 
@@ -151,11 +163,28 @@ class Checkout:
 
     async def status(self, repository: Git) -> tuple[str, bool]:
         """Its HEAD, and whether the files are as that has them."""
+        head, clean, _ = await self.full_status(repository)
+        return head, clean
+
+    async def full_status(self, repository: Git) -> tuple[str, bool, bool]:
+        """With whether HEAD is its branch, and that exists."""
         options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "-z", "--no-renames", "-unormal")
         git = self._git(repository)
         lines = names_in(await git("status", *options, "--ignore-submodules=dirty", "--", *staging.WORK))
         head = next(line for line in lines if line.startswith("# branch.oid ")).split(" ")[2]
-        return head, all(line.startswith("#") for line in lines)
+        attached = f"# branch.head {self.branch.removeprefix('refs/heads/')}" in lines and head != "(initial)"
+        return head, all(line.startswith("#") for line in lines), attached
+
+    async def commits_by_hand(self, repository: Git) -> set[str]:
+        """The commits that were made here by anybody but the run and its actions."""
+        with suppress(FileNotFoundError):  # A repository with a reftable has no such file.
+            entries = os.fsdecode((self._admin / "logs/HEAD").read_bytes()).split("\n")
+            if not any(_BY_HAND.match(entry.partition("\t")[2]) for entry in entries):
+                return set()
+        log = await self._git(repository).ask("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--") or ""
+        # The oldest entry that names a commit comes last, and is the one that made it.
+        made = dict(line.partition(" ")[::2] for line in log.split("\n"))
+        return {commit for commit, how in made.items() if _BY_HAND.match(how)}
 
     async def catch_up(self, repository: Git, left: str, head: str, tip: str) -> None:
         """If the branch was moved from elsewhere, such as by a push, bring the files along."""
@@ -194,7 +223,12 @@ class Checkout:
     async def keep(self, repository: Git, commit: str | None, unless: str = "") -> None:
         """Make sure that a commit stays reachable when no branch leads to it."""
         if commit and commit != unless:
-            await repository("update-ref", f"{self._shelf}/{commit}", commit)
+            await repository("update-ref", f"{self._refs}/kept/{commit}", commit)
+
+    async def keep_for_good(self, repository: Git) -> None:
+        """Keep its commits and files even when the run is deleted."""
+        commit = await self.snapshot(repository, "Set aside work that a person may have had a hand in")
+        await repository("update-ref", f"{self._refs}/aside/{commit}", commit)
 
     @contextmanager
     def spare_index(self) -> Iterator[dict[str, str]]:
@@ -269,15 +303,18 @@ class Checkout:
         """Keep all that `discard` would lose."""
         git = self._git(repository)
         await self.snapshot(repository, "Set aside what the run's history does not hold")
+        if self.memo.left_at and not self.memo.in_use:
+            by_hand = await nested.ignored_files(git, self.memo.left_at)
+            self._shelve((self.path / name for name in by_hand), BY_HAND)
         names = [*await nested.repositories(git), *await nested.ignored_files(git, self.memo.set_up_at)]
         paths = [self.path / name for name in names]
         if await nested.submodule_changes(git, base, self.memo.set_up_at):
             paths += [*(self.path / name for name in await staging.gitlinks(git)), self._admin / "modules"]
         self._shelve(sorted(paths))
 
-    def _shelve(self, paths: Iterable[Path]) -> None:
+    def _shelve(self, paths: Iterable[Path], folder: str = "kept") -> None:
         """Move files and folders to where they stay until the run is deleted."""
-        shelf = self.path.with_name("kept") / f"{self.path.name}-{os.urandom(4).hex()}"
+        shelf = self.path.with_name(folder) / f"{self.path.name}-{os.urandom(4).hex()}"
         for path in filter(os.path.lexists, paths):
             target = shelf / (
                 path.relative_to(self.path) if path.is_relative_to(self.path) else ".git/modules"

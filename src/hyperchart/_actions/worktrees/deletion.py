@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hyperchart._actions.worktrees import nested
-from hyperchart._actions.worktrees.checkout import Checkout, run_branch
+from hyperchart._actions.worktrees.checkout import BY_HAND, Checkout, run_branch
 from hyperchart._actions.worktrees.edits import Edits, some
 from hyperchart._actions.worktrees.ends import ORIGIN, unlock_refs
 from hyperchart._actions.worktrees.git import Git, git_session
@@ -31,6 +31,9 @@ class Deletion:
 
     async def save(self, *, force: bool) -> None:
         """`UNSAVED_WORK` if something would be lost. With `force`, it saves what it can."""
+        shelved = [str(path) for path in (self._folder / BY_HAND).rglob("*") if path.is_file()]
+        if shelved and not force:
+            raise self._refusal(f"it has the only copy of files that you had added: {some(shelved)}")
         if not (checkouts := [each for each in self._checkouts if each.memo.made]):
             self._linked = bool(self._workdir and self._workdir.is_dir())
             return
@@ -66,7 +69,10 @@ class Deletion:
         git, since = repository.inside(checkout.path), checkout.memo.set_up_at
         top = await repository.path("--show-toplevel")
         names = await nested.submodule_changes(git, self._base, since)
+        artifacts = {path for each in self._checkouts for path in each.memo.artifacts}
         for name in await nested.ignored_files(git, since):
+            if name not in artifacts and nested.is_build_output(checkout.path, name, checkout.memo.left_at):
+                continue
             if not ((top / name).is_file() and filecmp.cmp(top / name, checkout.path / name, shallow=False)):
                 names.append(name)
         for name in await nested.repositories(git):
@@ -145,7 +151,9 @@ class Deletion:
             held = await git("rev-list", "--stdin", stdin="".join(f"{tip}\n" for tip in tips.values()))
             for edit in edits.wanted.keys() - map(edits.original.get, held.split()):
                 await git("update-ref", f"{branch}+edit-{edit[:10]}", edit)
-        spent = [ref for ref in await git.refs(own) if not ref.startswith(f"{own}/nested/")]
+        spent = [
+            ref for ref in await git.refs(own) if not ref.startswith((f"{own}/nested/", f"{own}/aside/"))
+        ]
         if branch in tips:
             spent += await git.refs(f"--merged={branch}", f"{branch}+*")
         if spent:

@@ -51,14 +51,17 @@ class Edits:
         `floor` is the latest commit of the branch that the journal accounts for.
         """
         memo, after = checkout.memo, None
+        await self._take_in_meanwhile(repository, checkout)
         if checkout.occupancy.users or not memo.made or (memo.key != RUN and memo.opened):
-            return  # By hand or not, what resolves a conflict is part of that merge.
+            return  # By hand or not, the files that resolve a conflict are part of that merge.
         if memo.in_use and (after := checkout.abandoned_at()) is None:
             return
         if not (left := memo.left or (floor and memo.key == RUN and (floor, floor))):
             return
-        head, clean = await checkout.status(repository) if checkout.exists else ("", True)
-        tip = await repository.ask("rev-parse", "--verify", "-q", checkout.branch)
+        head, clean, attached = (
+            await checkout.full_status(repository) if checkout.exists else ("", True, False)
+        )
+        tip = head if attached else await repository.ask("rev-parse", "--verify", "-q", checkout.branch)
         if tip is None or (head == tip == left[0] and clean):
             return
         old_tip = tip
@@ -77,8 +80,24 @@ class Edits:
             await repository.inside(checkout.path)("symbolic-ref", "HEAD", checkout.branch)
         await checkout.note(left=(tip, files), in_use=False)
 
-    async def _record(self, git: Git, checkout: Checkout, commits: list[str], also: str) -> None:
-        lines, new = [also], [commit for commit in commits if commit not in self.original]
+    async def _take_in_meanwhile(self, repository: Git, checkout: Checkout) -> None:
+        """Record the commits that a person made while the run was at work here, or met a conflict."""
+        memo = checkout.memo
+        if not (memo.entered and memo.left and checkout.exists):
+            return
+        if not (by_hand := await checkout.commits_by_hand(repository) - self.original.keys()):
+            return
+        end = "HEAD" if memo.in_use or memo.opened else memo.left[0]
+        # On another parent, the commit that concludes a conflict would bring the other side's work along.
+        options = ["--first-parent", "--reverse", *(["--no-merges"] if memo.opened else [])]
+        since = await repository.inside(checkout.path).ask(
+            "rev-list", *options, f"{memo.entered}..{end}", "--"
+        )
+        if commits := [commit for commit in (since or "").split() if commit in by_hand]:
+            await self._record(repository, checkout, commits)
+
+    async def _record(self, git: Git, checkout: Checkout, commits: list[str], *also: str) -> None:
+        lines, new = [*also], [commit for commit in commits if commit not in self.original]
         for number, commit in enumerate(new, len(self.original)):
             lines.append(f"update {self._refs}/edits/{checkout.path.name}/{number:06} {commit}")
             lines.append(f"update {self._refs}/versions/{commit}/original {commit}")

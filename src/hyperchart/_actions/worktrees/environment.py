@@ -28,12 +28,15 @@ CALLERS_VARIABLES = frozenset(
         "GIT_OBJECT_DIRECTORY",
         "GIT_PREFIX",
         "GIT_QUARANTINE_PATH",
+        "GIT_REFLOG_ACTION",
         "GIT_REPLACE_REF_BASE",
         "GIT_SHALLOW_FILE",
         "GIT_WORK_TREE",
     }
 )
 """Configuration such as `GIT_CONFIG_COUNT` is not among them: git hands that on to a submodule too."""
+MARK = {"GIT_REFLOG_ACTION": "hyperchart"}
+"""Git writes this in the reflog in place of the command's name. So the run's commits can be told apart."""
 
 _lock = threading.Lock()
 _blocks = 0
@@ -42,18 +45,23 @@ _withheld: dict[str, str] = {}
 
 @contextmanager
 def without_callers_repository() -> Iterator[None]:
-    """Take the variables out of this process until the last such block has ended.
+    """Take the variables out of this process until the last such block has ended, and put `MARK` in.
 
     Nothing less reaches the commands that a function, or a library that it calls, starts by itself.
     """
     global _blocks
     with _lock:
+        names = CALLERS_VARIABLES - MARK.keys() if _blocks else CALLERS_VARIABLES
         _blocks += 1
-        _withheld.update({name: os.environ.pop(name) for name in CALLERS_VARIABLES if name in os.environ})
+        _withheld.update({name: os.environ.pop(name) for name in names if name in os.environ})
+        os.environ.update(MARK)
     try:
         yield
     finally:
         with _lock:
             _blocks -= 1
-            while _withheld and not _blocks:
-                os.environ.setdefault(*_withheld.popitem())
+            if not _blocks:
+                for name in MARK:
+                    os.environ.pop(name, None)
+                while _withheld:
+                    os.environ.setdefault(*_withheld.popitem())

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from hyperchart._actions.processes import ProcessGroup, process_group
-from hyperchart._actions.worktrees.environment import CALLERS_VARIABLES
+from hyperchart._actions.worktrees.environment import CALLERS_VARIABLES, MARK
 from hyperchart._errors import HyperchartError
 
 _SETTINGS = (
@@ -20,6 +20,8 @@ _SETTINGS = (
     "core.fsync=committed,reference",
     # The default on macOS leaves the bytes in the disk's cache.
     "core.fsyncMethod=fsync",
+    # The reflog says who made a commit. Once there is one, every git adds to it.
+    "core.logAllRefUpdates=true",
     "index.sparse=false",
     "commit.gpgSign=false",
     "log.showSignature=false",
@@ -75,7 +77,7 @@ class Git:
             settings += await self._without_configured_hooks()
         argv = ["git", *self._options, *settings, *args]
         environment = {name: value for name, value in os.environ.items() if name not in CALLERS_VARIABLES}
-        environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", _FALSE: "false", **env}
+        environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", _FALSE: "false", **MARK, **env}
         try:
             source = PIPE if stdin else DEVNULL
             process = await self._group.spawn(argv, self.folder, environment, source, PIPE, PIPE)

@@ -1,6 +1,7 @@
 """Running actions and guards in a run's worktrees, and committing what they did."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -97,6 +98,9 @@ class Worktrees(Branches):
         checkout = self._checkout(scope)
 
         async def job(git: Git) -> Outcome | Failure:
+            paths = {os.path.normpath(self._subfolder / pin.path) for pin in outcome.artifacts.values()}
+            if not paths.issubset(checkout.memo.artifacts):
+                await checkout.note(artifacts=tuple(sorted(paths.union(checkout.memo.artifacts))))
             if ended.needs != "commit":
                 draft = await checkout.snapshot(git, f"{ended.subject}, not accepted yet")
                 return structs.replace(outcome, commit=draft if ended.needs == "draft" else None)

@@ -14,6 +14,11 @@ from hyperchart._actions.worktrees.staging import gitlinks, is_repository, submo
 
 _CACHES = {"__pycache__", "node_modules", ".DS_Store", ".coverage", ".hypothesis", ".tox", ".nox"}
 _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
+_BUILD_FOLDERS = {
+    *("build", "_build", "dist", "target", "bin", "obj", "coverage", "htmlcov", "CMakeFiles", "DerivedData"),
+    *(".build", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".cache", ".eggs"),
+}
+_BUILD_SUFFIXES = {".a", ".class", ".dll", ".dylib", ".exe", ".o", ".pyc", ".so", ".tsbuildinfo", ".whl"}
 
 
 async def submodule_changes(git: Git, base: str, since: int) -> list[str]:
@@ -82,6 +87,13 @@ async def ignored_files(git: Git, since: int) -> list[str]:
         if is_repository(folder := git.folder / path):
             found += [f"{path}/{file}" for file in await ignored_files(git.inside(folder), since)]
     return found
+
+
+def is_build_output(top: Path, name: str, until: int) -> bool:
+    """Whether an ignored file is where build tools put theirs, and has not changed since that moment."""
+    path = Path(name)
+    usual = path.suffix in _BUILD_SUFFIXES or not _BUILD_FOLDERS.isdisjoint(path.parent.parts)
+    return usual and (top / name).is_file() and not _is_newer(top / name, until)
 
 
 def _contents(top: Path, name: str, since: int) -> Iterator[str]:
