@@ -1,6 +1,7 @@
 """A request of the default executor, journaled however it ends."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic_ai import exceptions
@@ -9,12 +10,14 @@ from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 
+from hyperchart._actions.agents.metering import dollars
 from hyperchart._actions.agents.models import answered_by
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.tokens import Tokens, estimate
 
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")
 """By name, since the providers' libraries use two packages for HTTP."""
+_CHARGE_HEADER = "x-litellm-response-cost"
 
 
 def keeping_cost(model: Model) -> Model:
@@ -26,6 +29,24 @@ def keeping_cost(model: Model) -> Model:
     return ChatGateway.like(model)
 
 
+@contextmanager
+def _charges_in_headers(model: Model) -> Iterator[list[float]]:
+    """The library passes on no header of a reply, so this listens on the client that its provider made."""
+    charges: list[float] = []
+
+    async def hear(response: Any) -> None:
+        with suppress(KeyError, ValueError):
+            charges.append(float(response.headers[_CHARGE_HEADER]))
+
+    client = model.provider and model.provider._own_http_client
+    hooks = client.event_hooks["response"] if client else []
+    hooks.append(hear)
+    try:
+        yield charges
+    finally:
+        hooks.remove(hear)
+
+
 async def metered_request(
     session: AgentSession,
     model: Model,
@@ -35,39 +56,44 @@ async def metered_request(
 ) -> ModelResponse:
     asked = session.agent.model or model.model_name
     stream: StreamedResponse | None = None
-    try:
-        if model.system == "anthropic":
-            # The library would stream this anyway, and keep to itself what had come before an error.
-            async with model_request_stream(
-                model, messages, model_settings=settings, model_request_parameters=parameters
-            ) as stream:
-                async for _ in stream:
-                    pass
-            response = stream.get()
-        else:
-            response = await model_request(
-                model, messages, model_settings=settings, model_request_parameters=parameters
-            )
-    except BaseException as error:
-        if stream is not None:
-            _report(session, asked, stream.get(), broke_off=True)
-        elif _may_be_billed(error) and session.place.channel.is_limited():
-            session.meter.report(asked, Tokens(_input_of(messages, session)), estimated=True)
-        raise
-    _report(session, asked, response, broke_off=False)
+    with _charges_in_headers(model) as charges:
+        try:
+            if model.system == "anthropic":
+                # The library would stream this anyway, and keep to itself what had come before an error.
+                async with model_request_stream(
+                    model, messages, model_settings=settings, model_request_parameters=parameters
+                ) as stream:
+                    async for _ in stream:
+                        pass
+                response = stream.get()
+            else:
+                response = await model_request(
+                    model, messages, model_settings=settings, model_request_parameters=parameters
+                )
+        except BaseException as error:
+            if stream is not None:
+                _report(session, asked, stream.get(), sum(charges), broke_off=True)
+            elif _may_be_billed(error) and session.place.channel.is_limited():
+                tokens = Tokens(_input_of(messages, session))
+                session.meter.report(asked, tokens, billed=sum(charges), estimated=True)
+            raise
+    _report(session, asked, response, sum(charges), broke_off=False)
     session.meter.count_turn()
     return response
 
 
-def _report(session: AgentSession, asked: str, response: ModelResponse, *, broke_off: bool) -> None:
+def _report(
+    session: AgentSession, asked: str, response: ModelResponse, charge: float, *, broke_off: bool
+) -> None:
     used = response.usage
+    in_body = (response.provider_details or {}).get("cost") if used.cost is None else float(used.cost)
     # Output is counted only at the end of a stream.
     output = max(used.output_tokens, estimate(_characters(response.parts)) if broke_off else 0)
     session.meter.report(
         answered_by(asked, response.model_name),
         Tokens(used.input_tokens, output, used.cache_read_tokens, used.cache_write_tokens),
         cache_write_1h=used.cache_write_1h_tokens,
-        billed=(response.provider_details or {}).get("cost") if used.cost is None else float(used.cost),
+        billed=max(dollars(in_body) or 0, dollars(charge) or 0),
         estimated=output > used.output_tokens,
     )
 

@@ -13,7 +13,7 @@ from hyperchart._machine.facts import Usage
 _ROUNDING_USD = 0.0001
 
 
-def _dollars(figure: object) -> float | None:
+def dollars(figure: object) -> float | None:
     """Clients report nought for a price that they do not know."""
     return float(figure) if isinstance(figure, int | float) and 0 < figure < math.inf else None
 
@@ -60,12 +60,12 @@ class Meter:
             cache_read_tokens=tokens.cache_read,
             cache_write_tokens=tokens.cache_write,
             cache_write_1h_tokens=min(cache_write_1h, tokens.cache_write),
-            cost_usd=_dollars(reckoned),
+            cost_usd=dollars(reckoned),
             unmeasured=not tokens.total,
             estimated=estimated,
         )
         usage = models.counted(usage, self._place.settings)
-        if charged := _dollars(billed):
+        if charged := dollars(billed):
             usage = structs.replace(usage, cost_usd=max(charged, usage.cost_usd or 0))
         self._all_priced &= usage.cost_usd is not None
         self._place.channel.spent(self._invocation, usage)
