@@ -25,6 +25,10 @@ def three_steps(server, **changes):
     server.script(*(replace(reply, **changes) for reply in (bash("true"), bash(":"), finish("DONE"))))
 
 
+def charging(text):
+    return {"headers": {"x-litellm-response-cost": text}}
+
+
 def spent(project):
     return [fact.usage for fact in project.journal(facts.Spent)]
 
@@ -43,18 +47,50 @@ def test_a_reply_with_no_usage_stops_the_run_until_the_settings_say_what_it_coun
     run = project.go(**limit)
     assert (run.status, run.error.code, len(server.requests)) == ("stopped", "BUDGET", 1)
     assert '[assumed_usage."openai-chat:scripted"]' in run.error.message
+    assert (run.resume().error.code, len(server.requests)) == ("BUDGET", 1)
     project.configure('[assumed_usage."openai-chat:scripted"]\ninput = 1000\noutput = 100')
     assert run.resume().status == "complete"
     assert (run.usage.input_tokens, run.usage.cost_usd) == (3000, pytest.approx(3 * REQUEST_USD))
 
 
 @pytest.mark.parametrize("executor", slow("claude", "pi"))
-def test_a_client_that_gets_no_usage_is_stopped_and_goes_on_once_it_gets_some(project, server):
+def test_a_client_that_gets_no_usage_is_stopped_and_only_that_reply_is_assumed(project, server):
     three_steps(server, input_tokens=0, output_tokens=0)
     run = project.go(max_tokens=9000)
     assert "came with no usage" in run.error.message and len(server.requests) == 1
     three_steps(server)
-    assert run.resume().status == "complete"
+    project.configure(f'[assumed_usage."{spent(project)[0].model}"]\ninput = 7\noutput = 0')
+    assert (run.resume().status, run.usage.input_tokens) == ("complete", 2007)
+
+
+def each_of(project, size, **more):
+    work = {"action": {"kind": "agent", "name": "worker", "task": "Count."}, "transitions": {"DONE": "ok"}}
+    each = {"kind": "map", "over": list(range(size)), "initial": "work", "on_done": "end", **more}
+    states = {"each": {**each, "states": {"work": work, "ok": {"kind": "final"}}}, "end": {"kind": "final"}}
+    project.write("chart.json", {"id": "c", "initial": "each", "states": states})
+
+
+def test_a_run_stays_stopped_until_every_model_that_gave_no_usage_is_counted(project, server):
+    each_of(project, 2)
+    names, together = iter(["ewe", "ram"]), threading.Barrier(2)
+    server.respond = lambda request: (together.wait(60), replace(read("a"), usage=None, model=next(names)))[1]
+    run = project.go(max_tokens=9000)
+    server.script(finish("DONE"))
+    table = "[assumed_usage.{}]\ninput = 5\noutput = 0\n".format
+    first, last = (usage.model.partition(":")[2] for usage in spent(project))
+    project.configure(table(last))
+    assert first in run.resume().error.message and len(server.requests) == 2
+    project.configure(table("ewe") + table("ram"))
+    assert (run.resume().status, run.usage.input_tokens) == ("complete", 2010)
+
+
+def test_a_map_of_agents_passes_a_limit_by_at_most_a_request_each_and_repeats_none(project, server):
+    each_of(project, 12, concurrency=4)
+    server.script(read("a"), finish("DONE"))
+    run = project.go(max_tokens=5500)
+    assert run.error.code == "BUDGET" and 5 <= len(server.requests) <= 8
+    assert (run.resume(max_tokens=10**6).status, len(server.requests)) == ("complete", 24)
+    assert run.usage.input_tokens == 24_000
 
 
 def test_with_no_limit_a_reply_with_no_usage_only_makes_the_cost_unknown(project, server):
@@ -86,6 +122,9 @@ def test_another_model_with_no_price_stops_the_run_and_what_it_used_counts_once_
         ("openai-chat:scripted", {"usage": {"cost": 0.001}}, REQUEST_USD),
         ("openai:gpt-4o", {"usage": {"logfire_ai_gateway": {"cost": "0.25"}}}, 0.25),
         (SONNET, {}, REQUEST_USD),
+        *((asked, charging("0.5"), 0.5) for asked in ("openai:gpt-4o", SONNET, "google:gemini-3.8-flash")),
+        ("openai-chat:scripted", {**charging("7.5e-1"), "usage": {"cost": 0.5}}, 0.75),
+        *(("openai-chat:scripted", charging(text), REQUEST_USD) for text in ("1e-05", "None", "nan")),
     ],
 )
 def test_the_price_is_that_of_the_model_that_answered_or_a_gateways_higher_charge(

@@ -68,7 +68,7 @@ class RemoteChannel:
         except HyperchartError:
             return False
         total = copy.copy(tally)
-        total.uncounted = dict(tally.uncounted)
+        total.uncounted, total.unmeasured = dict(tally.uncounted), set(tally.unmeasured)
         for number, letter in enumerate(letters, tally.seq + 1):
             if isinstance(letter, mail.Spent):
                 total.counts(facts.Spent(seq=number, at=0, path="", invocation=0, usage=letter.usage))

@@ -84,8 +84,8 @@ class History:
         self._has_spent = False
         self.uncounted: dict[int, facts.Usage] = {}
         """By `seq`: the requests that lack a price or counts."""
-        self._unmeasured: int | None = None
-        """Of those, a reply with no usage that came under a limit since the run was last resumed."""
+        self.unmeasured: set[int] = set()
+        """Of those, the replies with no usage that came under a limit."""
 
     @property
     def priced(self) -> bool:
@@ -162,11 +162,11 @@ class History:
                     and self.limited
                     and (self.options.max_tokens is not None or usage.cost_usd is None)
                 ):
-                    self._unmeasured = fact.seq
+                    self.unmeasured.add(fact.seq)
             case facts.Stopped():
                 self.stopped = fact
             case facts.Resumed():
-                self.stopped = self._unmeasured = None
+                self.stopped = None
             case facts.Configured():
                 self.options = fact.options
                 for seq, usage in fact.recounted.items():
@@ -189,8 +189,8 @@ class History:
         self._has_spent = True
         if usage.unmeasured or usage.cost_usd is None:
             self.uncounted[seq] = usage
-        if seq == self._unmeasured:
-            self._unmeasured = None
+        if not usage.unmeasured:
+            self.unmeasured.discard(seq)
 
     def _withdraw(self, revision: facts.Revised) -> None:
         """A target really runs, even if an earlier revision left a result for it."""
@@ -227,11 +227,11 @@ class History:
         if options.max_cost_usd is not None and self.known_cost_usd >= options.max_cost_usd:
             spent = f"${self.known_cost_usd:.4f} of ${options.max_cost_usd:g}"
             return f"it has spent {spent}; resume with a higher --max-cost"
-        if self._unmeasured is not None:
-            model = json.dumps(self.uncounted[self._unmeasured].model)
+        if self.unmeasured and self.limited:
+            model = json.dumps(self.uncounted[min(self.unmeasured)].model)
             return (
-                f"a reply of {model} came with no usage, so the limit cannot be kept; have its server or "
-                f"agent report usage, or set input and output tokens under [assumed_usage.{model}] in "
+                f"a reply of {model} came with no usage, so the limit cannot be kept; set the input and "
+                f"output tokens that such a reply counts for under [assumed_usage.{model}] in "
                 "hyperchart.toml, then resume"
             )
         for usage in self.uncounted.values() if options.max_cost_usd is not None else ():
