@@ -114,3 +114,29 @@ def test_a_hermetic_agent_keeps_its_conversation_and_file_through_waits_and_a_re
     assert cluster.json("retry", "r")["status"] == "complete"
     assert [request.turn for request in server.requests] == [0, 0, 1, 1, 1]
     assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.Claimed)] == [5]
+
+
+@pytest.mark.slow
+def test_a_hermetic_agents_edit_in_place_outlives_its_killed_worker(cluster, server):
+    killed = threading.Event()
+
+    def respond(request):
+        if request.turn == 0:
+            return write("copy.txt", "edited")
+        killed.wait(60)
+        return finish("DONE")
+
+    server.respond = respond
+    first = {"action": script("printf original > copy.txt", artifacts={"copy": "copy.txt"}), "hermetic": True}
+    action = scribe(reads=["${{ artifact_of('s0') }}"], artifacts={"copy": "copy.txt"})
+    cluster.write("c.json", chain(first, {"action": action, "hermetic": True}))
+    worker = cluster.worker("far", "--lease", 2, ready=False)
+    cluster.submit()
+    eventually(lambda: len(server.requests) == 2)
+    eventually(lambda: "tool_result" in cluster.run("output", "r", "s1", "--json").stdout)
+    worker.kill()
+    killed.set()
+    cluster.worker("other", "--lease", 2, ready=False)
+    cluster.wait_until("complete")
+    assert [request.turn for request in server.requests] == [0, 1, 1]
+    assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.Claimed)] == [8, 6]

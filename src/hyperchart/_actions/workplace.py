@@ -1,7 +1,7 @@
 """What a running action is given by whoever drives its run."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -92,6 +92,8 @@ class Workplace(Struct, frozen=True, kw_only=True):
     locks: Locks | None
     """None in a new folder that this action has to itself."""
     channel: Channel
+    keep_files: Callable[[], None] | None = None
+    """In a folder that a crash would lose: stores an agent's declared files as they now are. Blocks."""
 
     def idempotency_key(self, invocation: int) -> str:
         """Equal after a crash or a backoff; different for a new attempt, a redo, a rewind or a fork."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hyperchart._actions import execute
 from hyperchart._actions.workplace import Channel, Locks, OverBudget, Workplace
 from hyperchart._cluster.orders import Orders, Outcome, Paused, Trouble
+from hyperchart._cluster.unfinished import Keeper
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
 from hyperchart._machine.effects import Perform
@@ -29,6 +30,7 @@ async def carry_out(
     orders: Orders, kit: Kit, files: RunFiles, locks: Locks, workdir: Path, channel: Channel
 ) -> Outcome:
     run, work = orders.run, orders.work(kit.program)
+    keeper = Keeper(work.request.artifacts.values(), workdir, files, work.invocation)
     try:
         place = Workplace(
             run_id=run.run_id,
@@ -41,6 +43,7 @@ async def carry_out(
             files=files,
             locks=locks if orders.in_workdir else None,
             channel=channel,
+            keep_files=None if orders.in_workdir else keeper,
         )
         return await (
             execute.perform(work, place) if isinstance(work, Perform) else execute.validate(work, place)

@@ -1,9 +1,11 @@
 """Carrying the declared files of an agent that has not finished from one job's folder to the next one's.
 
-Its conversation goes on after a wait, a stop or a retry, and remembers having written them. All here blocks.
+Its conversation goes on after a wait, a stop, a retry or its worker's death, and remembers having written
+them. All here blocks.
 """
 
 import json
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +14,7 @@ import msgspec
 
 from hyperchart._actions import artifacts
 from hyperchart._actions.faults import ActionFault
+from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
 from hyperchart._machine.facts import Pinned
 from hyperchart._values import encode
@@ -26,6 +29,23 @@ def keep(paths: Iterable[str], folder: Path, files: RunFiles, invocation: int) -
             pins.append(artifacts.pin(path, path, folder, files))
     if pins or kept(files, invocation):
         files.write(invocation, _FILE_NAME, encode(pins))
+
+
+class Keeper:
+    """Keeps the files whenever it is called and they have changed."""
+
+    def __init__(self, paths: Iterable[str], folder: Path, files: RunFiles, invocation: int) -> None:
+        self._paths, self._folder, self._files, self._invocation = list(paths), folder, files, invocation
+        self._hashes: list[str | None] = []
+        self._lock = threading.Lock()
+
+    def __call__(self) -> None:
+        # An outage must not fail the agent. The next call, or the job's end, stores them.
+        with self._lock, suppress(ActionFault, HyperchartError, OSError):
+            hashes = [artifacts.hash_of(artifacts.locate(path, self._folder)) for path in self._paths]
+            if hashes != self._hashes:
+                keep(self._paths, self._folder, self._files, self._invocation)
+                self._hashes = hashes
 
 
 def kept(files: RunFiles, invocation: int) -> list[Pinned]:

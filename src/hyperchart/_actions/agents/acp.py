@@ -365,6 +365,8 @@ class Conversation:
             self._chunks.append(getattr(update.content, "text", ""))
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             self._follow_call(self._track(update))
+            if update.status in ("completed", "failed"):  # Not first: updates are handled side by side.
+                await self._session.keep_files()
 
     def _flush(self) -> None:
         self.last_words = "".join(self._chunks)

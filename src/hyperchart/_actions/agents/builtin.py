@@ -249,6 +249,7 @@ class Conversation:
                 "tool_call", id=call.tool_call_id, name=call.tool_name, arguments=arguments or call.args
             )
             content, failed = await self._tools.call(call.tool_name, arguments)
+            await session.keep_files()
             self._answer(call, session.for_model(content), failed)
             pieces = content if isinstance(content, list) else [content]
             text = "\n".join(piece if isinstance(piece, str) else "(a file)" for piece in pieces)

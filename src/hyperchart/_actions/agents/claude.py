@@ -267,6 +267,8 @@ class Conversation:
                     return
             elif isinstance(message, sdk.AssistantMessage | sdk.UserMessage):
                 kind_of_error = getattr(message, "error", None)
+                if isinstance(message, sdk.UserMessage):  # It holds the results of tools.
+                    await session.keep_files()
                 if not isinstance(message.content, str) and not kind_of_error:
                     for block in message.content:
                         self._record(block, isinstance(message, sdk.AssistantMessage))

@@ -185,6 +185,7 @@ class Conversation:
                     self._open = event["usage"]
                     self._characters += len(event["assistantMessageEvent"].get("delta", ""))
                 case "tool_execution_end":
+                    await session.keep_files()
                     self._note_result(event)
                 case "compaction_end" if usage := (event.get("result") or {}).get("usage"):
                     self._spent(self._model, usage)

@@ -242,8 +242,14 @@ class AgentSession:
             elif fault := placeholders.fault_in_result(entry, self.secrets):
                 # It stays out of the transcript, from which recovery would take it masked.
                 return self.refuse("INVALID_REPLY", fault)
+            await self.keep_files()
             self.record("finish", **entry)
             return await self._judge(entry)
+
+    async def keep_files(self) -> None:
+        """Call it before a tool's result is stored, so that no crash leaves the result without its edits."""
+        if self.place.keep_files:
+            await asyncio.to_thread(self.place.keep_files)
 
     async def recover(self) -> None:
         """Use a finish that was paid for before an interruption."""
