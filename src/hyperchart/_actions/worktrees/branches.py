@@ -20,6 +20,7 @@ from hyperchart._actions.worktrees.ledger import RUN, Ledger, Scope
 from hyperchart._actions.worktrees.links import relink
 from hyperchart._actions.worktrees.outcomes import Outcomes
 from hyperchart._actions.worktrees.rebuild import Rebuild
+from hyperchart._actions.worktrees.undoing import Undoing
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.effects import Merge
@@ -147,6 +148,7 @@ class Branches:
             async with Scratch(git, self._folder) as scratch:
                 rebuild = Rebuild(scratch, self._ledger, self._edits, self._run_id)
                 await rebuild.fold(history, is_void, tips.values())
+            undoing = Undoing(history, is_void, self._ledger, self._files)
             # An item starts from the branch around it, so that goes first.
             for checkout in sorted(checkouts, key=lambda each: each.memo.key.count("#")):
                 checkout.unlock()
@@ -164,9 +166,9 @@ class Branches:
                     tidy = checkout.memo.invocation in accepted and not half_merged
                     await self._edits.take_in(git, checkout, landmark if tidy else None)
                 if scope is None or is_void(checkout.memo.invocation) or not _fits(checkout, scope, landmark):
-                    await self._set_back(git, checkout, scope)
+                    await self._set_back(git, checkout, scope, undoing)
                 elif advanced and half_merged:
-                    await self._take_back_merge(git, scope, *advanced)
+                    await self._take_back_merge(git, scope, *advanced, undoing)
             await self._make(git, self._ledger.scopes[RUN])
             # A fork has no branches yet, and its commits must outlast those of its parent.
             for scope in self._ledger.scopes.values():
@@ -205,7 +207,9 @@ class Branches:
         async with Scratch(git, self._folder) as scratch:
             return await self._edits.on_top_of(scratch, self._checkout(scope), head, self._base)
 
-    async def _take_back_merge(self, git: Git, scope: Scope, before: str, merged: str) -> None:
+    async def _take_back_merge(
+        self, git: Git, scope: Scope, before: str, merged: str, undoing: Undoing
+    ) -> None:
         """Undo a merge that the journal lacks, but not the work of an action that has ended beside it."""
         checkout, files = self._checkout(scope), None
         if ended := [e for e in self._outcomes.all() if e.key == scope.key and (e.claim or e.verdict)]:
@@ -213,7 +217,7 @@ class Branches:
             if await git.is_ancestor(merged, files):
                 async with Scratch(git, self._folder) as scratch:
                     files = await scratch.apply(merged, before, files)
-        await self._set_back(git, checkout, scope)
+        await self._set_back(git, checkout, scope, undoing)
         if files and checkout.exists:
             async with self._occupying(git, scope):
                 await git.inside(checkout.path)("read-tree", "--reset", "-u", files)
@@ -223,7 +227,7 @@ class Branches:
             for each in ended:
                 await self._outcomes.save(each)
 
-    async def _set_back(self, git: Git, checkout: Checkout, scope: Scope | None) -> None:
+    async def _set_back(self, git: Git, checkout: Checkout, scope: Scope | None, undoing: Undoing) -> None:
         await self._edits.take_in(git, checkout)
         start = await self._start_of(git, scope) if scope else ""
         await checkout.keep(git, tip := await git.ask("rev-parse", "--verify", "-q", checkout.branch))
@@ -242,6 +246,7 @@ class Branches:
                 # Ignored files stay, since kept actions may have made them.
                 await checkout.reset(git, start)
                 await self._furnish(git, scope)
+                await undoing.put_back(git, checkout, self._subfolder)
                 await checkout.note(spawned=scope.spawned, invocation=0, advanced=None)
             return
         if checkout.exists:

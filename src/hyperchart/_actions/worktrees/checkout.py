@@ -49,6 +49,8 @@ class Memo(msgspec.Struct, omit_defaults=True):
     """If a merge has conflicted in it: the tree of its files as git left them."""
     behind: dict[str, str] = {}
     """The submodules that a merge or reset has moved on, with the commit that is still checked out."""
+    undone: tuple[int, ...] = ()
+    """The invocations in it that are set aside, and whose ignored artifacts have been put back."""
     in_use: bool = False
     left: tuple[str, str] | None = None
     """The branch's commit and the files' tree, when it last went out of use."""
