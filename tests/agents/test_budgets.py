@@ -174,12 +174,17 @@ def test_the_tokens_of_a_stream_that_never_ended_count(project, server, ending):
     assert (run.status, first.input_tokens, first.output_tokens) == ("stopped", 1000, 500)
     # Claude Code may have asked again by the time that the break is known.
     assert first.estimated and len(server.requests) <= 1 + (project.executor == "claude")
+    assert run.usage.input_tokens >= 1000 * len(server.requests)
 
 
+@pytest.mark.parametrize("executor", ["builtin", *slow("claude", "pi")])
 def test_under_a_limit_a_request_that_is_cancelled_before_any_answer_is_estimated(project, server):
     project.chart(task="baa " * 5000)
-    server.respond = lambda request: (hc.open_run("r").stop(), finish("DONE"))[1]
-    assert 5000 < project.go(max_tokens=10**6).usage.input_tokens < 6000
+    stopped = threading.Event()
+    server.respond = lambda request: (hc.open_run("r").stop(), stopped.wait(60), finish("DONE"))[2]
+    run = project.go(max_tokens=10**6)
+    stopped.set()
+    assert 5000 < run.usage.input_tokens < 6000 and run.usage.cost_usd
     assert spent(project)[0].estimated
 
 

@@ -164,6 +164,9 @@ class Conversation:
         self._reset: dict[str, str] = {}
         self._cut_off = False
         """Whether the latest reply reached its token limit."""
+        self._model = session.agent.model or "unknown"
+        self._asking = False
+        """Whether a request is under way of which nothing has come back."""
 
     async def hold(self) -> None:
         session = self._session
@@ -177,6 +180,8 @@ class Conversation:
                 finally:
                     # Left alone, it would go on with its turn while the SDK waits for it to exit.
                     self._reports.close()
+                    if self._asking:
+                        session.count_unanswered(self._model)
                     await clients.end_kept(session.records)
         except sdk.ClaudeSDKError as error:
             session.end(clients.crashed("Claude Code", "\n".join(self._stderr) or str(error)))
@@ -258,10 +263,12 @@ class Conversation:
         session = self._session
         kind_of_error: str | None = None
         async for message in client.receive_messages():
+            self._note_asking(message)
             if isinstance(message, sdk.StreamEvent):
                 self._reports.hear(message.event)
-                # It asks again by itself after a broken stream, and calls no hook first.
+                # After a broken stream it asks again within milliseconds, and calls no hook first.
                 if self._reports.broke_off and not session.may_request():
+                    self._asking = message.event["type"] == "message_stop"
                     return
                 if message.parent_tool_use_id is None and self._stops_at(message.event):
                     return
@@ -294,6 +301,14 @@ class Conversation:
                     session.report(claude_errors.from_claude(words, status, self._reset))
                 return
         session.end(clients.crashed("Claude Code", "\n".join(self._stderr)))
+
+    def _note_asking(self, message: sdk.Message) -> None:
+        if not isinstance(message, sdk.SystemMessage):
+            self._asking &= isinstance(message, sdk.UserMessage)
+        elif message.subtype == "init":
+            self._model = f"anthropic:{message.data['model'].removesuffix('[1m]')}"
+        elif message.subtype in ("status", "api_retry"):
+            self._asking = message.data.get("status") == "requesting"
 
     def _stops_at(self, event: Json) -> bool:
         """Whether the action has failed by this event. Claude Code can go on with no hook being called."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import structs
 
 from hyperchart._actions.agents import models, transcript
-from hyperchart._actions.agents.tokens import Tokens
+from hyperchart._actions.agents.tokens import Tokens, estimate
 from hyperchart._actions.workplace import Workplace
 from hyperchart._machine.facts import Usage
 
@@ -25,6 +25,8 @@ class Meter:
         self._turns_file = records / "turns.jsonl"
         self._turns = len(transcript.read_transcript(self._turns_file)[0]) if max_turns else 0
         self._all_priced = True
+        self._context = 0
+        """The tokens of the last request and its reply."""
 
     @property
     def out_of_turns(self) -> bool:
@@ -67,9 +69,18 @@ class Meter:
         usage = models.counted(usage, self._place.settings)
         if charged := dollars(billed):
             usage = structs.replace(usage, cost_usd=max(charged, usage.cost_usd or 0))
+        self._context = tokens.total
         self._all_priced &= usage.cost_usd is not None
         self._place.channel.spent(self._invocation, usage)
         return usage.cost_usd
+
+    def report_unanswered(self, model: str, characters: int) -> None:
+        """Under a limit, estimate a client's request that was ended before any of its reply came.
+
+        `characters` are those that the conversation is known to hold.
+        """
+        if self._place.channel.is_limited():
+            self.report(model, Tokens(max(self._context, estimate(characters))), estimated=True)
 
     def top_up(self, model: str, owed: float) -> float:
         """Journal by how much a client's running cost exceeds that of its requests, and give what counted."""

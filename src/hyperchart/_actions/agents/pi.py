@@ -146,6 +146,8 @@ class Conversation:
         self._model = session.agent.model or "unknown"
         self._open: Json = None
         """The usage so far of a reply that is being streamed."""
+        self._asking = False
+        """Whether a request is under way."""
         self._characters = 0
         self._context = 0
         """The tokens of the last request and its reply."""
@@ -222,9 +224,9 @@ class Conversation:
             case "steer" if session.may_request() and (steering := session.steering()):
                 self._send(type="steer", message=steering)
             case "request":
-                self._refused = {}
+                self._refused, self._asking = {}, True
             case "refused":
-                self._refused = value
+                self._refused, self._asking = value, False
         return self._send(type="extension_ui_response", id=dialog["id"], value=json.dumps(answer))
 
     def _permit(self, name: str, arguments: Json) -> Json:
@@ -285,9 +287,12 @@ class Conversation:
     def count_open_reply(self) -> None:
         if self._open:
             self._spent(self._model, self._open, broke_off=True)
+        elif self._asking:
+            self._session.count_unanswered(self._model)
 
     def _spent(self, model: str, usage: Json, *, broke_off: bool = False) -> None:
         characters, self._characters, self._open = self._characters, 0, None
+        self._asking = False
         read, written, cost = usage["cacheRead"], usage["cacheWrite"], usage["cost"]
         tokens = Tokens(usage["input"] + read + written, usage["output"], read, written)
         if broke_off and not (tokens.total or characters):

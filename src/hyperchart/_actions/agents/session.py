@@ -372,6 +372,11 @@ class AgentSession:
             model, Tokens(input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
         )
 
+    def count_unanswered(self, model: str) -> None:
+        """The client is being ended with a request under way, which its provider may bill."""
+        known = (self.system_prompt, self._task, str(self.finish_schema))
+        self.meter.report_unanswered(model, sum(map(len, known)))
+
     def _count_unreported(self) -> None:
         """A user's executor that never calls `spent` must not slip past a limit."""
         if self._replied and not self._reported and self.agent.kind not in OUR_EXECUTORS:
