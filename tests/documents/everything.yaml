@@ -9,6 +9,7 @@ args_schema:
   type: object
   contract: {id: options, version: 1, module: .options, name: Options}
 output: {built: "${{ result('build', 'exit_code') }}"}
+output_schema: {type: object}
 actor_templates:
   Clerk:
     input: {type: object}
@@ -36,7 +37,7 @@ states:
       exit_events: {0: OK, 2: AGAIN}
       artifacts:
         log: build.log
-        sizes: {path: sizes.json, shape: {type: object}}
+        sizes: {path: sizes.json, shape: {type: object}, unchanged: true}
       reply: {type: object}
     input: {why: {type: string, default: first}}
     validate: {kind: import, module: .checks, name: small, args: {limit: 3}}

@@ -49,7 +49,7 @@ def picture(run):
 def test_generated_charts_use_every_kind_of_step():
     met = {type(fact) for seed in range(30) for fact in World(charts.generate(seed), seed).play().journal}
     elsewhere = {facts.Deferred, facts.Doubted, facts.Restarted, facts.Merged, facts.Conflicted, facts.Sequel}
-    elsewhere |= {facts.Retried, facts.Bound}
+    elsewhere |= {facts.Retried, facts.Bound, facts.Converted}
     assert met == {*facts.Step.__subclasses__(), *facts.Sequel.__subclasses__()} - elsewhere
 
 

@@ -29,7 +29,7 @@ from hyperchart._authoring.parts import (
     tree_of,
     wrong,
 )
-from hyperchart._authoring.standins import StandIn
+from hyperchart._authoring.standins import Bound, StandIn
 from hyperchart._authoring.templates import Text
 from hyperchart._chart.source import ChartError
 from hyperchart._usercode import files, pytypes
@@ -348,12 +348,14 @@ def chart(
     actors: Actors | None = None,
 ) -> Chart[Any, Any]:
     """A chart. The command line loads the one in a file's variable `chart`."""
+    tree = ABSENT if output is ABSENT else tree_of(output)
     whole: Chart[Any, Any] = Chart(
         id=static("a chart's id", id),
         args=table("args", args, _argument) if isinstance(args, Mapping) else _record("'args'", args),
         initial=name_of("'initial'", initial),
         **_body(states, None, None, actors),
-        output=ABSENT if output is ABSENT else Value(tree_of(output)),
+        output=ABSENT if output is ABSENT else Value(tree),
+        output_schema=schema_of(tree.model) if isinstance(tree, Bound) else ABSENT,
     )
     whole._given_output = None if output is ABSENT else output
     author = top = None

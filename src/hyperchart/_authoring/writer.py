@@ -71,6 +71,9 @@ class _ChartWriter:
                     written[name] = self.inputs(field, inner)
                 case "args" if isinstance(field, Schema):
                     written |= self.arguments(field, inner)
+                case "output_schema":
+                    # Where the type is says enough, as `hc.bind` has checked the fields.
+                    written[name] = {PYTHON_TYPE: pointers.origin_of(field, self.directory)}
                 case "chart":
                     written[name] = self.subchart(field, inner)
                 case "actors":

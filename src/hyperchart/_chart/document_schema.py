@@ -101,6 +101,7 @@ def _charts() -> dict[str, Json]:
         "initial": _INITIAL,
         "states": _STATES,
         "output": ({}, "The result of a run: any value, with refs."),
+        "output_schema": (_SCHEMA, "A schema for the output."),
         "actors": _ACTORS,
         "actor_templates": (
             _table(_use("actor_template")),

@@ -6,7 +6,7 @@ def _fields(names: str) -> dict[str, None]:
     return dict.fromkeys(names.split())
 
 
-_CHART = "kind id args args_schema initial states output actors actor_templates $schema"
+_CHART = "kind id args args_schema initial states output output_schema actors actor_templates $schema"
 
 ACTIONS = {
     "agent": _fields("kind name task reads artifacts reply model thinking tools"),

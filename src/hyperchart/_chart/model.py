@@ -248,6 +248,7 @@ class Chart(Part, frozen=True, kw_only=True):
     args_schema: Schema = None
     """What the arguments must satisfy together, such as the contract of a model with validators."""
     output: Value | UnsetType = UNSET
+    output_schema: Schema = None
     actors: dict[str, Placement] = {}
     actor_templates: dict[str, ActorTemplate] = {}
     base: str = "."

@@ -65,6 +65,7 @@ class _ChartReader:
             initial=fields.get("initial").name() or "",
             states=self.states(fields),
             output=parse_data.optional_value(fields, "output"),
+            output_schema=parse_data.schema(fields.get("output_schema")),
             actors=self.actors(fields),
             actor_templates=templates,
             base=fields.get("base").name() or ".",

@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from hyperchart._chart import model
 from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value, refs_in
-from hyperchart._chart.schemas import constant_mismatch
+from hyperchart._chart.schemas import constant_mismatch, is_typed
 from hyperchart._chart.source import At
 from hyperchart._compiler import shapes
 from hyperchart._compiler.actors import message_of
@@ -77,7 +77,9 @@ class _Values:
                 site = Site(Node("", model.Final(), node), self._flow.end(node))
                 shape = self._value(output, site)
                 garbled = field_at(node, "output") in self._survey.garbled
-                self._computed[node] = shapes.UNKNOWN if garbled else shape
+                # A type may add fields to what it is given, and change others.
+                converted = is_typed(body_of(node).output_schema)
+                self._computed[node] = shapes.UNKNOWN if garbled or converted else shape
         return self._computed[node]
 
     def _value(self, value: Value, site: Site, *, may_select: bool = False) -> Shape:

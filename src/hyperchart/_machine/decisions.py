@@ -6,7 +6,7 @@ A step that cannot be made, such as a spawn over a number, raises `HyperchartErr
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import UNSET, UnsetType
 
@@ -20,6 +20,7 @@ from hyperchart._machine.effects import Request
 from hyperchart._machine.frames import Act, Actor, Fork, Frame, Post, Worker
 from hyperchart._machine.projection import Projection
 from hyperchart._machine.render import Reader
+from hyperchart._machine.statechart import Provisional
 from hyperchart._program import Node
 from hyperchart._values import Json, digest, require_json, to_text
 
@@ -62,14 +63,37 @@ class Decider:
         return self._end(seq, at) if frame is self._run.root else None
 
     def bind(self, frame: Frame, given: Json, seq: int, at: int) -> facts.Bound | None:
-        """None if the frame has begun its work, or if its type leaves its values as they are."""
-        begun = frame.invoked if isinstance(frame, Act) else isinstance(frame, Fork) and frame.spawned
-        if begun or self._types is None:
+        """None if the frame's type leaves its values as they are."""
+        if self._types is None:
             return None
         run, values = self._run, self._types.entry(frame.node, given)
         if digest(run.with_defaults(frame, given, values)) == digest(run.entered_with(frame)):
             return None
         return facts.Bound(seq=seq, at=at, path=frame.path, given=given, values=values)
+
+    def convert(self, provisional: Provisional, seq: int, at: int) -> facts.Converted | None:
+        """None if the value stays as it is."""
+        subchart, part, given = provisional
+        if part == "entry" or self._types is None:
+            return None
+        if part == "args":
+            value = self._types.entry(subchart.node, given)
+        else:
+            value = self._output(subchart.node.state.chart, subchart.final, given)
+        if digest(value) == digest(given):
+            return None
+        return facts.Converted(
+            seq=seq, at=at, path="", subchart=subchart.path, part=part, given=given, value=value
+        )
+
+    def _output(self, chart: model.Chart, final: Node[Any] | None, given: Json) -> Json:
+        if chart.output_schema is None or self._types is None or final is None:
+            return given
+        try:
+            return self._types.value(final, chart.output_schema, given)
+        except HyperchartError as error:
+            message = f"the output of '{chart.id}' is invalid: {error.message}"
+            raise HyperchartError("INVALID_OUTPUT", message) from None
 
     def invoke(self, act: Act, seq: int, at: int) -> tuple[facts.Invoked, Request]:
         run, state, last = self._run, act.node.state, act.invoked
@@ -214,14 +238,17 @@ class Decider:
         root = run.root
         if root.final is None or run.live_actors:
             return None
-        ending(run)
-        error = None
+        given, output, error = ending(run).output, UNSET, None
         if root.failed or root.tainted:
             where = root.tainted or root.final.path
             cause = " after '{}' ended with {}".format(*run.latest) if root.failed and run.latest[0] else ""
             error = facts.Fault(code="FAILED_FINAL", path=where, message=f"the run reached '{where}'{cause}")
-        outcome = "failed" if error else "complete"
-        return facts.RunEnded(seq=seq, at=at, path=root.final.path, outcome=outcome, error=error)  # type: ignore[arg-type]
+        elif (value := self._output(run.program.chart, root.final, given)) is not given:
+            output = UNSET if digest(value) == digest(given) else value
+        outcome: Literal["complete", "failed"] = "failed" if error else "complete"
+        return facts.RunEnded(
+            seq=seq, at=at, path=root.final.path, outcome=outcome, error=error, output=output
+        )
 
 
 def ending(run: Projection) -> Ending:
@@ -230,6 +257,8 @@ def ending(run: Projection) -> Ending:
     assert final is not None
     gives_output = declared is not UNSET and not root.failed and not root.tainted
     output = Reader(run.visits, root, final).value(declared) if gives_output else None  # type: ignore[arg-type]
+    if run.ended and run.ended.output is not UNSET:
+        output = run.ended.output
     if (notify := final.state.notify) is None:
         return Ending(output, None)
     reader = Reader(run.visits, root, final.find(notify.scope) if notify.scope else final)

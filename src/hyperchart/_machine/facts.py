@@ -217,6 +217,15 @@ class Bound(Step, frozen=True, kw_only=True, tag="bound"):
     values: dict[str, Json]
 
 
+class Converted(Step, frozen=True, kw_only=True, tag="converted"):
+    """A Python type made something else of what a sub-chart ended with. It has no frame, so no `path`."""
+
+    subchart: str
+    part: Literal["args", "output"]
+    given: Json
+    value: Json
+
+
 class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
     """An attempt began. Its `seq` names the invocation, and for a gate it is the public id."""
 
@@ -356,6 +365,8 @@ class RunEnded(Step, frozen=True, kw_only=True, tag="run_ended"):
 
     outcome: Literal["complete", "failed"]
     error: Fault | None = None
+    output: Json | UnsetType = UNSET
+    """The chart's output, if a Python type made something else of it."""
 
 
 AnyFact: TypeAlias = (
@@ -371,6 +382,7 @@ AnyFact: TypeAlias = (
     | FileSaved
     | Notified
     | Bound
+    | Converted
     | Spawned
     | Invoked
     | Claimed

@@ -90,6 +90,9 @@ class Machine:
         if fault := run.fault:
             self.append(facts.RunEnded, now, path=fault.path, outcome="failed", error=fault)
             return
+        if run.provisional:
+            self._convert(now)
+            return
         frame, _ = run.agenda.popitem(last=False)
         if not run.is_active(frame):
             return
@@ -116,6 +119,18 @@ class Machine:
             if step := self._decider.bind(each, given, self.seq + 1, now):
                 self._record(step)
 
+    def _convert(self, now: int) -> None:
+        """Validate what sub-charts have just ended with, before any step reads it."""
+        run = self.run
+        while run.provisional and not run.fault:
+            try:
+                if step := self._decider.convert(run.provisional[0], self.seq + 1, now):
+                    self._record(step)
+                else:
+                    del run.provisional[0]
+            except HyperchartError as error:
+                run.fail(error.code, run.provisional[0].subchart.path, error.message)
+
     def append(self, kind: type[facts.Fact], now: int, **fields: Any) -> None:
         self._record(kind(seq=self.seq + 1, at=now, **fields))
 
@@ -124,6 +139,8 @@ class Machine:
             self.run.apply(fact)
         self.seq += 1
         self.facts.append(fact)
+        if self.run.provisional and isinstance(fact, facts.Step) and type(fact) is not facts.Converted:
+            self._convert(fact.at)
 
     def _follow(self, act: Act, kind: type[facts.Sequel], now: int, **fields: Any) -> None:
         assert act.invoked is not None

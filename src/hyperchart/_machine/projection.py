@@ -29,7 +29,7 @@ from hyperchart._machine.frames import (
 )
 from hyperchart._machine.statechart import UNBOUND, Statechart
 from hyperchart._program import Program, Route
-from hyperchart._values import Json
+from hyperchart._values import Json, digest
 
 F = TypeVar("F", bound=Frame)
 
@@ -57,8 +57,15 @@ class Projection(Statechart):
     def apply(self, step: facts.Step) -> None:
         if self.fault and not isinstance(step, facts.RunEnded):
             raise Misfit("skipped", f"the run has failed by then: {self.fault.message}")
+        begun = self.frames.get(step.path) if self.unvalidated else None
+        earlier = len(self.provisional)
         try:
             _FOLDS[type(step)](self, step)
+            if earlier and not isinstance(step, facts.Converted):
+                del self.provisional[:earlier]
+            # What a step has read stays as it is, also where it was never validated.
+            for frame in begun.lineage() if begun else ():
+                self.unvalidated.pop(frame, None)
             if self._finished:
                 self.settle()
         except HyperchartError as error:
@@ -90,7 +97,24 @@ class Projection(Statechart):
             raise Misfit("skipped", "the chart does not get to this state")
         self.unvalidated.pop(frame, None)
         frame.parent.home.inputs[frame.node] = self.with_defaults(frame, step.given, step.values)
-        # The sub-charts that a sub-chart begins with were passed its arguments as they were given.
+        self._pass_on(frame)
+
+    def _converted(self, step: facts.Converted) -> None:
+        """It has no effect if a revision has taken away the value that it is about."""
+        about = step.subchart, step.part, digest(step.given)
+        for index, (subchart, part, given) in enumerate(self.provisional):
+            if (subchart.path, part, digest(given)) != about:
+                continue
+            if part == "output":
+                subchart.home.results[subchart.node] = Result(step.value)
+            else:
+                subchart.home.inputs[subchart.node] = self.with_defaults(subchart, given, step.value)
+                self._pass_on(subchart)
+            self.provisional = [self.read_again(later) for later in self.provisional[index + 1 :]]
+            return
+
+    def _pass_on(self, frame: Frame) -> None:
+        """The sub-charts that a sub-chart begins with were passed its arguments as they were given."""
         pending = [frame] if isinstance(frame.node.state, model.Subchart) else []
         while pending:
             if (inner := pending.pop()) is not frame and isinstance(inner.node.state, model.Subchart):
@@ -367,6 +391,7 @@ class Projection(Statechart):
 
 _FOLDS: dict[type[facts.Step], Callable[[Projection, Any], None]] = {
     facts.Bound: Projection._bound,
+    facts.Converted: Projection._converted,
     facts.Spawned: Projection._spawned,
     facts.Invoked: Projection._invoked,
     facts.Claimed: Projection._claimed,

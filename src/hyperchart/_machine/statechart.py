@@ -6,7 +6,7 @@ each active frame needs a fact of its own, and leaves those frames on the agenda
 
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, UnsetType
 
@@ -29,6 +29,15 @@ class FailedItem(NamedTuple):
     """The `seq` of the spawn that made the instance."""
 
 
+class Provisional(NamedTuple):
+    """A value of a sub-chart that the chart has moved on with, though a Python type may yet change it."""
+
+    subchart: Branch
+    part: Literal["args", "output", "entry"]
+    """An `entry` needs no validation here, but may have read one of the values before it."""
+    given: Json
+
+
 class Statechart:
     def __init__(self, program: Program, args: dict[str, Json]) -> None:
         self.program = program
@@ -43,6 +52,8 @@ class Statechart:
         """The frames that may need a decision, oldest first."""
         self.unvalidated: dict[Frame, Json] = {}
         """What each of these frames was entered with, until its Python type has been asked about it."""
+        self.provisional: list[Provisional] = []
+        """In the order in which they were read. Their facts come before any other step, or never."""
         self.invocations: dict[int, Act] = {}
         """The invocations that are open."""
         self.visits: dict[str, int] = {}
@@ -130,11 +141,13 @@ class Statechart:
             return
         branch.child = self.frames[path] = inner = Branch(node, path, branch)
         if isinstance(state, model.Subchart):
-            self.pass_arguments(inner)
+            given = self.pass_arguments(inner)
+            if self.provisional:
+                self.provisional.append(Provisional(inner, "entry", given))
             bound = UNBOUND
         self.open(inner, bound)
 
-    def pass_arguments(self, subchart: Frame) -> None:
+    def pass_arguments(self, subchart: Frame) -> Json:
         assert subchart.parent is not None
         chart, inputs = subchart.node.state.chart, subchart.parent.home.inputs
         given = Reader(self.visits, subchart).value(subchart.node.state.args)
@@ -144,6 +157,22 @@ class Statechart:
             inputs[subchart.node], self.unvalidated[subchart] = given | defaults, given
         else:
             inputs[subchart.node] = bind_arguments(chart, given)
+        return given
+
+    def _pass_output(self, subchart: Branch) -> Json:
+        output = subchart.node.state.chart.output
+        value = None if output is UNSET else Reader(self.visits, subchart, subchart.final).value(output)
+        subchart.home.results[subchart.node] = Result(value)
+        return value
+
+    def read_again(self, stale: Provisional) -> Provisional:
+        subchart = stale.subchart
+        if stale.part == "output":
+            return stale._replace(given=self._pass_output(subchart))
+        given = self.pass_arguments(subchart)
+        if stale.part == "args" or not self.is_active(subchart):
+            self.unvalidated.pop(subchart, None)
+        return stale._replace(given=given)
 
     def entered_with(self, frame: Frame) -> dict[str, Json]:
         """A state's inputs, or a sub-chart's arguments."""
@@ -298,14 +327,19 @@ class Statechart:
     def _end_branch(self, branch: Branch) -> None:
         state = branch.node.state
         assert branch.final is not None
+        if self.unvalidated and isinstance(state, model.Subchart):
+            # It ends before any step in it has had its arguments validated.
+            for each in reversed(list(branch.lineage())):
+                if isinstance(each, Branch) and each in self.unvalidated:
+                    self.provisional.append(Provisional(each, "args", self.unvalidated.pop(each)))
         if isinstance(branch.parent, Fork):
             self._join(branch, branch.parent)
         elif not isinstance(state, model.Subchart):
             self.move(branch, state.on_done, UNBOUND, branch.tainted)
         elif not (branch.failed or branch.tainted):
-            output = state.chart.output
-            value = None if output is UNSET else Reader(self.visits, branch, branch.final).value(output)
-            branch.home.results[branch.node] = Result(value)
+            value = self._pass_output(branch)
+            if self.provisional or state.chart.output_schema is not None:
+                self.provisional.append(Provisional(branch, "output", value))
             self.move(branch, state.on_done, UNBOUND)
         elif state.on_failed:
             self.move(branch, state.on_failed, UNBOUND)

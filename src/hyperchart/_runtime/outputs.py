@@ -47,13 +47,16 @@ def _declared(pin: Pin, program: Program, output: Json) -> Any:
         except _usercode.LoadError:
             if isinstance(output, dict | list) and _has_types(pin.document) and not _reply_type(program):
                 raise
-    # Without the chart itself, the run still knows where the type of a whole reply is.
+    # Without the chart itself, the run still knows where the type of a whole reply or an `hc.bind` is.
     if (origin := _reply_type(program)) is None:
         return None
     return _usercode.contract_type(origin, Path(pin.directory))
 
 
 def _reply_type(program: Program) -> dict[str, Json] | None:
+    if is_derived(schema := program.chart.output_schema):
+        origin: dict[str, Json] = schema[PYTHON_TYPE]
+        return origin
     ref = program.chart.output
     if not isinstance(ref, Ref) or ref.selector != "result" or ref.path or ref.as_json:
         return None

@@ -104,8 +104,15 @@ class Converter:
             back = self.read(written)
         except Unconvertible as error:
             raise Unconvertible(f"{error} (when it is read back from JSON)") from None
-        if found := next(differences(value, back, self.kind), None):
-            raise _changed(found)
+        for found in differences(value, back, self.kind):
+            if not self._is_private_to_instance(found, back, written):
+                raise _changed(found)
+
+    def _is_private_to_instance(self, found: Difference, back: Any, written: Json) -> bool:
+        """Whether it is a private attribute that each instance makes anew, such as the time it was loaded."""
+        if found.after is not LOST or not found.path[-1].startswith("_"):
+            return False
+        return any(each.path == found.path for each in differences(back, self.read(written), self.kind))
 
     def repeats(self, stored: Json, given: Json, original: object = None) -> bool:
         """Whether `given` says what `stored` does, apart from what the type makes anew each time.
@@ -146,6 +153,8 @@ def _changed(found: Difference) -> Unconvertible:
         names = type(before).__name__, type(after).__name__
         problem = "this {} would come back as a {}; give each a Literal field that tells them apart"
         problem = problem.format(*names)
+    elif isinstance(after, str) and not isinstance(before, str):
+        problem = f"this {type(before).__name__} would come back as text; take `str` out of the field's type"
     else:
         # Only numbers are shown, since text may be private.
         numbers = all(type(each) in (int, float) for each in (before, after))

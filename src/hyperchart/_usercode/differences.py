@@ -3,6 +3,7 @@
 import enum
 from collections import deque
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ LOST: Any = object()
 """Stands for a field that one of the two values lacks."""
 
 _SEQUENCES = (list, tuple, deque)
+_SETS = (set, frozenset)
 _DATA = (str, int, float, list, dict, tuple, set, type(None))
 
 
@@ -43,6 +45,8 @@ def differences(
         inner = pytypes.item_of(kind)
         for index, (one, other) in enumerate(zip(before, after, strict=True)):
             yield from differences(one, other, inner, (*path, str(index)), records_only=records_only)
+    elif isinstance(before, _SETS) and isinstance(after, _SETS) and _is_untyped(pytypes.item_of(kind)):
+        return
     elif isinstance(before, Mapping) and pytypes.is_record(type(after)) and records_only:
         for field in pytypes.fields(type(after)).values():
             if field.key in before:
@@ -90,8 +94,15 @@ def _equal(before: Any, after: Any) -> bool:
 
 def _alike(before: Any, after: Any) -> bool:
     """Whether two values that Python holds unequal are the same data."""
-    if isinstance(before, str) and isinstance(after, PurePath):
-        return type(after)(before) == after
+    if isinstance(before, str | PurePath) and isinstance(after, str | PurePath):
+        return any(isinstance(each, PurePath) for each in (before, after)) and PurePath(before) == PurePath(
+            after
+        )
+    if isinstance(before, datetime) and isinstance(after, datetime):
+        # In the hour that a clock change repeats or skips, a time equals none in another zone.
+        return before.isoformat() == after.isoformat()
+    if isinstance(before, enum.Enum) and not isinstance(after, enum.Enum):
+        return _equal(before.value, after)  # `use_enum_values` leaves a default as it is.
     if isinstance(before, enum.Enum) and isinstance(after, enum.Enum):
         return _name(type(before)) == _name(type(after)) and _equal(before.value, after.value)
     if type(before) is not type(after):

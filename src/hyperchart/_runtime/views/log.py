@@ -68,6 +68,8 @@ def describe(fact: facts.Fact) -> str:
             return f"was interrupted; gate {fact.seq} opened"
         case facts.Restarted():
             return f"started again{_by(fact.by)}"
+        case facts.Converted():
+            return f"validated the {fact.part} of {fact.subchart}{_value(fact.value)}"
         case facts.Bound():
             return f"inputs validated{_value(fact.values)}"
         case facts.Spawned():
