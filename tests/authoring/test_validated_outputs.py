@@ -61,6 +61,13 @@ def test_a_bound_output_is_validated_once():
     assert simulate(chart).output.code == "AB"
 
 
+def test_bound_models_inside_an_output_are_validated_once():
+    output = {"one": hc.bind(Ticket, code="a"), "many": [hc.bind(Ticket, code="b")], "note": None, "n": [1]}
+    run = hc.run(at_once(output=output))
+    assert [run.output["one"].code, run.output["many"][0].code] == ["A", "B"]
+    assert hc.open_run(run.id).output == run.output
+
+
 def after_a_step():
     states = {"work": hc.state(hc.script("true"), transitions=END), "done": hc.final()}
     return hc.chart(id="inner", initial="work", states=states, output=hc.bind(Ticket, code="ab"))

@@ -21,6 +21,7 @@ from hyperchart._authoring.parts import (
     annotation_in,
     built,
     given,
+    offered,
     part_of,
     schema_of,
     static,
@@ -355,7 +356,7 @@ def chart(
         initial=name_of("'initial'", initial),
         **_body(states, None, None, actors),
         output=ABSENT if output is ABSENT else Value(tree),
-        output_schema=schema_of(tree.model) if isinstance(tree, Bound) else ABSENT,
+        output_schema=_output_schema(id, output, tree),
     )
     whole._given_output = None if output is ABSENT else output
     author = top = None
@@ -458,6 +459,22 @@ def _argument(name: str, declared: object) -> object:
         key: schema_of(item) if key == "schema" else None if item is None else static(name, item)
         for key, item in declared.items()
     }
+
+
+def _output_schema(id: str, output: object, tree: object) -> Any:
+    """Only `hc.bind` can put a model in an output that has not been validated."""
+    if isinstance(tree, Bound):
+        return schema_of(tree.model)
+    if not _has_bound(tree):
+        return ABSENT
+    label = f"the output of {id}: {list(tree) if isinstance(tree, dict) else 'a list'}"
+    return offered(label, lambda: fitting.type_of_given(output), sites.here(), same=False)
+
+
+def _has_bound(tree: object) -> bool:
+    if isinstance(tree, list | dict):
+        return any(_has_bound(item) for item in (tree.values() if isinstance(tree, dict) else tree))
+    return isinstance(tree, Bound)
 
 
 def _record(name: str, annotation: Annotation) -> Any:
