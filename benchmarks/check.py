@@ -16,8 +16,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from hyperchart._authoring.loading import load_file
 from hyperchart._compiler import check
+from hyperchart._loading.charts import load_file
 
 States = dict[str, Any]
 FINAL = {"kind": "final"}

@@ -23,11 +23,11 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.cli import eventually
 from support.cluster import Cluster, chain, fan, script
 
-from hyperchart._authoring.loading import load_file
+from hyperchart._loading.charts import load_file
 from hyperchart._machine import facts
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine, now
-from hyperchart._runtime.pins import edition_of
+from hyperchart._runtime.run.versions import load_chart
 from hyperchart._settings import Settings
 
 SLOTS = 4
@@ -86,7 +86,7 @@ def parked() -> None:
             "c.json", chain({"action": {"kind": "user", "prompt": "Go?"}}, {"action": stamp})
         )
         settings = Settings(project=cluster.root, home=cluster.home, store=cluster.env["HYPERCHART_STORE"])
-        edition = edition_of(load_file(file), settings)
+        edition = load_chart(load_file(file), settings)
         with Engine(settings) as engine:
             for number in range(PARKED):
                 session = operations.start(engine, edition, {}, run_id=f"r{number}", workdir=cluster.root)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from hyperchart._authoring.actions import (
+from hyperchart._authoring.builders.actions import (
     Action,
     Artifact,
     Script,
@@ -13,7 +13,7 @@ from hyperchart._authoring.actions import (
     user,
     wait,
 )
-from hyperchart._authoring.actors import (
+from hyperchart._authoring.builders.actors import (
     Actor,
     Message,
     Named,
@@ -33,9 +33,10 @@ from hyperchart._authoring.actors import (
     send,
     send_batch,
 )
-from hyperchart._authoring.functions import Function, Guard, function, guard
-from hyperchart._authoring.records import CommandResult, FailedItem, Failure
-from hyperchart._authoring.selectors import (
+from hyperchart._authoring.builders.functions import Function, Guard, function, guard
+from hyperchart._authoring.builders.proxies import Template
+from hyperchart._authoring.builders.records import CommandResult, FailedItem, Failure
+from hyperchart._authoring.builders.selectors import (
     actor_input,
     arg,
     artifact_of,
@@ -50,8 +51,7 @@ from hyperchart._authoring.selectors import (
     result,
     visit,
 )
-from hyperchart._authoring.standins import Template
-from hyperchart._authoring.states import (
+from hyperchart._authoring.builders.states import (
     After,
     Backoff,
     Chart,
@@ -80,7 +80,7 @@ from hyperchart._authoring.states import (
     transition,
     worktree,
 )
-from hyperchart._authoring.templates import Text, bind, json, t
+from hyperchart._authoring.builders.templates import Text, bind, json, t
 from hyperchart._chart.source import ChartError
 from hyperchart._errors import HyperchartError
 from hyperchart._usercode import Context, Event, Rejection, Verdict, context, reject

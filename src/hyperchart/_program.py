@@ -50,7 +50,7 @@ class Node(Generic[S_co]):
         self.path: str = f"{parent.path}.{id}" if parent and parent.path else id
         """The path with no instance keys or workers, such as `projects.@editor.apply`."""
         self.children: dict[str, Node[Any]] = {}
-        self.actors: dict[str, Node[model.Placement]] = {}
+        self.actors: dict[str, Node[model.ActorDecl]] = {}
         self.initial: Node[Any] | None = None
         self.template: model.ActorTemplate | None = None
         """For a placement: the template that its children come from."""
@@ -68,9 +68,9 @@ class Node(Generic[S_co]):
         if parent is not None:
             outer = parent.state
             opens_chart = isinstance(outer, model.Chart | model.Subchart)
-            sealed = opens_chart or isinstance(outer, model.Placement)
+            sealed = opens_chart or isinstance(outer, model.ActorDecl)
             self.namespace = parent if sealed else parent.namespace
-            self.home = parent if isinstance(outer, model.Map | model.Placement) else parent.home
+            self.home = parent if isinstance(outer, model.Map | model.ActorDecl) else parent.home
             self.chart = parent if opens_chart else parent.chart
             self.base = parent.base
             if isinstance(outer, model.Subchart):
@@ -92,9 +92,9 @@ class Node(Generic[S_co]):
         return chart
 
     @property
-    def actor(self) -> "Node[model.Placement] | None":
+    def actor(self) -> "Node[model.ActorDecl] | None":
         """The placement that this state belongs to, if it is inside an actor."""
-        return self.namespace if isinstance(self.namespace.state, model.Placement) else None
+        return self.namespace if isinstance(self.namespace.state, model.ActorDecl) else None
 
     def lineage(self) -> Iterator["Node[Any]"]:
         """This node, then each one around it, outward."""
@@ -141,7 +141,7 @@ class Node(Generic[S_co]):
                 return node
         return None
 
-    def addressee(self, to: str | None) -> "Node[model.Placement] | None":
+    def addressee(self, to: str | None) -> "Node[model.ActorDecl] | None":
         """The placement that `to` means here; None as `to` is `self()`."""
         if to is None:
             return self.actor
@@ -171,7 +171,7 @@ class Program:
         body = node.state
         if isinstance(body, model.Subchart):
             body = body.chart
-        elif isinstance(body, model.Placement):
+        elif isinstance(body, model.ActorDecl):
             body = node.template = node.document.actor_templates.get(body.template)
         if node.actor not in (None, node):
             return  # An actor's states are flat; a container there could place the actor in itself.

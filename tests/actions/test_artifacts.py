@@ -4,7 +4,7 @@ import os
 import pytest
 from support.action_bench import shell
 
-from hyperchart._machine.effects import Claim, Verdict
+from hyperchart._machine.effects import ActionResult, Verdict
 
 SHAPED = {"out": {"path": "deep/er/out.json", "shape": {"type": "object", "required": ["n"]}}}
 
@@ -45,7 +45,7 @@ def test_a_path_that_leaves_the_working_directory_is_refused_before_the_script_s
 
 def test_a_missing_file_is_restored_for_its_reader(bench):
     tool = bench.pin("bin/tool", b'#!/bin/sh\necho \'{"type":"B"}\'\n', executable=True)
-    assert bench.perform(shell("bin/tool"), "AB", needs=(tool,)) == Claim("B")
+    assert bench.perform(shell("bin/tool"), "AB", needs=(tool,)) == ActionResult("B")
     assert bench.saved_files == []
 
 
@@ -57,14 +57,14 @@ def test_a_changed_file_is_saved_once_however_many_need_it(bench):
         works = [bench.work(shell("grep -q pinned plan"), invocation=n, needs=needs) for n in range(12)]
         return await asyncio.gather(*map(bench.start, works))
 
-    assert asyncio.run(scenario()) == [Claim("DONE")] * 12
+    assert asyncio.run(scenario()) == [ActionResult("DONE")] * 12
     assert [(file, copy.read_text()) for file, copy in bench.saved_files] == [("plan", "edited by hand")]
 
 
 def test_a_folder_in_an_artifacts_place_is_saved_too(bench):
     (bench.workdir / "plan").mkdir()
     (bench.workdir / "plan/notes").write_text("mine")
-    assert bench.perform(shell("test -f plan"), needs=(bench.pin("plan", b""),)) == Claim("DONE")
+    assert bench.perform(shell("test -f plan"), needs=(bench.pin("plan", b""),)) == ActionResult("DONE")
     assert (bench.saved_files[0][1] / "notes").read_text() == "mine"
 
 

@@ -7,9 +7,9 @@ import pytest
 from msgspec import UNSET
 from support.action_bench import shell
 
-from hyperchart._actions import envelopes, json_spans, scripts
 from hyperchart._actions.faults import ActionFault
-from hyperchart._machine.effects import Claim, Verdict
+from hyperchart._actions.process import envelopes, json_spans, scripts
+from hyperchart._machine.effects import ActionResult, Verdict
 
 FAILED = {"type": "FAILED", "output": 'no "backup" }{ \\'}
 LINE = json.dumps(FAILED)
@@ -42,7 +42,9 @@ def printing(bench, text, **fields):
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_the_envelope_is_read_however_it_is_printed(bench, form):
     output = {"inner": {"type": "FAILED"}, "list": [{"type": "A"}], "text": '"}\\'}
-    assert bench.perform(printing(bench, form({"type": "B", "output": output})), "AB") == Claim("B", output)
+    assert bench.perform(printing(bench, form({"type": "B", "output": output})), "AB") == ActionResult(
+        "B", output
+    )
 
 
 @pytest.mark.parametrize("after", ["", "cleaning up :-}\n", '{"level": "info", "type": "log"}\n'])
@@ -82,7 +84,7 @@ def test_a_failure_that_is_badly_written_is_still_one(bench, text):
     ],
 )
 def test_data_and_a_failure_that_was_taken_back_are_ordinary_output(bench, text):
-    assert bench.perform(printing(bench, text)) == Claim("DONE", UNSET)
+    assert bench.perform(printing(bench, text)) == ActionResult("DONE", UNSET)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_data_and_a_failure_that_was_taken_back_are_ordinary_output(bench, text)
     [('{"type": "B", "output": 1, "ms": 3}', "B"), ('{"type": "TYPO", "output": 1}', "TYPO")],
 )
 def test_a_known_event_or_the_bare_form_makes_an_envelope(bench, text, event):
-    assert bench.perform(printing(bench, text), "AB") == Claim(event, 1)
+    assert bench.perform(printing(bench, text), "AB") == ActionResult(event, 1)
 
 
 def test_colour_codes_inside_the_output_are_kept(bench):
@@ -128,7 +130,7 @@ def test_an_object_past_the_limit_is_refused_only_if_it_is_an_envelope(bench, mo
     monkeypatch.setattr(envelopes, "_LARGEST", 100)
     bulk = list(range(100))
     data = json.dumps({"type": "FeatureCollection", "features": bulk})
-    assert bench.perform(printing(bench, data)) == Claim("DONE")
+    assert bench.perform(printing(bench, data)) == ActionResult("DONE")
     envelope = "..." + json.dumps({"output": bulk, "type": "FAILED"}, indent=2)
     assert bench.perform(printing(bench, envelope)).code == "REPLY_TOO_LARGE"
 
@@ -137,7 +139,7 @@ def test_an_envelope_is_read_as_it_was_printed_when_the_stored_output_is_masked(
     monkeypatch.setenv("API_TOKEN", secret := "sk-4fT9xQ2mZ7vB1nL8kR3w")
     text = f"using {secret}\n" + json.dumps({"type": "B", "output": secret}, indent=2)
     for _ in range(2):  # The second time, the file starts with the output of the first.
-        assert bench.perform(printing(bench, text), "AB") == Claim("B", secret)
+        assert bench.perform(printing(bench, text), "AB") == ActionResult("B", secret)
     assert secret not in (bench.files.folder(2) / "stdout").read_text()
 
 

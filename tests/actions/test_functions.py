@@ -6,9 +6,10 @@ import pytest
 from support.action_bench import appears, shell
 
 from hyperchart import _limits
-from hyperchart._actions import execute, threads
+from hyperchart._actions import execute
+from hyperchart._actions.functions import threads
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.effects import Claim, File, Verdict
+from hyperchart._machine.effects import ActionResult, File, Verdict
 
 HEAD = """
 from __future__ import annotations
@@ -100,7 +101,7 @@ def test_parameters_arrive_as_their_annotated_types(bench, define):
         "more": [1],
     }
     expected = repr((1.0, datetime.date(2020, 1, 2), "\ud800", [path], {"f": path}, "T", 7, {"more": (1,)}))
-    assert bench.perform(bench.code(source), args=args, needs=(pinned,)) == Claim("DONE", expected)
+    assert bench.perform(bench.code(source), args=args, needs=(pinned,)) == ActionResult("DONE", expected)
 
 
 def test_a_value_that_does_not_fit_names_its_parameter(bench):
@@ -120,7 +121,7 @@ def test_user_code_shares_no_value_with_the_run(bench, annotation):
 
 def test_an_event_chooses_the_route_and_a_plain_return_needs_there_to_be_one(bench):
     action = bench.code(f"{HEAD}\ndef subject(name): return Event(name, 'why') if name else 1")
-    assert bench.perform(action, "AB", args={"name": "B"}) == Claim("B", "why")
+    assert bench.perform(action, "AB", args={"name": "B"}) == ActionResult("B", "why")
     assert bench.perform(action, "AB", args={"name": ""}).code == "MISSING_EVENT"
     assert bench.perform(action, args={"name": "FAILED"}).message == "why"
 
@@ -203,7 +204,7 @@ def subject(name):
         stuck.cancel()
         return await asyncio.wait_for(last, 30)
 
-    assert asyncio.run(scenario()) == Claim("DONE", None)
+    assert asyncio.run(scenario()) == ActionResult("DONE", None)
     assert not (bench.workdir / "no").exists()
 
 

@@ -17,7 +17,13 @@ def test_the_example_gives_the_output_that_the_manual_states(tmp_path):
 
 
 def test_the_manual_has_every_code_that_an_action_can_fail_with():
-    source = "".join(file.read_text() for file in Path(hyperchart._actions.__file__).parent.glob("*.py"))
+    package = Path(hyperchart._actions.__file__).parent
+    files = [
+        file
+        for file in package.rglob("*.py")
+        if not {"agents", "worktrees"} & set(file.relative_to(package).parts)
+    ]
+    source = "".join(file.read_text() for file in files)
     codes = set(re.findall(r'(?:ActionFault|Failure)\(\s*"([A-Z_]+)"', source))
     assert codes and {code for code in codes if f"`{code}`" not in PAGE} == set()
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from support.action_bench import appears, is_locked, shell
 
-from hyperchart._actions import processes
-from hyperchart._machine.effects import Claim
+from hyperchart._actions.process import groups
+from hyperchart._machine.effects import ActionResult
 
 STUBBORN = (
     f'{sys.executable} -Sc "import fcntl, signal, time; signal.signal(15, signal.SIG_IGN); '
@@ -33,7 +33,7 @@ def driver(tmp_path, body):
 
 @pytest.fixture
 def short_grace(monkeypatch):
-    monkeypatch.setattr(processes, "GRACE_S", 0.1)
+    monkeypatch.setattr(groups, "GRACE_S", 0.1)
 
 
 def cancel_when_ready(bench, script, times=1):
@@ -64,7 +64,7 @@ def test_a_grandchild_has_time_to_clean_up(bench):
 
 def test_a_background_process_neither_hangs_the_script_nor_outlives_it(bench, short_grace):
     script = f'{STUBBORN} until [ -e ready ]; do sleep 0.01; done; echo \'{{"type":"B"}}\''
-    assert bench.perform(shell(script), "AB") == Claim("B")
+    assert bench.perform(shell(script), "AB") == ActionResult("B")
     assert not is_locked(bench.workdir / "held")
 
 
@@ -84,7 +84,7 @@ def test_after_the_driver_is_killed_the_next_attempt_finds_the_group_gone(bench,
         asyncio.run(appears(bench.workdir / "forked"))
         assert is_locked(bench.workdir / "held")
         process.kill()
-        assert bench.perform(shell(TRY_LOCK), again=True) == Claim("DONE")
+        assert bench.perform(shell(TRY_LOCK), again=True) == ActionResult("DONE")
 
 
 @pytest.mark.parametrize("count", [200, pytest.param(5_000, marks=pytest.mark.slow)])

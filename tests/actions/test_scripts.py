@@ -8,7 +8,7 @@ from msgspec import UNSET
 from support.action_bench import shell
 
 from hyperchart import _limits, _values
-from hyperchart._machine.effects import Claim, File, Verdict
+from hyperchart._machine.effects import ActionResult, File, Verdict
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -27,12 +27,12 @@ def python(text, **fields):
     ],
 )
 def test_the_last_line_that_is_not_blank_is_the_envelope(bench, printed):
-    assert bench.perform(shell(f"printf '{printed}'"), "AB") == Claim("B", 1)
+    assert bench.perform(shell(f"printf '{printed}'"), "AB") == ActionResult("B", 1)
 
 
 @pytest.mark.parametrize("line", ["", "done", "[1]", '{"type": 3}', '{"type": oops}', '{"type":"X"}\nbye'])
 def test_any_other_output_takes_the_only_event(bench, line):
-    assert bench.perform(shell(f"echo '{line}'")) == Claim("DONE", UNSET)
+    assert bench.perform(shell(f"echo '{line}'")) == ActionResult("DONE", UNSET)
 
 
 def test_any_output_gives_a_claim_that_can_be_stored_or_a_failure(bench):
@@ -46,9 +46,9 @@ def test_any_output_gives_a_claim_that_can_be_stored_or_a_failure(bench):
             tokens[at : at + rng.randrange(2)] = [rng.choice(pieces)]
         (bench.workdir / "printed").write_bytes(b"".join(tokens))
         outcome = bench.perform(shell("cat printed"), invocation=invocation)
-        if isinstance(outcome, Claim) and outcome.output is not UNSET:
+        if isinstance(outcome, ActionResult) and outcome.output is not UNSET:
             _values.require_json(outcome.output, "the output")
-        kinds.add(type(outcome.output) if isinstance(outcome, Claim) else outcome.code)
+        kinds.add(type(outcome.output) if isinstance(outcome, ActionResult) else outcome.code)
     assert {dict, type(UNSET), "INVALID_REPLY"} <= kinds
 
 
@@ -82,7 +82,7 @@ def test_stdin_is_empty_unless_it_is_declared_and_need_not_be_read(bench):
     bench.perform(shell("cat > none"))
     bench.perform(shell("cat > all"), text="a\0é" * 100_000)
     assert (bench.read("none"), bench.read("all")) == ("", "a\0é" * 100_000)
-    assert bench.perform(shell("true"), text="x" * 1_000_000) == Claim("DONE")
+    assert bench.perform(shell("true"), text="x" * 1_000_000) == ActionResult("DONE")
 
 
 def test_a_script_is_told_about_its_own_run_and_never_an_outer_one(bench, monkeypatch):
@@ -134,7 +134,7 @@ def test_floods_of_output_take_no_memory(bench, megabytes):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert claim == Claim("DONE") and peak < 8_000_000
+    assert claim == ActionResult("DONE") and peak < 8_000_000
     assert (bench.files.folder(2) / "stderr").stat().st_size == megabytes * 500_000
 
 
@@ -160,7 +160,7 @@ def test_a_bad_reply_is_refused_with_its_field(bench, output, words):
 
 def test_running_again_keeps_the_earlier_output_and_does_not_take_its_envelope(bench):
     bench.perform(shell('echo \'{"type":"OLD"}\''))
-    assert bench.perform(shell("true"), again=True) == Claim("DONE")
+    assert bench.perform(shell("true"), again=True) == ActionResult("DONE")
     assert "OLD" in (bench.files.folder(2) / "stdout").read_text()
 
 

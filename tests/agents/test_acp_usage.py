@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hyperchart._actions.agents.acp_usage import tokens_in
+from hyperchart._actions.agents.executors.acp_usage import tokens_in
 from hyperchart._machine import facts
 
 AGENT = str(Path(__file__).with_name("reporting_agent.py"))

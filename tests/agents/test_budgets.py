@@ -242,7 +242,7 @@ def test_a_limit_that_is_raised_with_an_answer_lets_a_paused_agent_go_on(project
     server.script(read("a"), finish("DONE"))
 
     def answer():
-        eventually(lambda: server.requests and project.journal(facts.Deferred))
+        eventually(lambda: server.requests and project.journal(facts.RetryScheduled))
         run = hc.open_run("r")
         run.respond(run.gates[0].seq_id, "YES", max_tokens=9000)
         project.write("go", "")

@@ -30,7 +30,7 @@ def test_each_protocol_carries_tools_errors_and_a_continued_conversation(project
     server.respond = lambda request: errors.pop() if errors else steps[request.turn]
     run = project.go(model=model, max_cost=1)
     assert (run.error, run.output, project.read("second")) == (None, {"count": 2}, "é\n")
-    assert len(server.requests) == 4 and len(project.journal(facts.Deferred)) == 1
+    assert len(server.requests) == 4 and len(project.journal(facts.RetryScheduled)) == 1
     assert run.usage.input_tokens == 3000 and run.usage.cost_usd > 0
     assert server.requests[0].tools["finish"]["properties"]["output"] == COUNT
 
@@ -196,7 +196,7 @@ def test_on_reject_restart_and_a_plain_second_visit_begin_anew(project, server):
 def test_a_deadline_ends_a_request_that_hangs(project, server):
     project.chart({"after": {"delay_ms": 1500, "target": "end"}})
     server.respond = lambda request: eventually(lambda: project.journal(facts.DeadlinePassed)) and say("Late")
-    assert project.go().status == "complete" and project.journal(facts.Claimed) == []
+    assert project.go().status == "complete" and project.journal(facts.ActionCompleted) == []
 
 
 def test_transient_errors_are_tried_as_often_as_the_backoff_says(project, server, monkeypatch):
@@ -212,7 +212,7 @@ def test_a_wait_for_a_quota_survives_a_kill_and_is_shown(project, server):
     reset = int(time.time()) + 3600
     server.script(error(429, "Your usage limit reached its end.", resets_at=reset))
     with project.start("run", "chart.json", "--run-id", "r") as driver:
-        eventually(lambda: server.requests and project.journal(facts.Deferred))
+        eventually(lambda: server.requests and project.journal(facts.RetryScheduled))
         driver.kill()
     with project.start("resume", "r"):
         [wait] = project.wait_for_status("waiting", "r")["waits"]
@@ -226,7 +226,7 @@ def test_a_quota_with_an_unreadable_time_falls_back_to_backoff(project, server):
     errors = [error(429, "Usage limit reached; it resets at teatime.", {"retry-after": "soon"})]
     server.respond = lambda request: errors.pop() if errors else finish("DONE")
     assert project.go().status == "complete"
-    assert [wait.cause for wait in project.journal(facts.Deferred)] == ["backoff"]
+    assert [wait.cause for wait in project.journal(facts.RetryScheduled)] == ["backoff"]
 
 
 def test_the_reply_that_reaches_a_limit_is_used_and_nothing_new_starts(project, server):

@@ -61,7 +61,7 @@ def test_a_live_transcript_is_followed_and_its_agent_steered(project, server):
 def test_a_message_sent_during_a_wait_outlasts_the_driver(project, server, monkeypatch):
     server.script(error(429, "Slow down.", {"retry-after": "3600"}))
     with project.start("run", "chart.json", "--run-id", "r") as driver:
-        eventually(lambda: server.requests and project.journal(facts.Deferred))
+        eventually(lambda: server.requests and project.journal(facts.RetryScheduled))
         project.run("steer", "r", "work", "Mind the goats.")
         eventually(lambda: project.journal(facts.Steered))
         driver.kill()

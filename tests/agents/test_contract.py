@@ -176,7 +176,7 @@ def test_a_rate_limit_is_waited_out_and_a_refusal_fails_with_the_providers_words
     run = project.go()
     assert (run.status, run.error.code) == ("failed", "PROVIDER_ERROR")
     assert "No sheep for you." in run.error.message
-    [wait] = project.journal(facts.Deferred)
+    [wait] = project.journal(facts.RetryScheduled)
     assert "Slow down, shepherd." in wait.message
     if project.executor != "acp":
         assert wait.until - wait.at >= 2000
@@ -342,5 +342,5 @@ def test_a_result_that_claims_success_with_an_error_is_sorted_by_its_status(proj
     server.respond = lambda request: errors.pop() if errors else error(403, "No sheep for you.")
     run = project.go()
     assert run.error.code == "PROVIDER_ERROR" and "No sheep for you." in run.error.message
-    [wait] = project.journal(facts.Deferred)
+    [wait] = project.journal(facts.RetryScheduled)
     assert "Slow down, shepherd." in wait.message

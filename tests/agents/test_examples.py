@@ -90,7 +90,7 @@ def test_fix_repo_survives_a_conflict_a_failure_a_rate_limit_and_two_kills(proje
 
     assert run["status"] == "complete" and [item["path"] for item in run["failed_items"]] == ["modules#7"]
     assert run["usage"]["cost_usd"] == pytest.approx(model.billed * REQUEST_USD)
-    assert len(project.journal(facts.Conflicted)) == len(project.journal(facts.Deferred)) == 1
+    assert len(project.journal(facts.Conflicted)) == len(project.journal(facts.RetryScheduled)) == 1
     fixed = [f"src/{name}.py" for name in NAMES if name != REFUSED]
     assert git(project, "diff", "--name-only", base, "hyperchart/r").split() == ["CHANGES", *fixed]
     assert {git(project, "show", f"hyperchart/r:{file}") for file in fixed} == {"assert 1 + 1 == 2"}

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hyperchart._actions.agents.claude_errors import from_claude
-from hyperchart._actions.agents.client_errors import from_text
+from hyperchart._actions.agents.executors.claude_errors import from_claude
+from hyperchart._actions.agents.executors.client_errors import from_text
 from hyperchart._actions.agents.provider_errors import ProviderError, provider_failure
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)

@@ -23,7 +23,7 @@ STEP = bash("echo step >> steps")
 
 
 def delays(project):
-    return [wait.until - wait.at for wait in project.journal(facts.Deferred)]
+    return [wait.until - wait.at for wait in project.journal(facts.RetryScheduled)]
 
 
 def fail_after_a_step(server, failure=None):
@@ -97,7 +97,7 @@ def test_geminis_daily_quota_is_waited_out_in_one_wait(project, server):
     ]
     server.script(error(429, "You exceeded your current quota.", details=details))
     project.go(model="gemini-3.8-flash")
-    [wait] = project.journal(facts.Deferred)
+    [wait] = project.journal(facts.RetryScheduled)
     assert (wait.cause, len(server.requests)) == ("quota", 1) and wait.until - wait.at > 1000
 
 

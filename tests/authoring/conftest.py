@@ -4,9 +4,9 @@ from textwrap import dedent
 
 import pytest
 
-from hyperchart._authoring.loading import load_file
 from hyperchart._chart.source import ChartError
 from hyperchart._compiler import check
+from hyperchart._loading.charts import load_file
 
 
 @pytest.fixture(autouse=True)

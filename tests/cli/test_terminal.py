@@ -9,7 +9,7 @@ import termios
 import time
 from contextlib import contextmanager
 
-from support.cli import COMMAND, PATIENCE_S
+from support.cli import COMMAND, TIMEOUT_S
 from support.documents import chart, each, function, gate, ref, regions, sh, until_file
 from support.reviews import with_a_shape
 
@@ -19,7 +19,7 @@ class Screen:
         self.process, self.descriptor, self.raw, self.seen = process, descriptor, b"", 0
 
     def expect(self, text):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while True:
             plain = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", self.raw.decode(errors="ignore"))
             if (found := plain.find(text, self.seen)) >= 0:

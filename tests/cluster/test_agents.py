@@ -99,7 +99,7 @@ def test_a_worker_with_another_definition_leaves_the_agent_and_one_with_none_use
     cluster.wait_until("complete")
     assert "You copy files." in server.requests[0].system
     # The second attempt wrote nothing, in a new folder: it found the file of the first.
-    assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.Claimed)] == [5, 5]
+    assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.ActionCompleted)] == [5, 5]
 
 
 def test_a_hermetic_agent_keeps_its_conversation_and_file_through_waits_and_a_retry(cluster, server):
@@ -113,7 +113,7 @@ def test_a_hermetic_agent_keeps_its_conversation_and_file_through_waits_and_a_re
     assert cluster.wait_until("failed")["error"]["code"] == "PROVIDER_ERROR"
     assert cluster.json("retry", "r")["status"] == "complete"
     assert [request.turn for request in server.requests] == [0, 0, 1, 1, 1]
-    assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.Claimed)] == [5]
+    assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.ActionCompleted)] == [5]
 
 
 @pytest.mark.slow
@@ -139,4 +139,4 @@ def test_a_hermetic_agents_edit_in_place_outlives_its_killed_worker(cluster, ser
     cluster.worker("other", "--lease", 2, ready=False)
     cluster.wait_until("complete")
     assert [request.turn for request in server.requests] == [0, 1, 1]
-    assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.Claimed)] == [8, 6]
+    assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.ActionCompleted)] == [8, 6]

@@ -13,7 +13,7 @@ from support.services import Postgres, Temporal, running
 
 from hyperchart._machine import facts
 from hyperchart._machine.gates import Answer
-from hyperchart._runtime import mail
+from hyperchart._runtime.run import inbox
 
 HELD = """echo "$WORKER $$ $HYPERCHART_IDEMPOTENCY_KEY" >> "$NOTES/began"
 until [ -e "$NOTES/go" ]; do sleep 0.1; done"""
@@ -119,7 +119,7 @@ def test_a_retry_asks_before_it_repeats_what_the_failure_cut_short(cluster, take
     if taken_back:
         worker.end()
     cluster.run("retry", "r", status=3)
-    assert [fact.path for fact in cluster.journal(facts.Doubted)] == ["s0.pay.s0"]
+    assert [fact.path for fact in cluster.journal(facts.OutcomeUnknown)] == ["s0.pay.s0"]
     assert len(cluster.noted("began")) == 1
 
 
@@ -178,9 +178,9 @@ def test_an_answer_that_races_with_parking_always_wakes_the_run(cluster, rounds)
             assert time.monotonic() < deadline, "a wake-up was lost"
         gate = opened[0].seq
         time.sleep(chance.random() / 200)
-        mail.post(cluster.store, "r", mail.Respond(Answer(gate=gate, event=event, output={}, who="test")))
+        inbox.post(cluster.store, "r", inbox.Respond(Answer(gate=gate, event=event, output={}, who="test")))
     cluster.wait_until("complete")
-    assert len(cluster.journal(facts.Claimed)) == rounds + 1
+    assert len(cluster.journal(facts.ActionCompleted)) == rounds + 1
 
 
 STEPS = """
@@ -229,7 +229,7 @@ def test_a_map_of_200_ends_right_whatever_is_killed_frozen_or_restarted(tmp_path
 
         def accepted_so_far():
             assert cluster.journal(facts.Stopped, facts.Failed) == []
-            return len(cluster.journal(facts.Claimed))
+            return len(cluster.journal(facts.ActionCompleted))
 
         def kill(name):
             workers[name].kill()
@@ -271,8 +271,8 @@ def test_a_map_of_200_ends_right_whatever_is_killed_frozen_or_restarted(tmp_path
         assert [fact.seq for fact in journal] == list(range(1, len(journal) + 1))
         paths = sorted([*(f"s0#{number}.work" for number in range(200)), "s1"])
         assert sorted(fact.path for fact in cluster.journal(facts.Invoked)) == paths
-        assert sorted(fact.path for fact in cluster.journal(facts.Claimed)) == paths
-        accepted = {fact.path: fact.at for fact in cluster.journal(facts.Claimed)}
+        assert sorted(fact.path for fact in cluster.journal(facts.ActionCompleted)) == paths
+        accepted = {fact.path: fact.at for fact in cluster.journal(facts.ActionCompleted)}
         restarts = Counter(fact.path for fact in cluster.journal(facts.Restarted))
         starts = Counter()
         for number, at in map(str.split, cluster.noted("ran")):

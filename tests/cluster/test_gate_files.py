@@ -9,7 +9,7 @@ from support.revisions import refused
 
 import hyperchart as hc
 from hyperchart._machine import facts
-from hyperchart._runtime import edits
+from hyperchart._runtime.run import remote_review
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def afar(cluster, monkeypatch):
     for name, value in laptop.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(laptop.root)
-    monkeypatch.setattr(edits, "this_host", lambda: "laptop")
+    monkeypatch.setattr(remote_review, "this_host", lambda: "laptop")
 
 
 def test_a_worker_on_the_runs_host_looks_at_the_files(cluster, afar):

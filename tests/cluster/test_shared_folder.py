@@ -6,7 +6,7 @@ from support.cluster import chain, script
 from support.revisions import refused
 
 import hyperchart as hc
-from hyperchart._runtime import restoring
+from hyperchart._runtime.revise import restore
 
 OUT = {"out": "out.txt"}
 
@@ -56,6 +56,6 @@ def test_a_machine_without_the_files_cannot_rewind_an_edit(cluster, here, monkey
     cluster.write("c.json", chain({"action": script("echo more >> out.txt", artifacts=OUT)}))
     cluster.run("run", "../c.json", "--run-id", "r", cwd=work)
     work.rename(work.with_name("away"))
-    monkeypatch.setattr(restoring, "this_host", lambda: "laptop")
+    monkeypatch.setattr(restore, "this_host", lambda: "laptop")
     assert refused(hc.open_run("r").rewind, before="s0").code == "WORKDIR_MISSING"
     assert hc.open_run("r").status == "complete"

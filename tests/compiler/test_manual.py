@@ -9,7 +9,7 @@ import pytest
 from support.checking import diagnostics, from_yaml, ref
 
 from hyperchart import _compiler
-from hyperchart._authoring.loading import load_file
+from hyperchart._loading.charts import load_file
 
 DOCS = Path(__file__).parents[2] / "docs"
 ENTRIES = {

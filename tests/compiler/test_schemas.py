@@ -16,7 +16,7 @@ from support.checking import (
 )
 
 from hyperchart._chart.schemas import mismatch
-from hyperchart._compiler.shapes import Shape, conflict
+from hyperchart._compiler.types import Type, conflict
 
 STRING, INTEGER, NUMBER = {"type": "string"}, {"type": "integer"}, {"type": "number"}
 
@@ -229,7 +229,7 @@ def test_no_value_fits_two_schemas_that_are_said_to_conflict():
     rng, conflicts = random.Random(3), 0
     for _ in range(1_500):
         given, wanted = random_schema(rng, 2), random_schema(rng, 2)
-        if conflict(Shape(given), Shape(wanted)):
+        if conflict(Type(given), Type(wanted)):
             conflicts += 1
             both = {"allOf": [given, wanted]}
             assert all(mismatch(both, value) for value in VALUES), (given, wanted)

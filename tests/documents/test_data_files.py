@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hyperchart import _limits
-from hyperchart._authoring import yaml_fast, yaml_reader, yaml_syntax
-from hyperchart._authoring.documents import parse_json, read_data
-from hyperchart._authoring.json_reader import read_json
-from hyperchart._authoring.yaml_reader import read_yaml
 from hyperchart._errors import HyperchartError
+from hyperchart._loading import yaml_fast, yaml_reader, yaml_syntax
+from hyperchart._loading.documents import parse_json, read_data
+from hyperchart._loading.json_reader import read_json
+from hyperchart._loading.yaml_reader import read_yaml
 from hyperchart._values import require_json
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)

@@ -6,13 +6,13 @@ from support.cli import Project
 from support.manual import follow
 
 import hyperchart
-from hyperchart._authoring.loading import load_file
 from hyperchart._chart import forms
 from hyperchart._chart.document_schema import document_schema
 from hyperchart._chart.ref_syntax import SIGNATURES
 from hyperchart._chart.schemas import mismatch
 from hyperchart._chart.source import ChartError
 from hyperchart._compiler import check
+from hyperchart._loading.charts import load_file
 
 DOCS = Path(__file__).parents[2] / "docs"
 REFERENCE = (DOCS / "chart-format.md").read_text(encoding="utf-8")
@@ -58,9 +58,7 @@ def test_the_other_codes_are_shown_by_commands(tmp_path):
 
 def test_every_code_of_the_readers_has_an_entry():
     package = Path(hyperchart.__file__).parent
-    readers = ("documents", "json_reader", "loading", "written", "yaml_reader", "yaml_syntax")
-    files = [package / "_authoring" / f"{name}.py" for name in readers]
-    files += [package / "_chart/cursor.py", *package.glob("_chart/parse*.py")]
+    files = [*package.glob("_loading/*.py"), package / "_chart/cursor.py", *package.glob("_chart/parse*.py")]
     source = "".join(file.read_text(encoding="utf-8") for file in files)
     assert set(re.findall(r'"([A-Z]+(?:_[A-Z]+)+)"', source)) == set(EXAMPLES)
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from hyperchart._authoring.documents import read_data
-from hyperchart._authoring.loading import load
 from hyperchart._chart.parse import parse
 from hyperchart._chart.source import Position
 from hyperchart._compiler import check
 from hyperchart._errors import HyperchartError
+from hyperchart._loading.charts import load
+from hyperchart._loading.documents import read_data
 
 EVERYTHING = Path(__file__).with_name("everything.yaml")
 TINY = "id: tiny\ninitial: end\nstates:\n  end: {kind: final}\n"

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import UNSET
 
-from hyperchart._authoring.documents import read_data
 from hyperchart._chart import forms, model
 from hyperchart._chart.document_schema import document_schema
 from hyperchart._chart.parse import parse
 from hyperchart._chart.refs import Ref, Template
 from hyperchart._chart.schemas import mismatch
+from hyperchart._loading.documents import read_data
 
 EVERYTHING = read_data(Path(__file__).with_name("everything.yaml"))
 SCHEMA = document_schema()

@@ -13,8 +13,9 @@ from support.cli import Project, eventually
 from support.hosting import DONE, chart, gate, held_until, shell
 from support.model_server import ModelServer, finish
 
-from hyperchart._runtime import notices, operations
-from hyperchart._runtime.driver import Driver
+from hyperchart._runtime import operations
+from hyperchart._runtime.driver import notices
+from hyperchart._runtime.driver.loop import Driver
 from hyperchart._runtime.engine import Engine
 from hyperchart._settings import load_settings
 
@@ -86,7 +87,7 @@ def test_a_command_that_hangs_is_ended(project, monkeypatch, caplog):
     notify(project, "exit 1")
     project.run("run", "c.json", "--run-id", "r")
     notify(project, "exec sleep 1000")
-    monkeypatch.setattr(notices, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(notices, "TIMEOUT_S", 0.2)
     with Engine(load_settings(project.root)) as engine:
         assert operations.wake(engine, "r").status == "complete"
     assert "was ended after 0.2 seconds" in caplog.text

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.agent_clients import set_up
-from support.cli import PATIENCE_S, Project
+from support.cli import TIMEOUT_S, Project
 from support.hosting import chart, gate
 from support.manual import ROOT
 from support.model_server import ModelServer, bash, call, say
@@ -65,7 +65,7 @@ def host(project, *command):
         input="",
         capture_output=True,
         text=True,
-        timeout=PATIENCE_S,
+        timeout=TIMEOUT_S,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -118,7 +118,7 @@ if __name__ == "__main__":
 def test_with_nothing_configured_a_run_imports_neither_notices_nor_tracing(project):
     project.write("c.json", chart(work=shell("true", "done")))
     imported = project.run("run", "c.json", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "hyperchart._runtime.driver" in imported
+    assert "hyperchart._runtime.driver.loop" in imported
     assert "opentelemetry" not in imported and "notices" not in imported
 
 

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from support.journals import files_in, refused
 from support.services import S3, shared, use_s3
 
-from hyperchart._journal import open_files, open_store, s3
+from hyperchart._journal import open_files, open_store
+from hyperchart._journal.blobs import s3
 from hyperchart._settings import Settings
 
 shelved = pytest.mark.parametrize("settings", ["folder", "s3"], indirect=True)
@@ -232,12 +233,12 @@ def test_a_run_id_cannot_reach_outside_the_home(tmp_path):
         open_files(Settings(project=tmp_path, home=tmp_path), "..")
 
 
-@pytest.mark.parametrize(("library", "module"), [("psycopg", "postgres"), ("obstore", "s3")])
+@pytest.mark.parametrize(("library", "module"), [("psycopg", "postgres"), ("obstore", "blobs.s3")])
 def test_a_missing_library_names_its_extra(tmp_path, monkeypatch, library, module):
     for name in list(sys.modules):
         if name.startswith((library, f"hyperchart._journal.{module}")):
             monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, library, None)
     settings = Settings(project=tmp_path, home=tmp_path, store="postgresql://127.0.0.1/x", blobs="s3://x")
-    with refused("MISSING_EXTRA", f"hyperchart[{module}]"):
+    with refused("MISSING_EXTRA", f"hyperchart[{module.removeprefix('blobs.')}]"):
         open_store(settings) if module == "postgres" else open_files(settings, "a")

@@ -15,7 +15,8 @@ from support.journals import child, files_in, history, refused
 from support.services import Postgres, shared, use_s3
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import labels, open_files, open_store, ownership
+from hyperchart._journal import open_files, open_store
+from hyperchart._journal.blobs import labels, ownership
 from hyperchart._settings import Settings, load_settings
 
 KINDS = ["sqlite-home", "sqlite-folder", "sqlite-s3", "postgres-home", "postgres-folder"]

@@ -15,7 +15,7 @@ from support.services import Postgres, shared, wait_until
 
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import codec, open_store
-from hyperchart._machine.facts import Claimed, Revised, RunStarted, Step
+from hyperchart._machine.facts import ActionCompleted, Revised, RunStarted, Step
 from hyperchart._settings import Settings
 
 FAR = 2**60
@@ -87,7 +87,12 @@ def test_appended_facts_are_read_back_in_order_by_another_store(store, other):
 def test_awkward_values_come_back_unchanged(store, text):
     value = {"z": text, text: [2**70, -(10**400), 1e2, 0.1, -0.0, 1e308, True, None], "a": {}}
     revised = Revised(seq=3, at=1, operation="redo", targets=(text,), voided=((2, 2),), kept={2: "x"})
-    facts = [started(), claim(2, value), revised, Claimed(seq=4, at=1, path=text, invocation=1, event="E")]
+    facts = [
+        started(),
+        claim(2, value),
+        revised,
+        ActionCompleted(seq=4, at=1, path=text, invocation=1, event="E"),
+    ]
     lease = store.create("a", text, facts)
     assert repr(list(store.read("a"))) == repr(facts)
     mail = store.post("a", value, key=text * 1000)

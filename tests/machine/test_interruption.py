@@ -13,7 +13,7 @@ from support.world import World
 import hyperchart as hc
 from hyperchart._machine import facts
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.session import Session
+from hyperchart._runtime.run.leased_run import LeasedRun
 
 
 class Cut(BaseException):
@@ -22,7 +22,7 @@ class Cut(BaseException):
 
 def cut_at(patch, boundary):
     """Boundary 2n is just before commit n, and 2n + 1 just after it, with its effects not yet begun."""
-    commit, boundaries = Session.commit, count()
+    commit, boundaries = LeasedRun.commit, count()
 
     def commit_or_cut(session):
         if not session.machine.facts:
@@ -34,7 +34,7 @@ def cut_at(patch, boundary):
             raise Cut
         return new
 
-    patch.setattr(Session, "commit", commit_or_cut)
+    patch.setattr(LeasedRun, "commit", commit_or_cut)
 
 
 def finish(file, workdir):
@@ -52,7 +52,7 @@ def journal(run_id):
 
 def claims(run_id):
     return Counter(
-        (fact.event, repr(fact.output)) for fact in journal(run_id) if isinstance(fact, facts.Claimed)
+        (fact.event, repr(fact.output)) for fact in journal(run_id) if isinstance(fact, facts.ActionCompleted)
     )
 
 
@@ -69,7 +69,7 @@ def rich_seed():
     for seed in count():
         document = charts.generate(seed)
         world = World(document, seed).play()
-        steps = {facts.Spawned, facts.Replied, facts.Judged} <= set(map(type, world.journal))
+        steps = {facts.Spawned, facts.Replied, facts.Validated} <= set(map(type, world.journal))
         gate = any(fact.action == "user" for fact in world.facts(facts.Invoked))
         if steps and gate and any(state.get("kind") == "parallel" for _, state in charts.states_of(document)):
             return seed
@@ -97,7 +97,9 @@ def test_a_run_cut_at_any_commit_ends_the_same_and_repeats_no_accepted_action(se
         # Each call since the cut must be one whose end is journaled since the cut.
         later = journal(run.id)[len(before) :]
         ends = [
-            f for f in later if isinstance(f, facts.Failed) or (isinstance(f, facts.Claimed) and f.output)
+            f
+            for f in later
+            if isinstance(f, facts.Failed) or (isinstance(f, facts.ActionCompleted) and f.output)
         ]
         assert len(charts.calls(workdir)) - ran_before == len(ends), boundary
     assert boundary > 2

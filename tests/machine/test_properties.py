@@ -11,7 +11,7 @@ from support.world import World, program_of, replayed
 
 from hyperchart._journal.codec import from_rows, to_rows
 from hyperchart._machine import facts
-from hyperchart._machine.effects import Claim, Failure, Perform, Verdict
+from hyperchart._machine.effects import ActionResult, Failure, Perform, Verdict
 from hyperchart._machine.frames import Frame, Instance
 from hyperchart._program import Node
 
@@ -48,9 +48,16 @@ def picture(run):
 
 def test_generated_charts_use_every_kind_of_step():
     met = {type(fact) for seed in range(30) for fact in World(charts.generate(seed), seed).play().journal}
-    elsewhere = {facts.Deferred, facts.Doubted, facts.Restarted, facts.Merged, facts.Conflicted, facts.Sequel}
+    elsewhere = {
+        facts.RetryScheduled,
+        facts.OutcomeUnknown,
+        facts.Restarted,
+        facts.Merged,
+        facts.Conflicted,
+        facts.InvocationFact,
+    }
     elsewhere |= {facts.Retried, facts.Bound, facts.Converted}
-    assert met == {*facts.Step.__subclasses__(), *facts.Sequel.__subclasses__()} - elsewhere
+    assert met == {*facts.Step.__subclasses__(), *facts.InvocationFact.__subclasses__()} - elsewhere
 
 
 @seeds(60, 1500)
@@ -89,7 +96,7 @@ def test_many_interruptions_start_no_accepted_action_again(seeds):
     for seed in seeds:
         world, random = World(charts.generate(seed), seed), Random(seed)
         while world.move():
-            claimed = {fact.invocation for fact in world.facts(facts.Claimed)}
+            claimed = {fact.invocation for fact in world.facts(facts.ActionCompleted)}
             assert not any(
                 isinstance(work, Perform) and seq in claimed for seq, work in world.working.items()
             ), seed
@@ -198,9 +205,9 @@ class Wayward(World):
             return None
         if state.on_error and random.random() < 0.3:
             return Failure("FUNCTION_FAILED", "planned")
-        files = {name: facts.Pinned(path=at, sha256="0") for name, at in work.request.artifacts.items()}
+        files = {name: facts.ArtifactRef(path=at, sha256="0") for name, at in work.request.artifacts.items()}
         output = {"text": "text", "items": ["item"] * random.randint(0, 2)}
-        return Claim(
+        return ActionResult(
             random.choice(["DONE"] * ("DONE" in work.node.routes) + [*work.node.routes]), output, files
         )
 

@@ -166,7 +166,7 @@ def test_a_reply_is_kept_as_given_and_an_absent_field_reads_as_its_default():
     reply = {"type": "object", "properties": {"tone": {"type": "string", "default": "dry"}}}
     bench = start({"ask": step("use", action={"reply": reply}), "use": step(reads="result('ask', 'tone')")})
     assert read_by(bench.finish("ask", output={}), "use") == '"dry"'
-    assert bench.facts(facts.Claimed)[0].output == {}
+    assert bench.facts(facts.ActionCompleted)[0].output == {}
 
 
 def test_an_absent_field_with_no_default_fails_before_the_reader_starts():

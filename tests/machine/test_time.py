@@ -90,7 +90,7 @@ def test_an_agents_tries_begin_anew_when_it_gets_further_also_across_a_crash():
         bench.finish("work", Failure("PROVIDER_UNAVAILABLE", "", "transient", progress=progress))
         bench.crash()
         bench.settle().pass_time(1000)
-    assert [wait.until - wait.at for wait in bench.facts(facts.Deferred)] == [100, 200, 100, 200]
+    assert [wait.until - wait.at for wait in bench.facts(facts.RetryScheduled)] == [100, 200, 100, 200]
     assert bench.finish("work", Failure("PROVIDER_UNAVAILABLE", "", "transient", progress=4)).run.ended
 
 

@@ -11,7 +11,7 @@ import pytest
 from support.cli import Project, eventually
 from support.documents import chart, each, function, gate, ref, sh
 
-from hyperchart._actions.workplace import Workplace
+from hyperchart._actions.context import ActionContext
 from hyperchart._journal import open_store
 from hyperchart._machine import facts
 from hyperchart._settings import Settings
@@ -105,10 +105,10 @@ class Victim:
         assert self.journal[: len(before)] == before
         file = self.project.root / "calls" / self.run_id
         calls = Counter(file.read_text().split() if file.exists() else ())
-        claims = [fact for fact in self.journal if isinstance(fact, facts.Claimed) and not fact.by]
+        claims = [fact for fact in self.journal if isinstance(fact, facts.ActionCompleted) and not fact.by]
         assert len({claim.invocation for claim in claims}) == len(claims)
         for claim in claims:
-            key = Workplace.idempotency_key(self.journal[0], claim.invocation)
+            key = ActionContext.idempotency_key(self.journal[0], claim.invocation)
             assert 0 < calls[key] == self.settled.setdefault(key, calls[key]), claim
         redone = sum(isinstance(fact, facts.Revised) for fact in self.journal)
         notes = Counter(claim.path for claim in claims if claim.path.endswith(".note"))

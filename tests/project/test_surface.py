@@ -16,9 +16,9 @@ from hyperchart._cli.app import COMMANDS, cli
 from hyperchart._machine import facts
 from hyperchart._mcp.server import build_server
 from hyperchart._runtime import api
-from hyperchart._runtime.explain import Explanation
-from hyperchart._runtime.plans import Plan
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.revise.explain import Explanation
+from hyperchart._runtime.revise.plans import Plan
+from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.views.cost import Cost
 from hyperchart._runtime.views.graph import Graph
 from hyperchart._runtime.views.output import Attempt

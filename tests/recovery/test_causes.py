@@ -9,10 +9,11 @@ from support import charts
 from support.world import World, replayed
 
 from hyperchart._chart import model
-from hyperchart._machine import facts, targets
-from hyperchart._machine.machine import Machine
-from hyperchart._machine.revision import Draft
-from hyperchart._machine.sieve import Trace
+from hyperchart._machine import facts
+from hyperchart._machine.interpreter import Interpreter
+from hyperchart._machine.revision import targets
+from hyperchart._machine.revision.builder import RevisionBuilder
+from hyperchart._machine.revision.filtered_replay import Trace
 from hyperchart._runtime.paths import static_path
 
 
@@ -74,11 +75,11 @@ def causal_future(program, journal, first):
 def redo(world, paths):
     """Cut these paths out of the world's journal, and give the steps named and the draft."""
     trace = Trace(world.program, world.args, world.journal)
-    draft, seq = Draft(trace), world.machine.seq
+    draft, seq = RevisionBuilder(trace), world.machine.seq
     named = [seq for seqs in targets.latest_visits(trace, paths).values() for seq in seqs]
     draft.cut(named)
     world.run = draft.finish()
-    world.journal, world.machine = list(draft.steps), Machine(world.run, seq + 1, {})
+    world.journal, world.machine = list(draft.steps), Interpreter(world.run, seq + 1, {})
     world.working, world.started = {}, []
     return set(named), draft
 

@@ -10,7 +10,7 @@ from support.services import Postgres, shared
 
 import hyperchart as hc
 from hyperchart._machine import facts
-from hyperchart._runtime import restoring
+from hyperchart._runtime.revise import restore
 
 DOC = {"doc": "doc.txt"}
 STATES = {
@@ -139,7 +139,7 @@ def test_a_file_saved_by_a_command_that_died_before_its_commit_is_reported_when_
     run = finished(project)
     project.write("doc.txt", "mine")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(restoring, "numbered", lambda *_: 1 / 0)
+        patch.setattr(restore, "numbered", lambda *_: 1 / 0)
         run.rewind(before="polish")
     assert project.read("doc.txt") == "draft\n" and saved(project) == []
     assert [each.file for each in run.rewind(before="polish").plan.saved] == ["doc.txt"]

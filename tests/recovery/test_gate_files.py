@@ -34,7 +34,7 @@ def saved(project):
 
 
 def answers(project):
-    return [fact for fact in project.journal(facts.Claimed) if fact.by]
+    return [fact for fact in project.journal(facts.ActionCompleted) if fact.by]
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -143,7 +143,7 @@ def test_every_later_reader_gets_the_kept_version(project, server, either_store)
     assert [Path(file).read_text() for file in run.notify.artifacts] == ['{"n": 4711}']
     first, second = answers(project)
     assert first.by.followed == second.by.followed == {"a.txt": first.artifacts["a.txt"].sha256}
-    assert first.by.replaced == {"a.txt": project.journal(facts.Claimed)[0].artifacts["text"].sha256}
+    assert first.by.replaced == {"a.txt": project.journal(facts.ActionCompleted)[0].artifacts["text"].sha256}
     assert not any(run.explain().counts[fit] for fit in ("stale", "skipped", "broken"))
 
 

@@ -12,7 +12,7 @@ from support.checking import errors
 import hyperchart as hc
 from hyperchart._machine import facts
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.run.replay import Replay
 
 
 def seeds(quick, slow):
@@ -44,7 +44,9 @@ def outcome(run):
     assert (again.status, again.failed_items) == (run.status, run.failed_items)
     assert run.status == "complete", run.error
     assert again.output == run.output
-    claims = Counter((fact.event, repr(fact.output)) for fact in steps if isinstance(fact, facts.Claimed))
+    claims = Counter(
+        (fact.event, repr(fact.output)) for fact in steps if isinstance(fact, facts.ActionCompleted)
+    )
     return without_tracebacks(run.output), sorted(item.path for item in run.failed_items), claims
 
 

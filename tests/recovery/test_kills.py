@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.cli import PATIENCE_S
+from support.cli import TIMEOUT_S
 from support.revisions import LOST, body, calls, script, start, write
 
 import hyperchart as hc
@@ -55,7 +55,7 @@ def states(last="sum"):
 
 def killed_at(moment, command):
     arguments = [sys.executable, "-P", "-c", DOOMED, str(moment), *command.split()]
-    return subprocess.run(arguments, capture_output=True, text=True, timeout=PATIENCE_S)
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
 
 
 @pytest.mark.parametrize("most", [4, pytest.param(1000, marks=pytest.mark.slow)], ids=["quick", "long"])

@@ -89,7 +89,7 @@ def as_the_first_release_stored_it(monkeypatch):
         return store.create(files.local.name, chart, [structs.replace(new[0], generated_id=None)])
 
     with monkeypatch.context() as patch:
-        patch.setattr("hyperchart._journal.ownership.create_run", create)
+        patch.setattr("hyperchart._journal.blobs.ownership.create_run", create)
         start()
 
 

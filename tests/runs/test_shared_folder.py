@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from select import select
 
 import pytest
-from support.cli import PATIENCE_S, Project, eventually
+from support.cli import TIMEOUT_S, Project, eventually
 from support.revisions import body, gate, script
 from support.services import Postgres, shared
 
@@ -92,7 +92,7 @@ def test_the_live_tree_says_who_has_the_file(project):
         drawn = bytearray()
         row = re.compile(rb"write\S*  waits: \S+out.txt is in use by 'write' of the run 'north'")
         while not row.search(drawn):
-            assert select([screen], [], [], PATIENCE_S)[0] and len(drawn) < 200_000
+            assert select([screen], [], [], TIMEOUT_S)[0] and len(drawn) < 200_000
             drawn += os.read(screen, 65536)
         let_go(project, "north", north)
     os.close(screen), os.close(terminal)

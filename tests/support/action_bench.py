@@ -10,11 +10,11 @@ from pathlib import Path
 from msgspec import UNSET
 
 from hyperchart._actions import execute
-from hyperchart._actions.workplace import Workplace
+from hyperchart._actions.context import ActionContext
 from hyperchart._chart.parse import parse
 from hyperchart._journal import RunFiles, open_store
-from hyperchart._machine.effects import Claim, Perform, Request, Validate
-from hyperchart._machine.facts import Options, Pinned
+from hyperchart._machine.effects import ActionResult, Perform, Request, Validate
+from hyperchart._machine.facts import ArtifactRef, RunOptions
 from hyperchart._program import Program
 from hyperchart._settings import Settings
 
@@ -46,13 +46,13 @@ class Bench:
         self.chart_dir.mkdir(exist_ok=True)
         self.files = RunFiles(root / "home", "runs/bench")
         self.saved_files = []
-        self.place = Workplace(
+        self.place = ActionContext(
             run_id="bench",
             salt="salt",
             workdir=self.workdir,
             chart_dir=self.chart_dir,
             agents={},
-            options=Options(),
+            options=RunOptions(),
             settings=Settings(project=root, home=root / "home"),
             locks=open_store(Settings(project=root, home=root / "store")).path_locks(""),
             files=self.files,
@@ -68,7 +68,7 @@ class Bench:
 
     def pin(self, path, content, executable=False):
         sha256, size = self.files.put(io.BytesIO(content))
-        return Pinned(path=path, sha256=sha256, size=size, executable=executable)
+        return ArtifactRef(path=path, sha256=sha256, size=size, executable=executable)
 
     def program(self, action, events=("DONE",), **fields):
         state = {"action": action, "transitions": dict.fromkeys(events, "end"), **fields}
@@ -104,7 +104,7 @@ class Bench:
             request=Request(artifacts=_paths(guard), **request),
             visit=1,
             attempt=1,
-            claim=Claim("DONE", output, claimed or {}),
+            claim=ActionResult("DONE", output, claimed or {}),
         )
         return asyncio.run(execute.validate(work, self.place))
 

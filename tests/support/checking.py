@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from hyperchart._authoring.yaml_reader import read_yaml
 from hyperchart._chart.source import Source
 from hyperchart._compiler import check
+from hyperchart._loading.yaml_reader import read_yaml
 
 FINAL = {"kind": "final"}
 FAILED = {"kind": "final", "outcome": "failed"}

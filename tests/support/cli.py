@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 COMMAND = (sys.executable, "-P", "-m", "hyperchart")
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 
 class Project:
@@ -60,7 +60,7 @@ class Project:
     ) -> subprocess.CompletedProcess[str]:
         """Run to the end, and require that exit status unless it is None."""
         with self.start(*args, env=env, cwd=cwd) as process:
-            stdout, stderr = process.communicate(timeout=PATIENCE_S)
+            stdout, stderr = process.communicate(timeout=TIMEOUT_S)
         assert status in (None, process.returncode), f"{args} gave {process.returncode}:\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
@@ -117,7 +117,7 @@ class Project:
 
 
 def eventually(look: Callable[[], T | None], what: str = "the condition") -> T:
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (found := look()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.03)

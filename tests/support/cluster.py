@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from support.cli import PATIENCE_S, Project, eventually
+from support.cli import TIMEOUT_S, Project, eventually
 from support.services import S3, Postgres, Temporal, shared
 
-from hyperchart._journal.postgres import PostgresStore
+from hyperchart._journal.postgres.store import PostgresStore
 from hyperchart._machine import facts
 
 
@@ -60,7 +60,7 @@ class Worker:
 
     def end(self) -> None:
         self.process.send_signal(signal.SIGTERM)
-        assert self.process.wait(PATIENCE_S) == 0, self.said
+        assert self.process.wait(TIMEOUT_S) == 0, self.said
 
 
 @contextmanager

@@ -11,17 +11,17 @@ from pathlib import Path
 import pytest
 
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.facts import Claimed, Fact, Pin, RunStarted
+from hyperchart._machine.facts import ActionCompleted, ChartVersion, Fact, RunStarted
 from hyperchart._settings import Settings
 
 
 def started() -> RunStarted:
-    pin = Pin(document={"id": "demo"}, directory="/charts")
+    pin = ChartVersion(document={"id": "demo"}, directory="/charts")
     return RunStarted(seq=1, at=1000, pin=pin, args={}, workdir="/job", host="here", salt="s")
 
 
-def claim(seq: int, output: object = None) -> Claimed:
-    return Claimed(seq=seq, at=1000 + seq, path="work", invocation=1, event="DONE", output=output)
+def claim(seq: int, output: object = None) -> ActionCompleted:
+    return ActionCompleted(seq=seq, at=1000 + seq, path="work", invocation=1, event="DONE", output=output)
 
 
 def history(length: int) -> list[Fact]:

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from support.cli import PATIENCE_S, Project
+from support.cli import TIMEOUT_S, Project
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,7 +58,7 @@ def _run(command, project):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
-        timeout=PATIENCE_S,
+        timeout=TIMEOUT_S,
     )
 
 

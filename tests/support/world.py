@@ -18,9 +18,9 @@ from hyperchart._compiler import compile_chart
 from hyperchart._machine import facts, gates
 from hyperchart._machine.arguments import bind_arguments
 from hyperchart._machine.decisions import ending
-from hyperchart._machine.effects import Cancel, Claim, Failure, Merge, Perform, Verdict
-from hyperchart._machine.machine import Machine
-from hyperchart._machine.projection import Projection
+from hyperchart._machine.effects import ActionResult, Cancel, Failure, Merge, Perform, Verdict
+from hyperchart._machine.interpreter import Interpreter
+from hyperchart._machine.state import RunState
 from hyperchart._program import Program
 
 
@@ -29,7 +29,7 @@ def program_of(document):
 
 
 def replayed(program, args, journal):
-    run = Projection(program, args)
+    run = RunState(program, args)
     for fact in journal:
         run.apply(fact)
     return run
@@ -48,7 +48,7 @@ class Bench:
     def crash(self):
         """Lose all but the journal."""
         self.run = replayed(self.program, self.args, self.journal)
-        self.machine = Machine(self.run, len(self.journal) + 1, {})
+        self.machine = Interpreter(self.run, len(self.journal) + 1, {})
         self.working, self.merges = {}, []
 
     def commit(self):
@@ -82,8 +82,10 @@ class Bench:
     def finish(self, path, outcome="DONE", output=UNSET):
         work = self.working.pop(self.work(path).invocation)
         if isinstance(outcome, str):
-            files = {name: facts.Pinned(path=at, sha256="0") for name, at in work.request.artifacts.items()}
-            outcome = Claim(outcome, output, files)
+            files = {
+                name: facts.ArtifactRef(path=at, sha256="0") for name, at in work.request.artifacts.items()
+            }
+            outcome = ActionResult(outcome, output, files)
         self.machine.finish(work.invocation, outcome, self.now)
         return self.settle()
 
@@ -169,12 +171,12 @@ class World(Bench):
         if event == chart_actions.CRASH:
             return Failure("FUNCTION_FAILED", "RuntimeError: planned")
         written = work.request.artifacts.items()
-        return Claim(
-            event, output, {name: facts.Pinned(path=at, sha256=output["text"]) for name, at in written}
+        return ActionResult(
+            event, output, {name: facts.ArtifactRef(path=at, sha256=output["text"]) for name, at in written}
         )
 
     def outcome(self):
         """All of a finished run that no ordering may change."""
-        claims = Counter((fact.event, repr(fact.output)) for fact in self.facts(facts.Claimed))
+        claims = Counter((fact.event, repr(fact.output)) for fact in self.facts(facts.ActionCompleted))
         lost = {path: item.message for path, item in self.run.failed_items.items()}
         return self.run.ended.outcome, self.run.fault or ending(self.run).output, lost, claims

@@ -3,11 +3,11 @@ from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support.cli import PATIENCE_S, Project
+from support.cli import TIMEOUT_S, Project
 from support.inspector import Served
 from support.services import require
 
-expect.set_options(timeout=PATIENCE_S * 1000 / 2)
+expect.set_options(timeout=TIMEOUT_S * 1000 / 2)
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def browser():
 def page(browser):
     """A test fails if its page logs an error, opens an alert or asks another host for anything."""
     context = browser.new_context(viewport={"width": 1440, "height": 900})
-    context.set_default_timeout(PATIENCE_S * 1000 / 2)
+    context.set_default_timeout(TIMEOUT_S * 1000 / 2)
     page = context.new_page()
     page.complaints = complaints = []
     own = ("http://127.0.0.1:", "file:", "data:", "blob:")

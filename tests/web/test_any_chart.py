@@ -37,7 +37,7 @@ def played(settings, seed):
     """Stores the run of a generated chart, and gives its id and its last fact."""
     document, folder = charts.generate(seed, racy=seed % 2), str(settings.project)
     world = World(document, seed).play()
-    pin = facts.Pin(document=document, directory=folder)
+    pin = facts.ChartVersion(document=document, directory=folder)
     started = facts.RunStarted(seq=1, at=0, pin=pin, args=world.args, workdir=folder, host="here", salt="")
     with Engine(settings) as engine:
         sha256, _ = engine.files(f"r{seed}").put(BytesIO(b"An artifact."))
@@ -47,7 +47,7 @@ def played(settings, seed):
 
 
 def with_content(fact, sha256):
-    if not isinstance(fact, facts.Claimed | facts.Judged):
+    if not isinstance(fact, facts.ActionCompleted | facts.Validated):
         return fact
     return replace(
         fact, artifacts={name: replace(each, sha256=sha256) for name, each in fact.artifacts.items()}

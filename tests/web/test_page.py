@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 from support.agent_project import AgentProject
-from support.cli import PATIENCE_S
+from support.cli import TIMEOUT_S
 from support.inspector import FINAL, MARKUP, batch, chart, review, shell, until
 from support.model_server import ModelServer, finish, read, say
 
@@ -221,7 +221,7 @@ def test_an_agent_is_watched_and_steered(tmp_path, project, serve, page):
         if "Count goats." in request.text:
             return finish("DONE")
         if request.turn:
-            steered.wait(PATIENCE_S)
+            steered.wait(TIMEOUT_S)
         return say(f"Looking. {MARKUP}") + read("chart.json")
 
     with ModelServer(respond) as server:

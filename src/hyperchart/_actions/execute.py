@@ -7,20 +7,20 @@ disk, so that the run stops and can be resumed.
 from functools import partial
 
 from hyperchart._actions import results
+from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
-from hyperchart._actions.functions import Call, guard_fault
+from hyperchart._actions.files.preparation import has_files, with_files
+from hyperchart._actions.functions.call import Call, guard_fault
 from hyperchart._actions.preflight import preflight, source_key
-from hyperchart._actions.preparation import has_files, with_files
-from hyperchart._actions.scripts import perform_script, validate_script
+from hyperchart._actions.process.scripts import perform_script, validate_script
 from hyperchart._actions.secrets import masked
-from hyperchart._actions.workplace import Workplace
 from hyperchart._chart import model
-from hyperchart._machine.effects import Claim, Failure, Perform, Validate, Verdict
+from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict
 
 __all__ = ["perform", "preflight", "source_key", "validate"]
 
 
-async def perform(work: Perform, place: Workplace) -> Claim | Failure:
+async def perform(work: Perform, place: ActionContext) -> ActionResult | Failure:
     try:
         if has_files(work):
             outcome = await with_files(work, place, partial(_perform, work, place))
@@ -31,7 +31,7 @@ async def perform(work: Perform, place: Workplace) -> Claim | Failure:
     return masked(outcome, place.settings, work.request.env)
 
 
-async def validate(work: Validate, place: Workplace) -> Verdict | Failure:
+async def validate(work: Validate, place: ActionContext) -> Verdict | Failure:
     try:
         if has_files(work):
             outcome = await with_files(work, place, partial(_validate, work, place))
@@ -43,7 +43,7 @@ async def validate(work: Validate, place: Workplace) -> Verdict | Failure:
     return masked(outcome, place.settings, work.request.env)
 
 
-async def _perform(work: Perform, place: Workplace) -> Claim | Failure:
+async def _perform(work: Perform, place: ActionContext) -> ActionResult | Failure:
     action = work.node.state.action
     if isinstance(action, model.Function):
         outcome = await Call(work, place).outcome()
@@ -57,9 +57,9 @@ async def _perform(work: Perform, place: Workplace) -> Claim | Failure:
     return await perform_agent(work, place)
 
 
-async def _validate(work: Validate, place: Workplace) -> Verdict | Failure:
+async def _validate(work: Validate, place: ActionContext) -> Verdict | Failure:
     if isinstance(guard := work.node.state.validate, model.Script):
         return await validate_script(guard, work, place)
     outcome = await Call(work, place).outcome()
-    assert not isinstance(outcome, Claim)
+    assert not isinstance(outcome, ActionResult)
     return outcome

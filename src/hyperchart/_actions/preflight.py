@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hyperchart import _usercode
-from hyperchart._actions.callees import Callee, Code, callee_of
+from hyperchart._actions.functions.signatures import Callee, Code, callee_of
 from hyperchart._chart import model
 from hyperchart._chart.schemas import has_contract
 from hyperchart._errors import HyperchartError

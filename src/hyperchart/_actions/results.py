@@ -9,24 +9,27 @@ from pathlib import Path
 from msgspec import UNSET, UnsetType, structs
 
 from hyperchart import _limits, _values
-from hyperchart._actions import artifacts, baselines, contracts
+from hyperchart._actions import contracts
+from hyperchart._actions.context import ActionContext, Files
 from hyperchart._actions.faults import ActionFault, reason_for, shorten
-from hyperchart._actions.workplace import Files, Workplace
+from hyperchart._actions.files import artifacts, baselines
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.effects import Claim, Failure, File, Work
-from hyperchart._machine.facts import Pinned
+from hyperchart._machine.effects import ActionResult, Failure, File, Work
+from hyperchart._machine.facts import ArtifactRef
 from hyperchart._values import Json
 
 
-async def settle(work: Work, place: Workplace, event: str, output: Json | UnsetType) -> Claim | Failure:
+async def finish(
+    work: Work, place: ActionContext, event: str, output: Json | UnsetType
+) -> ActionResult | Failure:
     """Check a finished action's reply and pin its artifacts. Routing the event is left to the machine."""
     return await with_artifacts(checked(work, place, event, output), work, place)
 
 
 def checked(
-    work: Work, place: Workplace, event: str, output: Json | UnsetType, *, validated: bool = False
-) -> Claim | Failure:
+    work: Work, place: ActionContext, event: str, output: Json | UnsetType, *, validated: bool = False
+) -> ActionResult | Failure:
     """`validated` says that the reply's type has made this output already."""
     if event == model.FAILED:
         return Failure("ACTION_FAILED", complaint(output), "error")
@@ -34,14 +37,18 @@ def checked(
         output = check_reply(None if validated else work.node.state.action.reply, output, work, place)
     except ActionFault as fault:
         return fault.failure
-    return Claim(event, output)
+    return ActionResult(event, output)
 
 
-async def with_artifacts(claim: Claim | Failure, work: Work, place: Workplace) -> Claim | Failure:
+async def with_artifacts(
+    claim: ActionResult | Failure, work: Work, place: ActionContext
+) -> ActionResult | Failure:
     if isinstance(claim, Failure) or not (declared := work.node.state.action.artifacts):
         return claim
     try:
-        return Claim(claim.event, claim.output, await asyncio.to_thread(pin_artifacts, declared, work, place))
+        return ActionResult(
+            claim.event, claim.output, await asyncio.to_thread(pin_artifacts, declared, work, place)
+        )
     except ActionFault as fault:
         return fault.failure
 
@@ -55,7 +62,7 @@ def complaint(output: Json | UnsetType) -> str:
 
 
 def check_reply(
-    schema: model.Schema, output: Json | UnsetType, work: Work, place: Workplace
+    schema: model.Schema, output: Json | UnsetType, work: Work, place: ActionContext
 ) -> Json | UnsetType:
     """The output to store."""
     _require_storable(output, work)
@@ -92,7 +99,9 @@ def too_large(work: Work, size: int) -> ActionFault:
     )
 
 
-def pin_artifacts(declared: Mapping[str, model.Artifact], work: Work, place: Workplace) -> dict[str, Pinned]:
+def pin_artifacts(
+    declared: Mapping[str, model.Artifact], work: Work, place: ActionContext
+) -> dict[str, ArtifactRef]:
     """Store each artifact, and check the stored bytes: the file itself may still change. Blocks."""
     pins, before = {}, baselines.of_work(work, place.files)
     for name, artifact in declared.items():
@@ -104,7 +113,7 @@ def pin_artifacts(declared: Mapping[str, model.Artifact], work: Work, place: Wor
     return pins
 
 
-def shaped(name: str, pinned: Pinned, shape: model.Schema, directory: Path, files: Files) -> Pinned:
+def shaped(name: str, pinned: ArtifactRef, shape: model.Schema, directory: Path, files: Files) -> ArtifactRef:
     """Check a pinned artifact. What a Python type makes of it is stored too, and the file stays as it is."""
     changed = check_shape(name, pinned.path, files.blob(pinned.sha256), shape, directory)
     return pinned if changed is None else structs.replace(pinned, validated=files.put(io.BytesIO(changed))[0])

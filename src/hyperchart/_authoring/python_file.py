@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hyperchart._authoring.homes import home_of
-from hyperchart._authoring.states import Chart
+from hyperchart._authoring.builders.states import Chart
+from hyperchart._authoring.emit.chart_file import home_of
 from hyperchart._chart.source import ChartError, Diagnostic, Source
 from hyperchart._usercode import LoadError, files, reload_edited
 from hyperchart._usercode.importing import import_file
@@ -18,8 +18,8 @@ _NAMES_A_REF = re.compile(r"(?:not|,|type|got) '?(?:Ref|Template)\b|input_type=(
 
 def source_of_chart(chart: Chart[Any, Any]) -> Source:
     # Most commands read no Python chart, and need not load what writes one.
-    from hyperchart._authoring.ref_tests import ref_tests
-    from hyperchart._authoring.writer import write
+    from hyperchart._authoring.emit.lint_refs import ref_tests
+    from hyperchart._authoring.emit.writer import write
 
     document, findings = write(chart)
     directory, file, variable = home_of(chart)

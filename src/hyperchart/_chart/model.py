@@ -123,7 +123,7 @@ class Worktree(Part, frozen=True, kw_only=True):
     setup: Script | None = None
 
 
-class Placement(Part, frozen=True, kw_only=True):
+class ActorDecl(Part, frozen=True, kw_only=True):
     template: str
     input: Value = {}
     pool: int | None = None
@@ -150,7 +150,7 @@ class Container(Part, frozen=True, kw_only=True):
     states: dict[str, State]
     on_done: str | None = None
     transitions: dict[str, Transition] = {}
-    actors: dict[str, Placement] = {}
+    actors: dict[str, ActorDecl] = {}
 
 
 class Compound(Container, frozen=True, kw_only=True):
@@ -249,7 +249,7 @@ class Chart(Part, frozen=True, kw_only=True):
     """What the arguments must satisfy together, such as the contract of a model with validators."""
     output: Value | UnsetType = UNSET
     output_schema: Schema = None
-    actors: dict[str, Placement] = {}
+    actors: dict[str, ActorDecl] = {}
     actor_templates: dict[str, ActorTemplate] = {}
     base: str = "."
     """For a sub-chart: its folder, relative to that of the chart around it."""

@@ -86,7 +86,7 @@ class _ChartReader:
         self.template_sizes[name], part.reading.states = part.reading.states - before, before
         return template
 
-    def actors(self, owner: Cursor) -> dict[str, model.Placement]:
+    def actors(self, owner: Cursor) -> dict[str, model.ActorDecl]:
         part = owner.get("actors")
         placements = parse_actors.placements(part)
         if placements:

@@ -42,13 +42,13 @@ def _refuse_failed(event: str, part: Cursor) -> None:
         part.fault("RESERVED_EVENT_EMIT", "is named FAILED, which is reserved for failures", "rename it")
 
 
-def placements(part: Cursor) -> dict[str, model.Placement]:
+def placements(part: Cursor) -> dict[str, model.ActorDecl]:
     found = {}
     for name, entry in part.entries():
         if not ID.fullmatch(name):
             entry.fault("INVALID_FIELD", "is no name for an actor", "use only A-Z, a-z, 0-9, '_' and '-'")
         if fields := entry.form("placement"):
-            found[name] = model.Placement(
+            found[name] = model.ActorDecl(
                 at=entry.at,
                 template=fields.need("template").name() or "",
                 input=value(fields.child("input")) if "input" in fields.raw else {},

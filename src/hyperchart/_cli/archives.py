@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from hyperchart._cli import console, report
-from hyperchart._runtime import transfer
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.plans import saved_lines
+from hyperchart._runtime.revise import transfer
+from hyperchart._runtime.revise.plans import saved_lines
 
 
 @click.command()

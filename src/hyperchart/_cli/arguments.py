@@ -15,7 +15,7 @@ _KINDS = {bool: "boolean", int: "number", float: "number", str: "string", list: 
 
 
 def json_in(text: str, option: str, code: str) -> Json:
-    from hyperchart._authoring.documents import parse_json
+    from hyperchart._loading.documents import parse_json
 
     try:
         return parse_json(text.removeprefix("\ufeff"), option)
@@ -24,7 +24,7 @@ def json_in(text: str, option: str, code: str) -> Json:
 
 
 def _data_in(file: Path) -> Json:
-    from hyperchart._authoring.documents import read_data
+    from hyperchart._loading.documents import read_data
 
     try:
         return read_data(file)

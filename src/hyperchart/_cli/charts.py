@@ -5,11 +5,11 @@ import json
 import click
 
 from hyperchart import _compiler
-from hyperchart._authoring.loading import load
 from hyperchart._chart.source import ChartError
 from hyperchart._cli import console
 from hyperchart._cli.diagnostics import diagnostic_json, diagnostic_lines
-from hyperchart._cli.words import count
+from hyperchart._cli.formatting import count
+from hyperchart._loading.charts import load
 from hyperchart._settings import load_settings
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hyperchart import _limits
 from hyperchart._chart.source import Diagnostic
-from hyperchart._cli.words import clip, near_path
+from hyperchart._cli.formatting import clip, near_path
 from hyperchart._values import Json
 
 

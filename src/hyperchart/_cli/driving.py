@@ -17,19 +17,20 @@ from hyperchart._cli.arguments import split_pairs
 from hyperchart._cli.progress import Progress
 from hyperchart._machine import facts
 from hyperchart._program import Program
-from hyperchart._runtime import answers, detach
-from hyperchart._runtime.driver import Driver
+from hyperchart._runtime.driver import detach
+from hyperchart._runtime.driver.loop import Driver
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.session import Session
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.run import answers
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Summary
 from hyperchart._settings import load_settings
 
 
 class Driving(Struct, frozen=True, kw_only=True):
     """How a command was asked to drive its run."""
 
-    options: facts.Options
+    options: facts.RunOptions
     detach: bool
     wait: bool
     temporal: str | None
@@ -44,7 +45,7 @@ class Driving(Struct, frozen=True, kw_only=True):
         if not self.answers:
             return
         from hyperchart._compiler import compile_chart
-        from hyperchart._runtime.pins import source_now
+        from hyperchart._runtime.run.versions import source_now
 
         replay = Replay(engine.store, run_id)
         source = source_now(replay.history.pin, engine.settings) if edited else None
@@ -86,7 +87,7 @@ def driving_options(command: Callable[..., int]) -> Callable[..., int]:
     @functools.wraps(command)
     def gathered(**given: Any) -> int:
         take = given.pop
-        options = facts.Options(
+        options = facts.RunOptions(
             model=take("model"),
             executor=take("executor"),
             max_cost_usd=take("max_cost"),
@@ -112,9 +113,9 @@ def driving_options(command: Callable[..., int]) -> Callable[..., int]:
     return decorated
 
 
-def finish(outcome: Session | Summary, how: Driving, extra: Mapping[str, object] | None = None) -> int:
+def finish(outcome: LeasedRun | Summary, how: Driving, extra: Mapping[str, object] | None = None) -> int:
     """Do the work that an operation left, print the run, and give the exit status."""
-    summary = _drive(outcome, how) if isinstance(outcome, Session) else outcome
+    summary = _drive(outcome, how) if isinstance(outcome, LeasedRun) else outcome
     try:
         report.print_run(summary, how.as_json, extra)
     except OSError as error:
@@ -124,7 +125,7 @@ def finish(outcome: Session | Summary, how: Driving, extra: Mapping[str, object]
     return report.EXIT[summary.status]
 
 
-def _drive(session: Session, how: Driving) -> Summary:
+def _drive(session: LeasedRun, how: Driving) -> Summary:
     console.reserve_stdin()
     console.note(f"run {session.run_id}")
     if how.temporal:
@@ -144,7 +145,7 @@ def _enter(folder: str) -> None:
         os.chdir(folder)
 
 
-async def _drive_here(session: Session, how: Driving) -> Summary:
+async def _drive_here(session: LeasedRun, how: Driving) -> Summary:
     tree, beside = None, []
     if console.is_terminal():
         from hyperchart._cli.live import LiveTree
@@ -154,7 +155,7 @@ async def _drive_here(session: Session, how: Driving) -> Summary:
     asks = console.can_ask()
     driver = Driver(session, wait=how.wait or asks, unattended=how.answers, watcher=(tree or Progress()).show)
     if asks:
-        from hyperchart._cli.asking import Asker
+        from hyperchart._cli.gates import Asker
 
         asker = Asker(driver, how.answers, tree.set_aside if tree else nullcontext)
         beside.append(asking := asyncio.create_task(asker.keep_asking()))

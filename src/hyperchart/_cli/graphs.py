@@ -7,9 +7,9 @@ from typing import NamedTuple
 import click
 from msgspec import structs
 
-from hyperchart._cli import console, words
+from hyperchart._cli import console, formatting
 from hyperchart._errors import HyperchartError
-from hyperchart._runtime.views.graph import Box, Edge, Graph, graph_of
+from hyperchart._runtime.views.graph import Arrow, Box, Graph, graph_of
 from hyperchart._runtime.views.states import Occurrence, Written, states_of
 from hyperchart._settings import load_settings
 from hyperchart._values import safe
@@ -52,8 +52,8 @@ def graph(target: str, form: str, as_json: bool) -> None:
 
 
 def _picture(target: str) -> _Picture:
-    from hyperchart._authoring.loading import load
     from hyperchart._compiler import compile_chart
+    from hyperchart._loading.charts import load
 
     try:
         return _Picture(graph_of(compile_chart(load(target, project=load_settings().project))))
@@ -71,9 +71,9 @@ def _picture(target: str) -> _Picture:
 
 def _run_picture(name: str) -> _Picture:
     from hyperchart._runtime.engine import Engine
-    from hyperchart._runtime.replay import Replay
-    from hyperchart._runtime.summary import summary_of
-    from hyperchart._runtime.views.tracker import track
+    from hyperchart._runtime.run.replay import Replay
+    from hyperchart._runtime.run.summary import summary_of
+    from hyperchart._runtime.views.visit_history import track
 
     with Engine() as engine:
         replay = Replay(engine.store, engine.store.resolve(name, prefix=True))
@@ -98,7 +98,7 @@ class _Drawing:
             self._actors.setdefault(actor.state, []).append(actor)
 
     def label(self, box: Box) -> list[str]:
-        lines = [box.id, f"{box.kind} {words.clip(box.detail, 40)}".strip()]
+        lines = [box.id, f"{box.kind} {formatting.clip(box.detail, 40)}".strip()]
         if written := self.statuses.get(box.path):
             many = box.kind == "map" or sum(written.counts.values()) > 1
             counts = ", ".join(f"{number} {status}" for status, number in written.counts.items())
@@ -113,7 +113,7 @@ class _Drawing:
         return _FILLS.get(self.statuses[box.path].status) if self.statuses else None
 
 
-def _dashed(edge: Edge) -> bool:
+def _dashed(edge: Arrow) -> bool:
     return edge.kind in ("send", "wait")
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import click
 from msgspec import structs
 
-from hyperchart._cli import console, report, words
+from hyperchart._cli import console, formatting, report
 from hyperchart._runtime.engine import Engine, now
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.summary import Summary, summaries, summary_of
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Summary, summaries, summary_of
 from hyperchart._runtime.views.advice import respond_command
 from hyperchart._values import safe
 
@@ -28,7 +28,7 @@ def runs(as_json: bool) -> None:
         console.print_json({"runs": found})
     elif found:
         console.print_lines(
-            words.table([("RUN", "CHART", "STATUS", "STARTED", "COST", ""), *map(_run_row, found)])
+            formatting.table([("RUN", "CHART", "STATUS", "STARTED", "COST", ""), *map(_run_row, found)])
         )
     else:
         console.note(f"there are no runs in {'the store' if engine.settings.store else engine.settings.home}")
@@ -40,14 +40,14 @@ def _run_row(summary: Summary) -> tuple[str, ...]:
         remarks.append(f"{error.code} at {error.path}" if error.path else error.code)
     for entries, noun in ((summary.gates, "gate"), (summary.failed_items, "failed item")):
         if entries:
-            remarks.append(words.count(len(entries), noun))
+            remarks.append(formatting.count(len(entries), noun))
     usage = summary.usage
     return (
         summary.run_id,
-        safe(words.clip(summary.chart, 40)),
+        safe(formatting.clip(summary.chart, 40)),
         summary.status,
-        words.moment(summary.created_at) if summary.created_at else "-",
-        words.dollars(usage.cost_usd) if any(structs.astuple(usage)) else "-",
+        formatting.moment(summary.created_at) if summary.created_at else "-",
+        formatting.dollars(usage.cost_usd) if any(structs.astuple(usage)) else "-",
         ", ".join(remarks),
     )
 
@@ -87,7 +87,7 @@ def status(run: str, as_json: bool) -> None:
     from hyperchart._cli import tree
     from hyperchart._runtime.views.graph import graph_of
     from hyperchart._runtime.views.states import states_of
-    from hyperchart._runtime.views.tracker import track
+    from hyperchart._runtime.views.visit_history import track
 
     with Engine() as engine:
         replay = Replay(engine.store, engine.store.resolve(run, prefix=True))
@@ -109,7 +109,7 @@ def status(run: str, as_json: bool) -> None:
 def _actor_lines(actors: "list[Occurrence]") -> Iterator[str]:
     for actor in actors[: report.SHOWN]:
         head = f", next {actor.mailbox[0].event} ({actor.mailbox[0].id})" if actor.mailbox else ""
-        queued = words.count(actor.queued, "message")
+        queued = formatting.count(actor.queued, "message")
         yield f"actor {actor.path}: {actor.phase}, {queued} in its mailbox{head}"
         for desk in actor.workers[: report.SHOWN]:
             task = f"handles {desk.message.event} ({desk.message.id})" if desk.message else "is idle"
@@ -133,15 +133,19 @@ def cost(run: str, instances: bool, as_json: bool) -> None:
     if as_json:
         return console.print_json(found)
     heads = ("REQUESTS", "TOKENS IN", "TOKENS OUT", "COST")
-    states = [(it.path, f"{it.attempts:,}", words.duration(it.time_ms), *_spent(it)) for it in found.states]
-    total = ("total", "", words.duration(found.elapsed_ms), *_spent(found.usage))
-    console.print_lines(words.table([("STATE", "ATTEMPTS", "TIME", *heads), *states, total], range(1, 7)))
-    if models := [(safe(words.clip(it.model)), *_spent(it)) for it in found.models]:
-        console.print_lines(["", *words.table([("MODEL", *heads), *models], range(1, 5))])
+    states = [
+        (it.path, f"{it.attempts:,}", formatting.duration(it.time_ms), *_spent(it)) for it in found.states
+    ]
+    total = ("total", "", formatting.duration(found.elapsed_ms), *_spent(found.usage))
+    console.print_lines(
+        formatting.table([("STATE", "ATTEMPTS", "TIME", *heads), *states, total], range(1, 7))
+    )
+    if models := [(safe(formatting.clip(it.model)), *_spent(it)) for it in found.models]:
+        console.print_lines(["", *formatting.table([("MODEL", *heads), *models], range(1, 5))])
 
 
 def _spent(tally: "Tally") -> tuple[str, ...]:
     if not tally.requests:
         return ("-",) * 4
     counts = (tally.requests, tally.input_tokens, tally.output_tokens)
-    return *(f"{number:,}" for number in counts), words.dollars(tally.cost_usd)
+    return *(f"{number:,}" for number in counts), formatting.dollars(tally.cost_usd)

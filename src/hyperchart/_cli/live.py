@@ -11,16 +11,16 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from hyperchart._cli import console, tree, words
+from hyperchart._cli import console, formatting, tree
 from hyperchart._cli.progress import news
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._runtime.engine import now
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.session import Session
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.views.graph import graph_of
 from hyperchart._runtime.views.states import States
-from hyperchart._runtime.views.tracker import track
+from hyperchart._runtime.views.visit_history import track
 from hyperchart._values import safe
 
 _STYLES = {
@@ -30,13 +30,13 @@ _STYLES = {
     "failed": "red",
     "done": "green",
 }
-_KEPT = (facts.Failed, facts.Deferred, facts.Conflicted, facts.FileSaved)
+_KEPT = (facts.Failed, facts.RetryScheduled, facts.Conflicted, facts.FileSaved)
 """What is worth a line of its own, above the tree."""
 _INTERVAL_S = 0.1
 
 
 class LiveTree:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: LeasedRun) -> None:
         replay = Replay(session.engine.store, session.run_id)
         self._run, self._seq = track(replay), replay.history.seq
         self._history, self._graph = session.history, graph_of(replay.program)
@@ -50,7 +50,7 @@ class LiveTree:
         for fact in new:
             if isinstance(fact, facts.Step) and fact.seq > self._seq:
                 self._run.apply(fact)
-            if isinstance(fact, _KEPT) or (isinstance(fact, facts.Judged) and not fact.ok):
+            if isinstance(fact, _KEPT) or (isinstance(fact, facts.Validated) and not fact.ok):
                 self._console.print(safe(news(fact)))
 
     async def keep_drawing(self) -> None:
@@ -95,8 +95,8 @@ class LiveTree:
         rows = tree.rows(self._graph, states, at)
         lines = [self._line(row) for row in tree.fitted(list(rows), max(self._console.height - 3, 3))]
         cost = history.known_cost_usd if history.priced else None
-        spent = words.spend(history.input_tokens, history.output_tokens, cost)
-        lines.append(Text(f"{words.duration(at - self._began)}  {spent}".rstrip(), "dim"))
+        spent = formatting.spend(history.input_tokens, history.output_tokens, cost)
+        lines.append(Text(f"{formatting.duration(at - self._began)}  {spent}".rstrip(), "dim"))
         self._live.update(Group(*lines), refresh=True)
 
     def _line(self, row: tree.Row) -> Text:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from hyperchart._cli import console, words
+from hyperchart._cli import console, formatting
 from hyperchart._machine import facts
 
 _NEWS = (
     facts.Failed,
     facts.DeadlinePassed,
-    facts.Deferred,
-    facts.Doubted,
+    facts.RetryScheduled,
+    facts.OutcomeUnknown,
     facts.Restarted,
     facts.Spawned,
     facts.Conflicted,
@@ -24,14 +24,14 @@ class Progress:
 
 
 def _line(fact: facts.Fact) -> str | None:
-    if isinstance(fact, facts.Claimed):
+    if isinstance(fact, facts.ActionCompleted):
         return f"{fact.path}: {fact.event}"
     if isinstance(fact, facts.Invoked):
         if fact.action == "user":
             return f"{fact.path}: gate {fact.seq} opened"
         again = f", attempt {fact.attempt}" if fact.attempt > 1 else ""
         return None if fact.action == "function" else f"{fact.path}: {fact.action} started{again}"
-    if isinstance(fact, _NEWS) or (isinstance(fact, facts.Judged) and not fact.ok):
+    if isinstance(fact, _NEWS) or (isinstance(fact, facts.Validated) and not fact.ok):
         return news(fact)
     return None
 
@@ -40,4 +40,4 @@ def news(fact: facts.Fact) -> str:
     from hyperchart._runtime.views.log import describe
 
     path = getattr(fact, "path", "")
-    return f"{path}{': ' * bool(path)}{words.clip(describe(fact), 400)}"
+    return f"{path}{': ' * bool(path)}{formatting.clip(describe(fact), 400)}"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from hyperchart._cli import console, words
+from hyperchart._cli import console, formatting
 from hyperchart._machine.gates import Gate
-from hyperchart._runtime.summary import Pause, Summary
+from hyperchart._runtime.run.summary import Pause, Summary
 from hyperchart._runtime.views.advice import next_commands
 from hyperchart._values import Json, to_text
 
@@ -41,24 +41,24 @@ def print_run(
 def _run_lines(summary: Summary, details: Iterable[str]) -> Iterator[str]:
     yield f"{summary.run_id}: {summary.status}"
     if error := summary.error:
-        yield words.hanging(f"{error.code}{f' at {error.path}' if error.path else ''}: ", error.message)
+        yield formatting.hanging(f"{error.code}{f' at {error.path}' if error.path else ''}: ", error.message)
     yield from details
     if notify := summary.notify:
         if notify.prompt:
-            yield words.hanging("notice: ", notify.prompt)
-        yield from (f"artifact: {words.near_path(path)}" for path in notify.artifacts)
+            yield formatting.hanging("notice: ", notify.prompt)
+        yield from (f"artifact: {formatting.near_path(path)}" for path in notify.artifacts)
     if summary.output is not None:
-        yield words.hanging("output: ", _shown(summary.output), 2)
+        yield formatting.hanging("output: ", _shown(summary.output), 2)
     if failed := summary.failed_items:
-        yield f"{words.count(len(failed), 'failed item')}:"
-        yield from (f"  {item.path}: {words.clip(item.message, 200)}" for item in failed[:SHOWN])
+        yield f"{formatting.count(len(failed), 'failed item')}:"
+        yield from (f"  {item.path}: {formatting.clip(item.message, 200)}" for item in failed[:SHOWN])
         yield from more(failed)
     for gate in summary.gates[:SHOWN]:
         yield from gate_lines(gate)
     yield from more(summary.gates)
     yield from map(pause_line, summary.waits[:SHOWN])
     yield from more(summary.waits)
-    if spent := words.spend(*msgspec.structs.astuple(summary.usage)):
+    if spent := formatting.spend(*msgspec.structs.astuple(summary.usage)):
         yield f"usage: {spent}"
     yield from (f"next: {command}" for command in next_commands(summary))
 
@@ -76,15 +76,15 @@ def more(entries: Sequence[object]) -> Iterator[str]:
 
 
 def gate_lines(gate: Gate) -> Iterator[str]:
-    yield words.hanging(f"gate {gate.seq_id} at {gate.path}: ", gate.prompt)
+    yield formatting.hanging(f"gate {gate.seq_id} at {gate.path}: ", gate.prompt)
     yield f"  answers: {', '.join(gate.events)}"
     if gate.reply_schema is not None:
-        yield f"  output: {words.clip(to_text(gate.reply_schema), 400)}"
+        yield f"  output: {formatting.clip(to_text(gate.reply_schema), 400)}"
     if gate.expires_at is not None:
-        yield f"  open until {words.until(gate.expires_at)}"
+        yield f"  open until {formatting.until(gate.expires_at)}"
 
 
 def pause_line(pause: Pause) -> str:
-    when = "" if pause.until is None or pause.cause == "budget" else f" until {words.until(pause.until)}"
-    why = f": {words.clip(pause.message, 200)}" if pause.message else ""
+    when = "" if pause.until is None or pause.cause == "budget" else f" until {formatting.until(pause.until)}"
+    why = f": {formatting.clip(pause.message, 200)}" if pause.message else ""
     return f"{pause.path} {_CAUSES[pause.cause]}{when}{why}"

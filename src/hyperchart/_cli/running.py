@@ -11,8 +11,8 @@ from hyperchart._cli.driving import Driving, driving_options, finish
 from hyperchart._machine.gates import Edits
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.pins import edition_of
-from hyperchart._runtime.plans import SavedFile, saved_lines
+from hyperchart._runtime.revise.plans import SavedFile, saved_lines
+from hyperchart._runtime.run.versions import load_chart
 from hyperchart._settings import load_settings
 
 
@@ -32,9 +32,9 @@ def run(
     how: Driving,
 ) -> int:
     """Check the chart in FILE, then run it."""
-    from hyperchart._authoring.loading import load
     from hyperchart._chart.source import ChartError
     from hyperchart._compiler import check
+    from hyperchart._loading.charts import load
 
     settings = load_settings()
     source = load(file, project=settings.project)
@@ -48,7 +48,7 @@ def run(
     how.check_answers(checked.program)
     args = run_arguments(checked.program.chart, pairs, args_json, args_file)
     console.note(*likely_typos(checked.program.chart, args))
-    edition = edition_of(source, settings, checked.program)
+    edition = load_chart(source, settings, checked.program)
     with Engine(settings) as engine:
         return finish(operations.start(engine, edition, args, run_id=run_id, options=how.options), how)
 

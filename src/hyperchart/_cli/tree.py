@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hyperchart._cli import words
+from hyperchart._cli import formatting
 from hyperchart._runtime.views.graph import Box, Graph
 from hyperchart._runtime.views.states import State, States, Status
 
@@ -71,10 +71,10 @@ def doing(state: State, now: int) -> str:
     match state.waits_for:
         case None:
             what = "guard" if state.status == "validating" else state.kind
-            since = "" if state.since is None else f" {words.duration(now - state.since)}"
+            since = "" if state.since is None else f" {formatting.duration(now - state.since)}"
             return what + since + (f", attempt {state.attempt}" if (state.attempt or 1) > 1 else "")
         case "time" | "backoff" | "quota" if state.until:
-            return f"{state.waits_for}, {words.duration(state.until - now)} left"
+            return f"{state.waits_for}, {formatting.duration(state.until - now)} left"
         case "gate":
             return "waits for an answer"
         case "file":

@@ -8,7 +8,7 @@ import sys
 import click
 
 from hyperchart._cli import console
-from hyperchart._cluster.worker import ACTION_SLOTS, RUN_SLOTS, Terms, Worker
+from hyperchart._cluster.worker import ACTION_SLOTS, RUN_SLOTS, Worker, WorkerOptions
 from hyperchart._runtime.engine import this_host
 from hyperchart._settings import load_settings
 
@@ -70,7 +70,7 @@ def worker(
     """Wake the runs that are due and take over interrupted ones. With --temporal, also serve a cluster."""
     if queues and not temporal:
         console.note("warning: --queue has no effect without --temporal: a run on one machine ignores queues")
-    terms = Terms(
+    terms = WorkerOptions(
         temporal=temporal,
         queues=tuple(dict.fromkeys(queues or ("default",))) if temporal else (),
         slots=slots,

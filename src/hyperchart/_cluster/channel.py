@@ -6,18 +6,18 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from hyperchart._cluster.orders import Setting
+from hyperchart._cluster.messages import RunInfo
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
 from hyperchart._machine.history import History
-from hyperchart._runtime import mail
+from hyperchart._runtime.run import inbox
 
 _LISTEN_S = 0.5
 
 
 class RemoteChannel:
-    def __init__(self, store: Store, run: Setting, started: facts.RunStarted, job: str, path: str) -> None:
+    def __init__(self, store: Store, run: RunInfo, started: facts.RunStarted, job: str, path: str) -> None:
         self._store, self._run_id, self._job, self._path = store, run.run_id, job, path
         self._tally = tally = History(started, ())
         tally.seq, tally.options = run.seq, run.options
@@ -27,26 +27,26 @@ class RemoteChannel:
         """Among the invocation's files: the seq of the last message that the agent was given."""
         self._steers: deque[facts.Steered] = deque()
         self._news = asyncio.Event()
-        self._unsent: deque[mail.Spent | mail.Saved] = deque()
+        self._unsent: deque[inbox.Spent | inbox.Saved] = deque()
         self._sent = 0
 
     def spent(self, invocation: int, usage: facts.Usage) -> None:
-        self._post(mail.Spent(self._path, invocation, usage))
+        self._post(inbox.Spent(self._path, invocation, usage))
         # What was sent during this request must be in the next one, or hold up a finish.
         self._hear(self._read_steers())
         self._news.set()
 
     def saved(self, file: str, saved_as: str) -> None:
-        self._post(mail.Saved(file, saved_as))
+        self._post(inbox.Saved(file, saved_as))
 
-    def _post(self, letter: mail.Spent | mail.Saved) -> None:
+    def _post(self, letter: inbox.Spent | inbox.Saved) -> None:
         self._unsent.append(letter)
         with suppress(HyperchartError):  # It goes with the next one, or with the outcome.
             self.flush()
 
     def flush(self) -> None:
         while self._unsent:
-            mail.post(self._store, self._run_id, self._unsent[0], key=f"job:{self._job}:{self._sent}")
+            inbox.post(self._store, self._run_id, self._unsent[0], key=f"job:{self._job}:{self._sent}")
             self._unsent.popleft()
             self._sent += 1
 
@@ -60,7 +60,7 @@ class RemoteChannel:
         if not self.is_limited():
             return True
         try:
-            letters = [*map(mail.opened, self._store.unread(self._run_id)), *self._unsent]
+            letters = [*map(inbox.decode, self._store.unread(self._run_id)), *self._unsent]
             for fact in self._store.read(
                 self._run_id, after=tally.seq, kinds=(facts.Spent, facts.Configured)
             ):
@@ -70,7 +70,7 @@ class RemoteChannel:
         total = copy.copy(tally)
         total.uncounted, total.unmeasured = dict(tally.uncounted), set(tally.unmeasured)
         for number, letter in enumerate(letters, tally.seq + 1):
-            if isinstance(letter, mail.Spent):
+            if isinstance(letter, inbox.Spent):
                 total.counts(facts.Spent(seq=number, at=0, path="", invocation=0, usage=letter.usage))
         return total.limit_reached() is None
 

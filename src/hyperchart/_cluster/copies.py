@@ -7,18 +7,18 @@ from typing import Any
 
 from hyperchart import _usercode
 from hyperchart._actions.agents import definitions
-from hyperchart._actions.callees import callee_of
+from hyperchart._actions.functions.signatures import callee_of
 from hyperchart._actions.preflight import code_in, schemas_in, source_key
 from hyperchart._chart import model
 from hyperchart._chart.schemas import has_contract
-from hyperchart._cluster.orders import Declined
+from hyperchart._cluster.messages import Declined
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.facts import Pin
+from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Node
 from hyperchart._settings import Settings
 
 
-def chart_folder(pin: Pin, project: str, settings: Settings) -> Path:
+def chart_folder(pin: ChartVersion, project: str, settings: Settings) -> Path:
     """Its place in the worker's own project, if the chart is there; otherwise the path that it had."""
     original = Path(pin.directory)
     if not original.is_relative_to(project):
@@ -45,7 +45,7 @@ def require_types(nodes: Iterable[Node[Any]], folder: Path) -> None:
                     raise _missing(error) from None
 
 
-def require_functions(node: Node[Any], pin: Pin, folder: Path) -> None:
+def require_functions(node: Node[Any], pin: ChartVersion, folder: Path) -> None:
     for code in code_in(node):
         try:
             source = _usercode.source_of(callee_of(code, node, folder, afresh=True).function)
@@ -55,7 +55,7 @@ def require_functions(node: Node[Any], pin: Pin, folder: Path) -> None:
             raise _differs(f"the function {key}", folder)
 
 
-def require_agent(node: Node[Any], pin: Pin, folder: Path, settings: Settings) -> None:
+def require_agent(node: Node[Any], pin: ChartVersion, folder: Path, settings: Settings) -> None:
     """A worker with no copy of the definition uses the run's."""
     if not isinstance(node.state.action, model.Agent):
         return

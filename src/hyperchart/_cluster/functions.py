@@ -18,15 +18,15 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from hyperchart import _usercode
-from hyperchart._actions.processes import GRACE_S
-from hyperchart._actions.workplace import Channel
+from hyperchart._actions.context import Channel
+from hyperchart._actions.process.groups import GRACE_S
 from hyperchart._cluster import copies
-from hyperchart._cluster.orders import Declined, Orders, Outcome, read_orders
-from hyperchart._cluster.performing import Kit, carry_out
-from hyperchart._machine.facts import Pin, Usage
+from hyperchart._cluster.messages import Declined, JobRequest, Outcome, read_request
+from hyperchart._cluster.performing import WorkerChart, carry_out
+from hyperchart._machine.facts import ChartVersion, Usage
+from hyperchart._runtime.driver.runner import Lost
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.pins import program_of
-from hyperchart._runtime.runner import Lost
+from hyperchart._runtime.run.versions import program_of
 from hyperchart._settings import Settings
 
 _HEADER = 8
@@ -34,7 +34,7 @@ _HEADER = 8
 
 class _Check(NamedTuple):
     orders: str
-    kit: tuple[Pin, Path, Settings] | None
+    kit: tuple[ChartVersion, Path, Settings] | None
     """None if it is that of the last check."""
 
 
@@ -43,7 +43,7 @@ class FunctionProcess:
         self, child: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self._child, self._reader, self._writer = child, reader, writer
-        self.kit: Kit | None = None
+        self.kit: WorkerChart | None = None
 
     @classmethod
     async def start(cls) -> "FunctionProcess":
@@ -61,7 +61,7 @@ class FunctionProcess:
     def alive(self) -> bool:
         return self._child.returncode is None and not self._writer.is_closing()
 
-    async def check(self, orders: str, kit: Kit) -> None:
+    async def check(self, orders: str, kit: WorkerChart) -> None:
         """Load the code for these orders. `Declined` unless it is the run's."""
         self._send(_Check(orders, None if kit is self.kit else (kit.pin, kit.folder, kit.settings)))
         self.kit = kit
@@ -115,7 +115,7 @@ class FunctionPool:
         self._idle: list[FunctionProcess] = []
 
     @asynccontextmanager
-    async def borrow(self, kit: Kit) -> AsyncIterator[FunctionProcess]:
+    async def borrow(self, kit: WorkerChart) -> AsyncIterator[FunctionProcess]:
         self._idle = sorted((each for each in self._idle if each.alive), key=lambda each: each.kit is kit)
         process = self._idle.pop() if self._idle else await FunctionProcess.start()
         try:
@@ -172,16 +172,16 @@ async def _serve(line: socket.socket) -> None:
     threading.Thread(target=listen, args=(line.makefile("rb"),), daemon=True).start()
     start = os.getcwd()
     engine: Engine | None = None
-    kit: Kit
-    orders: Orders
+    kit: WorkerChart
+    orders: JobRequest
     while True:
         reply: object = None
         if isinstance(message := await inbox.get(), _Check):
             if message.kit:
                 pin, folder, settings = message.kit
-                kit = Kit(pin, program_of(pin), folder, settings)
+                kit = WorkerChart(pin, program_of(pin), folder, settings)
                 _usercode.reload_edited()
-            orders = read_orders(message.orders)
+            orders = read_request(message.orders)
             try:
                 copies.require_functions(kit.program.nodes[orders.node], kit.pin, kit.folder)
                 copies.require_types([kit.program.nodes[orders.node]], kit.folder)

@@ -15,26 +15,34 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 
 from hyperchart import _usercode
-from hyperchart._actions import artifacts
+from hyperchart._actions.context import Channel
 from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.files import artifacts
 from hyperchart._actions.secrets import Secrets, masked
-from hyperchart._actions.workplace import Channel
 from hyperchart._chart import model
 from hyperchart._cluster import copies, unfinished
 from hyperchart._cluster.channel import RemoteChannel
 from hyperchart._cluster.functions import FunctionPool
-from hyperchart._cluster.orders import Declined, Orders, Outcome, Packed, Trouble, read_orders, write_outcome
-from hyperchart._cluster.performing import Kit, carry_out, trouble
+from hyperchart._cluster.messages import (
+    Declined,
+    JobRequest,
+    Outcome,
+    Packed,
+    WorkerError,
+    read_request,
+    write_outcome,
+)
+from hyperchart._cluster.performing import WorkerChart, carry_out, trouble
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
-from hyperchart._journal.board import LOST, Board, Placement
+from hyperchart._journal.postgres.cluster import LOST, Assignment, ClusterStore
 from hyperchart._machine import facts
-from hyperchart._machine.effects import Claim
+from hyperchart._machine.effects import ActionResult
 from hyperchart._machine.history import History
 from hyperchart._runtime import placement
+from hyperchart._runtime.driver.runner import Lost
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.runner import Lost
+from hyperchart._runtime.run.replay import Replay
 
 _Doer: TypeAlias = Callable[[Path, Channel], Awaitable[Outcome]]
 
@@ -46,15 +54,15 @@ _log = logging.getLogger("hyperchart")
 
 
 class _Run(NamedTuple):
-    kit: Kit
+    kit: WorkerChart
     history: History
-    placed: Placement
+    placed: Assignment
 
 
 class Jobs:
     def __init__(self, engine: Engine, name: str, host: str, slots: int) -> None:
         self._engine, self._name, self._host = engine, name, host
-        self._board = Board(engine.store)
+        self._board = ClusterStore(engine.store)
         self._slots = asyncio.Semaphore(slots)
         self._functions = FunctionPool()
         self._run = lru_cache(64)(self._load)
@@ -90,7 +98,7 @@ class Jobs:
         return msgspec.to_builtins(fault)
 
     async def _take(self, job: str, number: int, text: str) -> None:
-        orders = read_orders(text)
+        orders = read_request(text)
         async with AsyncExitStack() as stack:
             try:
                 run = await asyncio.to_thread(self._examine, number, orders)
@@ -116,7 +124,7 @@ class Jobs:
             finally:
                 self.under_way -= 1
 
-    def _files(self, job: str, orders: Orders) -> RunFiles:
+    def _files(self, job: str, orders: JobRequest) -> RunFiles:
         def is_ours() -> bool:
             while True:  # A worker that is cut off cannot tell, and an outage must not fail its work.
                 with suppress(HyperchartError):
@@ -137,9 +145,9 @@ class Jobs:
         folder = copies.chart_folder(history.pin, placed.project, settings)
         _usercode.reload_edited()
         self._engine.files(run_id).belong_to(number)
-        return _Run(Kit(history.pin, replay.program, folder, settings), history, placed)
+        return _Run(WorkerChart(history.pin, replay.program, folder, settings), history, placed)
 
-    def _examine(self, number: int, orders: Orders) -> _Run:
+    def _examine(self, number: int, orders: JobRequest) -> _Run:
         setting = orders.run
         run = self._run(number, setting.run_id, setting.revision, setting.workdir)
         kit, node = run.kit, run.kit.program.nodes[orders.node]
@@ -158,16 +166,16 @@ class Jobs:
             if not _calls_python(orders, kit):
                 copies.require_types([node], kit.folder)
             if orders.claim is None and isinstance(node.state.action, model.Agent):
-                from hyperchart._actions.agents import executors
+                from hyperchart._actions.agents import dispatch
 
                 copies.require_agent(node, kit.pin, kit.folder, kit.settings)
-                executors.preflight([node], kit.pin.agents, setting.options, kit.settings)
+                dispatch.preflight([node], kit.pin.agents, setting.options, kit.settings)
         except Declined:
             self._run.cache_clear()  # The next look finds the code as it is by then.
             raise
         return run
 
-    async def _see_through(self, job: str, orders: Orders, run: _Run, do: _Doer) -> None:
+    async def _see_through(self, job: str, orders: JobRequest, run: _Run, do: _Doer) -> None:
         path = orders.fields["path"]
         channel = RemoteChannel(self._engine.store, orders.run, run.history.started, job, path)
         self.claimed[job] = task = asyncio.create_task(self._work(job, orders, run, do, channel))
@@ -176,8 +184,8 @@ class Jobs:
             outcome = None
             with suppress(asyncio.CancelledError, Lost):
                 outcome = masked(task.result(), run.kit.settings)
-            if isinstance(outcome, Trouble):  # The driver does not know this worker's secrets.
-                outcome = Trouble(outcome.code, Secrets(run.kit.settings).hide(outcome.message))
+            if isinstance(outcome, WorkerError):  # The driver does not know this worker's secrets.
+                outcome = WorkerError(outcome.code, Secrets(run.kit.settings).hide(outcome.message))
             made_files = not orders.in_workdir and bool(getattr(outcome, "artifacts", None))
             text = LOST if outcome is None else write_outcome(outcome)
 
@@ -195,7 +203,9 @@ class Jobs:
         finally:
             del self.claimed[job]
 
-    async def _work(self, job: str, orders: Orders, run: _Run, do: _Doer, channel: RemoteChannel) -> Outcome:
+    async def _work(
+        self, job: str, orders: JobRequest, run: _Run, do: _Doer, channel: RemoteChannel
+    ) -> Outcome:
         publishing = asyncio.create_task(self._keep_publishing(self._files(job, orders), orders))
         is_agent = orders.claim is None and run.kit.program.nodes[orders.node].state.action.kind == "agent"
         invocation, outcome = orders.fields["invocation"], None
@@ -208,7 +218,7 @@ class Jobs:
                     outcome = await do(folder, channel)
                     return outcome
                 finally:
-                    if is_agent and not orders.in_workdir and not isinstance(outcome, Claim):
+                    if is_agent and not orders.in_workdir and not isinstance(outcome, ActionResult):
                         paths, files = orders.request.artifacts.values(), self._files(job, orders)
                         await asyncio.to_thread(unfinished.keep, paths, folder, files, invocation)
         except ActionFault as fault:
@@ -221,7 +231,7 @@ class Jobs:
             publishing.cancel()
 
     @asynccontextmanager
-    async def _folder(self, orders: Orders, run: _Run) -> AsyncIterator[Path]:
+    async def _folder(self, orders: JobRequest, run: _Run) -> AsyncIterator[Path]:
         if orders.in_workdir:
             await asyncio.to_thread(
                 placement.deliver, self._engine, orders.run.run_id, run.history, run.kit.program
@@ -236,7 +246,7 @@ class Jobs:
         finally:
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
-    async def _pack(self, orders: Orders, workdir: Path, channel: Channel) -> Packed:
+    async def _pack(self, orders: JobRequest, workdir: Path, channel: Channel) -> Packed:
         files = self._engine.files(orders.run.run_id)
         paths = [read.path for read in orders.request.reads if read.sha256 is None]
         if any(map(os.path.isabs, paths)):
@@ -248,19 +258,19 @@ class Jobs:
         except ActionFault:  # A folder, a missing file, or one outside the working directory.
             return Packed(None)
 
-    def _bring_own_files(self, orders: Orders, folder: Path) -> None:
+    def _bring_own_files(self, orders: JobRequest, folder: Path) -> None:
         """An agent that goes on with a conversation expects its files to be where it left them."""
         run_id, wanted = orders.run.run_id, list(orders.request.needs)
         if earlier := orders.fields.get("continues"):
-            for fact in self._engine.store.read(run_id, after=earlier, kinds=(facts.Claimed,)):
-                if isinstance(fact, facts.Claimed) and fact.invocation == earlier:
+            for fact in self._engine.store.read(run_id, after=earlier, kinds=(facts.ActionCompleted,)):
+                if isinstance(fact, facts.ActionCompleted) and fact.invocation == earlier:
                     wanted += fact.artifacts.values()
         files = self._engine.files(run_id)
         wanted += unfinished.kept(files, orders.fields["invocation"])
         for pinned in {pinned.path: pinned for pinned in wanted}.values():
             artifacts.restore(pinned, folder, files)
 
-    async def _keep_publishing(self, files: RunFiles, orders: Orders) -> None:
+    async def _keep_publishing(self, files: RunFiles, orders: JobRequest) -> None:
         """So that output can be read from anywhere, and a conversation outlives this worker."""
         while self._engine.settings.blobs:
             await asyncio.sleep(_PUBLISH_S)
@@ -268,6 +278,6 @@ class Jobs:
                 await asyncio.to_thread(files.publish, orders.fields["invocation"])
 
 
-def _calls_python(orders: Orders, kit: Kit) -> bool:
+def _calls_python(orders: JobRequest, kit: WorkerChart) -> bool:
     state = kit.program.nodes[orders.node].state
     return isinstance(state.validate if orders.claim else state.action, model.Function | model.ImportGuard)

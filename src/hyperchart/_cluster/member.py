@@ -9,17 +9,17 @@ from typing import Any
 from hyperchart import _usercode
 from hyperchart._cluster import copies
 from hyperchart._cluster.jobs import Jobs
-from hyperchart._cluster.orders import Declined
+from hyperchart._cluster.messages import Declined
 from hyperchart._cluster.runner import ClusterRunner
 from hyperchart._cluster.temporal import Queues
 from hyperchart._cluster.waker import outcome_line
 from hyperchart._errors import HyperchartError
-from hyperchart._journal.board import Board, Placement
+from hyperchart._journal.postgres.cluster import Assignment, ClusterStore
 from hyperchart._runtime import placement
 from hyperchart._runtime.engine import Engine, now
-from hyperchart._runtime.pins import Edition
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.session import Session, holding
+from hyperchart._runtime.run.leased_run import LeasedRun, lease_run
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.versions import LoadedChart
 
 _DRIVERS = 500
 """How many runs one worker drives at a time. A driver only decides, so it takes no slot."""
@@ -35,7 +35,7 @@ class Member:
         """`poke` brings the next sweep forward."""
         self._engine, self._queues, self._host, self._poke = engine, queues, host, poke
         self.jobs = jobs
-        self._board = Board(engine.store)
+        self._board = ClusterStore(engine.store)
         self._runners: set[ClusterRunner] = set()
         self._polling: set[asyncio.Task[None]] = set()
         self._errands: set[asyncio.Task[None]] = set()
@@ -107,7 +107,7 @@ class Member:
                     raise
                 self._unreadable[run_id] = time.monotonic() + _REST_S
 
-    def _take_up(self, run_id: str) -> tuple[Session, Placement] | None:
+    def _take_up(self, run_id: str) -> tuple[LeasedRun, Assignment] | None:
         engine = self._engine
         record, placed = engine.store.record(run_id), self._board.placement(run_id)
         at_rest = record.parked and (record.wake_at is None or record.wake_at > now() + 1000)
@@ -118,15 +118,15 @@ class Member:
         folder = copies.chart_folder(chart.history.pin, placed.project, engine.settings)
         _usercode.reload_edited()
         copies.require_types(chart.program.nodes.values(), folder)
-        with holding(engine, run_id) as lease:
-            session = Session.load(engine, lease)
+        with lease_run(engine, run_id) as lease:
+            session = LeasedRun.load(engine, lease)
             placed = self._board.placement(run_id)
             if placed is None or session.run.ended or session.history.stopped:
                 session.park()
                 return None
             self._board.decline_run(run_id, None)
             session.chart_dir = folder
-            session.definitions.update(Edition(session.history.pin, session.run.program).definitions())
+            session.definitions.update(LoadedChart(session.history.pin, session.run.program).definitions())
             return session, placed
 
     def _deliver(self) -> None:

@@ -5,34 +5,34 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hyperchart._actions import execute
-from hyperchart._actions.workplace import Channel, Locks, OverBudget, Workplace
-from hyperchart._cluster.orders import Orders, Outcome, Paused, Trouble
+from hyperchart._actions.context import ActionContext, Channel, Locks, OverBudget
+from hyperchart._cluster.messages import JobRequest, Outcome, Paused, WorkerError
 from hyperchart._cluster.unfinished import Keeper
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
 from hyperchart._machine.effects import Perform
-from hyperchart._machine.facts import Pin
+from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Program
 from hyperchart._runtime.engine import this_host
 from hyperchart._settings import Settings
 
 
-class Kit(NamedTuple):
+class WorkerChart(NamedTuple):
     """A run's chart, as this worker has it."""
 
-    pin: Pin
+    pin: ChartVersion
     program: Program
     folder: Path
     settings: Settings
 
 
 async def carry_out(
-    orders: Orders, kit: Kit, files: RunFiles, locks: Locks, workdir: Path, channel: Channel
+    orders: JobRequest, kit: WorkerChart, files: RunFiles, locks: Locks, workdir: Path, channel: Channel
 ) -> Outcome:
     run, work = orders.run, orders.work(kit.program)
     keeper = Keeper(work.request.artifacts.values(), workdir, files, work.invocation)
     try:
-        place = Workplace(
+        place = ActionContext(
             run_id=run.run_id,
             salt=run.salt,
             workdir=workdir,
@@ -54,10 +54,10 @@ async def carry_out(
         return trouble(error, work.path)
 
 
-def trouble(error: Exception, path: str) -> Trouble:
+def trouble(error: Exception, path: str) -> WorkerError:
     where = f"'{path}' could not go on, on {this_host()}"
     if isinstance(error, HyperchartError):
-        return Trouble(error.code, f"{where}: {error.message}")
+        return WorkerError(error.code, f"{where}: {error.message}")
     if isinstance(error, OSError):
-        return Trouble("SYSTEM_ERROR", f"{where}: {error}; put that right, then resume")
-    return Trouble("INTERNAL_ERROR", f"{where}:\n{''.join(traceback.format_exception(error))}")
+        return WorkerError("SYSTEM_ERROR", f"{where}: {error}; put that right, then resume")
+    return WorkerError("INTERNAL_ERROR", f"{where}:\n{''.join(traceback.format_exception(error))}")

@@ -12,17 +12,17 @@ from typing import cast
 
 from msgspec import structs
 
-from hyperchart._actions.workplace import OverBudget
-from hyperchart._cluster.orders import Packed, Paused, Setting, Trouble, read_outcome, write_orders
+from hyperchart._actions.context import OverBudget
+from hyperchart._cluster.messages import Packed, Paused, RunInfo, WorkerError, read_outcome, write_request
 from hyperchart._errors import HyperchartError
-from hyperchart._journal.board import LOST, Board, JobState, NewJob, Placement
+from hyperchart._journal.postgres.cluster import LOST, Assignment, ClusterStore, JobState, NewJob
 from hyperchart._machine import facts
-from hyperchart._machine.effects import Claim, Failure, Merge, Perform, Validate, Verdict
+from hyperchart._machine.effects import ActionResult, Failure, Merge, Perform, Validate, Verdict
 from hyperchart._runtime import placement
-from hyperchart._runtime.driver import Driver
-from hyperchart._runtime.runner import Lost
-from hyperchart._runtime.session import Session
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.driver.loop import Driver
+from hyperchart._runtime.driver.runner import Lost
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.summary import Summary
 
 _MOST_LOSSES = 8
 """Work that has outlived this many workers in a row is probably what ends them."""
@@ -32,11 +32,11 @@ _SITS_OUT_MS = 2_000
 
 
 class ClusterRunner:
-    def __init__(self, session: Session, placed: Placement, offer: Callable[[], None]) -> None:
+    def __init__(self, session: LeasedRun, placed: Assignment, offer: Callable[[], None]) -> None:
         """`offer` gets new jobs to the workers."""
         self._session, self._placed, self._offer = session, placed, offer
-        self._board = Board(session.engine.store)
-        self.driver = Driver(session, patience_ms=_SITS_OUT_MS, watcher=self._saw, runner=lambda *_: self)
+        self._board = ClusterStore(session.engine.store)
+        self.driver = Driver(session, longest_wait_ms=_SITS_OUT_MS, watcher=self._saw, runner=lambda *_: self)
         self._revision = 0
         self._inherited: dict[int, str] = {}
         """By invocation: the job that an earlier driver made."""
@@ -62,7 +62,7 @@ class ClusterRunner:
         jobs, latest = await asyncio.to_thread(self._survey, tuple(self._session.run.invocations))
         session, loop = self._session, asyncio.get_running_loop()
         for job in jobs:
-            troubled = bool(job.outcome) and isinstance(read_outcome(job.outcome or ""), Trouble)
+            troubled = bool(job.outcome) and isinstance(read_outcome(job.outcome or ""), WorkerError)
             if job.invocation not in latest or job.since < latest[job.invocation]:
                 self._drop.append(job.id)
             elif troubled:  # That was said when it stopped the run. The action counts as interrupted.
@@ -92,8 +92,8 @@ class ClusterRunner:
         latest = placement.last_facts(engine, run_id, invocations)
         return self._board.jobs(self._session.lease), latest
 
-    async def perform(self, work: Perform) -> Claim | Failure:
-        return cast(Claim | Failure, await self._have_done(work))
+    async def perform(self, work: Perform) -> ActionResult | Failure:
+        return cast(ActionResult | Failure, await self._have_done(work))
 
     async def validate(self, work: Validate) -> Verdict | Failure:
         return cast(Verdict | Failure, await self._have_done(work))
@@ -103,7 +103,7 @@ class ClusterRunner:
 
     async def _have_done(
         self, work: Perform | Validate, packed: Packed | None = None
-    ) -> Claim | Verdict | Failure:
+    ) -> ActionResult | Verdict | Failure:
         job = self._inherited.pop(work.invocation, None) or self._new_job(work, packed)
         try:
             done = await asyncio.shield(self._awaited[job])
@@ -131,7 +131,7 @@ class ClusterRunner:
             self._losses[work.invocation] = done.losses + 1
             raise Lost
         outcome = read_outcome(done.outcome)
-        if isinstance(outcome, Trouble):
+        if isinstance(outcome, WorkerError):
             raise HyperchartError(outcome.code, outcome.message)
         if isinstance(outcome, Paused):
             raise OverBudget
@@ -149,7 +149,7 @@ class ClusterRunner:
                 work = structs.replace(work, request=structs.replace(work.request, needs=needs))
             else:  # Only the working directory has those files.
                 anywhere, packing = False, packed is None and self._placed.host is not None
-        run = Setting(
+        run = RunInfo(
             run_id=session.run_id,
             revision=self._revision,
             seq=history.seq,
@@ -166,7 +166,7 @@ class ClusterRunner:
             queue=placement.PACKING_QUEUE if packing else state.queue or placement.DEFAULT_QUEUE,
             host=None if anywhere else self._placed.host,
             losses=self._losses.pop(work.invocation, 0),
-            orders=write_orders(run, work, in_workdir=not anywhere, packing=packing),
+            orders=write_request(run, work, in_workdir=not anywhere, packing=packing),
         )
         self._awaited[job.id] = asyncio.get_running_loop().create_future()
         self._add.append(job)
@@ -179,7 +179,7 @@ class ClusterRunner:
 
     def _saw(self, committed: Sequence[facts.Fact]) -> None:
         for fact in committed:
-            if isinstance(fact, facts.Sequel):
+            if isinstance(fact, facts.InvocationFact):
                 self._drop += [job.id for job in self._taken.pop(fact.invocation, ())]
 
     async def _keep_exchanging(self) -> None:

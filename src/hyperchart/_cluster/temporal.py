@@ -21,12 +21,12 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
-from hyperchart._cluster.orders import Declined
+from hyperchart._cluster.messages import Declined
 from hyperchart._errors import HyperchartError
 
 Handler: TypeAlias = Callable[[str], Coroutine[Any, Any, None]]
 
-_PATIENCE = timedelta(seconds=10)
+_TIMEOUT = timedelta(seconds=10)
 _SILENCE = timedelta(seconds=4)
 """How long a job can be stuck with a worker that went away as it was delivered."""
 _ACTIVITY = "hyperchart.job"
@@ -55,7 +55,7 @@ async def connect(address: str) -> Client:
         config["target_host"] = address
         # Its own log would repeat every failed poll; an outage is reported once, by whoever offers jobs.
         runtime = Runtime(telemetry=TelemetryConfig(logging=None))
-        async with asyncio.timeout(_PATIENCE.total_seconds()):
+        async with asyncio.timeout(_TIMEOUT.total_seconds()):
             client = await Client.connect(**config, runtime=runtime)
             await client.workflow_service.describe_namespace(
                 DescribeNamespaceRequest(namespace=client.namespace)

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import msgspec
 
-from hyperchart._actions import artifacts
 from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.files import artifacts
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
-from hyperchart._machine.facts import Pinned
+from hyperchart._machine.facts import ArtifactRef
 from hyperchart._values import encode
 
 _FILE_NAME = "unfinished.json"
@@ -48,8 +48,10 @@ class Keeper:
                 self._hashes = hashes
 
 
-def kept(files: RunFiles, invocation: int) -> list[Pinned]:
+def kept(files: RunFiles, invocation: int) -> list[ArtifactRef]:
     try:
-        return msgspec.convert(json.loads((files.fetch(invocation) / _FILE_NAME).read_bytes()), list[Pinned])
+        return msgspec.convert(
+            json.loads((files.fetch(invocation) / _FILE_NAME).read_bytes()), list[ArtifactRef]
+        )
     except FileNotFoundError:
         return []

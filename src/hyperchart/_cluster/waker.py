@@ -13,11 +13,11 @@ from contextlib import suppress
 
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime import operations
-from hyperchart._runtime.driver import Driver
+from hyperchart._runtime.driver.loop import Driver
 from hyperchart._runtime.engine import Engine, now
-from hyperchart._runtime.replay import history_of
-from hyperchart._runtime.session import Session
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.replay import history_of
+from hyperchart._runtime.run.summary import Summary
 
 _SITS_OUT_MS = 5_000
 _LONGEST_REST_S = 300
@@ -87,8 +87,8 @@ def outcome_line(summary: Summary) -> str:
     return f"{summary.run_id}: {summary.status}" + (f" ({error.code})" if error else "")
 
 
-async def _drive(session: Session, line: int) -> Summary:
-    loop, driver = asyncio.get_running_loop(), Driver(session, patience_ms=_SITS_OUT_MS)
+async def _drive(session: LeasedRun, line: int) -> Summary:
+    loop, driver = asyncio.get_running_loop(), Driver(session, longest_wait_ms=_SITS_OUT_MS)
 
     def obey() -> None:
         while order := os.read(line, 1):
@@ -107,9 +107,9 @@ def _wake(run_id: str, line: int) -> int:
             with suppress(OSError):
                 os.chdir(history_of(engine.store, run_id).workdir)
             outcome = operations.wake(engine, run_id)
-            if isinstance(outcome, Session) and outcome.lease.on_cluster:  # It was handed over meanwhile.
+            if isinstance(outcome, LeasedRun) and outcome.lease.on_cluster:  # It was handed over meanwhile.
                 outcome = outcome.park()
-            elif isinstance(outcome, Session):
+            elif isinstance(outcome, LeasedRun):
                 outcome = asyncio.new_event_loop().run_until_complete(_drive(outcome, line))
     except HyperchartError as error:
         if error.code in ("RUN_BUSY", "RUN_NOT_FOUND", "RUN_DEPOSED"):

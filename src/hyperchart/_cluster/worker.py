@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from hyperchart import _usercode
-from hyperchart._actions.processes import until
+from hyperchart._actions.process.groups import until
 from hyperchart._cluster import needing_temporal
 from hyperchart._cluster.waker import Waker
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import open_store
-from hyperchart._runtime import edits
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run import remote_review
 from hyperchart._settings import Settings
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _LAST_S = 10
 _log = logging.getLogger("hyperchart")
 
 
-class Terms(Struct, frozen=True, kw_only=True):
+class WorkerOptions(Struct, frozen=True, kw_only=True):
     temporal: str | None
     queues: tuple[str, ...]
     slots: int | None
@@ -45,7 +45,7 @@ class Terms(Struct, frozen=True, kw_only=True):
 
 
 class Worker:
-    def __init__(self, settings: Settings, terms: Terms) -> None:
+    def __init__(self, settings: Settings, terms: WorkerOptions) -> None:
         self._terms = terms
         self._name = f"pid {os.getpid()} on {terms.host} ({os.urandom(3).hex()})"
         self._engine = Engine(settings)
@@ -91,10 +91,10 @@ class Worker:
             from hyperchart._cluster import temporal
             from hyperchart._cluster.jobs import Jobs
             from hyperchart._cluster.member import Member
-            from hyperchart._journal.board import Board
+            from hyperchart._journal.postgres.cluster import ClusterStore
         terms, engine = self._terms, self._engine
         slots = terms.slots or ACTION_SLOTS
-        queues = temporal.Queues(await temporal.connect(address), Board(engine.store).identity())
+        queues = temporal.Queues(await temporal.connect(address), ClusterStore(engine.store).identity())
         jobs = Jobs(engine, self._name, terms.host, slots)
         self._member = Member(engine, queues, jobs, terms.host, self._poked.set)
         self._member.start(terms.queues, slots)
@@ -133,12 +133,12 @@ class Worker:
 
     async def _take_reviews(self) -> None:
         """Look at a gate's files for whoever answers it from another machine."""
-        from hyperchart._journal.reviews import Reviews
+        from hyperchart._journal.postgres.reviews import Reviews
 
         def serve(name: str) -> None:
             try:
                 _usercode.reload_edited()  # A shape may be a Python type.
-                edits.serve(self._engine, name, self._terms.host)
+                remote_review.serve(self._engine, name, self._terms.host)
             except (HyperchartError, OSError) as error:
                 _log.warning("warning: %s", error)
 
@@ -170,15 +170,15 @@ class Worker:
                 task.cancel()
 
     def _announce(self) -> None:
-        from hyperchart._journal.board import Board
+        from hyperchart._journal.postgres.cluster import ClusterStore
 
-        Board(self._engine.store).announce(self._name, self._terms.host, self._terms.queues)
+        ClusterStore(self._engine.store).announce(self._name, self._terms.host, self._terms.queues)
 
     def _keep_claims(self, loop: asyncio.AbstractEventLoop) -> None:
         """In a thread, so that a busy event loop does not look like a dead worker."""
-        from hyperchart._journal.board import Board
+        from hyperchart._journal.postgres.cluster import ClusterStore
 
-        board = Board(self._engine.store)
+        board = ClusterStore(self._engine.store)
         while not self._ending.wait(min(self._terms.lease_s / 4, 1)):
             with suppress(HyperchartError):
                 if self._member and (jobs := set(self._member.jobs.claimed)):

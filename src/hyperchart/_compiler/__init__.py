@@ -7,13 +7,13 @@ from hyperchart._chart.parse import parse
 from hyperchart._chart.source import ChartError, Diagnostic, Source, capped
 from hyperchart._compiler.actions import check_actions
 from hyperchart._compiler.actors import check_actors, handled_messages
+from hyperchart._compiler.context import CheckContext
 from hyperchart._compiler.flow import Flow
 from hyperchart._compiler.inputs import check_inputs
+from hyperchart._compiler.lints import check_waste
 from hyperchart._compiler.routes import check_routes
 from hyperchart._compiler.structure import check_structure
-from hyperchart._compiler.survey import Survey
 from hyperchart._compiler.values import check_values
-from hyperchart._compiler.waste import check_waste
 from hyperchart._program import Program
 
 __all__ = ["Report", "check", "compile_chart"]
@@ -51,7 +51,7 @@ def compile_chart(source: Source) -> Program:
 
 
 def _apply_rules(program: Program, unparsed: list[Diagnostic]) -> list[Diagnostic]:
-    survey = Survey(program, (each.at for each in unparsed))
+    survey = CheckContext(program, (each.at for each in unparsed))
     flow = Flow(survey)
     handled = handled_messages(survey)
     check_structure(survey)

@@ -1,11 +1,11 @@
 """Rules about an action state's own settings, given the events that are handled around it."""
 
 from hyperchart._chart import model
-from hyperchart._compiler.survey import Survey, listed, name
+from hyperchart._compiler.context import CheckContext, listed, name
 from hyperchart._program import Node
 
 
-def check_actions(survey: Survey) -> None:
+def check_actions(survey: CheckContext) -> None:
     for node in survey.each(model.ActionState):
         action = node.state.action
         if (*node.state.at, "transitions") in survey.garbled:
@@ -18,7 +18,7 @@ def check_actions(survey: Survey) -> None:
             _check_gate_options(survey, node, action)
 
 
-def _check_wait(survey: Survey, node: Node[model.ActionState]) -> None:
+def _check_wait(survey: CheckContext, node: Node[model.ActionState]) -> None:
     if not node.routes:
         message = f"{name(node)} waits, and then has no event to end with"
         survey.error("INVALID_WAIT", node, node.state.at, message, "give it one transition")
@@ -28,7 +28,7 @@ def _check_wait(survey: Survey, node: Node[model.ActionState]) -> None:
         survey.error("INVALID_WAIT", node, node.state.at, message, fix)
 
 
-def _check_exit_events(survey: Survey, node: Node[model.ActionState], script: model.Script) -> None:
+def _check_exit_events(survey: CheckContext, node: Node[model.ActionState], script: model.Script) -> None:
     for status, event in script.exit_events.items():
         if event not in node.routes and event != model.FAILED:
             survey.error(
@@ -40,7 +40,7 @@ def _check_exit_events(survey: Survey, node: Node[model.ActionState], script: mo
             )
 
 
-def _check_gate_options(survey: Survey, node: Node[model.ActionState], gate: model.User) -> None:
+def _check_gate_options(survey: CheckContext, node: Node[model.ActionState], gate: model.User) -> None:
     for index, option in enumerate(gate.options):
         if option not in node.routes and option != model.FAILED:
             survey.warn(

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import UNSET
 
 from hyperchart._chart import model
+from hyperchart._compiler.context import CheckContext, is_opaque, listed, name
 from hyperchart._compiler.flow import exits, field_at, show_hops
 from hyperchart._compiler.graphs import components, postorder, shortest_cycle
-from hyperchart._compiler.survey import Survey, is_opaque, listed, name
 from hyperchart._program import Node
 
 Hop = tuple[Node[Any], str, Node[Any]]
@@ -20,10 +20,10 @@ def message_of(node: Node[model.Send]) -> model.Message | None:
     return actor.template.protocol.get(node.state.event) if actor and actor.template else None
 
 
-def handled_messages(survey: Survey) -> dict[Node[Any], list[str]]:
+def handled_messages(survey: CheckContext) -> dict[Node[Any], list[str]]:
     """For each state of an actor, the messages that it may be working on."""
     handled: dict[Node[Any], list[str]] = {}
-    for actor in survey.each(model.Placement):
+    for actor in survey.each(model.ActorDecl):
         openings: dict[str, list[Node[Any]]] = {}
         for receive in actor.children.values():
             if isinstance(receive.state, model.Receive):
@@ -45,13 +45,13 @@ def _within_workflow(node: Node[Any]) -> list[Node[Any]]:
     return [] if isinstance(node.state, model.Receive | model.Reply) else [hop[2] for hop in _hops(node)]
 
 
-def check_actors(survey: Survey, handled: dict[Node[Any], list[str]]) -> None:
-    names = {actor.id[1:] for actor in survey.each(model.Placement) if actor not in survey.unplaced_nodes}
+def check_actors(survey: CheckContext, handled: dict[Node[Any], list[str]]) -> None:
+    names = {actor.id[1:] for actor in survey.each(model.ActorDecl) if actor not in survey.unplaced_nodes}
     for send in survey.each(model.Send):
         _check_address(survey, send, names)
         if send.state.call and (message := message_of(send)) and message.at not in survey.garbled:
             _check_call(survey, send, message)
-    for actor in survey.each(model.Placement):
+    for actor in survey.each(model.ActorDecl):
         _check_template(survey, actor)
     for receive in survey.each(model.Receive):
         _check_receive(survey, receive)
@@ -60,7 +60,7 @@ def check_actors(survey: Survey, handled: dict[Node[Any], list[str]]) -> None:
     _check_call_cycles(survey)
 
 
-def _check_address(survey: Survey, node: Node[model.Send], names: set[str]) -> None:
+def _check_address(survey: CheckContext, node: Node[model.Send], names: set[str]) -> None:
     state, at = node.state, (*node.state.at, "to")
     actor = node.addressee(state.to)
     if state.to is None:
@@ -90,7 +90,7 @@ def _check_address(survey: Survey, node: Node[model.Send], names: set[str]) -> N
         )
 
 
-def _check_call(survey: Survey, node: Node[model.Send], contract: model.Message) -> None:
+def _check_call(survey: CheckContext, node: Node[model.Send], contract: model.Message) -> None:
     state = node.state
     calls = f"{name(node)} calls {state.event!r}"
     if state.batch:
@@ -120,7 +120,7 @@ def _check_call(survey: Survey, node: Node[model.Send], contract: model.Message)
             survey.error("INVALID_CALL_TRANSITIONS", node, (*state.at, "transitions"), message, fix)
 
 
-def _check_template(survey: Survey, actor: Node[model.Placement]) -> None:
+def _check_template(survey: CheckContext, actor: Node[model.ActorDecl]) -> None:
     wanted, first = actor.state.template, actor.initial
     if (
         actor.template is None
@@ -144,7 +144,7 @@ def _protocol(node: Node[Any]) -> dict[str, model.Message]:
     return node.namespace.template.protocol if node.namespace.template else {}
 
 
-def _check_receive(survey: Survey, node: Node[model.Receive]) -> None:
+def _check_receive(survey: CheckContext, node: Node[model.Receive]) -> None:
     protocol = _protocol(node)
     for event in node.state.on:
         if event not in protocol:
@@ -159,7 +159,7 @@ def _check_receive(survey: Survey, node: Node[model.Receive]) -> None:
         _check_workflow(survey, opening)
 
 
-def _check_workflow(survey: Survey, opening: Hop) -> None:
+def _check_workflow(survey: CheckContext, opening: Hop) -> None:
     """Follow one message from the receive that accepts it, breadth first for a shortest witness."""
     receive, event, first = opening
     arrived_by, found, may_reply = {first: opening}, [first], False
@@ -192,7 +192,7 @@ def _check_workflow(survey: Survey, opening: Hop) -> None:
         survey.error("MISSING_REPLY", receive, at, message, "end the workflow with a reply state")
 
 
-def _check_reply(survey: Survey, node: Node[model.Reply], events: list[str]) -> None:
+def _check_reply(survey: CheckContext, node: Node[model.Reply], events: list[str]) -> None:
     state, target = node.state, node.sibling(node.state.target)
     if target and not isinstance(target.state, model.Receive | model.Unreadable):
         message = f"{name(node)} goes on to {target.id!r}, but after a reply an actor waits for a message"
@@ -209,7 +209,7 @@ def _check_reply(survey: Survey, node: Node[model.Reply], events: list[str]) -> 
 
 
 def _check_reply_contract(
-    survey: Survey, node: Node[model.Reply], event: str, contract: model.Message
+    survey: CheckContext, node: Node[model.Reply], event: str, contract: model.Message
 ) -> None:
     state = node.state
     answers, named, has_output = f"{name(node)} answers {event!r}", state.event, state.output is not UNSET
@@ -227,7 +227,7 @@ def _check_reply_contract(
         survey.error("INVALID_NAMED_REPLY", node, state.at, f"{answers} with {fault}", fix)
 
 
-def _check_call_cycles(survey: Survey) -> None:
+def _check_call_cycles(survey: CheckContext) -> None:
     graph: dict[Node[Any], list[Node[Any]]] = {}
     callers: dict[tuple[Node[Any], Node[Any]], Node[model.Send]] = {}
     for node in survey.each(model.Send):

@@ -14,9 +14,9 @@ from operator import or_
 from typing import Any, NamedTuple
 
 from hyperchart._chart.source import At
+from hyperchart._compiler.context import CheckContext, local_path, name
 from hyperchart._compiler.flow import Edge, Flow, Point, show_route
 from hyperchart._compiler.graphs import postorder
-from hyperchart._compiler.survey import Survey, local_path, name
 from hyperchart._program import Node
 
 _EVERYTHING = -1
@@ -37,7 +37,7 @@ class Need(NamedTuple):
     """Empty where the best fix depends on the route."""
 
 
-def check_dominance(survey: Survey, flow: Flow, needs: Sequence[Need]) -> None:
+def check_dominance(survey: CheckContext, flow: Flow, needs: Sequence[Need]) -> None:
     if not needs:
         return
     certainty = _Certainty(flow, needs)

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from hyperchart._chart import model
 from hyperchart._chart.source import At
-from hyperchart._compiler.survey import Survey, is_opaque, is_region, local_path
+from hyperchart._compiler.context import CheckContext, is_opaque, is_region, local_path
 from hyperchart._program import Node
 
 Moment: TypeAlias = Literal["enter", "end", "leave"]
@@ -96,9 +96,9 @@ def field_at(node: Node[Any], field: str) -> At:
 
 
 class Flow:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: CheckContext) -> None:
         self._points: dict[tuple[Node[Any], Moment, str], Point] = {}
-        self.starts = [self.enter(survey.program.root), *map(self.enter, survey.each(model.Placement))]
+        self.starts = [self.enter(survey.program.root), *map(self.enter, survey.each(model.ActorDecl))]
         """The run begins at the root, and each actor on its own."""
         for node in survey.nodes:
             if not is_opaque(node):

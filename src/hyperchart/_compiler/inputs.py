@@ -3,8 +3,8 @@
 from typing import Any
 
 from hyperchart._chart import model
+from hyperchart._compiler.context import CheckContext, is_opaque, local_path, name
 from hyperchart._compiler.flow import exits, field_at, show_hops
-from hyperchart._compiler.survey import Survey, is_opaque, local_path, name
 from hyperchart._program import Node
 
 
@@ -27,7 +27,7 @@ def has_default(schema: model.Schema) -> bool:
     return isinstance(schema, dict) and "default" in schema
 
 
-def check_inputs(survey: Survey) -> None:
+def check_inputs(survey: CheckContext) -> None:
     for node in survey.nodes:
         if is_opaque(node):
             continue
@@ -46,7 +46,7 @@ def check_inputs(survey: Survey) -> None:
 
 
 def _check_bindings(
-    survey: Survey, source: Node[Any], label: str, target: Node[Any], transition: model.Transition
+    survey: CheckContext, source: Node[Any], label: str, target: Node[Any], transition: model.Transition
 ) -> None:
     if not transition.input:
         return
@@ -67,7 +67,7 @@ def _check_bindings(
 
 
 def _check_entry(
-    survey: Survey,
+    survey: CheckContext,
     source: Node[Any],
     label: str,
     target: Node[Any],

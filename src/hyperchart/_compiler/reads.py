@@ -8,24 +8,24 @@ from msgspec import Struct
 
 from hyperchart._chart import model
 from hyperchart._chart.refs import Ref
+from hyperchart._compiler.context import CheckContext, body_of, is_opaque, listed, local_path, name
 from hyperchart._compiler.dominance import Need
 from hyperchart._compiler.flow import Flow, Point
 from hyperchart._compiler.inputs import declared_inputs
-from hyperchart._compiler.shapes import INTEGER, TEXT, UNKNOWN, Shape, list_of, record
 from hyperchart._compiler.sources import FAILED_ITEMS, arguments_of, artifacts_of, output_of
-from hyperchart._compiler.survey import Survey, body_of, is_opaque, listed, local_path, name
+from hyperchart._compiler.types import INTEGER, TEXT, UNKNOWN, Type, list_of, record
 from hyperchart._program import Node
 
 _NOT_IN_ACTORS = ("arg", "key", "item", "join_artifact_of", "join_result_of", "failed_items")
 
 
-class Site(Struct, frozen=True):
+class RefPosition(Struct, frozen=True):
     """A place where refs are written."""
 
     node: Node[Any]
     point: Point
     """When they are read."""
-    event: Shape = UNKNOWN
+    event: Type = UNKNOWN
     """What `event()` gives, in a binding."""
     in_guard: bool = False
     scope: Node[Any] | None = None
@@ -35,10 +35,10 @@ class Site(Struct, frozen=True):
 class Reads:
     def __init__(
         self,
-        survey: Survey,
+        survey: CheckContext,
         flow: Flow,
         handled: dict[Node[Any], list[str]],
-        computed: Callable[[Node[Any]], Shape],
+        computed: Callable[[Node[Any]], Type],
     ) -> None:
         """`computed` gives the shape of a map's `over`, or of a sub-chart's `output`."""
         self._survey = survey
@@ -51,7 +51,7 @@ class Reads:
         self.arguments_read: dict[Node[Any], dict[str, None]] = {}
         """For the root and each sub-chart, the arguments that it reads by name."""
 
-    def shape(self, ref: Ref, site: Site) -> Shape:
+    def shape(self, ref: Ref, site: RefPosition) -> Type:
         """What the ref gives, before any `json()`. After a mistake that is unknown, so no other follows."""
         if site.node.actor and ref.selector in _NOT_IN_ACTORS:
             return self._refuse_outside_read(ref, site)
@@ -82,18 +82,18 @@ class Reads:
             case _:
                 assert_never(ref.selector)
 
-    def _refuse(self, code: str, ref: Ref, site: Site, why: str, fix: str) -> Shape:
+    def _refuse(self, code: str, ref: Ref, site: RefPosition, why: str, fix: str) -> Type:
         self._survey.error(_code(code, site), site.node, ref.at, f"{reading(ref, site)}, but {why}", fix)
         return UNKNOWN
 
-    def _refuse_outside_read(self, ref: Ref, site: Site) -> Shape:
+    def _refuse_outside_read(self, ref: Ref, site: RefPosition) -> Type:
         why = "an actor sees only its input, its message and its own states"
         fix = "pass the value in the placement's input or in the message"
         if ref.target and (close := self._survey.nearest(ref.target, site.node.namespace.children)):
             fix = f"did you mean {close!r}? If not, {fix}"
         return self._refuse("ACTOR_ISOLATION_VIOLATION", ref, site, why, fix)
 
-    def _select(self, shape: Shape, keys: tuple[str, ...], ref: Ref, site: Site) -> Shape:
+    def _select(self, shape: Type, keys: tuple[str, ...], ref: Ref, site: RefPosition) -> Type:
         for key in keys:
             field, names = shape.field(key), shape.field_names
             if shape.options and not field.options:
@@ -113,11 +113,11 @@ class Reads:
         """The paths that refs can name, in each namespace."""
         paths: dict[Node[Any], dict[str, None]] = {}
         for node in self._survey.each(object):
-            if node.parent and not isinstance(node.state, model.Placement):
+            if node.parent and not isinstance(node.state, model.ActorDecl):
                 paths.setdefault(node.namespace, {})[local_path(node)] = None
         return paths
 
-    def _find(self, code: str, ref: Ref, site: Site) -> Node[Any] | None:
+    def _find(self, code: str, ref: Ref, site: RefPosition) -> Node[Any] | None:
         """The state that the ref names. None if there is none, or if it is already at fault."""
         path, here = ref.target or "", site.node
         if node := here.find(path):
@@ -143,7 +143,7 @@ class Reads:
         self._refuse(code, ref, site, f"there is no state {path!r}", fix)
         return None
 
-    def _result(self, ref: Ref, site: Site) -> Shape:
+    def _result(self, ref: Ref, site: RefPosition) -> Type:
         producer = self._find("UNKNOWN_INPUT_RESULT", ref, site)
         if producer is None:
             return UNKNOWN
@@ -164,7 +164,7 @@ class Reads:
         self._need_all(producer, ref, site)
         return list_of(selected)
 
-    def _artifact(self, ref: Ref, site: Site) -> Shape:
+    def _artifact(self, ref: Ref, site: RefPosition) -> Type:
         producer = self._find("UNKNOWN_FILE_SOURCE", ref, site)
         if producer is None:
             return UNKNOWN
@@ -193,19 +193,19 @@ class Reads:
         if producer is site.node and key not in producer.state.action.artifacts:
             why, fix = f"the guard has yet to write {key!r}", "read it in a later state"
             return self._refuse("NON_DOMINATED_REF", ref, site, why, fix)
-        return self._select(Shape(declared[key].shape), ref.path, ref, site)
+        return self._select(Type(declared[key].shape), ref.path, ref, site)
 
-    def _in_sight(self, node: Node[Any], site: Site) -> bool:
+    def _in_sight(self, node: Node[Any], site: RefPosition) -> bool:
         """Whether the site is inside the same instance of every map around the node."""
         return any(outer is node.home for outer in site.node.lineage() if outer is not site.node) or (
             node.home is site.node and site.scope is site.node
         )
 
-    def _need(self, producer: Node[Any], ref: Ref, site: Site, why: str, fix: str = "") -> None:
+    def _need(self, producer: Node[Any], ref: Ref, site: RefPosition, why: str, fix: str = "") -> None:
         code, message = _code("NON_DOMINATED_REF", site), f"{reading(ref, site)}, but {why}"
         self.needs.append(Need(site.point, producer, site.node, ref.at, code, message, fix))
 
-    def _need_one(self, producer: Node[Any], ref: Ref, site: Site) -> None:
+    def _need_one(self, producer: Node[Any], ref: Ref, site: RefPosition) -> None:
         if not self._in_sight(producer, site):
             why = f"{name(producer)} runs once for each item of {name(producer.home)}"
             fix = f"read them all with join_{ref.selector.removesuffix('_of')}_of({ref.target!r})"
@@ -215,7 +215,7 @@ class Reads:
             if site.in_guard:
                 fix = "a guard is given the claimed output as its event, on stdin if it is a script"
             self._refuse("NON_DOMINATED_REF", ref, site, "it has not been accepted itself yet", fix)
-        elif isinstance(site.node.state, model.Placement):
+        elif isinstance(site.node.state, model.ActorDecl):
             why = f"{name(producer)} may not have completed when the actor is made"
             self._need(
                 producer, ref, site, why, "place the actor on a later state, or send the value in a message"
@@ -223,7 +223,7 @@ class Reads:
         else:
             self._need(producer, ref, site, f"{name(producer)} may not have completed by then")
 
-    def _need_all(self, producer: Node[Any], ref: Ref, site: Site) -> None:
+    def _need_all(self, producer: Node[Any], ref: Ref, site: RefPosition) -> None:
         fan_out = producer.home
         if not isinstance(fan_out.state, model.Map) or fan_out.namespace is not producer.namespace:
             fix = f"read it with {'result' if ref.selector == 'join_result_of' else 'artifact_of'}()"
@@ -241,7 +241,7 @@ class Reads:
                 )
             )
 
-    def _need_map(self, fan_out: Node[Any], ref: Ref, site: Site) -> bool:
+    def _need_map(self, fan_out: Node[Any], ref: Ref, site: RefPosition) -> bool:
         if not self._in_sight(fan_out, site):
             why = f"{name(fan_out)} runs once for each item of {name(fan_out.home)}"
             fix = f"gather it in a state inside {name(fan_out.home)}, and join that state"
@@ -251,7 +251,7 @@ class Reads:
         self._need(fan_out, ref, site, f"the map {name(fan_out)} may not be done by then", fix)
         return True
 
-    def _failed_items(self, ref: Ref, site: Site) -> Shape:
+    def _failed_items(self, ref: Ref, site: RefPosition) -> Type:
         fan_out = self._find("INVALID_MAP_REF", ref, site)
         if fan_out and not isinstance(fan_out.state, model.Map):
             self._refuse("INVALID_MAP_REF", ref, site, f"{name(fan_out)} is no map", "name the map itself")
@@ -259,7 +259,7 @@ class Reads:
             self._need_map(fan_out, ref, site)
         return FAILED_ITEMS
 
-    def _input(self, ref: Ref, site: Site) -> Shape:
+    def _input(self, ref: Ref, site: RefPosition) -> Type:
         here = site.scope or site.node
         declarer = here.declarer(ref.target)
         if declarer is None:
@@ -272,18 +272,18 @@ class Reads:
         self._check_scope(declarer.home, ref, site)
         declared = declared_inputs(declarer)
         if ref.target is None:
-            whole = record({key: Shape(schema) for key, schema in declared.items()})
+            whole = record({key: Type(schema) for key, schema in declared.items()})
             return self._select(whole, ref.path, ref, site)
-        return self._select(Shape(declared[ref.target]), ref.path, ref, site)
+        return self._select(Type(declared[ref.target]), ref.path, ref, site)
 
-    def _check_scope(self, home: Node[Any], ref: Ref, site: Site) -> None:
+    def _check_scope(self, home: Node[Any], ref: Ref, site: RefPosition) -> None:
         """A notify's scope may name a state in a map, whose items are all over when the run ends."""
         if site.scope and home not in site.node.lineage():
             message = f"{reading(ref, site)}, which fails the run: no item of {name(home)} is current there"
             fix = "read what the items gave, with join_result_of() or failed_items()"
             self._survey.warn("NO_CURRENT_ITEM", site.node, ref.at, message, fix)
 
-    def _visit(self, ref: Ref, site: Site) -> Shape:
+    def _visit(self, ref: Ref, site: RefPosition) -> Type:
         node = self._find("INVALID_VISIT_REF", ref, site) if ref.target else site.scope or site.node
         if node is None or (ref.target is None and site.scope is site.node):
             return INTEGER  # A map's on_reenter message is read at each of its agents.
@@ -295,7 +295,7 @@ class Reads:
             self._refuse("INVALID_VISIT_REF", ref, site, why, "read it inside the map")
         return INTEGER
 
-    def _item(self, ref: Ref, site: Site) -> Shape:
+    def _item(self, ref: Ref, site: RefPosition) -> Type:
         here = site.scope or site.node
         fan_out = here.enclosing_map(ref.target)
         if site.scope and isinstance(here.state, model.Map) and ref.target in (None, local_path(here)):
@@ -312,7 +312,7 @@ class Reads:
             return TEXT
         return self._select(self._computed(fan_out).element(), ref.path, ref, site)
 
-    def _actor_local(self, ref: Ref, site: Site) -> Shape:
+    def _actor_local(self, ref: Ref, site: RefPosition) -> Type:
         template = site.node.namespace.template
         if template is None:
             fix = "use it in the states of an actor template"
@@ -323,11 +323,11 @@ class Reads:
                 f"{reading(ref, site)} outside an actor",
                 fix,
             )
-            if isinstance(site.node.state, model.Placement):
+            if isinstance(site.node.state, model.ActorDecl):
                 self._refuse("", ref, site, "the actor does not exist yet", "read the chart's own values")
             return UNKNOWN
         if ref.selector == "actor_input":
-            return self._select(Shape(template.input), ref.path, ref, site)
+            return self._select(Type(template.input), ref.path, ref, site)
         event = ref.target or ""
         if event not in template.protocol:
             fix = self._survey.suggest(event, template.protocol, "add it to the protocol")
@@ -339,15 +339,15 @@ class Reads:
             why = f"it may be handling {listed(others, 'or')}"
             fix = "read the message that is being handled; give each message its own states"
             return self._refuse("MESSAGE_NOT_HANDLED", ref, site, why, fix)
-        return self._select(Shape(template.protocol[event].input), ref.path, ref, site)
+        return self._select(Type(template.protocol[event].input), ref.path, ref, site)
 
 
-def reading(ref: Ref, site: Site) -> str:
+def reading(ref: Ref, site: RefPosition) -> str:
     """The start of a message about the ref."""
     return f"{'the guard of ' if site.in_guard else ''}{name(site.node)} reads {ref}"
 
 
-def _code(code: str, site: Site) -> str:
+def _code(code: str, site: RefPosition) -> str:
     """Whatever a placement's input cannot read, the mistake has one name."""
-    is_placement = isinstance(site.node.state, model.Placement)
+    is_placement = isinstance(site.node.state, model.ActorDecl)
     return "INVALID_ACTOR_PLACEMENT_REF" if is_placement and code != "NO_SUCH_FIELD" else code

@@ -5,20 +5,20 @@ from typing import Any
 
 from hyperchart._chart import model
 from hyperchart._chart.refs import Value, refs_in
+from hyperchart._compiler.context import CheckContext, listed, local_path, name
 from hyperchart._compiler.flow import Flow, Point, show_route
 from hyperchart._compiler.graphs import components, shortest_cycle
-from hyperchart._compiler.survey import Survey, listed, local_path, name
 from hyperchart._program import Node
 
 
-def check_routes(survey: Survey, flow: Flow) -> None:
+def check_routes(survey: CheckContext, flow: Flow) -> None:
     """These need every route to be known, so they are for charts whose structure has no mistake."""
     _check_unreachable(survey, flow)
     _check_dead_ends(survey, flow)
     _check_loops(survey, flow)
 
 
-def _check_unreachable(survey: Survey, flow: Flow) -> None:
+def _check_unreachable(survey: CheckContext, flow: Flow) -> None:
     for node in survey.nodes:
         if node.parent and flow.enter(node) not in flow.reached and flow.enter(node.parent) in flow.reached:
             message = f"no route leads to {name(node)}"
@@ -27,7 +27,7 @@ def _check_unreachable(survey: Survey, flow: Flow) -> None:
             )
 
 
-def _check_dead_ends(survey: Survey, flow: Flow) -> None:
+def _check_dead_ends(survey: CheckContext, flow: Flow) -> None:
     """Report each trap once, and not the states that only lead into it."""
     graph = {point: point.successors() for point in flow.reached}
     for group in components(graph):
@@ -52,7 +52,7 @@ def _can_be_cancelled(node: Node[Any]) -> bool:
     return any(isinstance(n.state, model.Parallel | model.Map) and n.routes for n in node.lineage())
 
 
-def _check_loops(survey: Survey, flow: Flow) -> None:
+def _check_loops(survey: CheckContext, flow: Flow) -> None:
     graph = {
         point: [edge.target for edge in point.outgoing if edge.label != "on_conflict"]
         for point in flow.reached

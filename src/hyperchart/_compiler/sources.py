@@ -5,7 +5,7 @@ from typing import Any
 from hyperchart._chart import model
 from hyperchart._chart.schemas import branches
 from hyperchart._compiler.actors import message_of
-from hyperchart._compiler.shapes import INTEGER, NULL, TEXT, UNKNOWN, Shape, either, list_of, record
+from hyperchart._compiler.types import INTEGER, NULL, TEXT, UNKNOWN, Type, either, list_of, record
 from hyperchart._program import Node
 
 FAILURE = record({"code": TEXT, "message": TEXT})
@@ -13,9 +13,9 @@ FAILED_ITEMS = list_of(record({"key": TEXT, "message": TEXT}))
 _COMMAND_OUTPUT = record({"exit_code": INTEGER, "stdout": TEXT, "stderr": TEXT})
 
 
-def arguments_of(chart: model.Chart) -> Shape:
+def arguments_of(chart: model.Chart) -> Type:
     """The record of arguments as the chart reads it. Only with `args_schema` is it known to be complete."""
-    fields = {key: Shape(argument.schema) for key, argument in chart.args.items()}
+    fields = {key: Type(argument.schema) for key, argument in chart.args.items()}
     whole = chart.args_schema
     closed = whole is not None
     for part in branches(whole, whole):
@@ -24,27 +24,27 @@ def arguments_of(chart: model.Chart) -> Shape:
         if part.get("additionalProperties", False) is not False or "patternProperties" in part:
             closed = False
     others = False if closed and fields else None
-    return Shape(
-        {"type": "object", "properties": fields, "additionalProperties": others, "allOf": [Shape(whole)]}
+    return Type(
+        {"type": "object", "properties": fields, "additionalProperties": others, "allOf": [Type(whole)]}
     )
 
 
-def output_of(node: Node[Any], event: str | None = None) -> Shape:
+def output_of(node: Node[Any], event: str | None = None) -> Type:
     """What an action or a call ends with: on this event, or on any."""
     state = node.state
     if isinstance(state, model.ActionState):
         action = state.action
         if isinstance(action, model.Script) and action.exit_events:
             return (
-                _COMMAND_OUTPUT if 0 in action.exit_events else either([_COMMAND_OUTPUT, Shape(action.reply)])
+                _COMMAND_OUTPUT if 0 in action.exit_events else either([_COMMAND_OUTPUT, Type(action.reply)])
             )
-        return NULL if isinstance(action, model.Wait) else Shape(action.reply)
+        return NULL if isinstance(action, model.Wait) else Type(action.reply)
     contract = message_of(node)
     if contract is None:
         return UNKNOWN
     if contract.replies:
-        return Shape(contract.replies.get(event)) if event else either(map(Shape, contract.replies.values()))
-    return list_of(Shape(contract.reply)) if state.batch else Shape(contract.reply)
+        return Type(contract.replies.get(event)) if event else either(map(Type, contract.replies.values()))
+    return list_of(Type(contract.reply)) if state.batch else Type(contract.reply)
 
 
 def artifacts_of(state: model.ActionState) -> dict[str, model.Artifact]:

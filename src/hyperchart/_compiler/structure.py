@@ -3,8 +3,8 @@
 from typing import Any
 
 from hyperchart._chart import model
+from hyperchart._compiler.context import CheckContext, is_opaque, is_region, local_path, name
 from hyperchart._compiler.flow import Exit, exits, field_at, show_hops
-from hyperchart._compiler.survey import Survey, is_opaque, is_region, local_path, name
 from hyperchart._program import Node
 
 _UNKNOWN_TARGET = {
@@ -13,7 +13,7 @@ _UNKNOWN_TARGET = {
 }
 
 
-def check_structure(survey: Survey) -> None:
+def check_structure(survey: CheckContext) -> None:
     for node in survey.nodes:
         if is_opaque(node):
             _check_place(survey, node)
@@ -28,7 +28,7 @@ def check_structure(survey: Survey) -> None:
     _check_settling(survey)
 
 
-def _check_place(survey: Survey, node: Node[Any]) -> None:
+def _check_place(survey: CheckContext, node: Node[Any]) -> None:
     state = node.state
     if isinstance(state, model.Unreadable):
         return
@@ -45,7 +45,7 @@ def _check_place(survey: Survey, node: Node[Any]) -> None:
         survey.error("ACTOR_STATE_OUTSIDE_ACTOR", node, state.at, message, "move it into an actor template")
 
 
-def _check_initial(survey: Survey, node: Node[Any]) -> None:
+def _check_initial(survey: CheckContext, node: Node[Any]) -> None:
     body = node.template or (node.state.chart if isinstance(node.state, model.Subchart) else node.state)
     if node.initial is None and (initial := getattr(body, "initial", None)) is not None:
         owner = node.state.template if node.template else name(node)
@@ -57,7 +57,7 @@ def _check_initial(survey: Survey, node: Node[Any]) -> None:
         survey.error("UNKNOWN_INITIAL_STATE", node, field_at(node, "initial"), message, fix)
 
 
-def _check_target(survey: Survey, node: Node[Any], way: Exit) -> None:
+def _check_target(survey: CheckContext, node: Node[Any], way: Exit) -> None:
     wanted, at = way.transition.target, way.transition.at
     leads = f"{name(node)} leads to {wanted!r} by {way.label}"
     if is_region(node) and node.sibling(wanted) not in (None, node):
@@ -74,7 +74,7 @@ def _check_target(survey: Survey, node: Node[Any], way: Exit) -> None:
         survey.error(code, node, at, f"{leads}, which is not a state beside it", fix)
 
 
-def _check_completion(survey: Survey, node: Node[model.Container | model.Subchart]) -> None:
+def _check_completion(survey: CheckContext, node: Node[model.Container | model.Subchart]) -> None:
     state = node.state
     if is_region(node) and state.on_done is not None:
         message = f"{name(node)} is a region, which waits for the others instead of going on"
@@ -94,7 +94,7 @@ def _check_completion(survey: Survey, node: Node[model.Container | model.Subchar
         survey.error("MISSING_FINAL", node, state.at, message, "add a final state, and a route to it")
 
 
-def _check_on_conflict(survey: Survey, node: Node[model.Map]) -> None:
+def _check_on_conflict(survey: CheckContext, node: Node[model.Map]) -> None:
     wanted, at = node.state.on_conflict, (*node.state.at, "on_conflict")
     if wanted is None:
         return
@@ -110,7 +110,7 @@ def _check_on_conflict(survey: Survey, node: Node[model.Map]) -> None:
     survey.error("INVALID_ON_CONFLICT", node, at, message, fix)
 
 
-def _check_settling(survey: Survey) -> None:
+def _check_settling(survey: CheckContext) -> None:
     """Find circles of containers that are done the moment they are entered."""
     onward: dict[Node[Any], tuple[str, Node[Any]]] = {}
     finals: dict[Node[Any], model.Final | None] = {}

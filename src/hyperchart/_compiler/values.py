@@ -9,19 +9,19 @@ from hyperchart._chart import model
 from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value, refs_in
 from hyperchart._chart.schemas import constant_mismatch, is_typed
 from hyperchart._chart.source import At
-from hyperchart._compiler import shapes
+from hyperchart._compiler import types
 from hyperchart._compiler.actors import message_of
+from hyperchart._compiler.context import CheckContext, body_of, is_opaque, local_path, name
 from hyperchart._compiler.dominance import check_dominance
 from hyperchart._compiler.flow import Exit, Flow, exits, field_at
 from hyperchart._compiler.inputs import declared_inputs, has_default, receivers
-from hyperchart._compiler.reads import Reads, Site, reading
-from hyperchart._compiler.shapes import Shape
+from hyperchart._compiler.reads import Reads, RefPosition, reading
 from hyperchart._compiler.sources import FAILURE, arguments_of, output_of
-from hyperchart._compiler.survey import Survey, body_of, is_opaque, local_path, name
+from hyperchart._compiler.types import Type
 from hyperchart._program import Node
 
 
-def check_values(survey: Survey, flow: Flow, handled: dict[Node[Any], list[str]]) -> None:
+def check_values(survey: CheckContext, flow: Flow, handled: dict[Node[Any], list[str]]) -> None:
     values = _Values(survey, flow, handled)
     for node in survey.each(object):
         values.check(node)
@@ -31,21 +31,21 @@ def check_values(survey: Survey, flow: Flow, handled: dict[Node[Any], list[str]]
 
 
 class _Values:
-    def __init__(self, survey: Survey, flow: Flow, handled: dict[Node[Any], list[str]]) -> None:
+    def __init__(self, survey: CheckContext, flow: Flow, handled: dict[Node[Any], list[str]]) -> None:
         self._survey = survey
         self._flow = flow
         self._handled = handled
-        self._computed: dict[Node[Any], Shape] = {}
+        self._computed: dict[Node[Any], Type] = {}
         self.reads = Reads(survey, flow, handled, self._compute)
 
     def check(self, node: Node[Any]) -> None:
-        site = Site(node, self._flow.enter(node))
+        site = RefPosition(node, self._flow.enter(node))
         match state := node.state:
             case model.ActionState():
                 self._action(state.action, site)
                 self._template(state.on_reenter, site)
                 if state.validate:
-                    self._action(state.validate, Site(node, site.point, in_guard=True))
+                    self._action(state.validate, RefPosition(node, site.point, in_guard=True))
             case model.Map():
                 self._map(node, site)
             case model.Final(notify=model.Notify() as notify):
@@ -54,7 +54,7 @@ class _Values:
                 self._send(node, site)
             case model.Reply():
                 self._reply(node, site)
-            case model.Placement():
+            case model.ActorDecl():
                 self._placement(node)
             case model.Chart():
                 self._compute(node)
@@ -65,36 +65,36 @@ class _Values:
             if way.transition.input:
                 self._bindings(node, way)
 
-    def _compute(self, node: Node[Any]) -> Shape:
+    def _compute(self, node: Node[Any]) -> Type:
         """The shape of a map's `over` or a chart's `output`. It is checked when first asked for."""
         if node not in self._computed:
             if isinstance(node.state, model.Map):
-                self._computed[node] = self._value(node.state.over, Site(node, self._flow.enter(node)))
+                self._computed[node] = self._value(node.state.over, RefPosition(node, self._flow.enter(node)))
             elif (output := body_of(node).output) is UNSET:
-                self._computed[node] = shapes.NULL
+                self._computed[node] = types.NULL
             else:
                 # An output sees what a top-level final of its chart sees.
-                site = Site(Node("", model.Final(), node), self._flow.end(node))
+                site = RefPosition(Node("", model.Final(), node), self._flow.end(node))
                 shape = self._value(output, site)
                 garbled = field_at(node, "output") in self._survey.garbled
                 # A type may add fields to what it is given, and change others.
                 converted = is_typed(body_of(node).output_schema)
-                self._computed[node] = shapes.UNKNOWN if garbled or converted else shape
+                self._computed[node] = types.UNKNOWN if garbled or converted else shape
         return self._computed[node]
 
-    def _value(self, value: Value, site: Site, *, may_select: bool = False) -> Shape:
+    def _value(self, value: Value, site: RefPosition, *, may_select: bool = False) -> Type:
         if isinstance(value, Ref):
             return self._ref(value, site, may_select=may_select)
         if isinstance(value, Template):
             self._template(value, site)
-            return shapes.TEXT
+            return types.TEXT
         if isinstance(value, list):
-            return shapes.sequence([self._value(item, site, may_select=may_select) for item in value])
+            return types.sequence([self._value(item, site, may_select=may_select) for item in value])
         if isinstance(value, dict):
-            return shapes.record({k: self._value(v, site, may_select=may_select) for k, v in value.items()})
-        return Shape({"const": value})
+            return types.record({k: self._value(v, site, may_select=may_select) for k, v in value.items()})
+        return Type({"const": value})
 
-    def _ref(self, ref: Ref, site: Site, *, may_select: bool = False) -> Shape:
+    def _ref(self, ref: Ref, site: RefPosition, *, may_select: bool = False) -> Type:
         shape = self.reads.shape(ref, site)
         if ref.selector in ARTIFACT_SELECTORS and ref.path and (ref.as_json or not may_select):
             self._survey.error(
@@ -104,23 +104,23 @@ class _Values:
                 f"{reading(ref, site)}, but no file is opened to fill in text, messages or inputs",
                 "let it stand alone in env, reads or a function's args, or put the field in a reply",
             )
-            return shapes.UNKNOWN
-        return shapes.TEXT if ref.as_json else shape
+            return types.UNKNOWN
+        return types.TEXT if ref.as_json else shape
 
-    def _template(self, template: Template | None, site: Site) -> None:
+    def _template(self, template: Template | None, site: RefPosition) -> None:
         for ref in refs_in(template):
             shape = self._ref(ref, site)
             kinds, fix = shape.kinds, f"write json({ref}), or read one of its fields"
-            if kinds and not kinds & shapes.PRINTABLE:
+            if kinds and not kinds & types.PRINTABLE:
                 message = f"{reading(ref, site)} into text, but it is {shape}"
                 self._survey.error("NOT_TEXT", site.node, ref.at, message, fix)
-            elif kinds - shapes.PRINTABLE and kinds != shapes.KINDS:
+            elif kinds - types.PRINTABLE and kinds != types.KINDS:
                 message = (
                     f"{reading(ref, site)} into text, which fails the run for some values: it is {shape}"
                 )
                 self._survey.warn("MAYBE_NOT_TEXT", site.node, ref.at, message, f"write json({ref})")
 
-    def _action(self, action: model.Action | model.Guard, site: Site) -> None:
+    def _action(self, action: model.Action | model.Guard, site: RefPosition) -> None:
         values: list[Value] = [artifact.path for artifact in action.artifacts.values()]
         match action:
             case model.Agent():
@@ -134,18 +134,18 @@ class _Values:
         for value in values:
             self._value(value, site, may_select=True)
 
-    def _map(self, node: Node[model.Map], site: Site) -> None:
+    def _map(self, node: Node[model.Map], site: RefPosition) -> None:
         state, over = node.state, self._compute(node)
-        if isinstance(state.over, Ref) and over.kinds and not over.kinds & shapes.COLLECTIONS:
+        if isinstance(state.over, Ref) and over.kinds and not over.kinds & types.COLLECTIONS:
             message = f"{name(node)} is a map over {state.over}, which is {over}"
             fix = "read a list or a record"
             self._survey.error("NOT_A_COLLECTION", node, (*state.at, "over"), message, fix)
-        inside = Site(node, site.point, scope=node)
+        inside = RefPosition(node, site.point, scope=node)
         self._template(state.on_reenter, inside)
         if state.worktree and state.worktree.setup:
             self._action(state.worktree.setup, inside)
 
-    def _notify(self, notify: model.Notify, site: Site) -> None:
+    def _notify(self, notify: model.Notify, site: RefPosition) -> None:
         node = site.node
         if notify.scope is not None:
             if (scope := node.find(notify.scope)) is None:
@@ -155,20 +155,22 @@ class _Values:
                 self._survey.error("UNKNOWN_NOTIFICATION_SCOPE", node, (*notify.at, "scope"), message, fix)
             if scope is None or is_opaque(scope):
                 return
-            site = Site(node, site.point, scope=None if scope is node else scope)
+            site = RefPosition(node, site.point, scope=None if scope is node else scope)
         self._value([notify.prompt, *notify.artifacts], site, may_select=True)
 
-    def _fit(self, value: Value, shape: Shape, schema: model.Schema, site: Site, at: At, what: str) -> None:
+    def _fit(
+        self, value: Value, shape: Type, schema: model.Schema, site: RefPosition, at: At, what: str
+    ) -> None:
         if schema is not None:
             is_constant = _is_constant(value)
             self._refuse(
-                constant_mismatch(schema, value) if is_constant else shapes.conflict(shape, Shape(schema)),
+                constant_mismatch(schema, value) if is_constant else types.conflict(shape, Type(schema)),
                 site,
                 at,
                 what,
             )
 
-    def _refuse(self, reason: str | None, site: Site, at: At, what: str) -> None:
+    def _refuse(self, reason: str | None, site: RefPosition, at: At, what: str) -> None:
         # A value that the parser refused, or missed, is read as null.
         if reason and site.node.state.at not in self._survey.garbled:
             message = f"{name(site.node)} gives {what} a value that cannot fit: {reason}"
@@ -178,10 +180,10 @@ class _Values:
         point, event = self._flow.leave(node, way), FAILURE
         if way.field != "on_error":
             # A container's transition may be taken by any action inside it.
-            event = shapes.either(output_of(edge.source.node, way.label) for edge in point.incoming)
+            event = types.either(output_of(edge.source.node, way.label) for edge in point.incoming)
         # A map's transition is taken from within one of its items.
         scope = node if isinstance(node.state, model.Map) else None
-        site = Site(node, point, event if event.options else shapes.UNKNOWN, scope=scope)
+        site = RefPosition(node, point, event if event.options else types.UNKNOWN, scope=scope)
         target = node.sibling(way.transition.target)
         nodes = receivers(target) if target else []
         for key, value in way.transition.input.items():
@@ -190,7 +192,7 @@ class _Values:
                 what = f"the input {key!r} of {name(receiver)}"
                 self._fit(value, shape, declared_inputs(receiver).get(key), site, at, what)
 
-    def _send(self, node: Node[model.Send], site: Site) -> None:
+    def _send(self, node: Node[model.Send], site: RefPosition) -> None:
         state, contract = node.state, message_of(node)
         schema, what = contract.input if contract else None, f"the message {state.event!r}"
         if not state.batch:
@@ -206,7 +208,7 @@ class _Values:
             else:
                 self._fit(state.input, shape.element(), schema, site, at, what)
 
-    def _reply(self, node: Node[model.Reply], site: Site) -> None:
+    def _reply(self, node: Node[model.Reply], site: RefPosition) -> None:
         state, template = node.state, node.namespace.template
         if state.output is UNSET or template is None:
             return
@@ -215,29 +217,29 @@ class _Values:
             schema = contract.replies.get(state.event or "") if contract.replies else contract.reply
             self._fit(state.output, shape, schema, site, (*state.at, "output"), f"the reply to {events[0]!r}")
 
-    def _placement(self, node: Node[model.Placement]) -> None:
+    def _placement(self, node: Node[model.ActorDecl]) -> None:
         state = node.state
         if node.parent and node not in self._survey.unplaced_nodes:
-            site = Site(node, self._flow.enter(node.parent))
+            site = RefPosition(node, self._flow.enter(node.parent))
             schema, what = node.template.input if node.template else None, f"the input of {state.template}"
             self._fit(state.input, self._value(state.input, site), schema, site, (*state.at, "input"), what)
 
-    def _subchart_arguments(self, node: Node[model.Subchart], site: Site) -> None:
+    def _subchart_arguments(self, node: Node[model.Subchart], site: RefPosition) -> None:
         state, at = node.state, (*node.state.at, "args")
         declared = {key: each for key, each in state.chart.args.items() if each.schema is not None}
         required = [
             key for key, each in declared.items() if each.default is UNSET and not has_default(each.schema)
         ]
-        wanted = Shape({"allOf": [arguments_of(state.chart)], "required": required})
+        wanted = Type({"allOf": [arguments_of(state.chart)], "required": required})
         given = self._value(state.args, site)
         if isinstance(state.args, dict):
             # Defaults are filled in before the arguments are validated together.
-            filled = {key: shapes.UNKNOWN for key in declared if key not in required}
-            given = shapes.record(filled | {key: given.field(key) for key in state.args})
-        self._refuse(shapes.conflict(given, wanted), site, at, f"the arguments of {state.chart.id!r}")
+            filled = {key: types.UNKNOWN for key in declared if key not in required}
+            given = types.record(filled | {key: given.field(key) for key in state.args})
+        self._refuse(types.conflict(given, wanted), site, at, f"the arguments of {state.chart.id!r}")
 
 
-def _check_arguments_read(survey: Survey, node: Node[model.Subchart], keys: Iterable[str]) -> None:
+def _check_arguments_read(survey: CheckContext, node: Node[model.Subchart], keys: Iterable[str]) -> None:
     """Arguments with no schema are not checked on entry, so a missing one fails the run where it is read."""
     state = node.state
     if isinstance(state.args, dict) and state.chart.args_schema is None:

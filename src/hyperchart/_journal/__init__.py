@@ -1,7 +1,7 @@
 """Where runs are kept: their facts, their inboxes and their files."""
 
-from hyperchart._journal.files import RunFiles
+from hyperchart._journal.blobs.run_files import RunFiles
 from hyperchart._journal.opening import open_files, open_store
-from hyperchart._journal.store import Lease, Mail, RunRecord, Store
+from hyperchart._journal.store import InboxItem, Lease, RunRecord, Store
 
-__all__ = ["Lease", "Mail", "RunFiles", "RunRecord", "Store", "open_files", "open_store"]
+__all__ = ["InboxItem", "Lease", "RunFiles", "RunRecord", "Store", "open_files", "open_store"]

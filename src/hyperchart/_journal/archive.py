@@ -25,9 +25,10 @@ from msgspec import Struct
 
 from hyperchart import _limits
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import codec, disk, ownership
+from hyperchart._journal import codec, disk
+from hyperchart._journal.blobs import ownership
+from hyperchart._journal.blobs.run_files import INVOCATION, SHA256, RunFiles
 from hyperchart._journal.codec import Row
-from hyperchart._journal.files import INVOCATION, SHA256, RunFiles
 from hyperchart._journal.store import Store
 from hyperchart._machine.facts import Fact, RunStarted
 from hyperchart._values import encode
@@ -84,7 +85,7 @@ def export_run(
                     raise _too_large(target)
                 manifest = _Manifest(archive=VERSION, run_id=run_id, chart=chart, facts=last, files=count)
                 archive.writestr(_MANIFEST, encode(manifest))
-            disk.settle(file, path, target)
+            disk.atomic_replace(file, path, target)
     except OSError as error:
         raise _not_exported(target, error.strerror or str(error)) from None
     except UnicodeEncodeError as error:

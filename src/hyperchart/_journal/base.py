@@ -11,7 +11,7 @@ from itertools import chain, islice
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import codec
 from hyperchart._journal.codec import Row
-from hyperchart._journal.store import Lease, Mail, RunRecord
+from hyperchart._journal.store import InboxItem, Lease, RunRecord
 from hyperchart._machine.facts import Fact, Forked, RunStarted
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -61,7 +61,7 @@ class BaseLease(ABC):
         """Remove the draft."""
 
     @abstractmethod
-    def mail(self, *, settle: bool = False) -> list[Mail]: ...
+    def mail(self, *, settle: bool = False) -> list[InboxItem]: ...
 
     @abstractmethod
     def watch(self, wake: Callable[[], None]) -> None: ...

@@ -13,7 +13,7 @@ import msgspec
 
 from hyperchart import _limits
 from hyperchart._errors import HyperchartError
-from hyperchart._journal.store import Mail
+from hyperchart._journal.store import InboxItem
 from hyperchart._machine.facts import FORMAT, AnyFact, Fact, kind_of
 from hyperchart._values import Json, encode
 
@@ -154,14 +154,14 @@ def to_summary(sealed: str | None) -> Json | None:
         return None
 
 
-def to_inbox(run_id: str, rows: Iterable[Sequence[Any]]) -> list[Mail]:
+def to_inbox(run_id: str, rows: Iterable[Sequence[Any]]) -> list[InboxItem]:
     """The mail in an outer join of a run's epoch with its inbox."""
     return [to_mail(run_id, *row[1:]) for row in rows if row[1] is not None]
 
 
-def to_mail(run_id: str, number: int, at: int, sealed: str) -> Mail:
+def to_mail(run_id: str, number: int, at: int, sealed: str) -> InboxItem:
     try:
-        return Mail(id=number, at=at, body=_unseal(sealed))
+        return InboxItem(id=number, at=at, body=_unseal(sealed))
     except ValueError:
         raise HyperchartError(
             "JOURNAL_DAMAGED",

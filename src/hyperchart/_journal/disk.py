@@ -77,7 +77,7 @@ def scratch(folder: Path) -> Iterator[tuple[BinaryIO, Path]]:
         path.unlink(missing_ok=True)
 
 
-def settle(file: BinaryIO, path: Path, target: Path) -> None:
+def atomic_replace(file: BinaryIO, path: Path, target: Path) -> None:
     file.flush()
     sync(file.fileno())
     path.replace(target)
@@ -93,7 +93,7 @@ def write_file(source: BinaryIO, target: Path) -> None:
     make_folder(target.parent)
     with scratch(target.parent) as (file, path):
         pour(source, file)
-        settle(file, path, target)
+        atomic_replace(file, path, target)
 
 
 def share_file(source: Path, target: Path) -> None:

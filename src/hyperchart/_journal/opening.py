@@ -6,8 +6,8 @@ from pathlib import Path
 
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.base import require_run_id
-from hyperchart._journal.files import RunFiles
-from hyperchart._journal.shelf import FolderShelf, Shelf
+from hyperchart._journal.blobs.folder import BlobStore, FolderBlobStore
+from hyperchart._journal.blobs.run_files import RunFiles
 from hyperchart._journal.store import Store
 from hyperchart._settings import Settings
 
@@ -15,11 +15,11 @@ from hyperchart._settings import Settings
 def open_store(settings: Settings, *, lease_seconds: float = 10) -> Store:
     """Nothing is made or connected to until the store is used. Only Postgres has leases that run out."""
     if settings.store is None:
-        from hyperchart._journal.sqlite import SqliteStore
+        from hyperchart._journal.sqlite.store import SqliteStore
 
         return SqliteStore(settings)
     with _extra("postgres", "A postgresql:// store"):
-        from hyperchart._journal.postgres import PostgresStore
+        from hyperchart._journal.postgres.store import PostgresStore
     store = PostgresStore(settings.store, lease_seconds=lease_seconds)
     store.settings = settings
     return store
@@ -40,14 +40,14 @@ def _key(settings: Settings, run_id: str) -> str:
     return f"runs/{run_id}" if settings.store is None else f"postgres-runs/{run_id}"
 
 
-def _shelf(settings: Settings) -> Shelf | None:
+def _shelf(settings: Settings) -> BlobStore | None:
     if settings.blobs is None or Path(settings.blobs) == settings.home:
         return None
     if not settings.blobs.startswith("s3://"):
-        return FolderShelf(Path(settings.blobs))
+        return FolderBlobStore(Path(settings.blobs))
     with _extra("s3", "Keeping files at an s3:// address"):
-        from hyperchart._journal.s3 import S3Shelf
-    return S3Shelf(settings.blobs)
+        from hyperchart._journal.blobs.s3 import S3BlobStore
+    return S3BlobStore(settings.blobs)
 
 
 @contextmanager

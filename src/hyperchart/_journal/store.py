@@ -25,7 +25,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     """What its last driver left for listings. A cache: None unless the run is parked."""
 
 
-class Mail(Struct, frozen=True, kw_only=True):
+class InboxItem(Struct, frozen=True, kw_only=True):
     """A request from another process, waiting for the run's driver."""
 
     id: int
@@ -47,7 +47,7 @@ class Lease(Protocol):
         `STORE_FAILED` (a full disk, a lost connection) leaves it in doubt whether they were written.
         """
 
-    def mail(self, *, settle: bool = False) -> list[Mail]:
+    def mail(self, *, settle: bool = False) -> list[InboxItem]:
         """The unconsumed mail, oldest first. Cheap enough to call twenty times a second.
 
         With `settle` it takes the run's lock, so all mail stamped before the call is included.
@@ -118,14 +118,16 @@ class Store(Protocol):
     def watch_due(self, wake: Callable[[], None]) -> None:
         """Call `wake`, from any thread, soon after a parked run gets mail, until the store is closed."""
 
-    def post(self, run_id: str, body: Json, *, key: str | None = None, expires: int | None = None) -> Mail:
+    def post(
+        self, run_id: str, body: Json, *, key: str | None = None, expires: int | None = None
+    ) -> InboxItem:
         """Queue mail under the run's lock, and make a parked run due.
 
         If mail was ever posted with this `key`, nothing is queued and that mail is returned.
         Otherwise, a stamp later than `expires` raises `MAIL_EXPIRED`.
         """
 
-    def unread(self, run_id: str) -> list[Mail]:
+    def unread(self, run_id: str) -> list[InboxItem]:
         """The unconsumed mail, for a process that holds no lease."""
 
     def path_locks(self, host: str) -> PathLocks:

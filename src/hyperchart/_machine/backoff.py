@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from hyperchart._chart import model
 from hyperchart._machine.effects import Failure
-from hyperchart._machine.frames import Act
+from hyperchart._machine.frames import ActionFrame
 
 AGENT_BACKOFF = model.Backoff(attempts=10, initial_ms=1_000, max_ms=120_000)
 _SHORTEST_QUOTA_WAIT_MS = 1_000
@@ -15,7 +15,7 @@ class Wait(NamedTuple):
     cause: Literal["backoff", "quota"]
 
 
-def next_wait(act: Act, failure: Failure, jitter: float) -> Wait | None:
+def next_wait(act: ActionFrame, failure: Failure, jitter: float) -> Wait | None:
     """None if the failure stands."""
     state = act.node.state
     passing = failure.sort in ("transient", "quota")
@@ -26,7 +26,7 @@ def next_wait(act: Act, failure: Failure, jitter: float) -> Wait | None:
     waits, asked_ms = act.waits_at(failure.progress), failure.retry_after_ms or 0
     has_reset = failure.sort == "quota" and failure.retry_after_ms is not None
     # A reset is waited for even with no tries left. One that came and changed nothing is not believed again.
-    if has_reset and not (waits and act.setbacks and act.setbacks.last.cause == "quota"):
+    if has_reset and not (waits and act.retry_count and act.retry_count.last.cause == "quota"):
         return Wait(max(asked_ms, _SHORTEST_QUOTA_WAIT_MS), "quota")
     if waits + 1 >= backoff.attempts:
         return None

@@ -16,11 +16,11 @@ from hyperchart._chart.refs import Template
 from hyperchart._chart.schemas import is_derived, is_typed, mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
+from hyperchart._machine.configuration import Provisional
 from hyperchart._machine.effects import Request
-from hyperchart._machine.frames import Act, Actor, Fork, Frame, Post, Worker
-from hyperchart._machine.projection import Projection
-from hyperchart._machine.render import Reader
-from hyperchart._machine.statechart import Provisional
+from hyperchart._machine.evaluator import Evaluator
+from hyperchart._machine.frames import ActionFrame, Actor, Frame, ParallelFrame, SendFrame, Worker
+from hyperchart._machine.state import RunState
 from hyperchart._program import Node
 from hyperchart._values import Json, digest, require_json, to_text
 
@@ -43,20 +43,20 @@ class Ending(NamedTuple):
 
 
 class Decider:
-    def __init__(self, run: Projection, definitions: Mapping[str, str], types: Types | None = None) -> None:
+    def __init__(self, run: RunState, definitions: Mapping[str, str], types: Types | None = None) -> None:
         self._run = run
         self._definitions = definitions
         """The digest of each action state's definition, by node path."""
         self._types = types
 
     def propose(self, frame: Frame, seq: int, at: int) -> facts.Step | None:
-        if isinstance(frame, Act):
+        if isinstance(frame, ActionFrame):
             return self.invoke(frame, seq, at)[0] if frame.phase == "ready" else None
         if isinstance(frame, Actor):
             return self._serve(frame, seq, at)
-        if isinstance(frame, Post):
+        if isinstance(frame, SendFrame):
             return None if frame.awaited else self._enqueue(frame, seq, at)
-        if isinstance(frame, Fork):
+        if isinstance(frame, ParallelFrame):
             return None if frame.spawned else self._spawn(frame, seq, at)
         if isinstance(frame.node.state, model.Reply):
             return self._reply(frame, seq, at)
@@ -95,10 +95,10 @@ class Decider:
             message = f"the output of '{chart.id}' is invalid: {error.message}"
             raise HyperchartError("INVALID_OUTPUT", message) from None
 
-    def invoke(self, act: Act, seq: int, at: int) -> tuple[facts.Invoked, Request]:
+    def invoke(self, act: ActionFrame, seq: int, at: int) -> tuple[facts.Invoked, Request]:
         run, state, last = self._run, act.node.state, act.invoked
         action = state.action
-        request = Reader(run.visits, act).request(action)
+        request = Evaluator(run.visits, act).request(action)
         continues = None
         if isinstance(action, model.Agent):
             if last is not None:
@@ -120,14 +120,14 @@ class Decider:
         )
         return invoked, request
 
-    def message(self, act: Act, *, first: bool) -> str | None:
+    def message(self, act: ActionFrame, *, first: bool) -> str | None:
         """What an agent that goes on with its conversation is told, at a visit's first attempt or later."""
         template = reentry(act.node) if first else None
-        return Reader(self._run.visits, act).text(template) if template else act.reason
+        return Evaluator(self._run.visits, act).text(template) if template else act.reason
 
-    def _spawn(self, fork: Fork, seq: int, at: int) -> facts.Spawned:
+    def _spawn(self, fork: ParallelFrame, seq: int, at: int) -> facts.Spawned:
         visits = self._run.visits
-        over = Reader(visits, fork).value(fork.node.state.over)
+        over = Evaluator(visits, fork).value(fork.node.state.over)
         if not isinstance(over, list | dict):
             raise HyperchartError(
                 "INVALID_MAP_ITEMS", f"`over` is {to_text(over)[:80]}, not a list or record"
@@ -142,9 +142,9 @@ class Decider:
             )
         return facts.Spawned(seq=seq, at=at, path=fork.path, visit=visits.get(fork.path, 0) + 1, items=over)
 
-    def _enqueue(self, post: Post, seq: int, at: int) -> facts.Enqueued:
+    def _enqueue(self, post: SendFrame, seq: int, at: int) -> facts.Enqueued:
         run, state = self._run, post.node.state
-        actor, value = run.addressee(post), Reader(run.visits, post).value(state.input)
+        actor, value = run.addressee(post), Evaluator(run.visits, post).value(state.input)
         inputs = value if state.batch else [value]
         if not isinstance(inputs, list) or not inputs:
             raise HyperchartError(
@@ -171,7 +171,7 @@ class Decider:
     def _serve(self, actor: Actor, seq: int, at: int) -> facts.Step | None:
         if not actor.workers:
             placement, schema = actor.node.state, _template(actor).input
-            input = Reader(self._run.visits, actor).value(placement.input)
+            input = Evaluator(self._run.visits, actor).value(placement.input)
             stored = self._validated(actor, schema, input, "INVALID_ACTOR_INPUT", "the actor's input")
             return facts.ActorCreated(
                 seq=seq,
@@ -204,7 +204,7 @@ class Decider:
         state, worker = frame.node.state, frame.home
         assert isinstance(worker, Worker) and worker.message is not None
         contract = _template(worker.actor).protocol[worker.message.event]
-        output = UNSET if state.output is UNSET else Reader(self._run.visits, frame).value(state.output)
+        output = UNSET if state.output is UNSET else Evaluator(self._run.visits, frame).value(state.output)
         schema = contract.replies.get(state.event) if contract.replies else contract.reply
         stored = self._validated(
             worker.actor, schema, output, "INVALID_REPLY", f"the reply to {worker.message.event}"
@@ -251,17 +251,17 @@ class Decider:
         )
 
 
-def ending(run: Projection) -> Ending:
+def ending(run: RunState) -> Ending:
     """The output and the notice of the top-level final that the run has reached."""
     root, final, declared = run.root, run.root.final, run.program.chart.output
     assert final is not None
     gives_output = declared is not UNSET and not root.failed and not root.tainted
-    output = Reader(run.visits, root, final).value(declared) if gives_output else None  # type: ignore[arg-type]
+    output = Evaluator(run.visits, root, final).value(declared) if gives_output else None  # type: ignore[arg-type]
     if run.ended and run.ended.output is not UNSET:
         output = run.ended.output
     if (notify := final.state.notify) is None:
         return Ending(output, None)
-    reader = Reader(run.visits, root, final.find(notify.scope) if notify.scope else final)
+    reader = Evaluator(run.visits, root, final.find(notify.scope) if notify.scope else final)
     paths = [file.path for ref in notify.artifacts for file in reader.files(ref)]
     return Ending(
         output, {"prompt": reader.text(notify.prompt) if notify.prompt else None, "artifacts": paths}

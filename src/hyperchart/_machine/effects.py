@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._chart import model
-from hyperchart._machine.facts import Pinned
+from hyperchart._machine.facts import ArtifactRef
 from hyperchart._program import Node
 from hyperchart._values import Json
 
@@ -34,23 +34,23 @@ class Request(Struct, frozen=True, omit_defaults=True):
     reads: tuple[File, ...] = ()
     artifacts: dict[str, str] = {}
     """The paths that it must write, by name."""
-    needs: tuple[Pinned, ...] = ()
+    needs: tuple[ArtifactRef, ...] = ()
     """Every pinned artifact that the fields above mention."""
 
 
-class Claim(Struct, frozen=True):
+class ActionResult(Struct, frozen=True):
     """An action's result, with its output and artifacts already checked against their schemas."""
 
     event: str
     output: Json | UnsetType = UNSET
-    artifacts: dict[str, Pinned] = {}
+    artifacts: dict[str, ArtifactRef] = {}
     commit: str | None = None
 
 
 class Verdict(Struct, frozen=True):
     ok: bool
     reason: str | None = None
-    artifacts: dict[str, Pinned] = {}
+    artifacts: dict[str, ArtifactRef] = {}
     commit: str | None = None
 
 
@@ -78,12 +78,12 @@ class Work(Struct, frozen=True, kw_only=True):
     """The map instances around it that have a worktree, outermost first."""
     setups: tuple[Request | None, ...] = ()
     """For each of those, its map's `setup` script."""
-    pins: tuple[Pinned, ...] = ()
+    pins: tuple[ArtifactRef, ...] = ()
     """What the run last pinned at the paths that this writes, or reads without a ref."""
 
 
 class Perform(Work, frozen=True, kw_only=True):
-    """Run the state's action, and answer with a `Claim` or a `Failure`."""
+    """Run the state's action, and answer with a `ActionResult` or a `Failure`."""
 
     reason: str | None = None
     """Why the attempt before this one was rejected."""
@@ -98,7 +98,7 @@ class Perform(Work, frozen=True, kw_only=True):
 class Validate(Work, frozen=True, kw_only=True):
     """Run the state's guard, and answer with a `Verdict` or a `Failure`."""
 
-    claim: Claim
+    claim: ActionResult
 
 
 class Cancel(Struct, frozen=True):

@@ -18,7 +18,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """A part of a fact."""
 
 
-class Pin(Record, frozen=True, kw_only=True):
+class ChartVersion(Record, frozen=True, kw_only=True):
     """A chart as a run knows it."""
 
     document: Json
@@ -31,7 +31,7 @@ class Pin(Record, frozen=True, kw_only=True):
     """The source of functions and guards without comments, by `module:name`. Only for comparing."""
 
 
-class Options(Record, frozen=True, kw_only=True):
+class RunOptions(Record, frozen=True, kw_only=True):
     """The choices that stay with a run once given."""
 
     model: str | None = None
@@ -40,7 +40,7 @@ class Options(Record, frozen=True, kw_only=True):
     max_tokens: int | None = None
 
 
-class Pinned(Record, frozen=True, kw_only=True):
+class ArtifactRef(Record, frozen=True, kw_only=True):
     """An artifact as it was when its claim arrived."""
 
     path: str
@@ -98,14 +98,14 @@ class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_
 
 
 class RunStarted(Fact, frozen=True, kw_only=True, tag="run_started"):
-    pin: Pin
+    pin: ChartVersion
     args: dict[str, Json]
     workdir: str
     host: str
     """The machine that has the working directory."""
     salt: str
     """Random text that makes idempotency keys differ between runs."""
-    options: Options = Options()
+    options: RunOptions = RunOptions()
     commit: str | None = None
     """If the run works in git worktrees: the commit that its branch starts from."""
     generated_id: str | None = None
@@ -134,7 +134,7 @@ class Moved(Fact, frozen=True, kw_only=True, tag="moved"):
 
 
 class Configured(Fact, frozen=True, kw_only=True, tag="configured"):
-    options: Options
+    options: RunOptions
     recounted: dict[int, Usage] = {}
     """By the `seq` of a `spent` fact that lacked a price or counts: its usage by the settings since given."""
 
@@ -144,7 +144,7 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
 
     operation: Literal["edit", "retry", "redo", "rewind", "fork"]
     targets: tuple[str, ...] = ()
-    pin: Pin | None = None
+    pin: ChartVersion | None = None
     voided: tuple[tuple[int, int], ...] = ()
     """The steps set aside, as ranges of `seq` with both ends included. Notes in a range stay.
 
@@ -247,41 +247,41 @@ class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
     """The voided invocation whose result a hermetic action takes in place of running."""
 
 
-class Sequel(Step, frozen=True, kw_only=True):
+class InvocationFact(Step, frozen=True, kw_only=True):
     """Something that happened to an invocation."""
 
     invocation: int
 
 
-class Claimed(Sequel, frozen=True, kw_only=True, tag="claimed"):
+class ActionCompleted(InvocationFact, frozen=True, kw_only=True, tag="claimed"):
     """The action ended with an event. Without a guard, that is its accepted result."""
 
     event: str
     output: Json | UnsetType = UNSET
-    artifacts: dict[str, Pinned] = {}
+    artifacts: dict[str, ArtifactRef] = {}
     commit: str | None = None
     """In a worktree: the commit that holds the work."""
     by: Answerer | None = None
 
 
-class Judged(Sequel, frozen=True, kw_only=True, tag="judged"):
+class Validated(InvocationFact, frozen=True, kw_only=True, tag="judged"):
     ok: bool
     reason: str | None = None
-    artifacts: dict[str, Pinned] = {}
+    artifacts: dict[str, ArtifactRef] = {}
     commit: str | None = None
 
 
-class Failed(Sequel, frozen=True, kw_only=True, tag="failed"):
+class Failed(InvocationFact, frozen=True, kw_only=True, tag="failed"):
     code: str
     message: str
     by: Answerer | None = None
 
 
-class DeadlinePassed(Sequel, frozen=True, kw_only=True, tag="deadline_passed"):
+class DeadlinePassed(InvocationFact, frozen=True, kw_only=True, tag="deadline_passed"):
     pass
 
 
-class Deferred(Sequel, frozen=True, kw_only=True, tag="deferred"):
+class RetryScheduled(InvocationFact, frozen=True, kw_only=True, tag="deferred"):
     """The action failed in a way that may pass, and waits to run again."""
 
     until: int
@@ -291,15 +291,15 @@ class Deferred(Sequel, frozen=True, kw_only=True, tag="deferred"):
     """How far an agent had got. If it has got further by its next failure, that is another request's."""
 
 
-class Retried(Sequel, frozen=True, kw_only=True, tag="retried"):
+class Retried(InvocationFact, frozen=True, kw_only=True, tag="retried"):
     """`retry` set this attempt's failure aside. It goes on, with its tries and its deadline begun anew."""
 
 
-class Doubted(Sequel, frozen=True, kw_only=True, tag="doubted"):
+class OutcomeUnknown(InvocationFact, frozen=True, kw_only=True, tag="doubted"):
     """An action with `on_crash: ask` has no recorded outcome. This fact opens its gate."""
 
 
-class Restarted(Sequel, frozen=True, kw_only=True, tag="restarted"):
+class Restarted(InvocationFact, frozen=True, kw_only=True, tag="restarted"):
     """The same attempt runs again, after a wait or an interruption."""
 
     by: Answerer | None = None
@@ -385,13 +385,13 @@ AnyFact: TypeAlias = (
     | Converted
     | Spawned
     | Invoked
-    | Claimed
-    | Judged
+    | ActionCompleted
+    | Validated
     | Failed
     | DeadlinePassed
-    | Deferred
+    | RetryScheduled
     | Retried
-    | Doubted
+    | OutcomeUnknown
     | Restarted
     | Merged
     | Conflicted

@@ -1,7 +1,7 @@
 """The live state of a run: a tree with one frame for each state that is active now.
 
 Only the projection changes frames. A frame is dropped when its state is left; what can still be read
-afterwards is kept by the `Home` around it.
+afterwards is kept by the `Scope` around it.
 """
 
 from __future__ import annotations
@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from msgspec import UNSET, Struct, UnsetType, field
 
 from hyperchart._chart import model
-from hyperchart._machine.facts import Claimed, Deferred, Invoked, Pinned
+from hyperchart._machine.facts import ActionCompleted, ArtifactRef, Invoked, RetryScheduled
 from hyperchart._program import Node
 from hyperchart._values import Json
 
 if TYPE_CHECKING:
     from hyperchart._machine.slots import Slots
 
-_NO_ARTIFACTS: Mapping[str, Pinned] = {}
+_NO_ARTIFACTS: Mapping[str, ArtifactRef] = {}
 _NO_EDITS: Mapping[str, int] = {}
 
 
@@ -28,7 +28,7 @@ class Result(Struct, frozen=True, gc=False):
     """A large map keeps one for each item, which the garbage collector need not walk."""
 
     output: Json | UnsetType
-    artifacts: Mapping[str, Pinned] = field(default_factory=lambda: _NO_ARTIFACTS)
+    artifacts: Mapping[str, ArtifactRef] = field(default_factory=lambda: _NO_ARTIFACTS)
     seq: int = 0
     """If it has artifacts: the fact that claimed them."""
     edited: Mapping[str, int] = field(default_factory=lambda: _NO_EDITS)
@@ -42,7 +42,7 @@ class Frame:
         self.node = node
         self.path = path
         self.parent = parent
-        self.home: Home = self if isinstance(self, Home) else parent.home  # type: ignore[union-attr]
+        self.home: Scope = self if isinstance(self, Scope) else parent.home  # type: ignore[union-attr]
         """Where results made at or inside this frame are kept."""
         self.actors: tuple[Actor, ...] = ()
         self.load = 0
@@ -58,8 +58,8 @@ class Frame:
         return f"{self.path}.{id}" if self.path else id
 
 
-class Branch(Frame):
-    """One active child at a time: a compound, region or sub-chart, or any `Home`."""
+class CompoundFrame(Frame):
+    """One active child at a time: a compound, region or sub-chart, or any `Scope`."""
 
     __slots__ = ("child", "final", "tainted")
 
@@ -75,20 +75,20 @@ class Branch(Frame):
         return self.final is not None and self.final.state.outcome == "failed"
 
 
-class Home(Branch):
+class Scope(CompoundFrame):
     """A branch with results of its own: the root, a map instance or an actor's worker."""
 
     __slots__ = ("inputs", "results", "spawns")
 
     def __init__(self, node: Node[Any], path: str, parent: Frame | None) -> None:
-        Branch.__init__(self, node, path, parent)
+        CompoundFrame.__init__(self, node, path, parent)
         self.results: dict[Node[Any], Result] = {}
         self.inputs: dict[Node[Any], dict[str, Json]] = {}
         """Each state's inputs, and each chart's arguments, as of its latest visit."""
-        self.spawns: dict[Node[Any], Fork] = {}
+        self.spawns: dict[Node[Any], ParallelFrame] = {}
         """Each map as it was last spawned."""
 
-    def outward(self) -> Iterator[Home]:
+    def outward(self) -> Iterator[Scope]:
         home = self
         yield home
         while home.parent is not None:
@@ -96,11 +96,11 @@ class Home(Branch):
             yield home
 
 
-class Instance(Home):
+class Instance(Scope):
     __slots__ = ("failure", "fork", "item", "key", "latest", "merging", "started", "trouble")
 
-    def __init__(self, fork: Fork, key: str, item: Json) -> None:
-        Home.__init__(self, fork.node, f"{fork.path}#{key}", fork)
+    def __init__(self, fork: ParallelFrame, key: str, item: Json) -> None:
+        Scope.__init__(self, fork.node, f"{fork.path}#{key}", fork)
         self.fork = fork
         self.key = key
         self.item = item
@@ -115,31 +115,31 @@ class Instance(Home):
         """Why it is a failed item, if it ended as one."""
 
 
-class Fork(Frame):
+class ParallelFrame(Frame):
     """Several branches at once: a parallel's regions, or a map's instances."""
 
     __slots__ = ("branches", "files", "slots", "spawned", "unfinished", "visit")
 
     def __init__(self, node: Node[Any], path: str, parent: Frame) -> None:
         Frame.__init__(self, node, path, parent)
-        self.branches: dict[str, Branch] = {}
+        self.branches: dict[str, CompoundFrame] = {}
         self.unfinished = 0
         self.spawned = 0
         """For a map: the `seq` of its spawn, once there is one."""
         self.visit = 0
         self.slots: Slots | None = None
-        self.files: dict[str, list[Home]] | None = None
+        self.files: dict[str, list[Scope]] | None = None
         """For a finished map, once a gate has asked: the scopes in it that pinned each path."""
 
     def instances(self) -> Iterator[Instance]:
         return (branch for branch in self.branches.values() if isinstance(branch, Instance))
 
 
-class Setbacks(NamedTuple):
+class RetryCount(NamedTuple):
     """The waits in a row of a script's or function's attempt, or of an agent's request."""
 
     waits: int
-    last: Deferred
+    last: RetryScheduled
 
 
 class Retry(NamedTuple):
@@ -149,10 +149,10 @@ class Retry(NamedTuple):
     restarted: bool
 
 
-class Act(Frame):
+class ActionFrame(Frame):
     """One visit to an action state."""
 
-    __slots__ = ("claim", "deferred", "doubted", "invoked", "phase", "reason", "retried", "setbacks")
+    __slots__ = ("claim", "deferred", "doubted", "invoked", "phase", "reason", "retried", "retry_count")
     node: Node[model.ActionState]
 
     def __init__(self, node: Node[model.ActionState], path: str, parent: Frame) -> None:
@@ -160,10 +160,10 @@ class Act(Frame):
         self.phase: Literal["ready", "running", "validating", "deferred", "doubted"] = "ready"
         self.invoked: Invoked | None = None
         """The latest attempt. While the phase is `ready`, that is one that was rejected."""
-        self.claim: Claimed | None = None
+        self.claim: ActionCompleted | None = None
         self.reason: str | None = None
-        self.deferred: Deferred | None = None
-        self.setbacks: Setbacks | None = None
+        self.deferred: RetryScheduled | None = None
+        self.retry_count: RetryCount | None = None
         self.retried: Retry | None = None
         self.doubted = 0
         """The id of its crash gate."""
@@ -182,7 +182,9 @@ class Act(Frame):
 
     def waits_at(self, progress: int) -> int:
         """How often it has waited without getting any further than this."""
-        return self.setbacks.waits if self.setbacks and progress <= self.setbacks.last.progress else 0
+        return (
+            self.retry_count.waits if self.retry_count and progress <= self.retry_count.last.progress else 0
+        )
 
     @property
     def alarm(self) -> int | None:
@@ -202,7 +204,7 @@ class Act(Frame):
         return self.doubted if self.phase == "doubted" else None
 
 
-class Post(Frame):
+class SendFrame(Frame):
     """One visit to a state that sends or calls."""
 
     __slots__ = ("awaited", "replies")
@@ -214,11 +216,11 @@ class Post(Frame):
         self.replies: list[Json] = []
 
 
-class Message(NamedTuple):
+class QueuedMessage(NamedTuple):
     id: str
     event: str
     input: Json
-    caller: Post | None
+    caller: SendFrame | None
     position: int
     """Its place in its batch."""
 
@@ -227,30 +229,30 @@ class Actor(Frame):
     """One occurrence of a placement: a mailbox with its workers. Its parent is its owner."""
 
     __slots__ = ("idle", "input", "mailbox", "phase", "told", "watchers", "workers")
-    node: Node[model.Placement]
+    node: Node[model.ActorDecl]
     parent: Frame
 
-    def __init__(self, node: Node[model.Placement], path: str, owner: Frame) -> None:
+    def __init__(self, node: Node[model.ActorDecl], path: str, owner: Frame) -> None:
         Frame.__init__(self, node, path, owner)
         self.input: Json | UnsetType = UNSET
         self.phase: Literal["open", "draining", "stopped"] = "open"
         self.told = False
         """Whether its closing is in the journal."""
-        self.mailbox: OrderedDict[str, Message] = OrderedDict()
+        self.mailbox: OrderedDict[str, QueuedMessage] = OrderedDict()
         self.workers: list[Worker] = []
         self.idle: dict[Node[model.Receive], dict[Worker, None]] = {}
         self.watchers: tuple[Frame, ...] = ()
         """The owners whose `load` counts its messages."""
 
 
-class Worker(Home):
+class Worker(Scope):
     __slots__ = ("actor", "index", "message", "receive")
 
     def __init__(self, actor: Actor, index: int) -> None:
         pooled = actor.node.state.pool is not None
-        Home.__init__(self, actor.node, actor.inside(f"$worker-{index}") if pooled else actor.path, actor)
+        Scope.__init__(self, actor.node, actor.inside(f"$worker-{index}") if pooled else actor.path, actor)
         self.actor = actor
         self.index = index
-        self.message: Message | None = None
+        self.message: QueuedMessage | None = None
         self.receive: Node[model.Receive] | None = None
         """The state that it is idle in."""

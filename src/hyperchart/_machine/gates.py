@@ -9,8 +9,8 @@ from hyperchart._chart import model
 from hyperchart._chart.schemas import branches, is_typed, mismatch, without_origin
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review
-from hyperchart._machine.frames import Act
-from hyperchart._machine.projection import Projection
+from hyperchart._machine.frames import ActionFrame
+from hyperchart._machine.state import RunState
 from hyperchart._values import Json
 
 RETRY, FAIL = "RETRY", "FAIL"
@@ -44,16 +44,16 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     who: str
     unattended: bool = False
     edits: Edits | None = None
-    kept: dict[str, facts.Pinned] = {}
+    kept: dict[str, facts.ArtifactRef] = {}
     """By path, the person's version of each file that they changed."""
 
 
-def open_gates(run: Projection) -> Iterator[Gate]:
+def open_gates(run: RunState) -> Iterator[Gate]:
     if run.ended is None and run.fault is None:
         yield from (gate_of(act) for act in run.invocations.values() if act.gate)
 
 
-def gate_of(act: Act) -> Gate:
+def gate_of(act: ActionFrame) -> Gate:
     state, events = act.node.state, tuple(act.node.routes)
     assert act.invoked is not None and act.gate is not None
     prompt, options = (
@@ -76,7 +76,7 @@ def gate_of(act: Act) -> Gate:
     )
 
 
-def asker(run: Projection, gate: int) -> Act | None:
+def asker(run: RunState, gate: int) -> ActionFrame | None:
     """The state that waits at this gate, if it is still open."""
     if run.ended or run.fault:
         return None
@@ -84,11 +84,11 @@ def asker(run: Projection, gate: int) -> Act | None:
     return act if act and act.gate == gate else None
 
 
-def decides_crash(act: Act, event: str) -> bool:
+def decides_crash(act: ActionFrame, event: str) -> bool:
     return act.phase == "doubted" and event in (RETRY, FAIL)
 
 
-def checked_output(act: Act, event: str, output: Json | UnsetType) -> Json | UnsetType:
+def checked_output(act: ActionFrame, event: str, output: Json | UnsetType) -> Json | UnsetType:
     """The output to record for this answer. An invalid answer raises, and leaves the gate open.
 
     A schema with a Python type is left to the caller, who can run it.
@@ -110,12 +110,12 @@ def checked_output(act: Act, event: str, output: Json | UnsetType) -> Json | Uns
     return output
 
 
-def followed(act: Act) -> dict[str, str]:
+def followed(act: ActionFrame) -> dict[str, str]:
     """By path, the hash of each artifact that the gate follows."""
     return {path: each.pinned.sha256 for path, each in review.latest(act).items()}
 
 
-def answerer(act: Act, answer: Answer) -> facts.Answerer:
+def answerer(act: ActionFrame, answer: Answer) -> facts.Answerer:
     before = followed(act)
     return facts.Answerer(
         gate=answer.gate,

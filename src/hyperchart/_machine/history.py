@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from hyperchart._machine import facts
-from hyperchart._machine.machine import Offer
+from hyperchart._machine.interpreter import CachedResult
 from hyperchart._values import Json
 
 F = TypeVar("F", bound=facts.Fact)
@@ -205,16 +205,18 @@ class History:
             if step.seq in self._reusable:
                 self._spare[step.seq] = [step]
             self._spare.pop(step.reuses or 0, None)
-        elif isinstance(step, facts.Claimed | facts.Judged) and step.invocation in self._spare:
+        elif isinstance(step, facts.ActionCompleted | facts.Validated) and step.invocation in self._spare:
             self._spare[step.invocation].append(step)
 
-    def offers(self) -> tuple[Offer, ...]:
+    def offers(self) -> tuple[CachedResult, ...]:
         """The results of hermetic actions that were set aside and have not been used again."""
         offers = []
         for invoked, claim, *verdicts in self._spare.values():
             verdict = verdicts[-1] if verdicts else None
-            assert isinstance(invoked, facts.Invoked) and isinstance(claim, facts.Claimed)
-            offers.append(Offer(invoked, claim, verdict if isinstance(verdict, facts.Judged) else None))
+            assert isinstance(invoked, facts.Invoked) and isinstance(claim, facts.ActionCompleted)
+            offers.append(
+                CachedResult(invoked, claim, verdict if isinstance(verdict, facts.Validated) else None)
+            )
         return tuple(offers)
 
     def limit_reached(self) -> str | None:

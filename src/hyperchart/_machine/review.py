@@ -10,17 +10,17 @@ from msgspec import structs
 
 from hyperchart._chart import model
 from hyperchart._machine import facts
-from hyperchart._machine.frames import Act, Fork, Home
+from hyperchart._machine.frames import ActionFrame, ParallelFrame, Scope
 from hyperchart._program import Node
 
 
 class Held(NamedTuple):
     """An artifact of a result that can still be read."""
 
-    home: Home
+    home: Scope
     node: Node[Any]
     name: str
-    pinned: facts.Pinned
+    pinned: facts.ArtifactRef
     seq: int
     """The fact that pinned it."""
 
@@ -31,7 +31,7 @@ class Held(NamedTuple):
         return declared[self.name].shape if self.name in declared else None
 
 
-def held(act: Act) -> Iterator[Held]:
+def held(act: ActionFrame) -> Iterator[Held]:
     """Those of the gate's own scope, of that scope's finished maps, and of the scopes around it.
 
     Of the maps that those have finished, only what the prompt names: each item of a second map would
@@ -44,7 +44,7 @@ def held(act: Act) -> Iterator[Held]:
         yield from _held_in(home, deep=home is act.home)
 
 
-def _named_in(fork: Fork, prompt: str) -> Iterator[Held]:
+def _named_in(fork: ParallelFrame, prompt: str) -> Iterator[Held]:
     if fork.files is None:
         fork.files = {}
         for instance in fork.instances():
@@ -56,7 +56,7 @@ def _named_in(fork: Fork, prompt: str) -> Iterator[Held]:
                 yield from (each for each in _held_in(home, deep=False) if normpath(each.pinned.path) == path)
 
 
-def _held_in(home: Home, *, deep: bool) -> Iterator[Held]:
+def _held_in(home: Scope, *, deep: bool) -> Iterator[Held]:
     for fork in home.spawns.values() if deep else ():
         for instance in () if fork.unfinished else fork.instances():
             yield from _held_in(instance, deep=True)
@@ -65,7 +65,7 @@ def _held_in(home: Home, *, deep: bool) -> Iterator[Held]:
             yield Held(home, node, name, pinned, result.edited.get(name, result.seq))
 
 
-def latest(act: Act) -> dict[str, Held]:
+def latest(act: ActionFrame) -> dict[str, Held]:
     """By path, what the gate follows: of several pins, the one that was accepted last."""
     by_file = {normpath(each.pinned.path): each for each in sorted(held(act), key=attrgetter("seq"))}
     return {each.pinned.path: each for each in by_file.values()}
@@ -76,7 +76,7 @@ def version(path: str, sha256: str) -> tuple[str, str]:
     return normpath(path), sha256
 
 
-def keep_edits(act: Act, answer: facts.Claimed) -> None:
+def keep_edits(act: ActionFrame, answer: facts.ActionCompleted) -> None:
     """Let every result that holds the bytes which the person changed hold theirs. Older versions stay."""
     assert answer.by is not None
     edits = {version(path, before): answer.artifacts[path] for path, before in answer.by.replaced.items()}
@@ -90,8 +90,8 @@ def keep_edits(act: Act, answer: facts.Claimed) -> None:
             )
 
 
-def edits_in(steps: Iterable[facts.Step]) -> Iterator[facts.Pinned]:
+def edits_in(steps: Iterable[facts.Step]) -> Iterator[facts.ArtifactRef]:
     """The versions that people kept with the answers among these steps."""
     for step in steps:
-        if isinstance(step, facts.Claimed) and step.by:
+        if isinstance(step, facts.ActionCompleted) and step.by:
             yield from step.artifacts.values()

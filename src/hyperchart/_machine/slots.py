@@ -6,13 +6,13 @@ That is why one item can be redone, or the limit edited, without disturbing the 
 
 from collections import OrderedDict
 
-from hyperchart._machine.frames import Fork, Frame, Instance
+from hyperchart._machine.frames import Frame, Instance, ParallelFrame
 
 
 class Slots:
     __slots__ = ("_held", "_limit", "_queue")
 
-    def __init__(self, fork: Fork, limit: int) -> None:
+    def __init__(self, fork: ParallelFrame, limit: int) -> None:
         self._limit = limit
         self._held: set[Instance] = set()
         self._queue: OrderedDict[Instance, tuple[Frame, ...]] = OrderedDict()

@@ -26,7 +26,7 @@ ChartFile = Annotated[str, Field(description="A .py, .yaml or .json file, or the
 Offset = Annotated[int, Field(ge=0, le=2**53, description="The next_offset of the reply before")]
 SeqId = Annotated[int, Field(ge=0, le=2**53)]
 
-_PATIENCE_S = 300
+_TIMEOUT_S = 300
 
 
 @contextmanager
@@ -83,11 +83,11 @@ def _execute(args: list[str], scratch: Path) -> dict[str, Any]:
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                timeout=_PATIENCE_S,
+                timeout=_TIMEOUT_S,
                 start_new_session=True,  # A host that quits kills the server's whole process group.
             )
         except subprocess.TimeoutExpired:
-            problem = f"`{args[0]}` was ended after {_PATIENCE_S} seconds; does importing the chart block?"
+            problem = f"`{args[0]}` was ended after {_TIMEOUT_S} seconds; does importing the chart block?"
             raise HyperchartError("TIMED_OUT", problem) from None
         except ValueError as error:
             raise HyperchartError("USAGE", f"an argument holds a character that none can ({error})") from None

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from hyperchart._authoring.loading import chart_files
+from hyperchart._loading.charts import chart_files
 from hyperchart._mcp.calls import ChartFile, Offset, command, refusals
 from hyperchart._mcp.replies import Reply, short
 from hyperchart._settings import load_settings

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.run.summary import Summary
 
 Reply: TypeAlias = dict[str, Any]
 

@@ -11,36 +11,38 @@ from msgspec import UNSET
 
 from hyperchart import _authoring, _usercode
 from hyperchart._actions import contracts
-from hyperchart._actions.threads import in_thread
+from hyperchart._actions.functions.threads import in_thread
 from hyperchart._authoring import Chart
 from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.gates import Gate
-from hyperchart._runtime import answers, operations, recovery
-from hyperchart._runtime.driver import Driver
+from hyperchart._runtime import operations
+from hyperchart._runtime.driver.loop import Driver
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.outputs import typed_output
-from hyperchart._runtime.pins import Edition, edition_of
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.session import Session
-from hyperchart._runtime.summary import (
+from hyperchart._runtime.revise import recovery
+from hyperchart._runtime.run import answers
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import (
     FailedItem,
     Notice,
     Spend,
     Status,
     Summary,
-    glance,
     summaries,
     summary_of,
+    summary_of_record,
 )
+from hyperchart._runtime.run.versions import LoadedChart, load_chart
 from hyperchart._settings import Settings, load_settings
 from hyperchart._usercode import conversion
 from hyperchart._values import Json
 
 if TYPE_CHECKING:
-    from hyperchart._runtime.explain import Explanation
-    from hyperchart._runtime.plans import Plan
+    from hyperchart._runtime.revise.explain import Explanation
+    from hyperchart._runtime.revise.plans import Plan
 
 __all__ = ["Gate", "Run", "import_run", "open_run", "run", "run_async", "runs"]
 
@@ -222,7 +224,7 @@ class Run(Generic[T_co]):
 
     def explain(self) -> "Explanation":
         """How the chart's file, as it is now, fits the journal."""
-        from hyperchart._runtime.explain import explain
+        from hyperchart._runtime.revise.explain import explain
 
         with Engine(self._settings) as engine:
             return explain(engine, self.id)
@@ -252,7 +254,7 @@ class Run(Generic[T_co]):
 
     def export(self, file: File) -> None:
         """Write the run's journal, chart, artifacts and transcripts to one archive."""
-        from hyperchart._runtime import transfer
+        from hyperchart._runtime.revise import transfer
 
         with Engine(self._settings) as engine:
             transfer.export_run(engine, self.id, Path(file))
@@ -266,7 +268,7 @@ class Run(Generic[T_co]):
         return Run(self._settings, self._summary, self._chart)
 
     def _do(
-        self, operation: Callable[[Engine], Session | Summary | recovery.Revision], driving: Driving
+        self, operation: Callable[[Engine], LeasedRun | Summary | recovery.Revision], driving: Driving
     ) -> Self:
         async def carry_out() -> None:
             with Engine(self._settings) as engine:
@@ -344,12 +346,14 @@ async def run_async(
 def open_run(run_id: str) -> Run[Any]:
     """The run with this whole id, or `last`."""
     with Engine() as engine:
-        return Run(engine.settings, glance(engine, engine.store.record(engine.store.resolve(run_id))))
+        return Run(
+            engine.settings, summary_of_record(engine, engine.store.record(engine.store.resolve(run_id)))
+        )
 
 
 def import_run(file: File, *, run_id: str | None = None, workdir: File | None = None) -> Run[Any]:
     """Add the run in an archive, under its own id or another, and perhaps in another working directory."""
-    from hyperchart._runtime import transfer
+    from hyperchart._runtime.revise import transfer
 
     with Engine() as engine:
         folder = None if workdir is None else Path(workdir)
@@ -369,10 +373,10 @@ async def _run(
     settings, options = load_settings(), _options(how)
     source = _source(chart, settings)
     given = _authoring.arguments_of(args)
-    edition = edition_of(source, settings)
+    edition = load_chart(source, settings)
     answers.check_unattended(edition.program, dict(how.get("answers", {})))
     with Engine(settings) as engine:
-        outcome: Session | Summary
+        outcome: LeasedRun | Summary
         plan = None
         if run_id is not None and _exists(engine, run_id):
             started = Replay(engine.store, run_id).history.started
@@ -393,7 +397,7 @@ async def _run(
 def _source(chart: Chart[Any, Any] | File, settings: Settings) -> Source:
     if isinstance(chart, Chart):
         return _authoring.source_of_chart(chart)
-    from hyperchart._authoring.loading import load
+    from hyperchart._loading.charts import load
 
     return load(os.fspath(chart), project=settings.project)
 
@@ -408,7 +412,7 @@ def _exists(engine: Engine, run_id: str) -> bool:
 
 
 def _require_same_run(
-    run_id: str, started: facts.RunStarted, edition: Edition, given: dict[str, Json], args: object
+    run_id: str, started: facts.RunStarted, edition: LoadedChart, given: dict[str, Json], args: object
 ) -> None:
     chart, directory = edition.program.chart, Path(edition.pin.directory)
     if started.pin.document["id"] != edition.pin.document["id"]:
@@ -422,23 +426,23 @@ def _require_same_run(
     )
 
 
-async def _drive(outcome: Session | Summary, driving: Driving) -> Summary:
-    if not isinstance(outcome, Session):
+async def _drive(outcome: LeasedRun | Summary, driving: Driving) -> Summary:
+    if not isinstance(outcome, LeasedRun):
         return outcome
     wait, unattended = driving.get("wait", False), driving.get("answers")
     if driving.get("detach"):
-        from hyperchart._runtime.detach import detach
+        from hyperchart._runtime.driver.detach import detach
 
         return await in_thread(lambda: detach(outcome, wait=wait, unattended=unattended))
     return await Driver(outcome, wait=wait, unattended=unattended).run()
 
 
-def _options(driving: Driving) -> facts.Options:
+def _options(driving: Driving) -> facts.RunOptions:
     if unknown := driving.keys() - Editing.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
     given = {"max_cost_usd" if name == "max_cost" else name: value for name, value in driving.items()}
     try:
-        options = msgspec.convert(given, facts.Options)
+        options = msgspec.convert(given, facts.RunOptions)
     except msgspec.ValidationError as error:
         raise HyperchartError("INVALID_OPTION", str(error)) from None
     if not all(

@@ -11,9 +11,9 @@ from hyperchart._journal.store import RunRecord
 from hyperchart._machine import facts
 from hyperchart._runtime import operations, placement
 from hyperchart._runtime.engine import now, this_host
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.session import Session
-from hyperchart._runtime.summary import Summary, summary_of
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Summary, summary_of
 
 _POLL_S = 0.1
 _QUIET_S = 2.0
@@ -23,7 +23,7 @@ _log = logging.getLogger("hyperchart")
 
 
 async def follow(
-    session: Session,
+    session: LeasedRun,
     *,
     saw: Callable[[Sequence[facts.Fact]], None],
     stays: Callable[[], bool],
@@ -51,7 +51,7 @@ async def follow(
                 return summary
             elif summary is None and time.monotonic() > ask_at:
                 fault = await asyncio.to_thread(
-                    placement.obstacle, engine, record, session.history, session.run
+                    placement.blocked_reason, engine, record, session.history, session.run
                 )
                 if fault and fault.message != told:
                     _log.warning("warning: %s: %s", fault.code, fault.message)
@@ -63,13 +63,13 @@ async def follow(
     return await asyncio.to_thread(operations.stop, engine, run_id)
 
 
-def _look(session: Session) -> tuple[RunRecord, list[facts.Fact]]:
+def _look(session: LeasedRun) -> tuple[RunRecord, list[facts.Fact]]:
     """The record first: if no fact follows it, it is as new as the projection."""
     store = session.engine.store
     return store.record(session.run_id), list(store.read(session.run_id, after=session.history.seq))
 
 
-def _catch_up(session: Session, new: list[facts.Fact]) -> None:
+def _catch_up(session: LeasedRun, new: list[facts.Fact]) -> None:
     if any(isinstance(fact, facts.Revised) for fact in new):
         replay = Replay(session.engine.store, session.run_id, until=new[-1].seq)
         session.run, session.history = replay.projection(), replay.history
@@ -80,7 +80,7 @@ def _catch_up(session: Session, new: list[facts.Fact]) -> None:
     session.machine.effects.clear()
 
 
-def _at_rest(session: Session, record: RunRecord) -> Summary | None:
+def _at_rest(session: LeasedRun, record: RunRecord) -> Summary | None:
     if not record.parked or (record.wake_at is not None and record.wake_at <= now()):
         return None
     if record.summary is None:

@@ -1,6 +1,6 @@
 """Starting, answering, steering, stopping and removing runs.
 
-An operation that leaves work to do returns a `Session`. Its caller then drives it, detaches it, or parks
+An operation that leaves work to do returns a `LeasedRun`. Its caller then drives it, detaches it, or parks
 it for a worker. One that leaves nothing for this process to do returns the run's `Summary`.
 """
 
@@ -14,38 +14,38 @@ from msgspec import UNSET, UnsetType, structs
 from hyperchart._actions import agents, contracts
 from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import ownership
 from hyperchart._journal.base import new_run_id
+from hyperchart._journal.blobs import ownership
 from hyperchart._machine import facts, gates
 from hyperchart._machine.history import History
-from hyperchart._machine.projection import Projection
-from hyperchart._runtime import answers, mail
+from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine, absolute, now, this_host, this_user
 from hyperchart._runtime.paths import static_path, unknown_path
-from hyperchart._runtime.pins import Edition, edition_of, has_agents, pinned_edition, source_now
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.session import Session, holding, merged_options, require_workdir
-from hyperchart._runtime.summary import Summary, summarise, summary_of
-from hyperchart._runtime.worktrees import removing_worktrees, starting_commit
+from hyperchart._runtime.run import answers, inbox
+from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Summary, summarise, summary_of
+from hyperchart._runtime.run.versions import LoadedChart, has_agents, load_chart, pinned_chart, source_now
+from hyperchart._runtime.run.worktrees import removing_worktrees, starting_commit
 from hyperchart._values import Json, require_json
 
-NO_OPTIONS = facts.Options()
+NO_OPTIONS = facts.RunOptions()
 _POLL_S = 0.02
-_DRIVER_PATIENCE_S = 60
+_DRIVER_TIMEOUT_S = 60
 """How long a command waits for a live driver to act on its mail."""
 
 
 def start(
     engine: Engine,
-    chart: Source | Edition,
+    chart: Source | LoadedChart,
     args: dict[str, Json],
     *,
     run_id: str | None = None,
-    options: facts.Options = NO_OPTIONS,
+    options: facts.RunOptions = NO_OPTIONS,
     workdir: Path | None = None,
-) -> Session:
+) -> LeasedRun:
     """Check everything that can be checked, and only then create the run."""
-    edition = chart if isinstance(chart, Edition) else edition_of(chart, engine.settings)
+    edition = chart if isinstance(chart, LoadedChart) else load_chart(chart, engine.settings)
     args = checked_arguments(edition, args)
     check_agents(engine, edition, options)
     chart_id, workdir = edition.program.chart.id, absolute(workdir)
@@ -67,37 +67,37 @@ def start(
     history.counts(started)
     require_workdir(chart_id, history)
     lease = ownership.create_run(engine.store, engine.files(run_id), chart_id, [started])
-    session = Session(engine, lease, history, Projection(edition.program, args))
+    session = LeasedRun(engine, lease, history, RunState(edition.program, args))
     session.definitions.update(edition.definitions())
     session.agents_ready = True
     return session
 
 
-def checked_arguments(edition: Edition, given: dict[str, Json]) -> dict[str, Json]:
+def checked_arguments(edition: LoadedChart, given: dict[str, Json]) -> dict[str, Json]:
     require_json(given, "the arguments")
     return contracts.arguments(edition.program.chart, given, Path(edition.pin.directory))
 
 
-def check_agents(engine: Engine, edition: Edition, options: facts.Options) -> None:
+def check_agents(engine: Engine, edition: LoadedChart, options: facts.RunOptions) -> None:
     if has_agents(edition.program):
         agents.preflight(edition.program, edition.pin.agents, options, engine.settings)
 
 
-def restart(engine: Engine, run_id: str, *, options: facts.Options = NO_OPTIONS) -> Session:
+def restart(engine: Engine, run_id: str, *, options: facts.RunOptions = NO_OPTIONS) -> LeasedRun:
     """A new run of the chart as it is now, with the same arguments, options and working directory."""
     replay = Replay(engine.store, run_id)
     for _ in replay.steps():
         pass
     history = replay.history
-    chart = source_now(history.pin, engine.settings) or pinned_edition(history.pin, replay.program)
+    chart = source_now(history.pin, engine.settings) or pinned_chart(history.pin, replay.program)
     options = merged_options(history.options, options)
     return start(engine, chart, history.started.args, options=options, workdir=Path(history.workdir))
 
 
-def wake(engine: Engine, run_id: str) -> Session | Summary:
+def wake(engine: Engine, run_id: str) -> LeasedRun | Summary:
     """Take up a run that is due, under its pinned chart. One that was stopped stays so."""
-    with holding(engine, run_id) as lease:
-        session = Session.load(engine, lease)
+    with lease_run(engine, run_id) as lease:
+        session = LeasedRun.load(engine, lease)
         if session.run.ended or session.history.stopped:
             return session.park()
         try:
@@ -118,13 +118,13 @@ def respond(
     who: str | None = None,
     edits: gates.Edits | None = None,
     on_saved: answers.OnSaved | None = None,
-    options: facts.Options = NO_OPTIONS,
+    options: facts.RunOptions = NO_OPTIONS,
     drive: bool = True,
-) -> Session | Summary:
+) -> LeasedRun | Summary:
     """Answer a gate. Without `drive`, the session is only fit to be detached or parked."""
     answer = gates.Answer(gate=gate, event=event, output=output, who=who or this_user(), edits=edits)
     queued = None
-    deadline = time.monotonic() + _DRIVER_PATIENCE_S
+    deadline = time.monotonic() + _DRIVER_TIMEOUT_S
     while True:
         try:
             return _respond_here(engine, run_id, answer, options, on_saved, drive=drive)
@@ -159,13 +159,13 @@ def _respond_here(
     engine: Engine,
     run_id: str,
     answer: gates.Answer,
-    options: facts.Options,
+    options: facts.RunOptions,
     on_saved: answers.OnSaved | None,
     *,
     drive: bool,
-) -> Session | Summary:
-    with holding(engine, run_id) as lease:
-        session = Session.load(engine, lease)
+) -> LeasedRun | Summary:
+    with lease_run(engine, run_id) as lease:
+        session = LeasedRun.load(engine, lease)
         is_new = gates.asker(session.run, answer.gate) is not None
         if not is_new:
             answers.submit(engine, run_id, session.history, session.run, answer)
@@ -176,7 +176,7 @@ def _respond_here(
         if is_new:
             answers.submit(engine, run_id, session.history, session.run, answer, on_saved)
         session.go_on(merged_options(session.history.options, options))
-        session.take_mail()
+        session.take_commands()
         session.commit()
         return session
 
@@ -185,16 +185,16 @@ def stop(engine: Engine, run_id: str) -> Summary:
     """Stop a run so that it can be resumed, and wait until its processes are gone."""
 
     def here() -> Summary:
-        with holding(engine, run_id) as lease:
-            session = Session.load(engine, lease)
-            session.take_mail()
+        with lease_run(engine, run_id) as lease:
+            session = LeasedRun.load(engine, lease)
+            session.take_commands()
             session.stop(this_user())
             return session.park()
 
-    asked, deadline = False, time.monotonic() + _DRIVER_PATIENCE_S
+    asked, deadline = False, time.monotonic() + _DRIVER_TIMEOUT_S
     while (summary := _unless_busy(here)) is None:
         if not asked:
-            asked = bool(mail.post(engine.store, run_id, mail.Stop(this_user())))
+            asked = bool(inbox.post(engine.store, run_id, inbox.Stop(this_user())))
         if time.monotonic() > deadline:
             driver = engine.store.record(run_id).driver
             raise HyperchartError(
@@ -232,7 +232,7 @@ def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
     found = [path] if path in working else [other for other in working if static_path(other) == path]
     if len(found) != 1:
         raise unknown_path(path, working, "single agent at work")
-    mail.post(engine.store, run_id, mail.Steer(working[found[0]], message, this_user()))
+    inbox.post(engine.store, run_id, inbox.Steer(working[found[0]], message, this_user()))
     return summary
 
 

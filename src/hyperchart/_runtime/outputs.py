@@ -9,10 +9,10 @@ from hyperchart._authoring import Chart
 from hyperchart._chart.refs import Ref
 from hyperchart._chart.schemas import PYTHON_TYPE, is_derived
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.facts import Pin
+from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Program
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.run.replay import Replay
 from hyperchart._settings import Settings
 from hyperchart._usercode import conversion, pytypes
 from hyperchart._values import Json
@@ -38,7 +38,7 @@ def typed_output(settings: Settings, run_id: str, output: Json, chart: Chart[Any
         raise _invalid(run_id, f"it does not fit {pytypes.describe(kind)}: {why}") from None
 
 
-def _declared(pin: Pin, program: Program, output: Json) -> Any:
+def _declared(pin: ChartVersion, program: Program, output: Json) -> Any:
     if pin.file is not None and pin.variable is not None:
         try:
             chart = _usercode.resolve(f"./{Path(pin.file).name}", pin.variable, Path(pin.file).parent)

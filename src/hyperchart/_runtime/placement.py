@@ -6,16 +6,17 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from hyperchart._journal import codec
-from hyperchart._journal.board import Board, Placement, Waiting
+from hyperchart._journal.postgres.cluster import Assignment, ClusterStore, Waiting
 from hyperchart._journal.store import Lease, RunRecord
 from hyperchart._machine import facts
-from hyperchart._machine.effects import Claim
+from hyperchart._machine.effects import ActionResult
 from hyperchart._machine.history import History
-from hyperchart._machine.projection import Projection
+from hyperchart._machine.state import RunState
 from hyperchart._program import Program
-from hyperchart._runtime import mail, restoring
 from hyperchart._runtime.engine import Engine, now, this_host
 from hyperchart._runtime.paths import static_path
+from hyperchart._runtime.revise import restore
+from hyperchart._runtime.run import inbox
 
 DEFAULT_QUEUE = "default"
 PACKING_QUEUE = "(packing)"
@@ -33,7 +34,7 @@ def hand_over(engine: Engine, lease: Lease, history: History) -> None:
     if history.started.commit is not None:
         return
     settings, here = engine.settings, os.path.isdir(history.workdir)
-    placement = Placement(
+    placement = Assignment(
         host=None if settings.shared_workdir else history.host,
         project=str(settings.project),
         had_files=not here or not is_empty(history.workdir),
@@ -41,32 +42,36 @@ def hand_over(engine: Engine, lease: Lease, history: History) -> None:
     )
     # Whoever answers a gate from afar knows less of the run's folders than whoever started it.
     knows = here and (settings.shared_workdir or history.host == this_host())
-    Board(engine.store).place(lease, placement, replace=knows)
+    ClusterStore(engine.store).place(lease, placement, replace=knows)
     lease.on_cluster = True
 
 
 def is_served(engine: Engine) -> bool:
-    return bool(Board(engine.store).hosts(of_cluster=True))
+    return bool(ClusterStore(engine.store).hosts(of_cluster=True))
 
 
-def take_back(engine: Engine, lease: Lease, history: History, run: Projection) -> dict[int, Claim | None]:
+def take_back(
+    engine: Engine, lease: Lease, history: History, run: RunState
+) -> dict[int, ActionResult | None]:
     """Take a run off the cluster, to drive it in this process.
 
     Gives the open invocations that were not interrupted: with the result that a worker left, or with None
     if no worker began.
     """
-    board = Board(engine.store)
+    board = ClusterStore(engine.store)
     deliver(engine, lease.run_id, history, run.program)
     board.withdraw_jobs(lease, keep_outcomes=True)  # From here on, no worker can begin one.
     latest, placed = last_facts(engine, lease.run_id, run.invocations), board.placement(lease.run_id)
     since = max(placed.since, last_revision(engine, lease.run_id)) if placed else history.seq
-    spared: dict[int, Claim | None] = {invocation: None for invocation, seq in latest.items() if seq > since}
+    spared: dict[int, ActionResult | None] = {
+        invocation: None for invocation, seq in latest.items() if seq > since
+    }
     for job in board.jobs(lease):
         if job.invocation not in latest or job.since < latest[job.invocation]:
             continue
         kind, fields = codec.from_text(job.outcome) if job.outcome else (None, None)
-        if kind == Claim.__name__:
-            spared[job.invocation] = claim = msgspec.convert(fields, Claim)
+        if kind == "Claim":
+            spared[job.invocation] = claim = msgspec.convert(fields, ActionResult)
             if run.invocations[job.invocation].node.state.hermetic:
                 writers = {pinned.path: job.invocation for pinned in claim.artifacts.values()}
                 _put_in_workdir(engine, lease.run_id, history, claim.artifacts.values(), writers)
@@ -85,18 +90,18 @@ def last_revision(engine: Engine, run_id: str) -> int:
 def last_facts(engine: Engine, run_id: str, invocations: Collection[int]) -> dict[int, int]:
     """The seq of the last fact about each invocation. A job that was made before it is spent."""
     latest = {invocation: invocation for invocation in invocations}
-    for fact in engine.store.read(run_id, after=min(latest), kinds=(facts.Sequel,)) if latest else ():
-        if isinstance(fact, facts.Sequel) and fact.invocation in latest:
+    for fact in engine.store.read(run_id, after=min(latest), kinds=(facts.InvocationFact,)) if latest else ():
+        if isinstance(fact, facts.InvocationFact) and fact.invocation in latest:
             latest[fact.invocation] = fact.seq
     return latest
 
 
 def withdraw_jobs(engine: Engine, lease: Lease, *, keep_outcomes: bool) -> None:
-    Board(engine.store).withdraw_jobs(lease, keep_outcomes=keep_outcomes)
+    ClusterStore(engine.store).withdraw_jobs(lease, keep_outcomes=keep_outcomes)
 
 
 def owe_files(engine: Engine, lease: Lease) -> None:
-    Board(engine.store).owe_files(lease)
+    ClusterStore(engine.store).owe_files(lease)
 
 
 def is_empty(folder: str) -> bool:
@@ -104,21 +109,25 @@ def is_empty(folder: str) -> bool:
         return next(entries, None) is None
 
 
-def has_workdir(placement: Placement, workdir: str) -> bool:
+def has_workdir(placement: Assignment, workdir: str) -> bool:
     """A folder that held files and is empty now is a mount point, or a new machine under the old name."""
     return os.path.isdir(workdir) and not (placement.had_files and is_empty(workdir))
 
 
 def deliver(engine: Engine, run_id: str, history: History, program: Program) -> None:
     """Put what hermetic actions made elsewhere in the working directory, as if they had run there."""
-    board = Board(engine.store)
+    board = ClusterStore(engine.store)
     if (after := board.undelivered(run_id)) is None:
         return
-    latest: dict[str, facts.Pinned | None] = {}
+    latest: dict[str, facts.ArtifactRef | None] = {}
     writers: dict[str, int] = {}
     for fact in engine.store.read(run_id, after=after):
         after = fact.seq
-        if isinstance(fact, facts.Claimed | facts.Judged) and fact.artifacts and not history.is_void(after):
+        if (
+            isinstance(fact, facts.ActionCompleted | facts.Validated)
+            and fact.artifacts
+            and not history.is_void(after)
+        ):
             node = program.nodes.get(static_path(fact.path))
             elsewhere = getattr(node and node.state, "hermetic", False)
             latest.update((pinned.path, pinned if elsewhere else None) for pinned in fact.artifacts.values())
@@ -129,24 +138,24 @@ def deliver(engine: Engine, run_id: str, history: History, program: Program) -> 
 
 
 def _put_in_workdir(
-    engine: Engine, run_id: str, history: History, made: Iterable[facts.Pinned], writers: dict[str, int]
+    engine: Engine, run_id: str, history: History, made: Iterable[facts.ArtifactRef], writers: dict[str, int]
 ) -> None:
-    for saved in restoring.deliver(engine, run_id, history, list(made), writers):
-        mail.post(engine.store, run_id, mail.Saved(saved.file, saved.saved_as))
+    for saved in restore.deliver(engine, run_id, history, list(made), writers):
+        inbox.post(engine.store, run_id, inbox.Saved(saved.file, saved.saved_as))
 
 
 def deliver_if_here(engine: Engine, run_id: str, history: History, program: Program, host: str) -> bool:
     """Whether the machine called `host`, which is this one, has the run's working directory."""
-    placement = Board(engine.store).placement(run_id)
+    placement = ClusterStore(engine.store).placement(run_id)
     if placement is None or placement.host not in (None, host) or not has_workdir(placement, history.workdir):
         return False
     deliver(engine, run_id, history, program)
     return True
 
 
-def obstacle(engine: Engine, record: RunRecord, history: History, run: Projection) -> facts.Fault | None:
+def blocked_reason(engine: Engine, record: RunRecord, history: History, run: RunState) -> facts.Fault | None:
     """Why a run that has work to do is not getting it done."""
-    board, run_id = Board(engine.store), record.id
+    board, run_id = ClusterStore(engine.store), record.id
     if board.placement(run_id) is None:
         overdue = record.wake_at is not None and record.wake_at < now() - _OVERDUE_MS
         if overdue and history.host not in board.hosts(of_cluster=False):

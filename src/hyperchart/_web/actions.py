@@ -7,13 +7,14 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
-from hyperchart._runtime import operations, recovery
-from hyperchart._runtime.changes import change_lines
-from hyperchart._runtime.detach import detach
+from hyperchart._runtime import operations
+from hyperchart._runtime.driver.detach import detach
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.plans import Plan
-from hyperchart._runtime.session import Session
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.revise import recovery
+from hyperchart._runtime.revise.changes import change_lines
+from hyperchart._runtime.revise.plans import Plan
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.summary import Summary
 from hyperchart._values import Json
 from hyperchart._web.reads import brief
 from hyperchart._web.site import Site
@@ -45,8 +46,8 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The run's last fact when its plan was shown."""
 
     @property
-    def options(self) -> facts.Options:
-        return facts.Options(model=self.model, max_cost_usd=self.max_cost_usd, max_tokens=self.max_tokens)
+    def options(self) -> facts.RunOptions:
+        return facts.RunOptions(model=self.model, max_cost_usd=self.max_cost_usd, max_tokens=self.max_tokens)
 
     @property
     def file_edits(self) -> gates.Edits | None:
@@ -137,5 +138,5 @@ def _plan(plan: Plan, seq: int) -> Json:
     }
 
 
-def _left(outcome: Session | Summary) -> Json:
-    return brief(detach(outcome) if isinstance(outcome, Session) else outcome)
+def _left(outcome: LeasedRun | Summary) -> Json:
+    return brief(detach(outcome) if isinstance(outcome, LeasedRun) else outcome)

@@ -9,14 +9,14 @@ from typing import Any
 
 from msgspec import UNSET, structs
 
-from hyperchart._authoring.loading import chart_files, load, locate
 from hyperchart._chart import model
 from hyperchart._chart.parse import parse
 from hyperchart._chart.source import ChartError, Diagnostic, Source
 from hyperchart._compiler import check
 from hyperchart._errors import HyperchartError
+from hyperchart._loading.charts import chart_files, load, locate
 from hyperchart._program import Node, Program
-from hyperchart._runtime.pins import describe
+from hyperchart._runtime.run.versions import describe
 from hyperchart._runtime.views.graph import graph_of
 from hyperchart._values import Json, digest
 

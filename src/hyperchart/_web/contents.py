@@ -14,7 +14,7 @@ from hyperchart._actions.agents import transcript
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.views.output import STREAMS
 from hyperchart._values import Json
-from hyperchart._web.chronicle import Chronicle
+from hyperchart._web.run_index import RunIndex
 
 _TEXT_BYTES = 256 * 1024
 _IMAGE_BYTES = 4 * 1024 * 1024
@@ -27,7 +27,7 @@ _IMAGES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a
 _markdown = MarkdownIt("js-default")  # Raw HTML stays text; tables and strikethrough are on.
 
 
-def pinned_file(run: Chronicle, sha256: str) -> Path:
+def pinned_file(run: RunIndex, sha256: str) -> Path:
     if sha256 not in run.pinned:
         raise HyperchartError("ARTIFACT_NOT_FOUND", f"'{run.run_id}' has pinned no such file")
     return run.engine.files(run.run_id).blob(sha256)

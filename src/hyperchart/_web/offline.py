@@ -47,7 +47,7 @@ def save_page(settings: Settings, target: str, file: Path) -> None:
         file = Path(os.path.realpath(file))
         with disk.scratch(file.parent) as (draft, path):
             draft.write(page)
-            disk.settle(draft, path, file)
+            disk.atomic_replace(draft, path, file)
     except OSError as error:
         raise HyperchartError("EXPORT_FAILED", f"cannot write {file}: {error.strerror}") from None
 

@@ -11,20 +11,20 @@ from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts, gates
-from hyperchart._machine.frames import Act, Actor, Instance, Worker
+from hyperchart._machine.frames import ActionFrame, Actor, Instance, Worker
 from hyperchart._program import Node
 from hyperchart._runtime.paths import static_path, unknown_path
-from hyperchart._runtime.replay import Replay
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.views import log
 from hyperchart._runtime.views.cost import Tally
 from hyperchart._runtime.views.graph import graph_of, kind_of
 from hyperchart._runtime.views.states import States
-from hyperchart._runtime.views.tracker import Mark
+from hyperchart._runtime.views.visit_history import LastVisit
 from hyperchart._values import Json, to_text
 from hyperchart._web import contents
 from hyperchart._web.charts import definition_of
-from hyperchart._web.chronicle import Attempt, Chronicle
+from hyperchart._web.run_index import Attempt, RunIndex
 from hyperchart._web.timeline import timeline_of
 
 PAGE = 25
@@ -51,7 +51,7 @@ def brief(summary: Summary) -> dict[str, Json]:
     return structs.asdict(summary) | firsts | {"totals": {name: len(whole) for name, whole in lists.items()}}
 
 
-def overview(run: Chronicle, query: Query) -> Json:
+def overview(run: RunIndex, query: Query) -> Json:
     summary, pin = run.summary(), run.history.pin
     states = run.states(summary)
     mailboxes: Counter[str] = Counter()
@@ -78,7 +78,7 @@ def graph(store: Store, run_id: str, at: int | None) -> Json:
     return graph_of(Replay(store, run_id, until=at).program)
 
 
-def state(run: Chronicle, query: Query) -> Json:
+def state(run: RunIndex, query: Query) -> Json:
     """A concrete state, instance, actor or worker; or a state as written, with its occurrences."""
     path, states = query.path, run.states(run.summary())
     if not path or (node := run.program.nodes.get(static_path(path))) is None:
@@ -87,7 +87,7 @@ def state(run: Chronicle, query: Query) -> Json:
     mark = run.run.marks[path] if found else None
     attempts = run.attempts_at.get(path, [])
     act = run.run.frames.get(path)
-    asks = isinstance(act, Act) and act.gate and gates.asker(run.run, act.gate)
+    asks = isinstance(act, ActionFrame) and act.gate and gates.asker(run.run, act.gate)
     return {
         "path": path,
         "written": node.path,
@@ -107,13 +107,13 @@ def state(run: Chronicle, query: Query) -> Json:
     }
 
 
-def _lists(node: Node[Any], path: str, mark: Mark | None, states: States, run: Chronicle) -> list[str]:
+def _lists(node: Node[Any], path: str, mark: LastVisit | None, states: States, run: RunIndex) -> list[str]:
     is_map = isinstance(node.state, model.Map) and mark is not None and not isinstance(mark.frame, Instance)
     others = path == node.path and any(other != path for other in _occurrences(run, states, node))
     return ["instances"] * is_map + ["occurrences"] * others
 
 
-def _occurrences(run: Chronicle, states: States, node: Node[Any]) -> Iterable[str]:
+def _occurrences(run: RunIndex, states: States, node: Node[Any]) -> Iterable[str]:
     marks = (run.run.marks[path] for path in states.statuses)
     return (m.path for m in marks if m.node is node and not isinstance(m.frame, Instance | Worker))
 
@@ -131,18 +131,18 @@ def _scope(path: str, states: States) -> dict[str, Json]:
     return found
 
 
-def instances(run: Chronicle, query: Query) -> Json:
+def instances(run: RunIndex, query: Query) -> Json:
     states = run.states(run.summary())
     marks = run.run.marks[query.path].children.values() if query.path in states.statuses else ()
     return _page(run, states, [mark.path for mark in marks if isinstance(mark.frame, Instance)], query)
 
 
-def occurrences(run: Chronicle, query: Query) -> Json:
+def occurrences(run: RunIndex, query: Query) -> Json:
     states, node = run.states(run.summary()), run.program.nodes.get(query.path)
     return _page(run, states, list(_occurrences(run, states, node)) if node else [], query)
 
 
-def _page(run: Chronicle, states: States, paths: list[str], query: Query) -> Json:
+def _page(run: RunIndex, states: States, paths: list[str], query: Query) -> Json:
     def item(path: str) -> str:
         frame = run.run.marks[path].frame
         homes = frame.home.outward() if frame else ()
@@ -159,13 +159,13 @@ def _page(run: Chronicle, states: States, paths: list[str], query: Query) -> Jso
     return {"counts": counts, "total": len(paths), "rows": rows}
 
 
-def mailbox(run: Chronicle, query: Query) -> Json:
+def mailbox(run: RunIndex, query: Query) -> Json:
     actor = run.states(run.summary()).actor(query.path, offset=query.offset, limit=PAGE)
     letters = actor.mailbox if actor else ()
     return {"total": actor.queued if actor else 0, "rows": [_message(run, each.id) for each in letters]}
 
 
-def _actor(run: Chronicle, states: States, frame: Actor) -> Json:
+def _actor(run: RunIndex, states: States, frame: Actor) -> Json:
     actor = states.actor(frame.path)
     assert actor is not None
     steps = reversed(run.steps_at.get(frame.path, []))
@@ -189,7 +189,7 @@ def _actor(run: Chronicle, states: States, frame: Actor) -> Json:
     }
 
 
-def _message(run: Chronicle, id: str) -> Json:
+def _message(run: RunIndex, id: str) -> Json:
     batch, _, index = id.rpartition(":")
     sent, accepted, reply = run.sent[batch], run.accepted.get(id), run.replied.get(id)
     return {
@@ -206,7 +206,7 @@ def _message(run: Chronicle, id: str) -> Json:
     }
 
 
-def _step(run: Chronicle, step: facts.Step) -> Json:
+def _step(run: RunIndex, step: facts.Step) -> Json:
     ids, count = [], 0
     if isinstance(step, facts.Enqueued):
         count = len(step.inputs)
@@ -216,7 +216,7 @@ def _step(run: Chronicle, step: facts.Step) -> Json:
     return _fact(step) | {"messages": [_message(run, id) for id in ids], "more": count - len(ids)}
 
 
-def _gate(run: Chronicle, act: Act) -> Json:
+def _gate(run: RunIndex, act: ActionFrame) -> Json:
     gate = gates.gate_of(act)
     choices = []
     for event in gate.events:
@@ -231,7 +231,7 @@ def _gate(run: Chronicle, act: Act) -> Json:
     return structs.asdict(gate) | {"choices": choices, "artifacts": artifacts, "more": len(paths[PAGE:])}
 
 
-def _artifact(run: Chronicle, path: str, sha256: str, upto: int) -> Json:
+def _artifact(run: RunIndex, path: str, sha256: str, upto: int) -> Json:
     """With the other contents that the path had up to that invocation, newest first."""
     earlier: dict[str, Json] = {}
     for invocation, other in reversed(run.versions[path]):
@@ -242,16 +242,16 @@ def _artifact(run: Chronicle, path: str, sha256: str, upto: int) -> Json:
     return {"path": path, "sha256": sha256, "size": run.pinned[sha256].size, "earlier": [*earlier.values()]}
 
 
-def _attempt(run: Chronicle, attempt: Attempt) -> Json:
+def _attempt(run: RunIndex, attempt: Attempt) -> Json:
     invoked, request = attempt.invoked, attempt.request
     told = {facts.kind_of(fact): fact for fact in attempt.sequels}
     pinned = [
         each
         for fact in attempt.sequels
-        if isinstance(fact, facts.Claimed | facts.Judged)
+        if isinstance(fact, facts.ActionCompleted | facts.Validated)
         for each in fact.artifacts.values()
     ]
-    plain = (facts.Claimed, facts.Judged, facts.Failed, facts.Spent)
+    plain = (facts.ActionCompleted, facts.Validated, facts.Failed, facts.Spent)
     return {
         "invoked": invoked,
         "outcome": run.outcome(attempt),
@@ -280,7 +280,7 @@ def _usage(among: Iterable[facts.Fact]) -> Tally:
     return tally
 
 
-def _spent(run: Chronicle, node: Node[Any], path: str) -> Iterator[facts.Spent]:
+def _spent(run: RunIndex, node: Node[Any], path: str) -> Iterator[facts.Spent]:
     """At or inside this state; for a path as it is written, in every occurrence."""
     for written, spent in run.spent.items():
         if f"{written}.".startswith(f"{node.path}."):
@@ -294,32 +294,32 @@ def _fact(fact: facts.Fact) -> dict[str, Json]:
     return {"seq": fact.seq, "at": fact.at, "path": path, "text": text[:300] + "…" * (len(text) > 300)}
 
 
-def journal(run: Chronicle, query: Query) -> Json:
+def journal(run: RunIndex, query: Query) -> Json:
     """A page of facts, counted from the first."""
     page = islice(run.engine.store.read(run.run_id, after=query.offset), 4 * PAGE)
     return [_fact(f) | {"rewound": isinstance(f, facts.Step) and run.history.is_void(f.seq)} for f in page]
 
 
-def timeline(run: Chronicle, query: Query) -> Json:
+def timeline(run: RunIndex, query: Query) -> Json:
     return timeline_of(run)
 
 
-def output(run: Chronicle, query: Query) -> Json:
+def output(run: RunIndex, query: Query) -> Json:
     if (attempt := run.attempts.get(query.invocation)) is None:
         raise HyperchartError("ATTEMPT_NOT_FOUND", f"'{run.run_id}' has no attempt {query.invocation}")
     folder = run.engine.files(run.run_id).fetch(attempt.invoked.reuses or query.invocation)
     return contents.printed(folder, query.offset)
 
 
-def preview(run: Chronicle, query: Query) -> Json:
+def preview(run: RunIndex, query: Query) -> Json:
     return contents.preview(contents.pinned_file(run, query.sha256), query.path)
 
 
-def diff(run: Chronicle, query: Query) -> Json:
+def diff(run: RunIndex, query: Query) -> Json:
     return contents.diff(contents.pinned_file(run, query.before), contents.pinned_file(run, query.sha256))
 
 
-READS: dict[str, Callable[[Chronicle, Query], Json]] = {
+READS: dict[str, Callable[[RunIndex, Query], Json]] = {
     read.__name__: read
     for read in (
         overview,

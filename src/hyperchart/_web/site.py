@@ -10,10 +10,10 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import RunRecord
 from hyperchart._machine.facts import Fault
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.summary import Summary, cached_summary
+from hyperchart._runtime.run.summary import Summary, cached_summary
 from hyperchart._settings import Settings
 from hyperchart._web.charts import Charts
-from hyperchart._web.chronicle import Chronicle
+from hyperchart._web.run_index import RunIndex
 
 _KEPT_S = 120
 
@@ -21,7 +21,7 @@ _KEPT_S = 120
 class _Held:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.chronicle: Chronicle | None = None
+        self.chronicle: RunIndex | None = None
         self.used = time.monotonic()
 
 
@@ -60,7 +60,7 @@ class Site:
             raise HyperchartError(no_run.code, f"{no_run.message} Also, {error.message}") from None
 
     @contextmanager
-    def reading(self, run_id: str, at: int | None = None) -> Iterator[Chronicle]:
+    def reading(self, run_id: str, at: int | None = None) -> Iterator[RunIndex]:
         """A run as it is now, or as of a fact. Each is kept for a while, so that only new facts are read."""
         key = run_id, self.engine.store.record(run_id).created_at, at is None
         with self._lock:
@@ -71,7 +71,7 @@ class Site:
         with held.lock:
             chronicle, held.chronicle = held.chronicle, None  # One that fails half way is not used again.
             if chronicle is None or not chronicle.advance(at):
-                chronicle = Chronicle(self.engine, run_id, at)
+                chronicle = RunIndex(self.engine, run_id, at)
             held.chronicle = chronicle
             yield chronicle
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hyperchart._runtime.engine import now
 from hyperchart._values import Json
-from hyperchart._web.chronicle import Chronicle
+from hyperchart._web.run_index import RunIndex
 
 _IDLE = ("user", "wait")
 _BARS = 200
@@ -24,7 +24,7 @@ class _Bar(NamedTuple):
     attempts: int = 1
 
 
-def timeline_of(run: Chronicle) -> Json:
+def timeline_of(run: RunIndex) -> Json:
     status = run.summary().status
     start = run.history.started.at
     end = max(now() if status in ("running", "waiting") else 0, run.history.updated_at, start + 1)

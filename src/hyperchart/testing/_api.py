@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from hyperchart._authoring import Chart, arguments_of, source_of_chart
-from hyperchart._authoring.loading import load
 from hyperchart._chart import model
 from hyperchart._chart.source import Source
 from hyperchart._compiler import compile_chart
 from hyperchart._errors import HyperchartError
+from hyperchart._loading.charts import load
 from hyperchart._program import Program
 from hyperchart._settings import load_settings
 from hyperchart._usercode import Event, Rejection, conversion

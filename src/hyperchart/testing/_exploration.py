@@ -16,14 +16,14 @@ from hyperchart._machine.frames import Actor
 from hyperchart._program import Program
 from hyperchart._values import Json
 from hyperchart.testing import _types
+from hyperchart.testing._fake_values import FakeValues, Made
 from hyperchart.testing._graph import workflow
-from hyperchart.testing._hopeless import Hopeless
-from hyperchart.testing._inventor import Inventor, Made
+from hyperchart.testing._harness import ENDLESS, Harness, node_path, script_path
+from hyperchart.testing._liveness import NonTermination
 from hyperchart.testing._moves import SPIN, Choices, Move, play
 from hyperchart.testing._results import Exploration, Finding
 from hyperchart.testing._scenario import Scenario
-from hyperchart.testing._situations import Copier, Situations
-from hyperchart.testing._stage import ENDLESS, Stage, node_path, script_path
+from hyperchart.testing._state_key import Copier, StateKeys
 from hyperchart.testing._witness import witness
 
 MAX_ITEMS, MAX_SITUATIONS, MAX_SECONDS = 2, 200_000, 20.0
@@ -77,11 +77,11 @@ def explore(
 class _Search:
     def __init__(self, program: Program, samples: Scenario, max_items: int, *, reduce: bool) -> None:
         self._program, self._samples, self._max_items, self._reduce = program, samples, max_items, reduce
-        self._inventor = Inventor(program, max_items)
+        self._inventor = FakeValues(program, max_items)
         self._choices = Choices(program, self._inventor, samples)
-        self._situations = Situations(program)
+        self._situations = StateKeys(program)
         self._copier = Copier(program)
-        self._hopeless = Hopeless(program)
+        self._hopeless = NonTermination(program)
         self._seen: dict[bytes, _Situation] = {}
         self._queue: deque[tuple[_Situation, bytes]] = deque()
         self._entered: set[str] = set()
@@ -106,7 +106,7 @@ class _Search:
     def run(self, max_situations: int, max_seconds: float) -> None:
         until = time.monotonic() + max_seconds
         for start in self._starts():
-            stage = Stage(self._program, start.args, made_up=bool(start.args), repeatable=True)
+            stage = Harness(self._program, start.args, made_up=bool(start.args), repeatable=True)
             stage.settle()
             self._arrive(stage, _Situation(start, None, None))
         starved: list[_Situation] = []
@@ -127,9 +127,9 @@ class _Search:
             situation.ends = True
         self._find_traps()
 
-    def _replay(self, situation: _Situation) -> Stage:
+    def _replay(self, situation: _Situation) -> Harness:
         args = situation.start.args
-        stage = Stage(self._program, args, made_up=bool(args), repeatable=True)
+        stage = Harness(self._program, args, made_up=bool(args), repeatable=True)
         stage.settle()
         for move in situation.moves():
             play(stage, move)
@@ -159,7 +159,7 @@ class _Search:
             if reached := self._arrive(after, _Situation(situation.start, situation, move)):
                 situation.onward.append((move, reached))
 
-    def _arrive(self, stage: Stage, situation: _Situation) -> _Situation | None:
+    def _arrive(self, stage: Harness, situation: _Situation) -> _Situation | None:
         """Take in where a move led. None if the run is over there."""
         run = stage.run
         self._entered |= run.entered
@@ -272,10 +272,10 @@ class _Search:
 
 
 def _begins_with_owner(state: object, owner: object) -> bool:
-    return isinstance(state, model.Placement) or isinstance(owner, model.Parallel)
+    return isinstance(state, model.ActorDecl) or isinstance(owner, model.Parallel)
 
 
-def _swamped(stage: Stage) -> str | None:
+def _swamped(stage: Harness) -> str | None:
     """An actor that a loop has run too far ahead of, if there is one."""
     generations: Counter[str] = Counter()
     most = _BACKLOG * sum(stage.offered.values())

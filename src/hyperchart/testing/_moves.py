@@ -7,11 +7,11 @@ from msgspec import UNSET
 from hyperchart._chart import model
 from hyperchart._chart.schemas import mismatch
 from hyperchart._machine import facts
-from hyperchart._machine.frames import Act, Post
+from hyperchart._machine.frames import ActionFrame, SendFrame
 from hyperchart._program import Node, Program
-from hyperchart.testing._inventor import Inventor
+from hyperchart.testing._fake_values import FakeValues
+from hyperchart.testing._harness import Harness, node_path
 from hyperchart.testing._scenario import Reply, Ruling, Scenario
-from hyperchart.testing._stage import Stage, node_path
 from hyperchart.testing._steering import possible_events
 from hyperchart.testing._types import takes
 
@@ -35,15 +35,17 @@ class Played(NamedTuple):
     """Whether it makes no difference to anything else when it happens."""
 
 
-def play(stage: Stage, move: Move) -> Played:
+def play(stage: Harness, move: Move) -> Played:
     run = stage.run
     others = [
-        frame for frame in run.frames.values() if isinstance(frame, Act | Post) and frame.path != move.path
+        frame
+        for frame in run.frames.values()
+        if isinstance(frame, ActionFrame | SendFrame) and frame.path != move.path
     ]
     run.entered = set()
     if move is not SPIN:
         act = run.frames[move.path]
-        assert isinstance(act, Act) and act.invoked is not None
+        assert isinstance(act, ActionFrame) and act.invoked is not None
         if move.answer is None:
             stage.machine.fire(stage.now, act.invoked.seq)
         elif isinstance(move.answer, Ruling):
@@ -59,7 +61,7 @@ def play(stage: Stage, move: Move) -> Played:
 
 
 class Choices:
-    def __init__(self, program: Program, inventor: Inventor, samples: Scenario) -> None:
+    def __init__(self, program: Program, inventor: FakeValues, samples: Scenario) -> None:
         self._program = program
         self._inventor = inventor
         self._samples: dict[str, list[Reply]] = {}
@@ -69,7 +71,7 @@ class Choices:
         self.unplayable: dict[str, None] = {}
         """The states for which no valid reply could be made up."""
 
-    def moves(self, act: Act) -> list[Move]:
+    def moves(self, act: ActionFrame) -> list[Move]:
         if act.phase == "validating":
             return [Move(act.path, Ruling(True)), Move(act.path, Ruling(False))]
         if act.node not in self._known:

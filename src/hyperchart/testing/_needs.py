@@ -76,7 +76,7 @@ class Needs:
                 self.schemas[Place(("args", node), (name,))] = argument.schema
         elif isinstance(state, model.Send):
             self._add_send(node)
-        elif isinstance(state, model.Placement):
+        elif isinstance(state, model.ActorDecl):
             self._add_actor(node)
 
     def _event(self, node: Node[Any], event: str | None) -> Holder:
@@ -93,7 +93,7 @@ class Needs:
         for event in (state.transitions or [None]) if state.call else ():
             self._flows[self._event(node, event)].append(((), result.at(EACH) if state.batch else result))
 
-    def _add_actor(self, node: Node[model.Placement]) -> None:
+    def _add_actor(self, node: Node[model.ActorDecl]) -> None:
         assert node.template is not None
         self._pour(node, node.state.input, Place(("actor", node)))
         self.schemas[Place(("actor", node))] = node.template.input

@@ -66,7 +66,7 @@ class Simulation(Struct, frozen=True, kw_only=True):
 
     def at(self, path: str) -> list[Invocation]:
         """The invocations of one state. A path without map keys means every instance."""
-        from hyperchart.testing._stage import node_path, script_path
+        from hyperchart.testing._harness import node_path, script_path
 
         return [e for e in self.invocations if path in (e.path, script_path(e.path), node_path(e.path))]
 

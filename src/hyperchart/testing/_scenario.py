@@ -7,11 +7,11 @@ from typing import NoReturn
 from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart import _limits
-from hyperchart._authoring.documents import read_written
 from hyperchart._chart import model
 from hyperchart._chart.hints import describe, quote, suggest
 from hyperchart._chart.source import At
 from hyperchart._errors import HyperchartError
+from hyperchart._loading.documents import read_written
 from hyperchart._values import Json
 
 

@@ -21,14 +21,14 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.decisions import ending
 from hyperchart._machine.effects import Cancel, File, Perform, Validate
-from hyperchart._machine.frames import Act, Worker
+from hyperchart._machine.frames import ActionFrame, Worker
 from hyperchart._program import Program
 from hyperchart._values import Json, to_text
 from hyperchart.testing import _types
-from hyperchart.testing._inventor import Inventor, exit_output
+from hyperchart.testing._fake_values import FakeValues, exit_output
+from hyperchart.testing._harness import Harness, StepBudget, node_path, script_path
 from hyperchart.testing._results import Invocation, Simulation
 from hyperchart.testing._scenario import Reply, Ruling, Scenario
-from hyperchart.testing._stage import Patience, Stage, node_path, script_path
 from hyperchart.testing._steering import Steering
 
 Entry = TypeVar("Entry", Reply, Ruling)
@@ -47,7 +47,7 @@ def simulate(program: Program, scenario: Scenario, *, made_up: bool = False) -> 
 
 
 class _Table(Generic[Entry]):
-    def __init__(self, entries: dict[str, list[Entry]], patience: Patience) -> None:
+    def __init__(self, entries: dict[str, list[Entry]], patience: StepBudget) -> None:
         self._keyed: dict[str, list[Entry]] = {
             path: [entry for entry in listed if entry.when is not None] for path, listed in entries.items()
         }
@@ -76,12 +76,12 @@ class _Table(Generic[Entry]):
 class _Player:
     def __init__(self, program: Program, scenario: Scenario, made_up: bool) -> None:
         self._program, self._scenario = program, scenario
-        self._inventor = Inventor(program)
+        self._inventor = FakeValues(program)
         self._args = self._arguments(made_up)
-        self._stage = Stage(
+        self._stage = Harness(
             program, self._args, made_up=made_up or (scenario.args is None and bool(self._args))
         )
-        self._patience = Patience(_REPEATED_FACTS)
+        self._patience = StepBudget(_REPEATED_FACTS)
         self._replies = _Table(scenario.replies, self._patience)
         self._guards = _Table(scenario.guards, self._patience)
         self._order = count()
@@ -193,7 +193,7 @@ class _Player:
         if act and (reply := self._filled(act, reply or Reply(make_output=True))):
             self._schedule(work.invocation, reply)
 
-    def _filled(self, act: Act, reply: Reply) -> Reply | None:
+    def _filled(self, act: ActionFrame, reply: Reply) -> Reply | None:
         """The reply with whatever the scenario left open. None if the action is never to end."""
         if reply.event is None:
             if (steered := self._steer(act, reply)) is None:
@@ -210,7 +210,7 @@ class _Player:
             return replace(reply, event=model.FAILED, message=message, permanent=True)
         return replace(reply, output=made.value)
 
-    def _steer(self, act: Act, reply: Reply) -> Reply | None:
+    def _steer(self, act: ActionFrame, reply: Reply) -> Reply | None:
         ranked = self._steering.ranked(act)
         if reply.output is not UNSET:
             ranked = [edge for edge in ranked if edge.event] or ranked

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from hyperchart._chart import model
-from hyperchart._machine.frames import Act, Post, Worker
+from hyperchart._machine.frames import ActionFrame, SendFrame, Worker
 from hyperchart._program import Node, Program
 from hyperchart.testing._graph import Edge, edges
 
@@ -49,7 +49,7 @@ class Steering:
                     heapq.heappush(heap, (distance + cost, next(order), source))
         return distances
 
-    def ranked(self, act: Act) -> list[Edge]:
+    def ranked(self, act: ActionFrame) -> list[Edge]:
         """The ways out of an action, best first. An actor aims at the reply that suits its caller."""
         message = act.home.message if isinstance(act.home, Worker) else None
         caller = message.caller if message else None
@@ -64,7 +64,7 @@ class Steering:
             )
         return self._ranked[key]
 
-    def _for_caller(self, act: Act, caller: Post) -> dict[Node[Any], int]:
+    def _for_caller(self, act: ActionFrame, caller: SendFrame) -> dict[Node[Any], int]:
         onward = {edge.event: self._plain.get(edge.target, _NEVER) for edge in edges(caller.node)}
         replies = (node for node in act.home.node.children.values() if isinstance(node.state, model.Reply))
         return self._distances({node: onward.get(node.state.event, _NEVER) for node in replies})

@@ -14,21 +14,21 @@ from msgspec.structs import replace
 
 from hyperchart._chart import model
 from hyperchart._machine import facts
-from hyperchart._machine.frames import Act
+from hyperchart._machine.frames import ActionFrame
 from hyperchart._program import Program
 from hyperchart._values import Json
+from hyperchart.testing._harness import ENDLESS, Harness, node_path, script_path
 from hyperchart.testing._moves import SPIN, Move, Played, play
 from hyperchart.testing._results import Finding
 from hyperchart.testing._scenario import Reply, Ruling, parse_scenario
 from hyperchart.testing._simulation import simulate
-from hyperchart.testing._stage import ENDLESS, Stage, node_path, script_path
 from hyperchart.testing._types import takes
 
 
 class _Wait(NamedTuple):
     """An action or guard, from the move that began it to the one that ended it. Move 0 is the start."""
 
-    act: Act
+    act: ActionFrame
     guard: bool
     began: int
     timer: int | None
@@ -38,7 +38,7 @@ class _Wait(NamedTuple):
 
 
 class _Trace(NamedTuple):
-    stage: Stage
+    stage: Harness
     moves: list[Move]
     played: list[Played]
     waits: list[_Wait]
@@ -66,16 +66,16 @@ def witness(
 
 def _trace(program: Program, args: dict[str, Json], moves: list[Move]) -> _Trace | None:
     """None if one of the moves cannot be made."""
-    stage, played = Stage(program, args, made_up=bool(args), repeatable=True), []
+    stage, played = Harness(program, args, made_up=bool(args), repeatable=True), []
     stage.settle()
     run, waits = stage.run, list[_Wait]()
     open_waits: dict[tuple[int, bool], int] = {}
     for index, move in enumerate([None, *moves]):
         if move is not None:
             act = run.frames.get(move.path)
-            if run.ended or (move is not SPIN and not (isinstance(act, Act) and act.invoked)):
+            if run.ended or (move is not SPIN and not (isinstance(act, ActionFrame) and act.invoked)):
                 return None
-            if isinstance(act, Act) and act.invoked:
+            if isinstance(act, ActionFrame) and act.invoked:
                 if (at := open_waits.pop((act.invoked.seq, isinstance(move.answer, Ruling)), None)) is None:
                     return None
                 waits[at] = waits[at]._replace(ended=index, answer=move.answer, fired=move.answer is None)

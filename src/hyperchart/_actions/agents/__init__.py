@@ -11,9 +11,9 @@ from hyperchart._actions.agents.definitions import (
     find_definitions,
     without_restrictions,
 )
-from hyperchart._actions.workplace import Workplace
-from hyperchart._machine.effects import Claim, Failure, Perform
-from hyperchart._machine.facts import Options, Usage
+from hyperchart._actions.context import ActionContext
+from hyperchart._machine.effects import ActionResult, Failure, Perform
+from hyperchart._machine.facts import RunOptions, Usage
 from hyperchart._program import Program
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -28,15 +28,15 @@ __all__ = [
 ]
 
 
-def preflight(program: Program, agents: Mapping[str, Json], options: Options, settings: Settings) -> None:
+def preflight(program: Program, agents: Mapping[str, Json], options: RunOptions, settings: Settings) -> None:
     """Refuse a run whose agents could not start, naming every cause at once. Uses no network."""
     if any(agent_nodes(program)):
-        from hyperchart._actions.agents import executors
+        from hyperchart._actions.agents import dispatch
 
-        executors.preflight(agent_nodes(program), agents, options, settings)
+        dispatch.preflight(agent_nodes(program), agents, options, settings)
 
 
-def recount(uncounted: Mapping[int, Usage], options: Options, settings: Settings) -> dict[int, Usage]:
+def recount(uncounted: Mapping[int, Usage], options: RunOptions, settings: Settings) -> dict[int, Usage]:
     """Under a limit: those of these requests that the settings now give a price or counts."""
     if not uncounted or (options.max_cost_usd is None and options.max_tokens is None):
         return {}
@@ -45,8 +45,8 @@ def recount(uncounted: Mapping[int, Usage], options: Options, settings: Settings
     return {seq: now for seq, usage in uncounted.items() if (now := counted(usage, settings)) != usage}
 
 
-async def perform_agent(work: Perform, place: Workplace) -> Claim | Failure:
+async def perform_agent(work: Perform, place: ActionContext) -> ActionResult | Failure:
     """Hold the agent's conversation until it finishes or fails. Raises `OverBudget` at a limit."""
-    from hyperchart._actions.agents import executors
+    from hyperchart._actions.agents import dispatch
 
-    return await executors.perform(work, place)
+    return await dispatch.perform(work, place)

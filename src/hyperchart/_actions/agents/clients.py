@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from hyperchart import _limits
-from hyperchart._actions.processes import take_lock
+from hyperchart._actions.process.groups import take_lock
 from hyperchart._machine.effects import Failure
 
 LINE_BYTES = 4 * _limits.REPLY_BYTES
@@ -25,7 +25,7 @@ def script(name: str) -> list[str]:
 
 def kept(command: Sequence[str], records: Path) -> list[str]:
     """The command under a keeper. This process must start it, as its own child."""
-    return [*script("keeper.py"), str(os.getpid()), str(records / _LOCK), *command]
+    return [*script("reaper.py"), str(os.getpid()), str(records / _LOCK), *command]
 
 
 async def wait_until_gone(records: Path) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec import structs
 
 from hyperchart._actions.agents.models import split_model
-from hyperchart._actions.locking import callers_variable
+from hyperchart._actions.context import ActionContext
+from hyperchart._actions.files.locking import callers_variable
 from hyperchart._actions.secrets import is_withheld
-from hyperchart._actions.workplace import Workplace
 from hyperchart._settings import McpServer
 
 _PROVIDERS = {
@@ -26,7 +26,7 @@ _PROVIDERS = {
 
 
 class Environment:
-    def __init__(self, place: Workplace, given: Mapping[str, str]) -> None:
+    def __init__(self, place: ActionContext, given: Mapping[str, str]) -> None:
         """`given` is the executor's `env`, which is passed on whatever it holds."""
         inherited = dict(os.environ)
         self._withheld = {

@@ -13,7 +13,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.shared.message import SessionMessage
 
-from hyperchart._actions.agents import briefing, clients
+from hyperchart._actions.agents import clients, prompts
 from hyperchart._values import Json
 
 NAME = "hyperchart"
@@ -23,12 +23,12 @@ def finish_server(schema: Json, finish: Callable[[Json], Awaitable[str | None]])
     """It validates nothing itself, so that every bad finish is counted and recorded in one place."""
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
-        tool = types.Tool(name="finish", description=briefing.FINISH_DESCRIPTION, input_schema=schema)
+        tool = types.Tool(name="finish", description=prompts.FINISH_DESCRIPTION, input_schema=schema)
         return types.ListToolsResult(tools=[tool])
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         refusal = await finish(params.arguments)
-        text = types.TextContent(type="text", text=refusal or briefing.ACCEPTED)
+        text = types.TextContent(type="text", text=refusal or prompts.ACCEPTED)
         return types.CallToolResult(content=[text], is_error=refusal is not None)
 
     return Server(NAME, version="1", on_list_tools=list_tools, on_call_tool=call_tool)

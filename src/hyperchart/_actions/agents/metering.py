@@ -7,7 +7,7 @@ from msgspec import structs
 
 from hyperchart._actions.agents import models, transcript
 from hyperchart._actions.agents.tokens import Tokens, estimate
-from hyperchart._actions.workplace import Workplace
+from hyperchart._actions.context import ActionContext
 from hyperchart._machine.facts import Usage
 
 _ROUNDING_USD = 0.0001
@@ -19,7 +19,7 @@ def dollars(figure: object) -> float | None:
 
 
 class Meter:
-    def __init__(self, place: Workplace, invocation: int, records: Path, max_turns: int | None) -> None:
+    def __init__(self, place: ActionContext, invocation: int, records: Path, max_turns: int | None) -> None:
         """Blocks."""
         self._place, self._invocation, self._max_turns = place, invocation, max_turns
         self._turns_file = records / "turns.jsonl"

@@ -17,21 +17,22 @@ from msgspec import UNSET, structs
 
 from hyperchart import _limits, _values
 from hyperchart._actions import results
-from hyperchart._actions.agents import briefing, placeholders, transcript
+from hyperchart._actions.agents import placeholders, prompts, transcript
 from hyperchart._actions.agents.access import READING, Access
-from hyperchart._actions.agents.client_errors import from_text
 from hyperchart._actions.agents.environment import Environment
+from hyperchart._actions.agents.executors.client_errors import from_text
 from hyperchart._actions.agents.loops import LoopWatch
 from hyperchart._actions.agents.metering import Meter
+from hyperchart._actions.agents.prompts import GO_ON
 from hyperchart._actions.agents.provider_errors import ProviderError, provider_failure
 from hyperchart._actions.agents.spec import OUR_EXECUTORS, AgentSpec, expand
 from hyperchart._actions.agents.tokens import Tokens
+from hyperchart._actions.context import ActionContext, OverBudget
 from hyperchart._actions.faults import shorten
 from hyperchart._actions.secrets import LABEL, Secrets, map_text, read_env_file
-from hyperchart._actions.workplace import OverBudget, Workplace
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.effects import Claim, Failure, Perform
+from hyperchart._machine.effects import ActionResult, Failure, Perform
 from hyperchart._values import Json
 
 _WORKDIR = "workdir"
@@ -47,7 +48,9 @@ _FROM_MODEL = ("text", "thinking", "tool_call", "finish")
 class AgentSession:
     """What an executor is given. The members that are public are those in `interface`."""
 
-    def __init__(self, agent: AgentSpec, work: Perform, place: Workplace, with_tools: bool = True) -> None:
+    def __init__(
+        self, agent: AgentSpec, work: Perform, place: ActionContext, with_tools: bool = True
+    ) -> None:
         """Blocks."""
         self.agent = agent
         self.work = work
@@ -67,16 +70,16 @@ class AgentSession:
         self.secrets = Secrets(place.settings, *opened)
         self.readable = {label: text for env in opened for label, text in self.secrets.only_in(env).items()}
         """By label: the secrets of the `.env` files in `reads`. The model sees these, and no record does."""
-        self.system_prompt = briefing.system_prompt(agent, place.workdir)
-        self.finish_schema = briefing.finish_schema(work, with_tools)
-        self._task = briefing.task(agent, work, place, with_tools)
+        self.system_prompt = prompts.system_prompt(agent, place.workdir)
+        self.finish_schema = prompts.finish_schema(work, with_tools)
+        self._task = prompts.task(agent, work, place, with_tools)
         self._transcript = self.records / transcript.FILE_NAME
         self._past, _ = transcript.read_transcript(self._transcript)
         answered = any(entry["type"] in _FROM_MODEL for entry in self._past)
         self.underway = answered and self._is_sendable(self.folder)
         """Whether the model has answered in this invocation before, so that it only has to go on."""
         self._refusals = sum(entry["type"] == "feedback" for entry in self._past)
-        self._outcome: Claim | Failure | None = None
+        self._outcome: ActionResult | Failure | None = None
         self._over_budget = False
         self._excused: str | None = None
         self._loops = LoopWatch(agent, self._past)
@@ -126,7 +129,7 @@ class AgentSession:
                 self._replied = self._reported = False
                 yield prompt
 
-    def excuse_turn(self, prompt: str = briefing.GO_ON) -> None:
+    def excuse_turn(self, prompt: str = GO_ON) -> None:
         """This turn's lack of a finish is not the model's fault, or has been counted already."""
         self._excused = prompt
 
@@ -137,20 +140,20 @@ class AgentSession:
             parts = []
         elif resumed:
             # A rejection's message is its reason; on a later visit the task may have changed as well.
-            message = briefing.rejection(work.reason) if work.attempt > 1 else work.message
+            message = prompts.rejection(work.reason) if work.attempt > 1 else work.message
             same = message and told.exists() and told.read_text() == fingerprint
             parts = [message, None if same else self._task]
         elif work.attempt > 1:
-            parts = [self._task, work.reason and briefing.earlier_rejection(work.reason)]
+            parts = [self._task, work.reason and prompts.earlier_rejection(work.reason)]
         else:
             parts = [self._task, work.message]
         if self.underway:
-            parts.append(briefing.interruption(self.cut_off_calls()))
+            parts.append(prompts.interruption(self.cut_off_calls()))
         told.write_text(fingerprint)
         text = "\n\n".join(filter(None, parts))
         if self.underway or not self._past:
             self.record("task", text=text)
-        return str(briefing.sendable(text))
+        return str(prompts.sendable(text))
 
     def cut_off_calls(self) -> list[Json]:
         """The tool calls that an interruption left open, which this closes in the transcript."""
@@ -161,7 +164,7 @@ class AgentSession:
             elif entry["type"] == "tool_result":
                 calls.pop(entry["id"], None)
         for id in calls:
-            self.record("tool_result", id=id, text=briefing.CUT_OFF, failed=True)
+            self.record("tool_result", id=id, text=prompts.CUT_OFF, failed=True)
         return list(calls.values())
 
     def may_request(self) -> bool:
@@ -205,9 +208,9 @@ class AgentSession:
             self.record("steer", text=message)
         if messages:
             self._unheard_file.unlink(missing_ok=True)
-        parts = [briefing.steering(briefing.sendable(messages))]
+        parts = [prompts.steering(prompts.sendable(messages))]
         if self.moved:
-            parts.insert(0, briefing.sendable(briefing.new_workdir(self.workdir)))
+            parts.insert(0, prompts.sendable(prompts.new_workdir(self.workdir)))
         if self.moved or not (self.folder / _WORKDIR).exists():
             self.moved = False
             self.folder.mkdir(exist_ok=True)
@@ -267,7 +270,7 @@ class AgentSession:
         if event not in events:
             problem = f"the event must be one of {', '.join(events)}, not {shorten(json.dumps(event), 200)}"
             return self.refuse("UNHANDLED_EVENT", problem)
-        result = await results.settle(self.work, self.place, event, entry.get("output", UNSET))
+        result = await results.finish(self.work, self.place, event, entry.get("output", UNSET))
         if isinstance(result, Failure) and result.code == "REPLY_TOO_LARGE":
             self._abandon(result)
             return None
@@ -296,12 +299,12 @@ class AgentSession:
         return self._feed_back(f"Not accepted: {problem}. Put that right, then finish again.", code, problem)
 
     def unfinished(self) -> str:
-        return self._feed_back(briefing.UNFINISHED, "MISSING_EVENT", "it stopped without calling finish")
+        return self._feed_back(prompts.UNFINISHED, "MISSING_EVENT", "it stopped without calling finish")
 
     def reply_cut_off(self) -> str:
         """Count a reply that reached its token limit as a bad ending, and give what to tell the model."""
         problem = "its reply was cut off at the limit of output tokens; raise that limit, or ask for less"
-        return self._feed_back(briefing.TOO_LONG, "REPLY_CUT_OFF", problem)
+        return self._feed_back(prompts.TOO_LONG, "REPLY_CUT_OFF", problem)
 
     def accepts_size(self, size: int) -> bool:
         """A larger reply ends the action, since any word back to the model would carry all of it along."""
@@ -320,7 +323,7 @@ class AgentSession:
         if self._refusals >= _limits.AGENT_FINISHES:
             summary = f"the agent '{self.agent.name}' did not finish properly in {self._refusals} tries"
             self.end(Failure(code, f"{summary}: {problem}", "error"))
-        return str(briefing.sendable(text))
+        return str(prompts.sendable(text))
 
     def fail(self, message: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
         """Report the provider's error. Whether the run waits and tries again is decided from these."""
@@ -385,7 +388,7 @@ class AgentSession:
             if self.place.channel.is_limited():
                 self.meter.report(self.agent.model or self.agent.executor, Tokens())
 
-    def result(self) -> Claim | Failure:
+    def result(self) -> ActionResult | Failure:
         self._count_unreported()
         if self._outcome is None and self._over_budget:
             raise OverBudget

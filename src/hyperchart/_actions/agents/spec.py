@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from hyperchart._actions.agents.models import ALIASES, THINKING
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.facts import Options
+from hyperchart._machine.facts import RunOptions
 from hyperchart._settings import FILE_NAME, McpServer, Role, Settings
 from hyperchart._values import Json
 
@@ -79,7 +79,7 @@ def plain_name(tool: str) -> str:
 
 
 def resolve(
-    action: model.Agent, definition: Json, options: Options, settings: Settings
+    action: model.Agent, definition: Json, options: RunOptions, settings: Settings
 ) -> tuple[AgentSpec, list[str]]:
     """The agent, and what is wrong with it whichever executor runs it."""
     problems: list[str] = []

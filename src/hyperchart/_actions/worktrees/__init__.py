@@ -6,7 +6,7 @@ whenever a driver takes the run up.
 
 from hyperchart._actions.worktrees.branches import Parent, run_workdir
 from hyperchart._actions.worktrees.deletion import Deletion
-from hyperchart._actions.worktrees.ends import check_fork, starting_commit
+from hyperchart._actions.worktrees.lifecycle import check_fork, starting_commit
 from hyperchart._actions.worktrees.manager import Worktrees
 
 __all__ = ["Deletion", "Parent", "Worktrees", "check_fork", "run_workdir", "starting_commit"]

@@ -7,19 +7,19 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from hyperchart._actions import artifacts
+from hyperchart._actions.context import Files
 from hyperchart._actions.faults import ActionFault
-from hyperchart._actions.workplace import Files
+from hyperchart._actions.files import artifacts
 from hyperchart._actions.worktrees import nested
 from hyperchart._actions.worktrees.checkout import Checkout, run_branch
 from hyperchart._actions.worktrees.copies import Scratch
 from hyperchart._actions.worktrees.edits import Edits, some
-from hyperchart._actions.worktrees.ends import ORIGIN, unlock_refs
 from hyperchart._actions.worktrees.git import Git, git_session, names_in
-from hyperchart._actions.worktrees.ledger import RUN, Ledger, Scope
+from hyperchart._actions.worktrees.lifecycle import ORIGIN, unlock_refs
 from hyperchart._actions.worktrees.links import relink
 from hyperchart._actions.worktrees.outcomes import Outcomes
 from hyperchart._actions.worktrees.rebuild import Rebuild
+from hyperchart._actions.worktrees.state import RUN, WorktreeScope, WorktreeState
 from hyperchart._actions.worktrees.undoing import Undoing
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
@@ -61,7 +61,7 @@ class Branches:
         steps_after: Callable[[int], Iterable[facts.Step]],
     ) -> None:
         """`steps_after` reads the journal from a `seq` on, with the steps that were set aside."""
-        self._ledger = Ledger(program, base)
+        self._ledger = WorktreeState(program, base)
         self._run_id = run_id
         self._base = base
         self._edits = Edits(run_id)
@@ -75,19 +75,19 @@ class Branches:
         self._checkouts: dict[str, Checkout] = {}
         self._turn = asyncio.Lock()
 
-    def _scope(self, worktrees: tuple[str, ...]) -> Scope:
+    def _scope(self, worktrees: tuple[str, ...]) -> WorktreeScope:
         """The scope of an effect. The facts that led to the effect are in the journal by now."""
         for step in self._steps_after(self._seq):
             self._ledger.fold(step)
             self._seq = step.seq
-            if isinstance(step, facts.Sequel):
+            if isinstance(step, facts.InvocationFact):
                 self._outcomes.forget(step.invocation)
         return self._ledger.scopes[worktrees[-1] if worktrees else RUN]
 
-    def _workdir(self, scope: Scope) -> Path:
+    def _workdir(self, scope: WorktreeScope) -> Path:
         return self._checkout(scope).path / self._subfolder
 
-    def _checkout(self, scope: Scope) -> Checkout:
+    def _checkout(self, scope: WorktreeScope) -> Checkout:
         if scope.key not in self._checkouts:
             self._checkouts[scope.key] = Checkout(self._folder, self._run_id, scope.key)
         return self._checkouts[scope.key]
@@ -108,7 +108,9 @@ class Branches:
                 raise
 
     @asynccontextmanager
-    async def _occupying(self, git: Git, scope: Scope, user: object = None) -> AsyncIterator[Checkout]:
+    async def _occupying(
+        self, git: Git, scope: WorktreeScope, user: object = None
+    ) -> AsyncIterator[Checkout]:
         """For a job that changes a worktree."""
         checkout, user = self._checkout(scope), user or object()
         await self._edits.take_in(git, checkout)
@@ -130,7 +132,11 @@ class Branches:
         merges = {step.commit for step in history if isinstance(step, facts.Merged)}
         accepted = {
             0,
-            *(s.invocation for s in history if isinstance(s, facts.Claimed | facts.Judged) and s.commit),
+            *(
+                s.invocation
+                for s in history
+                if isinstance(s, facts.ActionCompleted | facts.Validated) and s.commit
+            ),
         }
 
         async def job(git: Git) -> None:
@@ -199,7 +205,7 @@ class Branches:
                 git, parent.run_id, (source.folder / common).resolve(), {*known, self._base}
             )
 
-    async def _start_of(self, git: Git, scope: Scope, head: str = "") -> str:
+    async def _start_of(self, git: Git, scope: WorktreeScope, head: str = "") -> str:
         """What a worktree starts from or goes back to: its accepted work, with what people have done."""
         head = head or scope.head
         if scope.parent and head == scope.base:
@@ -208,7 +214,7 @@ class Branches:
             return await self._edits.on_top_of(scratch, self._checkout(scope), head, self._base)
 
     async def _take_back_merge(
-        self, git: Git, scope: Scope, before: str, merged: str, undoing: Undoing
+        self, git: Git, scope: WorktreeScope, before: str, merged: str, undoing: Undoing
     ) -> None:
         """Undo a merge that the journal lacks, but not the work of an action that has ended beside it."""
         checkout, files = self._checkout(scope), None
@@ -227,7 +233,9 @@ class Branches:
             for each in ended:
                 await self._outcomes.save(each)
 
-    async def _set_back(self, git: Git, checkout: Checkout, scope: Scope | None, undoing: Undoing) -> None:
+    async def _set_back(
+        self, git: Git, checkout: Checkout, scope: WorktreeScope | None, undoing: Undoing
+    ) -> None:
         await self._edits.take_in(git, checkout)
         start = await self._start_of(git, scope) if scope else ""
         await checkout.keep(git, tip := await git.ask("rev-parse", "--verify", "-q", checkout.branch))
@@ -257,7 +265,7 @@ class Branches:
             await git("update-ref", "-d", checkout.branch)
         await checkout.discard(git)
 
-    async def _make(self, git: Git, scope: Scope) -> None:
+    async def _make(self, git: Git, scope: WorktreeScope) -> None:
         if (checkout := self._checkout(scope)).memo.made:
             return
         if scope.parent:
@@ -267,7 +275,7 @@ class Branches:
         files = await checkout.tree(git) if scope.draft or scope.resolving else start
         await checkout.note(made=True, left=(start, files))
 
-    async def _furnish(self, git: Git, scope: Scope) -> None:
+    async def _furnish(self, git: Git, scope: WorktreeScope) -> None:
         """Add what the history says a worktree holds beyond its head commit."""
         checkout = self._checkout(scope)
         inside = git.inside(checkout.path)
@@ -289,7 +297,9 @@ class Branches:
             await inside("read-tree", "--reset", "HEAD")
         await self._restore_ignored(git, scope, scope.artifacts)
 
-    async def _restore_ignored(self, git: Git, scope: Scope, pins: dict[str, facts.Pinned]) -> None:
+    async def _restore_ignored(
+        self, git: Git, scope: WorktreeScope, pins: dict[str, facts.ArtifactRef]
+    ) -> None:
         """No commit carries an artifact that git ignores."""
         if pins:
             paths = {f"./{os.path.normpath(self._subfolder / path)}": pinned for path, pinned in pins.items()}
@@ -297,14 +307,14 @@ class Branches:
             _, ignored, _ = await inside.attempt("check-ignore", "-z", "--stdin", stdin="\0".join(paths))
             await self._restore(scope, [paths[path] for path in names_in(ignored)])
 
-    async def _restore(self, scope: Scope, pins: Iterable[facts.Pinned]) -> None:
+    async def _restore(self, scope: WorktreeScope, pins: Iterable[facts.ArtifactRef]) -> None:
         for pinned in list(pins):
             try:
                 await asyncio.to_thread(artifacts.restore, pinned, self._workdir(scope), self._files)
             except ActionFault:
                 continue  # Whatever reads it tries again, and fails with the reason.
 
-    async def _pay(self, scope: Scope) -> None:
+    async def _pay(self, scope: WorktreeScope) -> None:
         owed, scope.owed = scope.owed, {}
         await self._restore(scope, owed.values())
 
@@ -314,7 +324,7 @@ class Branches:
             checkout = self._checkout(self._scope(()))
             await self._with_git(lambda git: self._edits.take_in(git, checkout))
 
-    async def _submodule_problem(self, git: Git, scope: Scope) -> str | None:
+    async def _submodule_problem(self, git: Git, scope: WorktreeScope) -> str | None:
         checkout = self._checkout(scope)
         changes = await nested.submodule_changes(
             git.inside(checkout.path), self._base, checkout.memo.set_up_at
@@ -326,7 +336,7 @@ class Branches:
             f"{some(changes)}. Commit and push them in the submodule, or undo them"
         )
 
-    async def _unresolved(self, git: Git, scope: Scope) -> tuple[str, ...]:
+    async def _unresolved(self, git: Git, scope: WorktreeScope) -> tuple[str, ...]:
         if scope.conflict is None:
             return ()
         checkout = self._checkout(scope)
@@ -351,7 +361,7 @@ class Branches:
         return await self._with_git(job)
 
     async def _merge(
-        self, git: Git, scope: Scope, parent: Scope, user: object
+        self, git: Git, scope: WorktreeScope, parent: WorktreeScope, user: object
     ) -> tuple[str, tuple[str, ...]]:
         ours, theirs = self._checkout(scope), self._checkout(parent)
         after = scope.conflict.seq if scope.conflict else 0
@@ -390,7 +400,7 @@ class Branches:
         return merged, ()
 
 
-def _fits(checkout: Checkout, scope: Scope, landmark: str | None) -> bool:
+def _fits(checkout: Checkout, scope: WorktreeScope, landmark: str | None) -> bool:
     """Whether the worktree stands on what the history has for it."""
     memo = checkout.memo
     if not checkout.exists or memo.spawned != scope.spawned or (landmark != scope.head and not scope.merged):

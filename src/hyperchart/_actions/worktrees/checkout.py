@@ -11,12 +11,12 @@ from pathlib import Path
 
 import msgspec
 
-from hyperchart._actions.processes import until
+from hyperchart._actions.process.groups import until
 from hyperchart._actions.worktrees import nested, staging
 from hyperchart._actions.worktrees.git import Git, names_in
-from hyperchart._actions.worktrees.ledger import RUN
 from hyperchart._actions.worktrees.links import add_worktree, admin_of, remove_worktree
 from hyperchart._actions.worktrees.occupancy import Occupancy
+from hyperchart._actions.worktrees.state import RUN
 from hyperchart._errors import HyperchartError
 from hyperchart._values import digest
 

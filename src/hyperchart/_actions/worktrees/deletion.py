@@ -9,10 +9,10 @@ from pathlib import Path
 from hyperchart._actions.worktrees import nested
 from hyperchart._actions.worktrees.checkout import BY_HAND, Checkout, run_branch
 from hyperchart._actions.worktrees.edits import Edits, some
-from hyperchart._actions.worktrees.ends import ORIGIN, unlock_refs
 from hyperchart._actions.worktrees.git import Git, git_session
-from hyperchart._actions.worktrees.ledger import RUN
+from hyperchart._actions.worktrees.lifecycle import ORIGIN, unlock_refs
 from hyperchart._actions.worktrees.links import relink, remove_folder, remove_worktree
+from hyperchart._actions.worktrees.state import RUN
 from hyperchart._errors import HyperchartError
 from hyperchart._values import digest
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from hyperchart._actions.worktrees.checkout import Checkout
 from hyperchart._actions.worktrees.copies import Scratch
 from hyperchart._actions.worktrees.git import Git
-from hyperchart._actions.worktrees.ledger import RUN
 from hyperchart._actions.worktrees.staging import differences, put
+from hyperchart._actions.worktrees.state import RUN
 from hyperchart._errors import HyperchartError
 
 _SUBJECT = "Changes made by hand"

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from hyperchart._actions.processes import ProcessGroup, process_group
+from hyperchart._actions.process.groups import ProcessGroup, process_group
 from hyperchart._actions.worktrees.environment import CALLERS_VARIABLES, MARK
 from hyperchart._errors import HyperchartError
 

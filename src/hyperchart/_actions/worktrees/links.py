@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from hyperchart._actions.processes import take_lock
+from hyperchart._actions.process.groups import take_lock
 from hyperchart._actions.worktrees.git import Git
 from hyperchart._errors import HyperchartError
 

@@ -10,28 +10,29 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from hyperchart._actions import execute, scripts
+from hyperchart._actions import execute
+from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
-from hyperchart._actions.workplace import Workplace
+from hyperchart._actions.process import scripts
 from hyperchart._actions.worktrees.branches import Branches
 from hyperchart._actions.worktrees.environment import without_callers_repository
 from hyperchart._actions.worktrees.git import Git
-from hyperchart._actions.worktrees.ledger import Scope
 from hyperchart._actions.worktrees.outcomes import Ended
+from hyperchart._actions.worktrees.state import WorktreeScope
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.effects import Claim, Failure, Perform, Validate, Verdict, Work
+from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict, Work
 
 W = TypeVar("W", bound=Work)
-Outcome = TypeVar("Outcome", Claim, Verdict)
+Outcome = TypeVar("Outcome", ActionResult, Verdict)
 
 _TICK_S = 0.02
 """Files get their times from a clock that moves in steps of less than this."""
 
 
 class Worktrees(Branches):
-    async def perform(self, work: Perform, place: Workplace) -> Claim | Failure:
+    async def perform(self, work: Perform, place: ActionContext) -> ActionResult | Failure:
         async with self._working(work) as (scope, user):
             try:
                 work, place = await self._enter(scope, work, place, user)
@@ -51,7 +52,7 @@ class Worktrees(Branches):
                 ended = structs.replace(ended, needs="snapshot")
             return await self._conclude(ended, claim, user)
 
-    async def validate(self, work: Validate, place: Workplace) -> Verdict | Failure:
+    async def validate(self, work: Validate, place: ActionContext) -> Verdict | Failure:
         async with self._working(work) as (scope, user):
             try:
                 work, place = await self._enter(scope, work, place, user)
@@ -64,7 +65,7 @@ class Worktrees(Branches):
             return await self._conclude(ended, verdict, user)
 
     @asynccontextmanager
-    async def _working(self, work: Work) -> AsyncIterator[tuple[Scope, object]]:
+    async def _working(self, work: Work) -> AsyncIterator[tuple[WorktreeScope, object]]:
         """The work's scope, and a token for it to enter worktrees with. It has left them after the block."""
         scope, user = self._scope(work.worktrees), object()
         try:
@@ -74,7 +75,7 @@ class Worktrees(Branches):
             for around in scope.lineage():
                 await self._leave(around, user)
 
-    async def _occupy(self, scope: Scope, user: object) -> None:
+    async def _occupy(self, scope: WorktreeScope, user: object) -> None:
         checkout = self._checkout(scope)
 
         async def job(git: Git) -> None:
@@ -84,7 +85,7 @@ class Worktrees(Branches):
         if user not in checkout.occupancy.users:
             await self._with_git(job)
 
-    async def _leave(self, scope: Scope, user: object) -> None:
+    async def _leave(self, scope: WorktreeScope, user: object) -> None:
         if user in (checkout := self._checkout(scope)).occupancy.users:
             try:
                 with suppress(OSError):
@@ -117,7 +118,7 @@ class Worktrees(Branches):
 
     async def unrecorded(
         self, phases: dict[int, str]
-    ) -> AsyncIterator[tuple[int, Claim | Verdict | Failure | None]]:
+    ) -> AsyncIterator[tuple[int, ActionResult | Verdict | Failure | None]]:
         """What an earlier driver had of the open invocations in these phases, and could not journal.
 
         None stands for an action that it never began.
@@ -139,7 +140,9 @@ class Worktrees(Branches):
                 yield ended.invocation, None
                 self._outcomes.forget(ended.invocation)
 
-    async def _enter(self, scope: Scope, work: W, place: Workplace, user: object) -> tuple[W, Workplace]:
+    async def _enter(
+        self, scope: WorktreeScope, work: W, place: ActionContext, user: object
+    ) -> tuple[W, ActionContext]:
         """Make the worktrees ready, and give the work and its place as they are inside the innermost."""
         maps = [node.state for node in work.node.lineage() if isinstance(node.state, model.Map)]
         setups = [state.worktree.setup for state in reversed(maps) if state.worktree]
@@ -160,11 +163,11 @@ class Worktrees(Branches):
             await self._pay(scope)
         return await self._moved(scope, work, place)
 
-    async def _moved(self, scope: Scope, work: W, place: Workplace) -> tuple[W, Workplace]:
+    async def _moved(self, scope: WorktreeScope, work: W, place: ActionContext) -> tuple[W, ActionContext]:
         workdir = self._workdir(scope)
         workdir.mkdir(parents=True, exist_ok=True)
 
-        async def edited(git: Git) -> list[facts.Pinned]:
+        async def edited(git: Git) -> list[facts.ArtifactRef]:
             inside = git.inside(self._checkout(scope).path)
             pins = work.request.needs
             return [p for p in pins if await self._edits.touched_last(inside, str(self._subfolder / p.path))]
@@ -185,7 +188,9 @@ class Worktrees(Branches):
         moved = structs.replace(work, request=structs.replace(work.request, needs=needs))
         return moved, structs.replace(place, workdir=workdir)
 
-    async def _set_up(self, scope: Scope, setup: model.Script, work: Work, place: Workplace) -> None:
+    async def _set_up(
+        self, scope: WorktreeScope, setup: model.Script, work: Work, place: ActionContext
+    ) -> None:
         checkout = self._checkout(scope)
 
         async def start_over(git: Git) -> None:

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from hyperchart._actions.worktrees.checkout import write_durably
-from hyperchart._machine.effects import Claim, Verdict
+from hyperchart._machine.effects import ActionResult, Verdict
 
 
 class Ended(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -21,7 +21,7 @@ class Ended(msgspec.Struct, frozen=True, omit_defaults=True):
     subject: str = ""
     needs: Literal["commit", "draft", "snapshot"] = "commit"
     """A draft awaits a guard. A snapshot only keeps the files of a claim that no transition takes."""
-    claim: Claim | None = None
+    claim: ActionResult | None = None
     verdict: Verdict | None = None
 
 

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from hyperchart._actions.worktrees.copies import Scratch
 from hyperchart._actions.worktrees.edits import Edits
-from hyperchart._actions.worktrees.ledger import RUN, Ledger, Scope
+from hyperchart._actions.worktrees.state import RUN, WorktreeScope, WorktreeState
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 
@@ -20,7 +20,7 @@ _COPIER = "Hyperchart rebuild"
 
 
 class Rebuild:
-    def __init__(self, scratch: Scratch, ledger: Ledger, edits: Edits, run_id: str) -> None:
+    def __init__(self, scratch: Scratch, ledger: WorktreeState, edits: Edits, run_id: str) -> None:
         self._git = scratch.repository
         self._edits = edits
         self._ledger = ledger
@@ -46,10 +46,12 @@ class Rebuild:
                 self._ledger.fold(await self._as_it_is_now(step))
                 scope = self._ledger.scope_at(step.path)
                 self._kept.update((scope.head, (scope.parent or scope).head))
-            elif self._edits.original and isinstance(step, facts.Claimed | facts.Judged | facts.Merged):
+            elif self._edits.original and isinstance(
+                step, facts.ActionCompleted | facts.Validated | facts.Merged
+            ):
                 self._pass(step)
 
-    def _pass(self, step: facts.Claimed | facts.Judged | facts.Merged) -> None:
+    def _pass(self, step: facts.ActionCompleted | facts.Validated | facts.Merged) -> None:
         scope = self._ledger.scope_at(step.path)
         if step.commit in self._first_parents and (scope.parent or "#" not in step.path):
             owner = scope.parent if isinstance(step, facts.Merged) and scope.parent else scope
@@ -102,12 +104,12 @@ class Rebuild:
 
     async def _as_it_is_now(self, step: facts.Step) -> facts.Step:
         if (
-            not isinstance(step, facts.Claimed | facts.Judged | facts.Merged | facts.Conflicted)
+            not isinstance(step, facts.ActionCompleted | facts.Validated | facts.Merged | facts.Conflicted)
             or not step.commit
         ):
             return step
         scope = self._ledger.scope_at(step.path)
-        if isinstance(step, facts.Claimed | facts.Judged):
+        if isinstance(step, facts.ActionCompleted | facts.Validated):
             return structs.replace(step, commit=await self._action(step, step.commit, scope))
         if scope.parent is None:
             return step
@@ -131,7 +133,7 @@ class Rebuild:
             found.append(commit)
         return found[::-1]
 
-    async def _with_edits(self, step: facts.Step, commit: str, scope: Scope) -> tuple[str, str]:
+    async def _with_edits(self, step: facts.Step, commit: str, scope: WorktreeScope) -> tuple[str, str]:
         """Where this commit's change begins, and what to apply it to: the head, with the edits before it.
 
         An edit that does not apply here is left for the end of the branch, where it must.
@@ -156,7 +158,7 @@ class Rebuild:
                 held.add(original[each])
         return between[-1] if between else self._before(commit), head
 
-    async def _action(self, step: facts.Step, commit: str, scope: Scope) -> str | None:
+    async def _action(self, step: facts.Step, commit: str, scope: WorktreeScope) -> str | None:
         for other in self._void_conflicts.get(scope.key, ()):
             if await self._git.is_ancestor(other, commit):
                 return None  # It resolved a conflict with dropped work, and so holds that work.
@@ -165,7 +167,7 @@ class Rebuild:
         before, head = await self._with_edits(step, commit, scope)
         return await self._copy(commit, [head], [(before, commit)]) or self._conflict(step)
 
-    async def _merge(self, step: facts.Merged, scope: Scope, parent: Scope) -> str:
+    async def _merge(self, step: facts.Merged, scope: WorktreeScope, parent: WorktreeScope) -> str:
         if self._before(step.commit) == parent.head and scope.key not in self._void_conflicts:
             return step.commit
         before, head = await self._with_edits(step, step.commit, parent)

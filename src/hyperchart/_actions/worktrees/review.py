@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hyperchart._actions.worktrees.branches import run_workdir
 from hyperchart._actions.worktrees.checkout import Checkout
 from hyperchart._actions.worktrees.git import Git, git_session
-from hyperchart._actions.worktrees.ledger import RUN, Ledger
+from hyperchart._actions.worktrees.state import RUN, WorktreeState
 from hyperchart._machine import facts
 from hyperchart._program import Program
 
@@ -66,7 +66,7 @@ class Copies:
         self._run_id, self._folder = run_id, folder
         self._subfolder = run_workdir(run_id, workdir, folder).relative_to(Checkout(folder, run_id, RUN).path)
         self._made = {each.memo.key: each.path for each in Checkout.all_in(folder, run_id) if each.exists}
-        self._ledger = Ledger(program, base)
+        self._ledger = WorktreeState(program, base)
         for step in steps:
             self._ledger.fold(step)
 
@@ -74,7 +74,7 @@ class Copies:
         """Where the state at that concrete path works."""
         return Checkout(self._folder, self._run_id, self._ledger.scope_at(path).key).path / self._subfolder
 
-    def find(self, gate: str, maker: str, pinned: facts.Pinned) -> Copy | None:
+    def find(self, gate: str, maker: str, pinned: facts.ArtifactRef) -> Copy | None:
         """The nearest copy, for the gate at that path, of what was pinned in the scope at `maker`.
 
         None if there is nothing to compare: its item was never merged, or the file is yet to be written.

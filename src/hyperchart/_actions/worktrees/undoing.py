@@ -9,20 +9,24 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from hyperchart._actions import baselines
-from hyperchart._actions.baselines import Baseline
+from hyperchart._actions.context import Files
 from hyperchart._actions.faults import ActionFault
-from hyperchart._actions.workplace import Files
+from hyperchart._actions.files import baselines
+from hyperchart._actions.files.baselines import Baseline
 from hyperchart._actions.worktrees.checkout import Checkout
 from hyperchart._actions.worktrees.git import Git, names_in
-from hyperchart._actions.worktrees.ledger import Ledger
+from hyperchart._actions.worktrees.state import WorktreeState
 from hyperchart._machine import facts
 from hyperchart._values import safe
 
 
 class Undoing:
     def __init__(
-        self, history: Sequence[facts.Step], is_void: Callable[[int], bool], ledger: Ledger, files: Files
+        self,
+        history: Sequence[facts.Step],
+        is_void: Callable[[int], bool],
+        ledger: WorktreeState,
+        files: Files,
     ) -> None:
         """`history` has the steps that were set aside too, and `ledger` has folded the others."""
         self._history, self._is_void, self._ledger, self._files = history, is_void, ledger, files
@@ -34,7 +38,7 @@ class Undoing:
         for step in self._history:
             if isinstance(step, facts.Invoked) and self._is_void(step.seq):
                 steps[self._ledger.scope_at(step.path).key].append(step)
-            elif isinstance(step, facts.Claimed | facts.Judged) and not self._is_void(step.seq):
+            elif isinstance(step, facts.ActionCompleted | facts.Validated) and not self._is_void(step.seq):
                 for scope in self._ledger.scope_at(step.path).lineage():
                     steps[scope.key].append(step)
         return steps
@@ -53,7 +57,7 @@ class Undoing:
     def _found(self, steps: Sequence[facts.Step], undone: Collection[int]) -> dict[str, Baseline]:
         found: dict[str, Baseline] = {}
         for step in steps:
-            if isinstance(step, facts.Claimed | facts.Judged):
+            if isinstance(step, facts.ActionCompleted | facts.Validated):
                 for pinned in step.artifacts.values():
                     found.pop(os.path.normpath(pinned.path), None)
             elif step.seq not in undone:

@@ -3,7 +3,7 @@
 import shlex
 
 from hyperchart._machine.gates import RETRY, Gate
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.run.summary import Summary
 
 
 def respond_command(run_id: str, gate: Gate) -> str:

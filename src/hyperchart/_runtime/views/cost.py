@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from hyperchart._machine import facts
-from hyperchart._machine.projection import Projection
+from hyperchart._machine.state import RunState
 from hyperchart._runtime.paths import static_path
-from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.run.replay import Replay
 
 _IDLE = ("user", "wait")
 """The actions that go on while nothing drives the run."""
@@ -72,7 +72,7 @@ def cost_of(replay: Replay, *, instances: bool = False, now: int | None = None) 
     total, states, models = Tally(), dict[str, StateCost](), dict[str, ModelCost]()
     clocks: dict[int, _Clock] = {}
     spent: dict[int, tuple[StateCost, facts.Usage]] = {}
-    run = Projection(replay.program, replay.history.started.args)
+    run = RunState(replay.program, replay.history.started.args)
     cancelled: list[int] = []
     run.on_cancel = cancelled.append
 
@@ -116,12 +116,14 @@ def _advance(clocks: dict[int, _Clock], fact: facts.Fact) -> None:
         for running in clocks.values():
             if isinstance(fact, facts.RunEnded) or running.state.action not in _IDLE:
                 running.stop(fact.at)
-    elif isinstance(fact, facts.Sequel | facts.Spent) and (clock := clocks.get(fact.invocation)):
-        if isinstance(fact, facts.Restarted | facts.Doubted):
+    elif isinstance(fact, facts.InvocationFact | facts.Spent) and (clock := clocks.get(fact.invocation)):
+        if isinstance(fact, facts.Restarted | facts.OutcomeUnknown):
             clock.stop(clock.seen)
             clock.since = fact.at if isinstance(fact, facts.Restarted) else None
-        elif isinstance(fact, facts.Deferred | facts.Failed | facts.Retried):
+        elif isinstance(fact, facts.RetryScheduled | facts.Failed | facts.Retried):
             clock.stop(fact.at)  # A retry may take a failed attempt up again.
-        elif not (isinstance(fact, facts.Spent) or (isinstance(fact, facts.Claimed) and clock.guarded)):
+        elif not (
+            isinstance(fact, facts.Spent) or (isinstance(fact, facts.ActionCompleted) and clock.guarded)
+        ):
             clocks.pop(fact.invocation).stop(fact.at)
         clock.seen = fact.at

@@ -30,7 +30,7 @@ class Box(Struct, frozen=True, kw_only=True):
     guarded: bool = False
 
 
-class Edge(Struct, frozen=True):
+class Arrow(Struct, frozen=True):
     """`send` and `wait` lead from a state to the actor that it sends to or calls; the rest move the chart."""
 
     source: str
@@ -44,7 +44,7 @@ class Graph(Struct, frozen=True, kw_only=True):
     initial: str | None
     states: tuple[Box, ...]
     """Parents first, in the order written."""
-    edges: tuple[Edge, ...]
+    edges: tuple[Arrow, ...]
 
 
 def graph_of(program: Program) -> Graph:
@@ -55,7 +55,7 @@ def graph_of(program: Program) -> Graph:
         initial=program.root.initial.path if program.root.initial else None,
         states=tuple(map(_box, nodes)),
         edges=tuple(
-            Edge(node.path, target.path, kind, label)
+            Arrow(node.path, target.path, kind, label)
             for node in nodes
             for target, kind, label in _exits(node)
             if target
@@ -81,7 +81,7 @@ def kind_of(node: Node[Any]) -> str:
             return state.action.kind
         case model.Final():
             return "failed" if state.outcome == "failed" else "final"
-        case model.Placement():
+        case model.ActorDecl():
             return "actor" if state.pool is None else "pool"
         case model.Send():
             return ("call" if state.call else "send") + "_batch" * state.batch
@@ -103,7 +103,7 @@ def _detail(part: object) -> str:
             return f"{limit} at a time"
         case model.Subchart():
             return part.chart.id
-        case model.Placement():
+        case model.ActorDecl():
             return part.template if part.pool is None else f"{part.pool} x {part.template}"
         case model.Send() | model.Reply():
             return part.event or ""

@@ -8,7 +8,7 @@ from msgspec import UNSET, UnsetType
 
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
-from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.run.replay import Replay
 from hyperchart._values import Json, to_text
 
 POLL_S = 0.1
@@ -48,23 +48,23 @@ def describe(fact: facts.Fact) -> str:
     match fact:
         case facts.Invoked():
             return _invoked(fact)
-        case facts.Claimed():
+        case facts.ActionCompleted():
             verb = "kept the edits to" if fact.by else "wrote"
             files = "".join(f", {verb} {pinned.path}" for pinned in fact.artifacts.values())
             return f"{fact.event}{_by(fact.by)}{files}{_value(fact.output)}"
-        case facts.Judged():
+        case facts.Validated():
             return "accepted" if fact.ok else f"rejected: {fact.reason}" if fact.reason else "rejected"
         case facts.Failed():
             return f"failed{_by(fact.by)}: {fact.code}: {fact.message}"
         case facts.DeadlinePassed():
             return "deadline passed"
-        case facts.Deferred(cause="budget"):
+        case facts.RetryScheduled(cause="budget"):
             return "waits for budget"
-        case facts.Deferred():
+        case facts.RetryScheduled():
             return f"waits {max(fact.until - fact.at, 0) / 1000:.1f}s ({fact.cause}): {fact.message}"
         case facts.Retried():
             return "is retried, and goes on with its conversation"
-        case facts.Doubted():
+        case facts.OutcomeUnknown():
             return f"was interrupted; gate {fact.seq} opened"
         case facts.Restarted():
             return f"started again{_by(fact.by)}"

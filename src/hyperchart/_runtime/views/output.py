@@ -13,10 +13,10 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
-from hyperchart._machine.projection import Projection
+from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.paths import static_path, unknown_path
-from hyperchart._runtime.replay import Replay
+from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.views.log import POLL_S, is_live
 from hyperchart._values import Json
 
@@ -57,7 +57,7 @@ class Attempts:
         """A path without keys will do if it fits only one state that has run."""
         self._store = store
         self._replay = replay = Replay(store, run_id, until=until)
-        self._run = Projection(replay.program, replay.history.started.args)
+        self._run = RunState(replay.program, replay.history.started.args)
         self._wanted = path
         self._found: dict[int, Attempt] = {}
         self._open: dict[int, Attempt] = {}
@@ -108,7 +108,7 @@ class Attempts:
                 run.apply(step)
                 if isinstance(step, facts.Invoked) and wanted in (step.path, static_path(step.path)):
                     self._found[step.seq] = self._open[step.seq] = _attempt(step)
-                elif isinstance(step, facts.Sequel) and (attempt := self._open.get(step.invocation)):
+                elif isinstance(step, facts.InvocationFact) and (attempt := self._open.get(step.invocation)):
                     _record(attempt, step)
                     if step.invocation not in run.invocations:
                         del self._open[step.invocation]
@@ -130,11 +130,11 @@ def _attempt(step: facts.Invoked) -> Attempt:
     )
 
 
-def _record(attempt: Attempt, step: facts.Sequel) -> None:
+def _record(attempt: Attempt, step: facts.InvocationFact) -> None:
     match step:
-        case facts.Claimed():
+        case facts.ActionCompleted():
             attempt.event, attempt.output = step.event, None if step.output is UNSET else step.output
-        case facts.Judged(ok=False):
+        case facts.Validated(ok=False):
             attempt.outcome, attempt.message = "rejected", step.reason
         case facts.Failed():
             attempt.outcome, attempt.message = "failed", step.message

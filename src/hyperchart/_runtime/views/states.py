@@ -19,11 +19,21 @@ from typing import Any, Literal, TypeAlias
 from msgspec import UNSET, Struct
 
 from hyperchart._chart import model
-from hyperchart._machine.frames import Act, Actor, Branch, Fork, Frame, Instance, Message, Post, Worker
+from hyperchart._machine.frames import (
+    ActionFrame,
+    Actor,
+    CompoundFrame,
+    Frame,
+    Instance,
+    ParallelFrame,
+    QueuedMessage,
+    SendFrame,
+    Worker,
+)
 from hyperchart._program import Node
-from hyperchart._runtime.summary import Summary
+from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.views.graph import kind_of
-from hyperchart._runtime.views.tracker import Mark, Tracker
+from hyperchart._runtime.views.visit_history import LastVisit, VisitHistory
 from hyperchart._values import Json
 
 Status: TypeAlias = Literal[
@@ -74,7 +84,7 @@ class Written(Struct, frozen=True, kw_only=True):
     """The occurrences that were reached, by status. For a map: its instances."""
 
 
-class Letter(Struct, frozen=True):
+class MessageView(Struct, frozen=True):
     id: str
     """`path:visit:index` of the state that sent it."""
     event: str
@@ -83,13 +93,13 @@ class Letter(Struct, frozen=True):
     """The state that called, if one did."""
 
 
-class Desk(Struct, frozen=True):
+class WorkerView(Struct, frozen=True):
     """A worker. An actor that is no pool has one, with the actor's own path."""
 
     path: str
     state: str | None
     """The id of the state that it is in."""
-    message: Letter | None
+    message: MessageView | None
 
 
 class Occurrence(Struct, frozen=True, kw_only=True):
@@ -100,16 +110,16 @@ class Occurrence(Struct, frozen=True, kw_only=True):
     phase: Literal["open", "draining", "stopped"]
     input: Json
     queued: int
-    mailbox: tuple[Letter, ...]
+    mailbox: tuple[MessageView, ...]
     """The part of the `queued` messages that was asked for, oldest first."""
-    workers: tuple[Desk, ...]
+    workers: tuple[WorkerView, ...]
 
 
 class States:
     """A snapshot, made in one pass. Make another once the tracker has taken more steps."""
 
     def __init__(
-        self, run: Tracker, *, halted: bool = False, blocked: Mapping[str, str] | None = None
+        self, run: VisitHistory, *, halted: bool = False, blocked: Mapping[str, str] | None = None
     ) -> None:
         """`halted`: the run is stopped or interrupted, so what the journal has as running is not.
 
@@ -137,7 +147,7 @@ class States:
         if path not in self.statuses:
             return []
         mark = self._run.marks[path]
-        is_map = isinstance(mark.frame, Fork) and isinstance(mark.node.state, model.Map)
+        is_map = isinstance(mark.frame, ParallelFrame) and isinstance(mark.node.state, model.Map)
         return [] if is_map else list(self._below(mark.node, path, path in self._sealed))
 
     def instances(
@@ -152,13 +162,15 @@ class States:
 
     def active(self) -> list[State]:
         """The actions and calls that are under way."""
-        frames = (frame for frame in self._run.frames.values() if isinstance(frame, Act | Post))
+        frames = (frame for frame in self._run.frames.values() if isinstance(frame, ActionFrame | SendFrame))
         busy = (f for f in frames if self.statuses.get(f.path) in ("running", "validating", "waiting"))
         return [self._view(self._run.marks[frame.path]) for frame in busy]
 
     def maps(self) -> list[State]:
         """The maps that are under way."""
-        forks = (frame for frame in self._run.frames.values() if isinstance(frame, Fork) and frame.spawned)
+        forks = (
+            frame for frame in self._run.frames.values() if isinstance(frame, ParallelFrame) and frame.spawned
+        )
         return [self._view(self._run.marks[fork.path]) for fork in forks]
 
     def actors(self, state: str | None = None) -> list[str]:
@@ -209,11 +221,13 @@ class States:
             )
         return found
 
-    def _walk(self, mark: Mark, *, stale: bool, sealed: bool) -> Status:
+    def _walk(self, mark: LastVisit, *, stale: bool, sealed: bool) -> Status:
         frame, run = mark.frame, self._run
         live = frame is not None and run.is_active(frame.actor if isinstance(frame, Worker) else frame)
-        final = frame.final if isinstance(frame, Branch) else None
-        ended = not live and (final is not None or (isinstance(frame, Fork) and not frame.unfinished))
+        final = frame.final if isinstance(frame, CompoundFrame) else None
+        ended = not live and (
+            final is not None or (isinstance(frame, ParallelFrame) and not frame.unfinished)
+        )
         closed = final is not None and (not live or (frame is run.root and run.ended is not None))
         if not stale and (sealed or (ended and mark.outcome is not None) or closed):
             sealed = True
@@ -240,7 +254,7 @@ class States:
             status = "done"
         else:
             status = mark.outcome or ("cancelled" if final is None else "done")
-            if isinstance(frame, Branch) and frame.failed:
+            if isinstance(frame, CompoundFrame) and frame.failed:
                 status = "failed"
         self.statuses[mark.path] = status
         return status
@@ -253,19 +267,19 @@ class States:
         if self._run.ended:
             return "done"
         working: Status = "waiting" if self._halted else "running"
-        if isinstance(frame, Act):
+        if isinstance(frame, ActionFrame):
             if frame.invoked is None:
                 return "pending"
             if frame.gate or frame.alarm or self._halted or frame.path in self._blocked:
                 return "waiting"
             return "validating" if frame.phase == "validating" else "running"
-        if isinstance(frame, Post):
+        if isinstance(frame, SendFrame):
             return "waiting" if frame.awaited else "pending"
         if "running" in inside or "validating" in inside:
             return "running"
         if "waiting" in inside:
             return "waiting"
-        if isinstance(frame, Branch | Fork | Actor) and inside <= {"pending"}:
+        if isinstance(frame, CompoundFrame | ParallelFrame | Actor) and inside <= {"pending"}:
             return "pending"
         return working
 
@@ -279,9 +293,9 @@ class States:
             if not isinstance(child.state, model.Map):
                 yield from self._below(child, at, at in self._sealed if seen else sealed)
 
-    def _view(self, mark: Mark) -> State:
+    def _view(self, mark: LastVisit) -> State:
         frame, status = mark.frame, self.statuses[mark.path]
-        invoked = frame.invoked if isinstance(frame, Act) else None
+        invoked = frame.invoked if isinstance(frame, ActionFrame) else None
         waits_for, until, message = _wait(mark) if status == "waiting" else (None, None, None)
         if waits_for == "resume" and not self._halted and mark.path in self._blocked:
             waits_for, message = "file", self._blocked[mark.path]
@@ -289,10 +303,10 @@ class States:
             message = self._fault.message
         elif isinstance(frame, Instance):
             message = frame.failure
-        elif isinstance(frame, Act) and mark.outcome is None:
+        elif isinstance(frame, ActionFrame) and mark.outcome is None:
             message = message or frame.reason
         counts = None
-        if isinstance(frame, Fork) and isinstance(mark.node.state, model.Map):
+        if isinstance(frame, ParallelFrame) and isinstance(mark.node.state, model.Map):
             counts = dict(Counter(self.statuses[path] for path in mark.children))
         kind = "instance" if isinstance(frame, Instance) else "worker" if isinstance(frame, Worker) else None
         return State(
@@ -312,7 +326,7 @@ class States:
         )
 
 
-def states_of(run: Tracker, summary: Summary) -> States:
+def states_of(run: VisitHistory, summary: Summary) -> States:
     blocked = {pause.path: pause.message for pause in summary.waits if pause.cause == "file"}
     return States(run, halted=summary.status in ("stopped", "interrupted"), blocked=blocked)
 
@@ -324,24 +338,28 @@ def _worker(frame: Frame | None) -> Worker | None:
     return frame if isinstance(frame, Worker) else None
 
 
-def _wait(mark: Mark) -> tuple[str | None, int | None, str | None]:
+def _wait(mark: LastVisit) -> tuple[str | None, int | None, str | None]:
     match frame := mark.frame:
-        case Act() if frame.gate:
+        case ActionFrame() if frame.gate:
             return "gate", frame.deadline, None
-        case Act(phase="deferred") if frame.deferred:
+        case ActionFrame(phase="deferred") if frame.deferred:
             return frame.deferred.cause, frame.deferred.until, frame.deferred.message
-        case Act():
+        case ActionFrame():
             return "time" if frame.alarm else "resume", frame.alarm, None
-        case Post():
+        case SendFrame():
             return "reply", None, None
         case _:
             return "message" if isinstance(mark.node.state, model.Receive) else None, None, None
 
 
-def _letter(message: Message) -> Letter:
-    return Letter(message.id, message.event, message.input, message.caller.path if message.caller else None)
+def _letter(message: QueuedMessage) -> MessageView:
+    return MessageView(
+        message.id, message.event, message.input, message.caller.path if message.caller else None
+    )
 
 
-def _desk(worker: Worker) -> Desk:
+def _desk(worker: Worker) -> WorkerView:
     node = worker.child.node if worker.child else worker.receive
-    return Desk(worker.path, node.id if node else None, _letter(worker.message) if worker.message else None)
+    return WorkerView(
+        worker.path, node.id if node else None, _letter(worker.message) if worker.message else None
+    )

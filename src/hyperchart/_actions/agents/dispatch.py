@@ -1,0 +1,189 @@
+"""Finding an agent's executor, checking it before a run, and running it."""
+
+import asyncio
+import importlib
+import inspect
+import logging
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Protocol, cast
+
+from hyperchart._actions.agents import clients, models
+from hyperchart._actions.agents.definitions import agent_of, definition_key
+from hyperchart._actions.agents.restrictions import restrict
+from hyperchart._actions.agents.session import AgentSession
+from hyperchart._actions.agents.spec import OUR_EXECUTORS, AgentSpec, claude_only, resolve, unknown_tools
+from hyperchart._actions.context import ActionContext
+from hyperchart._actions.faults import ActionFault, describe, reason_for
+from hyperchart._actions.secrets import Secrets
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.effects import ActionResult, Failure, Perform
+from hyperchart._machine.facts import RunOptions, Usage
+from hyperchart._program import Node
+from hyperchart._settings import FILE_NAME, Settings
+from hyperchart._values import Json
+
+ENTRY_POINTS = "hyperchart.executors"
+
+
+class Executor(Protocol):
+    """A module or object that can hold an agent's conversation."""
+
+    def check(self, agent: AgentSpec) -> Iterable[str]:
+        """Why this agent cannot run here, one sentence for each cause. Uses no network."""
+
+    async def run(self, session: AgentSession) -> None:
+        """Send each of `session.prompts()` to the model, and pass its `finish` call to `session.finish()`."""
+
+
+@cache
+def _load(kind: str) -> Executor:
+    if kind in OUR_EXECUTORS:
+        try:
+            return cast(Executor, importlib.import_module(f"{__package__}.executors.{kind}"))
+        except ModuleNotFoundError as error:
+            message = f"the executor '{kind}' needs {error.name}; install hyperchart[{kind}]"
+            raise HyperchartError("AGENT_NOT_READY", message) from None
+    from importlib.metadata import entry_points
+
+    found = entry_points(group=ENTRY_POINTS)
+    if kind not in found.names:
+        names = ", ".join([*OUR_EXECUTORS, *sorted(found.names)])
+        raise HyperchartError("AGENT_NOT_READY", f"there is no executor {kind!r}; there are {names}")
+    try:
+        loaded = found[kind].load()
+    except Exception as error:
+        raise HyperchartError(
+            "AGENT_NOT_READY", f"the executor {kind!r} cannot be loaded: {error!r}"
+        ) from None
+    if not inspect.iscoroutinefunction(getattr(loaded, "run", None)) or not hasattr(loaded, "check"):
+        needs = "`def check(agent)` and `async def run(session)`"
+        raise HyperchartError("AGENT_NOT_READY", f"the executor {kind!r} ({found[kind].value}) needs {needs}")
+    return cast(Executor, loaded)
+
+
+def _check(agent: AgentSpec) -> Iterator[str]:
+    try:
+        executor = _load(agent.kind)
+        if agent.kind not in OUR_EXECUTORS:
+            # The public interface shows an executor neither of these, so it could only drop them.
+            yield from unknown_tools(agent)
+            if agent.mcp:
+                yield f"the executor '{agent.executor}' cannot be given MCP servers; grant none"
+        yield from map(str, executor.check(agent) or ())
+    except HyperchartError as error:
+        yield error.message
+    except Exception as error:
+        yield f"the check of the executor '{agent.executor}' raised {describe(error)}"
+
+
+def _examine(
+    node: Node[model.ActionState], agents: Mapping[str, Json], options: RunOptions, settings: Settings
+) -> tuple[AgentSpec, list[str]]:
+    definition = agents[definition_key(node)]
+    agent, problems = resolve(agent_of(node), definition, options, settings)
+    agent, unkept = restrict(agent, definition.get("restrictions"), node)
+    problems += unkept
+    try:
+        _load(agent.kind)
+    except HyperchartError as error:
+        problems.append(error.message)
+    return agent, problems
+
+
+def preflight(
+    nodes: Iterable[Node[model.ActionState]],
+    agents: Mapping[str, Json],
+    options: RunOptions,
+    settings: Settings,
+) -> None:
+    names_by_problem: dict[str, dict[str, None]] = {}
+    seen = set()
+    for node in nodes:
+        action = agent_of(node)
+        variant = (definition_key(node), action.model, action.thinking, action.tools)
+        # Whether a restriction can be kept depends on the state's files and place as well.
+        if variant in seen and "restrictions" not in agents[definition_key(node)]:
+            continue
+        seen.add(variant)
+        agent, problems = _examine(node, agents, options, settings)
+        problems += _check(agent)
+        problems += _missing_servers(agent)
+        if options.max_cost_usd is not None:
+            problems += _missing_price(agent, settings)
+        for problem in problems:
+            names_by_problem.setdefault(problem, {})[agent.name] = None
+        if agent.kind != "claude" and (absent := claude_only(agent)):
+            warning = "the agent %r goes without %s, which only the executor 'claude' has"
+            logging.getLogger("hyperchart").warning(warning, agent.name, ", ".join(absent))
+    if names_by_problem:
+        lines = [
+            f"agent {', '.join(map(repr, names))}: {problem}" for problem, names in names_by_problem.items()
+        ]
+        raise HyperchartError("AGENT_NOT_READY", Secrets(settings).hide("\n".join(lines)))
+
+
+def _missing_servers(agent: AgentSpec) -> Iterable[str]:
+    for name, server in agent.mcp.items():
+        if server.command and not shutil.which(server.command):
+            yield f"the command {server.command!r} of the MCP server {name!r} is not installed"
+
+
+def _missing_price(agent: AgentSpec, settings: Settings) -> Iterable[str]:
+    if agent.model is None:
+        yield "a limit on cost needs a model whose price is known; name one"
+    elif models.cost_of(Usage(model=agent.model, input_tokens=1, output_tokens=1), settings) is None:
+        yield (
+            f"the price of {agent.model!r} is unknown, so --max-cost cannot be kept; "
+            f"use --max-tokens, or give the price under [prices] in {FILE_NAME}"
+        )
+
+
+async def perform(work: Perform, place: ActionContext) -> ActionResult | Failure:
+    agent, problems = await asyncio.to_thread(
+        _examine, work.node, place.agents, place.options, place.settings
+    )
+    if problems:
+        return Failure("AGENT_NOT_READY", f"agent {agent.name!r}: {'; '.join(problems)}")
+    await clients.wait_until_gone(await asyncio.to_thread(place.files.folder, work.invocation))
+    try:
+        session = await asyncio.to_thread(AgentSession, agent, work, place, _uses_tools(agent))
+    except ActionFault as fault:
+        return fault.failure
+    listening = asyncio.create_task(session.listen())
+    try:
+        await asyncio.sleep(0)  # Messages that are already waiting belong in the first request.
+        await session.recover()
+        if session.may_request():
+            await _run(_load(agent.kind), session)
+        return session.result()
+    finally:
+        listening.cancel()
+        await asyncio.to_thread(place.files.publish, work.invocation)
+
+
+def _uses_tools(agent: AgentSpec) -> bool:
+    return agent.kind != "builtin" or agent.options.get("finish") != "json"
+
+
+async def _run(executor: Executor, session: AgentSession) -> None:
+    try:
+        await executor.run(session)
+    except Exception as raised:
+        error: BaseException = raised
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, ActionFault):
+            session.end(error.failure)
+        elif isinstance(error, HyperchartError):
+            session.end(Failure(error.code, error.message))
+        else:
+            if isinstance(error, OSError):
+                reason_for(error)  # A full disk stops the run, and is not the agent's failure.
+            session.end(
+                Failure(
+                    "EXECUTOR_FAILED", f"the executor '{session.agent.executor}' raised {describe(error)}"
+                )
+            )

@@ -1,0 +1,1 @@
+"""The executors that come with Hyperchart, one for each client."""

@@ -1,0 +1,420 @@
+"""Any agent that speaks the Agent Client Protocol. It finishes through an MCP server that it is handed.
+
+The protocol shows turns and tool calls but no model requests. So a turn is cancelled, just after a tool,
+when the action is over, a limit is reached or due to be checked, or a person's message is waiting.
+"""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import acp
+from acp import schema
+from acp.client.connection import ClientSideConnection
+from msgspec import Meta, Struct
+
+from hyperchart import _values
+from hyperchart._actions.agents import clients, finish_server, prompts
+from hyperchart._actions.agents.access import ENV_FILES, ENV_TEMPLATES, is_env_name
+from hyperchart._actions.agents.executors import claude_errors
+from hyperchart._actions.agents.executors.acp_usage import Reports
+from hyperchart._actions.agents.models import split_model
+from hyperchart._actions.agents.placeholders import Refused
+from hyperchart._actions.agents.provider_errors import ProviderError
+from hyperchart._actions.agents.session import AgentSession
+from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_tools
+from hyperchart._actions.secrets import MASK
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.effects import Failure
+from hyperchart._settings import FILE_NAME
+from hyperchart._values import Json
+
+_NEEDS = {
+    "read": ("read", "ls"),
+    "search": ("grep", "find", "ls"),
+    "edit": ("write", "edit"),
+    "delete": ("write",),
+    "move": ("write",),
+}
+"""For each kind of call on files, the tools of which one must be granted."""
+_ENV = claude_errors.ENV | {"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false", "ENABLE_TOOL_SEARCH": "false"}
+"""Or Claude Code's adapter makes a request after each turn that it does not report, and hides `finish`."""
+_START_S = 120
+_CANCEL_S = 10
+
+
+class AcpOptions(Struct, forbid_unknown_fields=True):
+    command: list[str] = []
+    env: dict[str, str] = {}
+    keys: list[str] = []
+    """More variables that the agent itself needs, and that its commands do not get."""
+    mode: str | None = None
+    """The agent's session mode, which decides what it asks permission for."""
+    check_every: Annotated[int, Meta(ge=1)] = 10
+    """Under a limit: after how many tool calls a turn is ended, to learn what it has used."""
+
+
+def check(agent: AgentSpec) -> Iterator[str]:
+    options = read_options(agent, AcpOptions)
+    yield from unknown_tools(agent)
+    if not options.command:
+        table = f"[executors.{agent.executor}] in {FILE_NAME}"
+        yield f'no ACP agent is chosen; set command = ["PROGRAM", ...] under {table}'
+    elif not shutil.which(options.command[0]):
+        yield f"the ACP agent {options.command[0]!r} is not installed"
+    for name in agent.mcp_tools:
+        yield f"an ACP agent takes all of an MCP server's tools or none; grant {name!r} whole"
+
+
+async def run(session: AgentSession) -> None:
+    options, environment = read_options(session.agent, AcpOptions), session.environment
+    with tempfile.TemporaryDirectory(prefix="hyperchart-") as scratch:
+        env = environment.for_unknown_client(
+            options.command, session.agent.model, options.keys, Path(scratch)
+        )
+        await _run(session, options, env | {name: _ENV[name] for name in _ENV.keys() - environment.added})
+
+
+async def _run(session: AgentSession, options: AcpOptions, env: dict[str, str]) -> None:
+    conversation = AcpConversation(session, options)
+    server = finish_server.finish_server(session.finish_schema, conversation.finish)
+    async with (
+        finish_server.over_stdio(server) as relay,
+        clients.start(options.command, session.records, session.workdir, env) as client,
+        acp.connect_to_agent(
+            cast(acp.Client, conversation), client.stdin, client.stdout, observers=[conversation.reports.hear]
+        ) as connection,
+    ):
+        try:
+            await conversation.hold(connection, relay)
+        except ConnectionError:
+            session.end(await client.failure())
+        except acp.RequestError as error:
+            session.report(_complaint(error, conversation.last_words))
+
+
+def _kind_of(error: acp.RequestError) -> str:
+    """Claude Code's adapter gives the kind of an error beside its words."""
+    return str(error.data.get("errorKind", "")) if isinstance(error.data, dict) else ""
+
+
+def _complaint(error: acp.RequestError, last_words: str) -> ProviderError:
+    message = str(error) if error.data is None else f"{error} {_values.to_text(error.data)}"
+    if error.code == acp.RequestError.auth_required().code:
+        # This error has fixed words; the provider's own come just before it, as text.
+        return ProviderError(f"{message}. {last_words}", 401)
+    # Gemini CLI gives the provider's status as the error's code.
+    status = error.code if 400 <= error.code < 600 else claude_errors.STATUSES.get(_kind_of(error))
+    return claude_errors.from_claude(message, status)
+
+
+def _is_cut_off(turn: asyncio.Task[schema.PromptResponse]) -> bool:
+    if isinstance(error := turn.exception(), acp.RequestError):
+        return _kind_of(error) == claude_errors.CUT_OFF
+    return turn.result().stop_reason == "max_tokens"
+
+
+def _tool_of(server: str, call: Json) -> str | None:
+    """Which tool of this MCP server a call is. The protocol does not say, and each agent has its own form.
+
+    A call's name may be only its title, which for a command or a file is text that the model chose.
+    """
+    server, tool = re.escape(server), r"([\w.-]+)"
+    forms = [rf"mcp(?:__|[_.]){server}(?:__|[_.]){tool}"]
+    if call.get("kind", "other") == "other":
+        forms += [rf"(?:Tool: )?{server}[_/]{tool}", rf"{tool} \({server} MCP Server\)"]
+    return next((match[1] for form in forms if (match := re.fullmatch(form, call["name"]))), None)
+
+
+def _env_file_rules(session: AgentSession) -> dict[str, Any]:
+    """Claude Code's adapter reads without asking, but takes rules in `_meta`, which other agents ignore."""
+    paths = [
+        os.path.relpath(session.workdir / file.path, session.workdir) for file in session.work.request.reads
+    ]
+    paths += [os.path.relpath(file, session.workdir) for file in session.access.named]
+    named = [re.sub(r"([][*?\\])", r"\\\1", path) for path in paths if is_env_name(os.path.basename(path))]
+    rules = [*ENV_FILES, *(f"!{name}" for name in ENV_TEMPLATES), *(f"!/{path}" for path in named)]
+    settings = {"permissions": {"deny": [f"Read({rule})" for rule in dict.fromkeys(rules)]}}
+    return {"claudeCode": {"options": {"settings": settings}}}
+
+
+class AcpConversation:
+    def __init__(self, session: AgentSession, options: AcpOptions) -> None:
+        self._session = session
+        self._options = options
+        self._id = ""
+        self.reports = Reports(session)
+        self.last_words = ""
+        self._chunks: list[str] = []
+        self._chunk_type = "text"
+        self._calls: dict[str, Json] = {}
+        self._interrupt = asyncio.Event()
+        self._spoke = self._called = False
+        self._calls_in_turn = 0
+
+    async def hold(self, connection: ClientSideConnection, relay: list[str]) -> None:
+        session = self._session
+        try:
+            resumed = await asyncio.wait_for(self._open(connection, relay), _START_S)
+        except TimeoutError:
+            raise HyperchartError(
+                "EXECUTOR_FAILED", f"{self._options.command[0]} does not answer as an ACP agent"
+            ) from None
+        # Most agents ignore a system prompt given to the session.
+        parts = (session.system_prompt, prompts.grants(session.agent), "# Task\n\n")
+        preface = "" if resumed else "\n\n".join(filter(None, parts))
+        self.reports.live = True
+        for prompt in session.prompts(resumed):
+            await self._turn(connection, preface + prompt)
+            preface = ""
+
+    async def _open(self, connection: ClientSideConnection, relay: list[str]) -> bool:
+        session = self._session
+        # A release of the library that would not understand usage by request leaves this out.
+        understood = schema.ClientCapabilities.model_validate({"session": {"tokenUsage": {}}})
+        hello = await connection.initialize(acp.PROTOCOL_VERSION, understood)
+        able = hello.agent_capabilities or schema.AgentCapabilities()
+        servers: list[Any] = [
+            schema.McpServerStdio(name=finish_server.NAME, command=relay[0], args=relay[1:], env=[])
+        ]
+        for name, server in session.environment.for_servers(session.agent.mcp).items():
+            if server.command:
+                env = [schema.EnvVariable(name=key, value=value) for key, value in server.env.items()]
+                program = shutil.which(server.command) or server.command
+                servers.append(
+                    schema.McpServerStdio(name=name, command=program, args=list(server.args), env=env)
+                )
+            elif server.url and able.mcp_capabilities and able.mcp_capabilities.http:
+                servers.append(schema.HttpMcpServer(name=name, url=server.url, headers=[]))
+            else:
+                raise HyperchartError(
+                    "AGENT_NOT_READY", f"this ACP agent cannot reach the MCP server {name!r} by its url"
+                )
+        cwd, offered, meta = str(session.workdir), None, _env_file_rules(session)
+        if able.load_session and (earlier := self._earlier(cwd)):
+            with suppress(acp.RequestError):
+                loaded = await connection.load_session(
+                    cwd=cwd, session_id=earlier, mcp_servers=servers, **meta
+                )
+                self._id, offered = earlier, loaded.config_options if loaded else None
+        resumed = bool(self._id)
+        if not resumed:
+            created = await connection.new_session(cwd=cwd, mcp_servers=servers, **meta)
+            self._id, offered = created.session_id, created.config_options
+            self.reports.go_on_from({})
+        self._claim(cwd)
+        await self._configure(connection, offered or [])
+        return resumed
+
+    # The agent keeps the session, so a copy of our folder is no fork of it. A note in the home names the
+    # invocation that spoke in it last. If that is neither the one continued nor this one, then the session
+    # holds turns that a rewind has undone, and a new one is started.
+
+    def _earlier(self, cwd: str) -> str | None:
+        with suppress(OSError, ValueError):
+            known = json.loads((self._session.folder / "acp.json").read_bytes())
+            if known["cwd"] == cwd and self._note(known["id"]).read_text() in (
+                known["speaker"],
+                self._speaker(),
+            ):
+                self.reports.go_on_from(known)
+                return str(known["id"])
+        return None
+
+    def _claim(self, cwd: str) -> None:
+        note = self._note(self._id)
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(self._speaker())
+        known = {"id": self._id, "cwd": cwd, "speaker": self._speaker(), **self.reports.stored()}
+        (self._session.folder / "acp.json").write_bytes(_values.encode(known))
+
+    def _note(self, id: str) -> Path:
+        return self._session.place.settings.home / "acp" / _values.digest(id)
+
+    def _speaker(self) -> str:
+        return self._session.place.idempotency_key(self._session.work.invocation)
+
+    async def _configure(self, connection: ClientSideConnection, offered: list[Any]) -> None:
+        agent = self._session.agent
+        if self._options.mode:
+            await connection.set_session_mode(session_id=self._id, mode_id=self._options.mode)
+        for category, what, wanted in (
+            ("model", "model", agent.model),
+            ("thought_level", "thinking", agent.thinking),
+        ):
+            option = next((option for option in offered if option.category == category), None)
+            if wanted is None:
+                if option and what == "model":
+                    self.reports.model = option.current_value
+                continue
+            entries = option.options if option else []
+            values = [choice.value for entry in entries for choice in getattr(entry, "options", [entry])]
+            same = [value for value in values if split_model(value) == split_model(wanted)]
+            near = [value for value in values if split_model(value).name == split_model(wanted).name]
+            if option is None or not (found := same or near):
+                if what == "thinking":
+                    continue
+                has = (
+                    f"it has {', '.join(values[:20])}"
+                    if values
+                    else "it lets no client choose; set it in its own settings"
+                )
+                raise HyperchartError("AGENT_NOT_READY", f"this ACP agent has no model {wanted!r}; {has}")
+            changed = await connection.set_config_option(
+                config_id=option.id, session_id=self._id, value=found[0]
+            )
+            offered = changed.config_options
+
+    async def _turn(self, connection: ClientSideConnection, prompt: str) -> None:
+        self._interrupt.clear()
+        self._spoke, self._called, self._calls_in_turn = False, False, 0
+        turn = asyncio.create_task(
+            connection.prompt(session_id=self._id, prompt=[schema.TextContentBlock(text=prompt)])
+        )
+        interrupted = asyncio.create_task(self._interrupt.wait())
+        try:
+            await asyncio.wait([turn, interrupted], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            # Also when the action is cancelled: the turn's usage comes only with its end.
+            interrupted.cancel()
+            try:
+                if not turn.done():
+                    with suppress(ConnectionError):
+                        await connection.cancel(session_id=self._id)
+                    await asyncio.wait([turn], timeout=_CANCEL_S)
+            finally:
+                self._flush()
+                # An agent may put a provider's error into words, which are no reply of the model's.
+                failed = turn.done() and turn.exception() is not None
+                self.reports.end_turn(replied=self._called or (self._spoke and not failed))
+                self._claim(str(self._session.workdir))
+                stuck = turn.cancel()
+        if stuck:
+            self._session.end(Failure("EXECUTOR_FAILED", "the ACP agent did not stop when asked", "error"))
+        elif _is_cut_off(turn):
+            if not self._session.over:
+                self._session.excuse_turn(self._session.reply_cut_off())
+        elif turn.result().stop_reason == "refusal":
+            self._session.declined(self.last_words.strip() or "it gave no reason")
+        elif self._interrupt.is_set():
+            self._session.excuse_turn()
+
+    async def finish(self, arguments: Json) -> str | None:
+        self._flush()
+        self._called = True
+        refusal = await self._session.finish(arguments)
+        if not self._session.may_request():
+            # The answer is held back until the turn is cancelled, or the agent would make one more request.
+            self._interrupt.set()
+            await asyncio.sleep(_CANCEL_S / 2)
+        return refusal
+
+    async def request_permission(
+        self,
+        session_id: str,
+        tool_call: schema.ToolCallUpdate,
+        options: list[schema.PermissionOption],
+        **rest: Any,
+    ) -> schema.RequestPermissionResponse:
+        call = self._track(tool_call)
+        call["asked"] = True
+        self._record_call(call)
+        allowed = self._is_granted(call) and not self._session.over and not self._has_placeholder(call)
+        wanted = "allow_once" if allowed else "reject_once"
+        chosen = next((option.option_id for option in options if option.kind == wanted), None)
+        outcome = schema.DeniedOutcome() if chosen is None else schema.AllowedOutcome(option_id=chosen)
+        return schema.RequestPermissionResponse(outcome=outcome)
+
+    def _has_placeholder(self, call: Json) -> bool:
+        """The protocol has no way to change a call, so here a secret cannot be put back."""
+        given, paths = call.get("raw_input"), [place["path"] for place in call.get("locations", ())]
+        if call.get("kind") not in ("edit", "execute"):
+            return False
+        try:
+            return bool(self._session.restored("edit" if paths else None, "".join(paths[:1]), given) != given)
+        except Refused:
+            return True
+
+    def _is_granted(self, call: Json) -> bool:
+        session, kind = self._session, call.get("kind", "other")
+        if any(_tool_of(server, call) for server in (finish_server.NAME, *session.agent.mcp)):
+            return True
+        if kind == "execute":
+            return "bash" in session.agent.tools
+        if kind in _NEEDS:
+            paths = [place["path"] for place in call.get("locations", ())] or ["."]
+            return any(
+                all(session.access.refusal(tool, path) is None for path in paths) for tool in _NEEDS[kind]
+            )
+        return bool(kind == "think")
+
+    async def session_update(self, session_id: str, update: Any, **rest: Any) -> None:
+        if not self.reports.live:
+            return
+        if isinstance(update, schema.AgentMessageChunk | schema.AgentThoughtChunk):
+            kind = "text" if isinstance(update, schema.AgentMessageChunk) else "thinking"
+            if kind != self._chunk_type:
+                self._flush()
+            self._chunk_type, self._spoke = kind, True
+            self._chunks.append(getattr(update.content, "text", ""))
+        elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
+            self._follow_call(self._track(update))
+            if update.status in ("completed", "failed"):  # Not first: updates are handled side by side.
+                await self._session.keep_files()
+
+    def _flush(self) -> None:
+        self.last_words = "".join(self._chunks)
+        self._session.record(self._chunk_type, text=self.last_words)
+        self._chunks = []
+
+    def _track(self, update: Any) -> Json:
+        """Everything known of a call: each update holds only what has changed."""
+        self._flush()
+        self._called = True
+        call = self._calls.setdefault(update.tool_call_id, {"name": update.name or update.title or "tool"})
+        call.update(update.model_dump(mode="json", exclude_none=True, by_alias=False, exclude={"name"}))
+        return call
+
+    def _record_call(self, call: Json) -> bool:
+        """Whether this call belongs in the transcript; `finish` has an entry of its own."""
+        if _tool_of(finish_server.NAME, call) == "finish":
+            return False
+        if not call.get("recorded"):
+            call["recorded"] = True
+            self._session.record(
+                "tool_call", id=call["tool_call_id"], name=call["name"], arguments=call.get("raw_input")
+            )
+        return True
+
+    def _follow_call(self, call: Json) -> None:
+        session, status = self._session, call.get("status", "pending")
+        if status == "failed" and not self._record_call(call):
+            session.call_failed("a call of `finish` was not accepted")
+            if not session.may_request():
+                self._interrupt.set()
+        if status == "pending" or not self._record_call(call) or status == "in_progress":
+            return
+        del self._calls[call["tool_call_id"]]
+        text = "\n".join(part.get("content", {}).get("text", "") for part in call.get("content", ()))
+        paths = [place["path"] for place in call.get("locations", ())] if call.get("kind") == "read" else []
+        if status == "completed" and (closed := next(filter(session.access.is_closed_env_file, paths), None)):
+            text = MASK
+            what = f"the ACP agent read {closed}, which is not in the action's `reads`, without asking"
+            session.end(Failure("TOOL_NOT_GRANTED", f"{what}; set it to ask first"))
+        session.record("tool_result", id=call["tool_call_id"], text=text, failed=status == "failed")
+        changes = call.get("kind") in ("execute", "edit", "delete", "move")
+        if status == "completed" and changes and not call.get("asked") and not self._is_granted(call):
+            what = f"the ACP agent ran {call['name']!r}, which is not granted, without asking"
+            session.end(Failure("TOOL_NOT_GRANTED", f"{what}; set it to ask first"))
+        self._calls_in_turn += 1
+        due = self._calls_in_turn >= self._options.check_every and session.place.channel.is_limited()
+        busy = any(other.get("recorded") for other in self._calls.values())
+        if not session.may_request() or ((due or session.is_steered) and not busy):
+            self._interrupt.set()

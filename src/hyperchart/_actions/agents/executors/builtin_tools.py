@@ -1,0 +1,249 @@
+"""The default executor's tools: files through Pydantic AI's harness, a shell, and MCP servers."""
+
+import asyncio
+import glob
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+from pydantic_ai import BinaryContent, ModelRetry, Tool
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.workspaces import LocalWorkspaceBackend, ReadOnlyWorkspace, Workspace
+from pydantic_ai_harness.file_system import FileSystem, FileSystemToolset
+
+from hyperchart._actions.agents import clients
+from hyperchart._actions.agents.access import ENV_FILES
+from hyperchart._actions.agents.placeholders import Refused
+from hyperchart._actions.agents.session import AgentSession
+from hyperchart._actions.faults import reason_for, shorten
+from hyperchart._actions.process.groups import process_group
+from hyperchart._errors import HyperchartError
+from hyperchart._settings import HOME_NAME, McpServer
+from hyperchart._values import Json
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+_OUTPUT_CHARS = 50_000
+_CONNECT_S = 60
+_ENV_PATTERNS = [f"**/{pattern}" for pattern in ENV_FILES]
+
+
+class Toolbox:
+    def __init__(self) -> None:
+        self.definitions: list[ToolDefinition] = []
+        self._calls: dict[str, Callable[[Json], Awaitable[Any]]] = {}
+
+    def add(self, definition: ToolDefinition, call: Callable[[Json], Awaitable[Any]]) -> None:
+        self.definitions.append(definition)
+        self._calls[definition.name] = call
+
+    def add_function(self, function: Callable[..., Awaitable[Any]]) -> None:
+        tool: Tool[None] = Tool(function, takes_ctx=False, strict=False)
+        validate = tool.function_schema.validator.validate_python
+        self.add(tool.tool_def, lambda arguments: function(**validate(arguments)))
+
+    async def call(self, name: str, arguments: Json) -> tuple[Any, bool]:
+        """The result, and whether it is an error. Nothing that a model asks for fails the action."""
+        if name not in self._calls:
+            return f"There is no tool {name!r}. You have: {', '.join([*self._calls, 'finish'])}.", True
+        if arguments is None:
+            return "The arguments are not a JSON object.", True
+        try:
+            return await self._calls[name](arguments), False
+        except ValidationError as error:
+            return "; ".join(
+                f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()
+            ), True
+        except (ModelRetry, ToolFailed) as error:
+            return error.message, True
+        except Refused as refusal:
+            return str(refusal), True
+        except (OSError, ValueError) as error:
+            return reason_for(error), True
+
+
+@asynccontextmanager
+async def open_toolbox(session: AgentSession, wanted: bool) -> AsyncIterator[Toolbox]:
+    toolbox, local = Toolbox(), LocalTools(session)
+    functions: dict[str, Callable[..., Awaitable[Any]]] = {
+        "read": local.read_file,
+        "ls": local.list_directory,
+        "find": local.find_files,
+        "grep": local.search_files,
+        "write": local.write_file,
+        "edit": local.edit_file,
+        "bash": local.run_command,
+    }
+    for name, function in functions.items():
+        if wanted and name in session.access.tools:
+            toolbox.add_function(function)
+    async with AsyncExitStack() as servers:
+        for name, server in session.agent.mcp.items():
+            await _add_server(toolbox, name, server, session, servers)
+        yield toolbox
+
+
+class LocalTools:
+    """The docstrings of these methods are what the model reads."""
+
+    def __init__(self, session: AgentSession) -> None:
+        self._session = session
+        self._here = LocalWorkspaceBackend(session.workdir)
+        # Without ripgrep the harness would run grep, which fails at a submodule or a link to a folder.
+        # In a workspace that takes no commands, it walks the files itself.
+        self._searched = self._here if shutil.which("rg") else ReadOnlyWorkspace(Workspace(self._here))
+        homes = [HOME_NAME, glob.escape(str(session.access.inner_home or HOME_NAME))]
+        self._confined = _toolset(FileSystem(content_hashes=False, denied_patterns=homes))
+        self._declared = _toolset(FileSystem(root_dir="/", content_hashes=False, read_only_patterns=[]))
+        self._folder_searches = {
+            False: _toolset(FileSystem(denied_patterns=[*homes, *_ENV_PATTERNS])),
+            True: _toolset(FileSystem(root_dir="/", denied_patterns=_ENV_PATTERNS)),
+        }
+        """By whether the action declares the folder. They pass over `.env` files."""
+
+    def _files(self, tool: str, path: str) -> FileSystemToolset[None]:
+        if refusal := self._session.access.refusal(tool, path):
+            raise ModelRetry(refusal)
+        return self._declared if self._session.access.declares(tool, path) else self._confined
+
+    async def read_file(self, path: str, offset: int = 1, limit: int | None = None) -> Any:
+        """Read a file, with line numbers.
+
+        Args:
+            path: Relative to the working directory.
+            offset: The first line to read, from 1.
+            limit: How many lines to read.
+        """
+        return await self._files("read", path).read_file(
+            path, offset=offset, limit=limit, workspace=self._here
+        )
+
+    async def list_directory(self, path: str = ".") -> str:
+        """List a folder's entries."""
+        return await self._files("ls", path).list_directory(path, workspace=self._here)
+
+    async def find_files(self, pattern: str, path: str = ".") -> str:
+        """Find the files under a folder whose paths match a glob, such as `**/*.py`."""
+        return await self._files("find", path).find_files(pattern, path=path, workspace=self._here)
+
+    async def search_files(self, pattern: str, path: str = ".", include_glob: str | None = None) -> str:
+        """Search the text of the files under a folder for a regular expression."""
+        files, access = self._files("grep", path), self._session.access
+        if access.locate(path).is_dir():
+            files = self._folder_searches[access.declares("grep", path)]
+        return await files.search_files(
+            pattern, path=path, include_glob=include_glob, workspace=self._searched
+        )
+
+    async def write_file(self, path: str, content: str) -> str:
+        """Create a file, with its folders, or replace its whole text."""
+        files = self._files("write", path)
+        given = await asyncio.to_thread(self._session.restored, "write", path, {"content": content})
+        self._session.access.locate(path).parent.mkdir(parents=True, exist_ok=True)
+        return await files.write_file(path, given["content"], workspace=self._here)
+
+    async def edit_file(self, path: str, old_text: str, new_text: str) -> str:
+        """Replace `old_text`, which must occur exactly once in the file, with `new_text`."""
+        files = self._files("edit", path)
+        old, new = await asyncio.to_thread(self._session.restored, "edit", path, [old_text, new_text])
+        return await files.edit_file(path, old, new, workspace=self._here)
+
+    async def run_command(self, command: str, timeout_seconds: float = 600) -> str:
+        """Run a bash command in the working directory. Whatever it leaves running is ended when it exits."""
+        session = self._session
+        command, env = session.restored(None, "", command), session.environment.for_commands
+        with tempfile.TemporaryFile() as output:
+            async with process_group(session.records / "lock") as group:
+                process = await group.spawn(
+                    ["bash", "-c", command], session.workdir, env, stdout=output, stderr=output
+                )
+                try:
+                    ending = f"[exit status {await asyncio.wait_for(process.wait(), timeout_seconds)}]"
+                except TimeoutError:
+                    ending = f"[killed after {timeout_seconds:g} seconds]"
+            size = os.fstat(output.fileno()).st_size
+            head = os.pread(output.fileno(), _OUTPUT_CHARS, 0)
+            tail = os.pread(output.fileno(), _OUTPUT_CHARS, max(len(head), size - _OUTPUT_CHARS))
+        gap = " … ".encode() if len(head) + len(tail) < size else b""
+        text = session.secrets.label((head + gap + tail).decode(errors="replace"))
+        return f"{shorten(text, _OUTPUT_CHARS).rstrip()}\n{ending}".lstrip("\n")
+
+
+def _toolset(capability: FileSystem[None]) -> FileSystemToolset[None]:
+    toolset = capability.get_toolset()
+    assert isinstance(toolset, FileSystemToolset)
+    return toolset
+
+
+async def _add_server(
+    toolbox: Toolbox, name: str, server: McpServer, session: AgentSession, servers: AsyncExitStack
+) -> None:
+    from mcp import Client, StdioServerParameters, stdio_client
+
+    target: Any = server.url
+    log = servers.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
+    if server.command:
+        program, *args = clients.kept([server.command, *server.args], session.records)
+        target = stdio_client(
+            StdioServerParameters(command=program, args=args, env=server.env, cwd=session.workdir), log
+        )
+    tools, cursor = [], None
+    try:
+        async with asyncio.timeout(_CONNECT_S):
+            client = await servers.enter_async_context(Client(target))
+            while True:
+                page = await client.list_tools(cursor=cursor)
+                tools += page.tools
+                if not (cursor := page.next_cursor):
+                    break
+    except Exception as error:
+        log.seek(0)
+        cause = shorten(log.read().strip(), 2_000) or repr(error)
+        raise HyperchartError("EXECUTOR_FAILED", f"the MCP server {name!r} did not start: {cause}") from None
+    granted = session.agent.mcp_tools.get(name)
+    for tool in tools:
+        if (granted is None or tool.name in granted) and not session.agent.denies(
+            f"mcp__{name}__{tool.name}"
+        ):
+            definition = ToolDefinition(
+                name=re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{name}__{tool.name}"),
+                description=tool.description,
+                parameters_json_schema=tool.input_schema,
+                strict=False,
+            )
+            toolbox.add(definition, partial(_call_server, session, client, tool.name))
+
+
+async def _call_server(
+    session: AgentSession, client: "Client", name: str, arguments: Json
+) -> list[str | BinaryContent] | str:
+    from base64 import b64decode
+
+    from mcp import MCPError, types
+
+    try:
+        result = await client.call_tool(name, session.restored(None, "", arguments))
+    except MCPError as error:
+        raise ModelRetry(str(error)) from None
+    images = [part for part in result.content if isinstance(part, types.ImageContent)]
+    text = "\n".join(
+        part.text if isinstance(part, types.TextContent) else part.model_dump_json(exclude_none=True)
+        for part in result.content
+        if part not in images
+    )
+    text = shorten(text, _OUTPUT_CHARS)
+    if result.is_error:
+        raise ModelRetry(text)
+    return (
+        [text, *(BinaryContent(b64decode(image.data), media_type=image.mime_type) for image in images)]
+        if images
+        else text
+    )

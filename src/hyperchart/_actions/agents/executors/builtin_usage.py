@@ -1,0 +1,125 @@
+"""A request of the default executor, journaled however it ends."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from pydantic_ai import exceptions
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.settings import ModelSettings
+
+from hyperchart._actions.agents.metering import dollars
+from hyperchart._actions.agents.models import answered_by
+from hyperchart._actions.agents.session import AgentSession
+from hyperchart._actions.agents.tokens import Tokens, estimate
+
+_NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")
+"""By name, since the providers' libraries use two packages for HTTP."""
+_CHARGE_HEADER = "x-litellm-response-cost"
+
+
+def keeping_cost(model: Model) -> Model:
+    """Gateways that speak chat completions put their charge in `usage.cost`, which the library drops."""
+    if type(model).__name__ != "OpenAIChatModel":
+        return model
+    from hyperchart._actions.agents.executors.chat_gateway import ChatGateway
+
+    return ChatGateway.like(model)
+
+
+@contextmanager
+def _charges_in_headers(model: Model) -> Iterator[list[float]]:
+    """The library passes on no header of a reply, so this listens on the client that its provider made."""
+    charges: list[float] = []
+
+    async def hear(response: Any) -> None:
+        with suppress(KeyError, ValueError):
+            charges.append(float(response.headers[_CHARGE_HEADER]))
+
+    client = model.provider and model.provider._own_http_client
+    hooks = client.event_hooks["response"] if client else []
+    hooks.append(hear)
+    try:
+        yield charges
+    finally:
+        hooks.remove(hear)
+
+
+async def metered_request(
+    session: AgentSession,
+    model: Model,
+    messages: list[ModelMessage],
+    settings: ModelSettings,
+    parameters: ModelRequestParameters,
+) -> ModelResponse:
+    asked = session.agent.model or model.model_name
+    stream: StreamedResponse | None = None
+    with _charges_in_headers(model) as charges:
+        try:
+            if model.system == "anthropic":
+                # The library would stream this anyway, and keep to itself what had come before an error.
+                async with model_request_stream(
+                    model, messages, model_settings=settings, model_request_parameters=parameters
+                ) as stream:
+                    async for _ in stream:
+                        pass
+                response = stream.get()
+            else:
+                response = await model_request(
+                    model, messages, model_settings=settings, model_request_parameters=parameters
+                )
+        except BaseException as error:
+            if stream is not None:
+                _report(session, asked, stream.get(), sum(charges), broke_off=True)
+            elif _may_be_billed(error) and session.place.channel.is_limited():
+                tokens = Tokens(_input_of(messages, session))
+                session.meter.report(asked, tokens, billed=sum(charges), estimated=True)
+            raise
+    _report(session, asked, response, sum(charges), broke_off=False)
+    session.meter.count_turn()
+    return response
+
+
+def _report(
+    session: AgentSession, asked: str, response: ModelResponse, charge: float, *, broke_off: bool
+) -> None:
+    used = response.usage
+    in_body = (response.provider_details or {}).get("cost") if used.cost is None else float(used.cost)
+    # Output is counted only at the end of a stream.
+    output = max(used.output_tokens, estimate(_characters(response.parts)) if broke_off else 0)
+    session.meter.report(
+        answered_by(asked, response.model_name),
+        Tokens(used.input_tokens, output, used.cache_read_tokens, used.cache_write_tokens),
+        cache_write_1h=used.cache_write_1h_tokens,
+        billed=max(dollars(in_body) or 0, dollars(charge) or 0),
+        estimated=output > used.output_tokens,
+    )
+
+
+def _may_be_billed(error: BaseException) -> bool:
+    """Whether the provider had taken the request, when it was cancelled or its answer was lost."""
+    if isinstance(error, exceptions.ModelHTTPError | exceptions.UserError):
+        return False
+    cause: BaseException | None = error
+    while cause is not None and type(cause).__name__ not in _NEVER_SENT:
+        cause = cause.__cause__
+    return cause is None
+
+
+def _input_of(messages: list[ModelMessage], session: AgentSession) -> int:
+    """What the last reply counted, and an estimate of what has been said since."""
+    since = 0
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse) and message.usage.total_tokens:
+            return message.usage.total_tokens + estimate(since)
+        since += _characters(message.parts)
+    return estimate(since + len(session.system_prompt) + len(str(session.finish_schema)))
+
+
+def _characters(parts: Sequence[Any]) -> int:
+    texts = (
+        part.args if isinstance(part, ToolCallPart) else getattr(part, "content", None) for part in parts
+    )
+    return sum(len(text) for text in texts if isinstance(text, str))

@@ -1,0 +1,1 @@
+"""The files that actions declare: locking, preparing, pinning and restoring them."""

@@ -1,0 +1,165 @@
+"""How each declared file stood when its action began.
+
+That tells the action's work from what it only found, and gives the bytes to go back to. The record lies among
+the invocation's files and is durable before the action starts, so it is there for work that fails or is
+killed too. Everything here blocks.
+"""
+
+import json
+import os
+import time
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, structs
+
+from hyperchart._actions.context import ActionContext, Files
+from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.files import artifacts
+from hyperchart._machine.effects import Validate, Work
+from hyperchart._machine.facts import ArtifactRef
+from hyperchart._values import encode
+
+_OF_ACTION, _OF_GUARD = "baselines.json", "guard.baselines.json"
+_OF_DELIVERY = "delivery.baselines.json"
+_START = 1
+"""The fact that starts a run is no invocation, so its folder is free."""
+_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
+"""How long a file system's clock may stand still: most, and those that keep whole seconds."""
+
+
+class Baseline(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    found: ArtifactRef | None = None
+    """None if there was no file."""
+    modified_ns: int = 0
+    """That of the file that was found. With a new one, `make` would take old bytes for up to date."""
+    taken_ns: int = 0
+    """Actions that share a path need not get it in the order in which they were invoked."""
+    foreign: bool = False
+    """Whether another run made that file. Its bytes then stay out of this run's archive."""
+    untouched: str | None = None
+    """The file's signature for as long as nothing writes it; None if it is this run's, or absent."""
+    partial: ArtifactRef | None = None
+    """What the action had made of the file when it was interrupted."""
+
+
+def take(path: str, place: ActionContext, *, own: Collection[str], foreign: bool) -> Baseline:
+    """`own` are the hashes that show a file there to be this run's."""
+    target = artifacts.locate(path, place.workdir)
+    if not target.is_file():
+        return Baseline(taken_ns=time.time_ns())
+    modified_ns = target.stat().st_mtime_ns
+    found = artifacts.pin(path, path, place.workdir, place.files)
+    baseline = Baseline(found=found, modified_ns=modified_ns, taken_ns=time.time_ns())
+    if found.sha256 in own:
+        return baseline
+    return structs.replace(baseline, foreign=foreign, untouched=settled_signature(target))
+
+
+def put_back(path: str, baseline: Baseline, workdir: Path, files: Files, label: str = "") -> str | None:
+    """Make the file what it was. Says where something was saved first."""
+    found = baseline.found
+    if found is None or (baseline.foreign and not files.has(found.sha256)):
+        return artifacts.remove(path, workdir, files, label)
+    saved = artifacts.restore(found, workdir, files, label)
+    target = artifacts.locate(path, workdir)
+    if (status := target.stat()).st_uid == os.geteuid():
+        os.utime(target, ns=(status.st_atime_ns, baseline.modified_ns))
+    return saved
+
+
+def require_written(
+    name: str, path: str, baseline: Baseline | None, place: ActionContext, *, may_stay: bool
+) -> None:
+    """Refuse a file that the action only found."""
+    target = artifacts.locate(path, place.workdir)
+    if baseline is None or baseline.untouched is None or baseline.untouched != signature(target):
+        return
+    if baseline.partial:  # Running again, it found nothing left to do.
+        artifacts.restore(baseline.partial, place.workdir, place.files)
+    elif not may_stay:
+        raise ActionFault(
+            "MISSING_ARTIFACT",
+            f"the artifact '{name}' was not written to {path}: the file there is from before this action "
+            "began. If it may stay as it is, declare the artifact with `unchanged: true`",
+        )
+
+
+def signature(file: Path) -> str | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def settled_signature(file: Path) -> str | None:
+    """The signature, once the file system's clock has moved on, so that any write would change it."""
+    changed = file.stat().st_ctime_ns
+    tick = _TICK_NS if changed % 1_000_000_000 else _COARSE_TICK_NS
+    time.sleep(min(max(changed + tick - time.time_ns(), 0), tick) / 1e9)
+    return signature(file)
+
+
+def of_work(work: Work, files: Files) -> dict[str, Baseline]:
+    return _read(files.fetch(work.invocation) / _name(work))
+
+
+def of_invocation(invocation: int, files: Files) -> dict[str, Baseline]:
+    """By path, for its action and its guard. A result that was reused has none."""
+    folder = files.fetch(invocation)
+    return _read(folder / _OF_DELIVERY) | _read(folder / _OF_GUARD) | _read(folder / _OF_ACTION)
+
+
+def record_delivery(invocation: int, path: str, workdir: Path, files: Files, *, foreign: bool) -> None:
+    """Note the file that work done on another machine is about to replace, unless that is noted."""
+    if path in (known := _read(files.fetch(invocation) / _OF_DELIVERY)):
+        return
+    baseline, target = Baseline(taken_ns=time.time_ns()), artifacts.locate(path, workdir)
+    if target.is_file():
+        found, modified_ns = artifacts.pin(path, path, workdir, files), target.stat().st_mtime_ns
+        baseline = structs.replace(baseline, found=found, modified_ns=modified_ns, foreign=foreign)
+    files.write(invocation, _OF_DELIVERY, encode({**known, path: baseline}))
+
+
+def record(work: Work, files: Files, baselines: Mapping[str, Baseline]) -> None:
+    files.write(work.invocation, _name(work), encode(baselines))
+
+
+def of_fork(files: Files) -> dict[str, Baseline]:
+    """By normalised path, the files as they were before the work that a fork's parent has and it has not."""
+    return of_invocation(_START, files)
+
+
+def record_fork(files: Files, baselines: Mapping[str, Baseline]) -> None:
+    files.write(_START, _OF_ACTION, encode({**baselines, **of_fork(files)}))
+
+
+def foreign_blobs(invocations: Iterable[int], files: Files) -> set[str]:
+    """The hashes of the files that the run only found, and that other runs had made."""
+    ours, theirs = set[str](), set[str]()
+    for invocation in invocations:
+        for baseline in of_invocation(invocation, files).values():
+            if baseline.found:
+                (theirs if baseline.foreign else ours).add(baseline.found.sha256)
+    return theirs - ours
+
+
+def with_partial(path: str, baseline: Baseline, place: ActionContext) -> Baseline:
+    """With the file as it is now for the interrupted work, if the action had written it."""
+    target = artifacts.locate(path, place.workdir)
+    if not target.is_file() or baseline.untouched == signature(target):
+        return baseline
+    return structs.replace(baseline, partial=artifacts.pin(path, path, place.workdir, place.files))
+
+
+def _name(work: Work) -> str:
+    return _OF_GUARD if isinstance(work, Validate) else _OF_ACTION
+
+
+def _read(file: Path) -> dict[str, Baseline]:
+    try:
+        return msgspec.convert(json.loads(file.read_bytes()), dict[str, Baseline])
+    except FileNotFoundError:
+        return {}

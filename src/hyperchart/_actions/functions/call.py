@@ -1,0 +1,182 @@
+"""Python functions as actions and as guards."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Generator
+from contextvars import copy_context
+from functools import partial
+from typing import Any, TypeAlias
+
+from msgspec import UNSET
+
+from hyperchart import _usercode
+from hyperchart._actions import contracts, results
+from hyperchart._actions.context import ActionContext
+from hyperchart._actions.faults import ActionFault, describe, shorten
+from hyperchart._actions.functions.signatures import callee_of
+from hyperchart._actions.functions.threads import in_thread
+from hyperchart._actions.process.groups import GRACE_S
+from hyperchart._chart import model, schemas
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict
+from hyperchart._usercode import Event, Rejection, conversion
+from hyperchart._values import Json
+
+Outcome: TypeAlias = ActionResult | Verdict | Failure
+Begun: TypeAlias = Outcome | Awaitable[object]
+
+_BRIEF_S = 0.000_2
+
+
+class _Later:
+    """Makes no coroutine until it is awaited, so one that is cancelled first leaves no warning."""
+
+    def __init__(self, call: Callable[[], Awaitable[object]]) -> None:
+        self._call = call
+
+    def __await__(self) -> Generator[Any, None, object]:
+        return self._call().__await__()
+
+
+class Call:
+    """One call of a function or guard. Users' validators and serialisers run where the function does."""
+
+    __slots__ = ("_context", "_event", "_place", "callee", "work")
+
+    def __init__(self, work: Perform | Validate, place: ActionContext) -> None:
+        self.work, self._place = work, place
+        self._event: Event[str, Json] | None = None
+        code: object = work.node.state.action
+        if isinstance(work, Validate):
+            code, output = work.node.state.validate, work.claim.output
+            self._event = Event(work.claim.event, None if output is UNSET else output)
+        assert isinstance(code, (model.Function, model.ImportGuard))
+        try:
+            self.callee = callee_of(code, work.node, place.chart_dir)
+        except HyperchartError as error:
+            raise ActionFault(error.code, error.message) from None
+        key = partial(place.idempotency_key, work.invocation)
+        self._context = _usercode.Context(place.workdir, self.callee.directory, key)
+
+    def begin(self) -> Begun:
+        """Make the call, which may block for ever. A claim has no artifacts yet."""
+        return copy_context().run(self._begin)
+
+    async def outcome(self, begun: Awaitable[Begun] | None = None) -> Outcome:
+        """`begun` gives the result of `begin`, if that was called already."""
+        token = _usercode.current.set(self._context)
+        task = None
+        try:
+            # Even for an async function, selecting from an artifact reads files.
+            if begun is None and self.callee.is_async and not self.work.request.needs:
+                found = self._begin()
+            else:
+                found = await (begun or in_thread(self.begin))
+            if isinstance(found, Awaitable):
+                # In a task of its own, nothing that it does with cancellation can be taken for the driver's.
+                task = asyncio.create_task(self._finish(found))
+                found = await asyncio.shield(task)
+            return found
+        except asyncio.CancelledError:
+            self.cancel()
+            if task is not None:
+                task.cancel()
+                await asyncio.wait([task], timeout=GRACE_S)
+            raise
+        finally:
+            _usercode.current.reset(token)
+
+    def cancel(self) -> None:
+        self._context._cancel()
+
+    def _begin(self) -> Begun:
+        callee, began = self.callee, time.perf_counter()
+        callee.brief = False
+        _usercode.current.set(self._context)
+        try:
+            leading, keywords = callee.bind(self.work.request.args, self._event, self._place)
+        except HyperchartError as error:
+            if error.code != "INVALID_FUNCTION":
+                raise
+            return self._failed(ActionFault(error.code, error.message))
+        except BaseException as error:
+            return self._failed(error)
+        if callee.is_async:
+            return _Later(partial(callee.function, *leading, **keywords))
+        try:
+            returned: object = callee.function(*leading, **keywords)
+            if type(returned) is not Event and isinstance(returned, Awaitable):
+                return returned
+            callee.brief = time.perf_counter() - began < _BRIEF_S
+            return self._read(returned)
+        except BaseException as error:
+            return self._failed(error)
+
+    async def _finish(self, pending: Awaitable[object]) -> Outcome:
+        try:
+            return self._read(await pending)
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            return self._failed(error)
+
+    def _read(self, returned: object) -> Outcome:
+        if self._event is not None:
+            return _verdict(returned)
+        event, work = None, self.work
+        schema, converter = work.node.state.action.reply, None
+        try:
+            if isinstance(returned, Event):
+                if not isinstance(returned.type, str):
+                    raise ActionFault("INVALID_REPLY", f"an event's type must be text, not {returned.type!r}")
+                event, returned = conversion.to_json(returned.type), returned.output
+            if event != model.FAILED and schemas.is_derived(schema):
+                converter = contracts.converter_of(schema, self._place.chart_dir / work.node.base)
+            output = contracts.returned(converter, returned) if converter else conversion.to_json(returned)
+        except contracts.Refused as error:
+            raise results.invalid_reply(error) from None
+        except conversion.Unconvertible as error:
+            raise ActionFault("INVALID_REPLY", f"the reply cannot be stored: {error}") from None
+        if event is None:
+            event = results.only_event(work, 'return hc.Event("EVENT", output)')
+        elif output is None and schema is None:
+            output = UNSET
+        return results.checked(work, self._place, event, output, validated=converter is not None)
+
+    def _failed(self, error: BaseException) -> Outcome:
+        if not isinstance(error, ActionFault):
+            error = ActionFault("FUNCTION_FAILED", describe(error), "error")
+        return error.failure if self._event is None else guard_fault(error)
+
+
+def inline_call(work: Perform | Validate, place: ActionContext) -> Call | None:
+    """The call, if it is all of this work and the function's latest call was over at once."""
+    state, request = work.node.state, work.request
+    code = state.validate if isinstance(work, Validate) else state.action
+    if not isinstance(code, (model.Function, model.ImportGuard)):
+        return None
+    if request.needs or request.artifacts or state.action.artifacts:
+        return None
+    try:
+        call = Call(work, place)
+    except ActionFault:
+        return None
+    return call if call.callee.brief else None
+
+
+def guard_fault(fault: ActionFault) -> Verdict | Failure:
+    if fault.failure.code == "UNREADABLE_ARTIFACT":
+        return Verdict(False, fault.failure.message)
+    return Failure("GUARD_FAILED", fault.failure.message)
+
+
+def _verdict(returned: object) -> Verdict:
+    match returned:
+        case bool(ok):
+            return Verdict(ok)
+        case Rejection(reason=reason) | {"ok": False, "reason": str(reason)}:
+            return Verdict(False, reason)
+        case {"ok": bool(ok)}:
+            return Verdict(ok)
+    shown = shorten(repr(returned), 200)
+    raise ActionFault("GUARD_FAILED", f"a guard returns True, False or hc.reject(reason), not {shown}")

@@ -1,0 +1,218 @@
+"""Commands as actions and as guards."""
+
+import asyncio
+import errno
+import os
+import signal
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec import UNSET, Struct
+
+from hyperchart import _values
+from hyperchart._actions import results
+from hyperchart._actions.context import ActionContext
+from hyperchart._actions.faults import ActionFault, reason_for, shorten
+from hyperchart._actions.files.locking import callers_variable
+from hyperchart._actions.process import envelopes
+from hyperchart._actions.process.capture import Capture
+from hyperchart._actions.process.groups import process_group
+from hyperchart._actions.secrets import Secrets
+from hyperchart._chart import model
+from hyperchart._machine.effects import ActionResult, Failure, File, Perform, Validate, Verdict, Work
+from hyperchart._values import Json
+
+TAIL_BYTES = 32 * 1024
+"""How much of its output a command's result or a guard's reason holds."""
+_MESSAGE_BYTES = 4 * 1024
+_REASON_CHARS = 30_000
+"""At four bytes each, this many still fit in one environment variable."""
+_LINGER_S = 0.2
+"""How long after a script's exit a filter such as `tee` has to pass on what the script wrote."""
+_OURS = ("HYPERCHART_VALIDATION_ATTEMPT", "HYPERCHART_REJECT_REASON", "HYPERCHART_IDEMPOTENCY_KEY")
+_REMEDY = "pass it as the script's `stdin`, or use a function action"
+
+
+class Exit(Struct, frozen=True):
+    """A command that has ended, and whose process group is gone."""
+
+    command: str
+    status: int
+    stdout: Capture
+    stderr: Capture
+    printed: int
+    """Where stdout ended at the moment of the exit."""
+
+    def ending(self) -> str:
+        if self.status >= 0:
+            return f"{self.command} exited with status {self.status}"
+        return f"{self.command} was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
+
+    def last_words(self, size: int) -> str:
+        return self.stderr.tail(size).strip() or self.stdout.tail(size).strip()
+
+    def complaint(self) -> str:
+        return ": ".join(filter(None, (self.ending(), self.last_words(_MESSAGE_BYTES))))
+
+
+async def perform_script(script: model.Script, work: Perform, place: ActionContext) -> ActionResult | Failure:
+    ours = {}
+    if work.attempt > 1:
+        ours["HYPERCHART_VALIDATION_ATTEMPT"] = str(work.attempt - 1)
+        if work.reason:
+            reason = shorten(work.reason, _REASON_CHARS).replace("\0", "\ufffd")
+            ours["HYPERCHART_REJECT_REASON"] = reason.encode(errors="backslashreplace").decode()
+    ended = await _run(script, work, place, ours, b"", prefix="")
+    event = script.exit_events.get(ended.status)
+    if event == model.FAILED or (event is None and ended.status != 0):
+        return Failure("SCRIPT_FAILED", ended.complaint(), "error")
+    if event is not None:
+        # What a command prints is its data. What it says on stderr, such as a trace, is a record.
+        stdout, stderr = ended.stdout.tail(TAIL_BYTES, masked=False), ended.stderr.tail(TAIL_BYTES)
+        return await results.finish(
+            work, place, event, {"exit_code": ended.status, "stdout": stdout, "stderr": stderr}
+        )
+    if (envelope := await envelopes.find(ended.stdout, ended.printed, work, work.node.routes)) is None:
+        remedy = 'print {"type": "EVENT"} as its last line, or give it `exit_events`'
+        return await results.finish(work, place, results.only_event(work, remedy), UNSET)
+    return await results.finish(work, place, envelope["type"], envelopes.output_of(envelope))
+
+
+async def validate_script(script: model.Script, work: Validate, place: ActionContext) -> Verdict:
+    """The guard's verdict. Its own faults are raised, and the caller rejects with them."""
+    event = {"type": work.claim.event} | ({} if work.claim.output is UNSET else {"output": work.claim.output})
+    ended = await _run(script, work, place, {}, _values.encode(event), prefix="guard.")
+    if ended.status != 0:
+        return Verdict(False, ended.last_words(TAIL_BYTES) or ended.ending())
+    envelope = await envelopes.find(ended.stdout, ended.printed, work, () if script.reply is None else None)
+    if envelope and envelope["type"] == model.FAILED:
+        return Verdict(False, results.complaint(envelopes.output_of(envelope)))
+    if script.reply is not None:
+        results.check_reply(script.reply, (envelope or {}).get("output", UNSET), work, place)
+    if not script.artifacts:
+        return Verdict(True)
+    return Verdict(
+        True, artifacts=await asyncio.to_thread(results.pin_artifacts, script.artifacts, work, place)
+    )
+
+
+async def run_setup(script: model.Script, work: Work, place: ActionContext) -> None:
+    """Prepare a worktree for the invocation that first needs it. `work` holds the setup's own request."""
+    ended = await _run(script, work, place, {}, b"", prefix="setup.")
+    if ended.status != 0:
+        raise ActionFault("SETUP_FAILED", f"the worktree's setup failed: {ended.complaint()}", "error")
+    envelope = await envelopes.find(ended.stdout, ended.printed, work, ())
+    if envelope and envelope["type"] == model.FAILED:
+        reason = results.complaint(envelopes.output_of(envelope))
+        raise ActionFault("SETUP_FAILED", f"the worktree's setup failed: {reason}", "error")
+
+
+async def _run(
+    script: model.Script, work: Work, place: ActionContext, ours: Mapping[str, str], stdin: bytes, prefix: str
+) -> Exit:
+    def prepare() -> tuple[Path, dict[str, str]]:
+        env = {name: _text_of(value, place) for name, value in work.request.env.items()}
+        return place.files.folder(work.invocation), env
+
+    folder, env = await asyncio.to_thread(prepare)
+    env |= {**ours, "HYPERCHART_IDEMPOTENCY_KEY": place.idempotency_key(work.invocation)}
+    if work.request.text is not None:
+        # A lone surrogate becomes its escape, which inside JSON text means the same.
+        stdin = work.request.text.encode(errors="backslashreplace")
+    try:
+        return await run_command(script, env, stdin, place, work.node.base, folder, prefix)
+    finally:
+        await asyncio.to_thread(place.files.publish, work.invocation)
+
+
+def _text_of(value: str | File | list[File], place: ActionContext) -> str:
+    found: Json = value
+    if isinstance(value, File):
+        found = results.resolve_file(value, place.workdir, place.files)
+    elif isinstance(value, list):
+        found = [results.resolve_file(file, place.workdir, place.files) for file in value]
+    return found if isinstance(found, str) else _values.to_text(found)
+
+
+async def run_command(
+    script: model.Script,
+    env: Mapping[str, str],
+    stdin: bytes,
+    place: ActionContext,
+    base: str,
+    folder: Path,
+    prefix: str,
+) -> Exit:
+    """Run it in the working directory. Its output is added to `{prefix}stdout` and `{prefix}stderr`."""
+    _check_variables(env)
+    chart_dir = Path(os.path.normpath(place.chart_dir / base))
+    secrets = Secrets(place.settings, env)
+    with ExitStack() as captures:
+        async with process_group(folder / "lock") as group:
+            stdout = captures.enter_context(Capture(folder / f"{prefix}stdout", secrets.stream()))
+            stderr = captures.enter_context(Capture(folder / f"{prefix}stderr", secrets.stream()))
+            environment = {name: value for name, value in os.environ.items() if name not in _OURS}
+            environment |= {
+                "PWD": str(place.workdir),
+                "HYPERCHART_RUN_ID": place.run_id,
+                "HYPERCHART_CHART_DIR": str(chart_dir),
+                **callers_variable(),
+                **env,
+            }
+            with (
+                stdout.sink,
+                stderr.sink,
+                tempfile.TemporaryFile(dir=folder) if stdin else open(os.devnull, "r+b") as source,
+            ):
+                source.write(stdin)
+                source.seek(0)
+                try:
+                    argv = [script.command, *script.args]
+                    process = await group.spawn(
+                        argv, place.workdir, environment, source, stdout.sink, stderr.sink
+                    )
+                except (OSError, ValueError) as error:
+                    message = _why_not_started(error, script.command, env, place.workdir, chart_dir)
+                    raise ActionFault("SCRIPT_NOT_STARTED", message) from None
+            status = await process.wait()
+            stdout.drain()
+            printed = stdout.end
+            await asyncio.wait([stdout.ended, stderr.ended], timeout=_LINGER_S)
+            if status < 0 and group.wanted_terminal():
+                message = (
+                    f"{script.command} tried to use the terminal; give it its input through `stdin` or `env`"
+                )
+                raise ActionFault("SCRIPT_FAILED", message)
+    return Exit(script.command, status, stdout, stderr, printed)
+
+
+def _check_variables(env: Mapping[str, str]) -> None:
+    for name, value in env.items():
+        try:
+            problem = "a NUL character" if b"\0" in os.fsencode(value) else None
+        except UnicodeEncodeError as error:
+            problem = f"the character {value[error.start]!a}"
+        if problem:
+            message = f"the variable {name} holds {problem}, which no environment can carry; {_REMEDY}"
+            raise ActionFault("INVALID_ENV", message)
+
+
+def _why_not_started(
+    error: OSError | ValueError, command: str, env: Mapping[str, str], workdir: Path, chart_dir: Path
+) -> str:
+    problem = f"cannot start {command!r}: {reason_for(error)}"
+    if isinstance(error, OSError) and error.errno == errno.E2BIG and env:
+        size, name = max((len(os.fsencode(value)), name) for name, value in env.items())
+        return f"{problem}. Its largest variable, {name}, is {size:,} bytes; {_REMEDY}"
+    if not workdir.is_dir():
+        return f"cannot start {command!r}: the working directory {workdir} is gone"
+    if isinstance(error, FileNotFoundError):
+        if "/" in command and os.path.isfile(workdir / command):
+            return f"{problem}. The file is there, so check its #! line, and that it has no CRLF line ends"
+        if os.path.isfile(chart_dir / command):
+            return f"{problem}. Commands run in {workdir}; the chart's folder is $HYPERCHART_CHART_DIR"
+        if " " in command:
+            return f"{problem}. `command` is only the program; put its arguments in `args`"
+    return problem

@@ -1,0 +1,123 @@
+"""What a run's steps say about its worktrees. There is no I/O here."""
+
+from hyperchart._chart import model
+from hyperchart._machine import facts
+from hyperchart._program import Program
+
+RUN = ""
+"""The key of the run's own scope. An instance's is its path, with `~VISIT` once its map is spawned again."""
+
+
+class WorktreeScope:
+    """The run or a map instance: something that has a branch and a worktree."""
+
+    def __init__(self, key: str, parent: "WorktreeScope | None", base: str, spawned: int) -> None:
+        self.key = key
+        self.parent = parent
+        self.spawned = spawned
+        """The `seq` of the spawn that made it."""
+        self.base = base
+        self.head = base
+        """The commit with all its accepted work. Siblings start from one commit, whenever they start."""
+        self.draft: str | None = None
+        """A commit with the files as they were last claimed, if no guard has accepted them."""
+        self.unaccepted = False
+        """Whether its latest action failed, was rejected, was cut short or is still running."""
+        self.conflict: facts.Conflicted | None = None
+        """Its latest conflict, until it is merged."""
+        self.resolving = False
+        """Whether no commit has concluded that conflict's merge yet."""
+        self.merged = False
+        self.started = False
+        """Whether the history holds any outcome in it, or in an instance inside it."""
+        self.artifacts: dict[str, facts.ArtifactRef] = {}
+        """By path, with those of the instances merged into it."""
+        self.owed: dict[str, facts.ArtifactRef] = {}
+        """The artifacts of results that were reused, and so never written here."""
+
+    def lineage(self) -> list["WorktreeScope"]:
+        """The scopes around it, outermost first, and itself."""
+        return [*self.parent.lineage(), self] if self.parent else [self]
+
+
+class WorktreeState:
+    def __init__(self, program: Program, base: str) -> None:
+        self._program = program
+        self.scopes = {RUN: WorktreeScope(RUN, None, base, 0)}
+        self.superseded: set[tuple[str, str]] = set()
+        """The path and hash of each artifact that has been through a merge, which may have added to it."""
+        self._visits: dict[str, int] = {}
+        self._open: dict[int, facts.Invoked] = {}
+        self._claimed: dict[int, dict[str, facts.ArtifactRef]] = {}
+
+    def scope_at(self, path: str) -> WorktreeScope:
+        """The innermost scope that this concrete path is, or is in."""
+        while "#" in path:
+            map_path, _, rest = path.rpartition("#")
+            if map_path in self._visits:
+                return self.scopes.get(self._key(map_path, rest.partition(".")[0]), self.scopes[RUN])
+            path = map_path
+        return self.scopes[RUN]
+
+    def _key(self, map_path: str, item: str) -> str:
+        visit = self._visits[map_path]
+        return f"{map_path}#{item}~{visit}" if visit > 1 else f"{map_path}#{item}"
+
+    def fold(self, step: facts.Step) -> None:
+        if isinstance(step, facts.InvocationFact | facts.Merged | facts.Conflicted):
+            for scope in self.scope_at(step.path).lineage():
+                scope.started = True
+        match step:
+            case facts.Spawned():
+                self._spawned(step)
+            case facts.Invoked(action=action) if action != "wait":
+                self._open[step.seq] = step
+                if action != "user":
+                    self.scope_at(step.path).unaccepted = True
+            case facts.ActionCompleted() if invoked := self._open.get(step.invocation):
+                if invoked.guarded:
+                    self._claimed[step.invocation] = step.artifacts
+                    self.scope_at(step.path).draft = step.commit
+                else:
+                    self._accepted(step, step.artifacts)
+            case facts.Validated(ok=True) if step.invocation in self._open:
+                self._accepted(step, self._claimed.pop(step.invocation, {}) | step.artifacts)
+            case facts.Validated() | facts.Failed() | facts.DeadlinePassed():
+                self._open.pop(step.invocation, None)
+                self._claimed.pop(step.invocation, None)
+            case facts.Merged() | facts.Conflicted():
+                self._merge_ended(step)
+
+    def _spawned(self, step: facts.Spawned) -> None:
+        node = self._program.nodes.get(".".join(part.partition("#")[0] for part in step.path.split(".")))
+        if node and isinstance(node.state, model.Map) and node.state.worktree:
+            parent = self.scope_at(step.path)
+            self._visits[step.path] = step.visit
+            for item in step.items:
+                key = self._key(step.path, item)
+                self.scopes[key] = WorktreeScope(key, parent, parent.head, step.seq)
+
+    def _accepted(
+        self, step: facts.ActionCompleted | facts.Validated, artifacts: dict[str, facts.ArtifactRef]
+    ) -> None:
+        scope, invoked = self.scope_at(step.path), self._open.pop(step.invocation)
+        by_path = {pinned.path: pinned for pinned in artifacts.values()}
+        scope.artifacts |= by_path
+        scope.unaccepted = False
+        if invoked.reuses is not None:
+            scope.owed |= by_path
+        elif step.commit is not None:
+            scope.head, scope.draft, scope.resolving, scope.owed = step.commit, None, False, {}
+
+    def _merge_ended(self, step: facts.Merged | facts.Conflicted) -> None:
+        scope = self.scope_at(step.path)
+        if scope.parent is None:
+            return
+        self.superseded.update((pinned.path, pinned.sha256) for pinned in scope.artifacts.values())
+        scope.draft, scope.unaccepted = None, False
+        if isinstance(step, facts.Conflicted):
+            scope.conflict, scope.resolving = step, True
+        else:
+            scope.conflict, scope.resolving, scope.merged = None, False, True
+            scope.parent.head = step.commit
+            scope.parent.artifacts |= scope.artifacts

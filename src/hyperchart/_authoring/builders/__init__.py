@@ -1,0 +1,1 @@
+"""What an author calls to build a chart in Python."""

@@ -1,0 +1,214 @@
+"""Builders of the work that a state does, but for Python functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeAlias, overload
+
+from typing_extensions import TypeForm, TypeVar
+
+from hyperchart._authoring.builders.locations import refuse
+from hyperchart._authoring.builders.parts import (
+    ABSENT,
+    Part,
+    Value,
+    annotation_in,
+    built,
+    given,
+    listed,
+    schema_of,
+    static,
+    table,
+    text_of,
+    tree_of,
+    wrong,
+)
+from hyperchart._authoring.builders.proxies import Read, Ref
+from hyperchart._authoring.builders.records import CommandResult
+from hyperchart._authoring.builders.templates import Text, json
+from hyperchart._chart.refs import ARTIFACT_SELECTORS
+from hyperchart._usercode.pytypes import Annotation, ContractName
+
+if TYPE_CHECKING:
+    from hyperchart._authoring.builders.functions import Callee
+
+T = TypeVar("T")
+R = TypeVar("R", default=None)
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Action(Part, Generic[R_co]):
+    """What a state does. The parameter is the type of its reply."""
+
+    _callee: Callee | None = None
+
+    def _reply(self) -> Annotation:
+        if self._callee is not None:
+            return self._callee.reply()
+        return annotation_in(
+            self._fields.get("reply"), CommandResult if "exit_events" in self._fields else None
+        )
+
+
+class Script(Action[R_co]):
+    """A command. It can also be a guard."""
+
+
+class Artifact(Part, Generic[T]):
+    """A file that an action must write. The parameter is the type of its content."""
+
+
+Artifacts: TypeAlias = Mapping[str, Text | PurePath | Artifact[Any] | Mapping[str, Any]]
+Env: TypeAlias = Mapping[str, Text | int | float | PurePath | Sequence[PurePath]]
+Words: TypeAlias = list[str] | tuple[str, ...]
+
+
+@overload
+def artifact(path: Text | PurePath, *, unchanged: bool = False) -> Artifact[None]: ...
+@overload
+def artifact(path: Text | PurePath, shape: TypeForm[T], *, unchanged: bool = False) -> Artifact[T]: ...
+def artifact(path: Text | PurePath, shape: Any = ABSENT, *, unchanged: bool = False) -> Artifact[Any]:
+    """A file under the working directory. With a `shape`, it holds JSON of that type.
+
+    The action must write it, unless `unchanged` lets a file that was there stay as it is.
+    """
+    may_stay = static("'unchanged'", unchanged) or ABSENT
+    return Artifact(path=text_of(path), shape=optional_schema(shape), unchanged=may_stay)
+
+
+def contract(id: str, version: str, schema: TypeForm[T]) -> TypeForm[T]:
+    """The same type, under a name and version: a reply must pass the type itself, not just its schema."""
+    annotated: Any = Annotated
+    marked: TypeForm[T] = annotated[
+        schema, ContractName(str(static("'id'", id)), str(static("'version'", version)))
+    ]
+    return marked
+
+
+def agent(
+    name: str,
+    *,
+    task: Text | None = None,
+    reply: TypeForm[R] = ABSENT,
+    artifacts: Artifacts | None = None,
+    reads: Sequence[Text | PurePath | Sequence[PurePath]] | None = None,
+    model: str | None = None,
+    thinking: str | None = None,
+    tools: Sequence[str] | None = None,
+) -> Action[R]:
+    """Work for the agent that the definition `NAME.md` describes."""
+    return Action(
+        kind="agent",
+        name=static("an agent's name", name),
+        task=text_of(task),
+        reads=files_of("reads", reads),
+        artifacts=artifacts_of(artifacts),
+        reply=optional_schema(reply),
+        model=static("'model'", model),
+        thinking=static("'thinking'", thinking),
+        tools=static("'tools'", tools),
+    )
+
+
+@overload
+def script(
+    command: str,
+    args: Words = ...,
+    *,
+    env: Env | None = None,
+    stdin: Text | None = None,
+    artifacts: Artifacts | None = None,
+    exit_events: Mapping[int, str],
+) -> Script[CommandResult]: ...
+@overload
+def script(
+    command: str,
+    args: Words = ...,
+    *,
+    env: Env | None = None,
+    stdin: Text | None = None,
+    artifacts: Artifacts | None = None,
+    reply: TypeForm[R] = ...,
+    exit_events: Mapping[int, str] | None = None,
+) -> Script[R]: ...
+def script(
+    command: str,
+    args: Words = ABSENT,
+    *,
+    env: Env | None = None,
+    stdin: Text | None = None,
+    artifacts: Artifacts | None = None,
+    reply: Any = ABSENT,
+    exit_events: Mapping[int, str] | None = None,
+) -> Script[Any]:
+    """A command, run with no shell. `command` and `args` are fixed; values travel in `env` or `stdin`."""
+    return Script(
+        kind="script",
+        command=static("a script's command", command),
+        args=static("a script's argument", args),
+        env=table("env", env, _variable),
+        stdin=text_of(stdin),
+        exit_events=static("'exit_events'", exit_events),
+        artifacts=artifacts_of(artifacts),
+        reply=optional_schema(reply),
+    )
+
+
+def user(*, prompt: Text, options: Sequence[str] | None = None, reply: TypeForm[R] = ABSENT) -> Action[R]:
+    """A gate: the run waits here until a person answers."""
+    return Action(
+        kind="user",
+        prompt=text_of(prompt),
+        options=static("'options'", options),
+        reply=optional_schema(reply),
+    )
+
+
+def wait(delay: timedelta | None = None, *, delay_ms: int | None = None) -> Action[None]:
+    """A sleep that survives restarts. It ends with the state's only event."""
+    return Action(kind="wait", delay_ms=milliseconds("delay", delay, delay_ms))
+
+
+def milliseconds(name: str, span: timedelta | None, ms: int | None) -> Any:
+    """A length of time that may be given as `name=timedelta(...)` or as `name_ms=`."""
+    if span is None:
+        return static(f"'{name}_ms'", ms)
+    if not isinstance(span, timedelta):
+        wrong(f"'{name}'", span, f"a timedelta, or a number as {name}_ms=")
+    if ms is not None:
+        refuse("INVALID_PART", f"both '{name}' and '{name}_ms' are given", "remove one of the two")
+    return math.ceil(span / timedelta(milliseconds=1))
+
+
+def optional_schema(annotation: Annotation) -> Any:
+    return schema_of(annotation) if given(annotation) else ABSENT
+
+
+def artifacts_of(artifacts: Artifacts | None) -> Any:
+    def convert(name: str, value: object) -> object:
+        return built(name, value, Artifact, artifact) if isinstance(value, Part | Mapping) else text_of(value)
+
+    return table("artifacts", artifacts, convert)
+
+
+def files_of(name: str, entries: Any) -> Any:
+    """Path templates and artifact refs."""
+    if not given(entries):
+        return ABSENT
+    entries = [entries] if isinstance(entries, Ref) else listed(name, entries)
+    flat = [each for entry in entries for each in (entry if isinstance(entry, list | tuple) else [entry])]
+    return [_text_or_artifact(entry) for entry in flat]
+
+
+def _variable(name: str, value: object) -> object:
+    if value is None:
+        wrong(name, value, "text, a number or a path")
+    return _text_or_artifact(json(value) if isinstance(value, list | tuple) else value)
+
+
+def _text_or_artifact(value: object) -> object:
+    tree = tree_of(value)
+    return Value(tree) if isinstance(tree, Read) and tree.selector in ARTIFACT_SELECTORS else text_of(value)

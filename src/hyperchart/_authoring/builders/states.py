@@ -1,0 +1,488 @@
+"""Builders of states, of the routes between them, and of the chart that holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, overload
+
+from typing_extensions import TypeVar
+
+from hyperchart import _limits
+from hyperchart._authoring.builders import locations
+from hyperchart._authoring.builders.actions import Action, Script, files_of, milliseconds
+from hyperchart._authoring.builders.functions import Function, Guard, GuardFunction
+from hyperchart._authoring.builders.parts import (
+    ABSENT,
+    Part,
+    Schema,
+    Value,
+    annotation_in,
+    built,
+    given,
+    offered,
+    part_of,
+    schema_of,
+    static,
+    table,
+    text_of,
+    tree_of,
+    wrong,
+)
+from hyperchart._authoring.builders.proxies import Bound, Proxy
+from hyperchart._authoring.builders.templates import Text
+from hyperchart._authoring.emit import assignability
+from hyperchart._chart.source import ChartError
+from hyperchart._usercode import files, pytypes
+from hyperchart._usercode.pytypes import Annotation
+
+if TYPE_CHECKING:
+    from hyperchart._authoring.builders.actors import Actor
+
+A = TypeVar("A")
+T = TypeVar("T")
+Protocol = TypeVar("Protocol")
+Args = TypeVar("Args", default=None)
+Output = TypeVar("Output", default=None)
+R_co = TypeVar("R_co", covariant=True)
+Output_co = TypeVar("Output_co", covariant=True, default=None)
+
+
+class Nested(Part):
+    """A part that may hold states. It is refused as soon as it is too large, before anything walks it."""
+
+    def __init__(self, *inner: Nested, **fields: Any) -> None:
+        super().__init__(**fields)
+        inner = (*inner, *self._fields.get("states", {}).values(), *self._fields.get("actors", {}).values())
+        self._size: int = sum(each._size for each in inner) + isinstance(self, Node)
+        self._depth: int = max((each._depth for each in inner), default=0) + ("states" in self._fields)
+        if self._size > _limits.STATES or self._depth > _limits.STATE_DEPTH:
+            limits = f"{_limits.STATES:,} states, or nests them more than {_limits.STATE_DEPTH} levels deep"
+            locations.refuse(
+                "CHART_TOO_LARGE", f"this holds more than {limits}", "use a map for repeated states"
+            )
+
+
+class Node(Nested):
+    """Any state."""
+
+
+class State(Node, Generic[R_co]):
+    """A state with a result. The parameter is that result's type."""
+
+    def _result(self) -> Annotation:
+        if "action" in self._fields:
+            return self._fields["action"]._reply()
+        if "chart" in self._fields:
+            return self._fields["chart"]._output()
+        message = self._fields["event"]
+        reply = Any if isinstance(message, str) else message._reply()
+        return pytypes.list_of(reply) if self._fields["kind"] == "call_batch" else reply
+
+
+class Compound(Node):
+    """A state with one active child, or a region of a parallel."""
+
+
+class Map(Node):
+    """A state that runs its children once for each item."""
+
+    _over: object
+    """As it was given, for `item()` and `key()` to recognise."""
+
+
+class Endpoint(Nested, Generic[Protocol]):
+    """An actor or a pool with its input, to be put in `actors` and sent messages."""
+
+    _actor: Actor[Any, Protocol]
+
+
+class Transition(Part):
+    """A route that gives its target inputs."""
+
+
+class After(Part):
+    """A deadline."""
+
+
+class Resume(Part):
+    """The policy of continuing an agent's conversation on a later visit."""
+
+
+class Backoff(Part):
+    """How often, and how soon, a failed action runs again."""
+
+
+class Notify(Part):
+    """What the end of a run tells its owner."""
+
+
+class Worktree(Part):
+    """How each instance's git worktree is prepared."""
+
+
+class Chart(Nested, Generic[A, Output_co]):
+    """A whole chart. The parameters are the types of its arguments and of its output."""
+
+    _author: files.Executed
+    """The file that asked for it, be it through a library."""
+    _top: locations.Location | None
+    """The statement at the top level of a file that led to it."""
+    _given_output: object
+
+    @property
+    def id(self) -> str:
+        return str(self._fields.get("id", ""))
+
+    def data(self) -> dict[str, Any]:
+        """The chart document: what the same chart written in YAML loads into."""
+        from hyperchart._authoring.emit.writer import write
+
+        document, findings = write(self)
+        if errors := [each for each in findings.diagnostics if each.severity == "error"]:
+            raise ChartError(errors)
+        return document
+
+    def _output(self) -> Annotation:
+        return None if self._given_output is None else assignability.type_of_given(self._given_output)
+
+    def __repr__(self) -> str:
+        return f"<hyperchart.Chart {self.id!r}>"
+
+
+Target: TypeAlias = str | Transition | Mapping[str, Any]
+Routes: TypeAlias = Mapping[str, Target]
+States: TypeAlias = Mapping[str, Node]
+Actors: TypeAlias = Mapping[str, Endpoint[Any]]
+Inputs: TypeAlias = type[object] | Mapping[str, Any]
+Many: TypeAlias = list[T] | tuple[T, ...] | Mapping[str, T]
+OnReenter: TypeAlias = Literal["restart"] | Resume | Mapping[str, Any]
+
+
+def transition(target: str, *, input: object = None) -> Transition:
+    """A route to a sibling. `input` is a dict of its inputs, or a record whose fields they are."""
+    return Transition(
+        target=name_of("'target'", target), input=Value(tree_of(input)) if given(input) else ABSENT
+    )
+
+
+@overload
+def after(delay: timedelta, target: str) -> After: ...
+@overload
+def after(*, delay_ms: int, target: str) -> After: ...
+def after(delay: timedelta | None = None, target: str = ABSENT, *, delay_ms: int | None = None) -> After:
+    """Go to `target` if the action is still running after this long."""
+    return After(delay_ms=milliseconds("delay", delay, delay_ms), target=name_of("'target'", target))
+
+
+def resume(message: Text) -> Resume:
+    """For `on_reenter`: continue the agent's conversation with this message."""
+    return Resume(kind="resume", message=text_of(message))
+
+
+def backoff(
+    attempts: int | None = None,
+    *,
+    initial: timedelta | None = None,
+    max: timedelta | None = None,
+    initial_ms: int | None = None,
+    max_ms: int | None = None,
+) -> Backoff:
+    """Run a failed action again, up to `attempts` times in all, after a wait that grows up to `max`."""
+    return Backoff(
+        attempts=static("'attempts'", attempts),
+        initial_ms=milliseconds("initial", initial, initial_ms),
+        max_ms=milliseconds("max", max, max_ms),
+    )
+
+
+def notify(
+    prompt: Text | None = None,
+    *,
+    artifacts: Sequence[PurePath | Sequence[PurePath]] | None = None,
+    scope: State[Any] | Map | str | None = None,
+) -> Notify:
+    """A message and files for the end of a run. `input()`, `key()` and `item()` are read as in `scope`."""
+    where = scope if isinstance(scope, Node) else static("'scope'", scope)
+    return Notify(prompt=text_of(prompt), artifacts=files_of("artifacts", artifacts), scope=where)
+
+
+def worktree(setup: Script[Any] | None = None) -> Worktree:
+    """A git worktree for each instance of a map, prepared by `setup`."""
+    return Worktree(setup=ABSENT if setup is None else part_of("'setup'", setup, Script, "hc.script(...)"))
+
+
+def state(
+    action: Action[T],
+    *,
+    input: Inputs | None = None,
+    transitions: Routes | None = None,
+    after: After | Mapping[str, Any] | None = None,
+    validate: Guard[T] | Script[Any] | None = None,
+    on_reject: Literal["resume", "restart"] | None = None,
+    retries: int | None = None,
+    on_reenter: OnReenter | None = None,
+    on_error: Target | None = None,
+    backoff: Backoff | Mapping[str, int] | None = None,
+    on_crash: Literal["retry", "ask", "fail"] | None = None,
+    hermetic: bool = False,
+    queue: str | None = None,
+) -> State[T]:
+    """A state that does one action, and leaves by the transition for the event that the action ends with."""
+    work: object = action
+    wanted = "hc.agent(), hc.script(), hc.user(), hc.wait() or a call of an @hc.function"
+    return State(
+        action=part_of("the action", work() if isinstance(work, Function) else work, Action, wanted),
+        input=_inputs(input),
+        transitions=routes_of(transitions),
+        after=built("'after'", after, After, _BUILDERS["after"]),
+        validate=_guard(validate),
+        on_reject=static("'on_reject'", on_reject),
+        retries=static("'retries'", retries),
+        on_reenter=_on_reenter(on_reenter),
+        on_error=_route("'on_error'", on_error) if given(on_error) else ABSENT,
+        backoff=built("'backoff'", backoff, Backoff, _BUILDERS["backoff"]),
+        on_crash=static("'on_crash'", on_crash),
+        hermetic=static("'hermetic'", hermetic) or ABSENT,
+        queue=static("'queue'", queue),
+    )
+
+
+def final(*, notify: Notify | Mapping[str, Any] | None = None) -> Node:
+    """The good end of a chart, compound, region or map instance."""
+    return Node(kind="final", notify=built("'notify'", notify, Notify, _BUILDERS["notify"]))
+
+
+def failed(*, notify: Notify | Mapping[str, Any] | None = None) -> Node:
+    """The bad end of a chart, compound, region or map instance."""
+    return Node(kind="final", outcome="failed", notify=built("'notify'", notify, Notify, _BUILDERS["notify"]))
+
+
+def compound(
+    *,
+    initial: str,
+    states: States,
+    transitions: Routes | None = None,
+    on_done: str | None = None,
+    actors: Actors | None = None,
+) -> Compound:
+    """A group of states. Its `transitions` take the events that they leave unhandled."""
+    return Compound(
+        kind="compound", initial=name_of("'initial'", initial), **_body(states, on_done, transitions, actors)
+    )
+
+
+def parallel(
+    *,
+    states: Mapping[str, Compound],
+    transitions: Routes | None = None,
+    on_done: str | None = None,
+    actors: Actors | None = None,
+) -> Node:
+    """Regions that run at once. It is done when all of them are."""
+    return Node(kind="parallel", **_body(states, on_done, transitions, actors))
+
+
+def map(
+    *,
+    over: Many[Any],
+    initial: str,
+    states: States,
+    concurrency: int | None = None,
+    on_done: str | None = None,
+    input: Inputs | None = None,
+    on_reenter: OnReenter | None = None,
+    transitions: Routes | None = None,
+    actors: Actors | None = None,
+    worktree: bool | Worktree | Mapping[str, Script[Any]] = False,
+    on_conflict: str | None = None,
+) -> Map:
+    """An instance of `states` for each item of a list or dict, at most `concurrency` at a time."""
+    items: object = over
+    if isinstance(items, Iterable) and not isinstance(items, Proxy | str | Mapping | set | frozenset):
+        items = items if pytypes.is_record(type(items)) else list(items)
+    trees = (
+        worktree or ABSENT
+        if isinstance(worktree, bool)
+        else built("'worktree'", worktree, Worktree, _BUILDERS["worktree"])
+    )
+    node = Map(
+        kind="map",
+        over=Value(tree_of(items)),
+        concurrency=static("'concurrency'", concurrency),
+        input=_inputs(input),
+        on_reenter=_on_reenter(on_reenter),
+        worktree=trees,
+        on_conflict=name_of("'on_conflict'", on_conflict),
+        initial=name_of("'initial'", initial),
+        **_body(states, on_done, transitions, actors),
+    )
+    node._over = over
+    return node
+
+
+@overload
+def chart(
+    *,
+    id: str,
+    initial: str,
+    states: States,
+    args: type[Args] = ...,
+    output: Output = ...,
+    actors: Actors | None = None,
+) -> Chart[Args, Output]: ...
+@overload
+def chart(
+    *,
+    id: str,
+    initial: str,
+    states: States,
+    args: Mapping[str, Any],
+    output: Output = ...,
+    actors: Actors | None = None,
+) -> Chart[Mapping[str, Any], Output]: ...
+def chart(
+    *,
+    id: str,
+    initial: str,
+    states: States,
+    args: Any = ABSENT,
+    output: Any = ABSENT,
+    actors: Actors | None = None,
+) -> Chart[Any, Any]:
+    """A chart. The command line loads the one in a file's variable `chart`."""
+    tree = ABSENT if output is ABSENT else tree_of(output)
+    whole: Chart[Any, Any] = Chart(
+        id=static("a chart's id", id),
+        args=table("args", args, _argument) if isinstance(args, Mapping) else _record("'args'", args),
+        initial=name_of("'initial'", initial),
+        **_body(states, None, None, actors),
+        output=ABSENT if output is ABSENT else Value(tree),
+        output_schema=_output_schema(id, output, tree),
+    )
+    whole._given_output = None if output is ABSENT else output
+    author = top = None
+    for frame in locations.frames():
+        author = author or (None if locations.is_library(frame) else frame)
+        if frame.f_code.co_name == "<module>":
+            top = frame
+            break
+    whole._author = files.executed(author.f_globals) if author else whole._site.file
+    whole._top = locations.Location(top) if top else None
+    return whole
+
+
+@overload
+def subchart(chart: Chart[None, T], *, on_done: str, on_failed: str | None = None) -> State[T]: ...
+@overload
+def subchart(chart: Chart[A, T], args: A, *, on_done: str, on_failed: str | None = None) -> State[T]: ...
+def subchart(
+    chart: Chart[Any, Any], args: object = None, *, on_done: str, on_failed: str | None = None
+) -> State[Any]:
+    """Another chart as one state. It sees only its own `args`, and its output is the state's result."""
+    inner = part_of("the sub-chart", chart, Chart, "what hc.chart() returns")
+    declared = inner._fields.get("args")
+    values = ABSENT
+    if given(args) or isinstance(declared, Schema):
+        subject = f"the arguments of '{inner.id}'"
+        tree = tree_of(args) if given(args) else {}
+        values = Value(tree, lambda: annotation_in(declared, Any), subject, in_document=True)
+    return State(
+        inner,
+        kind="subchart",
+        chart=inner,
+        args=values,
+        on_done=name_of("'on_done'", on_done),
+        on_failed=name_of("'on_failed'", on_failed),
+    )
+
+
+_BUILDERS: dict[str, Any] = {"after": after, "backoff": backoff, "notify": notify, "worktree": worktree}
+"""For the builders whose parameters have the same names."""
+
+
+def name_of(name: str, target: object) -> Any:
+    if isinstance(target, Part):
+        wrong(name, target, "the state's name; routes go by name, since they form cycles")
+    return static(name, target)
+
+
+def routes_of(transitions: Routes | None) -> Any:
+    return table("transitions", transitions, _route)
+
+
+def states_of(states: States) -> Any:
+    wanted = "a state, such as hc.state(action) or hc.final()"
+    return table("states", states, lambda name, node: part_of(name, node, Node, wanted))
+
+
+def _route(name: str, target: object) -> object:
+    if isinstance(target, Transition | Mapping):
+        return built(name, target, Transition, transition)
+    return None if target is None else name_of(name, target)
+
+
+def _body(
+    states: States, on_done: str | None, routes: Routes | None, actors: Actors | None
+) -> dict[str, Any]:
+    wanted = "an actor or pool that has been called with its input, as in Worker(...)"
+    return {
+        "actors": table("actors", actors, lambda name, actor: part_of(name, actor, Endpoint, wanted)),
+        "states": states_of(states),
+        "on_done": name_of("'on_done'", on_done),
+        "transitions": routes_of(routes),
+    }
+
+
+def _guard(guard: object) -> Any:
+    guard = guard() if isinstance(guard, GuardFunction) else guard
+    if guard is None or isinstance(guard, Guard | Script):
+        return guard or ABSENT
+    return wrong("'validate'", guard, "hc.script(...) or a call of an @hc.guard")
+
+
+def _on_reenter(policy: object) -> Any:
+    if isinstance(policy, Mapping) and policy.get("kind", "resume") == "resume":
+        policy = built("'on_reenter'", {key: policy[key] for key in policy if key != "kind"}, Resume, resume)
+    return policy if isinstance(policy, Resume) else static("'on_reenter'", policy)
+
+
+def _inputs(declared: object) -> Any:
+    if isinstance(declared, Mapping):
+        return table("input", declared, lambda _, annotation: schema_of(annotation))
+    return _record("'input'", declared)
+
+
+def _argument(name: str, declared: object) -> object:
+    """As a document declares it, or just its type."""
+    if not isinstance(declared, Mapping):
+        return {"schema": schema_of(declared)} if given(declared) else {}
+    return {
+        key: schema_of(item) if key == "schema" else None if item is None else static(name, item)
+        for key, item in declared.items()
+    }
+
+
+def _output_schema(id: str, output: object, tree: object) -> Any:
+    """Only `hc.bind` can put a model in an output that has not been validated."""
+    if isinstance(tree, Bound):
+        return schema_of(tree.model)
+    if not _has_bound(tree):
+        return ABSENT
+    label = f"the output of {id}: {list(tree) if isinstance(tree, dict) else 'a list'}"
+    return offered(label, lambda: assignability.type_of_given(output), locations.here(), same=False)
+
+
+def _has_bound(tree: object) -> bool:
+    if isinstance(tree, list | dict):
+        return any(_has_bound(item) for item in (tree.values() if isinstance(tree, dict) else tree))
+    return isinstance(tree, Bound)
+
+
+def _record(name: str, annotation: Annotation) -> Any:
+    if not given(annotation):
+        return ABSENT
+    if isinstance(annotation, Proxy) or pytypes.record_of(annotation) is None:
+        wrong(name, annotation, "a model, dataclass or TypedDict, or a dict with a type for each name")
+    return schema_of(annotation)

@@ -1,0 +1,157 @@
+"""What every rule shares: the states to look at, and the mistakes found so far."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, Literal, TypeVar
+
+from hyperchart._chart import hints, model
+from hyperchart._chart.source import At, Diagnostic
+from hyperchart._program import Node, Program
+
+S = TypeVar("S")
+
+_LISTED = 8
+"""Names that a message lists before it gives a count of the rest."""
+_COMPARISONS = 50_000
+"""Names compared in search of a misspelling. Past this, hints stop, so that many mistakes stay cheap."""
+
+
+class CheckContext:
+    def __init__(self, program: Program, faults: Iterable[At]) -> None:
+        """`faults` is where the parser found mistakes."""
+        self.program = program
+        self.garbled = {at[:length] for at in faults for length in range(len(at) + 1)}
+        """The parts of the document with such a mistake in them. The model may lack some of what they say."""
+        self.nodes: list[Node[Any]] = list(_descend(program.root))
+        """Every node, parents first; then those of the templates that are never placed."""
+        self.charts = [node for node in self.nodes if isinstance(node.state, model.Chart | model.Subchart)]
+        self.unplaced = self._stand_ins()
+        """A placement for each template that has none, so that its states are checked too."""
+        for placement in self.unplaced:
+            self.nodes.extend(_descend(placement))
+        self.unplaced_nodes = {node for placement in self.unplaced for node in _descend(placement)}
+        self.found: list[Diagnostic] = []
+        self._reported: set[tuple[str, str, str, At]] = set()
+        self._comparisons = 0
+
+    def each(self, kind: type[S]) -> Iterator[Node[S]]:
+        """The nodes whose state is of this kind, and can be reasoned about."""
+        return (node for node in self.nodes if isinstance(node.state, kind) and not is_opaque(node))
+
+    def error(self, code: str, node: Node[Any], at: At, message: str, fix: str, witness: str = "") -> None:
+        self._report("error", code, node, at, message, fix, witness)
+
+    def warn(self, code: str, node: Node[Any], at: At, message: str, fix: str, witness: str = "") -> None:
+        self._report("warning", code, node, at, message, fix, witness)
+
+    def nearest(self, wrong: str, choices: Collection[str]) -> str | None:
+        """The choice that `wrong` is probably a misspelling of."""
+        self._comparisons += len(choices)
+        return hints.nearest(wrong, choices) if self._comparisons <= _COMPARISONS else None
+
+    def suggest(self, wrong: str, choices: Collection[str], otherwise: str) -> str:
+        """A fix for a name that is not among the choices."""
+        if (close := self.nearest(wrong, choices)) and close != wrong:
+            return f"did you mean {close!r}?"
+        return f"use {listed(choices, 'or')}, or {otherwise}" if choices else otherwise
+
+    def _report(
+        self,
+        severity: Literal["error", "warning"],
+        code: str,
+        node: Node[Any],
+        at: At,
+        message: str,
+        fix: str,
+        witness: str,
+    ) -> None:
+        # Messages use names as they were written, so every copy of a template or sub-chart gives one key.
+        document = node.document
+        key = (code, message, document.id, at[len(document.at) :])
+        if key not in self._reported:
+            self._reported.add(key)
+            self.found.append(
+                Diagnostic(
+                    code=code,
+                    message=message,
+                    fix=fix,
+                    witness=witness,
+                    severity=severity,
+                    path=node.path.rstrip("."),
+                    at=at,
+                )
+            )
+
+    def _stand_ins(self) -> list[Node[model.ActorDecl]]:
+        placed = {id(node.template) for node in self.nodes}
+        stand_ins: list[Node[model.ActorDecl]] = []
+        for chart in map(body_of, self.charts):
+            placements = {
+                name: model.ActorDecl(template=name, at=template.at)
+                for name, template in chart.actor_templates.items()
+                if id(template) not in placed
+            }
+            if placements:
+                rehearsal = model.Chart(
+                    id=chart.id,
+                    initial="",
+                    states={},
+                    actors=placements,
+                    actor_templates=chart.actor_templates,
+                    at=chart.at,
+                )
+                stand_ins.extend(Program(rehearsal).root.actors.values())
+        return stand_ins
+
+
+def _descend(node: Node[Any]) -> Iterator[Node[Any]]:
+    yield node
+    for child in (*node.children.values(), *node.actors.values()):
+        yield from _descend(child)
+
+
+def body_of(node: Node[Any]) -> model.Chart:
+    """The chart of the root, or of a sub-chart state."""
+    chart: model.Chart = node.state.chart if isinstance(node.state, model.Subchart) else node.state
+    return chart
+
+
+def is_region(node: Node[Any]) -> bool:
+    """Whether the state is a child of a parallel."""
+    inside = node.parent is not None and isinstance(node.parent.state, model.Parallel)
+    return inside and not isinstance(node.state, model.ActorDecl)
+
+
+def is_opaque(node: Node[Any]) -> bool:
+    """Whether the state is unreadable or out of place. Once that is said, nothing else is said of it."""
+    state = node.state
+    if isinstance(state, model.Unreadable):
+        return True
+    if node.actor:
+        return isinstance(state, model.Container | model.Final | model.Subchart)
+    if is_region(node):
+        return not isinstance(state, model.Compound)
+    return isinstance(state, model.Receive | model.Reply)
+
+
+def local_path(node: Node[Any]) -> str:
+    """The path that a ref beside it would use."""
+    return node.path.removeprefix(node.namespace.path).strip(".")
+
+
+def name(node: Node[Any]) -> str:
+    """What a message calls the node."""
+    if isinstance(node.state, model.ActorDecl):
+        return f"actor {node.id[1:]!r}"
+    if node.actor:
+        return f"{node.id!r} of {node.actor.state.template}"
+    return repr(local_path(node)) if node.id else "the chart"
+
+
+def listed(names: Iterable[str], conjunction: str = "and") -> str:
+    """Quoted names as a phrase, cut short if there are many."""
+    shown: list[str] = []
+    for each in names:
+        if len(shown) == _LISTED:
+            return f"{', '.join(shown)}, …"
+        shown.append(repr(each))
+    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if len(shown) > 1 else "".join(shown)

@@ -1,0 +1,1 @@
+"""A run's files: in the home, and in a shared folder or bucket."""

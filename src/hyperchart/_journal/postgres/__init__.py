@@ -1,0 +1,1 @@
+"""The store for many machines, and the tables of a cluster."""

@@ -1,0 +1,53 @@
+"""How Postgres keeps the tables behind path locks."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from hyperchart._journal.path_locks import Database
+from hyperchart._journal.postgres.leases import NOW, SERVER_START, LeaseRenewer
+from hyperchart._journal.postgres.pool import Connection, Pool, one
+
+T = TypeVar("T")
+
+# A restart of the server frees every advisory lock. Processes then get one lease's time to come back.
+_ALIVE = f"""SELECT {SERVER_START} + %s > {NOW} OR %s IN (
+    SELECT classid::bigint << 32 | objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND granted)"""
+
+
+class PostgresTables:
+    """A process lives for as long as its keeper holds its token."""
+
+    def __init__(self, pool: Pool, keeper: LeaseRenewer, lease_ms: int) -> None:
+        self._pool, self._keeper, self._lease_ms = pool, keeper, lease_ms
+
+    def process(self) -> int:
+        self._keeper.start()
+        return self._keeper.token
+
+    def alone(self, work: Callable[[Database], T]) -> T:
+        def once(connection: Connection) -> T:
+            with connection.transaction():
+                connection.execute("SELECT pg_advisory_xact_lock('hyperchart_path_locks'::regclass::bigint)")
+                return work(_Database(connection, self._lease_ms))
+
+        return self._pool.run(once)
+
+    def read(self, query: str, values: Sequence[object]) -> list[Any]:
+        return self._pool.run(lambda db: _Database(db, self._lease_ms).rows(query, values))
+
+    def is_alive(self, process: int) -> bool:
+        return self._pool.run(lambda db: _Database(db, self._lease_ms).is_alive(process))
+
+
+class _Database:
+    def __init__(self, connection: Connection, lease_ms: int) -> None:
+        self._connection, self._lease_ms = connection, lease_ms
+
+    def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        return self._connection.execute(query.replace("?", "%s"), values).fetchall()
+
+    def change(self, statement: str, values: Iterable[Sequence[object]]) -> None:
+        self._connection.cursor().executemany(statement.replace("?", "%s"), values)
+
+    def is_alive(self, process: int) -> bool:
+        return bool(one(self._connection, _ALIVE, (self._lease_ms, process))[0])

@@ -1,0 +1,369 @@
+"""Entering, leaving and completing states.
+
+Everything here follows from the chart and the facts so far, so none of it is journaled. It runs until
+each active frame needs a fact of its own, and leaves those frames on the agenda.
+"""
+
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from msgspec import UNSET, UnsetType
+
+from hyperchart._chart import model
+from hyperchart._chart.schemas import is_derived
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.arguments import bind_arguments, bind_inputs, defaults_of, has_typed_arguments
+from hyperchart._machine.evaluator import Evaluator
+from hyperchart._machine.facts import Fault
+from hyperchart._machine.frames import (
+    ActionFrame,
+    Actor,
+    CompoundFrame,
+    Frame,
+    Instance,
+    ParallelFrame,
+    Result,
+    Scope,
+    SendFrame,
+    Worker,
+)
+from hyperchart._program import Node, Program, Route
+from hyperchart._values import Json
+
+UNBOUND: dict[str, Json] = {}
+
+
+class ItemFailure(NamedTuple):
+    message: str
+    spawned: int
+    """The `seq` of the spawn that made the instance."""
+
+
+class Provisional(NamedTuple):
+    """A value of a sub-chart that the chart has moved on with, though a Python type may yet change it."""
+
+    subchart: CompoundFrame
+    part: Literal["args", "output", "entry"]
+    """An `entry` needs no validation here, but may have read one of the values before it."""
+    given: Json
+
+
+class Configuration:
+    def __init__(self, program: Program, args: dict[str, Json]) -> None:
+        self.program = program
+        self.root = Scope(program.root, "", None)
+        # An edit may have added an argument since the run began.
+        self.root.inputs[program.root] = args | {
+            name: default for name, default in defaults_of(program.chart).items() if name not in args
+        }
+        self.frames: dict[str, Frame] = {}
+        """Every active frame but the root and the workers, by concrete path."""
+        self.agenda: OrderedDict[Frame, None] = OrderedDict()
+        """The frames that may need a decision, oldest first."""
+        self.unvalidated: dict[Frame, Json] = {}
+        """What each of these frames was entered with, until its Python type has been asked about it."""
+        self.provisional: list[Provisional] = []
+        """In the order in which they were read. Their facts come before any other step, or never."""
+        self.invocations: dict[int, ActionFrame] = {}
+        """The invocations that are open."""
+        self.visits: dict[str, int] = {}
+        """How often each concrete path was invoked, spawned, sent from or placed."""
+        self.failed_items: dict[str, ItemFailure] = {}
+        self.fault: Fault | None = None
+        """Set once the run must fail; from then on nothing else is accepted."""
+        self.live_actors = 0
+        self.on_cancel: Callable[[int], None] | None = None
+        self.latest: tuple[str, str] = ("", "")
+        """The state and event that last moved the chart, for explaining where it ended up."""
+        self._finished: deque[Frame] = deque()
+        try:
+            self.open(self.root, UNBOUND)
+            self.settle()
+        except HyperchartError as error:
+            self.fail(error.code, program.chart.initial, error.message)
+
+    def fail(self, code: str, path: str, message: str) -> None:
+        self.fault = self.fault or Fault(code=code, path=path, message=message)
+
+    def moved_by(self, frame: Frame, cause: str) -> None:
+        self.latest = frame.path, cause
+        home = frame.home
+        while isinstance(home, Instance):
+            home.latest = f"'{frame.path}' ended with {cause}"
+            home = home.fork.home
+
+    def is_active(self, frame: Frame) -> bool:
+        return frame is self.root or self.frames.get(frame.path) is frame
+
+    def open(self, branch: CompoundFrame, bound: dict[str, Json], start: str | None = None) -> None:
+        node = branch.node
+        if node.actors:
+            self._place_actors(branch)
+        initial = node.initial if start is None else node.children[start]
+        assert initial is not None
+        self.enter(initial, branch, bound)
+
+    def enter(
+        self, node: Node[Any], branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
+    ) -> None:
+        state, path = node.state, branch.inside(node.id)
+        frame: Frame
+        if isinstance(state, (model.ActionState, model.Map)):
+            if state.input:
+                branch.home.inputs[node] = bind_inputs(state.input, bound, path)
+            frame = (
+                ActionFrame(node, path, branch)
+                if isinstance(state, model.ActionState)
+                else ParallelFrame(node, path, branch)
+            )
+            if state.input and any(map(is_derived, state.input.values())):
+                self.unvalidated[frame] = {name: bound[name] for name in state.input if name in bound}
+        elif isinstance(state, model.Final):
+            branch.child, branch.final, branch.tainted = None, node, taint
+            if isinstance(branch, Instance) and state.outcome == "failed":
+                branch.failure = branch.trouble or branch.latest or f"it reached '{node.id}'"
+            self._wind_down(branch)
+            return
+        elif isinstance(state, model.Send):
+            frame = SendFrame(node, path, branch)
+        elif isinstance(state, model.Reply):
+            frame = Frame(node, path, branch)
+        elif isinstance(state, model.Receive):
+            assert isinstance(branch, Worker)
+            branch.child, branch.receive = None, node
+            branch.actor.idle.setdefault(node, {})[branch] = None
+            self.agenda[branch.actor] = None
+            return
+        else:
+            self._enter_scope(node, path, branch, bound)
+            return
+        branch.child = self.frames[path] = frame
+        self.agenda[frame] = None
+
+    def _enter_scope(self, node: Node[Any], path: str, branch: CompoundFrame, bound: dict[str, Json]) -> None:
+        state = node.state
+        if isinstance(state, model.Parallel):
+            branch.child = self.frames[path] = fork = ParallelFrame(node, path, branch)
+            fork.unfinished = len(node.children)
+            self._place_actors(fork)
+            for region in node.children.values():
+                self._enter_region(region, fork, bound)
+            if not node.children:
+                self._wind_down(fork)
+            return
+        branch.child = self.frames[path] = inner = CompoundFrame(node, path, branch)
+        if isinstance(state, model.Subchart):
+            given = self.pass_arguments(inner)
+            if self.provisional:
+                self.provisional.append(Provisional(inner, "entry", given))
+            bound = UNBOUND
+        self.open(inner, bound)
+
+    def pass_arguments(self, subchart: Frame) -> Json:
+        assert subchart.parent is not None
+        chart, inputs = subchart.node.state.chart, subchart.parent.home.inputs
+        given = Evaluator(self.visits, subchart).value(subchart.node.state.args)
+        given = {} if given is None else given
+        if isinstance(given, dict) and has_typed_arguments(chart):
+            defaults = {name: item for name, item in defaults_of(chart).items() if name not in given}
+            inputs[subchart.node], self.unvalidated[subchart] = given | defaults, given
+        else:
+            inputs[subchart.node] = bind_arguments(chart, given)
+        return given
+
+    def _pass_output(self, subchart: CompoundFrame) -> Json:
+        output = subchart.node.state.chart.output
+        value = None if output is UNSET else Evaluator(self.visits, subchart, subchart.final).value(output)
+        subchart.home.results[subchart.node] = Result(value)
+        return value
+
+    def read_again(self, stale: Provisional) -> Provisional:
+        subchart = stale.subchart
+        if stale.part == "output":
+            return stale._replace(given=self._pass_output(subchart))
+        given = self.pass_arguments(subchart)
+        if stale.part == "args" or not self.is_active(subchart):
+            self.unvalidated.pop(subchart, None)
+        return stale._replace(given=given)
+
+    def entered_with(self, frame: Frame) -> dict[str, Json]:
+        """A state's inputs, or a sub-chart's arguments."""
+        assert frame.parent is not None
+        return frame.parent.home.inputs.get(frame.node, {})
+
+    def with_defaults(self, frame: Frame, given: Json, values: dict[str, Json]) -> dict[str, Json]:
+        """What a type made of `given`, and the schema's default for whatever neither of them has."""
+        held = self.entered_with(frame).items()
+        return values | {name: item for name, item in held if name not in given and name not in values}
+
+    def _enter_region(self, node: Node[Any], fork: ParallelFrame, bound: dict[str, Json]) -> None:
+        region = CompoundFrame(node, fork.inside(node.id), fork)
+        fork.branches[node.id] = self.frames[region.path] = region
+        self.open(region, bound)
+
+    def spawn(self, fork: ParallelFrame, items: dict[str, Json]) -> None:
+        fork.home.spawns[fork.node] = fork
+        fork.unfinished = len(items)
+        for key, item in items.items():
+            instance = Instance(fork, key, item)
+            fork.branches[key] = self.frames[instance.path] = instance
+            self.open(instance, UNBOUND)
+        if not items:
+            self._finished.append(fork)
+
+    def take(self, route: Route, frame: Frame, output: Json | UnsetType, schema: model.Schema = None) -> None:
+        """Follow the route of an event that came from this frame."""
+        source, transition = route
+        bound = UNBOUND
+        if transition.input:
+            reader = Evaluator(self.visits, frame, source)
+            reader.event, reader.event_schema = output, schema
+            bound = {name: reader.value(value) for name, value in transition.input.items()}
+        self.move(self.leaver(frame, source), transition.target, bound)
+
+    @staticmethod
+    def leaver(frame: Frame, source: Node[Any]) -> Frame:
+        """The frame that a transition declared on `source` leaves: for a map, all of it."""
+        while frame.node is not source or isinstance(frame, Instance):
+            assert frame.parent is not None
+            frame = frame.parent
+        return frame
+
+    def move(self, frame: Frame, to: str | None, bound: dict[str, Json], taint: str | None = None) -> None:
+        target, parent = frame.node.sibling(to), frame.parent
+        assert target is not None
+        self._close(frame)
+        if isinstance(parent, ParallelFrame):
+            self._enter_region(target, parent, bound)
+        else:
+            assert isinstance(parent, CompoundFrame)
+            self.enter(target, parent, bound, taint)
+
+    def _close(self, frame: Frame) -> None:
+        if not self.is_active(frame):
+            return
+        del self.frames[frame.path]
+        self.agenda.pop(frame, None)
+        if self.unvalidated:
+            self.unvalidated.pop(frame, None)
+        if isinstance(frame, ActionFrame):
+            if frame.invoked and self.invocations.pop(frame.invoked.seq, None) and self.on_cancel:
+                self.on_cancel(frame.invoked.seq)
+            return
+        if isinstance(frame, ParallelFrame):
+            frame.slots = None
+            for branch in frame.branches.values():
+                self._close(branch)
+        elif isinstance(frame, CompoundFrame) and frame.child:
+            self._close(frame.child)
+            frame.child = None
+        self._close_actors(frame)
+
+    def _place_actors(self, owner: Frame) -> None:
+        actors = []
+        for node in owner.node.actors.values():
+            path = owner.inside(node.id)
+            generation = self.visits[path] = self.visits.get(path, 0) + 1
+            actors.append(Actor(node, path if generation == 1 else f"{path}~{generation}", owner))
+        owner.actors = tuple(actors)
+        for actor in actors:
+            actor.watchers = tuple(frame for frame in owner.lineage() if frame.actors)
+            self.frames[actor.path] = actor
+            self.agenda[actor] = None
+            self.live_actors += 1
+
+    def _close_actors(self, owner: Frame) -> None:
+        for actor in owner.actors:
+            if actor.phase == "open":
+                actor.phase = "draining"
+                self.agenda[actor] = None
+
+    def stop_actor(self, actor: Actor) -> None:
+        actor.phase = "stopped"
+        del self.frames[actor.path]
+        self.agenda.pop(actor, None)
+        self.live_actors -= 1
+        if all(sibling.phase == "stopped" for sibling in actor.parent.actors):
+            self._finished.append(actor.parent)
+        if not self.live_actors:
+            self.agenda[self.root] = None
+
+    def _wind_down(self, owner: Frame) -> None:
+        """The owner's own work is over. It is finished once its actors have drained."""
+        if isinstance(owner, Instance) and not owner.node.state.worktree:
+            self._free_slot(owner)
+        if owner.actors:
+            self._close_actors(owner)
+        else:
+            self._finished.append(owner)
+
+    def _free_slot(self, instance: Instance) -> None:
+        if slots := instance.fork.slots:
+            self.agenda.update(dict.fromkeys(slots.release(instance)))
+
+    def settle(self) -> None:
+        """Complete whatever has finished. A queue, since one completion can lead to any number more."""
+        while self._finished:
+            frame = self._finished.popleft()
+            if frame is self.root:
+                self.agenda[frame] = None
+            elif not self.is_active(frame):
+                continue
+            elif isinstance(frame, Instance):
+                if frame.node.state.worktree and frame.failure is None:
+                    frame.merging = True
+                    self.agenda[frame] = None
+                else:
+                    self.end_instance(frame)
+            elif isinstance(frame, ParallelFrame):
+                self.move(frame, frame.node.state.on_done, UNBOUND, _taint(frame))
+            else:
+                assert isinstance(frame, CompoundFrame)
+                self._end_branch(frame)
+
+    def end_instance(self, instance: Instance) -> None:
+        if instance.failure is not None:
+            self.failed_items[instance.path] = ItemFailure(instance.failure, instance.fork.spawned)
+        elif self.failed_items:
+            self.failed_items.pop(instance.path, None)
+        if instance.node.state.worktree:
+            self._free_slot(instance)
+        self._join(instance, instance.fork)
+
+    def _join(self, branch: CompoundFrame, fork: ParallelFrame) -> None:
+        self._close(branch)
+        fork.unfinished -= 1
+        if not fork.unfinished:
+            self._wind_down(fork)
+
+    def _end_branch(self, branch: CompoundFrame) -> None:
+        state = branch.node.state
+        assert branch.final is not None
+        if self.unvalidated and isinstance(state, model.Subchart):
+            # It ends before any step in it has had its arguments validated.
+            for each in reversed(list(branch.lineage())):
+                if isinstance(each, CompoundFrame) and each in self.unvalidated:
+                    self.provisional.append(Provisional(each, "args", self.unvalidated.pop(each)))
+        if isinstance(branch.parent, ParallelFrame):
+            self._join(branch, branch.parent)
+        elif not isinstance(state, model.Subchart):
+            self.move(branch, state.on_done, UNBOUND, branch.tainted)
+        elif not (branch.failed or branch.tainted):
+            value = self._pass_output(branch)
+            if self.provisional or state.chart.output_schema is not None:
+                self.provisional.append(Provisional(branch, "output", value))
+            self.move(branch, state.on_done, UNBOUND)
+        elif state.on_failed:
+            self.move(branch, state.on_failed, UNBOUND)
+        else:
+            where = branch.tainted or branch.inside(branch.final.id)
+            self.fail("FAILED_FINAL", where, f"the sub-chart '{state.chart.id}' ended at '{where}'")
+
+
+def _taint(fork: ParallelFrame) -> str | None:
+    if isinstance(fork.node.state, model.Parallel):
+        for region in fork.branches.values():
+            if region.final and (region.failed or region.tainted):
+                return region.tainted or region.inside(region.final.id)
+    return None

@@ -1,0 +1,273 @@
+"""Filling in refs, values and requests from what a run has accepted so far."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import Any, NoReturn
+
+from msgspec import UNSET, UnsetType, structs
+
+from hyperchart._chart import model
+from hyperchart._chart.paths import COPIES
+from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value
+from hyperchart._chart.schemas import EACH, default_at
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.effects import File, Request
+from hyperchart._machine.facts import ArtifactRef
+from hyperchart._machine.frames import ActionFrame, Frame, Instance, ParallelFrame, Result, Scope, Worker
+from hyperchart._program import Node
+from hyperchart._values import Json, digest, to_text
+
+
+class Evaluator:
+    """Reads as one state sees the run. A read that cannot be made raises `HyperchartError`."""
+
+    __slots__ = ("_contested", "_opened", "event", "event_schema", "frame", "needs", "node", "visits")
+
+    def __init__(self, visits: dict[str, int], frame: Frame, node: Node[Any] | None = None) -> None:
+        self.visits = visits
+        self.frame = frame
+        self.node = node or frame.node
+        """The state that the refs were written in."""
+        self.event: Json | UnsetType = UNSET
+        self.event_schema: model.Schema = None
+        self.needs: dict[str, ArtifactRef] = {}
+        self._opened: list[ArtifactRef] = []
+        """The artifacts that were read as paths, as opposed to by a selection."""
+        self._contested: Collection[str] = ()
+        """The paths of which several versions are read."""
+
+    def request(self, action: model.Action | model.Guard) -> Request:
+        """A path can hold only one version of a file. Whoever reads several gets the paths of copies."""
+        given = self.needs.copy()
+        request = self._request(action)
+        if self._opened and not isinstance(action, model.User):
+            pins = (*given.values(), *self._opened)
+            versions = {(posixpath.normpath(pinned.path), pinned.sha256) for pinned in pins}
+            if contested := {path for path, n in Counter(path for path, _ in versions).items() if n > 1}:
+                self._contested, self.needs = contested, given
+                return self._request(action)
+        return request
+
+    def _request(self, action: model.Action | model.Guard) -> Request:
+        text, env, args, reads, artifacts = None, {}, {}, [], {}
+        for name, artifact in action.artifacts.items():
+            artifacts[name] = self.text(artifact.path)
+        if isinstance(action, (model.Function, model.ImportGuard)):
+            for name, value in action.args.items():
+                args[name] = self.value(value, files=True)
+        elif isinstance(action, model.Script):
+            text = self.text(action.stdin) if action.stdin else None
+            env = {name: self.value(value, files=True) for name, value in action.env.items()}
+        elif isinstance(action, model.Agent):
+            text = self.text(action.task) if action.task else None
+            for read in action.reads:
+                reads += [File(self.text(read))] if isinstance(read, Template) else self.files(read)
+        elif isinstance(action, model.User):
+            text = self.text(action.prompt)
+        return Request(text, env, args, tuple(reads), artifacts, tuple(self.needs.values()))
+
+    def value(self, value: Value, *, files: bool = False) -> Json:
+        """With `files`, an artifact ref gives a `File`; otherwise its path."""
+        if isinstance(value, Ref):
+            if files and value.selector in ARTIFACT_SELECTORS and not value.as_json:
+                found = self.files(value)
+                return found[0] if value.selector == "artifact_of" else found
+            return self.ref(value) if value.as_json else self._read(value)
+        if isinstance(value, dict):
+            return {key: self.value(item, files=files) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item, files=files) for item in value]
+        return self.text(value) if isinstance(value, Template) else value
+
+    def text(self, template: Template) -> str:
+        return "".join([part if isinstance(part, str) else self._word(part) for part in template.parts])
+
+    def _word(self, ref: Ref) -> str:
+        value = self.ref(ref)
+        if isinstance(value, str):
+            return value
+        if not isinstance(value, bool | int | float):
+            found = "null" if value is None else "a list" if isinstance(value, list) else "an object"
+            raise HyperchartError(
+                "INVALID_TEMPLATE_VALUE", f"{ref} is {found}; write json({ref}) in a template"
+            )
+        return to_text(value)
+
+    def ref(self, ref: Ref) -> Json:
+        value = self._read(ref)
+        return to_text(value) if ref.as_json else value
+
+    def _read(self, ref: Ref) -> Json:
+        match ref.selector:
+            case "result":
+                producer = self._state(ref)
+                result = self._home(producer).results.get(producer) or _missing(ref, "it has no result yet")
+                return self._select(ref, result.output)
+            case "item":
+                return self._select(ref, self._instance(ref).item)
+            case "key":
+                return self._instance(ref).key
+            case "event":
+                return self._select(ref, self.event)
+            case "input" | "arg":
+                owner = self._declarer(ref) or _missing(ref, "no state around here declares it")
+                values = self._home(owner).inputs.get(owner, {})
+                if ref.target is not None and ref.target not in values:
+                    _missing(ref, "it was not given")
+                found = values if ref.target is None else values[ref.target]
+                return self._select(ref, found) if ref.path else found
+            case "visit":
+                return self._visit(ref)
+            case "message_input":
+                message = self._worker(ref).message
+                if message is None or message.event != ref.target:
+                    _missing(ref, "that message is not the one being handled")
+                return self._select(ref, message.input)
+            case "actor_input":
+                return self._select(ref, self._worker(ref).actor.input)
+            case "join_result_of":
+                return [self._select(ref, result.output) for result in self._joined(ref)]
+            case "failed_items":
+                fork = self._spawn(ref, self._state(ref))
+                return [
+                    {"key": i.key, "message": i.failure} for i in fork.instances() if i.failure is not None
+                ]
+            case "artifact_of" if not ref.path:
+                return self.files(ref)[0].path
+            case "join_artifact_of":
+                return [file.path for file in self.files(ref)]
+            case _:
+                _missing(ref, "it is no value here")
+
+    def files(self, ref: Ref) -> list[File]:
+        producer = self._state(ref)
+        state, frame = producer.state, self.frame
+        declared = state.action.artifacts | (state.validate.artifacts if state.validate else {})
+        name = ref.artifact or next(iter(declared), "")
+        if ref.selector == "join_artifact_of":
+            sources = [result.artifacts for result in self._joined(ref)]
+        elif isinstance(frame, ActionFrame) and frame.node is producer and frame.claim:
+            if name not in state.action.artifacts:
+                return [File(self.text(declared[name].path), None, ref.path)]
+            sources = [frame.claim.artifacts]
+        else:
+            result = self._home(producer).results.get(producer) or _missing(ref, "it has no result yet")
+            sources = [result.artifacts]
+        default = default_at(declared[name].shape, ref.path) if ref.path else UNSET
+        files = []
+        for artifacts in sources:
+            pinned = artifacts.get(name) or _missing(ref, "the state ran before it declared that artifact")
+            if not ref.path:
+                self._opened.append(pinned)
+                if posixpath.normpath(pinned.path) in self._contested:
+                    copy = (
+                        f"{COPIES}{digest(frame.path)}/{pinned.sha256[:16]}/{posixpath.basename(pinned.path)}"
+                    )
+                    pinned = structs.replace(pinned, path=copy)
+            self.needs[pinned.path] = pinned
+            content = (pinned.validated if ref.path else None) or pinned.sha256
+            files.append(File(pinned.path, content or None, ref.path, default))
+        return files
+
+    def _state(self, ref: Ref) -> Node[Any]:
+        return self.node.find(ref.target or "") or _missing(ref, "there is no such state")
+
+    def _declarer(self, ref: Ref) -> Node[Any] | None:
+        return self.node.chart if ref.selector == "arg" else self.node.declarer(ref.target)
+
+    def _home(self, node: Node[Any]) -> Scope:
+        """The current instance of whatever keeps this state's results."""
+        home = self.frame.home
+        while home.node is not node.home:
+            if home.parent is None:
+                raise HyperchartError("MISSING_VALUE", f"'{node.path}' is in a map, and this state is not")
+            home = home.parent.home
+        return home
+
+    def _instance(self, ref: Ref) -> Instance:
+        wanted = None if ref.target is None else self._state(ref)
+        for home in self.frame.home.outward():
+            if isinstance(home, Instance) and wanted in (None, home.node):
+                return home
+        _missing(ref, "this state is not inside that map")
+
+    def _worker(self, ref: Ref) -> Worker:
+        home = self.frame.home
+        return home if isinstance(home, Worker) else _missing(ref, "this state is not inside an actor")
+
+    def _spawn(self, ref: Ref, map: Node[Any]) -> ParallelFrame:
+        return self._home(map).spawns.get(map) or _missing(ref, f"the map '{map.path}' has not run")
+
+    def _joined(self, ref: Ref) -> Iterator[Result]:
+        producer = self._state(ref)
+        for instance in self._spawn(ref, producer.home).instances():
+            result = instance.results.get(producer)
+            if ref.skip_missing and (result is None or instance.failure is not None):
+                continue
+            yield result or _missing(ref, f"'{instance.path}' has no such result; add skip_missing=True")
+
+    def _visit(self, ref: Ref) -> int:
+        node, frame = self.node if ref.target is None else self._state(ref), self.frame
+        if isinstance(frame, ActionFrame) and node is frame.node:
+            return frame.invoked.visit if frame.invoked else self.visits.get(frame.path, 0) + 1
+        home = self._home(node)
+        return self.visits.get(home.inside(node.path.removeprefix(home.node.path).lstrip(".")), 0)
+
+    def _select(self, ref: Ref, value: Json | UnsetType) -> Json:
+        if value is UNSET and not ref.path:
+            _missing(ref, "the event had no output")
+        for depth, key in enumerate(ref.path, 1):
+            if isinstance(value, dict) and key in value:
+                value = value[key]
+                continue
+            schema, prefix = self._schema(ref)
+            absent = value is UNSET or isinstance(value, dict)
+            value = default_at(schema, (*prefix, *ref.path[:depth])) if absent else UNSET
+            if value is UNSET:
+                _missing(ref, f"the value has no field '{'.'.join(ref.path[:depth])}'")
+        return value
+
+    def _schema(self, ref: Ref) -> tuple[model.Schema, tuple[str, ...]]:
+        """The schema that describes what a ref reads, and the path within it to where its own starts."""
+        actor = self.node.actor
+        match ref.selector:
+            case "result" | "join_result_of":
+                return _result_schema(self._state(ref))
+            case "event":
+                return self.event_schema, ()
+            case "arg" if ref.target in self.node.document.args:
+                return self.node.document.args[ref.target].schema, ()
+            case "input" if ref.target and (declarer := self._declarer(ref)):
+                return declarer.state.input[ref.target], ()
+            case "actor_input" if actor and actor.template:
+                return actor.template.input, ()
+            case "message_input" if actor and actor.template:
+                return actor.template.protocol[ref.target or ""].input, ()
+            case "item" if isinstance(over := (fork := self._instance(ref).fork).node.state.over, Ref):
+                schema, prefix = Evaluator(self.visits, fork)._schema(over)
+                return schema, (*prefix, *over.path, *(() if over.selector == "join_result_of" else (EACH,)))
+            case _:
+                return None, ()
+
+
+def _result_schema(node: Node[Any]) -> tuple[model.Schema, tuple[str, ...]]:
+    state = node.state
+    if isinstance(state, model.ActionState):
+        return state.action.reply, ()
+    if isinstance(state, model.Send) and (actor := node.addressee(state.to)) and actor.template:
+        message = actor.template.protocol[state.event]
+        reply = {"items": message.reply} if state.batch else message.reply
+        if state.batch and isinstance(message.reply, dict) and "$defs" in message.reply:
+            reply["$defs"] = message.reply["$defs"]
+        return reply, ()
+    if isinstance(state, model.Subchart) and isinstance(output := state.chart.output, Ref):
+        producer = node.initial.find(output.target or "") if node.initial else None
+        if producer and output.selector == "result":
+            schema, prefix = _result_schema(producer)
+            return schema, (*prefix, *output.path)
+    return None, ()
+
+
+def _missing(ref: Ref, why: str) -> NoReturn:
+    raise HyperchartError("MISSING_VALUE", f"cannot read {ref}: {why}")

@@ -1,0 +1,399 @@
+"""The machine that drives a run: inputs in, facts and effects out.
+
+The caller makes `facts` durable before it acts on `effects`. Time and jitter come in as arguments.
+"""
+
+import heapq
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts, gates
+from hyperchart._machine.backoff import next_wait
+from hyperchart._machine.decisions import Decider, Types
+from hyperchart._machine.effects import (
+    ActionResult,
+    Cancel,
+    Effect,
+    Failure,
+    Merge,
+    Perform,
+    Request,
+    Validate,
+    Verdict,
+)
+from hyperchart._machine.evaluator import Evaluator
+from hyperchart._machine.frames import ActionFrame, Actor, Frame, Instance
+from hyperchart._machine.slots import blocker
+from hyperchart._machine.state import RunState
+
+
+class CachedResult(NamedTuple):
+    """The result of a hermetic action from history that was set aside."""
+
+    invoked: facts.Invoked
+    claim: facts.ActionCompleted
+    verdict: facts.Validated | None
+
+
+class Interpreter:
+    def __init__(
+        self,
+        run: RunState,
+        seq: int,
+        definitions: Mapping[str, str],
+        *,
+        offers: tuple[CachedResult, ...] = (),
+        types: Types | None = None,
+    ) -> None:
+        """Take over a projection whose journal ends at `seq`. Whatever was running then has been lost."""
+        self.run = run
+        self.seq = seq
+        self.facts: list[facts.Fact] = []
+        self.effects: list[Effect] = []
+        self.reused: dict[str, facts.ArtifactRef] = {}
+        """By path, the artifacts of results that were reused. No action wrote them, so the caller does."""
+        self.paused = False
+        """While set, no action starts; results and verdicts are still taken."""
+        self.held_back: list[ActionFrame] = []
+        """The actions that the pause has kept from starting."""
+        self._decider = Decider(run, definitions, types)
+        self._offers = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in offers}
+        self._timers: list[tuple[int, int]] = []
+        self._idle: set[int] = set()
+        """Open invocations that should be at work and are not."""
+        self._merges: deque[Instance] = deque()
+        self._has_worktrees = any(
+            getattr(node.state, "worktree", None) for node in run.program.nodes.values()
+        )
+        run.on_cancel = self._cancel
+        for invocation, act in run.invocations.items():
+            self._set_timer(act)
+            if act.phase == "validating" or (act.phase == "running" and not act.gate and act.alarm is None):
+                self._idle.add(invocation)
+                run.agenda[act] = None
+
+    def _cancel(self, invocation: int) -> None:
+        self.effects.append(Cancel(invocation))
+
+    @property
+    def busy(self) -> bool:
+        """Whether `step` has anything to do."""
+        return self.run.ended is None and bool(self.run.agenda or self.run.fault)
+
+    def step(self, now: int) -> None:
+        """Make the next decision, which appends few facts if any. Call it while `busy`."""
+        run = self.run
+        if fault := run.fault:
+            self.append(facts.RunEnded, now, path=fault.path, outcome="failed", error=fault)
+            return
+        if run.provisional:
+            self._convert(now)
+            return
+        frame, _ = run.agenda.popitem(last=False)
+        if not run.is_active(frame):
+            return
+        if frame.home is not run.root and not isinstance(frame, Actor) and (blocked := blocker(frame)):
+            blocked[0].park(blocked[1], frame)
+            return
+        try:
+            if run.unvalidated:
+                self._bind(frame, now)
+            if isinstance(frame, ActionFrame):
+                self._start(frame, now)
+            elif isinstance(frame, Instance):
+                self._merges.append(frame)
+                self._merge_next(start=len(self._merges) == 1)
+            elif step := self._decider.propose(frame, self.seq + 1, now):
+                self._record(step)
+        except HyperchartError as error:
+            run.fail(error.code, frame.path or (run.root.final or frame.node).path, error.message)
+
+    def _bind(self, frame: Frame, now: int) -> None:
+        """Validate what the frame and the scopes around it were entered with, before anything reads it."""
+        for each in reversed([each for each in frame.lineage() if each in self.run.unvalidated]):
+            given = self.run.unvalidated.pop(each)
+            if step := self._decider.bind(each, given, self.seq + 1, now):
+                self._record(step)
+
+    def _convert(self, now: int) -> None:
+        """Validate what sub-charts have just ended with, before any step reads it."""
+        run = self.run
+        while run.provisional and not run.fault:
+            try:
+                if step := self._decider.convert(run.provisional[0], self.seq + 1, now):
+                    self._record(step)
+                else:
+                    del run.provisional[0]
+            except HyperchartError as error:
+                run.fail(error.code, run.provisional[0].subchart.path, error.message)
+
+    def append(self, kind: type[facts.Fact], now: int, **fields: Any) -> None:
+        self._record(kind(seq=self.seq + 1, at=now, **fields))
+
+    def _record(self, fact: facts.Fact) -> None:
+        if isinstance(fact, facts.Step):
+            self.run.apply(fact)
+        self.seq += 1
+        self.facts.append(fact)
+        if self.run.provisional and isinstance(fact, facts.Step) and type(fact) is not facts.Converted:
+            self._convert(fact.at)
+
+    def _follow(self, act: ActionFrame, kind: type[facts.InvocationFact], now: int, **fields: Any) -> None:
+        assert act.invoked is not None
+        self._idle.discard(act.invoked.seq)
+        self._record(kind(seq=self.seq + 1, at=now, path=act.path, invocation=act.invoked.seq, **fields))
+
+    def _start(self, act: ActionFrame, now: int) -> None:
+        if act.phase != "ready" and not (act.invoked and act.invoked.seq in self._idle):
+            return
+        if act.phase == "validating":
+            self._validate(act, now)
+        elif self.paused:
+            self.held_back.append(act)
+        elif act.phase == "ready":
+            self._invoke(act, now)
+        elif act.phase == "deferred" or act.awaits_retry or act.node.state.on_crash == "retry":
+            self._restart(act, now)
+        elif act.node.state.on_crash == "ask":
+            self._follow(act, facts.OutcomeUnknown, now)
+        else:
+            self._follow(
+                act, facts.Failed, now, code="INTERRUPTED", message="it was interrupted with no outcome"
+            )
+
+    def _invoke(self, act: ActionFrame, now: int) -> None:
+        invoked, request = self._decider.invoke(act, self.seq + 1, now)
+        if self._offers and (offer := self._offers.pop((act.path, invoked.definition, invoked.inputs), None)):
+            self._record(structs.replace(invoked, reuses=offer.invoked.seq))
+            for old in (offer.claim, offer.verdict) if offer.verdict else (offer.claim,):
+                self.reused.update((pinned.path, pinned) for pinned in old.artifacts.values())
+                self._record(
+                    structs.replace(old, seq=self.seq + 1, at=now, invocation=invoked.seq, commit=None)
+                )
+            return
+        work = None if invoked.action in ("user", "wait") else self._work(act, invoked, request, again=False)
+        self._record(invoked)
+        if work:
+            self.effects.append(work)
+        if act.node.state.after or not work:
+            self._set_timer(act)
+
+    def _restart(self, act: ActionFrame, now: int, by: facts.Answerer | None = None) -> None:
+        assert act.invoked is not None
+        work = self._work(
+            act, act.invoked, Evaluator(self.run.visits, act).request(act.node.state.action), again=True
+        )
+        self._follow(act, facts.Restarted, now, by=by)
+        self.effects.append(work)
+        self._set_timer(act)
+
+    def _work(self, act: ActionFrame, invoked: facts.Invoked, request: Request, *, again: bool) -> Perform:
+        message = self._decider.message(act, first=invoked.attempt == 1) if invoked.continues else None
+        return Perform(
+            invocation=invoked.seq,
+            path=act.path,
+            node=act.node,
+            request=request,
+            visit=invoked.visit,
+            attempt=invoked.attempt,
+            worktrees=self._worktrees(act),
+            setups=self._setups(act),
+            pins=self._pins(act, request),
+            reason=act.reason,
+            continues=invoked.continues,
+            message=message,
+            again=again,
+        )
+
+    def _pins(self, act: ActionFrame, request: Request) -> tuple[facts.ArtifactRef, ...]:
+        if not self.run.pins:
+            return ()
+        plain = (read.path for read in request.reads if read.sha256 is None)
+        return self.run.own_pins(act, (*request.artifacts.values(), *plain))
+
+    def _validate(self, act: ActionFrame, now: int) -> None:
+        guard, invoked, claim = act.node.state.validate, act.invoked, act.claim
+        assert invoked is not None and claim is not None
+        if guard is None:  # An edit took the guard away while this claim waited for it.
+            self._follow(act, facts.Validated, now, ok=True)
+            return
+        self._idle.discard(invoked.seq)
+        reader = Evaluator(self.run.visits, act)
+        reader.needs.update((pinned.path, pinned) for pinned in claim.artifacts.values())
+        request = reader.request(guard)
+        self.effects.append(
+            Validate(
+                invocation=invoked.seq,
+                path=act.path,
+                node=act.node,
+                request=request,
+                visit=invoked.visit,
+                attempt=invoked.attempt,
+                worktrees=self._worktrees(act),
+                setups=self._setups(act),
+                pins=self._pins(act, request),
+                claim=ActionResult(claim.event, claim.output, claim.artifacts, claim.commit),
+            )
+        )
+
+    def finish(
+        self, invocation: int, outcome: ActionResult | Verdict | Failure, now: int, jitter: float = 0
+    ) -> None:
+        """Take what an action or guard gave. It is dropped if the invocation lost a race and is closed."""
+        act = self.run.invocations.get(invocation)
+        if act is None or self.run.fault:
+            return
+        if isinstance(outcome, ActionResult):
+            self._claim(act, outcome, now)
+        elif isinstance(outcome, Verdict):
+            self._follow(act, facts.Validated, now, **structs.asdict(outcome))
+        elif act.phase == "running" and (wait := next_wait(act, outcome, jitter)):
+            self._follow(
+                act,
+                facts.RetryScheduled,
+                now,
+                until=now + wait.delay_ms,
+                cause=wait.cause,
+                message=outcome.message,
+                progress=outcome.progress,
+            )
+            self._set_timer(act)
+        else:
+            self._follow(act, facts.Failed, now, code=outcome.code, message=outcome.message)
+
+    def _claim(
+        self, act: ActionFrame, claim: ActionResult, now: int, by: facts.Answerer | None = None
+    ) -> None:
+        assert act.invoked is not None
+        self._record(
+            facts.ActionCompleted(
+                seq=self.seq + 1,
+                at=now,
+                path=act.path,
+                invocation=act.invoked.seq,
+                event=claim.event,
+                output=claim.output,
+                artifacts=claim.artifacts,
+                commit=claim.commit,
+                by=by,
+            )
+        )
+        if act.phase == "validating":
+            self._idle.add(act.invoked.seq)
+            self.run.agenda[act] = None
+
+    def let_go_on(self) -> None:
+        """The pause is over, so what it held back may start."""
+        self.run.agenda.update(dict.fromkeys(self.held_back))
+        self.held_back = []
+
+    def suspend(self, invocation: int, now: int) -> None:
+        """An agent paused in good order at the run's limit. It goes on as soon as it may."""
+        if (act := self.run.invocations.get(invocation)) and not self.run.fault:
+            self._follow(
+                act, facts.RetryScheduled, now, until=now, cause="budget", message="the run is at its limit"
+            )
+            self._set_timer(act)
+
+    def attach(self, invocation: int) -> None:
+        """An action that seemed lost is still at work elsewhere. Ask for its result, with no restart."""
+        act = self.run.invocations[invocation]
+        if invocation in self._idle and act.phase == "running" and not act.awaits_retry:
+            assert act.invoked is not None
+            request = Evaluator(self.run.visits, act).request(act.node.state.action)
+            self._idle.remove(invocation)
+            self.effects.append(self._work(act, act.invoked, request, again=True))
+
+    def lose(self, invocation: int) -> None:
+        """Whoever ran this action or guard is gone, and left no outcome."""
+        if act := self.run.invocations.get(invocation):
+            self._idle.add(invocation)
+            self.run.agenda[act] = None
+
+    def answer(self, answer: gates.Answer, now: int) -> bool:
+        """Take a checked answer. False if its gate has closed."""
+        if (act := gates.asker(self.run, answer.gate)) is None:
+            return False
+        by = gates.answerer(act, answer)
+        if not gates.decides_crash(act, answer.event):
+            self._claim(act, ActionResult(answer.event, answer.output, answer.kept), now, by)
+        elif answer.event == gates.RETRY:
+            self._restart(act, now, by)
+        else:
+            self._follow(act, facts.Failed, now, code="INTERRUPTED", message="it was not run again", by=by)
+        return True
+
+    def _worktrees(self, frame: Frame) -> tuple[str, ...]:
+        if not self._has_worktrees:
+            return ()
+        return tuple(
+            home.path + (f"~{home.fork.visit}" if home.fork.visit > 1 else "")
+            for home in reversed(list(frame.home.outward()))
+            if isinstance(home, Instance) and home.node.state.worktree
+        )
+
+    def _setups(self, frame: Frame) -> tuple[Request | None, ...]:
+        if not self._has_worktrees:
+            return ()
+        return tuple(
+            Evaluator(self.run.visits, home).request(worktree.setup) if worktree.setup else None
+            for home in reversed(list(frame.home.outward()))
+            if isinstance(home, Instance) and (worktree := home.node.state.worktree)
+        )
+
+    def _merge_next(self, *, start: bool) -> None:
+        while start and self._merges:
+            if self.run.is_active(self._merges[0]):
+                self.effects.append(Merge(self._worktrees(self._merges[0])))
+                return
+            self._merges.popleft()
+
+    def merged(self, commit: str, conflicts: tuple[str, ...], now: int) -> None:
+        """Take the result of the `Merge` that was asked for last."""
+        instance = self._merges.popleft()
+        if self.run.is_active(instance) and not self.run.fault:
+            if conflicts:
+                self.append(facts.Conflicted, now, path=instance.path, files=conflicts, commit=commit)
+            else:
+                self.append(facts.Merged, now, path=instance.path, commit=commit)
+        self._merge_next(start=True)
+
+    def _due(self, invocation: int) -> int | None:
+        if (act := self.run.invocations.get(invocation)) is None:
+            return None
+        times = (act.deadline, None if invocation in self._idle else act.alarm)
+        return min((time for time in times if time is not None), default=None)
+
+    def _set_timer(self, act: ActionFrame) -> None:
+        assert act.invoked is not None
+        if (due := self._due(act.invoked.seq)) is not None:
+            heapq.heappush(self._timers, (due, act.invoked.seq))
+            if len(self._timers) > 4 * len(self.run.invocations) + 64:
+                self._timers = sorted({timer for timer in self._timers if self._due(timer[1]) == timer[0]})
+
+    def next_timer(self) -> int | None:
+        """When `fire` is next needed."""
+        timers = self._timers
+        while timers and self._due(timers[0][1]) != timers[0][0]:
+            heapq.heappop(timers)
+        return timers[0][0] if timers and self.run.ended is None and self.run.fault is None else None
+
+    def fire(self, now: int, invocation: int | None = None) -> None:
+        """Act on the next timer, or on that of one invocation. Call it once that timer's time has come."""
+        if invocation is None:
+            self.next_timer()
+            invocation = self._timers[0][1]
+        act = self.run.invocations[invocation]
+        if self._due(invocation) == act.deadline:
+            self.effects.append(Cancel(invocation, timed_out=True))
+            self._follow(act, facts.DeadlinePassed, now)
+        elif act.phase == "deferred":
+            self._idle.add(invocation)
+            self.run.agenda[act] = None
+            self._set_timer(act)
+        else:
+            self._claim(act, ActionResult(next(iter(act.node.routes))), now)

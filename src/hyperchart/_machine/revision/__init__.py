@@ -1,0 +1,1 @@
+"""Replaying a history with steps left out, or under an edited chart."""

@@ -1,0 +1,156 @@
+"""Working out a `Revised` fact: which steps a cut or an edit sets aside."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from hyperchart._machine import facts
+from hyperchart._machine.frames import Frame, Instance, ParallelFrame
+from hyperchart._machine.history import amended
+from hyperchart._machine.revision import filtered_replay
+from hyperchart._machine.revision.targets import fatal_steps
+from hyperchart._machine.state import RunState
+from hyperchart._program import Program
+from hyperchart._values import Json, encode
+
+
+class RevisionBuilder:
+    """A history on its way to being revised. Each method sets more steps aside, and none brings one back."""
+
+    def __init__(self, before: filtered_replay.Trace) -> None:
+        self.before = before
+        self.program = before.program
+        self.steps = before.steps
+        """The steps that still count."""
+        self.targets: set[int] = set()
+        """The steps set aside on purpose."""
+        self.restarted: set[int] = set()
+        """Invocations set aside only so that unfinished work begins anew."""
+        self.dropped: set[int] = set()
+        """All that are set aside."""
+        self.kept: dict[int, str] = {}
+        self.items: dict[int, dict[str, Json]] = {}
+        """The spawns that go on with other items."""
+        self.continued: set[int] = set()
+        """Invocations that go on as they are, once their failure is set aside."""
+        self._run: RunState | None = None
+
+    def cut(self, targets: Collection[int], *, hold: bool = True) -> None:
+        self.targets.update(targets)
+        self._sift(targets, hold=hold)
+        if hold:
+            self._revive()
+
+    def _revive(self) -> None:
+        """A failure that ended the run would end it again before any target could start."""
+        if self._run and self._run.fault and self.steps:
+            fatal = fatal_steps(self.before, self.steps[-1])
+            self.restarted.update(fatal)
+            self._sift(fatal, hold=False)
+
+    def _sift(self, targets: Collection[int], *, hold: bool) -> None:
+        self._run, dropped = filtered_replay.replay_without(
+            self.program, self.before.args, self._left(), set(targets), hold=hold
+        )
+        self.dropped |= dropped
+        self.steps = [step for step in self.steps if step.seq not in dropped]
+
+    def _left(self) -> Iterator[tuple[facts.Step, Frame]]:
+        """The steps that still count, each with the frame that it first belonged to."""
+        pairs = zip(self.before.steps, self.before.frames, strict=True)
+        return ((amended(step, self.items), old) for step, old in pairs if step.seq not in self.dropped)
+
+    def trace(self) -> filtered_replay.Trace:
+        """The history as it stands."""
+        return (
+            filtered_replay.Trace(self.program, self.before.args, self.steps) if self.dropped else self.before
+        )
+
+    def adopt(self, program: Program, comparison: filtered_replay.Comparison, *, redo_stale: bool) -> None:
+        """Go on under another chart. Stale work is run again, or else counts as equal from now on."""
+        lost = self._after_skipped(comparison) if redo_stale else set()
+        self.program = program
+        self.restarted |= comparison.superseded
+        stale = comparison.fingerprints.keys() | comparison.excused if redo_stale else set()
+        resized = comparison.resized if redo_stale else {}
+        stale -= resized.keys()  # The workers that remain have the same history as before.
+        # An item's branch is made from its spawn as it was recorded.
+        if redo_stale and comparison.spawns and not any(map(has_worktrees, (program, self.before.program))):
+            lost |= self._change_items(comparison.spawns, stale)
+        self.targets |= stale - self.items.keys()
+        self._sift(lost | (stale - self.items.keys()) | comparison.superseded, hold=bool(stale))
+        if stale:
+            self._revive()
+        self.items = {seq: items for seq, items in self.items.items() if seq not in self.dropped}
+        noted = comparison.marks.keys() | self.items.keys()
+        marked = {seq: now for seq, now in comparison.fingerprints.items() if seq in noted}
+        kept = marked | comparison.carried | resized
+        self.kept = {seq: now for seq, now in kept.items() if seq not in self.dropped}
+
+    def _after_skipped(self, comparison: filtered_replay.Comparison) -> set[int]:
+        """What followed an action that is skipped now. It may still fit, but saw what that action did."""
+        marks = comparison.marks
+        invoked = (step.seq for step in self.steps if isinstance(step, facts.Invoked))
+        if not (skipped := {seq for seq in invoked if seq in marks and marks[seq].fit == "skipped"}):
+            return set()
+        return filtered_replay.replay_without(
+            self.program, self.before.args, self._left(), skipped, hold=False
+        )[1]
+
+    def _change_items(self, spawns: Mapping[int, facts.Spawned], stale: set[int]) -> set[int]:
+        """Let each map whose items were edited keep its equal ones, and give the steps that are lost.
+
+        That is all that would fall with the stale steps, but for the equal instances and for the actors
+        that are still there, which keep as much of their history as stays equal.
+        """
+        run, lost = filtered_replay.replay_without(
+            self.program, self.before.args, self._left(), stale, hold=True
+        )
+        spared: set[Frame] = set()
+        for step, old in self._left():
+            if (new := spawns.get(step.seq)) and isinstance(old, ParallelFrame) and _is_next(new, run):
+                self.items[step.seq] = new.items
+                lost.discard(step.seq)
+                spared.update(each for each in old.instances() if _is_among(each, new.items))
+            elif isinstance(step, facts.ActorCreated) and step.seq not in lost:
+                spared.add(old)
+            elif step.seq in lost and not spared.isdisjoint(old.lineage()):
+                lost.discard(step.seq)
+        return lost
+
+    def finish(self, *, afresh: bool = False) -> RunState:
+        """The projection to go on from. With `afresh`, no open invocation is carried over."""
+        if self._run is None:
+            self._sift((), hold=False)
+        assert self._run is not None
+        still_open = () if afresh else filtered_replay.resumable(self.before.run) | self.continued
+        if reopened := filtered_replay.reopened(self._run, still_open):
+            self.restarted |= reopened
+            self._sift(reopened, hold=False)
+        return self._run
+
+    def voided(self) -> list[tuple[int, int]]:
+        """As ranges, which run on over notes and over steps that were void already."""
+        ranges: list[tuple[int, int]] = []
+        open_range = False
+        for step in self.before.steps:
+            if step.seq not in self.dropped:
+                open_range = False
+            elif open_range:
+                ranges[-1] = ranges[-1][0], step.seq
+            else:
+                ranges.append((step.seq, step.seq))
+                open_range = True
+        return ranges + [(seq, seq) for seq in self.before.ends]
+
+
+def has_worktrees(program: Program) -> bool:
+    return any(getattr(node.state, "worktree", None) for node in program.nodes.values())
+
+
+def _is_next(spawn: facts.Spawned, run: RunState) -> bool:
+    """Whether the run has got as far as this spawn, which therefore follows nothing that was cut."""
+    return spawn.path in run.frames and run.visits.get(spawn.path, 0) + 1 == spawn.visit
+
+
+def _is_among(instance: Instance, items: dict[str, Json]) -> bool:
+    # Encoded, since Python holds 1 and True to be equal.
+    return instance.key in items and encode(items[instance.key]) == encode(instance.item)

@@ -1,0 +1,420 @@
+"""Folding steps into the state of a run. A live run and a replay both go through `apply`.
+
+A step that does not belong where the run now is raises `ReplayMismatch` and changes nothing.
+"""
+
+import posixpath
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar
+
+from msgspec import UNSET
+
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts, review
+from hyperchart._machine.configuration import UNBOUND, Configuration
+from hyperchart._machine.frames import (
+    ActionFrame,
+    Actor,
+    CompoundFrame,
+    Frame,
+    Instance,
+    ParallelFrame,
+    QueuedMessage,
+    Result,
+    Retry,
+    RetryCount,
+    Scope,
+    SendFrame,
+    Worker,
+)
+from hyperchart._program import Program, Route
+from hyperchart._values import Json, digest
+
+F = TypeVar("F", bound=Frame)
+
+
+class ReplayMismatch(Exception):
+    """`skipped`: the chart does not get to this step. `broken`: it does, but cannot apply it."""
+
+    def __init__(self, fit: Literal["skipped", "broken"], why: str) -> None:
+        super().__init__(why)
+        self.fit = fit
+        self.why = why
+
+
+class RunState(Configuration):
+    def __init__(self, program: Program, args: dict[str, Json]) -> None:
+        self.ended: facts.RunEnded | None = None
+        self.conversations: dict[str, int] = {}
+        """The latest invocation of each agent state."""
+        self.caught: dict[str, facts.Invoked] = {}
+        """The states whose latest visit failed and took `on_error`."""
+        self.pins: dict[str, tuple[facts.ArtifactRef, Scope]] = {}
+        """By normalised path: the latest pin, accepted or not, and the scope that made it."""
+        super().__init__(program, args)
+
+    def apply(self, step: facts.Step) -> None:
+        if self.fault and not isinstance(step, facts.RunEnded):
+            raise ReplayMismatch("skipped", f"the run has failed by then: {self.fault.message}")
+        begun = self.frames.get(step.path) if self.unvalidated else None
+        earlier = len(self.provisional)
+        try:
+            _FOLDS[type(step)](self, step)
+            if earlier and not isinstance(step, facts.Converted):
+                del self.provisional[:earlier]
+            # What a step has read stays as it is, also where it was never validated.
+            for frame in begun.lineage() if begun else ():
+                self.unvalidated.pop(frame, None)
+            if self._finished:
+                self.settle()
+        except HyperchartError as error:
+            self.fail(error.code, step.path, error.message)
+
+    def frame_for(self, step: facts.Step, kind: type[F]) -> F:
+        frame = self.frames.get(step.path)
+        if frame is None:
+            raise ReplayMismatch("skipped", "the chart does not get to this state")
+        if type(frame) is not kind:
+            raise ReplayMismatch("broken", "the state is of another kind now")
+        return frame
+
+    def _count(self, step: facts.Spawned | facts.Invoked | facts.Enqueued, frame: Frame) -> None:
+        if step.visit != self.visits.get(step.path, 0) + 1:
+            raise ReplayMismatch("skipped", f"the chart does not get to visit {step.visit} of this state")
+        self.visits[step.path] = step.visit
+        self.agenda.pop(frame, None)
+
+    def _open(self, step: facts.InvocationFact, *phases: str) -> ActionFrame:
+        act = self.invocations.get(step.invocation)
+        if act is None or act.phase not in phases:
+            raise ReplayMismatch("skipped", "the chart does not get to this attempt")
+        return act
+
+    def _bound(self, step: facts.Bound) -> None:
+        frame = self.frames.get(step.path)
+        if frame is None or frame.parent is None:
+            raise ReplayMismatch("skipped", "the chart does not get to this state")
+        self.unvalidated.pop(frame, None)
+        frame.parent.home.inputs[frame.node] = self.with_defaults(frame, step.given, step.values)
+        self._pass_on(frame)
+
+    def _converted(self, step: facts.Converted) -> None:
+        """It has no effect if a revision has taken away the value that it is about."""
+        about = step.subchart, step.part, digest(step.given)
+        for index, (subchart, part, given) in enumerate(self.provisional):
+            if (subchart.path, part, digest(given)) != about:
+                continue
+            if part == "output":
+                subchart.home.results[subchart.node] = Result(step.value)
+            else:
+                subchart.home.inputs[subchart.node] = self.with_defaults(subchart, given, step.value)
+                self._pass_on(subchart)
+            self.provisional = [self.read_again(later) for later in self.provisional[index + 1 :]]
+            return
+
+    def _pass_on(self, frame: Frame) -> None:
+        """The sub-charts that a sub-chart begins with were passed its arguments as they were given."""
+        pending = [frame] if isinstance(frame.node.state, model.Subchart) else []
+        while pending:
+            if (inner := pending.pop()) is not frame and isinstance(inner.node.state, model.Subchart):
+                self.pass_arguments(inner)
+            if isinstance(inner, ParallelFrame):
+                pending += filter(self.is_active, inner.branches.values())
+            elif isinstance(inner, CompoundFrame) and inner.child:
+                pending.append(inner.child)
+
+    def _spawned(self, step: facts.Spawned) -> None:
+        fork = self.frame_for(step, ParallelFrame)
+        if not isinstance(fork.node.state, model.Map):
+            raise ReplayMismatch("broken", "the state is no map now")
+        if fork.spawned:
+            raise ReplayMismatch("skipped", "the map's earlier visit does not end")
+        self._count(step, fork)
+        fork.spawned, fork.visit = step.seq, step.visit
+        self.spawn(fork, step.items)
+
+    def _invoked(self, step: facts.Invoked) -> None:
+        act = self.frame_for(step, ActionFrame)
+        last = act.invoked
+        if act.phase != "ready" or step.attempt != (last.attempt + 1 if last else 1):
+            raise ReplayMismatch("skipped", "the chart does not get to this attempt")
+        if (kind := act.node.state.action.kind) != step.action:
+            raise ReplayMismatch("broken", f"the action was of the kind '{step.action}' and is '{kind}' now")
+        if last is None:
+            self._count(step, act)
+        elif last.visit != step.visit:
+            raise ReplayMismatch("skipped", f"the chart does not get to visit {step.visit} of this state")
+        else:
+            self.agenda.pop(act, None)
+            act.retry_count = act.retried = None
+        act.invoked, act.phase = step, "running"
+        self.invocations[step.seq] = act
+        if kind == "agent":
+            self.conversations[step.path] = step.seq
+        if self.caught:
+            self.caught.pop(step.path, None)
+        home = act.home
+        while isinstance(home, Instance) and not home.started:
+            home.started = True
+            home = home.fork.home
+
+    def _claimed(self, step: facts.ActionCompleted) -> None:
+        act = self._open(step, "running", "doubted")
+        self._pin(step, act)
+        if act.invoked and act.invoked.guarded:
+            act.claim, act.phase = step, "validating"
+        else:
+            self._accept(act, step, step.artifacts)
+
+    def _judged(self, step: facts.Validated) -> None:
+        act = self._open(step, "validating")
+        claim, retries = act.claim, act.node.state.retries
+        assert claim is not None and act.invoked is not None
+        act.claim = None
+        self._pin(step, act)
+        if step.ok:
+            self._accept(act, claim, claim.artifacts | step.artifacts)
+        elif retries is not None and (count := act.invoked.attempt) > retries:
+            times = "once" if count == 1 else f"{count} times"
+            self._catch(
+                act, "RETRIES_EXHAUSTED", f"rejected {times}" + (f": {step.reason}" if step.reason else "")
+            )
+        else:
+            del self.invocations[step.invocation]
+            act.phase, act.reason = "ready", step.reason
+            self.agenda[act] = None
+
+    def _pin(self, step: facts.ActionCompleted | facts.Validated, act: ActionFrame) -> None:
+        for pinned in step.artifacts.values():
+            self.pins[posixpath.normpath(pinned.path)] = pinned, act.home
+
+    def own_pins(self, act: ActionFrame, paths: Iterable[str]) -> tuple[facts.ArtifactRef, ...]:
+        """The latest pins at those paths. What another item or worker wrote is not this one's."""
+        found = filter(None, (self.pins.get(posixpath.normpath(path)) for path in paths))
+        return tuple(pin for pin, home in found if home in act.home.outward() or act.home in home.outward())
+
+    def _accept(
+        self, act: ActionFrame, claim: facts.ActionCompleted, artifacts: dict[str, facts.ArtifactRef]
+    ) -> None:
+        node = act.node
+        if (route := node.routes.get(claim.event)) is None:
+            known = ", ".join(node.routes) or "none"
+            self._catch(
+                act, "UNHANDLED_EVENT", f"nothing handles the event '{claim.event}' (handled: {known})"
+            )
+            return
+        del self.invocations[claim.invocation]
+        if not artifacts:
+            act.home.results[node] = Result(claim.output)
+        elif claim.by and claim.by.edits:
+            act.home.results[node] = Result(claim.output)
+            review.keep_edits(act, claim)
+        else:
+            act.home.results[node] = Result(claim.output, artifacts, claim.seq)
+        self.moved_by(act, claim.event)
+        self.take(route, act, claim.output, node.state.action.reply)
+
+    def _catch(self, act: ActionFrame, code: str, message: str) -> None:
+        assert act.invoked is not None
+        del self.invocations[act.invoked.seq]
+        act.phase = "ready"
+        if (on_error := act.node.state.on_error) is None:
+            self.fail(code, act.path, message)
+            return
+        self.caught[act.path] = act.invoked
+        if isinstance(act.home, Instance):
+            act.home.trouble = message
+        self.moved_by(act, f"{code}: {message}")
+        self.take(Route(act.node, on_error), act, {"code": code, "message": message})
+
+    def _failed(self, step: facts.Failed) -> None:
+        self._catch(self._open(step, "running", "validating", "doubted"), step.code, step.message)
+
+    def _deadline_passed(self, step: facts.DeadlinePassed) -> None:
+        act = self._open(step, "running", "deferred", "doubted")
+        if (after := act.node.state.after) is None:
+            raise ReplayMismatch("broken", "the state timed out, and has no deadline now")
+        del self.invocations[step.invocation]
+        self.moved_by(act, "its deadline")
+        self.move(act, after.target, UNBOUND)
+
+    def _deferred(self, step: facts.RetryScheduled) -> None:
+        act = self._open(step, "running")
+        act.phase, act.deferred = "deferred", step
+        if step.cause != "budget":
+            act.retry_count = RetryCount(act.waits_at(step.progress) + 1, step)
+
+    def _retried(self, step: facts.Retried) -> None:
+        act = self._open(step, "running")
+        act.retry_count, act.retried = None, Retry(step.at, restarted=False)
+
+    def _doubted(self, step: facts.OutcomeUnknown) -> None:
+        act = self._open(step, "running")
+        act.phase, act.doubted = "doubted", step.seq
+
+    def _restarted(self, step: facts.Restarted) -> None:
+        act = self._open(step, "running", "deferred", "doubted")
+        act.phase = "running"
+        if act.retried:
+            act.retried = act.retried._replace(restarted=True)
+
+    def _merging(self, step: facts.Step) -> Instance:
+        instance = self.frame_for(step, Instance)
+        if not instance.merging:
+            raise ReplayMismatch("skipped", "the instance does not get to its merge")
+        instance.merging = False
+        self.agenda.pop(instance, None)
+        return instance
+
+    def _merged(self, step: facts.Merged) -> None:
+        self.end_instance(self._merging(step))
+
+    def _conflicted(self, step: facts.Conflicted) -> None:
+        instance = self._merging(step)
+        instance.trouble = f"its merge conflicts in {', '.join(step.files)}"
+        if resolver := instance.node.state.on_conflict:
+            instance.final = None
+            self.open(instance, UNBOUND, resolver)
+        else:
+            instance.failure = instance.trouble
+            self.end_instance(instance)
+
+    def _actor_created(self, step: facts.ActorCreated) -> None:
+        actor = self.frame_for(step, Actor)
+        if actor.workers:
+            raise ReplayMismatch("skipped", "the actor exists already")
+        actor.input = step.input
+        actor.workers = [Worker(actor, index) for index in range(actor.node.state.pool or 1)]
+        for worker in reversed(actor.workers):
+            assert actor.node.initial is not None
+            self.enter(actor.node.initial, worker, UNBOUND)
+
+    def addressee(self, post: SendFrame) -> Actor:
+        placement = post.node.addressee(post.node.state.to)
+        return next(actor for frame in post.lineage() for actor in frame.actors if actor.node is placement)
+
+    def _enqueued(self, step: facts.Enqueued) -> None:
+        post = self.frame_for(step, SendFrame)
+        state, actor = post.node.state, self.addressee(post)
+        if post.awaited:
+            raise ReplayMismatch("skipped", "the state's earlier call gets no reply")
+        if (actor.path, state.event) != (step.to, step.event) or (len(step.inputs) > 1 and not state.batch):
+            raise ReplayMismatch(
+                "broken", f"it sent {step.event} to '{step.to}', and sends something else now"
+            )
+        self._count(step, post)
+        for index, input in enumerate(step.inputs):
+            id = f"{step.path}:{step.visit}:{index}"
+            actor.mailbox[id] = QueuedMessage(id, step.event, input, post if state.call else None, index)
+        for watcher in actor.watchers:
+            watcher.load += len(step.inputs)
+        self.agenda[actor] = None
+        if state.call:
+            post.awaited, post.replies = len(step.inputs), [None] * len(step.inputs)
+        else:
+            self.move(post, state.target, UNBOUND)
+
+    def _accepted(self, step: facts.Accepted) -> None:
+        actor = self.frame_for(step, Actor)
+        if step.message not in actor.mailbox or not actor.workers:
+            raise ReplayMismatch("skipped", "the message is never sent")
+        if step.worker >= len(actor.workers):
+            raise ReplayMismatch("skipped", f"the pool has no worker {step.worker} now")
+        worker, event = actor.workers[step.worker], actor.mailbox[step.message].event
+        if (receive := worker.receive) is None:
+            raise ReplayMismatch("skipped", "the worker is still busy with an earlier message")
+        if event not in receive.state.on:
+            raise ReplayMismatch("broken", f"'{receive.id}' does not receive {event} now")
+        del actor.idle[receive][worker]
+        worker.receive, worker.message = None, actor.mailbox.pop(step.message)
+        self.agenda[actor] = None
+        self.enter(actor.node.children[receive.state.on[event]], worker, UNBOUND)
+
+    def _replied(self, step: facts.Replied) -> None:
+        frame = self.frame_for(step, Frame)
+        worker = frame.home
+        assert isinstance(worker, Worker) and worker.message is not None
+        message, caller = worker.message, worker.message.caller
+        if message.id != step.message:
+            raise ReplayMismatch("skipped", "the worker is still busy with an earlier message")
+        if caller and caller.node.state.target is None and step.event not in caller.node.routes:
+            raise ReplayMismatch("broken", f"'{caller.path}' has no route for this reply now")
+        worker.message = None
+        self.move(frame, frame.node.state.target, UNBOUND)
+        for watcher in worker.actor.watchers:
+            watcher.load -= 1
+            if not watcher.load:
+                self.agenda.update((actor, None) for actor in watcher.actors if actor.phase == "draining")
+        if caller and self.is_active(caller):
+            self._wake(caller, message, step, worker.actor)
+
+    def _wake(self, caller: SendFrame, message: QueuedMessage, step: facts.Replied, actor: Actor) -> None:
+        state = caller.node.state
+        caller.replies[message.position] = step.output
+        caller.awaited -= 1
+        if caller.awaited:
+            return
+        output = caller.replies if state.batch else step.output
+        caller.home.results[caller.node] = Result(None if output is UNSET else output)
+        self.moved_by(caller, step.event or "its reply")
+        if state.target is not None:
+            self.move(caller, state.target, UNBOUND)
+        else:
+            assert step.event is not None and actor.node.template is not None
+            replies = actor.node.template.protocol[message.event].replies or {}
+            self.take(caller.node.routes[step.event], caller, output, replies.get(step.event))
+
+    def _actor_closed(self, step: facts.ActorClosed) -> None:
+        actor = self.frame_for(step, Actor)
+        if actor.phase != "draining" or actor.told:
+            raise ReplayMismatch("skipped", "the actor's owner does not end")
+        actor.told = True
+        self.agenda[actor] = None
+
+    def _actor_stopped(self, step: facts.ActorStopped) -> None:
+        actor = self.frame_for(step, Actor)
+        if not actor.told or not actor.workers or actor.parent.load:
+            raise ReplayMismatch("skipped", "the actor does not drain")
+        self.stop_actor(actor)
+
+    def _run_ended(self, step: facts.RunEnded) -> None:
+        if step.error is None and (self.root.final is None or self.live_actors):
+            raise ReplayMismatch("skipped", "the chart does not get to its end")
+        self.ended = step
+
+    def exits(self, step: facts.Step) -> Frame | None:
+        """The scope that this step would leave, cancelling whatever else is active in it."""
+        if isinstance(step, facts.ActionCompleted | facts.Validated) and (
+            act := self.invocations.get(step.invocation)
+        ):
+            claim = step if isinstance(step, facts.ActionCompleted) else act.claim if step.ok else None
+            if claim and (route := act.node.routes.get(claim.event)) and route.source is not act.node:
+                scope = self.leaver(act, route.source)
+                return scope if isinstance(scope, ParallelFrame | CompoundFrame) else None
+        return None
+
+
+_FOLDS: dict[type[facts.Step], Callable[[RunState, Any], None]] = {
+    facts.Bound: RunState._bound,
+    facts.Converted: RunState._converted,
+    facts.Spawned: RunState._spawned,
+    facts.Invoked: RunState._invoked,
+    facts.ActionCompleted: RunState._claimed,
+    facts.Validated: RunState._judged,
+    facts.Failed: RunState._failed,
+    facts.DeadlinePassed: RunState._deadline_passed,
+    facts.RetryScheduled: RunState._deferred,
+    facts.Retried: RunState._retried,
+    facts.OutcomeUnknown: RunState._doubted,
+    facts.Restarted: RunState._restarted,
+    facts.Merged: RunState._merged,
+    facts.Conflicted: RunState._conflicted,
+    facts.ActorCreated: RunState._actor_created,
+    facts.Enqueued: RunState._enqueued,
+    facts.Accepted: RunState._accepted,
+    facts.Replied: RunState._replied,
+    facts.ActorClosed: RunState._actor_closed,
+    facts.ActorStopped: RunState._actor_stopped,
+    facts.RunEnded: RunState._run_ended,
+}

@@ -1,0 +1,102 @@
+"""The tools that look at runs."""
+
+import threading
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import structs
+from pydantic import Field
+
+from hyperchart._mcp.calls import Offset, RunName, opened
+from hyperchart._mcp.replies import Reply, clip, of_run, of_text, short
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run.summary import summaries, summary_of
+from hyperchart._runtime.views.log import describe, entries
+from hyperchart._runtime.views.output import Attempts, Printed, pieces
+from hyperchart._values import to_text
+
+if TYPE_CHECKING:
+    from hyperchart._web.server import Inspector
+
+_inspector: "Inspector | None" = None
+_starting = threading.Lock()
+
+
+def runs(offset: Offset = 0) -> Reply:
+    """List the runs, newest first."""
+    with opened() as engine:
+        found = [
+            {"run_id": each.run_id, "chart": each.chart, "status": each.status, "open_gates": len(each.gates)}
+            for each in summaries(engine)
+        ]
+    return short({"runs": found}, offset)
+
+
+def gates(offset: Offset = 0) -> Reply:
+    """List the open gates of all runs: the questions that wait for the person."""
+    with opened() as engine:
+        found = [
+            {"run_id": each.run_id, **structs.asdict(gate)}
+            for each in summaries(engine)
+            for gate in each.gates
+        ]
+    return short({"gates": found}, offset)
+
+
+def status(run: RunName, offset: Offset = 0) -> Reply:
+    """Where a run is now, why, and what it has cost. To follow a run, use `wait`."""
+    with opened() as engine:
+        return of_run(summary_of(engine, engine.store.resolve(run)), offset)
+
+
+def log(run: RunName, offset: Offset = 0) -> Reply:
+    """What has happened in a run, newest first: each fact's id, state and gist."""
+    with opened() as engine:
+        found = [fact for fact, _ in entries(engine.store, engine.store.resolve(run))]
+    lines = [f"{fact.seq} {getattr(fact, 'path', '') or '-'} {clip(describe(fact), 200)}" for fact in found]
+    return short({"facts": lines[::-1]}, offset)
+
+
+def output(
+    run: RunName,
+    path: Annotated[str | None, Field(description="A state, such as modules#7.fix")] = None,
+    offset: Offset = 0,
+) -> Reply:
+    """The full text of what other replies cut. With `path`, that state's latest attempt: its task or prompt,
+    its result, and what it printed or said. Without, the run's output.
+    """
+    with opened() as engine:
+        run_id = engine.store.resolve(run)
+        text = _attempt_text(engine, run_id, path) if path else to_text(summary_of(engine, run_id).output)
+    return of_text(text, offset)
+
+
+def _attempt_text(engine: Engine, run_id: str, path: str) -> str:
+    attempts = Attempts(engine.store, run_id, path)
+    attempts.require_started()
+    attempt = attempts.all[-1]
+    parts = [
+        f"{name}: {to_text(value)}\n" for name, value in structs.asdict(attempt).items() if value is not None
+    ]
+    stream = None
+    for piece in pieces(engine, run_id, attempt):
+        if not isinstance(piece, Printed):
+            parts.append(f"{to_text(piece)}\n")
+        elif piece.text:
+            parts.append(piece.text if piece.stream == stream else f"\n[{piece.stream}]\n{piece.text}")
+            stream = piece.stream
+    return "".join(parts)
+
+
+def view(
+    run: Annotated[str | None, Field(description="A whole run id, or 'last'")] = None,
+    file: Annotated[str | None, Field(description="A chart to show, instead of a run")] = None,
+) -> Reply:
+    """The address of the inspector, where the person can watch a run or chart and answer gates in a
+    browser. Give it to them as it is. It works until this session ends.
+    """
+    global _inspector
+    with opened() as engine, _starting:
+        from hyperchart._web import serve_in_background
+
+        _inspector = _inspector or serve_in_background(engine.settings)
+        return {"url": _inspector.address(run=run, chart=None if run else file)}

@@ -1,0 +1,1 @@
+"""Driving a leased run: committing its facts, and carrying out its effects."""

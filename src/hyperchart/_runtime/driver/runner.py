@@ -1,0 +1,107 @@
+"""Where a driver's effects are carried out."""
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec import structs
+
+from hyperchart._actions import execute
+from hyperchart._actions.context import ActionContext, Channel
+from hyperchart._actions.functions.call import Call, inline_call
+from hyperchart._machine.effects import ActionResult, Failure, Merge, Perform, Validate, Verdict
+from hyperchart._runtime.engine import now
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.worktrees import open_worktrees
+
+if TYPE_CHECKING:
+    from hyperchart._actions.worktrees import Worktrees
+
+
+class Lost(Exception):
+    """Whoever had the work is gone, and left no outcome."""
+
+
+class Runner(Protocol):
+    """Cancelling a call cancels its work. Raising stops the run, resumably, unless it is `Lost`."""
+
+    async def start(self) -> None:
+        """Get ready, before the first effect."""
+
+    async def perform(self, work: Perform) -> ActionResult | Failure: ...
+
+    async def validate(self, work: Validate) -> Verdict | Failure: ...
+
+    async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
+        """The branch's commit, and the files that conflict with it; none if it was merged."""
+
+
+class LocalRunner:
+    """In this process and its children."""
+
+    def __init__(self, session: LeasedRun, channel: Channel) -> None:
+        history, engine = session.history, session.engine
+        self._session = session
+        self._preparing = asyncio.Lock()
+        self._worktrees: Worktrees | None = None
+        self._left: dict[int, ActionResult] = {}
+        """By invocation: the results that the workers of a cluster left, which no driver had read."""
+        self._place = ActionContext(
+            run_id=session.run_id,
+            salt=history.salt,
+            workdir=Path(history.workdir),
+            chart_dir=Path(history.pin.directory),
+            agents=history.pin.agents,
+            options=history.options,
+            settings=engine.settings,
+            files=engine.files(session.run_id),
+            locks=engine.locks,
+            channel=channel,
+        )
+
+    async def start(self) -> None:
+        session = self._session
+        if session.lease.on_cluster:
+            from hyperchart._runtime import placement
+
+            spared = placement.take_back(session.engine, session.lease, session.history, session.run)
+            for invocation, claim in spared.items():
+                session.machine.attach(invocation)
+                if claim:
+                    self._left[invocation] = claim
+        self._worktrees = await open_worktrees(
+            session.engine, session.run_id, session.history, session.run.program
+        )
+        if self._worktrees:
+            phases: dict[int, str] = {seq: act.phase for seq, act in session.run.invocations.items()}
+            async for invocation, outcome in self._worktrees.unrecorded(phases):
+                if outcome is None:
+                    session.machine.attach(invocation)
+                else:
+                    session.machine.finish(invocation, outcome, now())
+
+    async def finish(self) -> None:
+        """The run has ended."""
+        if self._worktrees:
+            await self._worktrees.finish()
+
+    def brief(self, work: Perform | Validate) -> Call | None:
+        return None if self._worktrees or work.invocation in self._left else inline_call(work, self._place)
+
+    async def perform(self, work: Perform) -> ActionResult | Failure:
+        if claim := self._left.pop(work.invocation, None):
+            return claim
+        if (options := self._session.history.options) is not self._place.options:
+            self._place = structs.replace(self._place, options=options)
+        if work.node.state.action.kind == "agent" and not self._session.agents_ready:
+            # Whoever only answers a gate needs no model or key, until an agent is to run.
+            async with self._preparing:
+                await asyncio.to_thread(self._session.prepare_agents)
+        return await (self._worktrees or execute).perform(work, self._place)
+
+    async def validate(self, work: Validate) -> Verdict | Failure:
+        return await (self._worktrees or execute).validate(work, self._place)
+
+    async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
+        assert self._worktrees is not None
+        return await self._worktrees.merge(merge)

@@ -1,0 +1,1 @@
+"""Retry, redo, rewind, fork and edits, with their plans and their files."""

@@ -1,0 +1,163 @@
+"""How the chart as it is now fits a run's journal."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from hyperchart._actions import contracts
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.history import History
+from hyperchart._machine.revision import filtered_replay
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.revise.changes import Change, change_lines, changes_at, changes_between, reguarded
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.versions import LoadedChart, current_chart, program_of
+
+Fit: TypeAlias = Literal["compatible", "stale", "skipped", "broken"]
+_WORST_FIRST: tuple[Fit, ...] = ("broken", "stale", "skipped", "compatible")
+
+
+class StateFit(Struct, frozen=True, kw_only=True):
+    """The facts of one state that fit in one way."""
+
+    path: str
+    """The state as it is written."""
+    status: Fit
+    facts: int
+    first_seq_id: int
+    instances: tuple[str, ...]
+    """The concrete paths that those facts belong to."""
+    reason: str = ""
+    changes: tuple[Change, ...] = ()
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    run_id: str
+    compatible: bool
+    """Whether `resume` can go on with no decision."""
+    counts: dict[Fit, int]
+    states: tuple[StateFit, ...]
+    changes: tuple[Change, ...]
+    """Every difference between the pinned chart and the file."""
+    next: tuple[str, ...]
+    """The commands that can be typed next."""
+
+
+def explain(engine: Engine, run_id: str) -> Explanation:
+    replay = Replay(engine.store, run_id)
+    history, trace = replay.history, replay.trace()
+    edition = current_chart(history.pin, replay.program, engine.settings)
+    return explanation_of(run_id, history, trace, edition, compared(history, trace, edition))
+
+
+def compared(
+    history: History, trace: filtered_replay.Trace, edition: LoadedChart
+) -> filtered_replay.Comparison:
+    """How a history, which is under its pinned chart, fits another edition."""
+    _require_arguments(trace, edition.program.chart, Path(edition.pin.directory))
+    guards = reguarded(LoadedChart(history.pin, trace.program), edition)
+    return filtered_replay.check_compatibility(
+        trace, edition.program, edition.definitions(), history.kept, guards
+    )
+
+
+def _require_arguments(trace: filtered_replay.Trace, chart: model.Chart, directory: Path) -> None:
+    """A run's arguments never change, so an edit that needs others could only make it fail."""
+    removed = trace.program.chart.args.keys() - chart.args.keys()
+    try:
+        contracts.require_readable(
+            chart, {name: value for name, value in trace.args.items() if name not in removed}, directory
+        )
+    except HyperchartError as error:
+        fix = "give a new argument a default, go on with --pinned, or start a new run"
+        message = f"the edited chart does not take this run's arguments ({error.message}); {fix}"
+        raise HyperchartError(error.code, message) from None
+
+
+def explanation_of(
+    run_id: str,
+    history: History,
+    trace: filtered_replay.Trace,
+    edition: LoadedChart,
+    comparison: filtered_replay.Comparison,
+) -> Explanation:
+    groups: defaultdict[tuple[str, Fit], list[tuple[int, str]]] = defaultdict(list)
+    for step, frame in zip(trace.steps, trace.frames, strict=True):
+        mark = comparison.marks.get(step.seq)
+        groups[frame.node.path, mark.fit if mark else "compatible"].append((step.seq, step.path))
+    editions = {history.pins[-1][0]: LoadedChart(history.pin, trace.program)}
+
+    def edition_at(seq: int) -> LoadedChart:
+        since, pin = next(entry for entry in reversed(history.pins) if entry[0] < seq)
+        if since not in editions:
+            editions[since] = LoadedChart(pin, program_of(pin))
+        return editions[since]
+
+    states = []
+    for (path, fit), found in sorted(groups.items(), key=lambda group: _WORST_FIRST.index(group[0][1])):
+        first = found[0][0]
+        states.append(
+            StateFit(
+                path=path,
+                status=fit,
+                facts=len(found),
+                first_seq_id=first,
+                instances=tuple(dict.fromkeys(concrete for _, concrete in found)),
+                reason="" if fit == "compatible" else comparison.marks[first].why,
+                changes=() if fit == "compatible" else tuple(changes_at(path, edition_at(first), edition)),
+            )
+        )
+    counts = {fit: sum(state.facts for state in states if state.status == fit) for fit in _WORST_FIRST[::-1]}
+    return Explanation(
+        run_id=run_id,
+        compatible=not comparison.marks,
+        counts=counts,
+        states=tuple(states),
+        changes=tuple(changes_between(LoadedChart(history.pin, trace.program), edition)),
+        next=tuple(command.format(run_id) for command in _choices(counts, trace)),
+    )
+
+
+_PURPOSES = {
+    "hyperchart redo {} --stale": "run the changed work again, and what follows it",
+    "hyperchart resume {} --keep-stale": "keep finished work as it is, and use the edit from here on",
+    "hyperchart resume {} --pinned": "go on with the chart as the run has it",
+    "hyperchart rewind {} --to-compatible": "go back to before the first fact that does not fit",
+}
+
+
+def _choices(counts: dict[Fit, int], trace: filtered_replay.Trace) -> list[str]:
+    redo, keep, pinned, rewind = _PURPOSES
+    if counts["broken"]:
+        return [rewind, pinned]
+    if counts["stale"] or counts["skipped"]:
+        return [redo, keep, pinned]
+    ended = trace.run.ended
+    if ended and (ended.error or trace.run.failed_items):
+        return ["hyperchart retry {}"]
+    return ["hyperchart resume {}"]
+
+
+def explanation_lines(explanation: Explanation) -> Iterator[str]:
+    counts = ", ".join(f"{count:,} {fit}" for fit, count in explanation.counts.items() if count)
+    yield f"{explanation.run_id}: facts under the chart as it is now: {counts or 'none yet'}"
+    shown: set[Change] = set()
+    for state in explanation.states:
+        if state.status == "compatible":
+            continue
+        named = ", ".join(state.instances[:4]) + (", …" if len(state.instances) > 4 else "")
+        where = f" ({len(state.instances):,}: {named})" if named != state.path else ""
+        yield f"  {state.status}: {state.path}{where}: {state.reason}"
+        yield from change_lines(tuple(change for change in state.changes if change not in shown), "    ")
+        shown.update(state.changes)
+    if others := tuple(change for change in explanation.changes if change not in shown):
+        yield "  other edits:" if not explanation.compatible else "  edits that touch no finished work:"
+        yield from change_lines(others, "    ")
+    yield "next:"
+    purposes = {command.format(explanation.run_id): purpose for command, purpose in _PURPOSES.items()}
+    for command in explanation.next:
+        yield f"  {command}" + (f"  # {purposes[command]}" if command in purposes else "")

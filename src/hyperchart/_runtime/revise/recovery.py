@@ -1,0 +1,438 @@
+"""Resume, retry, redo, rewind and fork.
+
+Each works out its revision first, and then writes it in one transaction, so a kill leaves the run as it
+was before or as it is after.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
+from operator import attrgetter
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import structs
+
+from hyperchart._actions.files import baselines
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.base import new_run_id
+from hyperchart._journal.blobs import ownership
+from hyperchart._journal.store import Lease
+from hyperchart._machine import facts, review
+from hyperchart._machine.history import History, joined
+from hyperchart._machine.revision import filtered_replay, retries, targets
+from hyperchart._machine.revision.builder import RevisionBuilder
+from hyperchart._runtime.engine import Engine, this_user
+from hyperchart._runtime.operations import NO_OPTIONS, check_agents
+from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.revise import earlier_files, restore
+from hyperchart._runtime.revise.changes import Change, changes_between
+from hyperchart._runtime.revise.explain import compared, explanation_lines, explanation_of
+from hyperchart._runtime.revise.plans import Plan, SavedFile, Why, plan_of
+from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Summary, only_waits, summary_of
+from hyperchart._runtime.run.versions import LoadedChart, current_chart, is_edit, pinned_chart
+from hyperchart._runtime.run.worktrees import align_worktrees, check_fork, require_base
+
+Edits: TypeAlias = Literal["refuse", "keep", "pinned"]
+"""What to do if finished work is stale or skipped; `pinned` does not look at the chart's file at all."""
+Operation: TypeAlias = Literal["edit", "retry", "redo"]
+Selection: TypeAlias = Callable[[History, filtered_replay.Trace], dict[str, list[int]]]
+
+
+class Revision(NamedTuple):
+    plan: Plan | None
+    outcome: LeasedRun | Summary
+
+
+def resume(
+    engine: Engine,
+    run_id: str,
+    *,
+    edits: Edits = "refuse",
+    options: facts.RunOptions = NO_OPTIONS,
+    edition: LoadedChart | None = None,
+) -> Revision:
+    """Go on under the chart as it is now: its file, or `edition`."""
+    with lease_idle_run(engine, run_id) as lease:
+        assert lease is not None
+        replay = Replay(engine.store, run_id)
+        if edition is None or edits == "pinned":
+            edition = _edition(engine, replay, edits)
+        if edits != "pinned" and is_edit(replay.history.pin, edition.pin):
+            return _revise(engine, lease, replay, edition, "edit", lambda *_: {}, edits, options)
+        run = replay.projection()
+        return Revision(None, _as_it_is(LeasedRun(engine, lease, replay.history, run), edition, options))
+
+
+def retry(
+    engine: Engine,
+    run_id: str,
+    *,
+    edits: Edits = "refuse",
+    options: facts.RunOptions = NO_OPTIONS,
+    dry_run: bool = False,
+) -> Revision:
+    def failures(history: History, trace: filtered_replay.Trace) -> dict[str, list[int]]:
+        found, ended = targets.failures(trace), trace.run.ended
+        cut_short = history.revised and history.revised.operation == "retry" and not only_waits(trace.run)
+        if not found and not (ended.error if ended else cut_short or trace.run.fault):
+            hint = (
+                f"to run something again: hyperchart redo {run_id} PATH"
+                if ended
+                else f"to go on: hyperchart resume {run_id}"
+            )
+            raise HyperchartError("NOTHING_TO_RETRY", f"nothing in '{run_id}' has failed; {hint}")
+        return found
+
+    with lease_idle_run(engine, run_id, dry_run=dry_run) as lease:
+        replay = Replay(engine.store, run_id)
+        edition = _edition(engine, replay, edits)
+        return _revise(engine, lease, replay, edition, "retry", failures, edits, options)
+
+
+def redo(
+    engine: Engine,
+    run_id: str,
+    paths: Sequence[str] = (),
+    *,
+    stale: bool = False,
+    edits: Edits = "refuse",
+    options: facts.RunOptions = NO_OPTIONS,
+    dry_run: bool = False,
+) -> Revision:
+    if not paths and not stale:
+        raise HyperchartError(
+            "NOTHING_TO_REDO", "name the states to redo, or give --stale for all that were edited"
+        )
+
+    def visits(history: History, trace: filtered_replay.Trace) -> dict[str, list[int]]:
+        # What the last redo set aside, and has not yet begun again, is not cut a second time.
+        last = history.revised if history.revised and history.revised.operation == "redo" else None
+        if last is None or trace.run.ended:
+            return _visits(trace, paths)
+        found = _visits(trace, paths, set_aside=last.targets).items()
+        return {path: seqs for path, seqs in found if path not in last.targets or seqs[-1] > last.seq}
+
+    with lease_idle_run(engine, run_id, dry_run=dry_run) as lease:
+        replay = Replay(engine.store, run_id)
+        edition = _edition(engine, replay, edits)
+        return _revise(engine, lease, replay, edition, "redo", visits, edits, options, stale)
+
+
+def rewind(
+    engine: Engine,
+    run_id: str,
+    *,
+    before: str | None = None,
+    to: int | None = None,
+    to_compatible: bool = False,
+    dry_run: bool = False,
+) -> Revision:
+    """Go back to the run as it was at the fact `to`, or to just before a state or the first misfit."""
+    if (before is not None) + (to is not None) + to_compatible != 1:
+        raise HyperchartError(
+            "INVALID_REWIND", "say where to, with one of --before PATH, --to SEQ_ID and --to-compatible"
+        )
+    with lease_idle_run(engine, run_id, dry_run=dry_run) as lease:
+        current = Replay(engine.store, run_id)
+        trace = current.trace()
+        then, draft = current.history, RevisionBuilder(trace)
+        if to is not None:
+            past = Replay(engine.store, run_id, until=_existing(to, current.history))
+            then, draft = past.history, RevisionBuilder(past.trace())
+        elif before is not None:
+            again = then.revised.targets if then.revised and then.revised.operation == "rewind" else ()
+            if found := _visits(trace, [before], set_aside=again):
+                _cut_from(draft, min(seqs[0] for seqs in found.values()))
+        else:
+            edition = _edition(engine, current, "refuse")
+            if marks := compared(then, trace, edition).marks:
+                _cut_from(draft, min(marks))
+        draft.finish(afresh=True)
+        remaining = {step.seq for step in draft.steps}
+        reasons: dict[int, Why] = {step.seq: "follows" for step in trace.steps if step.seq not in remaining}
+        if reasons:
+            reasons[min(reasons)] = "target"
+        revived = [step for step in draft.steps if current.history.is_void(step.seq)]
+        plan = _plan(
+            engine, run_id, "rewind", sorted([*revived, *trace.steps], key=attrgetter("seq")), reasons, ()
+        )
+        if lease is None:
+            return Revision(plan, summary_of(engine, run_id, current, trace.run))
+        target = before or (f"fact {to}" if to else "what is compatible")
+        revised = _going_back("rewind", draft, then, current.history, target)
+        undone = earlier_files.without(trace, reasons, engine.files(run_id))
+        contents = {**earlier_files.pins_in(draft.steps), **undone, **earlier_files.pins_in(revived)}
+        unkept = review.edits_in(step for step in trace.steps if step.seq in reasons)
+        saved = restore.restore(engine, run_id, current.history, contents, redone=undone, edits=unkept)
+        where = f"before '{before}'" if before else f"to {target}"
+        stopped = facts.Stopped(
+            seq=0, at=0, code="REWOUND", message=f"it was rewound {where} by {this_user()}"
+        )
+        lease.append(restore.numbered(current.history.seq, [*restore.saved_facts(saved), revised, stopped]))
+        return Revision(structs.replace(plan, saved=saved), _put_down(engine, lease))
+
+
+def fork(
+    engine: Engine,
+    run_id: str,
+    *,
+    to: int | None = None,
+    new_id: str | None = None,
+    workdir: Path | None = None,
+) -> Revision:
+    """A new, stopped run with this one's history up to the fact `to`, or all of it."""
+    with lease_idle_run(engine, run_id, dry_run=True):
+        replay = Replay(engine.store, run_id, until=to if to is None else max(to, 1))
+        history, draft = replay.history, RevisionBuilder(replay.trace())
+    if to is not None:
+        _existing(to, history)
+    draft.finish(afresh=True)
+    chart_id = draft.program.chart.id
+    generated_id = new_run_id(chart_id) if new_id is None else ""
+    new_id = generated_id if new_id is None else new_id
+    files = engine.files(new_id)
+    check_fork(new_id, history, workdir)
+    plan = _plan(engine, run_id, "fork", draft.before.steps, dict.fromkeys(draft.dropped, "unfinished"), ())
+    saved: tuple[SavedFile, ...] = ()
+    kept, whole = (
+        earlier_files.pins_in(draft.steps),
+        draft.before if to is None else Replay(engine.store, run_id).trace(),
+    )
+    left_out = {step.seq for step in whole.steps} - {step.seq for step in draft.steps}
+    originals = {
+        path: content
+        for path, content in earlier_files.without(whole, left_out, engine.files(run_id)).items()
+        if isinstance(content, baselines.Baseline) and path not in kept
+    }
+
+    def contents() -> Iterator[facts.Fact]:
+        nonlocal saved
+        files.copy_from(engine.files(run_id), upto=history.seq)
+        if originals:
+            baselines.record_fork(files, originals)
+        found = {path: each for path, each in originals.items() if each.found and not each.foreign}
+        moved, saved = restore.move(engine, new_id, run_id, history, {**found, **kept}, workdir, generated_id)
+        yield from takewhile(lambda fact: fact.seq <= history.seq, engine.store.read(run_id))
+        message = f"it was forked from '{run_id}' and not yet resumed"
+        stopped = facts.Stopped(seq=0, at=0, code="FORKED", message=message)
+        revised = _going_back("fork", draft, history, history, f"fact {history.seq}")
+        yield from restore.numbered(history.seq, [revised, *history.later_moves, *moved, stopped])
+
+    lease = ownership.create_run(engine.store, files, chart_id, contents())
+    return Revision(structs.replace(plan, saved=saved), _put_down(engine, lease))
+
+
+def _put_down(engine: Engine, lease: Lease) -> Summary:
+    session = LeasedRun.load(engine, lease)
+    if error := align_worktrees(engine, lease.run_id, session.history, session.run.program):
+        session.note(facts.Stopped, code=error.code, message=error.message)
+    return session.park()
+
+
+@contextmanager
+def lease_idle_run(engine: Engine, run_id: str, *, dry_run: bool = False) -> Iterator[Lease | None]:
+    """Take a run that is not live, and journal the answers that wait for it. A dry run takes nothing."""
+    if driver := engine.store.record(run_id).driver:
+        raise HyperchartError(
+            "RUN_BUSY", f"'{run_id}' is being driven by {driver}; wait for it, or: hyperchart stop {run_id}"
+        )
+    if dry_run:
+        yield None
+        return
+    with lease_run(engine, run_id) as lease:
+        if lease.mail():
+            session = LeasedRun.load(engine, lease)
+            session.take_commands()
+            session.commit()
+        yield lease
+
+
+def _edition(engine: Engine, replay: Replay, edits: Edits) -> LoadedChart:
+    if edits == "pinned":
+        return pinned_chart(replay.history.pin, replay.program)
+    return current_chart(replay.history.pin, replay.program, engine.settings)
+
+
+def _revise(
+    engine: Engine,
+    lease: Lease | None,
+    replay: Replay,
+    edition: LoadedChart,
+    operation: Operation,
+    select: Selection,
+    edits: Edits,
+    options: facts.RunOptions,
+    redo_stale: bool = False,
+) -> Revision:
+    run_id, history, trace = replay.run_id, replay.history, replay.trace()
+    draft, chosen = RevisionBuilder(trace), select(history, trace)
+    edited = edits != "pinned" and is_edit(history.pin, edition.pin)
+    outages: list[facts.Failed] = []
+    if operation == "retry" and (found := retries.provider_failures(trace, chosen)):
+        changed = compared(history, trace, edition).differing() if edited else ()
+        chosen, outages = retries.narrow(trace, chosen, found, changed)
+        draft.continued = {failure.invocation for failure in outages}
+    if chosen:
+        draft.cut([seq for seqs in chosen.values() for seq in seqs])
+    if edited or redo_stale:
+        rest = draft.trace()
+        comparison = compared(history, rest, edition)
+        fits = {mark.fit for mark in comparison.marks.values()}
+        if "broken" in fits or (fits and edits != "keep" and not redo_stale):
+            raise _refusal(run_id, history, rest, edition, comparison, operation)
+        draft.adopt(edition.program, comparison, redo_stale=redo_stale)
+    run = draft.finish()
+    # The winner of a race is among the restarted. Reused, it would cancel the target at once.
+    reusable = filtered_replay.reusable(trace, draft.dropped, draft.targets | draft.restarted)
+    reasons: dict[int, Why] = dict.fromkeys(draft.dropped, "follows")
+    reasons |= dict.fromkeys(reusable, "reusable")
+    reasons |= dict.fromkeys(
+        draft.restarted | {s for s, a in run.invocations.items() if not a.gate}, "unfinished"
+    )
+    reasons |= dict.fromkeys(draft.targets, "target")
+    outages = [failure for failure in outages if failure.invocation in run.invocations]
+    reasons |= {failure.invocation: "continued" for failure in outages}
+    adopted = tuple(changes_between(LoadedChart(history.pin, trace.program), edition)) if edited else ()
+    plan = _plan(engine, run_id, operation, trace.steps, reasons, adopted)
+    if lease is None:
+        return Revision(plan, summary_of(engine, run_id, replay, trace.run))
+    if not (edited or draft.dropped or (operation == "retry" and trace.ends)):
+        return Revision(plan, _as_it_is(LeasedRun(engine, lease, history, trace.run), edition, options))
+    options = merged_options(history.options, options)
+    require_workdir(run_id, history)
+    require_base(run_id, history, edition.program)
+    check_agents(engine, edition, options)
+    undone = earlier_files.without(trace, draft.dropped, engine.files(run_id))
+    unkept = review.edits_in(step for step in trace.steps if step.seq in draft.dropped)
+    saved = restore.restore(engine, run_id, history, undone, redone=undone, edits=unkept)
+    revised = facts.Revised(
+        seq=0,
+        at=0,
+        operation=operation,
+        targets=(*chosen, *(("--stale",) if redo_stale else ())),
+        pin=edition.pin if edited else None,
+        voided=joined(draft.voided()),
+        kept=draft.kept,
+        items=draft.items,
+        reusable=reusable,
+    )
+    retried = [facts.Retried(seq=0, at=0, path=each.path, invocation=each.invocation) for each in outages]
+    written = restore.numbered(history.seq, [*restore.saved_facts(saved), revised, *retried])
+    history.revise(written, trace.steps)
+    for fact in written:
+        if isinstance(fact, facts.Retried):
+            run.apply(fact)
+    session = LeasedRun(engine, lease, history, run)
+    session.machine.facts += written
+    return Revision(structs.replace(plan, saved=saved), _go_on(session, edition, options))
+
+
+def _as_it_is(session: LeasedRun, edition: LoadedChart, options: facts.RunOptions) -> LeasedRun | Summary:
+    if session.run.ended:
+        return session.park()
+    options = merged_options(session.history.options, options)
+    check_agents(session.engine, edition, options)
+    return _go_on(session, edition, options)
+
+
+def _go_on(session: LeasedRun, edition: LoadedChart, options: facts.RunOptions) -> LeasedRun:
+    session.prepare(edition)
+    session.agents_ready = True
+    session.go_on(options)
+    session.commit()
+    return session
+
+
+def _refusal(
+    run_id: str,
+    history: History,
+    trace: filtered_replay.Trace,
+    edition: LoadedChart,
+    comparison: filtered_replay.Comparison,
+    operation: Operation,
+) -> HyperchartError:
+    explanation = explanation_of(run_id, history, trace, edition, comparison)
+    lines = ["the chart was edited in a way that touches finished work", *explanation_lines(explanation)]
+    if operation != "edit":
+        flags = "--pinned" if explanation.counts["broken"] else "--keep-stale or --pinned"
+        lines.append(f"or repeat this {operation} with {flags}")
+    return HyperchartError(
+        "CHART_BROKEN" if explanation.counts["broken"] else "CHART_STALE", "\n".join(lines)
+    )
+
+
+def _visits(
+    trace: filtered_replay.Trace, paths: Sequence[str], set_aside: Sequence[str] = ()
+) -> dict[str, list[int]]:
+    """The steps of each path's latest visit. A map with no key means each of its instances.
+
+    One that is `set_aside` already may have none, so that a command that was cut short can be repeated.
+    """
+    found = targets.latest_visits(trace, set(filter(None, paths)))
+    if not (missing := [path for path in paths if path not in found]):
+        return found
+    known = dict.fromkeys(frame.path for own in trace.frames for frame in own.lineage() if frame.path)
+    gone = {*set_aside, *map(static_path, set_aside)}
+    for path in missing:
+        if instances := {other for other in known if _covers(path, other)}:
+            found |= targets.latest_visits(trace, instances)
+        elif path in gone:
+            continue
+        elif path and (path in trace.program.nodes or path in trace.run.frames):
+            raise HyperchartError("UNKNOWN_PATH", f"'{path}' has not run, so there is nothing to go back to")
+        else:
+            raise unknown_path(path, known, "state that has run")
+    return found
+
+
+def _covers(path: str, concrete: str) -> bool:
+    """Whether the path is the concrete one with some keys, generations or workers left out."""
+    given = (part for part in path.split(".") if static_path(f".{part}") != f".{part}")
+    return static_path(path) == static_path(concrete) and all(part in concrete.split(".") for part in given)
+
+
+def _existing(seq: int, history: History) -> int:
+    if not 1 <= seq <= history.seq:
+        raise HyperchartError("UNKNOWN_FACT_ID", f"there is no fact {seq}; `hyperchart log` lists their ids")
+    return seq
+
+
+def _cut_from(draft: RevisionBuilder, first: int) -> None:
+    draft.cut([step.seq for step in draft.steps if step.seq >= first], hold=False)
+
+
+def _going_back(
+    operation: Literal["rewind", "fork"], draft: RevisionBuilder, then: History, latest: History, target: str
+) -> facts.Revised:
+    """The revision that makes the run what it was `then`, less what the draft sets aside."""
+    # The chart's file stays where it is now, even if the run has moved since.
+    here = latest.pin
+    pin = structs.replace(then.pin, directory=here.directory, file=here.file, variable=here.variable)
+    since = [(then.seq + 1, latest.seq)] if latest.seq > then.seq else []
+    return facts.Revised(
+        seq=0,
+        at=0,
+        operation=operation,
+        targets=(target,),
+        pin=None if then.pins[-1][0] == latest.pins[-1][0] else pin,
+        voided=joined([*then.voided, *draft.voided(), *since]),
+        kept=then.kept,
+        items=then.items,
+    )
+
+
+def _plan(
+    engine: Engine,
+    run_id: str,
+    operation: str,
+    steps: Sequence[facts.Step],
+    reasons: dict[int, Why],
+    adopted: tuple[Change, ...],
+) -> Plan:
+    spent = (
+        fact for fact in engine.store.read(run_id, kinds=(facts.Spent,)) if isinstance(fact, facts.Spent)
+    )
+    return plan_of(operation, steps, spent, reasons, adopted)

@@ -1,0 +1,216 @@
+"""Making the files in a working directory follow a revised history, or a run that has moved."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from msgspec import structs
+
+from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.files import artifacts, baselines, locking
+from hyperchart._actions.files.baselines import Baseline
+from hyperchart._errors import HyperchartError
+from hyperchart._holders import LastUse
+from hyperchart._journal import RunFiles
+from hyperchart._machine import facts
+from hyperchart._machine.history import History
+from hyperchart._runtime.engine import Engine, absolute, now, this_host
+from hyperchart._runtime.revise.earlier_files import Content, Leftover
+from hyperchart._runtime.revise.plans import SavedFile
+
+_TIMEOUT_S = 60
+"""How long a command waits for another run's action to be done with a file."""
+
+
+def restore(
+    engine: Engine,
+    run_id: str,
+    history: History,
+    contents: Mapping[str, Content],
+    *,
+    redone: Collection[str] = (),
+    edits: Iterable[facts.ArtifactRef] = (),
+) -> tuple[SavedFile, ...]:
+    """Give each path that content. Work that writes the `redone` paths is about to run again.
+
+    `edits` are versions that people kept at gates, and that no longer count. They get them back as files.
+    Files are saved before the journal can say so. If the same command was killed in between, the journal
+    ends where it did then, and the files that it saved are found by that and reported now.
+    """
+    workdir, files = Path(history.workdir), engine.files(run_id)
+    if history.started.commit is not None:
+        return ()
+    if not workdir.is_dir():
+        elsewhere = engine.settings.store is not None and history.host != this_host()
+        if elsewhere and any(isinstance(content, Baseline) for content in contents.values()):
+            raise HyperchartError(
+                "WORKDIR_MISSING",
+                f"going back changes files in {workdir}, which is on {history.host}; give the command "
+                f"there, or move the run with: hyperchart fork {run_id} --workdir DIR",
+            )
+        return ()
+    label = f"{history.salt[:6]}-{history.seq}"
+    saved = dict.fromkeys(SavedFile(*found) for found in files.saved_under(label))
+    with locked(engine, run_id, history, workdir, contents, _TIMEOUT_S):
+        saved |= dict.fromkeys(_save_edits(edits, files, label, tuple(saved)))
+        for path, content in contents.items():
+            try:
+                if saved_as := _put(path, content, workdir, files, label):
+                    saved[SavedFile(path, saved_as)] = None
+            except HyperchartError as error:
+                # Redoing a state mends its lost artifact, so that loss must not stand in the way.
+                if error.code not in ("BLOB_MISSING", "BLOB_DAMAGED") or path not in redone:
+                    raise
+    return tuple(saved)
+
+
+def _save_edits(
+    edits: Iterable[facts.ArtifactRef], files: RunFiles, label: str, earlier: Collection[SavedFile]
+) -> Iterator[SavedFile]:
+    done = {(each.file, artifacts.hash_of(Path(each.saved_as))) for each in earlier}
+    for pinned in edits:
+        path = os.path.normpath(pinned.path)
+        if (path, pinned.sha256) in done:
+            continue
+        done.add((path, pinned.sha256))
+        try:
+            blob = files.blob(pinned.sha256)
+        except HyperchartError as error:
+            if error.code in ("BLOB_MISSING", "BLOB_DAMAGED"):  # Redoing the gate is what mends that.
+                continue
+            raise
+        name = Path(path).name if os.path.isabs(path) or path.startswith("..") else path
+        copy = files.save(blob, Path(name), label)
+        copy.chmod(0o700 if pinned.executable else 0o600)
+        yield SavedFile(path, str(copy))
+
+
+def _put(path: str, content: Content, workdir: Path, files: RunFiles, label: str) -> str | None:
+    if isinstance(content, Baseline):
+        return baselines.put_back(path, content, workdir, files, label)
+    if isinstance(content, Leftover):
+        return (
+            artifacts.restore(content.pinned, workdir, files, label)
+            if os.path.lexists(workdir / path)
+            else None
+        )
+    return artifacts.restore(content, workdir, files, label)
+
+
+@contextmanager
+def locked(
+    engine: Engine, run_id: str, history: History, workdir: Path, paths: Iterable[str], timeout_s: float
+) -> Iterator[Mapping[str, LastUse]]:
+    """Keep all actions away from files that the block makes this run's, and give who last had each.
+
+    `ARTIFACT_BUSY` after that time.
+    """
+    holder, locks = locking.new_holder(run_id, ""), engine.locks
+    try:
+        wanted = {str(artifacts.locate(path, workdir, engine.settings.home)): holder.id for path in paths}
+        if not wanted:
+            yield {}
+            return
+        with locking.held_by_command(locks, holder, wanted, timeout_s) as uses:
+            made = {path: uses[path].made if path in uses else not os.path.lexists(path) for path in wanted}
+            yield uses
+            locks.note({path: LastUse(history.salt, "", made[path]) for path in wanted})
+    except ActionFault as fault:
+        raise HyperchartError(fault.failure.code, fault.failure.message) from None
+
+
+def deliver(
+    engine: Engine,
+    run_id: str,
+    history: History,
+    pins: Collection[facts.ArtifactRef],
+    writers: Mapping[str, int] | None = None,
+) -> Iterator[SavedFile]:
+    """Write what hermetic actions made elsewhere, or would have made had they not been reused.
+
+    This never waits. A path that is in use stays as it is: whatever reads the pin gets it back then.
+    `writers` has the first invocation that wrote each path. Setting that aside brings the present file back.
+    """
+    workdir, files = Path(history.workdir), engine.files(run_id)
+    try:
+        with locked(engine, run_id, history, workdir, (pinned.path for pinned in pins), 0) as uses:
+            for pinned in pins:
+                if writers and (first := writers.get(pinned.path)):
+                    if saved_as := artifacts.save_unless_pinned(pinned, workdir, files):
+                        yield SavedFile(pinned.path, saved_as)
+                    use = uses.get(str(artifacts.locate(pinned.path, workdir)))
+                    foreign = use is not None and use.made and use.salt != history.salt
+                    baselines.record_delivery(first, pinned.path, workdir, files, foreign=foreign)
+                if saved_as := artifacts.restore(pinned, workdir, files):
+                    yield SavedFile(pinned.path, saved_as)
+    except HyperchartError as error:
+        if error.code != "ARTIFACT_BUSY":
+            raise
+        for pinned in pins if len(pins) > 1 else ():
+            yield from deliver(engine, run_id, history, [pinned], writers)
+
+
+def restore_reused(
+    engine: Engine, run_id: str, history: History, reused: Iterable[facts.ArtifactRef]
+) -> Iterator[SavedFile]:
+    """A pin that cannot be restored is for its reader to report."""
+    if os.path.isdir(history.workdir) and history.started.commit is None:
+        for pinned in reused:
+            with suppress(HyperchartError):
+                yield from deliver(engine, run_id, history, [pinned])
+
+
+def move(
+    engine: Engine,
+    run_id: str,
+    parent: str,
+    history: History,
+    contents: Mapping[str, Content],
+    workdir: Path | None,
+    generated_id: str | None = None,
+) -> tuple[list[facts.Fact], tuple[SavedFile, ...]]:
+    """The facts that give a run its own place and keys. A new folder gets the run's artifacts."""
+    saved: tuple[SavedFile, ...] = ()
+    repinned: list[facts.Fact] = []
+    history.salt = os.urandom(12).hex()
+    if workdir is not None:
+        former, history.workdir, history.host = history.workdir, str(absolute(workdir)), this_host()
+        try:
+            os.makedirs(history.workdir, exist_ok=True)
+        except OSError as error:
+            raise HyperchartError("WORKDIR_MISSING", f"cannot make {workdir}: {error.strerror}") from None
+        saved = restore(engine, run_id, history, contents)
+        if pin := _moved_along(history.pin, former, history.workdir):
+            repinned.append(facts.Revised(seq=0, at=0, operation="edit", pin=pin))
+    forked = facts.Forked(
+        seq=0,
+        at=0,
+        parent=parent,
+        workdir=history.workdir,
+        host=history.host,
+        salt=history.salt,
+        generated_id=generated_id,
+    )
+    return [forked, *saved_facts(saved), *repinned], saved
+
+
+def _moved_along(pin: facts.ChartVersion, former: str, workdir: str) -> facts.ChartVersion | None:
+    """If the chart is no longer where it was, but at the same place from the new folder: its pin there."""
+
+    def there(path: str) -> str:
+        return os.path.normpath(os.path.join(workdir, os.path.relpath(path, former)))
+
+    place = pin.file or pin.directory
+    if os.path.exists(place) or not os.path.exists(there(place)):
+        return None
+    return structs.replace(pin, directory=there(pin.directory), file=pin.file and there(pin.file))
+
+
+def saved_facts(saved: Sequence[SavedFile]) -> list[facts.Fact]:
+    return [facts.FileSaved(seq=0, at=0, file=each.file, saved_as=each.saved_as) for each in saved]
+
+
+def numbered(last: int, new: Sequence[facts.Fact]) -> list[facts.Fact]:
+    """Facts that were made with no place, put after the fact `last`."""
+    return [structs.replace(fact, seq=seq, at=now()) for seq, fact in enumerate(new, last + 1)]

@@ -1,0 +1,1 @@
+"""One run: reading it, leasing it and sending it commands."""

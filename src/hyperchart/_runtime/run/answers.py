@@ -1,0 +1,162 @@
+"""Answering a gate: checked before it is queued, counted once, and the same however often it is repeated."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias, get_args
+
+from msgspec import UNSET, structs
+
+from hyperchart import _limits
+from hyperchart._actions import contracts
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.store import InboxItem, Store
+from hyperchart._machine import facts, gates
+from hyperchart._machine.frames import ActionFrame
+from hyperchart._machine.history import History
+from hyperchart._machine.state import RunState
+from hyperchart._program import Program
+from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.revise.plans import SavedFile
+from hyperchart._runtime.run import inbox, remote_review
+from hyperchart._runtime.run.gate_files import GateFiles
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._values import Json, encode, require_json
+
+OnSaved: TypeAlias = Callable[[SavedFile], None]
+
+
+def submit(
+    engine: Engine,
+    run_id: str,
+    history: History,
+    run: RunState,
+    answer: gates.Answer,
+    on_saved: OnSaved | None = None,
+    options: facts.RunOptions | None = None,
+) -> InboxItem | None:
+    """Queue the answer; None if the journal has this very answer already.
+
+    `on_saved` hears of each changed file that was saved, and given its pinned bytes again.
+    `options` are for a live driver, which gets them first, so that they hold for what follows the answer.
+    """
+    store, pin = engine.store, history.pin
+    if answer.edits not in (None, *get_args(gates.Edits)):
+        raise HyperchartError("INVALID_ANSWER", f"edits takes 'keep' or 'discard', not {answer.edits!r}")
+    if answer.output is not UNSET:
+        require_json(answer.output, "the output")
+        if len(encode(answer.output)) > _limits.REPLY_BYTES:
+            raise HyperchartError("INVALID_ANSWER", f"the output is over {_limits.REPLY_BYTES:,} bytes")
+    if (act := gates.asker(run, answer.gate)) is None:
+        require_recorded(store, run_id, answer, run)
+        _post_options(store, run_id, options)
+        return None
+    given, output = answer.output, gates.checked_output(act, answer.event, answer.output)
+    schema, directory = act.node.state.action.reply, Path(pin.directory, act.node.base)
+    if not gates.decides_crash(act, answer.event):
+        try:
+            output = contracts.validated(schema, output, directory)
+        except contracts.Refused as error:
+            message = f"the output for gate {answer.gate} is invalid: {error.message}"
+            raise HyperchartError("INVALID_ANSWER", message) from None
+    answer = structs.replace(answer, output=output)
+    files = GateFiles(engine, run_id, history, run, act)
+    if files.followed and not _is_decided(store, run_id, history, act):
+        if act.deadline is not None and now() > act.deadline:
+            raise _too_late(run_id, answer)
+        try:
+            settled = remote_review.settle(files, answer)
+        except HyperchartError:
+            if not _is_decided(store, run_id, history, act):
+                raise
+        else:
+            answer = structs.replace(answer, edits=settled.edits, kept=settled.kept)
+            if on_saved:
+                for saved in settled.saved:
+                    on_saved(saved)
+    elif not files.followed:
+        answer = structs.replace(answer, edits=None)
+    _post_options(store, run_id, options)
+    try:
+        queued = inbox.post(store, run_id, inbox.Respond(answer), expires=act.deadline)
+    except HyperchartError as error:
+        if error.code != "MAIL_EXPIRED":
+            raise
+        raise _too_late(run_id, answer) from None
+    first = inbox.decode(queued)
+    assert isinstance(first, inbox.Respond)
+    if first.answer.output != answer.output:
+        answer = structs.replace(answer, output=given)
+    _require_same(first.answer, answer, schema, directory)
+    return queued
+
+
+def _is_decided(store: Store, run_id: str, history: History, act: ActionFrame) -> bool:
+    """Whether another answer has come since the run was read. The files are then no longer the gate's."""
+    letters = map(inbox.decode, store.unread(run_id))
+    if any(isinstance(letter, inbox.Respond) and letter.answer.gate == act.gate for letter in letters):
+        return True
+    since = store.read(run_id, after=history.seq, kinds=(facts.ActionCompleted,))
+    return any(isinstance(fact, facts.ActionCompleted) and fact.invocation == act.gate for fact in since)
+
+
+def _too_late(run_id: str, answer: gates.Answer) -> HyperchartError:
+    message = f"the deadline of gate {answer.gate} has passed; go on with: hyperchart resume {run_id}"
+    return HyperchartError("GATE_CLOSED", message)
+
+
+def _post_options(store: Store, run_id: str, options: facts.RunOptions | None) -> None:
+    if options and options != facts.RunOptions():
+        inbox.post(store, run_id, inbox.Configure(options))
+
+
+def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: RunState | None = None) -> None:
+    """For a gate that is not open: pass if this is the answer that closed it, and otherwise say what did."""
+    was_gate, replay = False, Replay(store, run_id)
+    for fact, counts in replay.annotated():
+        if fact.seq == answer.gate:
+            was_gate = isinstance(fact, facts.OutcomeUnknown) or (
+                isinstance(fact, facts.Invoked) and fact.action == "user"
+            )
+        elif counts and (by := getattr(fact, "by", None)) and by.gate == answer.gate:
+            event = getattr(fact, "event", gates.RETRY if isinstance(fact, facts.Restarted) else gates.FAIL)
+            output = getattr(fact, "output", UNSET)
+            first = gates.Answer(gate=by.gate, event=event, output=output, who=by.who, edits=by.edits)
+            node = replay.program.nodes.get(static_path(getattr(fact, "path", "")))
+            action = getattr(node and node.state, "action", None)
+            directory = Path(replay.history.pin.directory, node.base if node else "")
+            _require_same(first, answer, action and action.reply, directory)
+            return
+    listed = (
+        ", ".join(f"{gate.seq_id} ({gate.path})" for gate in list(gates.open_gates(run))[:10]) if run else ""
+    )
+    hint = f"the open gates are {listed}" if listed else f"see: hyperchart status {run_id}"
+    if was_gate:
+        why = "it timed out, was cancelled or was asked again"
+        raise HyperchartError("GATE_CLOSED", f"gate {answer.gate} is closed: {why}; {hint}")
+    raise HyperchartError("GATE_NOT_FOUND", f"'{run_id}' has no gate {answer.gate}; {hint}")
+
+
+def _require_same(first: gates.Answer, second: gates.Answer, schema: model.Schema, directory: Path) -> None:
+    """The first is as it was stored, and the second as it was given."""
+    outputs: list[Json] = [{} if answer.output is UNSET else answer.output for answer in (first, second)]
+    same = first.event == second.event and contracts.repeats(schema, outputs[0], outputs[1], directory)
+    if not same or (first.edits and second.edits and first.edits != second.edits):
+        other = f" and --edits {first.edits}" if same else " and another output"
+        other = other if first.event == second.event else ""
+        raise HyperchartError(
+            "ANSWER_CONFLICT",
+            f"gate {first.gate} was already answered by {first.who} with {first.event}{other}; "
+            "to change that, redo its state",
+        )
+
+
+def check_unattended(program: Program, given: dict[str, str]) -> None:
+    """Refuse a standing answer that no gate of the chart could take."""
+    asks = {node.path: node for node in program.actions() if isinstance(node.state.action, model.User)}
+    for path, event in given.items():
+        if (node := asks.get(static_path(path))) is None:
+            raise unknown_path(path, asks, "gate")
+        if event not in node.routes:
+            raise HyperchartError("INVALID_ANSWER", f"'{path}' takes {', '.join(node.routes)}, not '{event}'")

@@ -1,0 +1,247 @@
+"""A run that this process holds: its lease, its history and its machine, kept in step."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from hyperchart._actions import agents
+from hyperchart._actions.contracts import Types
+from hyperchart._errors import HyperchartError
+from hyperchart._journal.blobs import ownership
+from hyperchart._journal.store import Lease
+from hyperchart._machine import facts
+from hyperchart._machine.history import History
+from hyperchart._machine.interpreter import Interpreter
+from hyperchart._machine.state import RunState
+from hyperchart._runtime.engine import Engine, now, this_host
+from hyperchart._runtime.run import inbox, remote_review
+from hyperchart._runtime.run.replay import Replay, history_of
+from hyperchart._runtime.run.summary import Summary, summarise, to_cache
+from hyperchart._runtime.run.versions import LoadedChart, has_agents, pinned_chart
+from hyperchart._runtime.run.worktrees import require_base
+from hyperchart._settings import load_settings
+
+if TYPE_CHECKING:
+    from hyperchart._runtime.driver.notices import Notifier
+
+
+class LeasedRun:
+    def __init__(self, engine: Engine, lease: Lease, history: History, run: RunState) -> None:
+        self.engine, self.lease, self.history, self.run = engine, lease, history, run
+        self.run_id = lease.run_id
+        self.definitions: dict[str, str] = {}
+        """Empty until the run's code is loaded; only then may the machine start anything."""
+        self.agents_ready = False
+        self.elsewhere = False
+        """Whether workers are to drive the run, so that a driver in this process only follows it."""
+        self.chart_dir: Path | None = None
+        """Where this machine has the chart's folder, if not where the run pinned it."""
+        self.machine = Interpreter(
+            run, history.seq, self.definitions, offers=history.offers(), types=Types(self._code_dir)
+        )
+        self._consumed: list[int] = []
+        self.notifier: Notifier | None = None
+        if engine.settings.notify:
+            from hyperchart._runtime.driver import notices
+
+            self.notifier = notices.Notifier(self)
+
+    @classmethod
+    def load(cls, engine: Engine, lease: Lease) -> "LeasedRun":
+        replay = Replay(engine.store, lease.run_id)
+        run = replay.projection()
+        return cls(engine, lease, replay.history, run)
+
+    def _code_dir(self) -> Path:
+        return self.chart_dir or Path(self.history.pin.directory)
+
+    def prepare(self, edition: LoadedChart | None = None) -> None:
+        """Load what driving the run needs, or refuse."""
+        require_base(self.run_id, self.history, self.run.program)
+        if self.goes_on_elsewhere():
+            self.definitions.update(
+                (edition or LoadedChart(self.history.pin, self.run.program)).definitions()
+            )
+            return
+        require_workdir(self.run_id, self.history)
+        self.definitions.update((edition or pinned_chart(self.history.pin, self.run.program)).definitions())
+
+    def goes_on_elsewhere(self) -> bool:
+        """A cluster keeps its runs while it has a worker."""
+        if self.lease.on_cluster and not self.elsewhere:
+            from hyperchart._runtime import placement
+
+            self.elsewhere = placement.is_served(self.engine)
+        return self.elsewhere
+
+    def hand_to_cluster(self) -> None:
+        from hyperchart._runtime import placement
+
+        self.commit()
+        placement.hand_over(self.engine, self.lease, self.history)
+        self.elsewhere = True
+
+    def prepare_agents(self) -> None:
+        if not self.agents_ready and has_agents(self.run.program):
+            agents.preflight(
+                self.run.program, self.history.pin.agents, self.history.options, self.engine.settings
+            )
+        self.agents_ready = True
+
+    def take_commands(self, *, settle: bool = False) -> list[inbox.Stop | inbox.Steer]:
+        """Give the machine the answers that have come, and return the other letters.
+
+        Timers that were due before an answer was posted fire before it, and later ones after, so the
+        outcome does not depend on when a driver happened to look.
+        """
+        others = []
+        for item in self.lease.mail(settle=settle):
+            if item.id in self._consumed:
+                continue
+            self._consumed.append(item.id)
+            if isinstance(letter := inbox.decode(item), inbox.Respond):
+                self.fire_timers(item.at - 1)
+                self.machine.answer(letter.answer, now())
+            elif isinstance(letter, inbox.Configure):
+                self._configure(merged_options(self.history.options, letter.options))
+                self.agents_ready = False
+            elif isinstance(letter, inbox.Spent):
+                self.note(facts.Spent, **msgspec.structs.asdict(letter))
+            elif isinstance(letter, inbox.Saved):
+                self.note(facts.FileSaved, **msgspec.structs.asdict(letter))
+            elif isinstance(letter, inbox.Review):
+                remote_review.serve(self.engine, letter.request, this_host())
+            else:
+                others.append(letter)
+        return others
+
+    def fire_timers(self, until: int) -> None:
+        while (due := self.machine.next_timer()) is not None and due <= until:
+            self.machine.fire(now())
+
+    def note(self, kind: type[facts.Fact], **fields: Any) -> None:
+        self.machine.append(kind, now(), **fields)
+        self.history.counts(self.machine.facts[-1])
+
+    def go_on(self, options: facts.RunOptions) -> None:
+        """Record what a command that continues the run has changed."""
+        if self.history.stopped and self.history.stopped.code == "BUDGET":
+            # The stop may have said what to set, and a host can have read its settings long before.
+            old = self.engine.settings
+            new = load_settings(old.project)
+            self.engine.settings = msgspec.structs.replace(
+                old, prices=old.prices | new.prices, assumed_usage=old.assumed_usage | new.assumed_usage
+            )
+        self._configure(options)
+        if self.history.stopped and not self.run.ended:
+            self.note(facts.Resumed)
+
+    def _configure(self, options: facts.RunOptions) -> None:
+        history = self.history
+        recounted = agents.recount(history.uncounted, options, self.engine.settings)
+        if recounted or options != history.options:
+            self.note(facts.Configured, options=options, recounted=recounted)
+
+    def commit(self) -> Sequence[facts.Fact]:
+        """Make the new facts durable, and return them. If this raises, the session is of no more use."""
+        if self.machine.reused:
+            self._restore_reused()
+        new, consumed = self.machine.facts, self._consumed
+        if new or consumed:
+            self.machine.facts, self._consumed = [], []
+            self.lease.append(new, consumed)
+            if new:
+                self.history.seq, self.history.updated_at = new[-1].seq, new[-1].at
+        return new
+
+    def _restore_reused(self) -> None:
+        """A result that is used again brings its files, as running the action would have."""
+        reused, self.machine.reused = self.machine.reused, {}
+        if self.lease.on_cluster:
+            from hyperchart._runtime import placement
+
+            placement.owe_files(self.engine, self.lease)
+            return
+        from hyperchart._runtime.revise.restore import restore_reused
+
+        for saved in restore_reused(self.engine, self.run_id, self.history, reused.values()):
+            self.note(facts.FileSaved, file=saved.file, saved_as=saved.saved_as)
+
+    def summary(self) -> Summary:
+        return summarise(self.engine, self.run_id, self.history, self.run)
+
+    def try_park(self, *, due_in_ms: int = 0) -> Summary | None:
+        """Put the run down; None if mail came first. One with work left is due, for any worker."""
+        self.commit()
+        summary = self.summary()
+        if self.lease.on_cluster and summary.status != "running":
+            from hyperchart._runtime import placement
+
+            placement.withdraw_jobs(self.engine, self.lease, keep_outcomes=summary.status == "stopped")
+        wake_at = {"running": now() + due_in_ms, "waiting": self.machine.next_timer()}.get(summary.status)
+        if self.notifier:
+            wake_at = self.notifier.next_wake(wake_at)
+        return summary if self.lease.park(to_cache(self.engine, summary), wake_at) else None
+
+    def park(self, *, due_in_ms: int = 0) -> Summary:
+        """Put the run down without driving it. Answers are journaled, and their work is left for later."""
+        if self.notifier:
+            self.notifier.catch_up()
+        while (summary := self.try_park(due_in_ms=due_in_ms)) is None:
+            for letter in self.take_commands():
+                if isinstance(letter, inbox.Stop):
+                    self.stop(letter.who)
+        return summary
+
+    def stop(self, who: str) -> None:
+        if not self.run.ended and not self.history.stopped:
+            self.note(facts.Stopped, code="STOPPED", message=f"it was stopped by {who}")
+
+
+@contextmanager
+def lease_run(engine: Engine, run_id: str) -> Iterator[Lease]:
+    """Take the run. If the block raises, the run is put back as it was found."""
+    record = engine.store.record(run_id)
+    lease = engine.store.acquire(run_id)
+    try:
+        _record_move(engine, lease)
+        yield lease
+    except BaseException:
+        # Another driver may have come and gone since `record`, so the cached summary is not put back.
+        if not (record.parked and _parks(lease, record.wake_at)):
+            lease.release()
+        raise
+
+
+def _record_move(engine: Engine, lease: Lease) -> None:
+    """What is appended from here on has the paths of the new place, and must not be mapped again."""
+    store, run_id = engine.store, lease.run_id
+    if engine.settings.blobs:
+        ownership.leave_original(store, engine.files(run_id))
+    for move in history_of(store, run_id).later_moves:
+        lease.append([msgspec.structs.replace(move, seq=store.length(run_id) + 1, at=now())])
+
+
+def _parks(lease: Lease, wake_at: int | None) -> bool:
+    try:
+        return lease.park(None, wake_at)
+    except HyperchartError:
+        return False
+
+
+def require_workdir(run_id: str, history: History) -> None:
+    if not Path(history.workdir).is_dir():
+        raise HyperchartError(
+            "WORKDIR_MISSING",
+            f"the run's working directory {history.workdir} (on {history.host}) is not here; "
+            f"put it back, or move the run with: hyperchart fork {run_id} --workdir DIR",
+        )
+
+
+def merged_options(old: facts.RunOptions, given: facts.RunOptions) -> facts.RunOptions:
+    """An option stays with the run until it is given again."""
+    changes = {name: value for name, value in msgspec.structs.asdict(given).items() if value is not None}
+    return msgspec.structs.replace(old, **changes)

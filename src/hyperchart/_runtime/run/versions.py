@@ -1,0 +1,137 @@
+"""The chart that a run pins, and what counts as the definition of an action."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from msgspec import NODEFAULT, UNSET, Struct, structs
+
+from hyperchart._actions import agents
+from hyperchart._actions.preflight import preflight, source_key
+from hyperchart._chart import model
+from hyperchart._chart.parse import parse
+from hyperchart._chart.refs import Ref, Template
+from hyperchart._chart.schemas import PYTHON_TYPE
+from hyperchart._chart.source import Source
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.facts import ChartVersion
+from hyperchart._program import Node, Program
+from hyperchart._settings import Settings
+from hyperchart._values import Json, digest, encode
+
+_INCIDENTAL = ("at", "unchanged")
+"""Fields that have no bearing on a result that was accepted."""
+
+
+class LoadedChart(Struct, frozen=True):
+    """A chart that is ready to run: its code is loaded, and `pin.sources` is that code as it is now."""
+
+    pin: ChartVersion
+    program: Program
+
+    def definitions(self) -> dict[str, str]:
+        return {node.path: digest(definition(node, self.pin)) for node in self.program.actions()}
+
+
+def load_chart(source: Source, settings: Settings, checked: Program | None = None) -> LoadedChart:
+    """Check a chart and find its agents and code. Give `checked` if this very document has passed before."""
+    if checked is None or source.diagnostics:
+        from hyperchart._compiler import compile_chart
+
+        checked = compile_chart(source)
+    pin = ChartVersion(
+        document=source.document,
+        directory=str(source.directory),
+        file=str(source.file) if source.file else None,
+        variable=source.variable,
+        agents=agents.find_definitions(checked, source.directory, settings) if has_agents(checked) else {},
+        sources=preflight(checked, source.directory),
+    )
+    return LoadedChart(pin, checked)
+
+
+def current_chart(pin: ChartVersion, program: Program, settings: Settings) -> LoadedChart:
+    """A run's chart as its file has it now."""
+    if (source := source_now(pin, settings)) is None:
+        return pinned_chart(pin, program)
+    return load_chart(source, settings, program if encode(source.document) == encode(pin.document) else None)
+
+
+def is_edit(old: ChartVersion, new: ChartVersion) -> bool:
+    return encode((old.document, old.agents, old.sources)) != encode((new.document, new.agents, new.sources))
+
+
+def pinned_chart(pin: ChartVersion, program: Program) -> LoadedChart:
+    """A run pins its chart and its agents, but a function runs as it is now."""
+    return LoadedChart(structs.replace(pin, sources=preflight(program, Path(pin.directory))), program)
+
+
+def source_now(pin: ChartVersion, settings: Settings) -> Source | None:
+    """The chart's file as it is now; None if the chart was built in code and has none."""
+    from hyperchart._loading.charts import load
+
+    if pin.file is None:
+        return None
+    if not Path(pin.file).is_file():
+        raise HyperchartError(
+            "CHART_NOT_FOUND", f"the run's chart {pin.file} is gone; put it back, or go on with --pinned"
+        )
+    return load(f"{pin.file}:{pin.variable}" if pin.variable else pin.file, project=settings.project)
+
+
+def program_of(pin: ChartVersion) -> Program:
+    """A pinned chart passed the checks of its day, so it is not checked again."""
+    chart, _ = parse(pin.document)
+    if chart is None:
+        raise HyperchartError("JOURNAL_DAMAGED", "the chart that the run pinned cannot be read")
+    return Program(chart)
+
+
+def has_agents(program: Program) -> bool:
+    return any(isinstance(node.state.action, model.Agent) for node in program.actions())
+
+
+def definition(node: Node[model.ActionState], pin: ChartVersion) -> dict[str, Json]:
+    """What must be unchanged for finished work to stand. Routes and limits are judged by replay instead."""
+    action, guard = node.state.action, node.state.validate
+    parts = {"action": describe(action)}
+    if isinstance(action, model.Agent):
+        parts["agent"] = agents.without_restrictions(pin.agents.get(agents.definition_key(node)))
+    elif isinstance(action, model.Function):
+        parts["function"] = pin.sources.get(source_key(node, action))
+    if guard is not None:
+        parts["guard"] = describe(guard)
+    if isinstance(guard, model.ImportGuard):
+        parts["guard_function"] = pin.sources.get(source_key(node, guard))
+    return parts
+
+
+def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
+    """A part of a chart as JSON, the same however it was spelt. Fields at their default are left out."""
+    if isinstance(part, Ref):
+        return f"${{{{ {part} }}}}"
+    if isinstance(part, Template):
+        return str(part)
+    if isinstance(part, Struct):
+        described = {"kind": part.kind} if hasattr(part, "kind") else {}
+        for name, default in _defaults(type(part)).items():
+            if name not in _INCIDENTAL and name not in without and (value := getattr(part, name)) != default:
+                described[name] = describe(value)
+        return described
+    if isinstance(part, dict):
+        return {str(key): describe(value) for key, value in part.items() if key != PYTHON_TYPE}
+    return (
+        [describe(item) for item in part]
+        if isinstance(part, list | tuple)
+        else None
+        if part is UNSET
+        else part
+    )
+
+
+@cache
+def _defaults(kind: type[Struct]) -> dict[str, object]:
+    """Not by `structs.fields`, which evaluates annotations; `Value` is recursive, and so only text."""
+    names, given = kind.__struct_fields__, kind.__struct_defaults__
+    defaults = zip(names, (NODEFAULT,) * (len(names) - len(given)) + given, strict=True)
+    return {name: value.factory() if hasattr(value, "factory") else value for name, value in defaults}

@@ -1,0 +1,139 @@
+"""Tying a run's git worktrees to its journal. A run without any never loads the code for them."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.history import History
+from hyperchart._program import Program
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run.replay import history_of
+
+if TYPE_CHECKING:
+    from hyperchart._actions.worktrees import Parent, Worktrees
+
+T = TypeVar("T")
+
+
+def starting_commit(
+    engine: Engine, run_id: str, program: Program, pin: facts.ChartVersion, workdir: Path
+) -> str | None:
+    """What a new run's branch starts from; None if the chart wants no worktrees. Refuses if it cannot."""
+    if not _wants_worktrees(program):
+        return None
+    from hyperchart._actions import worktrees
+
+    return blocking(worktrees.starting_commit(run_id, workdir, engine.settings.home, pin))
+
+
+def require_base(run_id: str, history: History, program: Program) -> None:
+    if history.started.commit is None and _wants_worktrees(program):
+        raise HyperchartError(
+            "WORKTREES_ADDED",
+            f"'{run_id}' began in your checkout, so it cannot go on in worktrees; "
+            f"start again with: hyperchart restart {run_id}",
+        )
+
+
+def _wants_worktrees(program: Program) -> bool:
+    return any(isinstance(node.state, model.Map) and node.state.worktree for node in program.nodes.values())
+
+
+async def open_worktrees(
+    engine: Engine, run_id: str, history: History, program: Program
+) -> "Worktrees | None":
+    """The run's worktrees, put where its journal says; None if it has none. Hold the run's lease."""
+    if history.started.commit is None:
+        return None
+    from hyperchart._actions.worktrees import Worktrees
+
+    def steps_after(seq: int) -> Iterator[facts.Step]:
+        return (fact for fact in engine.store.read(run_id, after=seq) if isinstance(fact, facts.Step))
+
+    files = engine.files(run_id)
+    files.make_local()
+    folder, workdir = folder_of(engine, run_id), Path(history.workdir)
+    worktrees = Worktrees(run_id, program, history.started.commit, workdir, folder, files, steps_after)
+    await worktrees.reconcile(history.is_void, _parent(engine, run_id, history))
+    return worktrees
+
+
+def _parent(engine: Engine, run_id: str, history: History) -> "Parent | None":
+    from hyperchart._actions.worktrees import Parent
+
+    if not history.forked_at:
+        return None
+    *_, fork = engine.store.read(run_id, after=history.forked_at - 1, kinds=(facts.Forked,))
+    assert isinstance(fork, facts.Forked)
+    try:
+        workdir = history_of(engine.store, fork.parent).workdir
+    except HyperchartError:  # It has been deleted, or is in the store that this run was exported from.
+        return None
+    return Parent(fork.parent, Path(workdir), folder_of(engine, fork.parent))
+
+
+def check_fork(run_id: str, history: History, workdir: Path | None) -> None:
+    if (base := history.started.commit) is not None:
+        from hyperchart._actions import worktrees
+
+        blocking(worktrees.check_fork(run_id, workdir or Path(history.workdir), base))
+
+
+def align_worktrees(
+    engine: Engine, run_id: str, history: History, program: Program
+) -> HyperchartError | None:
+    """Follow a rewind or fork that is journaled, or give what stands in the way."""
+    if history.started.commit is not None and Path(history.workdir).is_dir():
+        try:
+            blocking(open_worktrees(engine, run_id, history, program))
+        except HyperchartError as error:
+            return error
+    return None
+
+
+def branch_and_workdir(engine: Engine, run_id: str, history: History) -> tuple[str | None, str]:
+    """The run's branch if it has one, and the folder in which its top-level states work."""
+    if history.started.commit is None:
+        return None, history.workdir
+    from hyperchart._actions.worktrees import run_workdir
+
+    return f"hyperchart/{run_id}", str(run_workdir(run_id, Path(history.workdir), folder_of(engine, run_id)))
+
+
+@contextmanager
+def removing_worktrees(engine: Engine, run_id: str, *, force: bool) -> Iterator[None]:
+    """Get their work onto branches, or refuse; and remove them once the block has deleted the run."""
+    if not (folder := folder_of(engine, run_id)).is_dir():
+        yield
+        return
+    from hyperchart._actions.worktrees import Deletion
+
+    if driver := engine.store.record(run_id).driver:
+        raise HyperchartError(
+            "RUN_BUSY", f"'{run_id}' is driven by {driver}; first: hyperchart stop {run_id}"
+        )
+    workdir = base = None
+    with suppress(HyperchartError):  # A damaged run can be deleted too.
+        history = history_of(engine.store, run_id)
+        workdir, base = Path(history.workdir), history.started.commit
+    deletion = Deletion(run_id, folder, workdir, base)
+    blocking(deletion.save(force=force))
+    yield
+    blocking(deletion.remove())
+
+
+def folder_of(engine: Engine, run_id: str) -> Path:
+    return engine.files(run_id).local.resolve() / "worktrees"
+
+
+def blocking(work: Coroutine[Any, Any, T]) -> T:
+    """In a thread of its own, since the caller's may already have an event loop."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()

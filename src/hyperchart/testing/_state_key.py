@@ -1,0 +1,188 @@
+"""Telling whether two runs are in the same situation, and copying a run so that a search can branch.
+
+A situation leaves out what cannot change how a run goes on: ids, visit counts, time, digits, and every
+result that no state ahead reads. That is what makes the search of a chart with loops finite.
+"""
+
+import hashlib
+import io
+import pickle
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import UNSET
+
+from hyperchart._chart import model
+from hyperchart._chart.refs import Ref
+from hyperchart._machine.frames import (
+    ActionFrame,
+    Actor,
+    CompoundFrame,
+    Frame,
+    Instance,
+    ParallelFrame,
+    QueuedMessage,
+    Scope,
+    SendFrame,
+    Worker,
+)
+from hyperchart._machine.state import RunState
+from hyperchart._program import Node, Program
+from hyperchart._values import Json, encode
+from hyperchart.testing._graph import edges, reads
+from hyperchart.testing._harness import Harness, script_path
+
+_DIGITS = re.compile(rb"[0-9]+")
+
+
+class StateKeys:
+    def __init__(self, program: Program) -> None:
+        self._bits: dict[tuple[str, Node[Any]], int] = {}
+        """A bit for each result, set of arguments and spawned map that anything reads."""
+        self._joined: set[Node[Any]] = set()
+        self._live = dict.fromkeys(program.nodes.values(), 0)
+        """For each state, the bits of what may yet be read before it is written again."""
+        sources = defaultdict(list)
+        for node in self._live:
+            for reader, ref in reads(node):
+                self._live[node] |= self._read(reader, ref)
+        for node in self._live:
+            for edge in edges(node):
+                written = self._bits.get(("result", node), 0) if edge.how == "event" else 0
+                sources[edge.target].append((node, written | self._bits.get(("spawn", node), 0)))
+        pending = dict.fromkeys(self._live)
+        while pending:
+            target, _ = pending.popitem()
+            for node, written in sources[target]:
+                if (live := self._live[node] | (self._live[target] & ~written)) != self._live[node]:
+                    self._live[node], pending[node] = live, None
+
+    def _read(self, reader: Node[Any], ref: Ref) -> int:
+        target = reader.find(ref.target or "")
+        if ref.selector == "arg":
+            key = "args", reader.chart
+        elif target and ref.selector in ("result", "artifact_of"):
+            key = "result", target
+        elif target and ref.selector == "failed_items":
+            key = "spawn", target
+        elif target and ref.selector in ("join_result_of", "join_artifact_of"):
+            self._joined.add(target)
+            key = "spawn", target.home
+        else:
+            return 0
+        return self._bits.setdefault(key, 1 << len(self._bits))
+
+    def key(self, run: RunState) -> bytes:
+        return hashlib.blake2b(encode(self._frame(run.root, run)[0]), digest_size=16).digest()
+
+    def _frame(self, frame: Frame, run: RunState) -> tuple[Json, int]:
+        """What matters of a frame and all inside it, and the bits of what may be read from there on."""
+        node, inner = frame.node, list[Json]()
+        live = self._live[node]
+        if isinstance(frame, ActionFrame):
+            counted = frame.node.state.on_error and frame.node.state.retries and frame.invoked
+            claim = frame.claim and (frame.claim.event, _blurred(frame.claim.output))
+            inner = [frame.phase, claim, frame.invoked.attempt if counted and frame.invoked else 0]
+        elif isinstance(frame, SendFrame):
+            kept = self._bits.get(("result", node))
+            inner = [frame.awaited, sorted(_blurred(r) for r in frame.replies) if kept else None]
+        elif isinstance(frame, ParallelFrame) and frame.branches:
+            live, over = 0, []
+            for name, branch in frame.branches.items():
+                if run.is_active(branch):
+                    shape, ahead = self._frame(branch, run)
+                    inner.append((name, shape))
+                    live |= ahead
+                elif not isinstance(branch, Instance):
+                    over.append((name, branch.failed or bool(branch.tainted)))
+            after = node.sibling(node.state.on_done)
+            live |= self._live[after] if after else 0
+            inner.append(self._spawn(frame) if live & self._bits.get(("spawn", node), 0) else over)
+        elif isinstance(frame, CompoundFrame):
+            inner, live = self._branch(frame, run)
+        if isinstance(node.state, model.ActionState | model.Map) and node.state.input:
+            inner.append(_blurred(frame.home.inputs.get(node)))
+        if frame is run.root:
+            inner.append(
+                sorted(encode(self._actor(a, run)) for a in run.frames.values() if isinstance(a, Actor))
+            )
+        return (node.id, inner), live
+
+    def _branch(self, branch: CompoundFrame, run: RunState) -> tuple[list[Json], int]:
+        if branch.child:
+            shape, live = self._frame(branch.child, run)
+        else:
+            resting = branch.receive if isinstance(branch, Worker) else branch.final
+            shape, live = (resting.id, self._live[resting]) if resting else (None, 0)
+        inner = [shape, bool(branch.tainted)]
+        if isinstance(branch, Instance):
+            inner.append(_blurred(branch.item))
+        if isinstance(branch, Scope):
+            inner.append(sorted(self._kept(branch, live)))
+        return inner, live
+
+    def _kept(self, home: Scope, live: int) -> Iterator[tuple[str, str, bytes]]:
+        bits = self._bits
+        for node, result in home.results.items():
+            if node in self._joined or live & bits.get(("result", node), 0):
+                yield "result", node.path, _blurred(result.output)
+        for node, values in home.inputs.items():
+            if live & bits.get(("args", node), 0):
+                yield "args", node.path, _blurred(values)
+        for node, fork in home.spawns.items():
+            if live & bits.get(("spawn", node), 0):
+                yield "spawn", node.path, encode(self._spawn(fork))
+
+    def _spawn(self, fork: ParallelFrame) -> list[bytes]:
+        return sorted(encode((i.failure is None, sorted(self._kept(i, 0)))) for i in fork.instances())
+
+    def _actor(self, actor: Actor, run: RunState) -> Json:
+        def shown(message: QueuedMessage | None) -> Json:
+            caller = message.caller if message and message.caller and run.is_active(message.caller) else None
+            return message and (message.event, _blurred(message.input), caller and script_path(caller.path))
+
+        workers = sorted(encode((self._branch(w, run)[0], shown(w.message))) for w in actor.workers)
+        mailbox = [shown(message) for message in actor.mailbox.values()]
+        owned = run.is_active(actor.parent)
+        return script_path(actor.path), actor.phase, owned, _blurred(actor.input), mailbox, workers
+
+
+def _blurred(value: Json) -> bytes:
+    return b"" if value is UNSET else _DIGITS.sub(b"0", encode(value))
+
+
+def _node(path: str | None) -> object:
+    raise NotImplementedError("stands for the look-up in one program")
+
+
+class Copier:
+    """Pickles a stage without its program, which never changes."""
+
+    def __init__(self, program: Program) -> None:
+        self._table: dict[type, Any] = {
+            Node: lambda node: (_node, (node.path,)),
+            Program: lambda _: (_node, (None,)),
+        }
+        shared: dict[str | None, object] = {None: program}
+        shared.update(program.nodes)
+
+        class Loader(pickle.Unpickler):
+            def find_class(self, module: str, name: str) -> Any:
+                if (found := classes.get((module, name))) is None:
+                    found = classes[module, name] = super().find_class(module, name)
+                return found
+
+        classes: dict[tuple[str, str], Any] = {(__name__, _node.__name__): shared.__getitem__}
+        self._loader = Loader
+
+    def save(self, stage: Harness) -> bytes:
+        pickler = pickle.Pickler(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickler.dispatch_table = self._table
+        pickler.dump(stage)
+        return stream.getvalue()
+
+    def load(self, saved: bytes) -> Harness:
+        stage: Harness = self._loader(io.BytesIO(saved)).load()
+        return stage
