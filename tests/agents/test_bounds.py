@@ -22,9 +22,12 @@ def test_a_reply_that_is_cut_off_is_told_so_and_is_a_bad_ending(project, server,
     server.script(cut_off(say("One sheep, two sheep, thr")))
     run = project.go(model=model)
     assert run.error.code == "REPLY_CUT_OFF" and "token" in server.requests[1].latest
-    # The ACP adapter goes on three times by itself before it says so.
-    most = _limits.AGENT_FINISHES * (4 if project.executor == "acp" else 1)
-    assert _limits.AGENT_FINISHES <= len(server.requests) <= most + (project.executor == "claude")
+    # In each turn, Claude Code goes on three times by itself. Its SDK reports each reply, but it may be
+    # interrupted only after those three; its ACP adapter reports only the last.
+    least = _limits.AGENT_FINISHES
+    assert (
+        least <= len(server.requests) <= {"claude": least + 3, "acp": least * 4}.get(project.executor, least)
+    )
 
 
 @pytest.mark.parametrize(("executor", "model"), [*(("builtin", model) for model in PROTOCOLS), ("pi", None)])

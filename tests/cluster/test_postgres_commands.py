@@ -71,6 +71,6 @@ def test_a_parked_run_exported_from_sqlite_goes_on_in_postgres(tmp_path):
     (laptop.root / "draft.txt").unlink()
     team = on_postgres(tmp_path)
     team.run("import", "r.zip")
-    team.run("respond", "r", gate["seq_id"], "DONE")
+    team.run("respond", "r", gate["seq_id"], "DONE", "--edits", "discard")
     assert "text" in team.run("output", "r", "s2").stdout
     assert laptop.json("status", "r")["status"] == "waiting"

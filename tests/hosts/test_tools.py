@@ -23,7 +23,7 @@ def test_the_manual_lists_every_tool_and_hosts_see_only_real_parameters(project)
         assert "RUN_NOT_FOUND" in host.refusal("wait", run="nope")
     assert [name for name in tools if f"`{name}`" not in page("hosts.md")] == []
     assert list(tools["wait"].input_schema["properties"]) == ["run", "seconds"]
-    assert list(tools["respond"].input_schema["properties"]) == ["run", "seq_id", "event", "output"]
+    assert list(tools["respond"].input_schema["properties"]) == ["run", "seq_id", "event", "output", "edits"]
     assert not project.home.exists()
 
 

@@ -1,5 +1,6 @@
 """What holds for the examples, and for generated charts with their runs."""
 
+import hashlib
 import json
 from contextlib import closing
 from io import BytesIO
@@ -40,9 +41,10 @@ def played(settings, seed):
     pin = facts.ChartVersion(document=document, directory=folder)
     started = facts.RunStarted(seq=1, at=0, pin=pin, args=world.args, workdir=folder, host="here", salt="")
     with Engine(settings) as engine:
-        sha256, _ = engine.files(f"r{seed}").put(BytesIO(b"An artifact."))
+        sha256 = hashlib.sha256(b"An artifact.").hexdigest()
         journal = [started, *(with_content(fact, sha256) for fact in world.journal)]
         engine.store.create_parked(f"r{seed}", "generated", journal)
+        engine.files(f"r{seed}").put(BytesIO(b"An artifact."))
     return f"r{seed}", world.journal[-1].seq
 
 

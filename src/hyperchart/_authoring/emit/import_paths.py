@@ -70,7 +70,9 @@ def origin_of(schema: Schema, directory: Path) -> dict[str, str]:
 def _home(annotation: Annotation, schema: Schema) -> tuple[Executed, str]:
     """The file of a model is tried first, since importing it does less than importing the chart."""
     model = next(filter(pytypes.is_record, pytypes.walk(annotation)), None)
-    module = sys.modules.get(getattr(model, "__module__", ""))
+    origin = getattr(model, "__module__", "")
+    # Runs store this name, so for Hyperchart's own types it is the public one.
+    module = sys.modules.get("hyperchart" if origin.startswith("hyperchart.") else origin)
     for namespace in (*([vars(module)] if module else []), schema.site.file.namespace):
         if (name := _spelt(annotation, namespace)) is not None:
             return files.executed(namespace), name
