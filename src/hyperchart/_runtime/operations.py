@@ -6,7 +6,6 @@ it for a worker. One that leaves nothing for this process to do returns the run'
 
 import os
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import UNSET, UnsetType, structs
@@ -32,7 +31,7 @@ from hyperchart._values import Json, require_json
 NO_OPTIONS = facts.RunOptions()
 _POLL_S = 0.02
 _DRIVER_TIMEOUT_S = 60
-"""How long a command waits for a live driver to act on its mail."""
+"""How long a command waits for a live driver to act on it."""
 
 
 def start(
@@ -141,7 +140,7 @@ def respond(
             others = tuple(other for other in summary.gates if other.seq_id != gate)
             handed_over = structs.replace(summary, status="running", error=None, gates=others)
         time.sleep(_POLL_S)
-        if all(item.id != queued.id for item in engine.store.unread(run_id)):
+        if inbox.is_taken(engine.store, run_id, queued):
             answers.require_recorded(engine.store, run_id, answer)
             if not _left_for_later(engine, run_id):
                 return handed_over
@@ -167,6 +166,9 @@ def _respond_here(
     with lease_run(engine, run_id) as lease:
         session = LeasedRun.load(engine, lease)
         is_new = gates.asker(session.run, answer.gate) is not None
+        # A stop from before this answer must not undo it, so it goes first. One that comes later holds.
+        session.take_commands()
+        session.commit()
         if not is_new:
             answers.submit(engine, run_id, session.history, session.run, answer)
             if session.run.ended or session.history.stopped:
@@ -178,39 +180,31 @@ def _respond_here(
         session.go_on(merged_options(session.history.options, options))
         session.take_commands()
         session.commit()
-        return session
+        return session.park() if session.history.stopped else session
 
 
 def stop(engine: Engine, run_id: str) -> Summary:
     """Stop a run so that it can be resumed, and wait until its processes are gone."""
-
-    def here() -> Summary:
-        with lease_run(engine, run_id) as lease:
-            session = LeasedRun.load(engine, lease)
-            session.take_commands()
-            session.stop(this_user())
-            return session.park()
-
-    asked, deadline = False, time.monotonic() + _DRIVER_TIMEOUT_S
-    while (summary := _unless_busy(here)) is None:
-        if not asked:
-            asked = bool(inbox.post(engine.store, run_id, inbox.Stop(this_user())))
+    asked, deadline = None, time.monotonic() + _DRIVER_TIMEOUT_S
+    while True:
+        try:
+            with lease_run(engine, run_id) as lease:
+                session = LeasedRun.load(engine, lease)
+                session.take_commands()
+                session.stop("STOPPED", f"it was stopped by {this_user()}")
+                return session.park()
+        except HyperchartError as error:
+            if error.code != "RUN_BUSY":
+                raise
+        # Whoever took the command may have been about to resume the run, and is then asked again.
+        if asked is None or inbox.is_taken(engine.store, run_id, asked):
+            asked = inbox.post(engine.store, run_id, inbox.Stop(this_user()))
         if time.monotonic() > deadline:
             driver = engine.store.record(run_id).driver
             raise HyperchartError(
                 "RUN_BUSY", f"'{run_id}' was asked to stop, but {driver} has not yet let go"
             )
         time.sleep(_POLL_S)
-    return summary
-
-
-def _unless_busy(attempt: Callable[[], Summary]) -> Summary | None:
-    try:
-        return attempt()
-    except HyperchartError as error:
-        if error.code != "RUN_BUSY":
-            raise
-        return None
 
 
 def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:

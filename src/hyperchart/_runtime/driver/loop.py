@@ -25,7 +25,7 @@ from hyperchart._runtime.driver.inline_batch import Calls, InlineBatch
 from hyperchart._runtime.driver.runner import LocalRunner, Lost, Runner
 from hyperchart._runtime.driver.tracing import spans_for
 from hyperchart._runtime.engine import now, this_user
-from hyperchart._runtime.run import answers, inbox
+from hyperchart._runtime.run import answers
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary, summary_of
 from hyperchart._values import Json
@@ -242,8 +242,10 @@ class Driver:
         timer_due = (due := machine.next_timer()) is not None and due <= time
         if self._has_commands or timer_due:
             self._has_commands = False
-            self._read_inbox(settle=timer_due)
+            session.take_commands(settle=timer_due)
             session.fire_timers(time)
+            if stopped := session.history.stopped:
+                self._halt = stopped.code, stopped.message
         machine.paused = self._draining or session.history.limit_reached() is not None
         if machine.held_back and not machine.paused:
             machine.let_go_on()
@@ -304,13 +306,6 @@ class Driver:
                 self._machine.finish(invocation, masked(outcome, settings), time)
             elif not self._halt:  # Whatever is stopping the run may have killed the action too.
                 self._machine.finish(invocation, masked(outcome, settings), time, random.random())
-
-    def _read_inbox(self, *, settle: bool) -> None:
-        for letter in self.session.take_commands(settle=settle):
-            if isinstance(letter, inbox.Stop):
-                self.stop(message=f"it was stopped by {letter.who}")
-            elif act := self._machine.run.invocations.get(letter.invocation):
-                self.session.note(facts.Steered, path=act.path, **structs.asdict(letter))
 
     def _announce(self, new: Sequence[facts.Fact]) -> None:
         if not new:
@@ -436,8 +431,8 @@ class Driver:
     async def _wind_up(self) -> Summary:
         await self._cancel_all()
         self._take_results(now())
-        if self._halt and self.stopping and not self._machine.run.ended:
-            self.session.note(facts.Stopped, code=self._halt[0], message=self._halt[1])
+        if self._halt and self.stopping:
+            self.session.stop(*self._halt)
         self._announce(self.session.commit())
         if self._machine.run.ended and isinstance(self._runner, LocalRunner):
             await self._runner.finish()

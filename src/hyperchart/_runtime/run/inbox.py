@@ -1,4 +1,11 @@
-"""What other processes ask of a run's driver."""
+"""A run's inbox: the commands that other processes send to whoever holds its lease.
+
+1. Only `LeasedRun.take_commands` takes commands, and it applies each one there. It returns nothing, so
+   a command does the same whether a driver took it, or a `respond` or `resume` that was passing by.
+2. A command is consumed in the transaction of the facts that it causes. After a kill it has either
+   had its effect or is still waiting.
+3. A run cannot be parked while a command waits, and a command makes a parked run due. So none is stranded.
+"""
 
 from typing import TypeAlias
 
@@ -54,14 +61,19 @@ Command: TypeAlias = Respond | Stop | Steer | Configure | Spent | Saved | Review
 
 
 def post(
-    store: Store, run_id: str, letter: Command, *, expires: int | None = None, key: str | None = None
+    store: Store, run_id: str, command: Command, *, expires: int | None = None, key: str | None = None
 ) -> InboxItem:
-    """Only the first answer to a gate, or letter with a `key`, is queued; a later one gets that one back."""
-    if isinstance(letter, Respond):
-        key = f"gate:{letter.answer.gate}"
-    return store.post(run_id, msgspec.to_builtins(letter), key=key, expires=expires)
+    """Only the first answer to a gate, or command with a `key`, is queued; a later one gets that one back."""
+    if isinstance(command, Respond):
+        key = f"gate:{command.answer.gate}"
+    return store.post(run_id, msgspec.to_builtins(command), key=key, expires=expires)
 
 
-def decode(mail: InboxItem) -> Command:
-    letter: Command = msgspec.convert(mail.body, Command)
-    return letter
+def is_taken(store: Store, run_id: str, posted: InboxItem) -> bool:
+    """Whether the command has been applied, and its facts are durable."""
+    return all(item.id != posted.id for item in store.unread(run_id))
+
+
+def decode(item: InboxItem) -> Command:
+    command: Command = msgspec.convert(item.body, Command)
+    return command

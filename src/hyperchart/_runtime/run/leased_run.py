@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, assert_never
 
 import msgspec
 
@@ -91,32 +91,39 @@ class LeasedRun:
             )
         self.agents_ready = True
 
-    def take_commands(self, *, settle: bool = False) -> list[inbox.Stop | inbox.Steer]:
-        """Give the machine the answers that have come, and return the other letters.
+    def take_commands(self, *, settle: bool = False) -> None:
+        """Apply what is in the inbox, in order. The next commit consumes it, with the facts that it caused.
 
-        Timers that were due before an answer was posted fire before it, and later ones after, so the
-        outcome does not depend on when a driver happened to look.
+        A stop is such a fact, so whoever goes on from here reads `history.stopped` first.
         """
-        others = []
         for item in self.lease.mail(settle=settle):
-            if item.id in self._consumed:
-                continue
-            self._consumed.append(item.id)
-            if isinstance(letter := inbox.decode(item), inbox.Respond):
-                self.fire_timers(item.at - 1)
-                self.machine.answer(letter.answer, now())
-            elif isinstance(letter, inbox.Configure):
-                self._configure(merged_options(self.history.options, letter.options))
+            if item.id not in self._consumed:
+                self._consumed.append(item.id)
+                self._apply(inbox.decode(item), item.at)
+
+    def _apply(self, command: inbox.Command, posted_at: int) -> None:
+        match command:
+            case inbox.Respond():
+                # Timers that were due before the answer was posted fire before it, and later ones after,
+                # so the outcome does not depend on when a driver happened to look.
+                self.fire_timers(posted_at - 1)
+                self.machine.answer(command.answer, now())
+            case inbox.Stop():
+                self.stop("STOPPED", f"it was stopped by {command.who}")
+            case inbox.Steer():
+                if act := self.run.invocations.get(command.invocation):
+                    self.note(facts.Steered, path=act.path, **msgspec.structs.asdict(command))
+            case inbox.Configure():
+                self._configure(merged_options(self.history.options, command.options))
                 self.agents_ready = False
-            elif isinstance(letter, inbox.Spent):
-                self.note(facts.Spent, **msgspec.structs.asdict(letter))
-            elif isinstance(letter, inbox.Saved):
-                self.note(facts.FileSaved, **msgspec.structs.asdict(letter))
-            elif isinstance(letter, inbox.Review):
-                remote_review.serve(self.engine, letter.request, this_host())
-            else:
-                others.append(letter)
-        return others
+            case inbox.Spent():
+                self.note(facts.Spent, **msgspec.structs.asdict(command))
+            case inbox.Saved():
+                self.note(facts.FileSaved, **msgspec.structs.asdict(command))
+            case inbox.Review():
+                remote_review.serve(self.engine, command.request, this_host())
+            case _:
+                assert_never(command)
 
     def fire_timers(self, until: int) -> None:
         while (due := self.machine.next_timer()) is not None and due <= until:
@@ -174,7 +181,7 @@ class LeasedRun:
         return summarise(self.engine, self.run_id, self.history, self.run)
 
     def try_park(self, *, due_in_ms: int = 0) -> Summary | None:
-        """Put the run down; None if mail came first. One with work left is due, for any worker."""
+        """Put the run down; None if a command came first. One with work left is due, for any worker."""
         self.commit()
         summary = self.summary()
         if self.lease.on_cluster and summary.status != "running":
@@ -191,14 +198,13 @@ class LeasedRun:
         if self.notifier:
             self.notifier.catch_up()
         while (summary := self.try_park(due_in_ms=due_in_ms)) is None:
-            for letter in self.take_commands():
-                if isinstance(letter, inbox.Stop):
-                    self.stop(letter.who)
+            self.take_commands()
         return summary
 
-    def stop(self, who: str) -> None:
+    def stop(self, code: str, message: str) -> None:
+        """Record a stop, unless the run has ended or is stopped already."""
         if not self.run.ended and not self.history.stopped:
-            self.note(facts.Stopped, code="STOPPED", message=f"it was stopped by {who}")
+            self.note(facts.Stopped, code=code, message=message)
 
 
 @contextmanager
