@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Literal, Protocol
 
 from msgspec import Struct
 
+from hyperchart._actions.functions.loops import Bridge
 from hyperchart._holders import Blocker, Holder, LastUse
 from hyperchart._machine.facts import RunOptions, Usage
 from hyperchart._settings import Settings
@@ -55,6 +56,23 @@ class Locks(Protocol):
     def release(self, holder: Holder) -> None: ...
 
 
+class LiveItem(Struct, frozen=True):
+    """What an action tells those who watch its run now. It is never stored, and its secrets are masked."""
+
+    type: Literal["emitted", "token"]
+    path: str
+    at: int
+    data: Json
+
+
+class Application(Struct, frozen=True):
+    """The program that the engine runs in, as its functions and guards see it."""
+
+    deps: object = None
+    bridge: Bridge | None = None
+    """From the driver's loop to the one for async functions. None if the driver was set going by itself."""
+
+
 class Channel(Protocol):
     """How a running action reaches the driver. Call it from the event loop only."""
 
@@ -92,6 +110,7 @@ class ActionContext(Struct, frozen=True, kw_only=True):
     locks: Locks | None
     """None in a new folder that this action has to itself."""
     channel: Channel
+    application: Application = Application()
     keep_files: Callable[[], None] | None = None
     """In a folder that a crash would lose: stores an agent's declared files as they now are. Blocks."""
 

@@ -64,27 +64,24 @@ class Call:
 
     async def outcome(self, begun: Awaitable[Begun] | None = None) -> Outcome:
         """`begun` gives the result of `begin`, if that was called already."""
-        token = _usercode.current.set(self._context)
         task = None
         try:
+            found: Begun | None = None
             # Even for an async function, selecting from an artifact reads files.
-            if begun is None and self.callee.is_async and not self.work.request.needs:
-                found = self._begin()
-            else:
+            if begun or not self.callee.is_async or self.work.request.needs:
                 found = await (begun or in_thread(self.begin))
-            if isinstance(found, Awaitable):
-                # In a task of its own, nothing that it does with cancellation can be taken for the driver's.
-                task = asyncio.create_task(self._finish(found))
-                found = await asyncio.shield(task)
-            return found
+                if not isinstance(found, Awaitable):
+                    return found
+            # In a task of its own, nothing that it does with cancellation can be taken for the driver's.
+            finish, bridge = partial(self._finish, found), self._place.application.bridge
+            task = bridge.create_task(finish) if bridge else asyncio.create_task(finish())
+            return await asyncio.shield(task)
         except asyncio.CancelledError:
             self.cancel()
             if task is not None:
                 task.cancel()
                 await asyncio.wait([task], timeout=GRACE_S)
             raise
-        finally:
-            _usercode.current.reset(token)
 
     def cancel(self) -> None:
         self._context._cancel()
@@ -112,7 +109,11 @@ class Call:
         except BaseException as error:
             return self._failed(error)
 
-    async def _finish(self, pending: Awaitable[object]) -> Outcome:
+    async def _finish(self, begun: Awaitable[object] | None) -> Outcome:
+        """The part that runs on the application's loop."""
+        _usercode.current.set(self._context)
+        if not isinstance(pending := self._begin() if begun is None else begun, Awaitable):
+            return pending
         try:
             return self._read(await pending)
         except (KeyboardInterrupt, GeneratorExit):

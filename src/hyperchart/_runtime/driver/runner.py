@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import structs
 
 from hyperchart._actions import execute
-from hyperchart._actions.context import ActionContext, Channel
+from hyperchart._actions.context import ActionContext, Application, Channel
 from hyperchart._actions.functions.call import Call, inline_call
 from hyperchart._machine.effects import ActionResult, Failure, Merge, Perform, Validate, Verdict
 from hyperchart._runtime.engine import now
@@ -39,7 +39,7 @@ class Runner(Protocol):
 class LocalRunner:
     """In this process and its children."""
 
-    def __init__(self, session: LeasedRun, channel: Channel) -> None:
+    def __init__(self, session: LeasedRun, channel: Channel, application: Application | None = None) -> None:
         history, engine = session.history, session.engine
         self._session = session
         self._preparing = asyncio.Lock()
@@ -57,6 +57,7 @@ class LocalRunner:
             files=engine.files(session.run_id),
             locks=engine.locks,
             channel=channel,
+            application=application or Application(),
         )
 
     async def start(self) -> None:

@@ -1,0 +1,112 @@
+"""Runs that are driven inside an application, on its loop and beside it."""
+
+import asyncio
+import threading
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import pytest
+from support.documents import chart, function, ref
+
+from hyperchart._loading.charts import load
+from hyperchart._machine import facts
+from hyperchart._runtime import operations
+from hyperchart._runtime.driver.host import Drivers
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run.summary import summary_of
+from hyperchart._settings import load_settings
+
+STEPS = """
+    import asyncio, threading
+    import hyperchart as hc
+
+    async def where():
+        return [id(asyncio.get_running_loop()), hc.context().workdir.name]
+
+    def later():
+        return where()
+
+    async def judge(event):
+        return event.output[0] == id(asyncio.get_running_loop())
+
+    async def linger():
+        try:
+            (hc.context().workdir / "began").touch()
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.05)
+            (hc.context().workdir / "ended").write_text(str(hc.context().cancelled))
+"""
+
+
+@pytest.fixture(params=[True, False], ids=["own thread", "shared loop"])
+def hosting(request, project):
+    project.write("steps.py", STEPS)
+
+    @asynccontextmanager
+    async def host(deps=None):
+        with Engine(load_settings(project.root)) as engine:
+            drivers = Drivers(engine, deps, own_thread=request.param)
+
+            def begin(document, run_id="r", **more):
+                project.write(f"{run_id}.json", document)
+                source = load(str(project.root / f"{run_id}.json"), project=project.root)
+                return operations.start(engine, source, {}, run_id=run_id, workdir=project.root, **more)
+
+            try:
+                yield SimpleNamespace(engine=engine, drivers=drivers, begin=begin)
+            finally:
+                await drivers.close()
+
+    return host
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+@pytest.mark.parametrize("name", ["where", "later"])
+def test_async_functions_and_guards_run_on_the_applications_loop(hosting, project, name):
+    guard = {"kind": "import", "module": "./steps.py", "name": "judge"}
+
+    async def main():
+        async with hosting() as host:
+            run = host.begin(chart({"s": function(name, validate=guard)}, output=ref("result('s')")))
+            heard = []
+            host.drivers.subscribe("r", lambda items: heard.append((threading.current_thread(), items)))
+            summary = await host.drivers.drive(run)
+            assert summary.output == [id(asyncio.get_running_loop()), project.root.name]
+            assert {thread for thread, _ in heard} == {threading.current_thread()}
+            told = [fact for _, items in heard for fact in items]
+            assert told == list(host.engine.store.read("r", after=1))
+
+    asyncio.run(main())
+
+
+def test_cancelling_stops_the_run_once_its_function_has_cleaned_up(hosting, project):
+    async def main():
+        async with hosting() as host:
+            task = asyncio.create_task(host.drivers.drive(host.begin(chart({"s": function("linger")}))))
+            await until((project.root / "began").exists)
+            task.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+            assert project.read("ended") == "True"
+            assert summary_of(host.engine, "r").status == "stopped"
+
+    asyncio.run(main())
+
+
+def test_closing_leaves_unfinished_work_to_the_next_driver(hosting, project):
+    async def main():
+        async with hosting() as host:
+            host.drivers.start(host.begin(chart({"s": function("linger")})))
+            await until((project.root / "began").exists)
+            await host.drivers.close(0.05)
+            assert project.read("ended") == "True"
+            assert not list(host.engine.store.read("r", kinds=(facts.Stopped, facts.Failed)))
+            assert host.engine.store.due(2**60) == ["r"]
+
+    asyncio.run(main())
