@@ -64,7 +64,7 @@ def gate_of(act: ActionFrame) -> Gate:
         # Whoever has seen that the work was done can give its event, unless files would have to come with it.
         own = () if state.action.artifacts else tuple(event for event in events if event not in (RETRY, FAIL))
         events = (RETRY, FAIL, *own)
-        prompt = f"'{act.path}' was interrupted, and may or may not have had its effect. Run it again?"
+        prompt = crash_prompt(act.path)
     return Gate(
         seq_id=act.gate,
         path=act.path,
@@ -74,6 +74,10 @@ def gate_of(act: ActionFrame) -> Gate:
         options=options,
         expires_at=act.deadline,
     )
+
+
+def crash_prompt(path: str) -> str:
+    return f"'{path}' was interrupted, and may or may not have had its effect. Run it again?"
 
 
 def asker(run: RunState, gate: int) -> ActionFrame | None:

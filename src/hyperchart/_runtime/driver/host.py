@@ -121,6 +121,10 @@ class Drivers:
         self._subscribers[run_id] = (*self._subscribers.get(run_id, ()), subscriber)
         return unsubscribe
 
+    async def announced(self) -> None:
+        """Wait until subscribers have heard all that drivers here had committed when this was called."""
+        await self._to_engine.create_task(partial(asyncio.sleep, 0))
+
     async def close(self, grace_s: float = 0) -> None:
         """Let actions finish for that long, and leave the rest to the runs' next drivers, not stopped."""
         self._closing = True

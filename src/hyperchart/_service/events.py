@@ -1,0 +1,280 @@
+"""A run as a stream: its facts as they are committed, and the typed events that they stand for.
+
+1. The journal is the only source of an event that has a `seq`, and one fact gives at most one event. So `seq`
+   is an exact cursor: in any process, the stream after it has no gap and no repeat.
+2. The stream is the journal as it was written. What a later revision set aside stays in it, because a
+   reader that was following has already seen it; the `revised` event says which events those are.
+3. A reader pulls. A driver in this process only tells it to look again, and other processes are noticed by
+   polling. So a slow reader holds up no run, and costs one page of facts.
+4. `emitted` and `token` are not in the journal. A reader gets those of this process while it is reading, in
+   their place among the others, and loses the oldest if it falls more than `_LIVE_BACKLOG` behind.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from itertools import islice
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import UNSET, Struct, structs
+
+from hyperchart._actions.context import LiveItem
+from hyperchart._journal.store import Store
+from hyperchart._machine import facts, gates
+from hyperchart._runtime.driver.host import Drivers
+from hyperchart._runtime.views.log import is_live
+
+EventType: TypeAlias = Literal[
+    "run_started",
+    "action_started",
+    "action_finished",
+    "action_failed",
+    "gate_opened",
+    "gate_answered",
+    "signal_received",
+    "revised",
+    "run_ended",
+    "emitted",
+    "token",
+]
+
+_PAGE = 500
+_LIVE_BACKLOG = 10_000
+_POLL_S = 0.1
+_EVENTS_PER_TURN = 100
+"""A reader that never awaits anything else must still let the rest of the application run."""
+
+
+class RunEvent(Struct, frozen=True, kw_only=True):
+    """Something that happened in a run."""
+
+    seq: int | None
+    """Its place in the journal, to give as `after`. None for `emitted` and `token`, which are not stored."""
+    type: EventType
+    """What happened."""
+    path: str
+    """The state that it happened at. It is empty for `run_started` and `revised`."""
+    at: int
+    """When, in milliseconds since the epoch."""
+    data: Any
+    """JSON: what was emitted, a token's text, or an object whose keys depend on `type`."""
+
+
+async def events(
+    drivers: Drivers, run_id: str, *, after: int = 0, while_live: bool = False
+) -> AsyncGenerator[RunEvent, None]:
+    """The events past `after`, until the run has ended or, with `while_live`, nothing is at work on it."""
+    translator = _Translator(drivers.engine.store, run_id, after)
+    async with aclosing(_pages(drivers, run_id, after, while_live)) as pages:
+        async for page in pages:
+            for count, event in enumerate(await drivers.call(translator.events, page), 1):
+                yield event
+                if count % _EVENTS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+
+
+async def follow(
+    drivers: Drivers, run_id: str, *, after: int = 0, while_live: bool = False
+) -> AsyncGenerator[facts.Fact | RunEvent, None]:
+    """The same stream untranslated: every fact, and the events that are not stored."""
+    async with aclosing(_pages(drivers, run_id, after, while_live)) as pages:
+        async for page in pages:
+            for item in page:
+                yield item
+
+
+class _Listener:
+    """Hears the drivers of this process, for one reader of one run."""
+
+    def __init__(self) -> None:
+        self._news = asyncio.Event()
+        self._live: deque[RunEvent] = deque(maxlen=_LIVE_BACKLOG)
+        self._places: deque[int] = deque()
+        """For each live event that a commit has followed: the `seq` of the fact that it comes before."""
+        self._heard = 0
+
+    def hear(self, items: Sequence[facts.Fact | LiveItem]) -> None:
+        for item in items:
+            if isinstance(item, LiveItem):
+                if len(self._live) == _LIVE_BACKLOG and self._places:
+                    self._places.popleft()
+                self._live.append(RunEvent(seq=None, **structs.asdict(item)))
+            else:
+                self._places.extend([item.seq] * (len(self._live) - len(self._places)))
+                self._heard = item.seq
+        self._news.set()
+
+    async def wait(self) -> None:
+        """Until there is news, or it is time to look for that of other processes."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_POLL_S):
+                await self._news.wait()
+        self._news.clear()
+
+    def among(self, new: list[facts.Fact], last: int | None) -> list[facts.Fact | RunEvent]:
+        """The facts, with the live events that belong before, between and after them.
+
+        `last` is the `seq` at which the journal ended when it was read; None if there is more to read.
+        """
+        page: list[facts.Fact | RunEvent] = []
+        for fact in new:
+            while self._places and self._places[0] <= fact.seq:
+                self._places.popleft()
+                page.append(self._live.popleft())
+            page.append(fact)
+        # A commit that was heard and not yet read may hold the start of the action that emitted these.
+        if last is not None and self._heard <= last:
+            page += self._live
+            self._live.clear()
+            self._places.clear()
+        return page
+
+
+async def _pages(
+    drivers: Drivers, run_id: str, after: int, while_live: bool
+) -> AsyncGenerator[list[facts.Fact | RunEvent], None]:
+    reader, listener = _Reader(drivers.engine.store, run_id, after, while_live), _Listener()
+    unsubscribe = drivers.subscribe(run_id, listener.hear)
+    try:
+        while True:
+            new, is_last = await drivers.call(reader.read)
+            if new:
+                await drivers.announced()
+            if page := listener.among(new, None if len(new) == _PAGE else reader.seq):
+                yield page
+            if is_last:
+                return
+            if len(new) < _PAGE:
+                await listener.wait()
+    finally:
+        unsubscribe()
+
+
+class _Reader:
+    def __init__(self, store: Store, run_id: str, after: int, while_live: bool) -> None:
+        self._store, self._run_id, self._while_live = store, run_id, while_live
+        self.seq = after
+        self._end: int | None = None
+        """The `seq` of the run's end, 0 if it has none that counts, and None before the first read."""
+
+    def read(self) -> tuple[list[facts.Fact], bool]:
+        """The next facts, and whether the stream ends with them."""
+        store, run_id = self._store, self._run_id
+        # Before reading, so that what a driver wrote just before it let go is not missed.
+        at_rest = self._while_live and not is_live(store, run_id)
+        if self._end is None:
+            turns = store.read(run_id, kinds=(facts.RunEnded, facts.Revised))
+            self._end = 0
+            self._note([fact for fact in turns if fact.seq <= self.seq])
+        new = list(islice(store.read(run_id, after=self.seq), _PAGE))
+        self._note(new)
+        self.seq = new[-1].seq if new else self.seq
+        return new, len(new) < _PAGE and (at_rest if self._while_live else bool(self._end))
+
+    def _note(self, new: list[facts.Fact]) -> None:
+        for fact in new:
+            if isinstance(fact, facts.RunEnded):
+                self._end = fact.seq
+            elif isinstance(fact, facts.Revised) and any(a <= (self._end or 0) <= b for a, b in fact.voided):
+                self._end = 0
+
+
+class _Translator:
+    """Gives each fact its event. A result that has a guard is held back until the guard accepts it."""
+
+    def __init__(self, store: Store, run_id: str, after: int) -> None:
+        self._store, self._run_id = store, run_id
+        self._looks_back_to = after
+        """An invocation up to here began before the stream did, or may be opened again by a revision."""
+        self._guarded: dict[int, facts.ActionCompleted | None] = {}
+        """The invocations that wait for a verdict, with the result once it has come."""
+
+    def events(self, page: list[facts.Fact | RunEvent]) -> list[RunEvent]:
+        found = []
+        for item in page:
+            if isinstance(item, RunEvent):
+                found.append(item)
+            elif meaning := self._meaning(item):
+                path = item.path if isinstance(item, facts.Step) else ""
+                found.append(RunEvent(seq=item.seq, type=meaning[0], path=path, at=item.at, data=meaning[1]))
+        return found
+
+    def _meaning(self, fact: facts.Fact) -> tuple[EventType, dict[str, Any]] | None:
+        if isinstance(fact, facts.Invoked) and fact.guarded:
+            self._guarded[fact.seq] = None
+        match fact:
+            case facts.RunStarted():
+                return "run_started", {"chart": fact.pin.document["id"], "args": fact.args}
+            case facts.Invoked(action="user"):
+                return "gate_opened", {"gate": fact.seq, "prompt": fact.text or ""}
+            case facts.OutcomeUnknown():
+                return "gate_opened", {"gate": fact.seq, "prompt": gates.crash_prompt(fact.path)}
+            case facts.ActionCompleted(by=facts.Answerer() as by):
+                return "gate_answered", {"gate": by.gate, "who": by.who, **_result(fact)}
+            case facts.Failed(by=facts.Answerer() as by) | facts.Restarted(by=facts.Answerer() as by):
+                event = gates.FAIL if isinstance(fact, facts.Failed) else gates.RETRY
+                return "gate_answered", {"gate": by.gate, "who": by.who, "event": event, "output": None}
+            case facts.Invoked():
+                return "action_started", _attempt(fact)
+            case facts.Restarted():
+                return "action_started", _attempt(self._invoked(fact.invocation))
+            case facts.ActionCompleted() if not self._is_guarded(fact.invocation):
+                return "action_finished", _result(fact)
+            case facts.ActionCompleted():
+                self._guarded[fact.invocation] = fact
+            case facts.Validated():
+                result = self._guarded.pop(fact.invocation, None)
+                if fact.ok:
+                    return "action_finished", _result(result or self._judged(fact))
+                return "action_failed", _failure("REJECTED", fact.reason or "")
+            case facts.Failed():
+                return "action_failed", _failure(fact.code, fact.message)
+            case facts.DeadlinePassed():
+                return "action_failed", _failure("DEADLINE_PASSED", "its deadline passed")
+            case facts.RetryScheduled() if fact.cause != "budget":
+                return "action_failed", _failure("WILL_RETRY", fact.message) | {"retry_at": fact.until}
+            case facts.Revised():
+                self._looks_back_to, self._guarded = fact.seq, {}
+                return "revised", {
+                    "operation": fact.operation,
+                    "targets": list(fact.targets),
+                    "voided": [list(span) for span in fact.voided],
+                }
+            case facts.RunEnded():
+                return "run_ended", {"status": fact.outcome, "error": msgspec.to_builtins(fact.error)}
+        return None
+
+    def _is_guarded(self, invocation: int) -> bool:
+        if invocation <= self._looks_back_to:
+            return self._invoked(invocation).guarded
+        return invocation in self._guarded
+
+    def _invoked(self, invocation: int) -> facts.Invoked:
+        found = next(self._store.read(self._run_id, after=invocation - 1))
+        assert isinstance(found, facts.Invoked)
+        return found
+
+    def _judged(self, verdict: facts.Validated) -> facts.ActionCompleted:
+        """The latest result before the verdict. An earlier one may have been set aside by a rewind."""
+        found = None
+        for fact in self._store.read(self._run_id, after=verdict.invocation, kinds=(facts.ActionCompleted,)):
+            if fact.seq > verdict.seq:
+                break
+            if isinstance(fact, facts.ActionCompleted) and fact.invocation == verdict.invocation:
+                found = fact
+        assert found is not None
+        return found
+
+
+def _attempt(fact: facts.Invoked) -> dict[str, Any]:
+    return {"action": fact.action, "visit": fact.visit, "attempt": fact.attempt}
+
+
+def _result(fact: facts.ActionCompleted) -> dict[str, Any]:
+    return {"event": fact.event, "output": None if fact.output is UNSET else fact.output}
+
+
+def _failure(code: str, message: str) -> dict[str, Any]:
+    return {"code": code, "message": message}
