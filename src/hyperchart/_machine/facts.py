@@ -31,6 +31,14 @@ class ChartVersion(Record, frozen=True, kw_only=True):
     """The source of functions and guards without comments, by `module:name`. Only for comparing."""
 
 
+class ChartPlace(Record, frozen=True, kw_only=True):
+    """The fields of a `ChartVersion` that say where it is."""
+
+    directory: str
+    file: str | None = None
+    variable: str | None = None
+
+
 class RunOptions(Record, frozen=True, kw_only=True):
     """The choices that stay with a run once given."""
 
@@ -124,13 +132,17 @@ class Forked(Fact, frozen=True, kw_only=True, tag="forked"):
 
 
 class Moved(Fact, frozen=True, kw_only=True, tag="moved"):
-    """The project was copied or moved with its home. The working directory and the chart follow it."""
+    """The run's working directory or its chart is in another place from here on."""
 
     folders: dict[str, str]
-    """The new place of each folder, by its old one."""
+    """If the project was copied or moved with its home: the new place of each folder, by its old one."""
     home: str
     project: str
     host: str
+    workdir: str | None = None
+    """A new folder that this run alone was given."""
+    chart: ChartPlace | None = None
+    """Where a new release has the chart."""
 
 
 class Configured(Fact, frozen=True, kw_only=True, tag="configured"):
@@ -155,6 +167,7 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     """Stale steps that count as equal, with the fingerprint that each is taken to have.
 
     After a leading `=`, it is that of a pool or an unfinished attempt that went on under the edit: not stale.
+    After a leading `?`, a deploy kept the step, and no person has decided that it is equal.
     """
     reusable: tuple[int, ...] = ()
     """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""

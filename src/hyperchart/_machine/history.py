@@ -119,15 +119,18 @@ class History:
         self._placed_at = fact.seq
         if isinstance(fact, facts.Forked):
             self.workdir, self.host = fact.workdir, fact.host
-        elif all(fact.folders != move.folders for move in self.later_moves):
+        elif not fact.folders or all(fact.folders != move.folders for move in self.later_moves):
             self._move(fact)
 
     def _move(self, move: facts.Moved) -> None:
         pin, folders = self.pin, move.folders
-        self.workdir, self.host = _moved(self.workdir, folders), move.host
-        self.pin = structs.replace(
-            pin, directory=_moved(pin.directory, folders), file=pin.file and _moved(pin.file, folders)
+        self.workdir, self.host = move.workdir or _moved(self.workdir, folders), move.host
+        place = move.chart or facts.ChartPlace(
+            directory=_moved(pin.directory, folders),
+            file=pin.file and _moved(pin.file, folders),
+            variable=pin.variable,
         )
+        self.pin = structs.replace(pin, **structs.asdict(place))
 
     def revise(self, written: Iterable[facts.Fact], steps: Iterable[facts.Step]) -> None:
         """Take in a new retry, redo or edit without reading the journal again. `steps` counted before it."""

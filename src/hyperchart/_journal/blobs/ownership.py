@@ -159,7 +159,7 @@ def _former_homes(store: Store, run_id: str) -> list[Path]:
     homes: list[Path] = []
     with suppress(HyperchartError):
         for fact in store.read(run_id, kinds=(RunStarted, Moved)):
-            if isinstance(fact, Moved):
+            if isinstance(fact, Moved) and fact.folders:
                 homes = [Path(fact.home)]
             elif isinstance(fact, RunStarted):
                 places = Path(fact.workdir), Path(fact.pin.directory)

@@ -26,6 +26,8 @@ Visit = tuple[str, int]
 
 _CARRIED = "="
 """Before a kept fingerprint: the work is not just excused but equal, since it ended under the edit."""
+_UNDECIDED = "?"
+"""Before a kept fingerprint: a deploy excused the work, so `explain` goes on showing it as stale."""
 
 
 class Trace:
@@ -211,7 +213,7 @@ def check_compatibility(
                     result.spawns[step.seq] = proposal
                 elif _differs_only_in_size(step, proposal):
                     result.resized[step.seq] = _CARRIED + now
-                if kept.get(step.seq) == now:
+                if kept.get(step.seq) in (now, _UNDECIDED + now):
                     result.excused.add(step.seq)
                 else:
                     result.marks[step.seq] = Compatibility(
@@ -228,6 +230,15 @@ def check_compatibility(
         if isinstance(last := trace.steps[-1], facts.Failed) and last.invocation == step.seq:
             result.superseded.add(last.seq)  # The old guard broke.
     return result
+
+
+def undecided(kept: Mapping[int, str]) -> dict[int, str]:
+    """What a revision keeps, as kept by no person."""
+    return {seq: now if now.startswith(_CARRIED) else _UNDECIDED + now for seq, now in kept.items()}
+
+
+def decided(kept: Mapping[int, str]) -> dict[int, str]:
+    return {seq: now for seq, now in kept.items() if not now.startswith(_UNDECIDED)}
 
 
 def _failed_or_interrupted(trace: Trace, accepted: Collection[Visit]) -> set[Frame]:

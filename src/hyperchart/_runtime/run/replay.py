@@ -64,7 +64,7 @@ def history_of(store: Store, run_id: str, *, until: int | None = None) -> Histor
     if not heads or not isinstance(heads[0], facts.RunStarted):
         raise HyperchartError("JOURNAL_DAMAGED", f"the journal of '{run_id}' does not begin with its start")
     history, moves = History(heads[0], heads), [fact for fact in heads if isinstance(fact, facts.Moved)]
-    latest = unrecorded_move(store, run_id, history, moves)
+    latest = unrecorded_move(store, run_id, history, [move for move in moves if move.folders])
     if until is not None:
         history = History(heads[0], _until(heads, until))
         for move in moves:

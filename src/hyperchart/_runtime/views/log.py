@@ -106,6 +106,9 @@ def _note(fact: facts.Fact) -> str:
             return f"run of '{fact.pin.document['id']}' started{_value(fact.args or UNSET)}"
         case facts.Forked():
             return f"continues {fact.parent} in {fact.workdir}"
+        case facts.Moved() if not fact.folders:
+            places = {"works in": fact.workdir, "has its chart in": fact.chart and fact.chart.directory}
+            return "now " + ", and ".join(f"{what} {place}" for what, place in places.items() if place)
         case facts.Moved():
             return "moved " + ", and ".join(f"from {old} to {new}" for old, new in fact.folders.items())
         case facts.Configured() if fact.recounted:
