@@ -102,7 +102,7 @@ def driving_options(command: Callable[..., int]) -> Callable[..., int]:
             as_json=take("as_json"),
         )
         if how.temporal:
-            from hyperchart._cluster import require_cluster
+            from hyperchart._service.cluster import require_cluster
 
             require_cluster(load_settings(), how.temporal)
         return command(how=how, **given)

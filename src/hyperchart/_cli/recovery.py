@@ -1,6 +1,7 @@
 """`resume`, `explain`, `retry`, `redo`, `rewind` and `fork`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from hyperchart._runtime.revise.explain import explain as explain_run
 from hyperchart._runtime.revise.explain import explanation_lines
 from hyperchart._runtime.revise.plans import plan_lines
 from hyperchart._runtime.run.summary import Summary
+from hyperchart._runtime.run.versions import ChartOf, current_chart, pinned_chart
 
 _SEQ_ID = click.IntRange(0, 2**62)
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
@@ -78,7 +80,9 @@ def resume(run: str, keep_stale: bool, pinned: bool, how: Driving) -> int:
     edits = _edits(keep_stale, pinned)
     with Engine() as engine:
         run_id = _resolve(engine, run, how, pinned)
-        return _drive(recovery.resume(engine, run_id, edits=edits, options=how.options), how)
+        return _drive(
+            recovery.resume(engine, run_id, _chart_of(engine, pinned), edits=edits, options=how.options), how
+        )
 
 
 @click.command()
@@ -87,7 +91,7 @@ def resume(run: str, keep_stale: bool, pinned: bool, how: Driving) -> int:
 def explain(run: str, as_json: bool) -> int:
     """Show how RUN's chart file, as it is now, fits its journal. Exits 1 if `resume` needs a decision."""
     with Engine() as engine:
-        explanation = explain_run(engine, engine.store.resolve(run, prefix=True))
+        explanation = explain_run(engine, engine.store.resolve(run, prefix=True), _chart_of(engine))
     if as_json:
         console.print_json(explanation)
     else:
@@ -105,7 +109,9 @@ def retry(run: str, dry_run: bool, keep_stale: bool, pinned: bool, how: Driving)
     edits = _edits(keep_stale, pinned)
     with Engine() as engine:
         run_id = _resolve(engine, run, how, pinned)
-        revision = recovery.retry(engine, run_id, edits=edits, options=how.options, dry_run=dry_run)
+        revision = recovery.retry(
+            engine, run_id, _chart_of(engine, pinned), edits=edits, options=how.options, dry_run=dry_run
+        )
         return _drive(revision, how, dry_run=dry_run)
 
 
@@ -128,7 +134,14 @@ def redo(
     with Engine() as engine:
         run_id = _resolve(engine, run, how, pinned)
         revision = recovery.redo(
-            engine, run_id, paths, stale=stale, edits=edits, options=how.options, dry_run=dry_run
+            engine,
+            run_id,
+            _chart_of(engine, pinned),
+            paths,
+            stale=stale,
+            edits=edits,
+            options=how.options,
+            dry_run=dry_run,
         )
         return _drive(revision, how, dry_run=dry_run)
 
@@ -147,7 +160,13 @@ def rewind(
     with Engine() as engine:
         run_id = engine.store.resolve(run, prefix=True)
         revision = recovery.rewind(
-            engine, run_id, before=before, to=to, to_compatible=to_compatible, dry_run=dry_run
+            engine,
+            run_id,
+            _chart_of(engine),
+            before=before,
+            to=to,
+            to_compatible=to_compatible,
+            dry_run=dry_run,
         )
         return (_preview if dry_run else _leave_stopped)(revision, as_json)
 
@@ -165,3 +184,7 @@ def fork(run: str, to: int | None, run_id: str | None, workdir: Path | None, as_
             engine, engine.store.resolve(run, prefix=True), to=to, new_id=run_id, workdir=workdir
         )
         return _leave_stopped(revision, as_json)
+
+
+def _chart_of(engine: Engine, pinned: object = False) -> ChartOf:
+    return pinned_chart if pinned else partial(current_chart, settings=engine.settings)

@@ -13,6 +13,7 @@ from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.revise.plans import SavedFile, saved_lines
 from hyperchart._runtime.run.versions import load_chart
+from hyperchart._service.charts import ChartFiles
 from hyperchart._settings import load_settings
 
 
@@ -98,4 +99,6 @@ def restart(run: str, how: Driving) -> int:
     with Engine() as engine:
         run_id = engine.store.resolve(run, prefix=True)
         how.check_answers_of(engine, run_id, edited=True)
-        return finish(operations.restart(engine, run_id, options=how.options), how)
+        return finish(
+            operations.restart(engine, run_id, ChartFiles(engine.settings).current, options=how.options), how
+        )

@@ -12,12 +12,9 @@ from datetime import timedelta
 from typing import Any, TypeAlias
 
 from temporalio import activity, workflow
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import RetryPolicy, WorkflowIDConflictPolicy
-from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
@@ -26,7 +23,6 @@ from hyperchart._errors import HyperchartError
 
 Handler: TypeAlias = Callable[[str], Coroutine[Any, Any, None]]
 
-_TIMEOUT = timedelta(seconds=10)
 _SILENCE = timedelta(seconds=4)
 """How long a job can be stuck with a worker that went away as it was delivered."""
 _ACTIVITY = "hyperchart.job"
@@ -46,29 +42,6 @@ class Job:
             heartbeat_timeout=_SILENCE,
             retry_policy=RetryPolicy(timedelta(milliseconds=200), maximum_interval=timedelta(seconds=5)),
         )
-
-
-async def connect(address: str) -> Client:
-    """The namespace, TLS and API key come from Temporal's own file and variables. `TEMPORAL_UNAVAILABLE`."""
-    try:
-        config = ClientConfig.load_client_connect_config()
-        config["target_host"] = address
-        # Its own log would repeat every failed poll; an outage is reported once, by whoever offers jobs.
-        runtime = Runtime(telemetry=TelemetryConfig(logging=None))
-        async with asyncio.timeout(_TIMEOUT.total_seconds()):
-            client = await Client.connect(**config, runtime=runtime)
-            await client.workflow_service.describe_namespace(
-                DescribeNamespaceRequest(namespace=client.namespace)
-            )
-    except (RuntimeError, ValueError, OSError, RPCError) as error:
-        # Further lines quote the configuration file, which may hold a key.
-        cause = str(error).partition("\n")[0][:400]
-        raise HyperchartError(
-            "TEMPORAL_UNAVAILABLE",
-            f"cannot use Temporal at {address}: {cause or 'it does not answer'}; check the "
-            "address (HOST:PORT), and TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS",
-        ) from None
-    return client
 
 
 class Queues:

@@ -13,12 +13,12 @@ from msgspec import Struct
 
 from hyperchart import _usercode
 from hyperchart._actions.process.groups import until
-from hyperchart._cluster import needing_temporal
 from hyperchart._cluster.waker import Waker
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import open_store
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run import remote_review
+from hyperchart._service.cluster import connect
 from hyperchart._settings import Settings
 
 if TYPE_CHECKING:
@@ -87,14 +87,15 @@ class Worker:
                 keeper.join(2)
 
     async def _join(self, address: str) -> None:
-        with needing_temporal(self._engine.settings):
-            from hyperchart._cluster import temporal
-            from hyperchart._cluster.jobs import Jobs
-            from hyperchart._cluster.member import Member
-            from hyperchart._journal.postgres.cluster import ClusterStore
+        client = await connect(self._engine.settings, address)  # First, as it says if the extra is missing.
+        from hyperchart._cluster.jobs import Jobs
+        from hyperchart._cluster.member import Member
+        from hyperchart._cluster.temporal import Queues
+        from hyperchart._journal.postgres.cluster import ClusterStore
+
         terms, engine = self._terms, self._engine
         slots = terms.slots or ACTION_SLOTS
-        queues = temporal.Queues(await temporal.connect(address), ClusterStore(engine.store).identity())
+        queues = Queues(client, ClusterStore(engine.store).identity())
         jobs = Jobs(engine, self._name, terms.host, slots)
         self._member = Member(engine, queues, jobs, terms.host, self._poked.set)
         self._member.start(terms.queues, slots)

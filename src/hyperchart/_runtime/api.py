@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
@@ -35,7 +36,7 @@ from hyperchart._runtime.run.summary import (
     summary_of,
     summary_of_record,
 )
-from hyperchart._runtime.run.versions import LoadedChart, load_chart
+from hyperchart._runtime.run.versions import ChartOf, LoadedChart, current_chart, load_chart, pinned_chart
 from hyperchart._settings import Settings, load_settings
 from hyperchart._usercode import conversion
 from hyperchart._values import Json
@@ -164,14 +165,29 @@ class Run(Generic[T_co]):
 
     def resume(self, **how: Unpack[Editing]) -> Self:
         return self._do(
-            lambda engine: recovery.resume(engine, self.id, edits=_edits(how), options=_options(how)), how
+            lambda engine: recovery.resume(
+                engine,
+                self.id,
+                _chart_of(engine, how.get("pinned")),
+                edits=_edits(how),
+                options=_options(how),
+            ),
+            how,
         )
 
     def retry(self, *, dry_run: bool = False, **how: Unpack[Editing]) -> Self:
         """Run the failed actions and failed items again, and what depends on them."""
         edits, options = _edits(how), _options(how)
         return self._do(
-            lambda engine: recovery.retry(engine, self.id, edits=edits, options=options, dry_run=dry_run), how
+            lambda engine: recovery.retry(
+                engine,
+                self.id,
+                _chart_of(engine, how.get("pinned")),
+                edits=edits,
+                options=options,
+                dry_run=dry_run,
+            ),
+            how,
         )
 
     def redo(self, *paths: str, stale: bool = False, dry_run: bool = False, **how: Unpack[Editing]) -> Self:
@@ -179,7 +195,14 @@ class Run(Generic[T_co]):
         edits, options = _edits(how), _options(how)
         return self._do(
             lambda engine: recovery.redo(
-                engine, self.id, paths, stale=stale, edits=edits, options=options, dry_run=dry_run
+                engine,
+                self.id,
+                _chart_of(engine, how.get("pinned")),
+                paths,
+                stale=stale,
+                edits=edits,
+                options=options,
+                dry_run=dry_run,
             ),
             how,
         )
@@ -195,7 +218,13 @@ class Run(Generic[T_co]):
         """Move the run back, and leave it stopped."""
         return self._do(
             lambda engine: recovery.rewind(
-                engine, self.id, before=before, to=to, to_compatible=to_compatible, dry_run=dry_run
+                engine,
+                self.id,
+                _chart_of(engine),
+                before=before,
+                to=to,
+                to_compatible=to_compatible,
+                dry_run=dry_run,
             ),
             {},
         )
@@ -213,7 +242,7 @@ class Run(Generic[T_co]):
         """A new run with the same arguments."""
         options = _options(driving)
         return self._another()._do(
-            lambda engine: operations.restart(engine, self.id, options=options), driving
+            lambda engine: operations.restart(engine, self.id, _chart_of(engine), options=options), driving
         )
 
     def stop(self) -> Self:
@@ -227,7 +256,7 @@ class Run(Generic[T_co]):
         from hyperchart._runtime.revise.explain import explain
 
         with Engine(self._settings) as engine:
-            return explain(engine, self.id)
+            return explain(engine, self.id, _chart_of(engine))
 
     def log(self, *, rewound: bool = False) -> list[dict[str, Any]]:
         """The run's facts, oldest first. `rewound` includes those that were set aside."""
@@ -382,7 +411,11 @@ async def _run(
             started = Replay(engine.store, run_id).history.started
             _require_same_run(run_id, started, edition, given, args)
             plan, outcome = recovery.resume(
-                engine, run_id, edits=_edits(how), options=options, edition=edition
+                engine,
+                run_id,
+                pinned_chart if how.get("pinned") else lambda *_: edition,
+                edits=_edits(how),
+                options=options,
             )
         else:
             folder = None if workdir is None else Path(workdir)
@@ -478,3 +511,7 @@ def _block_on(make: Callable[[], Coroutine[Any, Any, T]]) -> T:
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(asyncio.run, make()).result()
     return asyncio.run(make())
+
+
+def _chart_of(engine: Engine, pinned: object = False) -> ChartOf:
+    return pinned_chart if pinned else partial(current_chart, settings=engine.settings)

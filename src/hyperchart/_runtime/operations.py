@@ -24,7 +24,7 @@ from hyperchart._runtime.run import answers, inbox
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.summary import Summary, summarise, summary_of
-from hyperchart._runtime.run.versions import LoadedChart, has_agents, load_chart, pinned_chart, source_now
+from hyperchart._runtime.run.versions import ChartOf, LoadedChart, has_agents, load_chart
 from hyperchart._runtime.run.worktrees import removing_worktrees, starting_commit
 from hyperchart._values import Json, require_json
 
@@ -82,13 +82,15 @@ def check_agents(engine: Engine, edition: LoadedChart, options: facts.RunOptions
         agents.preflight(edition.program, edition.pin.agents, options, engine.settings)
 
 
-def restart(engine: Engine, run_id: str, *, options: facts.RunOptions = NO_OPTIONS) -> LeasedRun:
+def restart(
+    engine: Engine, run_id: str, chart_of: ChartOf, *, options: facts.RunOptions = NO_OPTIONS
+) -> LeasedRun:
     """A new run of the chart as it is now, with the same arguments, options and working directory."""
     replay = Replay(engine.store, run_id)
     for _ in replay.steps():
         pass
     history = replay.history
-    chart = source_now(history.pin, engine.settings) or pinned_chart(history.pin, replay.program)
+    chart = chart_of(history.pin, replay.program)
     options = merged_options(history.options, options)
     return start(engine, chart, history.started.args, options=options, workdir=Path(history.workdir))
 

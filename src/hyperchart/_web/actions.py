@@ -1,6 +1,7 @@
 """What the page can do to a run: the operations of the command line. Work that is left goes on detached."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -15,6 +16,7 @@ from hyperchart._runtime.revise.changes import change_lines
 from hyperchart._runtime.revise.plans import Plan
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary
+from hyperchart._runtime.run.versions import ChartOf, current_chart, pinned_chart
 from hyperchart._values import Json
 from hyperchart._web.reads import brief
 from hyperchart._web.site import Site
@@ -84,7 +86,13 @@ def act(site: Site, run_id: str, action: str, order: Order) -> Json:
             return _left(operations.stop(engine, run_id))
         case "resume":
             return _left(
-                recovery.resume(engine, run_id, edits=order.chart_edits, options=order.options).outcome
+                recovery.resume(
+                    engine,
+                    run_id,
+                    _chart_of(engine, order.edits == "pinned"),
+                    edits=order.chart_edits,
+                    options=order.options,
+                ).outcome
             )
     if action not in _REVISIONS:
         raise HyperchartError("ACTION_NOT_FOUND", f"there is no action {action!r}")
@@ -99,23 +107,37 @@ def act(site: Site, run_id: str, action: str, order: Order) -> Json:
 
 
 def _retry(engine: Engine, run_id: str, order: Order, seq: int) -> recovery.Revision:
-    return recovery.retry(engine, run_id, edits=order.chart_edits, dry_run=order.dry_run)
+    return recovery.retry(
+        engine,
+        run_id,
+        _chart_of(engine, order.edits == "pinned"),
+        edits=order.chart_edits,
+        dry_run=order.dry_run,
+    )
 
 
 def _redo(engine: Engine, run_id: str, order: Order, seq: int) -> recovery.Revision:
     paths = [order.path] if order.path else []
     return recovery.redo(
-        engine, run_id, paths, stale=order.stale, edits=order.chart_edits, dry_run=order.dry_run
+        engine,
+        run_id,
+        _chart_of(engine, order.edits == "pinned"),
+        paths,
+        stale=order.stale,
+        edits=order.chart_edits,
+        dry_run=order.dry_run,
     )
 
 
 def _rewind(engine: Engine, run_id: str, order: Order, seq: int) -> recovery.Revision:
-    return recovery.rewind(engine, run_id, before=order.path, to=order.to, dry_run=order.dry_run)
+    return recovery.rewind(
+        engine, run_id, _chart_of(engine), before=order.path, to=order.to, dry_run=order.dry_run
+    )
 
 
 def _fork(engine: Engine, run_id: str, order: Order, seq: int) -> recovery.Revision:
     if order.dry_run:  # A fork keeps what a rewind to the same fact would.
-        return recovery.rewind(engine, run_id, to=order.to or seq, dry_run=True)
+        return recovery.rewind(engine, run_id, _chart_of(engine), to=order.to or seq, dry_run=True)
     return recovery.fork(engine, run_id, to=order.to, new_id=order.run_id)
 
 
@@ -140,3 +162,7 @@ def _plan(plan: Plan, seq: int) -> Json:
 
 def _left(outcome: LeasedRun | Summary) -> Json:
     return brief(detach(outcome) if isinstance(outcome, LeasedRun) else outcome)
+
+
+def _chart_of(engine: Engine, pinned: object = False) -> ChartOf:
+    return pinned_chart if pinned else partial(current_chart, settings=engine.settings)

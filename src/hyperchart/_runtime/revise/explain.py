@@ -15,7 +15,7 @@ from hyperchart._machine.revision import filtered_replay
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.revise.changes import Change, change_lines, changes_at, changes_between, reguarded
 from hyperchart._runtime.run.replay import Replay
-from hyperchart._runtime.run.versions import LoadedChart, current_chart, program_of
+from hyperchart._runtime.run.versions import ChartOf, LoadedChart, program_of
 
 Fit: TypeAlias = Literal["compatible", "stale", "skipped", "broken"]
 _WORST_FIRST: tuple[Fit, ...] = ("broken", "stale", "skipped", "compatible")
@@ -47,10 +47,10 @@ class Explanation(Struct, frozen=True, kw_only=True):
     """The commands that can be typed next."""
 
 
-def explain(engine: Engine, run_id: str) -> Explanation:
+def explain(engine: Engine, run_id: str, chart_of: ChartOf) -> Explanation:
     replay = Replay(engine.store, run_id)
     history, trace = replay.history, replay.trace()
-    edition = current_chart(history.pin, replay.program, engine.settings)
+    edition = chart_of(history.pin, replay.program)
     return explanation_of(run_id, history, trace, edition, compared(history, trace, edition))
 
 

@@ -51,6 +51,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     adopted: tuple[Change, ...] = ()
     saved: tuple[SavedFile, ...] = ()
     """Files that had been changed by hand, and were saved before being put back."""
+    planned_at: int | None = None
+    """Of a dry run: the last fact then. The real one takes it, and refuses if the run has moved on."""
 
 
 def plan_of(

@@ -32,7 +32,7 @@ from hyperchart._runtime.revise.plans import Plan, SavedFile, Why, plan_of
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.summary import Summary, only_waits, summary_of
-from hyperchart._runtime.run.versions import LoadedChart, current_chart, is_edit, pinned_chart
+from hyperchart._runtime.run.versions import ChartOf, LoadedChart, is_edit
 from hyperchart._runtime.run.worktrees import align_worktrees, check_fork, require_base
 
 Edits: TypeAlias = Literal["refuse", "keep", "pinned"]
@@ -49,17 +49,16 @@ class Revision(NamedTuple):
 def resume(
     engine: Engine,
     run_id: str,
+    chart_of: ChartOf,
     *,
     edits: Edits = "refuse",
     options: facts.RunOptions = NO_OPTIONS,
-    edition: LoadedChart | None = None,
 ) -> Revision:
-    """Go on under the chart as it is now: its file, or `edition`."""
+    """Go on under the chart as it is now."""
     with lease_idle_run(engine, run_id) as lease:
         assert lease is not None
         replay = Replay(engine.store, run_id)
-        if edition is None or edits == "pinned":
-            edition = _edition(engine, replay, edits)
+        edition = chart_of(replay.history.pin, replay.program)
         if edits != "pinned" and is_edit(replay.history.pin, edition.pin):
             return _revise(engine, lease, replay, edition, "edit", lambda *_: {}, edits, options)
         run = replay.projection()
@@ -69,10 +68,12 @@ def resume(
 def retry(
     engine: Engine,
     run_id: str,
+    chart_of: ChartOf,
     *,
     edits: Edits = "refuse",
     options: facts.RunOptions = NO_OPTIONS,
     dry_run: bool = False,
+    planned_at: int | None = None,
 ) -> Revision:
     def failures(history: History, trace: filtered_replay.Trace) -> dict[str, list[int]]:
         found, ended = targets.failures(trace), trace.run.ended
@@ -86,21 +87,23 @@ def retry(
             raise HyperchartError("NOTHING_TO_RETRY", f"nothing in '{run_id}' has failed; {hint}")
         return found
 
-    with lease_idle_run(engine, run_id, dry_run=dry_run) as lease:
+    with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
         replay = Replay(engine.store, run_id)
-        edition = _edition(engine, replay, edits)
+        edition = chart_of(replay.history.pin, replay.program)
         return _revise(engine, lease, replay, edition, "retry", failures, edits, options)
 
 
 def redo(
     engine: Engine,
     run_id: str,
+    chart_of: ChartOf,
     paths: Sequence[str] = (),
     *,
     stale: bool = False,
     edits: Edits = "refuse",
     options: facts.RunOptions = NO_OPTIONS,
     dry_run: bool = False,
+    planned_at: int | None = None,
 ) -> Revision:
     if not paths and not stale:
         raise HyperchartError(
@@ -115,27 +118,29 @@ def redo(
         found = _visits(trace, paths, set_aside=last.targets).items()
         return {path: seqs for path, seqs in found if path not in last.targets or seqs[-1] > last.seq}
 
-    with lease_idle_run(engine, run_id, dry_run=dry_run) as lease:
+    with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
         replay = Replay(engine.store, run_id)
-        edition = _edition(engine, replay, edits)
+        edition = chart_of(replay.history.pin, replay.program)
         return _revise(engine, lease, replay, edition, "redo", visits, edits, options, stale)
 
 
 def rewind(
     engine: Engine,
     run_id: str,
+    chart_of: ChartOf,
     *,
     before: str | None = None,
     to: int | None = None,
     to_compatible: bool = False,
     dry_run: bool = False,
+    planned_at: int | None = None,
 ) -> Revision:
     """Go back to the run as it was at the fact `to`, or to just before a state or the first misfit."""
     if (before is not None) + (to is not None) + to_compatible != 1:
         raise HyperchartError(
             "INVALID_REWIND", "say where to, with one of --before PATH, --to SEQ_ID and --to-compatible"
         )
-    with lease_idle_run(engine, run_id, dry_run=dry_run) as lease:
+    with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
         current = Replay(engine.store, run_id)
         trace = current.trace()
         then, draft = current.history, RevisionBuilder(trace)
@@ -147,7 +152,7 @@ def rewind(
             if found := _visits(trace, [before], set_aside=again):
                 _cut_from(draft, min(seqs[0] for seqs in found.values()))
         else:
-            edition = _edition(engine, current, "refuse")
+            edition = chart_of(current.history.pin, current.program)
             if marks := compared(then, trace, edition).marks:
                 _cut_from(draft, min(marks))
         draft.finish(afresh=True)
@@ -182,11 +187,13 @@ def fork(
     to: int | None = None,
     new_id: str | None = None,
     workdir: Path | None = None,
+    planned_at: int | None = None,
 ) -> Revision:
     """A new, stopped run with this one's history up to the fact `to`, or all of it."""
     with lease_idle_run(engine, run_id, dry_run=True):
         replay = Replay(engine.store, run_id, until=to if to is None else max(to, 1))
         history, draft = replay.history, RevisionBuilder(replay.trace())
+    _require_unchanged(engine, run_id, planned_at)  # A fork takes no lease, so only now is it sure.
     if to is not None:
         _existing(to, history)
     draft.finish(afresh=True)
@@ -233,7 +240,9 @@ def _put_down(engine: Engine, lease: Lease) -> Summary:
 
 
 @contextmanager
-def lease_idle_run(engine: Engine, run_id: str, *, dry_run: bool = False) -> Iterator[Lease | None]:
+def lease_idle_run(
+    engine: Engine, run_id: str, *, dry_run: bool = False, planned_at: int | None = None
+) -> Iterator[Lease | None]:
     """Take a run that is not live, and journal the answers that wait for it. A dry run takes nothing."""
     if driver := engine.store.record(run_id).driver:
         raise HyperchartError(
@@ -247,13 +256,19 @@ def lease_idle_run(engine: Engine, run_id: str, *, dry_run: bool = False) -> Ite
             session = LeasedRun.load(engine, lease)
             session.take_commands()
             session.commit()
+        _require_unchanged(engine, run_id, planned_at)
         yield lease
 
 
-def _edition(engine: Engine, replay: Replay, edits: Edits) -> LoadedChart:
-    if edits == "pinned":
-        return pinned_chart(replay.history.pin, replay.program)
-    return current_chart(replay.history.pin, replay.program, engine.settings)
+def _require_unchanged(engine: Engine, run_id: str, planned_at: int | None) -> None:
+    """Taking the lease may itself record that the project has moved, which changes no plan."""
+    if planned_at is not None and (
+        planned_at > engine.store.length(run_id)
+        or any(not isinstance(fact, facts.Moved) for fact in engine.store.read(run_id, after=planned_at))
+    ):
+        raise HyperchartError(
+            "PLAN_OUTDATED", f"'{run_id}' has moved on since that plan; look at the new one"
+        )
 
 
 def _revise(

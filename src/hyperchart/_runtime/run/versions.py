@@ -1,8 +1,9 @@
 """The chart that a run pins, and what counts as the definition of an action."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from msgspec import NODEFAULT, UNSET, Struct, structs
 
@@ -31,6 +32,10 @@ class LoadedChart(Struct, frozen=True):
 
     def definitions(self) -> dict[str, str]:
         return {node.path: digest(definition(node, self.pin)) for node in self.program.actions()}
+
+
+ChartOf: TypeAlias = Callable[[ChartVersion, Program], LoadedChart]
+"""From the chart that a run has pinned, the one that it is to go on under."""
 
 
 def load_chart(source: Source, settings: Settings, checked: Program | None = None) -> LoadedChart:

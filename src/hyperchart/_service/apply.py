@@ -1,0 +1,185 @@
+"""Carrying out a request.
+
+1. Every check comes before the first write, so a request that is refused has changed nothing.
+2. What a request changes is durable when `apply` returns, and no action has been started.
+3. A request that leaves work to do gives a `LeasedRun`, which the caller must drive, detach or park.
+"""
+
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, assert_never
+
+from msgspec import Struct, structs
+
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.facts import ChartVersion
+from hyperchart._program import Program
+from hyperchart._runtime import operations
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.revise.plans import Plan, SavedFile, saved_lines
+from hyperchart._runtime.run.answers import check_unattended
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Summary
+from hyperchart._runtime.run.versions import LoadedChart, pinned_chart
+from hyperchart._service import requests
+from hyperchart._service.charts import ChartFiles, Charts
+from hyperchart._service.requests import Driving, Request
+
+
+class Outcome(Struct, frozen=True):
+    """What came of a request, for a host to show."""
+
+    summary: Summary
+    plan: Plan | None = None
+    saved: tuple[SavedFile, ...] = ()
+
+
+class Applied(NamedTuple):
+    """A request that has been carried out, but for the work that it leaves."""
+
+    run: LeasedRun | Summary
+    plan: Plan | None = None
+    """What a retry, redo, rewind, fork or edit keeps and runs, or would."""
+    saved: tuple[SavedFile, ...] = ()
+    """Changed files that an answer or an import saved before it replaced them. A plan lists its own."""
+
+    def outcome(self, summary: Summary) -> Outcome:
+        return Outcome(summary, self.plan, self.saved)
+
+
+def apply(engine: Engine, request: Request, charts: Charts | None = None) -> Applied:
+    """Blocks, and may import users' code."""
+    temporal = request.temporal if isinstance(request, Driving) else None
+    if temporal:
+        from hyperchart._service.cluster import require_cluster
+
+        require_cluster(engine.settings, temporal.strip())
+    applied = _carry_out(engine, request, charts or ChartFiles(engine.settings))
+    if temporal and isinstance(applied.run, LeasedRun):
+        try:
+            applied.run.hand_to_cluster()
+        except BaseException:
+            applied.run.lease.release()
+            raise
+    return applied
+
+
+def _carry_out(engine: Engine, request: Request, charts: Charts) -> Applied:
+    match request:
+        case requests.Start():
+            return _start(engine, request, charts)
+        case requests.Restart():
+            chart_of = partial(_chart_for, request, charts)
+            return Applied(operations.restart(engine, request.run_id, chart_of, options=request.options))
+        case requests.Respond():
+            return _respond(engine, request)
+        case requests.Resume() | requests.Retry() | requests.Redo():
+            return _go_on(engine, request, charts)
+        case requests.Rewind() | requests.Fork():
+            return _go_back(engine, request, charts)
+        case requests.Stop():
+            return Applied(operations.stop(engine, request.run_id))
+        case requests.Steer():
+            return Applied(operations.steer(engine, request.run_id, request.path, request.message))
+        case requests.Import():
+            from hyperchart._runtime.revise.transfer import import_run
+
+            file, workdir = Path(request.file), _folder(request.workdir)
+            summary, saved = import_run(engine, file, run_id=request.run_id, workdir=workdir)
+            return Applied(summary, saved=saved)
+        case _:
+            assert_never(request)
+
+
+def _start(engine: Engine, request: requests.Start, charts: Charts) -> Applied:
+    chart, workdir = charts.named(request.chart), _folder(request.workdir)
+    check_unattended(chart.program, request.answers)
+    run = operations.start(
+        engine, chart, request.args, run_id=request.run_id, options=request.options, workdir=workdir
+    )
+    return Applied(run)
+
+
+def _respond(engine: Engine, request: requests.Respond) -> Applied:
+    if request.answers:
+        check_unattended(Replay(engine.store, request.run_id).program, request.answers)
+    saved: list[SavedFile] = []
+    try:
+        run = operations.respond(
+            engine,
+            request.run_id,
+            request.gate,
+            request.event,
+            request.output,
+            edits=request.edits,
+            on_saved=saved.append,
+            options=request.options,
+            drive=not request.temporal,
+        )
+    except HyperchartError as error:
+        if not saved:
+            raise
+        # Another answer came first, after the files were put back. The person must learn where theirs are.
+        raise HyperchartError(error.code, "\n".join((error.message, *saved_lines(saved)))) from None
+    return Applied(run, saved=tuple(saved))
+
+
+def _go_on(
+    engine: Engine, request: requests.Resume | requests.Retry | requests.Redo, charts: Charts
+) -> Applied:
+    from hyperchart._runtime.revise import recovery
+
+    run_id, chart_of, options = request.run_id, partial(_chart_for, request, charts), request.options
+    edits: recovery.Edits = "pinned" if request.pinned else "keep" if request.keep_stale else "refuse"
+    if isinstance(request, requests.Resume):
+        plan, run = recovery.resume(engine, run_id, chart_of, edits=edits, options=options)
+        return Applied(run, plan)
+    revise = (
+        partial(recovery.redo, paths=request.paths, stale=request.stale)
+        if isinstance(request, requests.Redo)
+        else partial(recovery.retry)
+    )
+    seq = engine.store.length(run_id) if request.dry_run else None
+    plan, run = revise(
+        engine,
+        run_id,
+        chart_of,
+        edits=edits,
+        options=options,
+        dry_run=request.dry_run,
+        planned_at=request.planned_at,
+    )
+    return Applied(run, plan and structs.replace(plan, planned_at=seq))
+
+
+def _go_back(engine: Engine, request: requests.Rewind | requests.Fork, charts: Charts) -> Applied:
+    from hyperchart._runtime.revise import recovery
+
+    run_id, to, planned_at = request.run_id, request.to, request.planned_at
+    seq = engine.store.length(run_id) if request.dry_run else None
+    rewind = partial(
+        recovery.rewind, engine, run_id, charts.current, dry_run=request.dry_run, planned_at=planned_at
+    )
+    if isinstance(request, requests.Rewind):
+        plan, run = rewind(before=request.before, to=to, to_compatible=request.to_compatible)
+    elif request.dry_run:  # A fork keeps what a rewind to the same fact would.
+        plan, run = rewind(to=seq if to is None else to)
+    else:
+        workdir = _folder(request.workdir)
+        plan, run = recovery.fork(
+            engine, run_id, to=to, new_id=request.new_id, workdir=workdir, planned_at=planned_at
+        )
+    return Applied(run, plan and structs.replace(plan, planned_at=seq))
+
+
+def _chart_for(request: Driving, charts: Charts, pin: ChartVersion, program: Program) -> LoadedChart:
+    """The chart that the run goes on under. So that is the one whose gates the standing answers must fit."""
+    pinned = isinstance(request, requests.Editing) and request.pinned
+    chart = pinned_chart(pin, program) if pinned else charts.current(pin, program)
+    check_unattended(chart.program, request.answers)
+    return chart
+
+
+def _folder(name: str | None) -> Path | None:
+    return None if name is None else Path(name)

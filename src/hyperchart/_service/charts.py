@@ -1,0 +1,44 @@
+"""Where the service gets a chart from."""
+
+from typing import Protocol
+
+from hyperchart._chart.source import ChartError, Diagnostic
+from hyperchart._machine.facts import ChartVersion
+from hyperchart._program import Program
+from hyperchart._runtime.run.versions import LoadedChart, current_chart, load_chart
+from hyperchart._settings import Settings
+
+
+class Charts(Protocol):
+    """Both methods block, and may import users' code."""
+
+    def named(self, name: str) -> LoadedChart:
+        """The chart that a `Start` names."""
+
+    def current(self, pin: ChartVersion, program: Program) -> LoadedChart:
+        """What the chart that a run has pinned is now."""
+
+
+class ChartFiles:
+    """Charts as their files have them. Make one for each request, since a named chart is read only once."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._named: dict[str, LoadedChart] = {}
+        self.warnings: list[Diagnostic] = []
+        """What `check` says of the charts that were named."""
+
+    def named(self, name: str) -> LoadedChart:
+        if name not in self._named:
+            from hyperchart._compiler import check
+            from hyperchart._loading.charts import load
+
+            checked = check(source := load(name, project=self._settings.project))
+            if checked.program is None:
+                raise ChartError([each for each in checked.diagnostics if each.severity == "error"])
+            self.warnings += checked.diagnostics
+            self._named[name] = load_chart(source, self._settings, checked.program)
+        return self._named[name]
+
+    def current(self, pin: ChartVersion, program: Program) -> LoadedChart:
+        return current_chart(pin, program, self._settings)

@@ -1,0 +1,182 @@
+"""What a host can ask to be done to a run, as data.
+
+A request is valid once it exists: its options are checked as it is made, whoever makes it. It is JSON, so it
+means the same in this process and in a child.
+"""
+
+from typing import Annotated, TypeAlias
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.facts import RunOptions
+from hyperchart._machine.gates import Edits
+from hyperchart._values import Json
+
+Seq: TypeAlias = Annotated[int, Meta(ge=0, le=2**62)]
+
+_MOST_TOKENS = 10**18
+
+
+class _Request(Struct, frozen=True, kw_only=True, tag=str.lower, forbid_unknown_fields=True):
+    pass
+
+
+class Driving(_Request, frozen=True, kw_only=True):
+    """The options of a request that leaves work to do. Model, executor and limits stay with the run."""
+
+    model: str | None = None
+    executor: str | None = None
+    max_cost_usd: float | None = None
+    max_tokens: int | None = None
+    wait: bool = False
+    """Stay at gates until they are answered from elsewhere."""
+    answers: dict[str, str] = {}
+    """The event with which to answer the gate at each path, unattended."""
+    temporal: str | None = None
+    """The address of the Temporal server whose workers are to drive the run."""
+
+    def __post_init__(self) -> None:
+        for name in ("model", "executor", "temporal"):
+            if (text := getattr(self, name)) is not None and not (isinstance(text, str) and text.strip()):
+                raise _invalid(f"{name} takes a name, not {text!r}")
+        cost, tokens = self.max_cost_usd, self.max_tokens
+        if cost is not None and not (type(cost) in (int, float) and 0 <= cost < float("inf")):
+            raise _invalid(f"the cost limit must be a finite number of dollars, 0 or more, not {cost!r}")
+        if tokens is not None and not (type(tokens) is int and 0 <= tokens <= _MOST_TOKENS):
+            raise _invalid(f"the token limit must be a whole number from 0 to 10^18, not {tokens!r}")
+
+    @property
+    def options(self) -> RunOptions:
+        """Those that stay with the run."""
+        return RunOptions(
+            model=self.model and self.model.strip(),
+            executor=self.executor and self.executor.strip(),
+            max_cost_usd=None if self.max_cost_usd is None else float(self.max_cost_usd),
+            max_tokens=self.max_tokens,
+        )
+
+
+class Editing(Driving, frozen=True, kw_only=True):
+    """A request that goes on under the chart as it is now. An edit to finished work needs a decision."""
+
+    run_id: str
+    keep_stale: bool = False
+    """Adopt an edit even though it changes finished work, which then counts as equal."""
+    pinned: bool = False
+    """Ignore edits, and use the chart as the run has it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.keep_stale and self.pinned:
+            raise _invalid("keeping stale work adopts an edit, and pinned ignores it; give one of them")
+
+
+class Start(Driving, frozen=True, kw_only=True):
+    """Make a run. An id that is in use is refused."""
+
+    chart: str
+    """A name that the service's `Charts` knows: by default a file, or a chart in the project's `charts/`."""
+    args: dict[str, Json] = {}
+    run_id: str | None = None
+    workdir: str | None = None
+
+
+class Restart(Driving, frozen=True, kw_only=True):
+    """Make a new run with the arguments, options and working directory of this one."""
+
+    run_id: str
+
+
+class Respond(Driving, frozen=True, kw_only=True):
+    """Answer a gate."""
+
+    run_id: str
+    gate: Seq
+    event: str
+    output: Json | UnsetType = UNSET
+    edits: Edits | None = None
+    """What to do if files that the gate follows have changed."""
+
+
+class Resume(Editing, frozen=True, kw_only=True):
+    """Go on after a crash, a stop or a pause."""
+
+
+class Retry(Editing, frozen=True, kw_only=True):
+    """Run the failed actions and items again, and what depends on them."""
+
+    dry_run: bool = False
+    planned_at: Seq | None = None
+    """From the plan of a dry run. If the run has moved on since, the request is refused."""
+
+
+class Redo(Editing, frozen=True, kw_only=True):
+    """Run these states again, or all that an edit made stale, and what depends on them."""
+
+    paths: tuple[str, ...] = ()
+    stale: bool = False
+    dry_run: bool = False
+    planned_at: Seq | None = None
+
+
+class Rewind(_Request, frozen=True, kw_only=True):
+    """Move the run back, and leave it stopped."""
+
+    run_id: str
+    before: str | None = None
+    to: Seq | None = None
+    to_compatible: bool = False
+    dry_run: bool = False
+    planned_at: Seq | None = None
+
+
+class Fork(_Request, frozen=True, kw_only=True):
+    """Make a new, stopped run that shares this one's history up to the fact `to`."""
+
+    run_id: str
+    to: Seq | None = None
+    new_id: str | None = None
+    workdir: str | None = None
+    dry_run: bool = False
+    planned_at: Seq | None = None
+
+
+class Stop(_Request, frozen=True, kw_only=True):
+    """Stop the run so that it can be resumed, and wait until its processes are gone."""
+
+    run_id: str
+
+
+class Steer(_Request, frozen=True, kw_only=True):
+    """Send a message to the agent that is at work at `path`."""
+
+    run_id: str
+    path: str
+    message: str
+
+
+class Import(_Request, frozen=True, kw_only=True):
+    """Add the run in an archive, under its own id or another."""
+
+    file: str
+    run_id: str | None = None
+    workdir: str | None = None
+
+
+Request: TypeAlias = Start | Restart | Respond | Resume | Retry | Redo | Rewind | Fork | Stop | Steer | Import
+"""Each `run_id` is a whole id. `Client.resolve` gives that of `last` or of a prefix."""
+
+
+def request_from(data: Json) -> Request:
+    """The request that this JSON describes, with its kind as `type`. `INVALID_REQUEST`."""
+    try:
+        request: Request = msgspec.convert(data, Request)
+    except msgspec.ValidationError as error:
+        raise HyperchartError("INVALID_REQUEST", f"the request cannot be read: {error}") from None
+    return request
+
+
+def _invalid(message: str) -> HyperchartError:
+    return HyperchartError("INVALID_OPTION", message)

@@ -1,0 +1,85 @@
+"""Requests from async code: each is applied off the caller's loop, and the work that it leaves is seen to.
+
+A request that has begun is carried out whole. If its caller is cancelled meanwhile, the run that it leased is
+still given to a driver, so that no lease is left with nobody to let go of it.
+"""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from hyperchart._runtime.driver.detach import detach
+from hyperchart._runtime.driver.host import Drivers
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._service.apply import Applied, Outcome, apply
+from hyperchart._service.charts import Charts
+from hyperchart._service.requests import Driving, Request
+
+T = TypeVar("T")
+
+Then: TypeAlias = Literal["drive", "background", "detach"]
+"""Who does the work that a request leaves: this process before `submit` returns, this process afterwards, or
+a new process that outlives this one."""
+
+
+class Service:
+    """Make it on the loop where async functions are to run, and call it there. The engine is the caller's."""
+
+    def __init__(
+        self, engine: Engine, *, charts: Charts | None = None, deps: object = None, own_thread: bool = True
+    ) -> None:
+        self.engine, self.charts = engine, charts
+        self.drivers = Drivers(engine, deps, own_thread=own_thread)
+        self._applying: set[asyncio.Task[Any]] = set()
+
+    async def submit(self, request: Request, then: Then = "drive", charts: Charts | None = None) -> Outcome:
+        """Carry out a request. With `drive`, cancelling stops the run; otherwise the run goes on."""
+        if then != "drive":
+            return await asyncio.shield(self._keep(self._leave(request, then, charts)))
+        applying = self._keep(self.drivers.call(apply, self.engine, request, charts or self.charts))
+        try:
+            applied = await asyncio.shield(applying)
+        except asyncio.CancelledError:
+            await asyncio.shield(self._keep(self._stop_once_applied(applying)))
+            raise
+        if not isinstance(run := applied.run, LeasedRun):
+            return applied.outcome(run)
+        assert isinstance(request, Driving)
+        return applied.outcome(await self.drivers.drive(run, wait=request.wait, unattended=request.answers))
+
+    async def close(self, grace_s: float = 0) -> None:
+        """Finish the requests that have begun, give actions that long, and hand the rest over."""
+        try:
+            if self._applying:
+                await asyncio.wait(self._applying)
+        finally:
+            await self.drivers.close(grace_s)
+
+    async def _leave(self, request: Request, then: Then, charts: Charts | None) -> Outcome:
+        def carry_out() -> tuple[Applied, Outcome]:
+            applied = apply(self.engine, request, charts or self.charts)
+            run = applied.run
+            if isinstance(run, LeasedRun) and then == "detach":
+                assert isinstance(request, Driving)
+                run = detach(run, wait=request.wait, unattended=request.answers)
+                applied = applied._replace(run=run)
+            return applied, applied.outcome(run.summary() if isinstance(run, LeasedRun) else run)
+
+        applied, outcome = await self.drivers.call(carry_out)
+        if isinstance(applied.run, LeasedRun):
+            assert isinstance(request, Driving)
+            self.drivers.start(applied.run, wait=request.wait, unattended=request.answers)
+        return outcome
+
+    async def _stop_once_applied(self, applying: "asyncio.Task[Applied]") -> None:
+        await asyncio.wait([applying])
+        if not applying.exception() and isinstance(run := applying.result().run, LeasedRun):
+            driver = self.drivers.driver(run)
+            driver.stop()
+            await self.drivers.launch(driver)
+
+    def _keep(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        self._applying.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._applying.discard)
+        return task
