@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 Namespace: TypeAlias = dict[str, Any]
 
@@ -35,8 +36,8 @@ class Executed:
         """How many of those look alike, by their looks."""
 
 
-_by_namespace: dict[int, Executed] = {}
-"""Also the superseded ones, whose functions may still be running. Each keeps its key alive."""
+_by_namespace: WeakValueDictionary[int, Executed] = WeakValueDictionary()
+"""Also the superseded ones, for as long as their functions exist. Each keeps its key alive."""
 _by_path: dict[Path, Executed] = {}
 """The current execution of each file, in the order in which they finished."""
 
@@ -54,17 +55,24 @@ def executed(namespace: Namespace) -> Executed:
 
 def record(file: Executed) -> Executed:
     _by_namespace[id(file.namespace)] = file
-    if file.path is not None:
-        earlier = _by_path.get(file.path)
-        # A script that a sibling imports runs twice; the copy that the user started is the one they mean.
-        if earlier is None or earlier.text != file.text or not _is_main(earlier):
-            _by_path.pop(file.path, None)
-            _by_path[file.path] = file
+    earlier = None if file.path is None else _by_path.get(file.path)
+    # A script that a sibling imports runs twice; the copy that the user started is the one they mean.
+    if file.path is None or (
+        earlier and earlier is not file and earlier.text == file.text and _is_main(earlier)
+    ):
+        discard(file)
+        return file
+    if earlier is not None and earlier is not file:
+        discard(earlier)
+    _by_path.pop(file.path, None)
+    _by_path[file.path] = file
     return file
 
 
 def discard(file: Executed) -> None:
     """Stop offering this execution, so that the file is run afresh when it is next needed."""
+    # From here on only its own namespace keeps the record, so both go when the last function does.
+    file.namespace["__hyperchart__"] = file
     if file.path is not None and _by_path.get(file.path) is file:
         del _by_path[file.path]
 

@@ -8,7 +8,6 @@ from types import CodeType
 from typing import Any, TypeAlias
 
 from hyperchart._usercode import files
-from hyperchart._usercode.files import Executed
 
 _Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -21,21 +20,21 @@ def source_of(function: object) -> str:
     target = getattr(target, "__func__", target)
     if isinstance(code := getattr(target, "__code__", None), CodeType):
         file = files.executed(target.__globals__)
-        found = _definitions(file).get((code.co_name, code.co_firstlineno))
+        found = _definitions(file.text).get((code.co_name, code.co_firstlineno))
         return _bytecode(code) if found is None else ast.unparse(found)
     named = target if hasattr(target, "__qualname__") else type(target)
     if inspect.isclass(named) and (module := sys.modules.get(named.__module__)):
-        found = _definitions(files.executed(vars(module))).get((named.__name__, 0))
+        found = _definitions(files.executed(vars(module)).text).get((named.__name__, 0))
         if found is not None:
             return ast.unparse(found)
     return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
 
 
 @functools.lru_cache(maxsize=256)
-def _definitions(file: Executed) -> dict[tuple[str, int], _Definition]:
+def _definitions(text: bytes | None) -> dict[tuple[str, int], _Definition]:
     """Each definition by name and first line. A class does not know its line, so it is under 0."""
     try:
-        pending: list[ast.AST] = [ast.parse(file.text or b"")]
+        pending: list[ast.AST] = [ast.parse(text or b"")]
     except (SyntaxError, ValueError):
         return {}
     found: dict[tuple[str, int], _Definition] = {}
