@@ -13,7 +13,7 @@ import pathlib, resource, sys
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 if sys.platform == "linux":  # macOS does not enforce it.
     resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
-from hyperchart._authoring.loading import load
+from hyperchart._loading.charts import load
 from hyperchart._chart.source import ChartError
 from hyperchart._compiler import check
 try:

@@ -172,7 +172,7 @@ def test_a_json_chart_is_loaded_and_placed_without_the_yaml_library(write):
     file = write("c.json", json.dumps(read_data(EVERYTHING)))
     code = f"""
 import pathlib, sys
-from hyperchart._authoring.loading import load
+from hyperchart._loading.charts import load
 from hyperchart._chart.parse import parse
 source = load({file!r}, project=pathlib.Path())
 assert parse(source.document)[1] == [] and source.position(("states",)).line == 1
