@@ -56,7 +56,7 @@ def test_generated_charts_use_every_kind_of_step():
         facts.Conflicted,
         facts.InvocationFact,
     }
-    elsewhere |= {facts.Retried, facts.Bound, facts.Converted}
+    elsewhere |= {facts.Retried, facts.Bound, facts.Converted, facts.GateOpened, facts.GateAnswered}
     assert met == {*facts.Step.__subclasses__(), *facts.InvocationFact.__subclasses__()} - elsewhere
 
 

@@ -13,7 +13,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.interpreter import Interpreter
 from hyperchart._machine.revision import targets
 from hyperchart._machine.revision.builder import RevisionBuilder
-from hyperchart._machine.revision.filtered_replay import Trace
+from hyperchart._machine.revision.replay import Trace
 from hyperchart._runtime.paths import static_path
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from hyperchart._cli import console, formatting
-from hyperchart._machine import facts
+from hyperchart._machine import facts, gates
 
 _NEWS = (
     facts.Failed,
     facts.DeadlinePassed,
     facts.RetryScheduled,
     facts.OutcomeUnknown,
+    facts.GateOpened,
+    facts.GateAnswered,
     facts.Restarted,
     facts.Spawned,
     facts.Conflicted,
@@ -27,7 +29,7 @@ def _line(fact: facts.Fact) -> str | None:
     if isinstance(fact, facts.ActionCompleted):
         return f"{fact.path}: {fact.event}"
     if isinstance(fact, facts.Invoked):
-        if fact.action == "user":
+        if gates.opens_gate(fact):
             return f"{fact.path}: gate {fact.seq} opened"
         again = f", attempt {fact.attempt}" if fact.attempt > 1 else ""
         return None if fact.action == "function" else f"{fact.path}: {fact.action} started{again}"

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._chart import model
-from hyperchart._machine.facts import ArtifactRef
+from hyperchart._machine.facts import ArtifactRef, GateAnswered, GateOpened
 from hyperchart._program import Node
 from hyperchart._values import Json
 
@@ -92,7 +92,9 @@ class Perform(Work, frozen=True, kw_only=True):
     message: str | None = None
     """What to tell it then: the rejection's reason, or the rendered `on_reenter` message."""
     again: bool = False
-    """Whether this invocation ran before, and was interrupted or deferred."""
+    """Whether this invocation ran before, and was interrupted or deferred, or asked something."""
+    answered: tuple[tuple[GateOpened, GateAnswered], ...] = ()
+    """All that this invocation has asked, in order, each with its answer."""
 
 
 class Validate(Work, frozen=True, kw_only=True):

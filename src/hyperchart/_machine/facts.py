@@ -1,8 +1,14 @@
 """Everything that a journal can hold. These names and fields are the stored format.
 
-A *step* says what was accepted at one state, never which state came next, so the same steps can be
-folded under an edited chart. A `Revised` fact sets earlier steps aside without deleting them.
-A *note* is about the run as a whole, or about what it cost, and is never set aside.
+1. A *step* says what was accepted at one state, never which state came next. The chart decides that, so
+   the same steps can be folded under an edited chart.
+2. Nothing is changed or deleted. To undo steps, a `Revised` fact sets them aside.
+3. A *note* is any other fact. It is about the run as a whole or about what it cost, and is never set
+   aside: money that was spent stays spent after a redo.
+4. A fact's `seq` names what it began: an invocation, or a gate. People see and type these numbers, so one
+   more fact on a common path would change the ids in their scripts.
+5. What is stored must stay readable. A class may be renamed, but not its `tag` or its fields, and a new
+   field needs a default.
 """
 
 from typing import Literal, TypeAlias
@@ -79,6 +85,16 @@ class Answerer(Record, frozen=True, kw_only=True):
     """What became of the files that differed from their pins, if any did."""
     replaced: dict[str, str] = {}
     """For each file that was kept, and is among the claim's `artifacts`: the SHA-256 that it had before."""
+
+
+class Question(Record, frozen=True, kw_only=True):
+    """What an action that is at work asks a person."""
+
+    prompt: str
+    events: tuple[str, ...]
+    reply_schema: Json = None
+    tool: Json = None
+    """The call that waits for approval, if it is about one: its `id`, `name` and `arguments`."""
 
 
 class Usage(Record, frozen=True, kw_only=True):
@@ -160,14 +176,20 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     voided: tuple[tuple[int, int], ...] = ()
     """The steps set aside, as ranges of `seq` with both ends included. Notes in a range stay.
 
-    A rewind or fork goes back to an earlier state of the run, so its `voided`, `kept` and `items` replace
-    those of the revisions before it. Any other revision adds to them.
+    A rewind or fork goes back to an earlier state of the run, so its `voided`, `kept`, `carried` and `items`
+    replace those of the revisions before it. Any other revision adds to them.
     """
     kept: dict[int, str] = {}
-    """Stale steps that count as equal, with the fingerprint that each is taken to have.
+    """By `seq`: the stale steps that were kept, with the fingerprint that each would have now.
 
-    After a leading `=`, it is that of a pool or an unfinished attempt that went on under the edit: not stale.
-    After a leading `?`, a deploy kept the step, and no person has decided that it is equal.
+    They hold the run up no more, but `redo --stale` still runs them again.
+    """
+    undecided: tuple[int, ...] = ()
+    """Those of `kept` that a deploy kept, and no person has. `explain` goes on showing them as stale."""
+    carried: dict[int, str] = {}
+    """By `seq`: the steps that went on under the edit, with their new fingerprint. They are up to date.
+
+    Such a step is an attempt that was still open, or a pool whose size changed.
     """
     reusable: tuple[int, ...] = ()
     """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""
@@ -240,7 +262,7 @@ class Converted(Step, frozen=True, kw_only=True, tag="converted"):
 
 
 class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
-    """An attempt began. Its `seq` names the invocation, and for a gate it is the public id."""
+    """An attempt began. Its `seq` names the invocation, and the gate that a `user` action opens."""
 
     visit: int
     attempt: int = 1
@@ -312,10 +334,25 @@ class OutcomeUnknown(InvocationFact, frozen=True, kw_only=True, tag="doubted"):
     """An action with `on_crash: ask` has no recorded outcome. This fact opens its gate."""
 
 
+class GateOpened(InvocationFact, frozen=True, kw_only=True, tag="gate_opened"):
+    """The action has put its work down to ask something. It may open several gates at once."""
+
+    question: Question
+
+
+class GateAnswered(InvocationFact, frozen=True, kw_only=True, tag="gate_answered"):
+    """An answer that lets the action go on. One that ends it is an `ActionCompleted` or a `Failed`."""
+
+    event: str
+    output: Json | UnsetType = UNSET
+    by: Answerer
+
+
 class Restarted(InvocationFact, frozen=True, kw_only=True, tag="restarted"):
-    """The same attempt runs again, after a wait or an interruption."""
+    """The same attempt runs again, after a wait, an answer or an interruption."""
 
     by: Answerer | None = None
+    """Only in format 1, where this fact was also the answer `RETRY` to a crash gate."""
 
 
 class Merged(Step, frozen=True, kw_only=True, tag="merged"):
@@ -405,6 +442,8 @@ AnyFact: TypeAlias = (
     | RetryScheduled
     | Retried
     | OutcomeUnknown
+    | GateOpened
+    | GateAnswered
     | Restarted
     | Merged
     | Conflicted

@@ -13,7 +13,15 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from msgspec import UNSET, Struct, UnsetType, field
 
 from hyperchart._chart import model
-from hyperchart._machine.facts import ActionCompleted, ArtifactRef, Invoked, RetryScheduled
+from hyperchart._machine.facts import (
+    ActionCompleted,
+    ArtifactRef,
+    GateAnswered,
+    GateOpened,
+    Invoked,
+    RetryScheduled,
+)
+from hyperchart._machine.phases import Phase
 from hyperchart._program import Node
 from hyperchart._values import Json
 
@@ -152,12 +160,23 @@ class Retry(NamedTuple):
 class ActionFrame(Frame):
     """One visit to an action state."""
 
-    __slots__ = ("claim", "deferred", "doubted", "invoked", "phase", "reason", "retried", "retry_count")
+    __slots__ = (
+        "answers",
+        "claim",
+        "deferred",
+        "doubted",
+        "invoked",
+        "phase",
+        "questions",
+        "reason",
+        "retried",
+        "retry_count",
+    )
     node: Node[model.ActionState]
 
     def __init__(self, node: Node[model.ActionState], path: str, parent: Frame) -> None:
         Frame.__init__(self, node, path, parent)
-        self.phase: Literal["ready", "running", "validating", "deferred", "doubted"] = "ready"
+        self.phase: Phase = "ready"
         self.invoked: Invoked | None = None
         """The latest attempt. While the phase is `ready`, that is one that was rejected."""
         self.claim: ActionCompleted | None = None
@@ -167,6 +186,9 @@ class ActionFrame(Frame):
         self.retried: Retry | None = None
         self.doubted = 0
         """The id of its crash gate."""
+        self.questions: tuple[GateOpened, ...] = ()
+        """What the latest attempt has asked, answered or not."""
+        self.answers: tuple[GateAnswered, ...] = ()
 
     @property
     def deadline(self) -> int | None:
@@ -197,11 +219,23 @@ class ActionFrame(Frame):
         return None
 
     @property
+    def gates(self) -> tuple[int, ...]:
+        """The ids of its open gates, oldest first."""
+        if self.phase == "running":
+            return (self.invoked.seq,) if self.invoked and self.invoked.action == "user" else ()
+        if self.phase == "asking":
+            answered = {answer.by.gate for answer in self.answers}
+            return tuple(asked.seq for asked in self.questions if asked.seq not in answered)
+        return (self.doubted,) if self.phase == "doubted" else ()
+
+    @property
     def gate(self) -> int | None:
-        """The id under which it waits for a person, if it does."""
-        if self.phase == "running" and self.invoked and self.invoked.action == "user":
-            return self.invoked.seq
-        return self.doubted if self.phase == "doubted" else None
+        return next(iter(self.gates), None)
+
+    @property
+    def waits_for(self) -> Literal["gate", "time"] | None:
+        """What must come from outside before it can go on. Until then it needs no driver."""
+        return "gate" if self.gates else None if self.alarm is None else "time"
 
 
 class SendFrame(Frame):

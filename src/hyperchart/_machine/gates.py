@@ -1,4 +1,18 @@
-"""Gates: what a person is asked, and which answers count."""
+"""Gates: what a person is asked, and which answers count.
+
+1. A gate is opened by one fact of an open invocation, and that fact's `seq` is its id. So an id is never
+   used twice, and an answer that comes late cannot land on a later question.
+2. There are three such facts, and only `opens_gate` needs to know them:
+
+   - A `user` action's `Invoked`. The answer is the action's result.
+   - `OutcomeUnknown`, a *crash gate*. The answer runs the action again, fails it, or is its result.
+   - `GateOpened`, by which an action at work asks something. It may have several open, and is started
+     again with the answers once it has them all.
+
+3. An answer is one fact, whose `by` names the gate. A gate also closes unanswered when its invocation ends,
+   by a deadline, a cancellation or a revision.
+4. An answer is checked before it is recorded. A wrong one leaves the gate open, and never fails the run.
+"""
 
 from collections.abc import Iterator
 from typing import Literal, TypeAlias
@@ -48,32 +62,60 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """By path, the person's version of each file that they changed."""
 
 
+def opens_gate(fact: facts.Fact) -> bool:
+    """Whether the fact's `seq` is the id of a gate."""
+    if isinstance(fact, facts.Invoked):
+        return fact.action == "user"
+    return isinstance(fact, facts.OutcomeUnknown | facts.GateOpened)
+
+
+def answer_in(fact: facts.Fact) -> Answer | None:
+    """The answer that the fact records, if it records one."""
+    match fact:
+        case facts.ActionCompleted(by=facts.Answerer() as by) | facts.GateAnswered(by=by):
+            event, output = fact.event, fact.output
+        case facts.Failed(by=facts.Answerer() as by):
+            event, output = FAIL, UNSET
+        case facts.Restarted(by=facts.Answerer() as by):
+            event, output = RETRY, UNSET
+        case _:
+            return None
+    return Answer(
+        gate=by.gate, event=event, output=output, who=by.who, unattended=by.unattended, edits=by.edits
+    )
+
+
 def open_gates(run: RunState) -> Iterator[Gate]:
     if run.ended is None and run.fault is None:
-        yield from (gate_of(act) for act in run.invocations.values() if act.gate)
+        yield from (gate_of(act, gate) for act in run.invocations.values() for gate in act.gates)
 
 
-def gate_of(act: ActionFrame) -> Gate:
-    state, events = act.node.state, tuple(act.node.routes)
-    assert act.invoked is not None and act.gate is not None
-    prompt, options = (
-        act.invoked.text or "",
-        state.action.options if isinstance(state.action, model.User) else (),
-    )
-    if act.phase == "doubted":
-        # Whoever has seen that the work was done can give its event, unless files would have to come with it.
-        own = () if state.action.artifacts else tuple(event for event in events if event not in (RETRY, FAIL))
-        events = (RETRY, FAIL, *own)
-        prompt = crash_prompt(act.path)
+def gate_of(act: ActionFrame, gate: int) -> Gate:
+    """One of the action's open gates, as people see it."""
+    question, action = question_at(act, gate), act.node.state.action
     return Gate(
-        seq_id=act.gate,
+        seq_id=gate,
         path=act.path,
-        prompt=prompt,
-        events=events,
-        reply_schema=without_origin(state.action.reply),
-        options=options,
+        prompt=question.prompt,
+        events=question.events,
+        reply_schema=without_origin(question.reply_schema),
+        options=action.options if isinstance(action, model.User) else (),
         expires_at=act.deadline,
     )
+
+
+def question_at(act: ActionFrame, gate: int) -> facts.Question:
+    """What one of the action's open gates asks. The schema still names its Python type, if it has one."""
+    if act.phase == "asking":
+        return next(asked.question for asked in act.questions if asked.seq == gate)
+    assert act.invoked is not None
+    action, prompt, events = act.node.state.action, act.invoked.text or "", tuple(act.node.routes)
+    if act.phase == "doubted":
+        # Whoever has seen that the work was done can give its event, unless files would have to come with it.
+        own = () if action.artifacts else tuple(event for event in events if event not in (RETRY, FAIL))
+        events = (RETRY, FAIL, *own)
+        prompt = crash_prompt(act.path)
+    return facts.Question(prompt=prompt, events=events, reply_schema=action.reply)
 
 
 def crash_prompt(path: str) -> str:
@@ -84,33 +126,44 @@ def asker(run: RunState, gate: int) -> ActionFrame | None:
     """The state that waits at this gate, if it is still open."""
     if run.ended or run.fault:
         return None
-    act = run.invocations.get(gate) or next((a for a in run.invocations.values() if a.doubted == gate), None)
-    return act if act and act.gate == gate else None
+    own = run.invocations.get(gate)
+    return next((act for act in ([own] if own else run.invocations.values()) if gate in act.gates), None)
+
+
+def answered(act: ActionFrame) -> tuple[tuple[facts.GateOpened, facts.GateAnswered], ...]:
+    """What an action that is started again has asked, with the answers."""
+    answers = {answer.by.gate: answer for answer in act.answers}
+    return tuple((asked, answers[asked.seq]) for asked in act.questions)
 
 
 def decides_crash(act: ActionFrame, event: str) -> bool:
     return act.phase == "doubted" and event in (RETRY, FAIL)
 
 
-def checked_output(act: ActionFrame, event: str, output: Json | UnsetType) -> Json | UnsetType:
+def is_result(act: ActionFrame, event: str) -> bool:
+    """Whether this answer is the action's result, and so takes one of the state's transitions."""
+    return act.phase != "asking" and not decides_crash(act, event)
+
+
+def checked_output(act: ActionFrame, gate: int, event: str, output: Json | UnsetType) -> Json | UnsetType:
     """The output to record for this answer. An invalid answer raises, and leaves the gate open.
 
     A schema with a Python type is left to the caller, who can run it.
     """
-    gate = gate_of(act)
-    if event not in gate.events:
+    question = question_at(act, gate)
+    if event not in question.events:
         raise HyperchartError(
-            "INVALID_ANSWER", f"gate {gate.seq_id} takes {', '.join(gate.events)}, not '{event}'"
+            "INVALID_ANSWER", f"gate {gate} takes {', '.join(question.events)}, not '{event}'"
         )
     if decides_crash(act, event):
         return UNSET
-    schema = act.node.state.action.reply
+    schema = question.reply_schema
     if output is UNSET and any(
         part.get("type") == "object" or "properties" in part for part in branches(schema, schema)
     ):
         output = {}
     if not is_typed(schema) and (why := mismatch(schema, output)):
-        raise HyperchartError("INVALID_ANSWER", f"the output for gate {gate.seq_id} is invalid: {why}")
+        raise HyperchartError("INVALID_ANSWER", f"the output for gate {gate} is invalid: {why}")
     return output
 
 

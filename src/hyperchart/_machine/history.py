@@ -54,6 +54,8 @@ class History:
         self.revised: facts.Revised | None = None
         """The latest revision."""
         self.kept: dict[int, str] = {}
+        self.undecided: set[int] = set()
+        self.carried: dict[int, str] = {}
         self.items: dict[int, dict[str, Json]] = {}
         self._reusable: set[int] = set()
         self.voided: tuple[tuple[int, int], ...] = ()
@@ -93,6 +95,11 @@ class History:
         return self._has_spent and all(usage.cost_usd is not None for usage in self.uncounted.values())
 
     @property
+    def decided(self) -> dict[int, str]:
+        """Those of `kept` that a person chose to keep."""
+        return {seq: each for seq, each in self.kept.items() if seq not in self.undecided}
+
+    @property
     def limited(self) -> bool:
         return self.options.max_tokens is not None or self.options.max_cost_usd is not None
 
@@ -102,8 +109,12 @@ class History:
             self.pin = revision.pin
             self.pins.append((revision.seq, revision.pin))
         if revision.operation in ("rewind", "fork"):
-            self._reusable, self.kept, self.items, self.voided = set(), {}, {}, ()
-        self.kept |= revision.kept
+            self._reusable, self.kept, self.carried, self.items, self.voided = set(), {}, {}, {}, ()
+        # Format 1 has no `carried`, and lists those in `kept` after an equals sign.
+        carried = {seq: each[1:] for seq, each in revision.kept.items() if each[0] == "="} | revision.carried
+        self.kept = {seq: each for seq, each in (self.kept | revision.kept).items() if seq not in carried}
+        self.carried = {seq: each for seq, each in self.carried.items() if seq not in revision.kept} | carried
+        self.undecided = (self.undecided & self.kept.keys()) - revision.kept.keys() | {*revision.undecided}
         self.items |= revision.items
         self._reusable.update(revision.reusable)
         self.voided = joined((*self.voided, *revision.voided))

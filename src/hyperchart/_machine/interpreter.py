@@ -1,11 +1,20 @@
-"""The machine that drives a run: inputs in, facts and effects out.
+"""The side of the machine that decides: results, answers and time go in, and facts and effects come out.
 
-The caller makes `facts` durable before it acts on `effects`. Time and jitter come in as arguments.
+1. The caller makes `facts` durable before it acts on `effects`. So no action starts that the journal does
+   not know of, and after a crash the worst case is an invocation with no outcome, which `on_crash` settles.
+2. Each new fact is folded into the `RunState` at once, as a replay would fold it. What is kept here besides,
+   such as timers, is worked out again from that state when a driver takes over.
+3. There is no I/O, clock or randomness. Time and jitter are arguments, so simulations and tests run this
+   same code with a virtual clock.
+4. An input that comes too late, such as the result of a cancelled action, is dropped. Races are decided by
+   the order of the journal and by nothing else.
+5. Only `step` starts an action. A process that holds a run just to record an answer never calls it, and so
+   leaves no invocation that was recorded as started and never was.
 """
 
 import heapq
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -72,7 +81,7 @@ class Interpreter:
         run.on_cancel = self._cancel
         for invocation, act in run.invocations.items():
             self._set_timer(act)
-            if act.phase == "validating" or (act.phase == "running" and not act.gate and act.alarm is None):
+            if not act.waits_for:
                 self._idle.add(invocation)
                 run.agenda[act] = None
 
@@ -156,7 +165,7 @@ class Interpreter:
             self.held_back.append(act)
         elif act.phase == "ready":
             self._invoke(act, now)
-        elif act.phase == "deferred" or act.awaits_retry or act.node.state.on_crash == "retry":
+        elif act.phase in ("deferred", "answered") or act.awaits_retry or act.node.state.on_crash == "retry":
             self._restart(act, now)
         elif act.node.state.on_crash == "ask":
             self._follow(act, facts.OutcomeUnknown, now)
@@ -182,12 +191,12 @@ class Interpreter:
         if act.node.state.after or not work:
             self._set_timer(act)
 
-    def _restart(self, act: ActionFrame, now: int, by: facts.Answerer | None = None) -> None:
+    def _restart(self, act: ActionFrame, now: int) -> None:
         assert act.invoked is not None
         work = self._work(
             act, act.invoked, Evaluator(self.run.visits, act).request(act.node.state.action), again=True
         )
-        self._follow(act, facts.Restarted, now, by=by)
+        self._follow(act, facts.Restarted, now)
         self.effects.append(work)
         self._set_timer(act)
 
@@ -207,6 +216,7 @@ class Interpreter:
             continues=invoked.continues,
             message=message,
             again=again,
+            answered=gates.answered(act) if again else (),
         )
 
     def _pins(self, act: ActionFrame, request: Request) -> tuple[facts.ArtifactRef, ...]:
@@ -299,6 +309,12 @@ class Interpreter:
             )
             self._set_timer(act)
 
+    def ask(self, invocation: int, questions: Iterable[facts.Question], now: int) -> None:
+        """An action has put its work down to ask these. It is started again once all have an answer."""
+        if (act := self.run.invocations.get(invocation)) and not self.run.fault:
+            for question in questions:
+                self._follow(act, facts.GateOpened, now, question=question)
+
     def attach(self, invocation: int) -> None:
         """An action that seemed lost is still at work elsewhere. Ask for its result, with no restart."""
         act = self.run.invocations[invocation]
@@ -318,13 +334,17 @@ class Interpreter:
         """Take a checked answer. False if its gate has closed."""
         if (act := gates.asker(self.run, answer.gate)) is None:
             return False
+        assert act.invoked is not None
         by = gates.answerer(act, answer)
-        if not gates.decides_crash(act, answer.event):
+        if gates.is_result(act, answer.event):
             self._claim(act, ActionResult(answer.event, answer.output, answer.kept), now, by)
-        elif answer.event == gates.RETRY:
-            self._restart(act, now, by)
-        else:
+        elif act.phase == "doubted" and answer.event == gates.FAIL:
             self._follow(act, facts.Failed, now, code="INTERRUPTED", message="it was not run again", by=by)
+        else:
+            self._follow(act, facts.GateAnswered, now, event=answer.event, output=answer.output, by=by)
+            if act.phase == "answered":
+                self._idle.add(act.invoked.seq)
+                self.run.agenda[act] = None
         return True
 
     def _worktrees(self, frame: Frame) -> tuple[str, ...]:

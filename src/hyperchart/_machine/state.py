@@ -1,6 +1,14 @@
-"""Folding steps into the state of a run. A live run and a replay both go through `apply`.
+"""The state of a run, which is what its steps add up to. Applying them in order is called the *fold*.
 
-A step that does not belong where the run now is raises `ReplayMismatch` and changes nothing.
+1. Only `apply` moves a run, and a live run and a replay both go through it. So whatever a driver knew,
+   the next one learns from the journal alone.
+2. It reads nothing but the step and the chart: no clock, file or user code. The same steps always give
+   the same state.
+3. A step that does not belong where the run now is raises `ReplayMismatch` and changes nothing. Revisions
+   rely on this: they leave a step out, and whatever depended on it is refused. Which steps an action takes
+   in which phase is the table in `phases.py`.
+4. It holds what is active and what can still be read, never the history. A step costs time in proportion
+   to the depth of its state, however long the run or wide the map.
 """
 
 import posixpath
@@ -28,6 +36,7 @@ from hyperchart._machine.frames import (
     SendFrame,
     Worker,
 )
+from hyperchart._machine.phases import TRANSITIONS
 from hyperchart._program import Program, Route
 from hyperchart._values import Json, digest
 
@@ -85,9 +94,9 @@ class RunState(Configuration):
         self.visits[step.path] = step.visit
         self.agenda.pop(frame, None)
 
-    def _open(self, step: facts.InvocationFact, *phases: str) -> ActionFrame:
+    def _open(self, step: facts.InvocationFact) -> ActionFrame:
         act = self.invocations.get(step.invocation)
-        if act is None or act.phase not in phases:
+        if act is None or act.phase not in TRANSITIONS[type(step)].sources:
             raise ReplayMismatch("skipped", "the chart does not get to this attempt")
         return act
 
@@ -148,6 +157,7 @@ class RunState(Configuration):
         else:
             self.agenda.pop(act, None)
             act.retry_count = act.retried = None
+            act.questions = act.answers = ()
         act.invoked, act.phase = step, "running"
         self.invocations[step.seq] = act
         if kind == "agent":
@@ -159,16 +169,16 @@ class RunState(Configuration):
             home.started = True
             home = home.fork.home
 
-    def _claimed(self, step: facts.ActionCompleted) -> None:
-        act = self._open(step, "running", "doubted")
+    def _action_completed(self, step: facts.ActionCompleted) -> None:
+        act = self._open(step)
         self._pin(step, act)
         if act.invoked and act.invoked.guarded:
             act.claim, act.phase = step, "validating"
         else:
             self._accept(act, step, step.artifacts)
 
-    def _judged(self, step: facts.Validated) -> None:
-        act = self._open(step, "validating")
+    def _validated(self, step: facts.Validated) -> None:
+        act = self._open(step)
         claim, retries = act.claim, act.node.state.retries
         assert claim is not None and act.invoked is not None
         act.claim = None
@@ -229,32 +239,45 @@ class RunState(Configuration):
         self.take(Route(act.node, on_error), act, {"code": code, "message": message})
 
     def _failed(self, step: facts.Failed) -> None:
-        self._catch(self._open(step, "running", "validating", "doubted"), step.code, step.message)
+        self._catch(self._open(step), step.code, step.message)
 
     def _deadline_passed(self, step: facts.DeadlinePassed) -> None:
-        act = self._open(step, "running", "deferred", "doubted")
+        act = self._open(step)
         if (after := act.node.state.after) is None:
             raise ReplayMismatch("broken", "the state timed out, and has no deadline now")
         del self.invocations[step.invocation]
         self.moved_by(act, "its deadline")
         self.move(act, after.target, UNBOUND)
 
-    def _deferred(self, step: facts.RetryScheduled) -> None:
-        act = self._open(step, "running")
+    def _retry_scheduled(self, step: facts.RetryScheduled) -> None:
+        act = self._open(step)
         act.phase, act.deferred = "deferred", step
         if step.cause != "budget":
             act.retry_count = RetryCount(act.waits_at(step.progress) + 1, step)
 
     def _retried(self, step: facts.Retried) -> None:
-        act = self._open(step, "running")
+        act = self._open(step)
         act.retry_count, act.retried = None, Retry(step.at, restarted=False)
 
-    def _doubted(self, step: facts.OutcomeUnknown) -> None:
-        act = self._open(step, "running")
+    def _outcome_unknown(self, step: facts.OutcomeUnknown) -> None:
+        act = self._open(step)
         act.phase, act.doubted = "doubted", step.seq
 
+    def _gate_opened(self, step: facts.GateOpened) -> None:
+        act = self._open(step)
+        act.phase, act.questions = "asking", (*act.questions, step)
+
+    def _gate_answered(self, step: facts.GateAnswered) -> None:
+        act = self._open(step)
+        if step.by.gate not in (still_open := act.gates):
+            raise ReplayMismatch("skipped", "the action does not open this gate")
+        if act.phase == "asking":
+            act.answers += (step,)
+        if len(still_open) == 1:
+            act.phase = "answered"
+
     def _restarted(self, step: facts.Restarted) -> None:
-        act = self._open(step, "running", "deferred", "doubted")
+        act = self._open(step)
         act.phase = "running"
         if act.retried:
             act.retried = act.retried._replace(restarted=True)
@@ -400,13 +423,15 @@ _FOLDS: dict[type[facts.Step], Callable[[RunState, Any], None]] = {
     facts.Converted: RunState._converted,
     facts.Spawned: RunState._spawned,
     facts.Invoked: RunState._invoked,
-    facts.ActionCompleted: RunState._claimed,
-    facts.Validated: RunState._judged,
+    facts.ActionCompleted: RunState._action_completed,
+    facts.Validated: RunState._validated,
     facts.Failed: RunState._failed,
     facts.DeadlinePassed: RunState._deadline_passed,
-    facts.RetryScheduled: RunState._deferred,
+    facts.RetryScheduled: RunState._retry_scheduled,
     facts.Retried: RunState._retried,
-    facts.OutcomeUnknown: RunState._doubted,
+    facts.OutcomeUnknown: RunState._outcome_unknown,
+    facts.GateOpened: RunState._gate_opened,
+    facts.GateAnswered: RunState._gate_answered,
     facts.Restarted: RunState._restarted,
     facts.Merged: RunState._merged,
     facts.Conflicted: RunState._conflicted,

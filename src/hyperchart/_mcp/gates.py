@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field
 from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.gates import Edits, Gate, asker
+from hyperchart._machine.gates import Edits, Gate, asker, opens_gate
 from hyperchart._mcp.calls import RunName, SeqId, command, opened, refusals, whole_id
 from hyperchart._mcp.forms import Form
 from hyperchart._mcp.replies import Reply, as_run, clip, of_run
@@ -80,9 +80,7 @@ def _sleep_until_change(engine: Engine, run_id: str, driver: str | None, seq: in
             return
         for fact in engine.store.read(run_id, after=seq):
             seq = fact.seq
-            if isinstance(fact, facts.RunEnded | facts.Stopped | facts.OutcomeUnknown | facts.Revised) or (
-                isinstance(fact, facts.Invoked) and fact.action == "user"
-            ):
+            if isinstance(fact, facts.RunEnded | facts.Stopped | facts.Revised) or opens_gate(fact):
                 return
 
 

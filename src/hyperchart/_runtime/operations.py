@@ -112,7 +112,7 @@ def wake(engine: Engine, run_id: str) -> LeasedRun | Summary:
 def respond(
     engine: Engine,
     run_id: str,
-    gate: int,
+    gate: int | str,
     event: str,
     output: Json | UnsetType = UNSET,
     *,
@@ -122,7 +122,8 @@ def respond(
     options: facts.RunOptions = NO_OPTIONS,
     drive: bool = True,
 ) -> LeasedRun | Summary:
-    """Answer a gate. Without `drive`, the session is only fit to be detached or parked."""
+    """Answer a gate, by id or path. Without `drive`, the session is only fit to be detached or parked."""
+    gate = answers.gate_id(engine, run_id, gate)
     answer = gates.Answer(gate=gate, event=event, output=output, who=who or this_user(), edits=edits)
     queued = None
     deadline = time.monotonic() + _DRIVER_TIMEOUT_S

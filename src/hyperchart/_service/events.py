@@ -211,11 +211,10 @@ class _Translator:
                 return "gate_opened", {"gate": fact.seq, "prompt": fact.text or ""}
             case facts.OutcomeUnknown():
                 return "gate_opened", {"gate": fact.seq, "prompt": gates.crash_prompt(fact.path)}
-            case facts.ActionCompleted(by=facts.Answerer() as by):
-                return "gate_answered", {"gate": by.gate, "who": by.who, **_result(fact)}
-            case facts.Failed(by=facts.Answerer() as by) | facts.Restarted(by=facts.Answerer() as by):
-                event = gates.FAIL if isinstance(fact, facts.Failed) else gates.RETRY
-                return "gate_answered", {"gate": by.gate, "who": by.who, "event": event, "output": None}
+            case facts.GateOpened():
+                return "gate_opened", {"gate": fact.seq, "prompt": fact.question.prompt}
+            case _ if answer := gates.answer_in(fact):
+                return "gate_answered", {"gate": answer.gate, "who": answer.who, **_result(answer)}
             case facts.Invoked():
                 return "action_started", _attempt(fact)
             case facts.Restarted():
@@ -272,7 +271,7 @@ def _attempt(fact: facts.Invoked) -> dict[str, Any]:
     return {"action": fact.action, "visit": fact.visit, "attempt": fact.attempt}
 
 
-def _result(fact: facts.ActionCompleted) -> dict[str, Any]:
+def _result(fact: facts.ActionCompleted | gates.Answer) -> dict[str, Any]:
     return {"event": fact.event, "output": None if fact.output is UNSET else fact.output}
 
 

@@ -87,7 +87,7 @@ def state(run: RunIndex, query: Query) -> Json:
     mark = run.run.marks[path] if found else None
     attempts = run.attempts_at.get(path, [])
     act = run.run.frames.get(path)
-    asks = isinstance(act, ActionFrame) and act.gate and gates.asker(run.run, act.gate)
+    asks = isinstance(act, ActionFrame) and act.gates and gates.asker(run.run, act.gates[0])
     return {
         "path": path,
         "written": node.path,
@@ -217,10 +217,10 @@ def _step(run: RunIndex, step: facts.Step) -> Json:
 
 
 def _gate(run: RunIndex, act: ActionFrame) -> Json:
-    gate = gates.gate_of(act)
+    gate = gates.gate_of(act, act.gates[0])
     choices = []
     for event in gate.events:
-        if gates.decides_crash(act, event):
+        if not gates.is_result(act, event):
             choices.append({"event": event, "target": None, "kind": event.lower()})
         elif target := (route := act.node.routes[event]).source.sibling(route.transition.target):
             choices.append({"event": event, "target": target.path, "kind": kind_of(target)})

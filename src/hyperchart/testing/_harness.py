@@ -148,7 +148,7 @@ class Harness:
             self.offered[script_path(fact.path)] = len(fact.inputs)
         elif isinstance(fact, facts.Replied):
             self.backlog -= 1
-        elif isinstance(fact, facts.Invoked) and fact.action == "user":
+        elif isinstance(fact, facts.Invoked) and gates.opens_gate(fact):
             cues.append(
                 Perform(
                     invocation=fact.seq,
@@ -185,8 +185,8 @@ class Harness:
             outcome = Failure("ACTION_FAILED", message, "permanent" if reply.permanent else "error")
         else:
             try:
-                if act.gate and output is UNSET and event in act.node.routes:
-                    output = gates.checked_output(act, event, output)
+                if act.gates and output is UNSET and event in act.node.routes:
+                    output = gates.checked_output(act, invocation, event, output)
                 output = self.types.reply(act.node, output, made_up=reply.make_output)
             except Refused as error:
                 outcome = invalid_reply(error).failure
@@ -202,7 +202,7 @@ class Harness:
     def deadlock(self) -> facts.Fault:
         """Why a run that has nothing left to wait for has not ended."""
         frames = self.run.frames.values()
-        gated = [frame for frame in frames if isinstance(frame, ActionFrame) and frame.gate]
+        gated = [frame for frame in frames if isinstance(frame, ActionFrame) and frame.gates]
         callers = [frame for frame in frames if isinstance(frame, SendFrame)]
         waits = [f"no event answers the gate '{act.path}'" for act in gated]
         waits += [f"'{post.path}' waits for '{self.run.addressee(post).path}'" for post in callers]

@@ -216,7 +216,7 @@ class _Player:
             ranked = [edge for edge in ranked if edge.event] or ranked
         if not ranked:
             message = "it has no transition to take"
-            return None if act.gate else replace(reply, event=model.FAILED, message=message, permanent=True)
+            return None if act.gates else replace(reply, event=model.FAILED, message=message, permanent=True)
         handling = act.home.message if isinstance(act.home, Worker) else None
         lap = act.path, handling and handling.id, self._replies.advances + self._guards.advances
         edge = ranked[self._laps[lap] // _LAPS % len(ranked)]

@@ -5,7 +5,13 @@ from collections.abc import Collection, Iterator, Mapping
 from hyperchart._machine import facts
 from hyperchart._machine.frames import Frame, Instance, ParallelFrame
 from hyperchart._machine.history import amended
-from hyperchart._machine.revision import filtered_replay
+from hyperchart._machine.revision.compatibility import Comparison
+from hyperchart._machine.revision.replay import (
+    Trace,
+    reopened_invocations,
+    replay_without,
+    resumable_invocations,
+)
 from hyperchart._machine.revision.targets import fatal_steps
 from hyperchart._machine.state import RunState
 from hyperchart._program import Program
@@ -15,7 +21,7 @@ from hyperchart._values import Json, encode
 class RevisionBuilder:
     """A history on its way to being revised. Each method sets more steps aside, and none brings one back."""
 
-    def __init__(self, before: filtered_replay.Trace) -> None:
+    def __init__(self, before: Trace) -> None:
         self.before = before
         self.program = before.program
         self.steps = before.steps
@@ -27,6 +33,7 @@ class RevisionBuilder:
         self.dropped: set[int] = set()
         """All that are set aside."""
         self.kept: dict[int, str] = {}
+        self.carried: dict[int, str] = {}
         self.items: dict[int, dict[str, Json]] = {}
         """The spawns that go on with other items."""
         self.continued: set[int] = set()
@@ -35,7 +42,7 @@ class RevisionBuilder:
 
     def cut(self, targets: Collection[int], *, hold: bool = True) -> None:
         self.targets.update(targets)
-        self._sift(targets, hold=hold)
+        self._replay_without(targets, hold=hold)
         if hold:
             self._revive()
 
@@ -44,10 +51,10 @@ class RevisionBuilder:
         if self._run and self._run.fault and self.steps:
             fatal = fatal_steps(self.before, self.steps[-1])
             self.restarted.update(fatal)
-            self._sift(fatal, hold=False)
+            self._replay_without(fatal, hold=False)
 
-    def _sift(self, targets: Collection[int], *, hold: bool) -> None:
-        self._run, dropped = filtered_replay.replay_without(
+    def _replay_without(self, targets: Collection[int], *, hold: bool) -> None:
+        self._run, dropped = replay_without(
             self.program, self.before.args, self._left(), set(targets), hold=hold
         )
         self.dropped |= dropped
@@ -58,13 +65,11 @@ class RevisionBuilder:
         pairs = zip(self.before.steps, self.before.frames, strict=True)
         return ((amended(step, self.items), old) for step, old in pairs if step.seq not in self.dropped)
 
-    def trace(self) -> filtered_replay.Trace:
+    def trace(self) -> Trace:
         """The history as it stands."""
-        return (
-            filtered_replay.Trace(self.program, self.before.args, self.steps) if self.dropped else self.before
-        )
+        return Trace(self.program, self.before.args, self.steps) if self.dropped else self.before
 
-    def adopt(self, program: Program, comparison: filtered_replay.Comparison, *, redo_stale: bool) -> None:
+    def adopt(self, program: Program, comparison: Comparison, *, redo_stale: bool) -> None:
         """Go on under another chart. Stale work is run again, or else counts as equal from now on."""
         lost = self._after_skipped(comparison) if redo_stale else set()
         self.program = program
@@ -76,24 +81,24 @@ class RevisionBuilder:
         if redo_stale and comparison.spawns and not any(map(has_worktrees, (program, self.before.program))):
             lost |= self._change_items(comparison.spawns, stale)
         self.targets |= stale - self.items.keys()
-        self._sift(lost | (stale - self.items.keys()) | comparison.superseded, hold=bool(stale))
+        self._replay_without(lost | (stale - self.items.keys()) | comparison.superseded, hold=bool(stale))
         if stale:
             self._revive()
         self.items = {seq: items for seq, items in self.items.items() if seq not in self.dropped}
         noted = comparison.marks.keys() | self.items.keys()
-        marked = {seq: now for seq, now in comparison.fingerprints.items() if seq in noted}
-        kept = marked | comparison.carried | resized
-        self.kept = {seq: now for seq, now in kept.items() if seq not in self.dropped}
+        self.carried = {
+            seq: now for seq, now in (comparison.carried | resized).items() if seq not in self.dropped
+        }
+        kept = noted - self.dropped - self.carried.keys()
+        self.kept = {seq: now for seq, now in comparison.fingerprints.items() if seq in kept}
 
-    def _after_skipped(self, comparison: filtered_replay.Comparison) -> set[int]:
+    def _after_skipped(self, comparison: Comparison) -> set[int]:
         """What followed an action that is skipped now. It may still fit, but saw what that action did."""
         marks = comparison.marks
         invoked = (step.seq for step in self.steps if isinstance(step, facts.Invoked))
         if not (skipped := {seq for seq in invoked if seq in marks and marks[seq].fit == "skipped"}):
             return set()
-        return filtered_replay.replay_without(
-            self.program, self.before.args, self._left(), skipped, hold=False
-        )[1]
+        return replay_without(self.program, self.before.args, self._left(), skipped, hold=False)[1]
 
     def _change_items(self, spawns: Mapping[int, facts.Spawned], stale: set[int]) -> set[int]:
         """Let each map whose items were edited keep its equal ones, and give the steps that are lost.
@@ -101,9 +106,7 @@ class RevisionBuilder:
         That is all that would fall with the stale steps, but for the equal instances and for the actors
         that are still there, which keep as much of their history as stays equal.
         """
-        run, lost = filtered_replay.replay_without(
-            self.program, self.before.args, self._left(), stale, hold=True
-        )
+        run, lost = replay_without(self.program, self.before.args, self._left(), stale, hold=True)
         spared: set[Frame] = set()
         for step, old in self._left():
             if (new := spawns.get(step.seq)) and isinstance(old, ParallelFrame) and _is_next(new, run):
@@ -119,12 +122,12 @@ class RevisionBuilder:
     def finish(self, *, afresh: bool = False) -> RunState:
         """The projection to go on from. With `afresh`, no open invocation is carried over."""
         if self._run is None:
-            self._sift((), hold=False)
+            self._replay_without((), hold=False)
         assert self._run is not None
-        still_open = () if afresh else filtered_replay.resumable(self.before.run) | self.continued
-        if reopened := filtered_replay.reopened(self._run, still_open):
+        still_open = () if afresh else resumable_invocations(self.before.run) | self.continued
+        if reopened := reopened_invocations(self._run, still_open):
             self.restarted |= reopened
-            self._sift(reopened, hold=False)
+            self._replay_without(reopened, hold=False)
         return self._run
 
     def voided(self) -> list[tuple[int, int]]:

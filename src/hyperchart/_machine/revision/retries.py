@@ -10,8 +10,8 @@ from typing import NamedTuple
 from hyperchart._machine import facts
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, Instance
-from hyperchart._machine.revision import filtered_replay
 from hyperchart._machine.revision.builder import has_worktrees
+from hyperchart._machine.revision.replay import Trace, replay_without
 from hyperchart._machine.state import RunState
 
 _PROVIDER_CODES = ("PROVIDER_ERROR", "PROVIDER_QUOTA", "PROVIDER_UNAVAILABLE")
@@ -24,9 +24,7 @@ class Narrowed(NamedTuple):
     """Those of them whose attempts go on."""
 
 
-def provider_failures(
-    trace: filtered_replay.Trace, targets: Mapping[str, list[int]]
-) -> dict[str, list[facts.Failed]]:
+def provider_failures(trace: Trace, targets: Mapping[str, list[int]]) -> dict[str, list[facts.Failed]]:
     """The targets in which only providers have failed, with those failures."""
     caught = {invoked.seq for invoked in trace.run.caught.values()}
     standing = {
@@ -43,7 +41,7 @@ def provider_failures(
 
 
 def narrow(
-    trace: filtered_replay.Trace,
+    trace: Trace,
     targets: Mapping[str, list[int]],
     found: Mapping[str, list[facts.Failed]],
     edited: Collection[int],
@@ -60,7 +58,7 @@ def narrow(
 
     found = {path: each for path, each in found.items() if not any(seq in edited for seq in targets[path])}
     seqs = {seq for each in keeping(found).targets.values() for seq in each}
-    run, dropped = filtered_replay.replay_without(
+    run, dropped = replay_without(
         trace.program, trace.args, zip(trace.steps, trace.frames, strict=True), seqs, hold=True
     )
     undone = _Undone([step for step in trace.steps if step.seq in dropped])

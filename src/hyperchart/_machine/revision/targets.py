@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from hyperchart._chart import model
 from hyperchart._machine import facts
 from hyperchart._machine.frames import CompoundFrame, Frame, Worker
-from hyperchart._machine.revision.filtered_replay import Trace
+from hyperchart._machine.revision.replay import Trace
 
 
 def latest_visits(trace: Trace, paths: Collection[str]) -> dict[str, list[int]]:

@@ -70,7 +70,7 @@ class Notifier:
         self._add([gate.seq_id for gate in gates.open_gates(self._session.run)])
 
     def saw(self, committed: Sequence[facts.Fact]) -> None:
-        self._add([fact.seq for fact in committed if _opens_gate(fact)])
+        self._add([fact.seq for fact in committed if gates.opens_gate(fact)])
 
     async def finish(self) -> None:
         """The run has ended or stopped: tell of that. A stop does not wait for a command at work."""
@@ -163,7 +163,7 @@ class Notifier:
         if seq in self._session.history.notified or (act := gates.asker(self._session.run, seq)) is None:
             return None
         standing = act.path in self._unattended or act.node.path in self._unattended
-        return None if standing and act.phase != "doubted" else gates.gate_of(act)
+        return None if standing and act.phase == "running" else gates.gate_of(act, seq)
 
     def _ending(self) -> facts.Fact | None:
         """The fact that ended or stopped the run, if its notice is owed."""
@@ -194,12 +194,6 @@ class Notifier:
                 "next": [respond_command(session.run_id, gate)],
             }
         return None
-
-
-def _opens_gate(fact: facts.Fact) -> bool:
-    return isinstance(fact, facts.OutcomeUnknown) or (
-        isinstance(fact, facts.Invoked) and fact.action == "user"
-    )
 
 
 async def _send(settings: Settings, notice: dict[str, Json]) -> None:

@@ -8,7 +8,7 @@ from hyperchart._actions.files import baselines
 from hyperchart._actions.files.baselines import Baseline
 from hyperchart._journal import RunFiles
 from hyperchart._machine import facts
-from hyperchart._machine.revision.filtered_replay import Trace
+from hyperchart._machine.revision.replay import Trace
 
 
 class Leftover(NamedTuple):

@@ -11,7 +11,8 @@ from hyperchart._actions import contracts
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.history import History
-from hyperchart._machine.revision import filtered_replay
+from hyperchart._machine.revision.compatibility import Comparison, check_compatibility
+from hyperchart._machine.revision.replay import Trace
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.revise.changes import Change, change_lines, changes_at, changes_between, reguarded
 from hyperchart._runtime.run.replay import Replay
@@ -54,18 +55,16 @@ def explain(engine: Engine, run_id: str, chart_of: ChartOf) -> Explanation:
     return explanation_of(run_id, history, trace, edition, compared(history, trace, edition))
 
 
-def compared(
-    history: History, trace: filtered_replay.Trace, edition: LoadedChart
-) -> filtered_replay.Comparison:
+def compared(history: History, trace: Trace, edition: LoadedChart) -> Comparison:
     """How a history, which is under its pinned chart, fits another edition."""
     _require_arguments(trace, edition.program.chart, Path(edition.pin.directory))
     guards = reguarded(LoadedChart(history.pin, trace.program), edition)
-    return filtered_replay.check_compatibility(
-        trace, edition.program, edition.definitions(), history.kept, guards
+    return check_compatibility(
+        trace, edition.program, edition.definitions(), history.kept, history.carried, guards
     )
 
 
-def _require_arguments(trace: filtered_replay.Trace, chart: model.Chart, directory: Path) -> None:
+def _require_arguments(trace: Trace, chart: model.Chart, directory: Path) -> None:
     """A run's arguments never change, so an edit that needs others could only make it fail."""
     removed = trace.program.chart.args.keys() - chart.args.keys()
     try:
@@ -81,9 +80,9 @@ def _require_arguments(trace: filtered_replay.Trace, chart: model.Chart, directo
 def explanation_of(
     run_id: str,
     history: History,
-    trace: filtered_replay.Trace,
+    trace: Trace,
     edition: LoadedChart,
-    comparison: filtered_replay.Comparison,
+    comparison: Comparison,
 ) -> Explanation:
     groups: defaultdict[tuple[str, Fit], list[tuple[int, str]]] = defaultdict(list)
     for step, frame in zip(trace.steps, trace.frames, strict=True):
@@ -130,7 +129,7 @@ _PURPOSES = {
 }
 
 
-def _choices(counts: dict[Fit, int], trace: filtered_replay.Trace) -> list[str]:
+def _choices(counts: dict[Fit, int], trace: Trace) -> list[str]:
     redo, keep, pinned, rewind = _PURPOSES
     if counts["broken"]:
         return [rewind, pinned]

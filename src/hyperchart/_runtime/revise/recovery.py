@@ -20,8 +20,10 @@ from hyperchart._journal.blobs import ownership
 from hyperchart._journal.store import Lease
 from hyperchart._machine import facts, review
 from hyperchart._machine.history import History, joined
-from hyperchart._machine.revision import filtered_replay, retries, targets
+from hyperchart._machine.revision import retries, targets
 from hyperchart._machine.revision.builder import RevisionBuilder
+from hyperchart._machine.revision.compatibility import Comparison
+from hyperchart._machine.revision.replay import Trace, reusable_invocations
 from hyperchart._runtime.engine import Engine, this_user
 from hyperchart._runtime.operations import NO_OPTIONS, check_agents
 from hyperchart._runtime.paths import static_path, unknown_path
@@ -38,7 +40,7 @@ from hyperchart._runtime.run.worktrees import align_worktrees, check_fork, requi
 Edits: TypeAlias = Literal["refuse", "keep", "pinned"]
 """What to do if finished work is stale or skipped; `pinned` does not look at the chart's file at all."""
 Operation: TypeAlias = Literal["edit", "retry", "redo"]
-Selection: TypeAlias = Callable[[History, filtered_replay.Trace], dict[str, list[int]]]
+Selection: TypeAlias = Callable[[History, Trace], dict[str, list[int]]]
 
 
 class Revision(NamedTuple):
@@ -75,7 +77,7 @@ def retry(
     dry_run: bool = False,
     planned_at: int | None = None,
 ) -> Revision:
-    def failures(history: History, trace: filtered_replay.Trace) -> dict[str, list[int]]:
+    def failures(history: History, trace: Trace) -> dict[str, list[int]]:
         found, ended = targets.failures(trace), trace.run.ended
         cut_short = history.revised and history.revised.operation == "retry" and not only_waits(trace.run)
         if not found and not (ended.error if ended else cut_short or trace.run.fault):
@@ -110,7 +112,7 @@ def redo(
             "NOTHING_TO_REDO", "name the states to redo, or give --stale for all that were edited"
         )
 
-    def visits(history: History, trace: filtered_replay.Trace) -> dict[str, list[int]]:
+    def visits(history: History, trace: Trace) -> dict[str, list[int]]:
         # What the last redo set aside, and has not yet begun again, is not cut a second time.
         last = history.revised if history.revised and history.revised.operation == "redo" else None
         if last is None or trace.run.ended:
@@ -301,11 +303,11 @@ def _revise(
         draft.adopt(edition.program, comparison, redo_stale=redo_stale)
     run = draft.finish()
     # The winner of a race is among the restarted. Reused, it would cancel the target at once.
-    reusable = filtered_replay.reusable(trace, draft.dropped, draft.targets | draft.restarted)
+    reusable = reusable_invocations(trace, draft.dropped, draft.targets | draft.restarted)
     reasons: dict[int, Why] = dict.fromkeys(draft.dropped, "follows")
     reasons |= dict.fromkeys(reusable, "reusable")
     reasons |= dict.fromkeys(
-        draft.restarted | {s for s, a in run.invocations.items() if not a.gate}, "unfinished"
+        draft.restarted | {s for s, a in run.invocations.items() if not a.gates}, "unfinished"
     )
     reasons |= dict.fromkeys(draft.targets, "target")
     outages = [failure for failure in outages if failure.invocation in run.invocations]
@@ -331,6 +333,7 @@ def _revise(
         pin=edition.pin if edited else None,
         voided=joined(draft.voided()),
         kept=draft.kept,
+        carried=draft.carried,
         items=draft.items,
         reusable=reusable,
     )
@@ -364,9 +367,9 @@ def _go_on(session: LeasedRun, edition: LoadedChart, options: facts.RunOptions) 
 def _refusal(
     run_id: str,
     history: History,
-    trace: filtered_replay.Trace,
+    trace: Trace,
     edition: LoadedChart,
-    comparison: filtered_replay.Comparison,
+    comparison: Comparison,
     operation: Operation,
 ) -> HyperchartError:
     explanation = explanation_of(run_id, history, trace, edition, comparison)
@@ -379,9 +382,7 @@ def _refusal(
     )
 
 
-def _visits(
-    trace: filtered_replay.Trace, paths: Sequence[str], set_aside: Sequence[str] = ()
-) -> dict[str, list[int]]:
+def _visits(trace: Trace, paths: Sequence[str], set_aside: Sequence[str] = ()) -> dict[str, list[int]]:
     """The steps of each path's latest visit. A map with no key means each of its instances.
 
     One that is `set_aside` already may have none, so that a command that was cut short can be repeated.
@@ -435,6 +436,8 @@ def _going_back(
         pin=None if then.pins[-1][0] == latest.pins[-1][0] else pin,
         voided=joined([*then.voided, *draft.voided(), *since]),
         kept=then.kept,
+        undecided=tuple(sorted(then.undecided)),
+        carried=then.carried,
         items=then.items,
     )
 

@@ -11,7 +11,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal import archive
 from hyperchart._machine import facts
 from hyperchart._machine.history import HEADS, History, amended
-from hyperchart._machine.revision.filtered_replay import Trace
+from hyperchart._machine.revision.replay import Trace
 from hyperchart._machine.state import ReplayMismatch
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.revise import restore

@@ -1,6 +1,7 @@
 """Answering a gate: checked before it is queued, counted once, and the same however often it is repeated."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeAlias, get_args
 
@@ -12,7 +13,6 @@ from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import InboxItem, Store
 from hyperchart._machine import facts, gates
-from hyperchart._machine.frames import ActionFrame
 from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
 from hyperchart._program import Program
@@ -22,9 +22,30 @@ from hyperchart._runtime.revise.plans import SavedFile
 from hyperchart._runtime.run import inbox, remote_review
 from hyperchart._runtime.run.gate_files import GateFiles
 from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import summary_of_record
 from hyperchart._values import Json, encode, require_json
 
 OnSaved: TypeAlias = Callable[[SavedFile], None]
+
+
+def gate_id(engine: Engine, run_id: str, gate: int | str) -> int:
+    """The id that is meant by an id, or by the path of the one gate that is open there now.
+
+    Look a path up once for each answer. Looked up again, it may mean the next round of a loop.
+    """
+    if isinstance(gate, int) or re.fullmatch("[0-9]{1,18}", gate):
+        return int(gate)
+    open_now = summary_of_record(engine, engine.store.record(run_id)).gates
+    found = [each for each in open_now if each.path == gate] or [
+        each for each in open_now if static_path(each.path) == gate
+    ]
+    if len(found) > 1:
+        message = f"'{gate}' has {len(found)} open gates, so name one; {_open_gates_hint(run_id, found)}"
+        raise HyperchartError("AMBIGUOUS_GATE", message)
+    if not found:
+        message = f"'{run_id}' has no open gate at '{gate}'; {_open_gates_hint(run_id, open_now)}"
+        raise HyperchartError("GATE_NOT_FOUND", message)
+    return found[0].seq_id
 
 
 def submit(
@@ -52,8 +73,8 @@ def submit(
         require_recorded(store, run_id, answer, run)
         _post_options(store, run_id, options)
         return None
-    given, output = answer.output, gates.checked_output(act, answer.event, answer.output)
-    schema, directory = act.node.state.action.reply, Path(pin.directory, act.node.base)
+    given, output = answer.output, gates.checked_output(act, answer.gate, answer.event, answer.output)
+    schema, directory = gates.question_at(act, answer.gate).reply_schema, Path(pin.directory, act.node.base)
     if not gates.decides_crash(act, answer.event):
         try:
             output = contracts.validated(schema, output, directory)
@@ -62,13 +83,13 @@ def submit(
             raise HyperchartError("INVALID_ANSWER", message) from None
     answer = structs.replace(answer, output=output)
     files = GateFiles(engine, run_id, history, run, act)
-    if files.followed and not _is_decided(store, run_id, history, act):
+    if files.followed and not _is_decided(store, run_id, history, answer.gate):
         if act.deadline is not None and now() > act.deadline:
             raise _too_late(run_id, answer)
         try:
             settled = remote_review.settle(files, answer)
         except HyperchartError:
-            if not _is_decided(store, run_id, history, act):
+            if not _is_decided(store, run_id, history, answer.gate):
                 raise
         else:
             answer = structs.replace(answer, edits=settled.edits, kept=settled.kept)
@@ -92,13 +113,13 @@ def submit(
     return queued
 
 
-def _is_decided(store: Store, run_id: str, history: History, act: ActionFrame) -> bool:
+def _is_decided(store: Store, run_id: str, history: History, gate: int) -> bool:
     """Whether another answer has come since the run was read. The files are then no longer the gate's."""
-    letters = map(inbox.decode, store.unread(run_id))
-    if any(isinstance(letter, inbox.Respond) and letter.answer.gate == act.gate for letter in letters):
+    commands = map(inbox.decode, store.unread(run_id))
+    if any(isinstance(command, inbox.Respond) and command.answer.gate == gate for command in commands):
         return True
     since = store.read(run_id, after=history.seq, kinds=(facts.ActionCompleted,))
-    return any(isinstance(fact, facts.ActionCompleted) and fact.invocation == act.gate for fact in since)
+    return any(answer and answer.gate == gate for answer in map(gates.answer_in, since))
 
 
 def _too_late(run_id: str, answer: gates.Answer) -> HyperchartError:
@@ -116,26 +137,24 @@ def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: RunSt
     was_gate, replay = False, Replay(store, run_id)
     for fact, counts in replay.annotated():
         if fact.seq == answer.gate:
-            was_gate = isinstance(fact, facts.OutcomeUnknown) or (
-                isinstance(fact, facts.Invoked) and fact.action == "user"
-            )
-        elif counts and (by := getattr(fact, "by", None)) and by.gate == answer.gate:
-            event = getattr(fact, "event", gates.RETRY if isinstance(fact, facts.Restarted) else gates.FAIL)
-            output = getattr(fact, "output", UNSET)
-            first = gates.Answer(gate=by.gate, event=event, output=output, who=by.who, edits=by.edits)
-            node = replay.program.nodes.get(static_path(getattr(fact, "path", "")))
+            was_gate = gates.opens_gate(fact)
+        elif counts and (first := gates.answer_in(fact)) and first.gate == answer.gate:
+            is_result = isinstance(fact, facts.ActionCompleted)
+            node = replay.program.nodes.get(static_path(getattr(fact, "path", ""))) if is_result else None
             action = getattr(node and node.state, "action", None)
             directory = Path(replay.history.pin.directory, node.base if node else "")
             _require_same(first, answer, action and action.reply, directory)
             return
-    listed = (
-        ", ".join(f"{gate.seq_id} ({gate.path})" for gate in list(gates.open_gates(run))[:10]) if run else ""
-    )
-    hint = f"the open gates are {listed}" if listed else f"see: hyperchart status {run_id}"
+    hint = _open_gates_hint(run_id, list(gates.open_gates(run)) if run else ())
     if was_gate:
         why = "it timed out, was cancelled or was asked again"
         raise HyperchartError("GATE_CLOSED", f"gate {answer.gate} is closed: {why}; {hint}")
     raise HyperchartError("GATE_NOT_FOUND", f"'{run_id}' has no gate {answer.gate}; {hint}")
+
+
+def _open_gates_hint(run_id: str, found: Sequence[gates.Gate]) -> str:
+    listed = ", ".join(f"{gate.seq_id} ({gate.path})" for gate in found[:10])
+    return f"the open gates are {listed}" if listed else f"see: hyperchart status {run_id}"
 
 
 def _require_same(first: gates.Answer, second: gates.Answer, schema: model.Schema, directory: Path) -> None:

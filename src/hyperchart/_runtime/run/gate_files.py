@@ -63,7 +63,7 @@ class GateFiles:
     ) -> None:
         self.engine, self.run_id, self.history, self.run, self.act = engine, run_id, history, run, act
         self.followed = review.latest(act) if act.phase == "running" else {}
-        """A crash gate asks about an action, and approves no file."""
+        """Only a `user` action approves files. Other gates ask about work that is not done."""
 
     def changes(self) -> list[ChangedFile]:
         copies, found = self._copies, []
@@ -91,7 +91,7 @@ class GateFiles:
             return ReviewOutcome("discard", saved=tuple(self._discard(changes, unattended=answer.unattended)))
         raise HyperchartError(
             "ARTIFACT_CHANGED",
-            f"gate {self.act.gate} is still open, because what is on disk is not what the run has pinned: "
+            f"gate {answer.gate} is still open, because what is on disk is not what the run has pinned: "
             f"{listed(changes)}. Answer again with --edits keep to go on with what is on disk, "
             "or with --edits discard to save that and go on with what was pinned",
         )
@@ -138,7 +138,7 @@ class GateFiles:
     def _unkept(self, code: str, why: str, remedy: str) -> HyperchartError:
         return HyperchartError(
             code,
-            f"{why}; gate {self.act.gate} is still open, so {remedy} and answer again, "
+            f"{why}; gate {self.act.gates[0]} is still open, so {remedy} and answer again, "
             "or use --edits discard to go on with what was pinned",
         )
 

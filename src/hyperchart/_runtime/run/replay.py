@@ -8,7 +8,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
 from hyperchart._machine.history import HEADS, History, amended
-from hyperchart._machine.revision.filtered_replay import Trace
+from hyperchart._machine.revision.replay import Trace
 from hyperchart._machine.state import ReplayMismatch, RunState
 from hyperchart._program import Program
 from hyperchart._runtime.run.relocation import unrecorded_move

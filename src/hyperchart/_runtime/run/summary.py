@@ -127,7 +127,7 @@ def only_waits(run: RunState) -> bool:
         )
         return ready and not blocker(frame)
 
-    if run.fault or not run.invocations or not all(act.gate or act.alarm for act in run.invocations.values()):
+    if run.fault or not run.invocations or not all(act.waits_for for act in run.invocations.values()):
         return False
     return not any(map(could_start, run.agenda))
 

@@ -120,7 +120,9 @@ def _advance(clocks: dict[int, _Clock], fact: facts.Fact) -> None:
         if isinstance(fact, facts.Restarted | facts.OutcomeUnknown):
             clock.stop(clock.seen)
             clock.since = fact.at if isinstance(fact, facts.Restarted) else None
-        elif isinstance(fact, facts.RetryScheduled | facts.Failed | facts.Retried):
+        elif isinstance(
+            fact, facts.RetryScheduled | facts.Failed | facts.Retried | facts.GateOpened | facts.GateAnswered
+        ):
             clock.stop(fact.at)  # A retry may take a failed attempt up again.
         elif not (
             isinstance(fact, facts.Spent) or (isinstance(fact, facts.ActionCompleted) and clock.guarded)

@@ -8,6 +8,7 @@ from msgspec import UNSET, UnsetType
 
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
+from hyperchart._machine.gates import opens_gate
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._values import Json, to_text
 
@@ -66,6 +67,10 @@ def describe(fact: facts.Fact) -> str:
             return "is retried, and goes on with its conversation"
         case facts.OutcomeUnknown():
             return f"was interrupted; gate {fact.seq} opened"
+        case facts.GateOpened():
+            return f"gate {fact.seq} opened: {fact.question.prompt}"
+        case facts.GateAnswered():
+            return f"gate {fact.by.gate} answered with {fact.event}{_by(fact.by)}{_value(fact.output)}"
         case facts.Restarted():
             return f"started again{_by(fact.by)}"
         case facts.Converted():
@@ -139,7 +144,7 @@ def _note(fact: facts.Fact) -> str:
 
 
 def _invoked(fact: facts.Invoked) -> str:
-    what = f"gate {fact.seq} opened" if fact.action == "user" else f"{fact.action} started"
+    what = f"gate {fact.seq} opened" if opens_gate(fact) else f"{fact.action} started"
     if fact.reuses:
         what = f"reuses the result of {fact.reuses}"
     counts = "".join(

@@ -270,7 +270,7 @@ class States:
         if isinstance(frame, ActionFrame):
             if frame.invoked is None:
                 return "pending"
-            if frame.gate or frame.alarm or self._halted or frame.path in self._blocked:
+            if frame.waits_for or self._halted or frame.path in self._blocked:
                 return "waiting"
             return "validating" if frame.phase == "validating" else "running"
         if isinstance(frame, SendFrame):
@@ -340,12 +340,12 @@ def _worker(frame: Frame | None) -> Worker | None:
 
 def _wait(mark: LastVisit) -> tuple[str | None, int | None, str | None]:
     match frame := mark.frame:
-        case ActionFrame() if frame.gate:
+        case ActionFrame(waits_for="gate"):
             return "gate", frame.deadline, None
         case ActionFrame(phase="deferred") if frame.deferred:
             return frame.deferred.cause, frame.deferred.until, frame.deferred.message
         case ActionFrame():
-            return "time" if frame.alarm else "resume", frame.alarm, None
+            return frame.waits_for or "resume", frame.alarm, None
         case SendFrame():
             return "reply", None, None
         case _:

@@ -1,52 +1,31 @@
-"""The one mechanism behind explain, edits, retry, redo, rewind and fork.
+"""How a history fits an edited chart.
 
-Fold the steps again, leaving some out. A step that followed from one that is left out finds its state
-never entered, its message never sent or its worker still busy, so it falls out too. What remains is
-exactly the work that does not depend on what was cut, and it is a history that the machine can go on
-from. Nothing needs to record causes, and nothing that is kept is copied.
+The steps are folded under the new chart, which is asked at each of them what it would have decided. What a
+chart puts into a step, such as an action's definition and inputs, is the step's *fingerprint*. A step is
+
+- *compatible* if it applies with an equal fingerprint,
+- *stale* if it applies with another, so that its result is not what the chart would ask for now,
+- *skipped* if the chart does not get to it, and
+- *broken* if the chart gets to it but cannot apply it.
+
+Work that has no result yet is none of these, since it costs nothing to begin it again.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
-from itertools import takewhile
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import UNSET
 
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts, review
+from hyperchart._machine import facts
 from hyperchart._machine.decisions import Decider
-from hyperchart._machine.evaluator import Evaluator
-from hyperchart._machine.frames import ActionFrame, Actor, Frame
+from hyperchart._machine.frames import ActionFrame, Frame
+from hyperchart._machine.revision.replay import Trace
 from hyperchart._machine.state import ReplayMismatch, RunState
 from hyperchart._program import Program
 from hyperchart._values import Json, digest
 
 Visit = tuple[str, int]
-
-_CARRIED = "="
-"""Before a kept fingerprint: the work is not just excused but equal, since it ended under the edit."""
-_UNDECIDED = "?"
-"""Before a kept fingerprint: a deploy excused the work, so `explain` goes on showing it as stale."""
-
-
-class Trace:
-    """A history folded step by step, remembering the frame that each step belonged to."""
-
-    def __init__(self, program: Program, args: dict[str, Json], steps: Iterable[facts.Step]) -> None:
-        self.program, self.args = program, args
-        self.run = RunState(program, args)
-        self.steps: list[facts.Step] = []
-        """Without the run's end, which is decided anew after any revision."""
-        self.frames: list[Frame] = []
-        self.ends: list[int] = []
-        for step in steps:
-            if isinstance(step, facts.RunEnded):
-                self.ends.append(step.seq)
-            else:
-                self.steps.append(step)
-                self.frames.append(self.run.frames.get(step.path, self.run.root))
-            self.run.apply(step)
 
 
 class Compatibility(NamedTuple):
@@ -70,90 +49,11 @@ class Comparison(NamedTuple):
     spawns: dict[int, facts.Spawned]
     """For each spawn in `fingerprints` that the chart can make: the one that it would make now."""
     resized: dict[int, str]
-    """The pools in `fingerprints` that differ only in size, with what marks each as equal from now on."""
+    """The pools in `fingerprints` that differ only in size, each with its new fingerprint."""
 
     def differing(self) -> set[int]:
         """Every step that the edited chart would not make as it was, finished or not."""
         return {*self.marks, *self.superseded, *self.excused, *self.carried}
-
-
-def replay_without(
-    program: Program,
-    args: dict[str, Json],
-    steps: Iterable[tuple[facts.Step, Frame]],
-    targets: Collection[int],
-    *,
-    hold: bool,
-) -> tuple[RunState, set[int]]:
-    """Fold without the targets; give the projection, and the steps that fell out with them.
-
-    Each step comes with the frame that it first belonged to. With `hold`, a step that would cancel a scope
-    where work is to run again falls out too. Otherwise the old winner of that race would cancel the target
-    before it could start.
-    """
-    run, dropped = RunState(program, args), set()
-    held: set[Frame] = set()
-    stuck: set[tuple[str, int]] = set()
-    unbound: set[Frame] = set()
-    """The frames that have lost their validated inputs, and with them all that they did."""
-    halted: dict[Frame, Frame] = {}
-    """Each frame that has lost a step, with the frame that it stands for."""
-    unkept: list[facts.Answerer] = []
-    """The answers that fell out, and took a person's version of a file with them."""
-
-    def fits(step: facts.Step, old: Frame) -> bool:
-        # A scope that is halted in one visit must not take the steps of its next one.
-        if halted and (frame := run.frames.get(step.path)):
-            for now, then in zip(frame.lineage(), old.lineage(), strict=False):
-                if halted.get(now, then) is not then:
-                    return False
-        if unbound and not unbound.isdisjoint(old.lineage()):
-            return False
-        if held and run.exits(step) in held:
-            return False
-        if unkept and _saw_edits(run, step, unkept):
-            return False
-        try:
-            run.apply(step)
-        except ReplayMismatch:
-            return False
-        return True
-
-    for step, old in steps:
-        worker = (step.path, step.worker) if isinstance(step, facts.Accepted) else None
-        if step.seq not in targets and worker not in stuck and fits(step, old):
-            continue
-        dropped.add(step.seq)
-        if isinstance(step, facts.Bound):
-            unbound.add(old)
-        if isinstance(step, facts.ActionCompleted) and step.by and step.by.replaced:
-            unkept.append(step.by)
-        if worker:
-            stuck.add(worker)  # A worker remembers its messages, so its later ones need an equal history.
-        if frame := run.frames.get(step.path):
-            for now, then in zip(frame.lineage(), old.lineage(), strict=False):
-                halted.setdefault(now, then)
-            if hold:  # Leaving an actor's owner does not cancel the actor.
-                held.update(takewhile(lambda around: not isinstance(around, Actor), frame.lineage()))
-    return run, dropped
-
-
-def _saw_edits(run: RunState, step: facts.Step, answers: Sequence[facts.Answerer]) -> bool:
-    """Whether the step read or approved a file that one of these answers kept.
-
-    A sibling item or region can do so without coming after that gate in the chart.
-    """
-    if isinstance(step, facts.ActionCompleted) and step.by:
-        seen = step.by.followed | step.by.replaced
-        return any(seen.get(path) == by.followed[path] for by in answers for path in by.replaced)
-    if not isinstance(step, facts.Invoked) or not isinstance(act := run.frames.get(step.path), ActionFrame):
-        return False
-    reader, state = Evaluator(run.visits, act), act.node.state
-    for part in filter(None, (state.action, state.validate)):
-        with suppress(HyperchartError):  # A guard may read what its action has yet to make.
-            reader.request(part)
-    replaced = {review.version(*each) for by in answers for each in by.replaced.items()}
-    return any(review.version(pinned.path, pinned.sha256) in replaced for pinned in reader.needs.values())
 
 
 def check_compatibility(
@@ -161,10 +61,12 @@ def check_compatibility(
     program: Program,
     definitions: Mapping[str, str],
     kept: Mapping[int, str],
+    carried: Mapping[int, str],
     reguarded: Mapping[str, str],
 ) -> Comparison:
     """Fold a history under another chart, asking at each decision what that chart would have decided.
 
+    `kept` and `carried` are those of the revisions so far, as in `facts.Revised`.
     `reguarded` has the former definition of each state in which nothing but the guard differs.
     """
     run = RunState(program, trace.args)
@@ -176,9 +78,7 @@ def check_compatibility(
     unfinished: list[tuple[facts.Step, Frame, str]] = []
     stuck: set[tuple[str, int]] = set()
     for step, old in zip(trace.steps, trace.frames, strict=True):
-        frame, then = run.frames.get(step.path), _fingerprint(step)
-        if kept and kept.get(step.seq, "").startswith(_CARRIED):
-            then = kept[step.seq].removeprefix(_CARRIED)
+        frame, then = run.frames.get(step.path), carried.get(step.seq) or _fingerprint(step)
         proposal, now = (
             (None, then) if frame is None or then is None else _proposed(run, decider, frame, step)
         )
@@ -187,11 +87,11 @@ def check_compatibility(
                 raise ReplayMismatch("skipped", "the worker's earlier messages differ")
             _require_route(run, step, old)
             run.apply(step)
-        except ReplayMismatch as misfit:
+        except ReplayMismatch as mismatch:
             if old in abandoned:
                 result.superseded.add(step.seq)
             else:
-                result.marks[step.seq] = Compatibility(misfit.fit, misfit.why)
+                result.marks[step.seq] = Compatibility(mismatch.fit, mismatch.why)
             if isinstance(step, facts.Accepted):
                 stuck.add((step.path, step.worker))
             continue
@@ -212,8 +112,8 @@ def check_compatibility(
                 if isinstance(proposal, facts.Spawned):
                     result.spawns[step.seq] = proposal
                 elif _differs_only_in_size(step, proposal):
-                    result.resized[step.seq] = _CARRIED + now
-                if kept.get(step.seq) in (now, _UNDECIDED + now):
+                    result.resized[step.seq] = now
+                if kept.get(step.seq) == now:
                     result.excused.add(step.seq)
                 else:
                     result.marks[step.seq] = Compatibility(
@@ -225,20 +125,11 @@ def check_compatibility(
         if not (_only_needs_a_verdict(step, frame, now, reguarded) or _is_in_doubt(step, frame)):
             result.superseded.add(step.seq)
             continue
-        result.carried[step.seq] = _CARRIED + now
+        result.carried[step.seq] = now
         result.excused.discard(step.seq)
         if isinstance(last := trace.steps[-1], facts.Failed) and last.invocation == step.seq:
             result.superseded.add(last.seq)  # The old guard broke.
     return result
-
-
-def undecided(kept: Mapping[int, str]) -> dict[int, str]:
-    """What a revision keeps, as kept by no person."""
-    return {seq: now if now.startswith(_CARRIED) else _UNDECIDED + now for seq, now in kept.items()}
-
-
-def decided(kept: Mapping[int, str]) -> dict[int, str]:
-    return {seq: now for seq, now in kept.items() if not now.startswith(_UNDECIDED)}
 
 
 def _failed_or_interrupted(trace: Trace, accepted: Collection[Visit]) -> set[Frame]:
@@ -247,7 +138,7 @@ def _failed_or_interrupted(trace: Trace, accepted: Collection[Visit]) -> set[Fra
     found: set[Frame] = {
         act
         for act in run.invocations.values()
-        if not act.gate and act.claim is None and act.node.state.on_crash == "retry"
+        if not act.gates and act.claim is None and act.node.state.on_crash == "retry"
     }
     last = trace.frames[-1] if run.fault and trace.frames else None
     failed = (
@@ -366,35 +257,3 @@ def _what_differs(step: facts.Step, definition: str | None) -> str:
             return "its input or its pool's size changed"
         case _:
             return "its message changed" if isinstance(step, facts.Enqueued) else "its reply changed"
-
-
-def reopened(run: RunState, still_open: Collection[int]) -> set[int]:
-    """Invocations that a cut left open though they had ended. They begin anew, under new ids and keys."""
-    return {
-        seq for seq, act in run.invocations.items() if seq not in still_open and act.phase != "validating"
-    }
-
-
-def resumable(run: RunState) -> set[int]:
-    """The open invocations that can go on as they are. A failure closed gates, and deadlines have run on."""
-    over = run.ended or run.fault
-    return {seq for seq, act in run.invocations.items() if not (over and (act.gate or act.node.state.after))}
-
-
-def reusable(trace: Trace, dropped: Collection[int], targets: Collection[int]) -> tuple[int, ...]:
-    """The accepted invocations of hermetic actions that fell out only because of what they followed."""
-    found = []
-    guarded: dict[int, bool] = {}
-    for step, frame in zip(trace.steps, trace.frames, strict=True):
-        if step.seq not in dropped or step.seq in targets:
-            continue
-        if isinstance(step, facts.Invoked):
-            # A plain path in `reads` has no pinned content, so its inputs cannot be known to be equal.
-            state = frame.node.state
-            plain_reads = any(not hasattr(read, "selector") for read in getattr(state.action, "reads", ()))
-            if state.hermetic and not plain_reads and step.continues is None and step.action != "user":
-                guarded[step.seq] = step.guarded
-        elif isinstance(step, facts.ActionCompleted | facts.Validated) and step.invocation in guarded:
-            accepted = step.ok if isinstance(step, facts.Validated) else not guarded[step.invocation]
-            found += [step.invocation] if accepted else []
-    return tuple(found)

@@ -1,0 +1,151 @@
+"""Replaying a history with steps left out: the one mechanism behind retry, redo, rewind, fork and edits.
+
+The steps are folded again from the start, without the targets. A step that followed from a target finds its
+state never entered, its message never sent or its worker still busy, so it falls out too. For example, in
+`plan -> write -> review`, leaving out `write` keeps `plan` and drops `review`.
+
+What remains is exactly the work that does not depend on the targets, and it is a history that the machine
+can go on from. So no fact needs to record its causes, and nothing that is kept is copied.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import takewhile
+
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts, review
+from hyperchart._machine.evaluator import Evaluator
+from hyperchart._machine.frames import ActionFrame, Actor, Frame
+from hyperchart._machine.state import ReplayMismatch, RunState
+from hyperchart._program import Program
+from hyperchart._values import Json
+
+
+class Trace:
+    """A history folded step by step, remembering the frame that each step belonged to."""
+
+    def __init__(self, program: Program, args: dict[str, Json], steps: Iterable[facts.Step]) -> None:
+        self.program, self.args = program, args
+        self.run = RunState(program, args)
+        self.steps: list[facts.Step] = []
+        """Without the run's end, which is decided anew after any revision."""
+        self.frames: list[Frame] = []
+        self.ends: list[int] = []
+        for step in steps:
+            if isinstance(step, facts.RunEnded):
+                self.ends.append(step.seq)
+            else:
+                self.steps.append(step)
+                self.frames.append(self.run.frames.get(step.path, self.run.root))
+            self.run.apply(step)
+
+
+def replay_without(
+    program: Program,
+    args: dict[str, Json],
+    steps: Iterable[tuple[facts.Step, Frame]],
+    targets: Collection[int],
+    *,
+    hold: bool,
+) -> tuple[RunState, set[int]]:
+    """Fold without the targets; give the projection, and the steps that fell out with them.
+
+    Each step comes with the frame that it first belonged to. With `hold`, a step that would cancel a scope
+    where work is to run again falls out too. Otherwise the old winner of that race would cancel the target
+    before it could start.
+    """
+    run, dropped = RunState(program, args), set()
+    held: set[Frame] = set()
+    stuck: set[tuple[str, int]] = set()
+    unbound: set[Frame] = set()
+    """The frames that have lost their validated inputs, and with them all that they did."""
+    halted: dict[Frame, Frame] = {}
+    """Each frame that has lost a step, with the frame that it stands for."""
+    unkept: list[facts.Answerer] = []
+    """The answers that fell out, and took a person's version of a file with them."""
+
+    def fits(step: facts.Step, old: Frame) -> bool:
+        # A scope that is halted in one visit must not take the steps of its next one.
+        if halted and (frame := run.frames.get(step.path)):
+            for now, then in zip(frame.lineage(), old.lineage(), strict=False):
+                if halted.get(now, then) is not then:
+                    return False
+        if unbound and not unbound.isdisjoint(old.lineage()):
+            return False
+        if held and run.exits(step) in held:
+            return False
+        if unkept and _saw_edits(run, step, unkept):
+            return False
+        try:
+            run.apply(step)
+        except ReplayMismatch:
+            return False
+        return True
+
+    for step, old in steps:
+        worker = (step.path, step.worker) if isinstance(step, facts.Accepted) else None
+        if step.seq not in targets and worker not in stuck and fits(step, old):
+            continue
+        dropped.add(step.seq)
+        if isinstance(step, facts.Bound):
+            unbound.add(old)
+        if isinstance(step, facts.ActionCompleted) and step.by and step.by.replaced:
+            unkept.append(step.by)
+        if worker:
+            stuck.add(worker)  # A worker remembers its messages, so its later ones need an equal history.
+        if frame := run.frames.get(step.path):
+            for now, then in zip(frame.lineage(), old.lineage(), strict=False):
+                halted.setdefault(now, then)
+            if hold:  # Leaving an actor's owner does not cancel the actor.
+                held.update(takewhile(lambda around: not isinstance(around, Actor), frame.lineage()))
+    return run, dropped
+
+
+def _saw_edits(run: RunState, step: facts.Step, answers: Sequence[facts.Answerer]) -> bool:
+    """Whether the step read or approved a file that one of these answers kept.
+
+    A sibling item or region can do so without coming after that gate in the chart.
+    """
+    if isinstance(step, facts.ActionCompleted) and step.by:
+        seen = step.by.followed | step.by.replaced
+        return any(seen.get(path) == by.followed[path] for by in answers for path in by.replaced)
+    if not isinstance(step, facts.Invoked) or not isinstance(act := run.frames.get(step.path), ActionFrame):
+        return False
+    reader, state = Evaluator(run.visits, act), act.node.state
+    for part in filter(None, (state.action, state.validate)):
+        with suppress(HyperchartError):  # A guard may read what its action has yet to make.
+            reader.request(part)
+    replaced = {review.version(*each) for by in answers for each in by.replaced.items()}
+    return any(review.version(pinned.path, pinned.sha256) in replaced for pinned in reader.needs.values())
+
+
+def reopened_invocations(run: RunState, still_open: Collection[int]) -> set[int]:
+    """Invocations that a cut left open though they had ended. They begin anew, under new ids and keys."""
+    return {
+        seq for seq, act in run.invocations.items() if seq not in still_open and act.phase != "validating"
+    }
+
+
+def resumable_invocations(run: RunState) -> set[int]:
+    """The open invocations that can go on as they are. A failure closed gates, and deadlines have run on."""
+    over = run.ended or run.fault
+    return {seq for seq, act in run.invocations.items() if not (over and (act.gates or act.node.state.after))}
+
+
+def reusable_invocations(trace: Trace, dropped: Collection[int], targets: Collection[int]) -> tuple[int, ...]:
+    """The accepted invocations of hermetic actions that fell out only because of what they followed."""
+    found = []
+    guarded: dict[int, bool] = {}
+    for step, frame in zip(trace.steps, trace.frames, strict=True):
+        if step.seq not in dropped or step.seq in targets:
+            continue
+        if isinstance(step, facts.Invoked):
+            # A plain path in `reads` has no pinned content, so its inputs cannot be known to be equal.
+            state = frame.node.state
+            plain_reads = any(not hasattr(read, "selector") for read in getattr(state.action, "reads", ()))
+            if state.hermetic and not plain_reads and step.continues is None and step.action != "user":
+                guarded[step.seq] = step.guarded
+        elif isinstance(step, facts.ActionCompleted | facts.Validated) and step.invocation in guarded:
+            accepted = step.ok if isinstance(step, facts.Validated) else not guarded[step.invocation]
+            found += [step.invocation] if accepted else []
+    return tuple(found)
