@@ -12,7 +12,7 @@ from support.journals import child, claim, history, refused, said, tell
 from support.services import Postgres, free_port, running, shared, wait_until
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal.postgres import pool
+from hyperchart._journal.postgres import migrations
 from hyperchart._journal.postgres import store as postgres
 from hyperchart._journal.postgres.store import PostgresStore
 from hyperchart._settings import Settings
@@ -142,7 +142,7 @@ def test_many_threads_share_a_bounded_number_of_connections(address):
 
 def test_a_later_migration_is_applied_once_and_shuts_older_versions_out(store, address, monkeypatch):
     store.create_parked("a", "demo", history(1))
-    monkeypatch.setattr(pool, "MIGRATIONS", (*pool.MIGRATIONS, "CREATE TABLE later ()"))
+    monkeypatch.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, "CREATE TABLE later ()"))
 
     def count_runs(_):
         with closing(PostgresStore(address)) as newer:

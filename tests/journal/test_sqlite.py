@@ -74,8 +74,8 @@ def test_a_file_that_is_no_database_is_refused_and_kept(store, settings):
 def test_a_newer_schema_is_refused(store, settings):
     store.create_parked("a", "demo", history(1))
     store.close()
-    execute(settings, "PRAGMA user_version = 2")
-    with closing(open_store(settings)) as again, refused("JOURNAL_TOO_NEW", "schema 2"):
+    execute(settings, "PRAGMA user_version = 99")
+    with closing(open_store(settings)) as again, refused("JOURNAL_TOO_NEW", "schema 99"):
         again.records()
 
 
@@ -135,13 +135,14 @@ def test_children_that_outlive_a_killed_driver_do_not_keep_its_locks(store, sett
     code = """
         import subprocess
         store.create("a", "demo", [claim(1)])
-        with store.file.write():
+        def work(db):
             subprocess.Popen(["cat"], close_fds=False)
             if os.fork() == 0:
                 print("forked")
                 sys.stdin.read()
                 os._exit(0)
             time.sleep(600)
+        store.file.write(work)
     """
     with child(settings, code) as process:
         assert said(process) == "forked"
@@ -154,16 +155,14 @@ def test_children_that_outlive_a_killed_driver_do_not_keep_its_locks(store, sett
 def test_a_suspended_writer_lets_others_read_and_is_named_as_the_cause(store, settings):
     store.create_parked("a", "demo", history(2))
     code = """
-        with store.file.write():
-            print("writing")
-            input()
+        store.file.write(lambda db: (print("writing"), input()))
     """
     with child(settings, code) as process:
         assert said(process) == "writing"
         process.send_signal(signal.SIGSTOP)
         assert list(store.read("a")) == history(2)
-        with refused("STORE_FAILED", "suspended"), store.file.write(patience=0.05):
-            pass
+        with refused("STORE_FAILED", "suspended"):
+            store.file.write(lambda db: None, timeout=0.05)
         process.send_signal(signal.SIGCONT)
         tell(process)
         store.acquire("a")

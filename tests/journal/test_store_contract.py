@@ -411,7 +411,7 @@ def forged(body):
         ("UPDATE {facts} SET checksum = checksum + 1 WHERE {seq} = 3", "JOURNAL_DAMAGED"),
         ("UPDATE {facts} SET kind = 'judged' WHERE {seq} = 3", "JOURNAL_DAMAGED"),
         ("UPDATE {facts} SET format = 0 WHERE {seq} = 3", "JOURNAL_DAMAGED"),
-        ("UPDATE {facts} SET format = 2 WHERE {seq} = 3", "JOURNAL_TOO_NEW"),
+        ("UPDATE {facts} SET format = 99 WHERE {seq} = 3", "JOURNAL_TOO_NEW"),
         (f"UPDATE {{facts}} SET kind = 'novel', {forged(NOVEL)} WHERE {{seq}} = 3", "UNKNOWN_FACT"),
         (f"UPDATE {{facts}} SET {forged(HOLLOW)} WHERE {{seq}} = 3", "JOURNAL_DAMAGED"),
         ("DELETE FROM {facts} WHERE {seq} = 3", "JOURNAL_DAMAGED"),

@@ -42,10 +42,10 @@ import os, signal, sys, time
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import open_files, open_store
 from hyperchart._settings import load_settings
-from hyperchart._machine.facts import Claimed
+from hyperchart._machine.facts import ActionCompleted
 
 def claim(seq, output=None):
-    return Claimed(seq=seq, at=1000 + seq, path="work", invocation=1, event="DONE", output=output)
+    return ActionCompleted(seq=seq, at=1000 + seq, path="work", invocation=1, event="DONE", output=output)
 
 def die():
     os.kill(os.getpid(), signal.SIGKILL)

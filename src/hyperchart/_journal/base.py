@@ -1,15 +1,17 @@
-"""What the two stores do alike: run ids, refusals, streamed creation and streamed reading."""
+"""What the two stores do alike: run ids, refusals, batches, streamed creation and streamed reading."""
 
 import os
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
+from hyperchart import _limits
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import codec
+from hyperchart._journal import codec, listing
 from hyperchart._journal.codec import Row
 from hyperchart._journal.store import InboxItem, Lease, RunRecord
 from hyperchart._machine.facts import Fact, Forked, RunStarted
@@ -19,10 +21,29 @@ from hyperchart._values import Json
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _GENERATED = re.compile(r"(.+)-[0-9a-f]{8}")
 _ALL = 2**31
+_SNAPSHOT_BYTES = 256 * _limits.MIB
+"""A larger one is not kept. The databases refuse values not far beyond that."""
+
+T = TypeVar("T")
+Prepared = TypeVar("Prepared")
+
+
+class Append(NamedTuple):
+    lease: Any
+    """One of the store's own."""
+    rows: list[Row]
+    consumed: Sequence[int]
+
+
+class Parking(NamedTuple):
+    lease: Any
+    values: dict[str, object]
+    """For `listing.PARK`, and the run's `number`."""
 
 
 class BaseLease(ABC):
-    def __init__(self, run_id: str, number: int, epoch: int) -> None:
+    def __init__(self, store: "BaseStore", run_id: str, number: int, epoch: int) -> None:
+        self._batches = store
         self.run_id = run_id
         self.number = number
         """The run's key in its store. Never used again, even if the id is."""
@@ -30,11 +51,39 @@ class BaseLease(ABC):
         """Every write checks that the run's epoch is still this one."""
         self.held = True
         self.on_cluster = False
+        self._untouched = True
 
     def append(self, facts: Sequence[Fact], consumed: Sequence[int] = ()) -> None:
-        self.require_held()
+        append = self.to_append(facts, consumed)
         if facts or consumed:
-            self.write(codec.to_rows(facts), consumed)
+            only(self._batches.write_appends([append]))
+
+    def park(self, summary: Json, wake_at: int | None) -> bool:
+        return only(self._batches.write_parkings([self.to_parking(summary, wake_at)]))
+
+    def save_snapshot(self, snapshot: bytes) -> None:
+        self.require_held()
+        if len(snapshot) <= _SNAPSHOT_BYTES:
+            self.write_snapshot(codec.seal_snapshot(snapshot))
+
+    def to_append(self, facts: Sequence[Fact], consumed: Sequence[int]) -> Append:
+        self.require_held()
+        self._untouched = self._untouched and not facts
+        return Append(self, codec.to_rows(facts), consumed)
+
+    def to_parking(self, summary: Json, wake_at: int | None) -> Parking:
+        self.require_held()
+        status, chart = listing.indexed(summary)
+        values: dict[str, object] = {
+            "number": self.number,
+            "summary": None if summary is None else codec.seal(summary),
+            "wake_at": wake_at,
+            "chart": chart,
+            "status": status,
+            "decided": status is not None,
+            "untouched": self._untouched,
+        }
+        return Parking(self, values)
 
     def require_held(self) -> None:
         if not self.held:
@@ -50,10 +99,10 @@ class BaseLease(ABC):
         )
 
     @abstractmethod
-    def write(self, rows: list[Row], consumed: Sequence[int]) -> None: ...
+    def write_snapshot(self, sealed: bytes) -> None: ...
 
     @abstractmethod
-    def reveal(self, *, parked: bool) -> None:
+    def reveal(self, tags: Mapping[str, str], *, parked: bool) -> None:
         """Turn the draft into a run."""
 
     @abstractmethod
@@ -65,9 +114,6 @@ class BaseLease(ABC):
 
     @abstractmethod
     def watch(self, wake: Callable[[], None]) -> None: ...
-
-    @abstractmethod
-    def park(self, summary: Json, wake_at: int | None) -> bool: ...
 
     @abstractmethod
     def release(self) -> None: ...
@@ -90,7 +136,7 @@ class BaseStore(ABC):
             rows = codec.to_rows(facts)
             if rows and rows[0][0] != 1:
                 raise out_of_order(run_id, rows[0][0], 0)
-            return self._insert(run_id, chart, rows, draft=False)
+            return self._insert(run_id, chart, rows, _tags(facts[0]) if facts else {}, draft=False)
         return self._stream_in(run_id, chart, facts, parked=False)
 
     def create_parked(self, run_id: str, chart: str, facts: Iterable[Fact]) -> None:
@@ -98,17 +144,31 @@ class BaseStore(ABC):
         self._stream_in(run_id, chart, facts, parked=True)
 
     def _stream_in(self, run_id: str, chart: str, facts: Iterable[Fact], *, parked: bool) -> BaseLease:
-        lease = self._insert(run_id, chart, [], draft=True)
+        lease = self._insert(run_id, chart, [], {}, draft=True)
         try:
-            for rows in codec.to_batches(facts):
-                lease.write(rows, ())
-            lease.reveal(parked=parked)
+            rest = iter(facts)
+            first = list(islice(rest, 1))
+            for rows in codec.to_batches(chain(first, rest)):
+                only(self.write_appends([Append(lease, rows, ())]))
+            lease.reveal(_tags(first[0]) if first else {}, parked=parked)
         except BaseException:
             with suppress(HyperchartError):
                 lease.discard()
             lease.release()
             raise
         return lease
+
+    def append_all(
+        self, appends: Sequence[tuple[Lease, Sequence[Fact], Sequence[int]]]
+    ) -> list[Exception | None]:
+        return _together(BaseLease.to_append, self.write_appends, appends)
+
+    def park_all(self, parkings: Sequence[tuple[Lease, Json, int | None]]) -> list[bool | Exception]:
+        return _together(BaseLease.to_parking, self.write_parkings, parkings)
+
+    def snapshot(self, run_id: str) -> bytes | None:
+        found = self._snapshot(run_id) if is_run_id(run_id) else []
+        return codec.to_snapshot(found[0][0]) if found else None
 
     def read(self, run_id: str, *, after: int = 0, kinds: Sequence[type[Fact]] = ()) -> Iterator[Fact]:
         number, recorded, found = self._extent(run_id)
@@ -161,8 +221,16 @@ class BaseStore(ABC):
             raise self._not_found(run_id)
         return found[0]
 
-    def records(self) -> list[RunRecord]:
-        return self._records(None)
+    def records(
+        self,
+        *,
+        status: str | None = None,
+        chart: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        limit: int | None = None,
+    ) -> list[RunRecord]:
+        wanted = listing.Filter(status, chart, tags or {}, limit)
+        return list(filter(wanted.admits, self._records(wanted)))
 
     def _not_found(self, name: str) -> HyperchartError:
         if name == "last":
@@ -172,7 +240,20 @@ class BaseStore(ABC):
         return HyperchartError("RUN_NOT_FOUND", problem)
 
     @abstractmethod
-    def _insert(self, run_id: str, chart: str, rows: list[Row], *, draft: bool) -> BaseLease: ...
+    def write_appends(self, appends: Sequence[Append]) -> list[Exception | None]:
+        """In one transaction. What fails them all may be raised."""
+
+    @abstractmethod
+    def write_parkings(self, parkings: Sequence[Parking]) -> list[bool | Exception]:
+        """Likewise."""
+
+    @abstractmethod
+    def _insert(
+        self, run_id: str, chart: str, rows: list[Row], tags: Mapping[str, str], *, draft: bool
+    ) -> BaseLease: ...
+
+    @abstractmethod
+    def _snapshot(self, run_id: str) -> list[tuple[bytes]]: ...
 
     @abstractmethod
     def _extent(self, run_id: str) -> tuple[int, int, int]:
@@ -187,8 +268,40 @@ class BaseStore(ABC):
         """The ids that start this way: an exact match first, then the newest."""
 
     @abstractmethod
-    def _records(self, run_id: str | None) -> list[RunRecord]:
-        """That run if it exists, or else all of them."""
+    def _records(self, which: str | listing.Filter) -> list[RunRecord]:
+        """The run with that id if it exists, or those that the filter selects."""
+
+
+def only(outcomes: Sequence[T | Exception]) -> T:
+    """Give or raise the outcome of a batch of one."""
+    (outcome,) = outcomes
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _together(
+    prepare: Callable[..., Prepared],
+    write: Callable[[list[Prepared]], Sequence[T | Exception]],
+    requests: Sequence[tuple[Any, ...]],
+) -> list[T | Exception]:
+    """One run's fault must not fail the others, nor hide that they were written."""
+    outcomes: dict[int, T | Exception] = {}
+    ready: dict[int, Prepared] = {}
+    for index, request in enumerate(requests):
+        try:
+            ready[index] = prepare(*request)
+        except Exception as error:
+            outcomes[index] = error
+    try:
+        outcomes.update(zip(ready, write(list(ready.values())) if ready else (), strict=True))
+    except HyperchartError as error:
+        outcomes.update(dict.fromkeys(ready, error))
+    return [outcomes[index] for index in range(len(requests))]
+
+
+def _tags(first: Fact) -> Mapping[str, str]:
+    return getattr(first, "tags", {})
 
 
 def now_ms() -> int:

@@ -24,6 +24,7 @@ BATCH_ROWS = 2000
 BATCH_BYTES = 4 * _limits.MIB
 """A batch ends with the row that takes it past this size, so streaming needs little memory."""
 
+_FORMATS = frozenset(range(1, FORMAT + 1))
 _KINDS: dict[type[Fact], str] = {kind: kind_of(kind) for kind in get_args(AnyFact)}
 _decode_fact = msgspec.json.Decoder(AnyFact).decode
 _decode_value = msgspec.json.Decoder().decode
@@ -77,7 +78,7 @@ def from_rows(rows: Iterable[Row], where: str, expected: int | None) -> Iterator
             if seq != expected:
                 raise damaged(where, expected, "is missing")
             expected += 1
-        if version != FORMAT:
+        if version not in _FORMATS:
             raise _wrong_format(where, seq, version)
         if crc32(body) != checksum:
             raise damaged(where, seq, "does not match its checksum")
@@ -111,7 +112,7 @@ def _wrong_format(where: str, seq: int, version: object) -> HyperchartError:
     return HyperchartError(
         "JOURNAL_TOO_NEW",
         f"Fact {seq} of {where} is in journal format {version}, and this version of Hyperchart reads "
-        f"format {FORMAT}. Upgrade Hyperchart to read it.",
+        f"formats up to {FORMAT}. Upgrade Hyperchart to read it.",
     )
 
 
@@ -152,6 +153,16 @@ def to_summary(sealed: str | None) -> Json | None:
         return None if sealed is None else _unseal(sealed)
     except ValueError:
         return None
+
+
+def seal_snapshot(snapshot: bytes) -> bytes:
+    return crc32(snapshot).to_bytes(4) + snapshot
+
+
+def to_snapshot(sealed: bytes) -> bytes | None:
+    """A snapshot is a cache too."""
+    snapshot = sealed[4:]
+    return snapshot if crc32(snapshot).to_bytes(4) == sealed[:4] else None
 
 
 def to_inbox(run_id: str, rows: Iterable[Sequence[Any]]) -> list[InboxItem]:

@@ -46,7 +46,7 @@ SCHEMA: Final = """
         state text NOT NULL,
         made boolean NOT NULL
     )"""
-"""One of Postgres's migrations, so it never changes."""
+"""A migration of both stores, so it never changes."""
 
 _CHUNK = 400
 """Paths in one query: SQLite allows 999 parameters at the least."""

@@ -1,6 +1,6 @@
 """The interface that every store of facts has. A refusal is a `HyperchartError` with the code named."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -14,6 +14,8 @@ from hyperchart._values import Json
 class RunRecord(Struct, frozen=True, kw_only=True):
     id: str
     chart: str
+    tags: dict[str, str] = {}
+    """Those of the fact that started it."""
     created_at: int
     driver: str | None
     """Who is driving it now, such as `pid 4121 on build-3`; None if nobody is alive to."""
@@ -58,7 +60,13 @@ class Lease(Protocol):
         """Call `wake`, from any thread, soon after mail arrives or the lease is lost, until released."""
 
     def park(self, summary: Json, wake_at: int | None) -> bool:
-        """Put the run down in order and release it; unless there is unconsumed mail, which gives False."""
+        """Put the run down in order and release it; unless there is unconsumed mail, which gives False.
+
+        Listings find the run by the summary's `status` and `chart`.
+        """
+
+    def save_snapshot(self, snapshot: bytes) -> None:
+        """Replace the run's snapshot: a cache that is removed with the run, and never exported."""
 
     def release(self) -> None:
         """Let go without parking, so the run reads as interrupted. Does nothing the second time."""
@@ -86,9 +94,21 @@ class Store(Protocol):
     def acquire(self, run_id: str) -> Lease:
         """Become the run's driver. `RUN_BUSY` says who is; `RUN_NOT_FOUND`."""
 
+    def append_all(
+        self, appends: Sequence[tuple[Lease, Sequence[Fact], Sequence[int]]]
+    ) -> list[Exception | None]:
+        """`Lease.append` for several runs, in one transaction. Gives what each would have raised."""
+
+    def park_all(self, parkings: Sequence[tuple[Lease, Json, int | None]]) -> list[bool | Exception]:
+        """`Lease.park` for several runs, in one transaction. Gives what each would have given or raised."""
+
+    def snapshot(self, run_id: str) -> bytes | None:
+        """What a driver last saved; None if that is nothing, or is damaged, or there is no such run."""
+
     def read(self, run_id: str, *, after: int = 0, kinds: Sequence[type[Fact]] = ()) -> Iterator[Fact]:
         """Stream the facts past `after` in order, of all kinds or only these, as of the call.
 
+        An index finds the kinds, unless one of them is among `listing.FREQUENT`.
         `JOURNAL_DAMAGED` (a wrong checksum, a gap), `JOURNAL_TOO_NEW` and `UNKNOWN_FACT` name the fact.
         """
 
@@ -106,10 +126,21 @@ class Store(Protocol):
 
     def record(self, run_id: str) -> RunRecord: ...
 
-    def records(self) -> list[RunRecord]:
-        """Every run, newest first."""
+    def records(
+        self,
+        *,
+        status: str | None = None,
+        chart: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        limit: int | None = None,
+    ) -> list[RunRecord]:
+        """The newest runs of that chart that have all those tags, by index, newest first.
 
-    def due(self, now: int) -> list[str]:
+        With `status` these are candidates: up to `limit` runs that were parked with it, and each run that
+        may have it but whose journal alone can tell, such as a live one.
+        """
+
+    def due(self, now: int, *, charts: Collection[str] | None = None) -> list[str]:
         """The runs with no driver that need one: interrupted, or parked with `wake_at` reached.
 
         Those of a cluster are left out.

@@ -28,15 +28,15 @@ DUE_CHANNEL = "hyperchart_due"
 NOW = "(extract(epoch FROM statement_timestamp()) * 1000)::bigint"
 SERVER_START = "(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigint"
 
-_MINE = "(number, epoch) IN (SELECT * FROM unnest(%(numbers)s::bigint[], %(epochs)s::bigint[]))"
+MINE = "(number, epoch) IN (SELECT * FROM unnest(%(numbers)s::bigint[], %(epochs)s::bigint[]))"
 # One locked row must not hold up the others. A busy driver renews its own row as it appends.
 _RENEW = f"""
     UPDATE hyperchart_runs SET wake_at = {NOW} + %(lease)s, server_start = {SERVER_START}
-    WHERE number IN (SELECT number FROM hyperchart_runs WHERE {_MINE} AND driver IS NOT NULL
+    WHERE number IN (SELECT number FROM hyperchart_runs WHERE {MINE} AND driver IS NOT NULL
                      FOR NO KEY UPDATE SKIP LOCKED)"""
 _QUIET = f"""
     SELECT number, epoch FROM hyperchart_runs
-    WHERE {_MINE} AND NOT EXISTS (SELECT FROM hyperchart_mail WHERE run = number AND NOT consumed)"""
+    WHERE {MINE} AND NOT EXISTS (SELECT FROM hyperchart_mail WHERE run = number AND NOT consumed)"""
 
 
 class LeaseRenewer:

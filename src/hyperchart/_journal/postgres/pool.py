@@ -1,4 +1,4 @@
-"""Connections to Postgres, and the schema behind them.
+"""Connections to Postgres.
 
 The pool is ours because psycopg's connects in the background: there, a wrong password or port
 reaches the caller only as a timeout, half a minute later.
@@ -16,106 +16,11 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import path_locks
+from hyperchart._journal.postgres import migrations
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 T = TypeVar("T")
 
-MIGRATIONS: tuple[LiteralString, ...] = (
-    """
-    CREATE TABLE hyperchart_runs (
-        number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-        id text COLLATE "C" NOT NULL UNIQUE,
-        chart text NOT NULL,
-        created_at bigint NOT NULL,
-        draft boolean NOT NULL,
-        parked boolean NOT NULL DEFAULT false,
-        epoch bigint NOT NULL DEFAULT 1,
-        seq bigint NOT NULL DEFAULT 0,
-        driver text,
-        token bigint,
-        server_start bigint,
-        wake_at bigint,
-        summary text
-    );
-    CREATE UNIQUE INDEX hyperchart_runs_folded_id ON hyperchart_runs (lower(id));
-    CREATE INDEX hyperchart_runs_due ON hyperchart_runs (parked, wake_at);
-    CREATE TABLE hyperchart_facts (
-        run bigint NOT NULL,
-        seq bigint NOT NULL,
-        kind text NOT NULL,
-        format integer NOT NULL,
-        checksum bigint NOT NULL,
-        body text NOT NULL,
-        PRIMARY KEY (run, seq)
-    );
-    CREATE TABLE hyperchart_mail (
-        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-        run bigint NOT NULL REFERENCES hyperchart_runs ON DELETE CASCADE,
-        at bigint NOT NULL,
-        consumed boolean NOT NULL DEFAULT false,
-        key bytea,
-        body text NOT NULL,
-        UNIQUE (run, key)
-    );
-    CREATE INDEX hyperchart_mail_unread ON hyperchart_mail (run, id) WHERE NOT consumed;
-    """,
-    """
-    CREATE TABLE hyperchart_cluster AS SELECT left(md5(gen_random_uuid()::text), 12) AS id;
-    CREATE TABLE hyperchart_placements (
-        run bigint PRIMARY KEY REFERENCES hyperchart_runs ON DELETE CASCADE,
-        host text,
-        project text NOT NULL,
-        had_files boolean NOT NULL,
-        since bigint NOT NULL,
-        offered_epoch bigint NOT NULL DEFAULT 0,
-        offered_until bigint NOT NULL DEFAULT 0,
-        declined text,
-        owes_files boolean NOT NULL DEFAULT false,
-        delivered bigint NOT NULL DEFAULT 0
-    );
-    CREATE INDEX hyperchart_placements_owing ON hyperchart_placements (run) WHERE owes_files;
-    CREATE TABLE hyperchart_jobs (
-        id text COLLATE "C" PRIMARY KEY,
-        place bigint GENERATED ALWAYS AS IDENTITY,
-        run bigint NOT NULL REFERENCES hyperchart_placements ON DELETE CASCADE,
-        invocation bigint NOT NULL,
-        since bigint NOT NULL,
-        queue text NOT NULL,
-        host text,
-        losses integer NOT NULL,
-        orders text NOT NULL,
-        offered_until bigint NOT NULL DEFAULT 0,
-        declined text,
-        worker text,
-        alive_until bigint,
-        cancelled boolean NOT NULL DEFAULT false,
-        outcome text
-    );
-    CREATE INDEX hyperchart_jobs_run ON hyperchart_jobs (run, (outcome IS NOT NULL));
-    CREATE TABLE hyperchart_workers (
-        id text PRIMARY KEY,
-        host text NOT NULL,
-        queues text[] NOT NULL,
-        alive_until bigint NOT NULL
-    );
-    """,
-    """
-    CREATE TABLE hyperchart_reviews (
-        id text COLLATE "C" PRIMARY KEY,
-        run bigint NOT NULL REFERENCES hyperchart_runs ON DELETE CASCADE,
-        host text,
-        request text NOT NULL,
-        open_until bigint NOT NULL,
-        taken boolean NOT NULL DEFAULT false,
-        outcome text
-    );
-    """,
-    path_locks.SCHEMA,
-)
-"""Applied in order, each once. Add to the end; never change one that was released."""
-
-_MIGRATION_LOCK = int.from_bytes(b"hypercht")
 _DEFAULTS = {
     "application_name": "hyperchart",
     "connect_timeout": 10,
@@ -215,7 +120,7 @@ class Pool:
             connection.execute(_SESSION, (str(int(self._idle_seconds * 1000)),))
             with self._migrating:
                 if not self._ready:
-                    self._migrate(connection)
+                    migrations.migrate(connection, self.place)
                     self._ready = True
         except BaseException:
             connection.close()
@@ -255,29 +160,6 @@ class Pool:
                     self.close()  # What ended this one has most likely ended the others.
                 else:
                     connection.close()
-
-    def _migrate(self, connection: Connection) -> None:
-        if self._version(connection) == len(MIGRATIONS):
-            return
-        with connection.transaction():
-            # Even CREATE TABLE IF NOT EXISTS fails when two sessions race.
-            connection.execute("SELECT pg_advisory_xact_lock(%s)", (_MIGRATION_LOCK,))
-            connection.execute("CREATE TABLE IF NOT EXISTS hyperchart_schema (version integer PRIMARY KEY)")
-            for index in range(self._version(connection), len(MIGRATIONS)):
-                connection.execute(MIGRATIONS[index])
-                connection.execute("INSERT INTO hyperchart_schema VALUES (%s)", (index + 1,))
-
-    def _version(self, connection: Connection) -> int:
-        if not one(connection, "SELECT to_regclass('hyperchart_schema') IS NOT NULL")[0]:
-            return 0
-        version: int = one(connection, "SELECT coalesce(max(version), 0) FROM hyperchart_schema")[0]
-        if version > len(MIGRATIONS):
-            raise HyperchartError(
-                "JOURNAL_TOO_NEW",
-                f"{self.place} has schema {version}, and this version of Hyperchart reads schema "
-                f"{len(MIGRATIONS)}. Upgrade Hyperchart to use it.",
-            )
-        return version
 
 
 def one(connection: Connection, query: LiteralString, values: Any = None) -> tuple[Any, ...]:

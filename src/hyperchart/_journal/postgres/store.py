@@ -7,15 +7,23 @@ is the end of the driver's lease.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, LiteralString
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import base, codec
+from hyperchart._journal import base, codec, listing
 from hyperchart._journal.codec import Row
 from hyperchart._journal.path_locks import PathLocks
-from hyperchart._journal.postgres.leases import DUE_CHANNEL, NOW, RUN_CHANNEL, SERVER_START, LeaseRenewer
+from hyperchart._journal.postgres.leases import (
+    DUE_CHANNEL,
+    MINE,
+    NOW,
+    RUN_CHANNEL,
+    SERVER_START,
+    LeaseRenewer,
+)
+from hyperchart._journal.postgres.migrations import named
 from hyperchart._journal.postgres.path_tables import PostgresTables
 from hyperchart._journal.postgres.pool import Connection, Pool, one
 from hyperchart._journal.store import InboxItem, Lease, RunRecord
@@ -51,13 +59,22 @@ _BATCH = f"""
     SELECT seq, kind, format, checksum, convert_to(body, 'UTF8') FROM (
         SELECT *, sum(octet_length(body)) OVER (ORDER BY seq) - octet_length(body) AS bytes_before FROM (
             SELECT * FROM hyperchart_facts WHERE run = %(number)s AND seq > %(after)s AND seq <= %(last)s
-                AND (%(kinds)s::text[] IS NULL OR kind = ANY(%(kinds)s::text[]))
+                {{kinds}}
             ORDER BY seq LIMIT {codec.BATCH_ROWS}
         ) AS batch
     ) AS sized WHERE bytes_before <= {codec.BATCH_BYTES} ORDER BY seq"""
 
 _UNREAD = """SELECT epoch, mail.id, at, body FROM hyperchart_runs
     LEFT JOIN hyperchart_mail AS mail ON run = number AND NOT consumed WHERE number = %s ORDER BY mail.id"""
+
+_PARK = named(f"UPDATE hyperchart_runs SET driver = NULL, {listing.PARK} WHERE number = :number")
+_DIALECT = listing.Dialect(
+    tags="hyperchart_tags",
+    # The index has only the beginning, since an entry is limited.
+    is_chart="left(chart, 200) = left(:chart, 200) AND chart = :chart",
+    has_fact=f"""EXISTS (SELECT FROM hyperchart_facts
+        WHERE run = number AND kind = :kind AND {listing.IS_RARE})""",
+)
 
 
 class PostgresStore(base.BaseStore):
@@ -95,18 +112,70 @@ class PostgresStore(base.BaseStore):
 
         return self.pool.transact(take).kept()
 
-    def due(self, now: int) -> list[str]:
+    def write_appends(self, appends: Sequence[base.Append]) -> list[Exception | None]:
+        batches = [lease.batch(rows, consumed) for lease, rows, consumed in appends]
+        tries = 0
+
+        def write(db: Connection) -> list[Exception | None]:
+            nonlocal tries
+            tries += 1
+            if len(batches) == 1:
+                written = [one(db, _APPEND, batches[0])[0]]
+            else:
+                with db.transaction(), db.cursor() as cursor:
+                    cursor.executemany(_APPEND, batches, returning=True)
+                    written = [result.fetchall()[0][0] for result in cursor.results()]
+            return [
+                None if done else lease.refusal(db, rows, repeated=tries > 1)
+                for (lease, rows, _), done in zip(appends, written, strict=True)
+            ]
+
+        return self.pool.run(write)
+
+    def write_parkings(self, parkings: Sequence[base.Parking]) -> list[bool | Exception]:
+        numbers, epochs = [each.lease.number for each in parkings], [each.lease.epoch for each in parkings]
+
+        def put_down(db: Connection) -> list[bool | Exception]:
+            query = (
+                f"SELECT number, epoch FROM hyperchart_runs WHERE {MINE} AND driver IS NOT NULL FOR UPDATE"
+            )
+            ours = set(db.execute(query, {"numbers": numbers, "epochs": epochs}))
+            query = "SELECT run FROM hyperchart_mail WHERE run = ANY(%s) AND NOT consumed"
+            asked = {number for (number,) in db.execute(query, (numbers,))}
+            outcomes = [
+                lease.number not in asked if (lease.number, lease.epoch) in ours else lease.deposed()
+                for lease, _ in parkings
+            ]
+            parked: list[Any] = [
+                each.values for each, done in zip(parkings, outcomes, strict=True) if done is True
+            ]
+            db.cursor().executemany(_PARK, parked)
+            if any(each["wake_at"] is not None and each["wake_at"] <= base.now_ms() for each in parked):
+                db.execute(f"NOTIFY {DUE_CHANNEL}")
+            return outcomes
+
+        outcomes = self.pool.transact(put_down)
+        for (lease, _), parked in zip(parkings, outcomes, strict=True):
+            if parked is True:
+                lease.let_go()
+        return outcomes
+
+    def due(self, now: int, *, charts: Collection[str] | None = None) -> list[str]:
         # Mail counts by itself too, because its poster's clock may be ahead of the caller's.
         query = f"""
             SELECT id FROM (
-                SELECT id, number, 0 AS since FROM hyperchart_runs
+                SELECT id, number, chart, 0 AS since FROM hyperchart_runs
                     WHERE NOT parked AND NOT draft AND NOT {ALIVE}
-                UNION SELECT id, number, wake_at FROM hyperchart_runs WHERE parked AND wake_at <= %(now)s
-                UNION SELECT id, number, wake_at FROM hyperchart_runs
+                UNION SELECT id, number, chart, wake_at FROM hyperchart_runs
+                    WHERE parked AND wake_at <= %(now)s
+                UNION SELECT id, number, chart, wake_at FROM hyperchart_runs
                     WHERE parked AND number IN (SELECT run FROM hyperchart_mail WHERE NOT consumed)
             ) AS due WHERE NOT EXISTS (SELECT FROM hyperchart_placements WHERE run = number)
+                AND (%(charts)s::text[] IS NULL OR chart = ANY(%(charts)s::text[]))
             ORDER BY due.since"""
-        return [run_id for (run_id,) in self._all(query, {"now": now, "lease": self.lease_ms})]
+        names = None if charts is None else [codec.to_text(chart) for chart in charts]
+        values = {"now": now, "lease": self.lease_ms, "charts": names}
+        return [run_id for (run_id,) in self._all(query, values)]
 
     def watch_due(self, wake: Callable[[], None]) -> None:
         self.renewer.watch_due(wake)
@@ -157,12 +226,14 @@ class PostgresStore(base.BaseStore):
         self.renewer.stop()
         self.pool.close()
 
-    def _insert(self, run_id: str, chart: str, rows: list[Row], *, draft: bool) -> base.BaseLease:
+    def _insert(
+        self, run_id: str, chart: str, rows: list[Row], tags: Mapping[str, str], *, draft: bool
+    ) -> base.BaseLease:
         self.renewer.start()
         values = {"id": run_id, "chart": codec.to_text(chart), "at": base.now_ms(), "draft": draft}
 
         def insert(db: Connection) -> PostgresLease:
-            query = f"""SELECT number FROM hyperchart_runs WHERE NOT parked AND draft AND NOT {ALIVE}
+            query = f"""SELECT number FROM hyperchart_runs WHERE draft AND NOT {ALIVE}
                 FOR UPDATE SKIP LOCKED"""
             for (abandoned,) in db.execute(query, {"lease": self.lease_ms}).fetchall():
                 _erase(db, abandoned)
@@ -179,6 +250,7 @@ class PostgresStore(base.BaseStore):
                 raise base.exists(run_id, taken[0] if taken else run_id)
             lease = PostgresLease(self, run_id, *added)
             db.execute(_APPEND, lease.batch(rows, ()))
+            _tag(db, lease.number, tags)
             return lease
 
         return self.pool.transact(insert).kept()
@@ -217,7 +289,16 @@ class PostgresStore(base.BaseStore):
         raise self._not_found(run_id)
 
     def _rows(self, number: int, after: int, last: int, kinds: list[str] | None) -> list[Row]:
-        return self._all(_BATCH, {"number": number, "after": after, "last": last, "kinds": kinds})
+        only = "" if kinds is None else "AND kind = ANY(%(kinds)s::text[])"
+        if kinds is not None and listing.are_rare(kinds):
+            only += f" AND {listing.IS_RARE}"
+        return self._all(
+            _BATCH.format(kinds=only), {"number": number, "after": after, "last": last, "kinds": kinds}
+        )
+
+    def _snapshot(self, run_id: str) -> list[tuple[bytes]]:
+        query = "SELECT body FROM hyperchart_runs JOIN hyperchart_snapshots ON run = number WHERE id = %s"
+        return self._all(query, (run_id,))
 
     def _ids(self, prefix: str, limit: int) -> list[str]:
         if prefix:
@@ -228,11 +309,15 @@ class PostgresStore(base.BaseStore):
             query = "SELECT id FROM hyperchart_runs WHERE NOT draft ORDER BY number DESC LIMIT %(limit)s"
         return [run_id for (run_id,) in self._all(query, {"id": prefix, "limit": limit})]
 
-    def _records(self, run_id: str | None) -> list[RunRecord]:
-        which = "" if run_id is None else "AND id = %(id)s"
-        query = f"""SELECT id, chart, created_at, CASE WHEN {ALIVE} THEN driver END, parked, wake_at, summary
-            FROM hyperchart_runs WHERE NOT draft {which} ORDER BY number DESC"""
-        values = {"id": run_id, "lease": self.lease_ms}
+    def _records(self, which: str | listing.Filter) -> list[RunRecord]:
+        where, values = (
+            ("id = :id AND NOT draft", {"id": which})
+            if isinstance(which, str)
+            else which.where("hyperchart_runs", _DIALECT)
+        )
+        query = f"""SELECT id, chart, created_at, CASE WHEN {ALIVE} THEN driver END, parked, wake_at, summary,
+            tags FROM hyperchart_runs WHERE {named(where)} ORDER BY number DESC"""
+        values = {**values, "lease": self.lease_ms}
         rows = self._all(query, values)
         if any(row[3] is None and not row[4] for row in rows):
             # Locks are read later than rows. A driver may have parked its run and left in between.
@@ -241,19 +326,20 @@ class PostgresStore(base.BaseStore):
             RunRecord(
                 id=name,
                 chart=codec.from_text(chart),
+                tags=codec.from_text(tags),
                 created_at=created_at,
                 driver=driver,
                 parked=parked,
                 wake_at=wake_at if parked else None,
                 summary=codec.to_summary(summary),
             )
-            for name, chart, created_at, driver, parked, wake_at, summary in rows
+            for name, chart, created_at, driver, parked, wake_at, summary, tags in rows
         ]
 
 
 class PostgresLease(base.BaseLease):
     def __init__(self, store: PostgresStore, run_id: str, number: int, epoch: int) -> None:
-        super().__init__(run_id, number, epoch)
+        super().__init__(store, run_id, number, epoch)
         self._store = store
         self._pool = store.pool
 
@@ -276,32 +362,36 @@ class PostgresLease(base.BaseLease):
             "consumed": list(consumed),
         }
 
-    def write(self, rows: list[Row], consumed: Sequence[int]) -> None:
-        values = self.batch(rows, consumed)
-        tries = 0
-
-        def append(db: Connection) -> None:
-            nonlocal tries
-            tries += 1
-            if one(db, _APPEND, values)[0]:
-                return
+    def refusal(self, db: Connection, rows: list[Row], *, repeated: bool) -> Exception | None:
+        """Why an append changed nothing."""
+        try:
             last = self._fence(db)
-            # Only this lease can have written under its epoch: an earlier try got through unanswered.
-            if tries == 1 or last != rows[-1][0]:
-                raise base.out_of_order(self.run_id, rows[0][0], last)
+        except HyperchartError as deposed:
+            return deposed
+        # Only this lease can have written under its epoch: an earlier try got through unanswered.
+        return None if repeated and last >= rows[-1][0] else base.out_of_order(self.run_id, rows[0][0], last)
 
-        self._pool.run(append)
+    def write_snapshot(self, sealed: bytes) -> None:
+        def save(db: Connection) -> None:
+            with db.transaction():
+                self._fence(db)
+                query = """INSERT INTO hyperchart_snapshots VALUES (%s, %b)
+                    ON CONFLICT (run) DO UPDATE SET body = excluded.body"""
+                db.execute(query, (self.number, sealed))
 
-    def reveal(self, *, parked: bool) -> None:
+        self._pool.run(save)
+
+    def reveal(self, tags: Mapping[str, str], *, parked: bool) -> None:
         def show(db: Connection) -> None:
             self._fence(db)
             db.execute("UPDATE hyperchart_runs SET draft = false WHERE number = %s", (self.number,))
+            _tag(db, self.number, tags)
             if parked:
-                self._put_down(db, None, None)
+                db.execute(_PARK, self.to_parking(None, None).values)
 
         self._pool.transact(show)
         if parked:
-            self._let_go()
+            self.let_go()
 
     def discard(self) -> None:
         def erase(db: Connection) -> None:
@@ -332,25 +422,9 @@ class PostgresLease(base.BaseLease):
             if rows != [(self.epoch, None, None, None)]:
                 wake()
 
-    def park(self, summary: Json, wake_at: int | None) -> bool:
-        self.require_held()
-        sealed = None if summary is None else codec.seal(summary)
-
-        def put_down(db: Connection) -> bool:
-            self._fence(db)
-            query = "SELECT 1 FROM hyperchart_mail WHERE run = %s AND NOT consumed LIMIT 1"
-            if db.execute(query, (self.number,)).fetchone():
-                return False
-            self._put_down(db, sealed, wake_at)
-            return True
-
-        if parked := self._pool.transact(put_down):
-            self._let_go()
-        return parked
-
     def release(self) -> None:
         if self.held:
-            self._let_go()
+            self.let_go()
             query = f"""UPDATE hyperchart_runs SET driver = NULL, wake_at = {NOW}
                 WHERE number = %s AND epoch = %s AND NOT parked"""
             # If the server is out of reach, the lease runs out by itself.
@@ -365,17 +439,17 @@ class PostgresLease(base.BaseLease):
             return int(seq)
         raise self.deposed()
 
-    def _put_down(self, db: Connection, summary: str | None, wake_at: int | None) -> None:
-        query = """UPDATE hyperchart_runs SET parked = true, driver = NULL, summary = %s, wake_at = %s
-            WHERE number = %s"""
-        db.execute(query, (summary, wake_at, self.number))
-        if wake_at is not None and wake_at <= base.now_ms():
-            db.execute("SELECT pg_notify(%s, %s)", (DUE_CHANNEL, str(self.number)))
-
-    def _let_go(self) -> None:
+    def let_go(self) -> None:
         self.held = False
         self._store.leases.discard(self)
         self._store.renewer.forget(self.number, self.epoch)
+
+
+def _tag(db: Connection, number: int, tags: Mapping[str, str]) -> None:
+    if tags:
+        query = """WITH noted AS (UPDATE hyperchart_runs SET tags = %(tags)s WHERE number = %(run)s)
+            INSERT INTO hyperchart_tags SELECT unnest(%(keys)s::text[]), %(run)s"""
+        db.execute(query, {"run": number, "tags": codec.to_text(tags), "keys": listing.tag_keys(tags)})
 
 
 def _erase(db: Connection, number: int) -> None:

@@ -1,66 +1,44 @@
-"""The SQLite database in the home: its schema, its connections and its transactions.
+"""The SQLite database in the home: its connections and its transactions.
 
 Every write holds one `flock` besides SQLite's own lock. Before 3.51.3, a commit and a checkpoint on
 different connections can corrupt the file (sqlite.org/wal.html#walresetbug); checkpoints happen
 inside commits, so the `flock` keeps the two apart.
+
+Threads that write at the same time share a transaction, and so a sync: whoever gets the lock next does
+all the work that is waiting. Work that refuses fails alone and is not undone, so it must check before it
+changes what matters. An error of the database or the disk fails the whole transaction.
 """
 
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import disk
+from hyperchart._journal import base, disk
 from hyperchart._journal.blobs import labels
 from hyperchart._journal.locks import FileLock
+from hyperchart._journal.sqlite import migrations
 from hyperchart._journal.sqlite.ofd_lock import OfdLock
 
 TIMEOUT = 60.0
 """Seconds to wait for another process's write."""
 
 _RESTORE = "Restore it from a copy. Or, to start with no runs, move journal.* and the folder 'runs' away."
-_VERSION = 1
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE runs (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    id TEXT NOT NULL UNIQUE COLLATE NOCASE,
-    chart TEXT NOT NULL,
-    created_at INTEGER NOT NULL,
-    draft INTEGER NOT NULL,
-    parked INTEGER NOT NULL DEFAULT 0,
-    epoch INTEGER NOT NULL DEFAULT 1,
-    seq INTEGER NOT NULL,  -- The journal is at least this long.
-    driver TEXT NOT NULL,
-    wake_at INTEGER,
-    summary TEXT
-);
-CREATE INDEX runs_due ON runs (parked, wake_at);
--- The key is (run number << 32) + seq. With no other index, a small append changes one page.
-CREATE TABLE facts (
-    key INTEGER PRIMARY KEY,
-    kind TEXT NOT NULL,
-    format INTEGER NOT NULL,
-    checksum INTEGER NOT NULL,
-    body TEXT NOT NULL
-);
-CREATE TABLE mail (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    run INTEGER NOT NULL,
-    at INTEGER NOT NULL,
-    consumed INTEGER NOT NULL DEFAULT 0,
-    key TEXT,
-    body TEXT NOT NULL,
-    UNIQUE (run, key)
-);
-CREATE INDEX mail_unread ON mail (run, id) WHERE NOT consumed;
-PRAGMA user_version = {_VERSION};
-COMMIT;
-"""
+
+T = TypeVar("T")
+Values: TypeAlias = Sequence[object] | Mapping[str, object]
+
+
+@dataclass(slots=True, eq=False)
+class _Batch:
+    works: Sequence[Callable[[sqlite3.Connection], Any]]
+    outcomes: list[Any] | None = None
 
 
 class SqliteFile:
@@ -69,58 +47,89 @@ class SqliteFile:
     def __init__(self, home: Path) -> None:
         self.path = home / "journal.db"
         self._flock = FileLock(home / "journal.lock")
-        self._latch = OfdLock(self.path)
+        self._in_use = OfdLock(self.path)
         self._writing = threading.Lock()
         self._reading = threading.Lock()
+        self._waiting: deque[_Batch] = deque()
+        self._undo: list[Callable[[], None]] = []
         self._writer: sqlite3.Connection | None = None
         self._reader: sqlite3.Connection | None = None
 
-    @contextmanager
-    def write(self, patience: float = TIMEOUT) -> Iterator[sqlite3.Connection]:
-        """A transaction that is durable once the block ends. It makes the database if there is none."""
-        with self._writing:
-            try:
-                connection = self._take_writer(patience)
-                try:
-                    connection.execute("BEGIN IMMEDIATE")
-                    yield connection
-                    connection.execute("COMMIT")
-                finally:
-                    if connection.in_transaction:
-                        connection.execute("ROLLBACK")
-            except (sqlite3.Error, OSError) as error:
-                raise self._failure(error) from None
-            finally:
-                self._flock.drop()
+    def write(self, work: Callable[[sqlite3.Connection], T], timeout: float = TIMEOUT) -> T:
+        """Do work in a transaction, durably. It makes the database if there is none."""
+        return base.only(self.write_all([work], timeout))
 
-    def write_one(self, statement: str, values: Sequence[object]) -> int:
-        """A transaction of one statement, which costs less than `write`. Gives the rows that it changed."""
-        with self._writing:
-            try:
-                return self._take_writer(TIMEOUT).execute(statement, values).rowcount
-            except (sqlite3.Error, OSError) as error:
-                raise self._failure(error) from None
-            finally:
-                self._flock.drop()
+    def write_all(
+        self, works: Sequence[Callable[[sqlite3.Connection], T]], timeout: float = TIMEOUT
+    ) -> list[T | Exception]:
+        """What each work gave or raised. It may be done on another thread."""
+        batch = _Batch(works)
+        try:
+            self._waiting.append(batch)
+            with self._writing:
+                if batch.outcomes is None:
+                    try:
+                        self._commit_waiting(self._take_writer(timeout))
+                    except (sqlite3.Error, OSError) as error:
+                        raise self._failure(error) from None
+                    finally:
+                        self._withdraw(batch)
+                        self._flock.drop()
+        finally:
+            self._withdraw(batch)
+        assert batch.outcomes is not None
+        return batch.outcomes
 
-    def _take_writer(self, patience: float) -> sqlite3.Connection:
+    def on_rollback(self, undo: Callable[[], None]) -> None:
+        """For work with an effect outside the database. `undo` is called before anyone else can write."""
+        self._undo.append(undo)
+
+    def _withdraw(self, batch: _Batch) -> None:
+        if batch.outcomes is None:
+            with suppress(ValueError):
+                self._waiting.remove(batch)
+
+    def _commit_waiting(self, db: sqlite3.Connection) -> None:
+        done: dict[_Batch, list[Any]] = {}
+        try:
+            db.execute("BEGIN IMMEDIATE")
+            for _ in range(len(self._waiting)):
+                if self._waiting:
+                    done[batch := self._waiting.popleft()] = []
+                    done[batch] = [_attempt(work, db) for work in batch.works]
+            db.execute("COMMIT")
+        except BaseException as error:
+            cause = error if isinstance(error, sqlite3.Error | OSError) else InterruptedError("interrupted")
+            done = {batch: [self._failure(cause) for _ in batch.works] for batch in done}
+            for undo in self._undo:
+                undo()
+            if db.in_transaction:
+                db.execute("ROLLBACK")
+            raise
+        finally:
+            self._undo.clear()
+            for batch, outcomes in done.items():
+                batch.outcomes = outcomes
+
+    def _take_writer(self, timeout: float) -> sqlite3.Connection:
         if self._writer is None:
             disk.make_home(self.path.parent)
-        if not self._flock.take(patience):
+        if not self._flock.take(timeout):
             raise HyperchartError(
                 "STORE_FAILED",
-                f"Another process has been writing to {self.path} for over {patience:g} s. "
+                f"Another process has been writing to {self.path} for over {timeout:g} s. "
                 "If a Hyperchart command is suspended, continue or end it; then try again.",
             )
         self._writer = self._writer or self._create()
         return self._writer
 
     @contextmanager
-    def read(self, query: str, values: Sequence[object] = ()) -> Iterator[Iterator[Any]]:
+    def read(self, query: str, values: Values = ()) -> Iterator[Iterator[Any]]:
         """The rows of one query; none if there is no database yet."""
+        if self._reader is None:
+            self._open_reader()
         with self._reading:
             try:
-                self._reader = self._reader or self._open()
                 if self._reader is None:
                     yield iter(())
                     return
@@ -132,7 +141,7 @@ class SqliteFile:
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from None
 
-    def all(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+    def all(self, query: str, values: Values = ()) -> list[Any]:
         with self.read(query, values) as rows:
             return list(rows)
 
@@ -144,21 +153,30 @@ class SqliteFile:
                 # Closing checkpoints only when no one else is connected, so a holder need not be outwaited.
                 with suppress(OSError):
                     self._flock.take(0.2)
-            with self._latch.leaving():
+            with self._in_use.leaving():
                 for connection in connections:
                     connection.close()
             self._flock.close()
 
-    def _open(self) -> sqlite3.Connection | None:
-        if self._is_empty():
-            self._require_new(self._is_empty)
-            return None
-        connection, version = self._connect()
-        if version == 0:  # Its maker is still at work, or was killed.
-            with closing(connection):
-                self._require_new(lambda: connection.execute("PRAGMA user_version").fetchone() == (0,))
-            return None
-        return connection
+    def _open_reader(self) -> None:
+        try:
+            with self._reading:
+                if self._reader or self._is_empty():
+                    if not self._reader:
+                        self._require_new(self._is_empty)
+                    return
+                connection, version = self._connect()
+                if version == len(migrations.MIGRATIONS):
+                    self._reader = connection
+                    return
+                with closing(connection):
+                    if version == 0:  # Its maker is still at work, or was killed.
+                        self._require_new(lambda: migrations.version(connection) == 0)
+                        return
+        except (sqlite3.Error, OSError) as error:
+            raise self._failure(error) from None
+        self.write_all([])  # Opening the writer migrates.
+        self._open_reader()
 
     def _is_empty(self) -> bool:
         try:
@@ -194,16 +212,15 @@ class SqliteFile:
             if version == 0:
                 self._require_new()
             connection.execute("PRAGMA journal_mode = WAL")
-            if version == 0:
-                connection.executescript(_SCHEMA)
-            self._latch.hold()
+            migrations.migrate(connection)
+            self._in_use.hold()
         except BaseException:
             connection.close()
             raise
         return connection
 
     def _connect(self) -> tuple[sqlite3.Connection, int]:
-        self._latch.enter()
+        self._in_use.enter()
         connection = sqlite3.connect(
             self.path, timeout=TIMEOUT, isolation_level=None, check_same_thread=False
         )
@@ -211,12 +228,11 @@ class SqliteFile:
             connection.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864"
             )
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version > _VERSION:
+            if (version := migrations.version(connection)) > len(migrations.MIGRATIONS):
                 raise HyperchartError(
                     "JOURNAL_TOO_NEW",
                     f"{self.path} has schema {version}, and this version of Hyperchart reads schema "
-                    f"{_VERSION}. Upgrade Hyperchart to use it.",
+                    f"{len(migrations.MIGRATIONS)}. Upgrade Hyperchart to use it.",
                 )
         except BaseException:
             connection.close()
@@ -238,3 +254,10 @@ class SqliteFile:
         else:
             remedy = "Check that the folder is yours to write and that no other program has the file open."
         return HyperchartError("STORE_FAILED", f"Cannot use {self.path}: {error}. {remedy}")
+
+
+def _attempt(work: Callable[[sqlite3.Connection], T], db: sqlite3.Connection) -> T | Exception:
+    try:
+        return work(db)
+    except (HyperchartError, ValueError) as refusal:
+        return refusal

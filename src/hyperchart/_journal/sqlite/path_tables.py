@@ -1,61 +1,35 @@
 """How SQLite keeps the tables behind path locks."""
 
-import os
 import sqlite3
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from hyperchart._journal import disk
-from hyperchart._journal.locks import FileLock, is_held
-from hyperchart._journal.path_locks import SCHEMA, Database
+from hyperchart._journal.path_locks import Database
 from hyperchart._journal.sqlite.connection import SqliteFile
+from hyperchart._journal.sqlite.liveness import Liveness
 
 T = TypeVar("T")
 
 
 class SqliteTables:
-    """A process lives for as long as it holds its lock file."""
-
-    def __init__(self, file: SqliteFile) -> None:
-        self._file = file
-        self._folder = file.path.parent / "holders"
-        self._number = int.from_bytes(os.urandom(8)) >> 1
-        self._life: FileLock | None = None
-        self._starting = threading.Lock()
+    def __init__(self, file: SqliteFile, liveness: Liveness) -> None:
+        self._file, self._liveness = file, liveness
 
     def process(self) -> int:
-        with self._starting:
-            if self._life is None:
-                with self._file.write() as db:
-                    for statement in SCHEMA.split(";"):
-                        db.execute(statement)
-                    disk.make_folder(self._folder, 0o700)
-                    for left in self._folder.iterdir():
-                        if not is_held(left):
-                            left.unlink(missing_ok=True)
-                    life = FileLock(self._folder / str(self._number))
-                    life.take(5)
-                self._life = life
-        return self._number
+        return self._liveness.number
 
     def alone(self, work: Callable[[Database], T]) -> T:
-        self.process()
-        with self._file.write() as db:
+        def once(db: sqlite3.Connection) -> T:
+            self._liveness.begin()
             return work(_Database(db, self))
 
+        return self._file.write(once)
+
     def read(self, query: str, values: Sequence[object]) -> list[Any]:
-        made = self._file.all("SELECT 1 FROM sqlite_master WHERE name = 'hyperchart_path_waits'")
-        return self._file.all(query, values) if made else []
+        return self._file.all(query, values)
 
     def is_alive(self, process: int) -> bool:
-        return is_held(self._folder / str(process))
-
-    def close(self) -> None:
-        if life := self._life:
-            self._life = None
-            life.path.unlink(missing_ok=True)
-            life.close()
+        return self._liveness.is_alive(process)
 
 
 class _Database:

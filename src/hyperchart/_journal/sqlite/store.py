@@ -1,27 +1,25 @@
 """The store for one machine.
 
-A driver is alive while it holds the lock file of its run's current epoch. Each takeover locks a new
-file before it commits the new epoch, so a process that only asks whether a run is alive never
-touches a file that a driver is about to take.
+A driver is alive while the lock file of its run's current epoch is held. Each takeover adds a new file before
+it commits the new epoch, so a process that only asks whether a run is alive never touches a file that a
+driver is about to take.
 """
 
 import os
-import sqlite3
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import chain
-from pathlib import Path
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from sqlite3 import Connection
 from typing import Any
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import base, codec, disk
+from hyperchart._journal import base, codec, disk, listing
 from hyperchart._journal.codec import Row
-from hyperchart._journal.locks import FileLock, is_held
 from hyperchart._journal.path_locks import PathLocks
-from hyperchart._journal.sqlite.connection import SqliteFile
+from hyperchart._journal.sqlite.connection import SqliteFile, Values
+from hyperchart._journal.sqlite.liveness import Liveness
 from hyperchart._journal.sqlite.path_tables import SqliteTables
+from hyperchart._journal.sqlite.poller import PARKED, Poller
 from hyperchart._journal.store import InboxItem, Lease, RunRecord
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -30,21 +28,21 @@ _SPAN = 1 << 32
 """The keys that each run has for its facts."""
 _MARK_EVERY = 256
 """How often a driver notes its journal's length. Noting it at each append would write a second page."""
-_POLL_SECONDS = 0.05
 
 _THE_RUN = "id = ?1 AND id = ?1 COLLATE BINARY AND NOT draft"
-_LAST_SEQ = f"""coalesce((SELECT max(key) FROM facts WHERE key BETWEEN number * {_SPAN}
-    AND number * {_SPAN} + {_SPAN - 1}) % {_SPAN}, 0)"""
+_ITS_FACTS = f"key BETWEEN number * {_SPAN} AND number * {_SPAN} + {_SPAN - 1}"
+_LAST_SEQ = f"coalesce((SELECT max(key) FROM facts WHERE {_ITS_FACTS}) % {_SPAN}, 0)"
+_NOTE_LENGTH = f"UPDATE runs SET seq = max(seq, {_LAST_SEQ})"
+_FENCE = f"SELECT max(seq, {_LAST_SEQ}) FROM runs WHERE number = ? AND epoch = ? AND NOT parked"
+_RARE_FACTS = f"facts INDEXED BY facts_rare WHERE {listing.IS_RARE}"
 _UNREAD = """SELECT epoch, mail.id, at, body FROM runs LEFT JOIN mail INDEXED BY mail_unread
     ON run = number AND NOT consumed WHERE number = ? ORDER BY mail.id"""
 _INSERT = "INSERT INTO facts VALUES (? + ?, ?, ?, ?, CAST(? AS TEXT))"
-_FENCED_INSERTS = {
-    count: f"""INSERT INTO facts SELECT ?1 * {_SPAN} + column1, column2, column3, column4,
-        CAST(column5 AS TEXT) FROM (VALUES {", ".join(["(?, ?, ?, ?, ?)"] * count)})
-        WHERE (SELECT epoch FROM runs WHERE number = ?1) = ?"""
-    for count in range(1, 5)
-}
-"""By the number of rows. Most appends are this small, and one statement is their whole transaction."""
+_DIALECT = listing.Dialect(
+    tags="tags",
+    is_chart="chart = :chart",
+    has_fact=f"EXISTS (SELECT 1 FROM {_RARE_FACTS} AND kind = :kind AND {_ITS_FACTS})",
+)
 
 
 class SqliteStore(base.BaseStore):
@@ -52,10 +50,10 @@ class SqliteStore(base.BaseStore):
         self.settings, home = settings, settings.home
         self.place = str(home)
         self.file = SqliteFile(home)
-        self.poller = _Poller()
-        self.leases: set[SqliteLease] = set()
-        self._locks = home / "drivers"
-        self._path_tables = SqliteTables(self.file)
+        self.poller = Poller(self.file)
+        self.liveness = Liveness(home)
+        self.leases: dict[tuple[int, int], SqliteLease] = {}
+        """Those that are held, by number and epoch."""
 
     def identity(self) -> str:
         return f"{os.uname().nodename}:{self.place}"
@@ -66,33 +64,48 @@ class SqliteStore(base.BaseStore):
 
     def acquire(self, run_id: str) -> Lease:
         self._extent(run_id)
-        with self._leasing() as (db, lease):
+
+        def take(db: Connection) -> SqliteLease:
             number, epoch = self._vacant(db, run_id)
             db.execute(
-                f"""UPDATE runs SET epoch = epoch + 1, driver = ?, parked = 0, wake_at = NULL, summary = NULL,
-                seq = max(seq, {_LAST_SEQ}) WHERE number = ?""",
+                f"""{_NOTE_LENGTH}, epoch = epoch + 1, driver = ?, parked = 0, wake_at = NULL, summary = NULL
+                WHERE number = ?""",
                 (base.this_driver(), number),
             )
-            return lease(run_id, number, epoch + 1)
+            return self._lease(run_id, number, epoch + 1)
 
-    def due(self, now: int) -> list[str]:
-        parked = self.file.all(
-            "SELECT id FROM runs WHERE parked = 1 AND wake_at <= ? ORDER BY wake_at", (now,)
+        return self.file.write(take)
+
+    def write_appends(self, appends: Sequence[base.Append]) -> list[Exception | None]:
+        return self.file.write_all(
+            [partial(lease.write, rows, consumed) for lease, rows, consumed in appends]
         )
-        unparked = self._with_drivers("parked = 0 AND NOT draft", ())
-        return [run.id for run in unparked if run.driver is None] + [run_id for (run_id,) in parked]
+
+    def write_parkings(self, parkings: Sequence[base.Parking]) -> list[bool | Exception]:
+        outcomes = self.file.write_all([partial(lease.put_down, values) for lease, values in parkings])
+        for (lease, _), parked in zip(parkings, outcomes, strict=True):
+            if parked is True:
+                lease.let_go()
+        return outcomes
+
+    def due(self, now: int, *, charts: Collection[str] | None = None) -> list[str]:
+        names = [codec.to_text(chart) for chart in charts or ()]
+        only = "" if charts is None else f"AND +chart IN ({', '.join('?' * len(names))})"
+        query = f"SELECT id FROM runs WHERE parked = 1 AND wake_at <= ? {only} ORDER BY wake_at"
+        parked = self.file.all(query, (now, *names))
+        rows, free = self._with_drivers("id", f"parked = 0 AND NOT draft {only}", names)
+        return [row[3] for row in rows if row[:2] in free] + [run_id for (run_id,) in parked]
 
     def watch_due(self, wake: Callable[[], None]) -> None:
-        query = """SELECT max(mail.id) FROM mail INDEXED BY mail_unread CROSS JOIN runs ON number = run
-            WHERE NOT consumed AND parked"""
-        self.poller.add(self, lambda: next((row[0] for row in self.file.all(query)), None), wake)
+        self.poller.add(PARKED, wake)
 
     def post(
         self, run_id: str, body: Json, *, key: str | None = None, expires: int | None = None
     ) -> InboxItem:
         self._extent(run_id)
         sealed, stored_key = codec.seal(body), None if key is None else codec.to_text(key)
-        with self.file.write() as db:
+
+        def queue(db: Connection) -> InboxItem:
             number = self._find(db, run_id)[0]
             query = "SELECT id, at, body FROM mail WHERE run = ? AND key = ?"
             if earlier := db.execute(query, (number, stored_key)).fetchone():
@@ -110,32 +123,42 @@ class SqliteStore(base.BaseStore):
             assert added.lastrowid is not None
             return codec.to_mail(run_id, added.lastrowid, at, sealed)
 
+        return self.file.write(queue)
+
     def unread(self, run_id: str) -> list[InboxItem]:
         return codec.to_inbox(run_id, self.file.all(_UNREAD, (self._extent(run_id)[0],)))
 
     def path_locks(self, host: str) -> PathLocks:
-        return PathLocks(self._path_tables, "")  # All of this store's runs are on one machine.
+        return PathLocks(SqliteTables(self.file, self.liveness), "")  # All its runs are on one machine.
 
     def delete(self, run_id: str) -> None:
         self._extent(run_id)
-        with self.file.write() as db:
-            _erase(db, self._vacant(db, run_id)[0])
+        self.file.write(lambda db: _erase(db, self._vacant(db, run_id)[0]))
 
     def close(self) -> None:
-        for lease in list(self.leases):
-            lease.release()
+        self.release(list(self.leases.values()))
         self.poller.stop()
-        self._path_tables.close()
+        self.liveness.end()
         self.file.close()
 
-    def _insert(self, run_id: str, chart: str, rows: list[Row], *, draft: bool) -> base.BaseLease:
-        with self._leasing() as (db, lease):
-            for number, epoch in db.execute(
-                "SELECT number, epoch FROM runs WHERE parked = 0 AND draft"
-            ).fetchall():
-                if not is_held(path := self._lock_path(number, epoch)):
+    def release(self, leases: Sequence["SqliteLease"]) -> None:
+        try:
+            # Letting go must work on a full disk too, where the length goes unnoted.
+            with suppress(HyperchartError):
+                if leases:
+                    self.file.write_all([lease.note_length for lease in leases], timeout=1)
+        finally:
+            for lease in leases:
+                lease.let_go()
+
+    def _insert(
+        self, run_id: str, chart: str, rows: list[Row], tags: Mapping[str, str], *, draft: bool
+    ) -> base.BaseLease:
+        def insert(db: Connection) -> SqliteLease:
+            for number, epoch in db.execute("SELECT number, epoch FROM runs WHERE draft").fetchall():
+                if not self.liveness.has_lease(number, epoch):
                     _erase(db, number)
-                    Path(path).unlink(missing_ok=True)
+                    self.liveness.remove_lease(number, epoch)
             if taken := db.execute("SELECT id FROM runs WHERE id = ?", (run_id,)).fetchone():
                 raise base.exists(run_id, taken[0])
             number = db.execute(
@@ -144,48 +167,38 @@ class SqliteStore(base.BaseStore):
             ).lastrowid
             assert number is not None
             db.executemany(_INSERT, [(number * _SPAN, *row) for row in rows])
-            return lease(run_id, number, 1)
+            _tag(db, number, tags)
+            return self._lease(run_id, number, 1)
 
-    @contextmanager
-    def _leasing(self) -> Iterator[tuple[sqlite3.Connection, Callable[[str, int, int], "SqliteLease"]]]:
-        """A transaction that can make a lease, which is given up again unless the transaction commits."""
-        made: list[SqliteLease] = []
+        return self.file.write(insert)
 
-        def lease(run_id: str, number: int, epoch: int) -> SqliteLease:
-            self._locks.mkdir(0o700, exist_ok=True)
-            lock = FileLock(Path(self._lock_path(number, epoch)))
-            made.append(SqliteLease(self, run_id, number, epoch, lock))
-            # Only a process whose own takeover has just been rolled back can be holding this file.
-            if not lock.take(5):
-                raise base.busy(run_id, "another process")
-            self.leases.add(made[0])
-            return made[0]
+    def _lease(self, run_id: str, number: int, epoch: int) -> "SqliteLease":
+        """It is given up again unless the transaction commits."""
+        lease = self.leases[number, epoch] = SqliteLease(self, run_id, number, epoch)
+        self.file.on_rollback(partial(self.forget, number, epoch))
+        self.liveness.add_lease(number, epoch)
+        return lease
 
-        try:
-            with self.file.write() as db:
-                yield db, lease
-        except BaseException:
-            for unused in made:
-                self.leases.discard(unused)
-                unused.lock.close()
-            raise
+    def forget(self, number: int, epoch: int) -> None:
+        self.leases.pop((number, epoch), None)
+        self.liveness.remove_lease(number, epoch)
 
-    def _lock_path(self, number: int, epoch: int) -> str:
-        return f"{self._locks}/{number}-{epoch}.lock"
+    def _snapshot(self, run_id: str) -> list[tuple[bytes]]:
+        query = f"SELECT CAST(body AS BLOB) FROM runs JOIN snapshots ON run = number WHERE {_THE_RUN}"
+        return self.file.all(query, (run_id,))
 
-    def _find(self, db: sqlite3.Connection, run_id: str) -> Any:
+    def _find(self, db: Connection, run_id: str) -> Any:
         query = f"SELECT number, epoch, parked, driver FROM runs WHERE {_THE_RUN}"
         if found := db.execute(query, (run_id,)).fetchone():
             return found
         raise self._not_found(run_id)
 
-    def _vacant(self, db: sqlite3.Connection, run_id: str) -> tuple[int, int]:
+    def _vacant(self, db: Connection, run_id: str) -> tuple[int, int]:
         """The number and epoch of a run that has no driver."""
         number, epoch, parked, driver = self._find(db, run_id)
-        path = self._lock_path(number, epoch)
-        if not parked and is_held(path):
+        if not parked and self.liveness.has_lease(number, epoch):
             raise base.busy(run_id, driver)
-        Path(path).unlink(missing_ok=True)
+        self.liveness.remove_lease(number, epoch)
         return number, epoch
 
     def _extent(self, run_id: str) -> tuple[int, int, int]:
@@ -196,9 +209,14 @@ class SqliteStore(base.BaseStore):
         raise self._not_found(run_id)
 
     def _rows(self, number: int, after: int, last: int, kinds: list[str] | None) -> list[Row]:
-        only = "" if kinds is None else f"AND kind IN ({', '.join('?' * len(kinds))})"
+        which = "key > ? AND key <= ?"
+        if kinds is not None:
+            which += f" AND kind IN ({', '.join('?' * len(kinds))})"
+            if listing.are_rare(kinds):
+                keys = f"SELECT key FROM {_RARE_FACTS} AND {which} ORDER BY key LIMIT {codec.BATCH_ROWS}"
+                which = f"key IN ({keys})"
         query = f"""SELECT key % {_SPAN}, kind, format, checksum, CAST(body AS BLOB) FROM facts
-            WHERE key > ? AND key <= ? {only} ORDER BY key LIMIT {codec.BATCH_ROWS}"""
+            WHERE {which} ORDER BY key LIMIT {codec.BATCH_ROWS}"""
         rows: list[Row] = []
         room = codec.BATCH_BYTES
         with self.file.read(query, (number * _SPAN + after, number * _SPAN + last, *(kinds or ()))) as found:
@@ -218,87 +236,91 @@ class SqliteStore(base.BaseStore):
             query = "SELECT id FROM runs WHERE NOT draft ORDER BY number DESC LIMIT ?2"
         return [run_id for (run_id,) in self.file.all(query, (prefix, limit))]
 
-    def _records(self, run_id: str | None) -> list[RunRecord]:
-        return self._with_drivers(*(("NOT draft", ()) if run_id is None else (_THE_RUN, (run_id,))))
-
-    def _with_drivers(self, where: str, values: Sequence[object]) -> list[RunRecord]:
-        query = f"""SELECT number, epoch, parked, id, chart, created_at, driver, wake_at, summary FROM runs
-            WHERE {where} ORDER BY +number DESC"""
-        rows = self.file.all(query, values)
-        with disk.reporting(self._locks):
-            free = {row[:2] for row in rows if not row[2] and not is_held(self._lock_path(*row[:2]))}
-        if free:
-            # A lock is also free when its driver parked the run a moment ago, which a second look shows.
-            rows = self.file.all(query, values)
+    def _records(self, which: str | listing.Filter) -> list[RunRecord]:
+        where = (_THE_RUN, (which,)) if isinstance(which, str) else which.where("runs", _DIALECT)
+        rows, free = self._with_drivers("id, chart, tags, created_at, driver, wake_at, summary", *where)
         return [
             RunRecord(
                 id=run_id,
                 chart=codec.from_text(chart),
+                tags=codec.from_text(tags),
                 created_at=created_at,
                 driver=None if parked or (number, epoch) in free else driver,
                 parked=bool(parked),
                 wake_at=wake_at,
                 summary=codec.to_summary(summary),
             )
-            for number, epoch, parked, run_id, chart, created_at, driver, wake_at, summary in rows
+            for number, epoch, parked, run_id, chart, tags, created_at, driver, wake_at, summary in rows
         ]
+
+    def _with_drivers(self, columns: str, where: str, values: Values) -> tuple[list[Any], set[Any]]:
+        """Rows that begin with number, epoch and `parked`; and the first two of each interrupted run."""
+        query = f"SELECT number, epoch, parked, {columns} FROM runs WHERE {where} ORDER BY +number DESC"
+        rows = self.file.all(query, values)
+        others = (row[:2] for row in rows if not row[2] and row[:2] not in self.leases)
+        with disk.reporting(self.place):
+            free = {lease for lease in others if not self.liveness.has_lease(*lease)}
+        # A lock is also free when its driver parked the run a moment ago, which a second look shows.
+        return self.file.all(query, values) if free else rows, free
 
 
 class SqliteLease(base.BaseLease):
-    def __init__(self, store: SqliteStore, run_id: str, number: int, epoch: int, lock: FileLock) -> None:
-        super().__init__(run_id, number, epoch)
-        self.lock = lock
+    def __init__(self, store: SqliteStore, run_id: str, number: int, epoch: int) -> None:
+        super().__init__(store, run_id, number, epoch)
         self._store = store
         self._file = store.file
-        self._last: int | None = None
-        """The seq of the journal's last fact, when that is certain."""
 
-    def write(self, rows: list[Row], consumed: Sequence[int]) -> None:
-        last, self._last = self._last, None
-        if (insert := _FENCED_INSERTS.get(len(rows))) and not consumed and rows[0][0] - 1 == last:
-            end = rows[-1][0]
-            if end // _MARK_EVERY == (end - len(rows)) // _MARK_EVERY:
-                if not self._file.write_one(insert, (self.number, *chain(*rows), self.epoch)):
-                    raise self.deposed()
-                self._last = end
-                return
-        with self._file.write() as db:
-            self._fence(db)
-            if rows:
-                if last is None:
-                    query = f"SELECT max(seq, {_LAST_SEQ}) FROM runs WHERE number = ?"
-                    (last,) = db.execute(query, (self.number,)).fetchone()
-                if rows[0][0] != last + 1:
-                    raise base.out_of_order(self.run_id, rows[0][0], last)
-                origin = self.number * _SPAN
-                db.executemany(_INSERT, [(origin, *row) for row in rows])
-                if consumed or rows[-1][0] // _MARK_EVERY > last // _MARK_EVERY:
-                    self._update(db)
-                last = rows[-1][0]
-            if consumed:
-                db.executemany(
-                    "UPDATE mail SET consumed = 1 WHERE id = ? AND run = ?",
-                    [(mail, self.number) for mail in consumed],
-                )
-        self._last = last
+    def write(self, rows: list[Row], consumed: Sequence[int], db: Connection) -> None:
+        last = self._fence(db)
+        if rows:
+            if rows[0][0] != last + 1:
+                raise base.out_of_order(self.run_id, rows[0][0], last)
+            origin = self.number * _SPAN
+            db.executemany(_INSERT, [(origin, *row) for row in rows])
+            if consumed or rows[-1][0] // _MARK_EVERY > last // _MARK_EVERY:
+                self.note_length(db)
+        if consumed:
+            query = "UPDATE mail SET consumed = 1 WHERE id = ? AND run = ?"
+            db.executemany(query, [(request, self.number) for request in consumed])
 
-    def reveal(self, *, parked: bool) -> None:
-        with self._file.write() as db:
+    def put_down(self, values: Mapping[str, object], db: Connection) -> bool:
+        self._fence(db)
+        if db.execute(_UNREAD, (self.number,)).fetchall()[0][1] is not None:
+            return False
+        db.execute(f"{_NOTE_LENGTH}, {listing.PARK} WHERE number = :number", values)
+        return True
+
+    def note_length(self, db: Connection) -> None:
+        db.execute(f"{_NOTE_LENGTH} WHERE number = ? AND epoch = ?", (self.number, self.epoch))
+
+    def write_snapshot(self, sealed: bytes) -> None:
+        def save(db: Connection) -> None:
             self._fence(db)
-            self._update(db, ", draft = 0, parked = ?", parked)
+            db.execute("REPLACE INTO snapshots VALUES (?, ?)", (self.number, sealed))
+
+        self._file.write(save)
+
+    def reveal(self, tags: Mapping[str, str], *, parked: bool) -> None:
+        def show(db: Connection) -> None:
+            self._fence(db)
+            db.execute(f"{_NOTE_LENGTH}, draft = 0, parked = ? WHERE number = ?", (parked, self.number))
+            _tag(db, self.number, tags)
+
+        self._file.write(show)
         if parked:
-            self._let_go()
+            self.let_go()
 
     def discard(self) -> None:
-        with self._file.write() as db:
+        def erase(db: Connection) -> None:
             if db.execute("SELECT 1 FROM runs WHERE number = ? AND draft", (self.number,)).fetchone():
                 _erase(db, self.number)
+
+        self._file.write(erase)
 
     def mail(self, *, settle: bool = False) -> list[InboxItem]:
         self.require_held()
         if settle:
-            with self._file.write() as db:
-                rows = db.execute(_UNREAD, (self.number,)).fetchall()
+            rows = self._file.write(lambda db: db.execute(_UNREAD, (self.number,)).fetchall())
         else:
             rows = self._file.all(_UNREAD, (self.number,))
         if not rows or rows[0][0] != self.epoch:
@@ -306,101 +328,34 @@ class SqliteLease(base.BaseLease):
         return codec.to_inbox(self.run_id, rows)
 
     def watch(self, wake: Callable[[], None]) -> None:
-        query = """SELECT
-            (SELECT max(id) FROM mail INDEXED BY mail_unread WHERE run = number AND NOT consumed)
-            FROM runs WHERE number = ? AND epoch = ?"""
-
-        def news() -> object:
-            rows = self._file.all(query, (self.number, self.epoch))
-            return rows[0][0] if rows else "deposed"
-
         if self.held:
-            self._store.poller.add(self, news, wake)
-
-    def park(self, summary: Json, wake_at: int | None) -> bool:
-        self.require_held()
-        sealed = None if summary is None else codec.seal(summary)
-        with self._file.write() as db:
-            self._fence(db)
-            if db.execute("SELECT 1 FROM mail WHERE run = ? AND NOT consumed", (self.number,)).fetchone():
-                return False
-            self._update(db, ", parked = 1, summary = ?, wake_at = ?", sealed, wake_at)
-        self._let_go()
-        return True
+            self._store.poller.add((self.number, self.epoch), wake)
 
     def release(self) -> None:
         if self.held:
-            try:
-                # Letting go must work on a full disk too, where the length goes unnoted.
-                with suppress(HyperchartError), self._file.write(patience=1) as db:
-                    self._fence(db)
-                    self._update(db)
-            finally:
-                self._let_go()
+            self._store.release([self])
 
-    def _fence(self, db: sqlite3.Connection) -> None:
-        if db.execute("SELECT epoch FROM runs WHERE number = ?", (self.number,)).fetchone() != (self.epoch,):
-            raise self.deposed()
+    def let_go(self) -> None:
+        if self.held:
+            self.held = False
+            self._store.poller.remove((self.number, self.epoch))
+            self._store.forget(self.number, self.epoch)
 
-    def _update(self, db: sqlite3.Connection, changes: str = "", *values: object) -> None:
-        """Note the journal's length, along with these changes to the run."""
-        query = f"UPDATE runs SET seq = max(seq, {_LAST_SEQ}){changes} WHERE number = ?"
-        db.execute(query, (*values, self.number))
-
-    def _let_go(self) -> None:
-        self.held = False
-        self._store.poller.remove(self)
-        self._store.leases.discard(self)
-        with suppress(OSError):
-            self.lock.path.unlink()
-        self.lock.close()
+    def _fence(self, db: Connection) -> int:
+        """Refuse unless the run is still ours, and give its last seq."""
+        if found := db.execute(_FENCE, (self.number, self.epoch)).fetchone():
+            return int(found[0])
+        raise self.deposed()
 
 
-def _erase(db: sqlite3.Connection, number: int) -> None:
+def _tag(db: Connection, number: int, tags: Mapping[str, str]) -> None:
+    if tags:
+        db.execute("UPDATE runs SET tags = ? WHERE number = ?", (codec.to_text(tags), number))
+        db.executemany("INSERT INTO tags VALUES (?, ?)", [(key, number) for key in listing.tag_keys(tags)])
+
+
+def _erase(db: Connection, number: int) -> None:
     db.execute("DELETE FROM facts WHERE key >= ? AND key < ?", (number * _SPAN, (number + 1) * _SPAN))
-    db.execute("DELETE FROM mail WHERE run = ?", (number,))
+    for table in ("mail", "tags", "snapshots"):
+        db.execute(f"DELETE FROM {table} WHERE run = ?", (number,))
     db.execute("DELETE FROM runs WHERE number = ?", (number,))
-
-
-class _Poller:
-    """One thread that calls each watcher when its `news` gives something new, other than None."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._watchers: dict[object, list[Callable[[], None]]] = {}
-        self._running = False
-
-    def add(self, owner: object, news: Callable[[], object], wake: Callable[[], None]) -> None:
-        seen = None
-
-        def poll() -> None:
-            nonlocal seen
-            before, seen = seen, news()
-            if seen is not None and seen != before:
-                wake()
-
-        with self._lock:
-            self._watchers.setdefault(owner, []).append(poll)
-            if not self._running:
-                self._running = True
-                threading.Thread(target=self._run, name="hyperchart-inbox", daemon=True).start()
-
-    def remove(self, owner: object) -> None:
-        with self._lock:
-            self._watchers.pop(owner, None)
-
-    def stop(self) -> None:
-        with self._lock:
-            self._watchers.clear()
-
-    def _run(self) -> None:
-        while self._poll_all():
-            time.sleep(_POLL_SECONDS)
-
-    def _poll_all(self) -> bool:
-        with self._lock:
-            for polls in list(self._watchers.values()):
-                for poll in polls:
-                    base.call_watcher(poll)
-            self._running = bool(self._watchers)
-            return self._running
