@@ -1,0 +1,42 @@
+"""The `hyperchart` command in a process that is forked with its imports done, so that it starts at once."""
+
+import json
+import multiprocessing
+import os
+import runpy
+import sys
+import time
+from pathlib import Path
+
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(
+    ["pytest", "psycopg", "hyperchart._cli.app", "hyperchart._cli.driving", "hyperchart._service.service"]
+)
+
+
+class Command:
+    def __init__(self, project, output: Path, *args, delay_s: float = 0) -> None:
+        self.args, self._output = [*map(str, args)], output
+        self.process = _context.Process(
+            target=_main, args=(project.root, project.env, output, self.args, delay_s)
+        )
+        self.process.start()
+
+    def printed(self):
+        """What it printed as JSON. None if it was killed first."""
+        if self.process.exitcode < 0:
+            return None
+        text = self._output.read_text(encoding="utf-8")
+        assert text, f"{self.args}: {self._output.with_suffix('.err').read_text(encoding='utf-8')}"
+        return json.loads(text)
+
+
+def _main(folder, environment, output, args, delay_s):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for number, path in ((1, output), (2, output.with_suffix(".err"))):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
+    time.sleep(delay_s)
+    sys.argv = ["hyperchart", *args, "--json"]
+    runpy.run_module("hyperchart", run_name="__main__")
