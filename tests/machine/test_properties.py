@@ -7,13 +7,13 @@ from random import Random
 import pytest
 from support import charts
 from support.checking import errors, ref
+from support.pictures import picture
 from support.world import World, program_of, replayed
 
 from hyperchart._journal.codec import from_rows, to_rows
 from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult, Failure, Perform, Verdict
-from hyperchart._machine.frames import Frame, Instance
-from hyperchart._program import Node
+from hyperchart._machine.frames import Instance
 
 
 def seeds(quick, slow):
@@ -21,29 +21,9 @@ def seeds(quick, slow):
     return pytest.mark.parametrize("seeds", batches, ids=["quick", "long"])
 
 
-def picture(run):
-    """Every field of a projection and its frames, as plain data.
-
-    Slots and the agenda only schedule, and a map's `files` is an index that is built when a gate needs it.
-    """
-    met = {}
-
-    def plain(value):
-        if isinstance(value, Node):
-            return value.path
-        if isinstance(value, Frame):
-            if id(value) in met:
-                return value.path
-            met[id(value)] = value
-            names = [name for kind in type(value).__mro__[:-1] for name in kind.__slots__]
-            return {name: plain(getattr(value, name)) for name in names if name not in ("slots", "files")}
-        if isinstance(value, dict):
-            return [(plain(key), plain(item)) for key, item in value.items()]
-        return [plain(item) for item in value] if isinstance(value, list | tuple | deque) else value
-
-    return plain(
-        {name: value for name, value in vars(run).items() if name not in ("program", "agenda", "on_cancel")}
-    )
+def lasting(run):
+    """Slots and the agenda only schedule, and a map's `files` is an index that a gate builds."""
+    return picture(run, without=("agenda", "on_cancel", "slots", "files"))
 
 
 def test_generated_charts_use_every_kind_of_step():
@@ -67,7 +47,7 @@ def test_replaying_the_stored_journal_gives_the_live_projection(seeds):
         while world.move():
             if world.run.ended or random.random() < 0.05:
                 stored = from_rows(to_rows(world.journal), "the test", 2)
-                assert picture(replayed(world.program, world.args, stored)) == picture(world.run), seed
+                assert lasting(replayed(world.program, world.args, stored)) == lasting(world.run), seed
 
 
 @seeds(60, 1500)

@@ -126,7 +126,7 @@ class Instance(Scope):
 class ParallelFrame(Frame):
     """Several branches at once: a parallel's regions, or a map's instances."""
 
-    __slots__ = ("branches", "files", "slots", "spawned", "unfinished", "visit")
+    __slots__ = ("branches", "files", "has_artifacts", "slots", "spawned", "unfinished", "visit")
 
     def __init__(self, node: Node[Any], path: str, parent: Frame) -> None:
         Frame.__init__(self, node, path, parent)
@@ -136,6 +136,8 @@ class ParallelFrame(Frame):
         """For a map: the `seq` of its spawn, once there is one."""
         self.visit = 0
         self.slots: Slots | None = None
+        self.has_artifacts = False
+        """For a map: whether anything in it has pinned one. If not, a gate need not look at its instances."""
         self.files: dict[str, list[Scope]] | None = None
         """For a finished map, once a gate has asked: the scopes in it that pinned each path."""
 

@@ -72,6 +72,8 @@ class History:
                 self._place(head)
         self._spare: dict[int, list[facts.Step]] = {}
         self.seq = 0
+        self.snapshot_seq = 0
+        """The last fact that the run's snapshot is known to cover."""
         self.updated_at = started.at
         self.salt = started.salt
         self.options = started.options
@@ -104,7 +106,7 @@ class History:
         return self.options.max_tokens is not None or self.options.max_cost_usd is not None
 
     def _apply(self, revision: facts.Revised) -> None:
-        self.revised = revision
+        self.revised, self.snapshot_seq = revision, 0
         if revision.pin:
             self.pin = revision.pin
             self.pins.append((revision.seq, revision.pin))

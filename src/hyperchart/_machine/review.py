@@ -39,9 +39,13 @@ def held(act: ActionFrame) -> Iterator[Held]:
     """
     prompt = (act.invoked.text if act.invoked else None) or ""
     for home in act.home.outward():
-        for fork in () if home is act.home else home.spawns.values():
-            yield from () if fork.unfinished else _named_in(fork, prompt)
+        for fork in () if home is act.home else _maps_with_artifacts(home):
+            yield from _named_in(fork, prompt)
         yield from _held_in(home, deep=home is act.home)
+
+
+def _maps_with_artifacts(home: Scope) -> Iterator[ParallelFrame]:
+    return (fork for fork in home.spawns.values() if fork.has_artifacts and not fork.unfinished)
 
 
 def _named_in(fork: ParallelFrame, prompt: str) -> Iterator[Held]:
@@ -57,8 +61,8 @@ def _named_in(fork: ParallelFrame, prompt: str) -> Iterator[Held]:
 
 
 def _held_in(home: Scope, *, deep: bool) -> Iterator[Held]:
-    for fork in home.spawns.values() if deep else ():
-        for instance in () if fork.unfinished else fork.instances():
+    for fork in _maps_with_artifacts(home) if deep else ():
+        for instance in fork.instances():
             yield from _held_in(instance, deep=True)
     for node, result in home.results.items():
         for name, pinned in result.artifacts.items():

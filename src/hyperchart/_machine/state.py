@@ -198,6 +198,9 @@ class RunState(Configuration):
     def _pin(self, step: facts.ActionCompleted | facts.Validated, act: ActionFrame) -> None:
         for pinned in step.artifacts.values():
             self.pins[posixpath.normpath(pinned.path)] = pinned, act.home
+        for home in act.home.outward() if step.artifacts else ():
+            if isinstance(home, Instance):
+                home.fork.has_artifacts = True
 
     def own_pins(self, act: ActionFrame, paths: Iterable[str]) -> tuple[facts.ArtifactRef, ...]:
         """The latest pins at those paths. What another item or worker wrote is not this one's."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TypeAlias, get_args
 
@@ -21,8 +22,9 @@ from hyperchart._runtime.paths import static_path, unknown_path
 from hyperchart._runtime.revise.plans import SavedFile
 from hyperchart._runtime.run import inbox, remote_review
 from hyperchart._runtime.run.gate_files import GateFiles
-from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.replay import history_of
 from hyperchart._runtime.run.summary import summary_of_record
+from hyperchart._runtime.run.versions import program_of
 from hyperchart._values import Json, encode, require_json
 
 OnSaved: TypeAlias = Callable[[SavedFile], None]
@@ -134,15 +136,16 @@ def _post_options(store: Store, run_id: str, options: facts.RunOptions | None) -
 
 def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: RunState | None = None) -> None:
     """For a gate that is not open: pass if this is the answer that closed it, and otherwise say what did."""
-    was_gate, replay = False, Replay(store, run_id)
-    for fact, counts in replay.annotated():
-        if fact.seq == answer.gate:
-            was_gate = gates.opens_gate(fact)
-        elif counts and (first := gates.answer_in(fact)) and first.gate == answer.gate:
+    history = history_of(store, run_id)
+    since = store.read(run_id, after=answer.gate - 1) if 0 < answer.gate <= store.length(run_id) else iter(())
+    was_gate = any(map(gates.opens_gate, islice(since, 1)))
+    for fact in since if was_gate else ():
+        if (first := gates.answer_in(fact)) and first.gate == answer.gate and not history.is_void(fact.seq):
             is_result = isinstance(fact, facts.ActionCompleted)
-            node = replay.program.nodes.get(static_path(getattr(fact, "path", ""))) if is_result else None
+            path = static_path(getattr(fact, "path", ""))
+            node = program_of(history.pin).nodes.get(path) if is_result else None
             action = getattr(node and node.state, "action", None)
-            directory = Path(replay.history.pin.directory, node.base if node else "")
+            directory = Path(history.pin.directory, node.base if node else "")
             _require_same(first, answer, action and action.reply, directory)
             return
     hint = _open_gates_hint(run_id, list(gates.open_gates(run)) if run else ())

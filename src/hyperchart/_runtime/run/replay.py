@@ -22,21 +22,14 @@ class Replay:
         self.run_id = run_id
         self.history = history_of(store, run_id, until=until)
         self.program: Program = program_of(self.history.pin)
-        # A revision that another process appends meanwhile is one that these steps are not yet subject to.
-        known = self.history.revised.seq if self.history.revised else 1
-        rest = _until(store.read(run_id, after=1), until)
-        if items := self.history.items:
-            rest = (amended(fact, items) for fact in rest)
-        self._facts = chain(
-            [self.history.started], takewhile(lambda f: f.seq <= known or type(f) is not facts.Revised, rest)
-        )
+        self._store, self._until = store, until
 
     def annotated(self) -> Iterator[tuple[facts.Fact, bool]]:
         """Every fact, with whether it is a step that counts."""
-        return ((fact, self.history.counts(fact)) for fact in self._facts)
+        return ((fact, self.history.counts(fact)) for fact in self._unread())
 
     def steps(self) -> Iterator[facts.Step]:
-        return filter(self.history.counts, self._facts)  # type: ignore[arg-type]
+        return filter(self.history.counts, self._unread())  # type: ignore[arg-type]
 
     def projection(self) -> RunState:
         run = RunState(self.program, self.history.started.args)
@@ -56,6 +49,16 @@ class Replay:
         except ReplayMismatch as misfit:
             message = f"fact {self.history.seq} of '{self.run_id}' does not fit the run's chart: {misfit.why}"
             raise HyperchartError("JOURNAL_DAMAGED", message) from None
+
+    def _unread(self) -> Iterator[facts.Fact]:
+        history = self.history
+        rest = _until(self._store.read(self.run_id, after=history.seq or 1), self._until)
+        if items := history.items:
+            rest = (amended(fact, items) for fact in rest)
+        # A revision that another process appends meanwhile is one that these steps are not yet subject to.
+        known = history.revised.seq if history.revised else 1
+        rest = takewhile(lambda fact: fact.seq <= known or type(fact) is not facts.Revised, rest)
+        return rest if history.seq else chain([history.started], rest)
 
 
 def history_of(store: Store, run_id: str, *, until: int | None = None) -> History:
