@@ -15,7 +15,7 @@ from support.services import Postgres, shared
 from hyperchart._machine import facts
 
 GOLDEN = Path(__file__).parent / "golden"
-FORMATS = [GOLDEN / f"format-{number}" for number in range(1, facts.FORMAT + 1)]
+FORMATS = sorted(GOLDEN.glob("format-*"))
 OUTPUT = ["north", "south"]
 ADDED_SINCE = {"gate_opened", "gate_answered", "bound", "converted", "moved", "retried"}
 """Kinds of fact that no release has stored yet."""

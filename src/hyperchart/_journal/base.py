@@ -301,7 +301,7 @@ def _together(
 
 
 def _tags(first: Fact) -> Mapping[str, str]:
-    return getattr(first, "tags", {})
+    return first.tags if isinstance(first, RunStarted) else {}
 
 
 def now_ms() -> int:

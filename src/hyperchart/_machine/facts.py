@@ -17,7 +17,8 @@ from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._values import Json
 
-FORMAT = 1
+FORMAT = 2
+"""Stored with each fact that is written. Facts of every earlier format are read too."""
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -134,6 +135,8 @@ class RunStarted(Fact, frozen=True, kw_only=True, tag="run_started"):
     """If the run works in git worktrees: the commit that its branch starts from."""
     generated_id: str | None = None
     """The run's id if Hyperchart made it up, and empty if someone chose it. None: that was not noted."""
+    tags: dict[str, str] = {}
+    """Labels of the user's, by which listings find the run."""
 
 
 class Forked(Fact, frozen=True, kw_only=True, tag="forked"):
