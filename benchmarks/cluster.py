@@ -108,7 +108,7 @@ def parked() -> None:
             for number in random.Random(1).sample(range(PARKED), ANSWERS):
                 asked = time.time()
                 session = operations.respond(engine, f"r{number}", 2, "DONE")
-                assert session.elsewhere
+                assert session.dispatcher.remote
                 session.park()
                 wait_for_end(cluster, f"r{number}")
                 waits.append((cluster.notes / f"r{number}").stat().st_mtime - asked)

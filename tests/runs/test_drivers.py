@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import pytest
-from support.documents import chart, function, ref
+from support.documents import chart, function, ref, regions, sh
 
+from hyperchart._actions.context import LiveItem
 from hyperchart._loading.charts import load
 from hyperchart._machine import facts
 from hyperchart._runtime import operations
@@ -17,7 +18,7 @@ from hyperchart._runtime.run.summary import summary_of
 from hyperchart._settings import load_settings
 
 STEPS = """
-    import asyncio, threading
+    import asyncio, os
     import hyperchart as hc
 
     async def where():
@@ -36,6 +37,30 @@ STEPS = """
         finally:
             await asyncio.sleep(0.05)
             (hc.context().workdir / "ended").write_text(str(hc.context().cancelled))
+
+    def tell(n):
+        context = hc.context()
+        if n >= 50:
+            context.emit({"n": n, "key": os.environ["SHOP_TOKEN"]})
+            context.spent("acme:small", 70, 30)
+        return hc.Event("AGAIN", [context.run_id, context.path, context.deps])
+
+    async def tell_later(n):
+        await asyncio.sleep(0)
+        return tell(n)
+
+    def misuse(call):
+        eval("hc.context()." + call)
+
+    async def meet(n):
+        await hc.context().deps.wait()
+
+    async def hog():
+        released = hc.context().deps
+        await asyncio.gather(*(asyncio.to_thread(released.wait, 60) for _ in range(40)))
+
+    def release():
+        hc.context().deps.set()
 """
 
 
@@ -108,5 +133,62 @@ def test_closing_leaves_unfinished_work_to_the_next_driver(hosting, project):
             assert project.read("ended") == "True"
             assert not list(host.engine.store.read("r", kinds=(facts.Stopped, facts.Failed)))
             assert host.engine.store.due(2**60) == ["r"]
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("name", ["tell", "tell_later"])
+def test_a_function_tells_of_its_progress_and_its_spending(hosting, monkeypatch, name):
+    monkeypatch.setenv("SHOP_TOKEN", "tok-8f3a1c9d7e5b2a64")
+    loop = {**function(name, args={"n": ref("visit()")}), "transitions": {"AGAIN": "s", "DONE": "done"}}
+
+    async def main():
+        async with hosting(deps="the pool") as host:
+            heard = []
+            host.drivers.subscribe("r", heard.extend)
+            run = host.begin(chart({"s": loop}), options=facts.RunOptions(max_tokens=250))
+            return await host.drivers.drive(run), heard
+
+    summary, heard = asyncio.run(main())
+    assert (summary.error.code, summary.usage.input_tokens, summary.usage.output_tokens) == (
+        "BUDGET",
+        210,
+        90,
+    )
+    results = [each for each in heard if isinstance(each, facts.ActionCompleted)]
+    assert [each.output for each in results] == [["r", "s", "the pool"]] * 52
+    live = [each for each in heard if isinstance(each, LiveItem)]
+    assert [(each.type, each.path, each.data) for each in live] == [
+        ("emitted", "s", {"n": n, "key": "[hidden]"}) for n in (50, 51, 52)
+    ]
+    for item, before, after in zip(live, results[48:], results[49:], strict=False):
+        assert heard.index(before) < heard.index(item) < heard.index(after)
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["emit(object())", "spent('m', -1, 0)", "spent('m', 1.5, 0)", "spent('m', None, 1)", "spent(7, 1, 1)"],
+)
+def test_what_cannot_be_told_fails_the_function(hosting, call):
+    async def main():
+        async with hosting() as host:
+            return await host.drivers.drive(host.begin(chart({"s": function("misuse", args={"call": call})})))
+
+    error = asyncio.run(main()).error
+    assert error.code == "FUNCTION_FAILED" and f"{call.partition('(')[0]}() takes" in error.message
+
+
+def test_functions_that_fill_the_default_executor_hold_up_no_script(hosting):
+    other = {"script": sh("true", "release"), "release": function("release")}
+    document = chart({"both": regions(one={"hog": function("hog")}, two=other)})
+    document["states"]["both"]["states"]["two"]["states"]["script"]["after"] = {
+        "delay_ms": 30_000,
+        "target": "done",
+    }
+
+    async def main():
+        async with hosting(deps=threading.Event()) as host:
+            await host.drivers.drive(host.begin(document))
+            assert not list(host.engine.store.read("r", kinds=(facts.DeadlinePassed, facts.Failed)))
 
     asyncio.run(main())

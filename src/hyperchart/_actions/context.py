@@ -1,5 +1,6 @@
 """What a running action is given by whoever drives its run."""
 
+import asyncio
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import BinaryIO, Literal, Protocol
 
 from msgspec import Struct
 
-from hyperchart._actions.functions.loops import Bridge
+from hyperchart._actions.functions.loops import Bridge, Portal
 from hyperchart._holders import Blocker, Holder, LastUse
 from hyperchart._machine.facts import RunOptions, Usage
 from hyperchart._settings import Settings
@@ -68,15 +69,20 @@ class LiveItem(Struct, frozen=True):
 class Application(Struct, frozen=True):
     """The program that the engine runs in, as its functions and guards see it."""
 
+    bridge: Bridge
+    """From the driver's loop to the one for async functions."""
     deps: object = None
-    bridge: Bridge | None = None
-    """From the driver's loop to the one for async functions. None if the driver was set going by itself."""
+
+    @classmethod
+    def on_this_loop(cls) -> "Application":
+        here = Portal(asyncio.get_running_loop())
+        return cls(Bridge(here, here))
 
 
 class Channel(Protocol):
     """How a running action reaches the driver. Call it from the event loop only."""
 
-    def spent(self, invocation: int, usage: Usage) -> None:
+    def spent(self, invocation: int, path: str, usage: Usage) -> None:
         """Journal what one model request used, as soon as it is known."""
 
     def may_spend(self) -> bool:
@@ -90,6 +96,9 @@ class Channel(Protocol):
 
     def saved(self, file: str, saved_as: str) -> None:
         """Journal that a changed file was saved before its pinned bytes were put back."""
+
+    def show(self, item: LiveItem) -> None:
+        """Pass it to whoever subscribes to the run in the driver's process."""
 
 
 class OverBudget(Exception):
@@ -110,7 +119,8 @@ class ActionContext(Struct, frozen=True, kw_only=True):
     locks: Locks | None
     """None in a new folder that this action has to itself."""
     channel: Channel
-    application: Application = Application()
+    application: Application | None = None
+    """None if functions have no `deps`, and run on the loop that calls them."""
     keep_files: Callable[[], None] | None = None
     """In a folder that a crash would lose: stores an agent's declared files as they now are. Blocks."""
 

@@ -41,7 +41,7 @@ class Asker:
     ) -> None:
         """`aside` frees the terminal for a question."""
         self._driver, self._unattended, self._aside = driver, unattended, aside
-        self._run = driver.session.run
+        self._run = driver.leased.run
         self._answered: set[int] = set()
         self._asking = False
         """Whether some of a question has been shown since the last line was read."""

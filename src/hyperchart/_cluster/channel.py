@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
+from hyperchart._actions.context import LiveItem
 from hyperchart._cluster.messages import RunInfo
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Store
@@ -17,8 +18,8 @@ _LISTEN_S = 0.5
 
 
 class RemoteChannel:
-    def __init__(self, store: Store, run: RunInfo, started: facts.RunStarted, job: str, path: str) -> None:
-        self._store, self._run_id, self._job, self._path = store, run.run_id, job, path
+    def __init__(self, store: Store, run: RunInfo, started: facts.RunStarted, job: str) -> None:
+        self._store, self._run_id, self._job = store, run.run_id, job
         self._tally = tally = History(started, ())
         tally.seq, tally.options = run.seq, run.options
         tally.input_tokens, tally.known_cost_usd = run.tokens, run.cost_usd
@@ -30,14 +31,17 @@ class RemoteChannel:
         self._unsent: deque[inbox.Spent | inbox.Saved] = deque()
         self._sent = 0
 
-    def spent(self, invocation: int, usage: facts.Usage) -> None:
-        self._post(inbox.Spent(self._path, invocation, usage))
+    def spent(self, invocation: int, path: str, usage: facts.Usage) -> None:
+        self._post(inbox.Spent(path, invocation, usage))
         # What was sent during this request must be in the next one, or hold up a finish.
         self._hear(self._read_steers())
         self._news.set()
 
     def saved(self, file: str, saved_as: str) -> None:
         self._post(inbox.Saved(file, saved_as))
+
+    def show(self, item: LiveItem) -> None:
+        """Nobody subscribes in a worker."""
 
     def _post(self, letter: inbox.Spent | inbox.Saved) -> None:
         self._unsent.append(letter)

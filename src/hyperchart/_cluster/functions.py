@@ -15,10 +15,10 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from hyperchart import _usercode
-from hyperchart._actions.context import Channel
+from hyperchart._actions.context import Channel, LiveItem
 from hyperchart._actions.process.groups import GRACE_S
 from hyperchart._cluster import copies
 from hyperchart._cluster.messages import Declined, JobRequest, Outcome, read_request
@@ -26,6 +26,7 @@ from hyperchart._cluster.performing import WorkerChart, carry_out
 from hyperchart._machine.facts import ChartVersion, Usage
 from hyperchart._runtime.driver.runner import Lost
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run import inbox
 from hyperchart._runtime.run.versions import program_of
 from hyperchart._settings import Settings
 
@@ -77,17 +78,21 @@ class FunctionProcess:
         """Carry out the orders that were just checked."""
         self._send(workdir)
         try:
-            reply: tuple[Outcome, list[tuple[str, str]]] = await self._receive()
+            return await self._outcome(channel)
         except asyncio.CancelledError:
             self._send(None)
             with suppress(TimeoutError, Lost):
-                await asyncio.wait_for(self._receive(), GRACE_S + 0.5)
+                await asyncio.wait_for(self._outcome(channel), GRACE_S + 0.5)
             await self.end()
             raise
-        outcome, saved = reply
-        for file, saved_as in saved:
-            channel.saved(file, saved_as)
-        return outcome
+
+    async def _outcome(self, channel: Channel) -> Outcome:
+        while isinstance(reply := await self._receive(), inbox.Spent | inbox.Saved):
+            if isinstance(reply, inbox.Spent):
+                channel.spent(reply.invocation, reply.path, reply.usage)
+            else:
+                channel.saved(reply.file, reply.saved_as)
+        return cast(Outcome, reply)
 
     async def end(self) -> None:
         if self._child.returncode is None:
@@ -136,14 +141,25 @@ def _framed(message: object) -> bytes:
     return len(body).to_bytes(_HEADER) + body
 
 
-class _Saves(list[tuple[str, str]]):
-    """The channel of a function, which neither spends nor is steered."""
+class _Relay:
+    """The channel of a function, which neither pauses at a limit nor is steered."""
+
+    def __init__(self, line: socket.socket) -> None:
+        self.line: socket.socket | None = line
+        """None once the call is over: what a thread of its says later would be taken for the next reply."""
 
     def saved(self, file: str, saved_as: str) -> None:
-        self.append((file, saved_as))
+        self._send(inbox.Saved(file, saved_as))
 
-    def spent(self, invocation: int, usage: Usage) -> None:
-        raise NotImplementedError
+    def spent(self, invocation: int, path: str, usage: Usage) -> None:
+        self._send(inbox.Spent(path, invocation, usage))
+
+    def _send(self, message: inbox.Spent | inbox.Saved) -> None:
+        if self.line:
+            self.line.sendall(_framed(message))
+
+    def show(self, item: LiveItem) -> None:
+        """Nobody subscribes in a worker."""
 
     def may_spend(self) -> bool:
         raise NotImplementedError
@@ -157,7 +173,7 @@ class _Saves(list[tuple[str, str]]):
 
 async def _serve(line: socket.socket) -> None:
     loop, serving = asyncio.get_running_loop(), asyncio.current_task()
-    inbox: asyncio.Queue[_Check | Path] = asyncio.Queue()
+    received: asyncio.Queue[_Check | Path] = asyncio.Queue()
 
     def listen(stream: BinaryIO) -> None:
         assert serving is not None
@@ -166,7 +182,7 @@ async def _serve(line: socket.socket) -> None:
                 if (message := pickle.loads(stream.read(int.from_bytes(header)))) is None:
                     loop.call_soon_threadsafe(serving.cancel)
                 else:
-                    loop.call_soon_threadsafe(inbox.put_nowait, message)
+                    loop.call_soon_threadsafe(received.put_nowait, message)
         os.killpg(0, signal.SIGKILL)  # The worker is gone.
 
     threading.Thread(target=listen, args=(line.makefile("rb"),), daemon=True).start()
@@ -176,7 +192,7 @@ async def _serve(line: socket.socket) -> None:
     orders: JobRequest
     while True:
         reply: object = None
-        if isinstance(message := await inbox.get(), _Check):
+        if isinstance(message := await received.get(), _Check):
             if message.kit:
                 pin, folder, settings = message.kit
                 kit = WorkerChart(pin, program_of(pin), folder, settings)
@@ -189,10 +205,11 @@ async def _serve(line: socket.socket) -> None:
                 reply = refusal
         else:
             os.chdir(message)
-            saves = _Saves()
+            relay = _Relay(line)
             engine = engine or Engine(kit.settings)  # It connects only once a path is to be locked.
             files = engine.files(orders.run.run_id)
-            reply = await carry_out(orders, kit, files, engine.locks, message, saves), list(saves)
+            reply = await carry_out(orders, kit, files, engine.locks, message, relay)
+            relay.line = None
             os.chdir(start)
         line.sendall(_framed(reply))
 

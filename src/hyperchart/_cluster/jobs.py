@@ -176,8 +176,7 @@ class Jobs:
         return run
 
     async def _see_through(self, job: str, orders: JobRequest, run: _Run, do: _Doer) -> None:
-        path = orders.fields["path"]
-        channel = RemoteChannel(self._engine.store, orders.run, run.history.started, job, path)
+        channel = RemoteChannel(self._engine.store, orders.run, run.history.started, job)
         self.claimed[job] = task = asyncio.create_task(self._work(job, orders, run, do, channel))
         try:
             await asyncio.wait([task])

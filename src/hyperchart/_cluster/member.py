@@ -19,7 +19,6 @@ from hyperchart._runtime import placement
 from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run
 from hyperchart._runtime.run.replay import Replay
-from hyperchart._runtime.run.versions import LoadedChart
 
 _DRIVERS = 500
 """How many runs one worker drives at a time. A driver only decides, so it takes no slot."""
@@ -119,15 +118,13 @@ class Member:
         _usercode.reload_edited()
         copies.require_types(chart.program.nodes.values(), folder)
         with lease_run(engine, run_id) as lease:
-            session = LeasedRun.load(engine, lease)
+            leased = LeasedRun.load(engine, lease, folder)
             placed = self._board.placement(run_id)
-            if placed is None or session.run.ended or session.history.stopped:
-                session.park()
+            if placed is None or leased.run.ended or leased.history.stopped:
+                leased.park()
                 return None
             self._board.decline_run(run_id, None)
-            session.chart_dir = folder
-            session.definitions.update(LoadedChart(session.history.pin, session.run.program).definitions())
-            return session, placed
+            return leased, placed
 
     def _deliver(self) -> None:
         resting = self._undeliverable

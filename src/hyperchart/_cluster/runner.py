@@ -20,7 +20,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult, Failure, Merge, Perform, Validate, Verdict
 from hyperchart._runtime import placement
 from hyperchart._runtime.driver.loop import Driver
-from hyperchart._runtime.driver.runner import Lost
+from hyperchart._runtime.driver.runner import Lost, Runner
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary
 
@@ -31,12 +31,12 @@ _CANCEL_S = 30.0
 _SITS_OUT_MS = 2_000
 
 
-class ClusterRunner:
-    def __init__(self, session: LeasedRun, placed: Assignment, offer: Callable[[], None]) -> None:
+class ClusterRunner(Runner):
+    def __init__(self, leased: LeasedRun, placed: Assignment, offer: Callable[[], None]) -> None:
         """`offer` gets new jobs to the workers."""
-        self._session, self._placed, self._offer = session, placed, offer
-        self._board = ClusterStore(session.engine.store)
-        self.driver = Driver(session, longest_wait_ms=_SITS_OUT_MS, watcher=self._saw, runner=lambda *_: self)
+        self._leased, self._placed, self._offer = leased, placed, offer
+        self._board = ClusterStore(leased.engine.store)
+        self.driver = Driver(leased, longest_wait_ms=_SITS_OUT_MS, watcher=self._saw, runner=self)
         self._revision = 0
         self._inherited: dict[int, str] = {}
         """By invocation: the job that an earlier driver made."""
@@ -59,8 +59,9 @@ class ClusterRunner:
                 self._exchange.cancel()
 
     async def start(self) -> None:
-        jobs, latest = await asyncio.to_thread(self._survey, tuple(self._session.run.invocations))
-        session, loop = self._session, asyncio.get_running_loop()
+        self._leased.prepare()
+        jobs, latest = await asyncio.to_thread(self._survey, tuple(self._leased.run.invocations))
+        leased, loop = self._leased, asyncio.get_running_loop()
         for job in jobs:
             troubled = bool(job.outcome) and isinstance(read_outcome(job.outcome or ""), WorkerError)
             if job.invocation not in latest or job.since < latest[job.invocation]:
@@ -76,21 +77,21 @@ class ClusterRunner:
         for invocation, seq in latest.items():
             never_left = seq > max(self._placed.since, self._revision)
             if invocation in self._inherited or (never_left and invocation not in self._taken):
-                session.machine.attach(invocation)
+                leased.machine.attach(invocation)
 
         def hear() -> None:
             loop.call_soon_threadsafe(self._news.set)
 
-        session.lease.watch(hear)
+        leased.lease.watch(hear)
         self._news.set()
         self._exchange = asyncio.create_task(self._keep_exchanging())
 
     def _survey(self, invocations: Sequence[int]) -> tuple[list[JobState], dict[int, int]]:
         """The run's jobs, and the last fact about each open invocation."""
-        engine, run_id = self._session.engine, self._session.run_id
+        engine, run_id = self._leased.engine, self._leased.run_id
         self._revision = placement.last_revision(engine, run_id)
         latest = placement.last_facts(engine, run_id, invocations)
-        return self._board.jobs(self._session.lease), latest
+        return self._board.jobs(self._leased.lease), latest
 
     async def perform(self, work: Perform) -> ActionResult | Failure:
         return cast(ActionResult | Failure, await self._have_done(work))
@@ -108,7 +109,7 @@ class ClusterRunner:
         try:
             done = await asyncio.shield(self._awaited[job])
         except asyncio.CancelledError:
-            run = self._session.run
+            run = self._leased.run
             # A driver that only loses or leaves the run lets the work go on, for the next one to collect.
             if self.driver.stopping or run.ended or work.invocation not in run.invocations:
                 self._cancel.append(job)
@@ -140,8 +141,8 @@ class ClusterRunner:
         return outcome
 
     def _new_job(self, work: Perform | Validate, packed: Packed | None) -> str:
-        session, state = self._session, work.node.state
-        history, since = session.history, session.machine.seq
+        leased, state = self._leased, work.node.state
+        history, since = leased.history, leased.machine.seq
         anywhere, packing = state.hermetic, False
         if anywhere and any(read.sha256 is None for read in work.request.reads):
             if packed and packed.files:
@@ -150,7 +151,7 @@ class ClusterRunner:
             else:  # Only the working directory has those files.
                 anywhere, packing = False, packed is None and self._placed.host is not None
         run = RunInfo(
-            run_id=session.run_id,
+            run_id=leased.run_id,
             revision=self._revision,
             seq=history.seq,
             salt=history.salt,
@@ -183,7 +184,7 @@ class ClusterRunner:
                 self._drop += [job.id for job in self._taken.pop(fact.invocation, ())]
 
     async def _keep_exchanging(self) -> None:
-        loop, lease = asyncio.get_running_loop(), self._session.lease
+        loop, lease = asyncio.get_running_loop(), self._leased.lease
         look_at = 0.0
         while True:
             with suppress(TimeoutError):
@@ -214,7 +215,7 @@ class ClusterRunner:
         if not (add or cancel or drop):
             return
         running = await asyncio.to_thread(
-            self._board.change_jobs, self._session.lease, add=add, cancel=cancel, drop=drop
+            self._board.change_jobs, self._leased.lease, add=add, cancel=cancel, drop=drop
         )
         del self._add[: len(add)], self._cancel[: len(cancel)], self._drop[: len(drop)]
         self._known.difference_update(drop)

@@ -23,35 +23,39 @@ _log = logging.getLogger("hyperchart")
 
 
 async def follow(
-    session: LeasedRun,
+    leased: LeasedRun,
     *,
     saw: Callable[[Sequence[facts.Fact]], None],
     stays: Callable[[], bool],
     stopping: Callable[[], bool],
+    leaving: Callable[[], bool],
 ) -> Summary:
-    """Park the run for the workers, and keep the session's projection in step with what they write.
+    """Park the run for the workers, and keep its projection in step with what they write.
 
-    `stays` says whether to go on watching a run that only waits. Cancelling stops the run.
+    `stays` says whether to go on watching a run that only waits. `stopping` stops the run, as cancelling
+    does, and `leaving` leaves it to the workers.
     """
-    engine, run_id = session.engine, session.run_id
-    session.park()
+    engine, run_id = leased.engine, leased.run_id
+    leased.park()
     told, ask_at = None, time.monotonic() + _QUIET_S
     try:
         while not stopping():
-            record, new = await asyncio.to_thread(_look, session)
+            if leaving():
+                return await asyncio.to_thread(summary_of, engine, run_id)
+            record, new = await asyncio.to_thread(_look, leased)
             if new:
-                _catch_up(session, new)
+                _catch_up(leased, new)
                 saw(new)
                 ask_at = time.monotonic() + _QUIET_S
-            elif (summary := _at_rest(session, record)) and not (summary.status == "waiting" and stays()):
-                program = session.run.program
+            elif (summary := _at_rest(leased, record)) and not (summary.status == "waiting" and stays()):
+                program = leased.run.program
                 await asyncio.to_thread(
-                    placement.deliver_if_here, engine, run_id, session.history, program, this_host()
+                    placement.deliver_if_here, engine, run_id, leased.history, program, this_host()
                 )
                 return summary
             elif summary is None and time.monotonic() > ask_at:
                 fault = await asyncio.to_thread(
-                    placement.blocked_reason, engine, record, session.history, session.run
+                    placement.blocked_reason, engine, record, leased.history, leased.run
                 )
                 if fault and fault.message != told:
                     _log.warning("warning: %s: %s", fault.code, fault.message)
@@ -63,28 +67,28 @@ async def follow(
     return await asyncio.to_thread(operations.stop, engine, run_id)
 
 
-def _look(session: LeasedRun) -> tuple[RunRecord, list[facts.Fact]]:
+def _look(leased: LeasedRun) -> tuple[RunRecord, list[facts.Fact]]:
     """The record first: if no fact follows it, it is as new as the projection."""
-    store = session.engine.store
-    return store.record(session.run_id), list(store.read(session.run_id, after=session.history.seq))
+    store = leased.engine.store
+    return store.record(leased.run_id), list(store.read(leased.run_id, after=leased.history.seq))
 
 
-def _catch_up(session: LeasedRun, new: list[facts.Fact]) -> None:
+def _catch_up(leased: LeasedRun, new: list[facts.Fact]) -> None:
     if any(isinstance(fact, facts.Revised) for fact in new):
-        replay = Replay(session.engine.store, session.run_id, until=new[-1].seq)
-        session.run, session.history = replay.projection(), replay.history
+        replay = Replay(leased.engine.store, leased.run_id, until=new[-1].seq)
+        leased.run, leased.history = replay.projection(), replay.history
         return
     for fact in new:
-        if session.history.counts(fact) and isinstance(fact, facts.Step):
-            session.run.apply(fact)
-    session.machine.effects.clear()
+        if leased.history.counts(fact) and isinstance(fact, facts.Step):
+            leased.run.apply(fact)
+    leased.machine.effects.clear()
 
 
-def _at_rest(session: LeasedRun, record: RunRecord) -> Summary | None:
+def _at_rest(leased: LeasedRun, record: RunRecord) -> Summary | None:
     if not record.parked or (record.wake_at is not None and record.wake_at <= now()):
         return None
     if record.summary is None:
-        summary = summary_of(session.engine, session.run_id)
+        summary = summary_of(leased.engine, leased.run_id)
     else:
         summary = msgspec.convert(record.summary, Summary)
     return None if summary.status == "running" else summary

@@ -46,40 +46,44 @@ def hand_over(engine: Engine, lease: Lease, history: History) -> None:
     lease.on_cluster = True
 
 
-def is_served(engine: Engine) -> bool:
-    return bool(ClusterStore(engine.store).hosts(of_cluster=True))
+class ClusterDispatcher:
+    """The `Dispatcher` of a run that has been handed to a cluster."""
 
+    def __init__(self, engine: Engine, lease: Lease) -> None:
+        self._engine, self._lease, self._board = engine, lease, ClusterStore(engine.store)
+        # A cluster keeps its runs while it has a worker.
+        self.remote = bool(self._board.hosts(of_cluster=True))
 
-def take_back(
-    engine: Engine, lease: Lease, history: History, run: RunState
-) -> dict[int, ActionResult | None]:
-    """Take a run off the cluster, to drive it in this process.
+    def take_back(self, history: History, run: RunState) -> dict[int, ActionResult | None]:
+        engine, lease, board = self._engine, self._lease, self._board
+        deliver(engine, lease.run_id, history, run.program)
+        board.withdraw_jobs(lease, keep_outcomes=True)  # From here on, no worker can begin one.
+        latest, placed = last_facts(engine, lease.run_id, run.invocations), board.placement(lease.run_id)
+        since = max(placed.since, last_revision(engine, lease.run_id)) if placed else history.seq
+        spared: dict[int, ActionResult | None] = {
+            invocation: None for invocation, seq in latest.items() if seq > since
+        }
+        for job in board.jobs(lease):
+            if job.invocation not in latest or job.since < latest[job.invocation]:
+                continue
+            kind, fields = codec.from_text(job.outcome) if job.outcome else (None, None)
+            if kind == "Claim":
+                spared[job.invocation] = claim = msgspec.convert(fields, ActionResult)
+                if run.invocations[job.invocation].node.state.hermetic:
+                    writers = {pinned.path: job.invocation for pinned in claim.artifacts.values()}
+                    _put_in_workdir(engine, lease.run_id, history, claim.artifacts.values(), writers)
+            elif kind != "Packed":  # Storing the files that an action reads does not begin it.
+                spared.pop(job.invocation, None)
+        board.remove(lease)
+        lease.on_cluster = False
+        return spared
 
-    Gives the open invocations that were not interrupted: with the result that a worker left, or with None
-    if no worker began.
-    """
-    board = ClusterStore(engine.store)
-    deliver(engine, lease.run_id, history, run.program)
-    board.withdraw_jobs(lease, keep_outcomes=True)  # From here on, no worker can begin one.
-    latest, placed = last_facts(engine, lease.run_id, run.invocations), board.placement(lease.run_id)
-    since = max(placed.since, last_revision(engine, lease.run_id)) if placed else history.seq
-    spared: dict[int, ActionResult | None] = {
-        invocation: None for invocation, seq in latest.items() if seq > since
-    }
-    for job in board.jobs(lease):
-        if job.invocation not in latest or job.since < latest[job.invocation]:
-            continue
-        kind, fields = codec.from_text(job.outcome) if job.outcome else (None, None)
-        if kind == "Claim":
-            spared[job.invocation] = claim = msgspec.convert(fields, ActionResult)
-            if run.invocations[job.invocation].node.state.hermetic:
-                writers = {pinned.path: job.invocation for pinned in claim.artifacts.values()}
-                _put_in_workdir(engine, lease.run_id, history, claim.artifacts.values(), writers)
-        elif kind != "Packed":  # Storing the files that an action reads does not begin it.
-            spared.pop(job.invocation, None)
-    board.remove(lease)
-    lease.on_cluster = False
-    return spared
+    def restore_reused(self, history: History, artifacts: Iterable[facts.ArtifactRef]) -> tuple[()]:
+        self._board.owe_files(self._lease)
+        return ()
+
+    def withdraw(self, *, keep_outcomes: bool) -> None:
+        self._board.withdraw_jobs(self._lease, keep_outcomes=keep_outcomes)
 
 
 def last_revision(engine: Engine, run_id: str) -> int:
@@ -94,14 +98,6 @@ def last_facts(engine: Engine, run_id: str, invocations: Collection[int]) -> dic
         if isinstance(fact, facts.InvocationFact) and fact.invocation in latest:
             latest[fact.invocation] = fact.seq
     return latest
-
-
-def withdraw_jobs(engine: Engine, lease: Lease, *, keep_outcomes: bool) -> None:
-    ClusterStore(engine.store).withdraw_jobs(lease, keep_outcomes=keep_outcomes)
-
-
-def owe_files(engine: Engine, lease: Lease) -> None:
-    ClusterStore(engine.store).owe_files(lease)
 
 
 def is_empty(folder: str) -> bool:

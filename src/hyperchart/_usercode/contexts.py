@@ -1,45 +1,79 @@
 """What a running function or guard may ask about its invocation."""
 
-from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any, Protocol
 
 from hyperchart._errors import HyperchartError
 
 
+class Invocation(Protocol):
+    """The engine's side of a `Context`."""
+
+    run_id: str
+    path: str
+    workdir: Path
+    chart_dir: Path
+    deps: object
+    cancelled: bool
+
+    def idempotency_key(self) -> str: ...
+
+    def emit(self, data: object) -> None: ...
+
+    def spent(self, model: str, input_tokens: int, output_tokens: int) -> None: ...
+
+
 class Context:
-    """The invocation that a function or guard is running for."""
+    """The invocation that a function or guard is running for. Any thread may use it."""
 
-    __slots__ = ("_cancelled", "_chart_dir", "_idempotency_key", "_workdir")
+    __slots__ = ("_invocation",)
 
-    def __init__(self, workdir: Path, chart_dir: Path, idempotency_key: Callable[[], str]) -> None:
-        self._workdir = workdir
-        self._chart_dir = chart_dir
-        self._idempotency_key = idempotency_key
-        self._cancelled = False
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+
+    @property
+    def run_id(self) -> str:
+        """The id of the run."""
+        return self._invocation.run_id
+
+    @property
+    def path(self) -> str:
+        """The path of the state, with its instance keys, such as `audit#3.review`."""
+        return self._invocation.path
+
+    @property
+    def deps(self) -> Any:
+        """What the `hc.Runtime` that drives the run was given as `deps`. None anywhere else."""
+        return self._invocation.deps
 
     @property
     def workdir(self) -> Path:
         """The folder that artifact paths start from. It need not be the process's current directory."""
-        return self._workdir
+        return self._invocation.workdir
 
     @property
     def chart_dir(self) -> Path:
         """The folder of the chart's file."""
-        return self._chart_dir
+        return self._invocation.chart_dir
 
     @property
     def idempotency_key(self) -> str:
         """Stays the same when this invocation runs again after a crash."""
-        return self._idempotency_key()
+        return self._invocation.idempotency_key()
 
     @property
     def cancelled(self) -> bool:
         """Whether the result is no longer wanted. A long sync function should look now and then."""
-        return self._cancelled
+        return self._invocation.cancelled
 
-    def _cancel(self) -> None:
-        self._cancelled = True
+    def emit(self, data: object) -> None:
+        """Send `data`, as JSON, to those who follow the run's events in this process. It is not stored."""
+        self._invocation.emit(data)
+
+    def spent(self, model: str, input_tokens: int, output_tokens: int) -> None:
+        """Count a request that the function itself made of a model towards the run's usage and limits."""
+        self._invocation.spent(model, input_tokens, output_tokens)
 
 
 current: ContextVar[Context] = ContextVar("hyperchart.context")

@@ -8,6 +8,7 @@ from msgspec import structs
 from hyperchart._actions.agents import models, transcript
 from hyperchart._actions.agents.tokens import Tokens, estimate
 from hyperchart._actions.context import ActionContext
+from hyperchart._machine.effects import Work
 from hyperchart._machine.facts import Usage
 
 _ROUNDING_USD = 0.0001
@@ -19,9 +20,9 @@ def dollars(figure: object) -> float | None:
 
 
 class Meter:
-    def __init__(self, place: ActionContext, invocation: int, records: Path, max_turns: int | None) -> None:
+    def __init__(self, place: ActionContext, work: Work, records: Path, max_turns: int | None) -> None:
         """Blocks."""
-        self._place, self._invocation, self._max_turns = place, invocation, max_turns
+        self._place, self._work, self._max_turns = place, work, max_turns
         self._turns_file = records / "turns.jsonl"
         self._turns = len(transcript.read_transcript(self._turns_file)[0]) if max_turns else 0
         self._all_priced = True
@@ -71,7 +72,7 @@ class Meter:
             usage = structs.replace(usage, cost_usd=max(charged, usage.cost_usd or 0))
         self._context = tokens.total
         self._all_priced &= usage.cost_usd is not None
-        self._place.channel.spent(self._invocation, usage)
+        self._place.channel.spent(self._work.invocation, self._work.path, usage)
         return usage.cost_usd
 
     def report_unanswered(self, model: str, characters: int) -> None:
@@ -87,6 +88,6 @@ class Meter:
         if owed < _ROUNDING_USD or not self._all_priced or models.own_price(model, self._place.settings):
             return 0.0
         self._place.channel.spent(
-            self._invocation, Usage(model=str(models.split_model(model)), cost_usd=owed)
+            self._work.invocation, self._work.path, Usage(model=str(models.split_model(model)), cost_usd=owed)
         )
         return owed

@@ -27,7 +27,7 @@ from hyperchart._actions.agents.prompts import GO_ON
 from hyperchart._actions.agents.provider_errors import ProviderError, provider_failure
 from hyperchart._actions.agents.spec import OUR_EXECUTORS, AgentSpec, expand
 from hyperchart._actions.agents.tokens import Tokens
-from hyperchart._actions.context import ActionContext, OverBudget
+from hyperchart._actions.context import ActionContext, LiveItem, OverBudget
 from hyperchart._actions.faults import shorten
 from hyperchart._actions.secrets import LABEL, Secrets, map_text, read_env_file
 from hyperchart._chart import model
@@ -60,7 +60,7 @@ class AgentSession:
         self.folder = self.records / _CONVERSATION
         """Where the executor keeps the conversation. To continue an earlier one, it starts as a copy."""
         self.access = Access(agent.tools, work.request, place.workdir, place.settings.home, agent.withheld)
-        self.meter = Meter(place, work.invocation, self.records, agent.max_turns)
+        self.meter = Meter(place, work, self.records, agent.max_turns)
         self._replied = self._reported = False
         """Since the last prompt to a user's executor: whether its model was heard, and usage journaled."""
         given = agent.options.get("env")
@@ -356,9 +356,10 @@ class AgentSession:
             fields["text"] = shorten(fields["text"], _RESULT_CHARS)
         if fields.get("text") or type not in ("text", "thinking"):
             self._loops.see({"type": type, **fields})
-            transcript.append_line(
-                self._transcript, {"at": time.time_ns() // 1_000_000, "type": type, **fields}
-            )
+            at = time.time_ns() // 1_000_000
+            transcript.append_line(self._transcript, {"at": at, "type": type, **fields})
+            if type == "text":
+                self.place.channel.show(LiveItem("token", self.work.path, at, fields["text"]))
 
     def spent(
         self,

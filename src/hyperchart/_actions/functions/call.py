@@ -1,17 +1,22 @@
-"""Python functions as actions and as guards."""
+"""Python functions as actions and as guards.
+
+A sync function may block for ever, so it runs on a thread that can be abandoned. An async one runs on the
+application's loop, in a task of its own. Users' validators and serialisers run where the function does.
+"""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from hyperchart import _usercode
 from hyperchart._actions import contracts, results
-from hyperchart._actions.context import ActionContext
+from hyperchart._actions.context import ActionContext, Application, LiveItem
 from hyperchart._actions.faults import ActionFault, describe, shorten
 from hyperchart._actions.functions.signatures import callee_of
 from hyperchart._actions.functions.threads import in_thread
@@ -19,13 +24,16 @@ from hyperchart._actions.process.groups import GRACE_S
 from hyperchart._chart import model, schemas
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict
+from hyperchart._machine.facts import Usage
 from hyperchart._usercode import Event, Rejection, conversion
 from hyperchart._values import Json
+
+T = TypeVar("T")
 
 Outcome: TypeAlias = ActionResult | Verdict | Failure
 Begun: TypeAlias = Outcome | Awaitable[object]
 
-_BRIEF_S = 0.000_2
+_QUICK_S = 0.000_2
 
 
 class _Later:
@@ -39,9 +47,7 @@ class _Later:
 
 
 class Call:
-    """One call of a function or guard. Users' validators and serialisers run where the function does."""
-
-    __slots__ = ("_context", "_event", "_place", "callee", "work")
+    """One call of a function or guard, and the `Invocation` behind its `hc.context()`."""
 
     def __init__(self, work: Perform | Validate, place: ActionContext) -> None:
         self.work, self._place = work, place
@@ -55,41 +61,79 @@ class Call:
             self.callee = callee_of(code, work.node, place.chart_dir)
         except HyperchartError as error:
             raise ActionFault(error.code, error.message) from None
-        key = partial(place.idempotency_key, work.invocation)
-        self._context = _usercode.Context(place.workdir, self.callee.directory, key)
+        self._application = place.application or Application.on_this_loop()
+        self.run_id, self.path, self.deps = place.run_id, work.path, self._application.deps
+        self.workdir, self.chart_dir = place.workdir, self.callee.directory
+        self.cancelled = False
+        self.told = False
+        """Whether it has sent the driver's loop something, which must be heard before its outcome."""
+
+    def idempotency_key(self) -> str:
+        return self._place.idempotency_key(self.work.invocation)
+
+    def emit(self, data: object) -> None:
+        try:
+            copy = conversion.to_json(data)
+        except conversion.Unconvertible as error:
+            raise TypeError(f"emit() takes what can be written as JSON: {error}") from None
+        self._tell(
+            self._place.channel.show, LiveItem("emitted", self.path, time.time_ns() // 1_000_000, copy)
+        )
+
+    def spent(self, model: str, input_tokens: int, output_tokens: int) -> None:
+        # The journal would take anything, and could then not be read.
+        if not isinstance(model, str) or not model.strip():
+            raise ValueError(f"spent() takes a model's name, such as 'openai:gpt-5', not {model!r}")
+        counts = input_tokens, output_tokens
+        if not all(type(count) is int and 0 <= count < 2**53 for count in counts):
+            raise ValueError(f"spent() takes counts of tokens, as whole numbers from 0, not {counts!r}")
+        if any(counts):
+            self._tell(
+                self._journal, Usage(model=model, input_tokens=input_tokens, output_tokens=output_tokens)
+            )
+
+    def _journal(self, usage: Usage) -> None:
+        from hyperchart._actions.agents import models
+
+        named = structs.replace(usage, model=str(models.split_model(usage.model)))
+        self._place.channel.spent(
+            self.work.invocation, self.path, models.counted(named, self._place.settings)
+        )
+
+    def _tell(self, hear: Callable[[T], None], news: T) -> None:
+        self.told = True
+        with suppress(RuntimeError):  # The call was abandoned, and has outlived the loop.
+            self._application.bridge.near.loop.call_soon_threadsafe(hear, news)
 
     def begin(self) -> Begun:
-        """Make the call, which may block for ever. A claim has no artifacts yet."""
+        """Make the call, which may block for ever. A result has no artifacts yet."""
         return copy_context().run(self._begin)
 
     async def outcome(self, begun: Awaitable[Begun] | None = None) -> Outcome:
         """`begun` gives the result of `begin`, if that was called already."""
         task = None
         try:
-            found: Begun | None = None
+            pending = None
             # Even for an async function, selecting from an artifact reads files.
             if begun or not self.callee.is_async or self.work.request.needs:
                 found = await (begun or in_thread(self.begin))
                 if not isinstance(found, Awaitable):
                     return found
+                pending = found
             # In a task of its own, nothing that it does with cancellation can be taken for the driver's.
-            finish, bridge = partial(self._finish, found), self._place.application.bridge
-            task = bridge.create_task(finish) if bridge else asyncio.create_task(finish())
+            task = self._application.bridge.create_task(partial(self._finish, pending))
             return await asyncio.shield(task)
         except asyncio.CancelledError:
-            self.cancel()
+            self.cancelled = True
             if task is not None:
                 task.cancel()
                 await asyncio.wait([task], timeout=GRACE_S)
             raise
 
-    def cancel(self) -> None:
-        self._context._cancel()
-
     def _begin(self) -> Begun:
         callee, began = self.callee, time.perf_counter()
-        callee.brief = False
-        _usercode.current.set(self._context)
+        callee.quick = False
+        _usercode.current.set(_usercode.Context(self))
         try:
             leading, keywords = callee.bind(self.work.request.args, self._event, self._place)
         except HyperchartError as error:
@@ -104,14 +148,14 @@ class Call:
             returned: object = callee.function(*leading, **keywords)
             if type(returned) is not Event and isinstance(returned, Awaitable):
                 return returned
-            callee.brief = time.perf_counter() - began < _BRIEF_S
+            callee.quick = time.perf_counter() - began < _QUICK_S and not self.told
             return self._read(returned)
         except BaseException as error:
             return self._failed(error)
 
     async def _finish(self, begun: Awaitable[object] | None) -> Outcome:
         """The part that runs on the application's loop."""
-        _usercode.current.set(self._context)
+        _usercode.current.set(_usercode.Context(self))
         if not isinstance(pending := self._begin() if begun is None else begun, Awaitable):
             return pending
         try:
@@ -150,7 +194,7 @@ class Call:
         return error.failure if self._event is None else guard_fault(error)
 
 
-def inline_call(work: Perform | Validate, place: ActionContext) -> Call | None:
+def quick_call(work: Perform | Validate, place: ActionContext) -> Call | None:
     """The call, if it is all of this work and the function's latest call was over at once."""
     state, request = work.node.state, work.request
     code = state.validate if isinstance(work, Validate) else state.action
@@ -162,7 +206,7 @@ def inline_call(work: Perform | Validate, place: ActionContext) -> Call | None:
         call = Call(work, place)
     except ActionFault:
         return None
-    return call if call.callee.brief else None
+    return call if call.callee.quick else None
 
 
 def guard_fault(fault: ActionFault) -> Verdict | Failure:

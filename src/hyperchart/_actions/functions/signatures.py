@@ -38,7 +38,7 @@ class Callee:
             )
         self.function: Callable[..., Any] = function
         self.is_async = inspect.iscoroutinefunction(function)
-        self.brief = False
+        self.quick = False
         """Whether its latest call was over at once."""
         try:
             parameters = list(inspect.signature(function).parameters.values())

@@ -25,7 +25,7 @@ def detach(session: LeasedRun, *, wait: bool = False, unattended: Mapping[str, s
     """Hand the run to a new process, and return once that process has it; or leave it to its cluster."""
     engine, settings = session.engine, session.engine.settings
     files = engine.files(session.run_id)
-    elsewhere = session.goes_on_elsewhere()
+    elsewhere = session.dispatcher.remote
     needs_process = not elsewhere or bool(unattended)
     summary = session.park(due_in_ms=_HEAD_START_MS if needs_process else 0)
     if not needs_process or summary.status in ("complete", "failed", "stopped"):
@@ -92,7 +92,7 @@ def _main() -> None:
             session: LeasedRun | Summary
             if orders["follow"]:  # Only to give the unattended answers.
                 session = LeasedRun.load(engine, engine.store.acquire(orders["run_id"]))
-                session.elsewhere = True
+                session.dispatcher.remote = True
             else:
                 session = operations.wake(engine, orders["run_id"])
         finally:

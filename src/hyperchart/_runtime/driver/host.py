@@ -19,12 +19,15 @@ from contextvars import copy_context
 from functools import partial
 from typing import ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack
 
+from msgspec import structs
+
 from hyperchart import _usercode
 from hyperchart._actions.context import Application, LiveItem
 from hyperchart._actions.functions.loops import Bridge, Portal
+from hyperchart._actions.secrets import Secrets
 from hyperchart._machine.facts import Fact
+from hyperchart._runtime.driver.commits import SharedCommits
 from hyperchart._runtime.driver.loop import Driver, Watcher
-from hyperchart._runtime.driver.runner import LocalRunner
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary
@@ -61,7 +64,8 @@ class Drivers:
         else:
             self._caller.loop.set_default_executor(_SplitExecutor())
         self._to_engine = Bridge(self._caller, self._engine)
-        self._application = Application(deps, Bridge(self._engine, self._caller))
+        self._application = Application(Bridge(self._engine, self._caller), deps)
+        self._commits = SharedCommits()
         self._driving: dict[Driver, asyncio.Future[Summary]] = {}
         self._subscribers: dict[str, tuple[Subscriber, ...]] = {}
         self._closing = False
@@ -80,8 +84,13 @@ class Drivers:
                 watcher(new)
             self._publish(run.run_id, new)
 
+        def show(item: LiveItem) -> None:
+            if run.run_id in self._subscribers:
+                masked = Secrets(self.engine.settings).hide(item.data)
+                self._publish(run.run_id, [structs.replace(item, data=masked)])
+
         how["watcher"] = saw
-        return Driver(run, runner=partial(LocalRunner, application=self._application), **how)
+        return Driver(run, listener=show, application=self._application, commits=self._commits, **how)
 
     def launch(self, driver: Driver) -> asyncio.Future[Summary]:
         """Set a driver going. Cancelling the result stops the run, and waits for that."""
@@ -165,5 +174,5 @@ class _SplitExecutor(ThreadPoolExecutor):
         self._users = ThreadPoolExecutor(thread_name_prefix="asyncio")
 
     def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        pool = self._users if _usercode.current.get(None) else super()
-        return pool.submit(function, *args, **kwargs)
+        submit = self._users.submit if _usercode.current.get(None) else super().submit
+        return submit(function, *args, **kwargs)

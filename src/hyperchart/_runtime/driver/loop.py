@@ -1,28 +1,32 @@
-"""The loop that drives a run: take what has happened, decide, commit, and only then act.
+"""The loop that drives one run. Each turn takes what has happened, decides, commits, and only then acts.
 
-Everything that is ready in one turn shares one transaction, so a result and the invocation that follows
-it cost one sync, and a busy map far less than one each.
+The rules:
+
+1. No effect starts before the facts that ask for it are durable. So after a crash the journal names all the
+   work that may have begun.
+2. All that is ready in one turn shares one transaction. In a chain, the result of a step and the start of
+   the next cost one sync together; in a busy map, or among many runs, a step costs far less.
+3. If a commit fails, the machine is ahead of the journal. The driver drops it, and reports from the journal.
+4. However it ends, a driver first cancels its work and waits for it, and then lets go of the run: parked if
+   it could say why, and otherwise to be read as interrupted.
 """
 
 import asyncio
-import random
-from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from time import monotonic
 from typing import TypeAlias
 
 from msgspec import UNSET, UnsetType, structs
 
-from hyperchart._actions.context import Channel, OverBudget
-from hyperchart._actions.functions.call import Call, Outcome
-from hyperchart._actions.secrets import Secrets, masked
+from hyperchart._actions.context import Application, LiveItem
+from hyperchart._actions.secrets import Secrets
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
-from hyperchart._machine.effects import Cancel, Failure, Merge, Perform, Validate, Work
-from hyperchart._runtime.driver.inline_batch import Calls, InlineBatch
-from hyperchart._runtime.driver.runner import LocalRunner, Lost, Runner
+from hyperchart._runtime.driver.channel import LocalChannel
+from hyperchart._runtime.driver.commits import SharedCommits
+from hyperchart._runtime.driver.inline_batch import InlineBatch
+from hyperchart._runtime.driver.runner import LocalRunner, Runner
+from hyperchart._runtime.driver.tasks import Tasks
 from hyperchart._runtime.driver.tracing import spans_for
 from hyperchart._runtime.engine import now, this_user
 from hyperchart._runtime.run import answers
@@ -36,10 +40,6 @@ _STEPS_PER_TURN = 4_000
 """Bounds a transaction, and lets a stop through while a chart loops with no action in it."""
 _LONGEST_SLEEP_S = 5.0
 """Timers follow the wall clock, which the loop's own clock leaves behind while a laptop sleeps."""
-_SPRINT_S = 0.01
-"""How long brief calls may keep the loop waiting; a tenth of that while other work needs it."""
-_MERGE = -1
-"""Stands for the one merge in progress among the invocations at work."""
 _HAND_OVER = ("", "")
 """A halt that is no stop."""
 
@@ -47,37 +47,39 @@ _HAND_OVER = ("", "")
 class Driver:
     def __init__(
         self,
-        session: LeasedRun,
+        leased: LeasedRun,
         *,
         wait: bool = False,
         longest_wait_ms: int | None = None,
         unattended: Mapping[str, str] | None = None,
         watcher: Watcher | None = None,
-        runner: Callable[[LeasedRun, Channel], Runner] = LocalRunner,
+        listener: Callable[[LiveItem], None] | None = None,
+        application: Application | None = None,
+        commits: SharedCommits | None = None,
+        runner: Runner | None = None,
     ) -> None:
         """`wait` stays at gates. A timed wait is sat out, unless it is longer than `longest_wait_ms`.
 
-        `unattended` answers gates by path, with or without instance keys. `watcher` sees each commit.
+        `unattended` answers gates by path, with or without instance keys. `watcher` sees each commit, and
+        `listener` each live item. With no `runner`, actions run here, or else the driver only follows the
+        workers that have the run.
         """
-        self.session = session
+        self.leased = leased
         self.wait = wait
-        self._machine = session.machine
+        self._machine = leased.machine
         self._longest_wait_ms = longest_wait_ms
         self._unattended = unattended or {}
         self._watcher = watcher
-        self._notifier = session.notifier
-        self._spans = spans_for(session)
-        self._runner = runner(session, self)
-        self._local = self._runner if isinstance(self._runner, LocalRunner) and not self._spans else None
-        self._brief: deque[Call] = deque()
-        """Calls that wait for a sprint."""
-        self._tasks: dict[int, tuple[asyncio.Task[None], str]] = {}
-        self._leaving: dict[asyncio.Task[None], str] = {}
-        """Cancelled work that has not yet let go of its processes, with its path."""
-        self._finished: list[tuple[int, Outcome | None]] = []
-        self._steering: defaultdict[int, asyncio.Queue[str]] = defaultdict(asyncio.Queue)
-        self._paths: dict[int, str] = {}
-        """Of the invocations at work. An agent still reports its usage while it is being cancelled."""
+        self._notifier = leased.notifier
+        self._spans = spans_for(leased)
+        self._commits = commits or SharedCommits()
+        self._channel = LocalChannel(leased, self._wake, listener)
+        self._may_follow = runner is None
+        self._runner = runner or LocalRunner(leased, self._channel, application)
+        self._tasks = Tasks(leased, self._runner, self._spans, self._wake, self._stop_for)
+        self._batch = InlineBatch(
+            self._machine, self._runner, self._tasks, allowed=self._may_batch, turn=self._decide_and_commit
+        )
         self._halt: tuple[str, str] | None = None
         self._draining = False
         self._has_commands = True
@@ -86,15 +88,16 @@ class Driver:
 
     async def run(self) -> Summary:
         """Drive until the run ends, stops or only waits, and let go of it. Cancelling stops the run."""
-        if self.session.elsewhere:
+        if self._may_follow and self.leased.dispatcher.remote:
             return await self._follow()
         return await (self._spans.around(self._run()) if self._spans else self._run())
 
     async def _run(self) -> Summary:
-        session, loop = self.session, asyncio.get_running_loop()
+        leased, loop = self.leased, asyncio.get_running_loop()
+        self._commits.drivers += 1
         try:
-            session.lease.watch(lambda: self._command_came(loop))
-            self._answer_unattended(tuple(session.run.invocations))
+            leased.lease.watch(lambda: self._command_came(loop))
+            self._answer_unattended(tuple(leased.run.invocations))
             if self._notifier:
                 self._notifier.start(self._wake, self._unattended)
             try:
@@ -110,10 +113,12 @@ class Driver:
                 raise
             return await self._give_up(error)
         finally:
-            await self._cancel_all()
+            self._commits.drivers -= 1
+            self._channel.closed = True
+            await self._tasks.cancel_all()
             if self._notifier:
                 await self._notifier.cancel()
-            session.lease.release()
+            leased.lease.release()
         return summary
 
     async def _follow(self) -> Summary:
@@ -124,12 +129,13 @@ class Driver:
                 self._watcher(new)
             self._answer_unattended([fact.seq for fact in new if isinstance(fact, facts.Invoked)])
 
-        self._answer_unattended(tuple(self.session.run.invocations))
+        self._answer_unattended(tuple(self.leased.run.invocations))
         return await follow(
-            self.session,
+            self.leased,
             saw=saw,
             stays=lambda: self.wait or self._sits_out(),
             stopping=lambda: self.stopping,
+            leaving=lambda: self._draining,
         )
 
     @property
@@ -145,7 +151,7 @@ class Driver:
         self._wake()
 
     def stop(self, code: str = "STOPPED", message: str = "") -> None:
-        message = Secrets(self.session.engine.settings).hide(message)
+        message = Secrets(self.leased.engine.settings).hide(message)
         self._halt = self._halt or (code, message or f"it was stopped by {this_user()}")
         self._wake()
 
@@ -164,49 +170,37 @@ class Driver:
         unattended: bool = False,
     ) -> None:
         """Answer a gate from this process, such as at its terminal. An answer that does not count raises."""
-        session = self.session
+        leased = self.leased
         answer = gates.Answer(
             gate=gate, event=event, output=output, who=this_user(), unattended=unattended, edits=edits
         )
-        answers.submit(session.engine, session.run_id, session.history, session.run, answer)
+        answers.submit(leased.engine, leased.run_id, leased.history, leased.run, answer)
         self._has_commands = True
         self._wake()
 
     async def _start(self) -> None:
-        self._recall_steering()
+        self._channel.recall_steering()
         try:
             await self._runner.start()
         except (HyperchartError, OSError) as error:
-            self._stop_for(error, self.session.run_id)
-
-    def _recall_steering(self) -> None:
-        """Queue what was sent during a wait that an earlier driver did not see to its end."""
-        session, acts = self.session, self.session.run.invocations
-        waits = {
-            seq: act.deferred.seq for seq, act in acts.items() if act.deferred and act.phase == "deferred"
-        }
-        if waits:
-            since = min(waits.values())
-            for fact in session.engine.store.read(session.run_id, after=since, kinds=(facts.Steered,)):
-                if isinstance(fact, facts.Steered) and fact.seq > waits.get(fact.invocation, fact.seq):
-                    self._steering[fact.invocation].put_nowait(fact.message)
+            self._stop_for(error, self.leased.run_id)
 
     async def _drive(self, loop: asyncio.AbstractEventLoop) -> Summary | None:
         machine = self._machine
         while True:
-            self._turn(loop)
+            await self._turn()
             if machine.run.ended or self._halt:
                 return await self._wind_up()
-            if machine.busy or self._woken or self._brief or self._finished:
+            if machine.busy or self._woken or self._batch.queue or self._tasks.finished:
                 await asyncio.sleep(0)
                 continue
             due = machine.next_timer()
-            if not self._tasks:
+            if not self._tasks.at_work:
                 if self._draining:
                     self.hand_over(at_once=True)
                     continue
                 if machine.held_back:
-                    self.stop("BUDGET", self.session.history.limit_reached() or "")
+                    self.stop("BUDGET", self.leased.history.limit_reached() or "")
                     continue
                 if due is None and not machine.run.invocations:
                     machine.run.fail(
@@ -214,8 +208,8 @@ class Driver:
                     )
                     continue
                 if not self.wait and not self._sits_out() and not (self._notifier and self._notifier.busy):
-                    await self._cancel_all()
-                    return self.session.try_park()
+                    await self._tasks.cancel_all()
+                    return self.leased.try_park()
             self._sleep = loop.create_future()
             delay = None if due is None else min((due - now()) / 1000, _LONGEST_SLEEP_S)
             alarm = None if delay is None else loop.call_later(delay, self._wake)
@@ -223,96 +217,52 @@ class Driver:
             if alarm:
                 alarm.cancel()
 
-    def _turn(self, loop: asyncio.AbstractEventLoop) -> None:
+    async def _turn(self) -> None:
         self._woken, self._sleep = False, None
-        self._announce(self._decide())
-        self._dispatch(loop)
-        if self._brief and self._going:
-            self._sprint(loop)
-            self._dispatch(loop)
+        self._decide()
+        self._act(await self._commits.commit(self.leased))
+        if self._batch.queue and self._going:
+            self._act(self._batch.run())
+
+    def _act(self, committed: Sequence[facts.Fact]) -> None:
+        self._announce(committed)
+        if self._machine.effects and self._going:
+            self._tasks.dispatch(self._batch.take)
 
     @property
     def _going(self) -> bool:
         return not (self._halt or self._machine.run.ended)
 
-    def _decide(self) -> Sequence[facts.Fact]:
-        """Take what has happened, decide and commit. This leaves the loop alone, as a sprint calls it too."""
-        machine, session, time = self._machine, self.session, now()
-        self._take_results(time)
+    def _may_batch(self) -> bool:
+        return self._going and self._commits.drivers == 1 and not self._spans
+
+    def _decide_and_commit(self) -> Sequence[facts.Fact]:
+        self._decide()
+        return self.leased.commit()
+
+    def _decide(self) -> None:
+        """Give the machine what has happened. This leaves the loop alone, as an inline batch calls it too."""
+        machine, leased, time = self._machine, self.leased, now()
+        self._tasks.take_results(time, halted=bool(self._halt))
         timer_due = (due := machine.next_timer()) is not None and due <= time
         if self._has_commands or timer_due:
             self._has_commands = False
-            session.take_commands(settle=timer_due)
-            session.fire_timers(time)
-            if stopped := session.history.stopped:
+            leased.take_commands(settle=timer_due)
+            leased.fire_timers(time)
+            if stopped := leased.history.stopped:
                 self._halt = stopped.code, stopped.message
-        machine.paused = self._draining or session.history.limit_reached() is not None
+        machine.paused = self._draining or leased.history.limit_reached() is not None
         if machine.held_back and not machine.paused:
             machine.let_go_on()
         for _ in range(0 if self._halt else _STEPS_PER_TURN):
             if not machine.busy:
                 break
             machine.step(time)
-        return session.commit()
-
-    def _sprint(self, loop: asyncio.AbstractEventLoop) -> None:
-        span, new = _SPRINT_S / 10 if self._tasks else _SPRINT_S, list[facts.Fact]()
-        calls = self._brief_calls(monotonic() + span, new)
-        if (first := next(calls, None)) and (left := InlineBatch(calls, first).run(span + 0.001)):
-            call, job = left
-            task = self._launch(loop, call.work, lambda: call.outcome(job))
-
-            def let_go(_: object) -> None:
-                if task.cancelled():  # Perhaps before its first step, when it could not do this itself.
-                    call.cancel()
-                    job.abandon()
-
-            task.add_done_callback(let_go)
-        self._announce(new)
-        if self._brief and not self._brief[0].callee.brief:
-            # Its function has turned slow, so what waited runs side by side after all.
-            self._machine.effects[:0] = [call.work for call in self._brief]
-            self._brief.clear()
-
-    def _brief_calls(self, until: float, new: list[facts.Fact]) -> Calls:
-        machine, queue = self._machine, self._brief
-        while queue and self._going:
-            while queue:
-                if not queue[0].callee.brief or monotonic() > until:
-                    return
-                if (invocation := (call := queue.popleft()).work.invocation) in machine.run.invocations:
-                    self._finished.append((invocation, (yield call)))
-            new += self._decide()
-            for effect in machine.effects:
-                if not isinstance(effect, (Perform, Validate)) or not self._queue_brief(effect):
-                    del machine.effects[: len(queue)]
-                    return
-            machine.effects.clear()
-
-    def _queue_brief(self, work: Perform | Validate) -> bool:
-        if call := self._local.brief(work) if self._local and not self._leaving else None:
-            self._brief.append(call)
-        return call is not None
-
-    def _take_results(self, time: int) -> None:
-        finished, self._finished, settings = self._finished, [], self.session.engine.settings
-        if len(finished) > 1:
-            # A failure may end the run, so what its siblings have been paid for goes in first.
-            finished.sort(key=lambda entry: isinstance(entry[1], Failure))
-        for invocation, outcome in finished:
-            if outcome is None:
-                self._machine.suspend(invocation, time)
-            elif not isinstance(outcome, Failure):
-                self._machine.finish(invocation, masked(outcome, settings), time)
-            elif not self._halt:  # Whatever is stopping the run may have killed the action too.
-                self._machine.finish(invocation, masked(outcome, settings), time, random.random())
 
     def _announce(self, new: Sequence[facts.Fact]) -> None:
         if not new:
             return
-        for fact in new:
-            if type(fact) is facts.Steered:
-                self._steering[fact.invocation].put_nowait(fact.message)
+        self._channel.saw(new)
         if self._watcher:
             self._watcher(new)
         if self._notifier:
@@ -323,7 +273,7 @@ class Driver:
             self._answer_unattended([fact.seq for fact in new if isinstance(fact, facts.Invoked)])
 
     def _answer_unattended(self, invocations: Collection[int]) -> None:
-        run = self.session.run
+        run = self.leased.run
         for invocation in invocations:
             act = run.invocations.get(invocation)
             if act is None or act.gate != invocation:
@@ -336,83 +286,12 @@ class Driver:
                         self.stop(error.code, error.message)
 
     def _sits_out(self) -> bool:
-        alarms = [alarm for act in self.session.run.invocations.values() if (alarm := act.alarm) is not None]
+        alarms = [alarm for act in self.leased.run.invocations.values() if (alarm := act.alarm) is not None]
         return bool(alarms) and (
             self._longest_wait_ms is None or min(alarms) - now() <= self._longest_wait_ms
         )
 
-    def _dispatch(self, loop: asyncio.AbstractEventLoop) -> None:
-        if not (self._machine.effects and self._going):
-            return
-        effects, self._machine.effects = self._machine.effects, []
-        cancelled: list[asyncio.Task[None]] = []
-        for effect in effects:
-            if isinstance(effect, Cancel):
-                cancelled += self._cancel(effect.invocation)
-            elif isinstance(effect, Merge):
-                self._tasks[_MERGE] = loop.create_task(self._merge(effect)), ""
-            elif effect.invocation in self._machine.run.invocations and not self._queue_brief(effect):
-                # What follows cancelled work may want its locks and files, so it lets that work go first.
-                before = cancelled + [task for task, path in self._leaving.items() if path == effect.path]
-                self._launch(loop, effect, partial(self._carry_out, effect, before))
-
-    def _launch(
-        self, loop: asyncio.AbstractEventLoop, work: Work, doing: Callable[[], Awaitable[Outcome]]
-    ) -> asyncio.Task[None]:
-        task = loop.create_task(self._work(work, doing))
-        self._tasks[work.invocation] = task, work.path
-        return task
-
-    async def _carry_out(self, work: Perform | Validate, before: list[asyncio.Task[None]]) -> Outcome:
-        if before:
-            await asyncio.wait(before)
-        runner = self._runner
-        return await (runner.perform(work) if isinstance(work, Perform) else runner.validate(work))
-
-    def _cancel(self, invocation: int) -> list[asyncio.Task[None]]:
-        if (entry := self._tasks.pop(invocation, None)) is None:
-            return []
-        task, self._leaving[entry[0]] = entry
-        task.add_done_callback(self._leaving.pop)
-        task.cancel()
-        self._steering.pop(invocation, None)
-        return [task]
-
-    async def _work(self, work: Work, doing: Callable[[], Awaitable[Outcome]]) -> None:
-        outcome = None
-        self._paths[work.invocation] = work.path
-        if self._spans:
-            self._spans.enter(work.invocation)
-        try:
-            outcome = await doing()
-        except OverBudget:
-            pass
-        except Lost:
-            self._tasks.pop(work.invocation, None)
-            self._machine.lose(work.invocation)
-            self._wake()
-            return
-        except Exception as error:
-            self._stop_for(error, work.path)
-            return
-        finally:
-            del self._paths[work.invocation]
-        self._tasks.pop(work.invocation, None)
-        self._finished.append((work.invocation, outcome))
-        self._wake()
-
-    async def _merge(self, merge: Merge) -> None:
-        try:
-            commit, conflicts = await self._runner.merge(merge)
-        except Exception as error:
-            self._stop_for(error, merge.worktrees[-1])
-            return
-        self._tasks.pop(_MERGE, None)
-        self._machine.merged(commit, conflicts, now())
-        self._wake()
-
     def _stop_for(self, error: Exception, path: str) -> None:
-        """Trouble of the engine's own is no failure of the action: the run stops, and can be resumed."""
         if isinstance(error, HyperchartError):
             self.stop(error.code, error.message)
         elif isinstance(error, OSError):
@@ -422,32 +301,26 @@ class Driver:
 
             self.stop("INTERNAL_ERROR", f"'{path}' met a bug:\n{''.join(traceback.format_exception(error))}")
 
-    async def _cancel_all(self) -> None:
-        for invocation in list(self._tasks):
-            self._cancel(invocation)
-        if self._leaving:
-            await asyncio.wait(list(self._leaving))
-
     async def _wind_up(self) -> Summary:
-        await self._cancel_all()
-        self._take_results(now())
+        await self._tasks.cancel_all()
+        self._tasks.take_results(now(), halted=bool(self._halt))
         if self._halt and self.stopping:
-            self.session.stop(*self._halt)
-        self._announce(self.session.commit())
-        if self._machine.run.ended and isinstance(self._runner, LocalRunner):
+            self.leased.stop(*self._halt)
+        self._announce(self.leased.commit())
+        if self._machine.run.ended:
             await self._runner.finish()
         if self._notifier:
             await self._notifier.finish()
-        return self.session.park()
+        return self.leased.park()
 
     async def _give_up(self, error: HyperchartError) -> Summary:
         """A commit failed, so the projection may be ahead of the journal. Report from the journal."""
-        await self._cancel_all()
-        session = self.session
-        session.lease.release()
-        summary = Summary(run_id=session.run_id, chart=session.run.program.chart.id, status="stopped")
+        await self._tasks.cancel_all()
+        leased = self.leased
+        leased.lease.release()
+        summary = Summary(run_id=leased.run_id, chart=leased.run.program.chart.id, status="stopped")
         with suppress(HyperchartError):
-            summary = summary_of(session.engine, session.run_id)
+            summary = summary_of(leased.engine, leased.run_id)
         if summary.status in ("complete", "failed"):
             return summary
         fault = facts.Fault(code=error.code, path="", message=error.message)
@@ -462,20 +335,3 @@ class Driver:
         self._has_commands = True
         with suppress(RuntimeError):  # The loop has closed, and the lease is about to be released.
             loop.call_soon_threadsafe(self._wake)
-
-    def spent(self, invocation: int, usage: facts.Usage) -> None:
-        self.session.note(facts.Spent, path=self._paths[invocation], invocation=invocation, usage=usage)
-        self._wake()
-
-    def may_spend(self) -> bool:
-        return self.session.history.limit_reached() is None
-
-    def is_limited(self) -> bool:
-        return self.session.history.limited
-
-    async def steering(self, invocation: int) -> str:
-        return await self._steering[invocation].get()
-
-    def saved(self, file: str, saved_as: str) -> None:
-        self.session.note(facts.FileSaved, file=file, saved_as=saved_as)
-        self._wake()

@@ -1,4 +1,4 @@
-"""Where a driver's effects are carried out."""
+"""Where a driver's effects are carried out: the seam, and the runner for this process and its children."""
 
 import asyncio
 from pathlib import Path
@@ -8,7 +8,7 @@ from msgspec import structs
 
 from hyperchart._actions import execute
 from hyperchart._actions.context import ActionContext, Application, Channel
-from hyperchart._actions.functions.call import Call, inline_call
+from hyperchart._actions.functions.call import Call, quick_call
 from hyperchart._machine.effects import ActionResult, Failure, Merge, Perform, Validate, Verdict
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.run.leased_run import LeasedRun
@@ -35,69 +35,74 @@ class Runner(Protocol):
     async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
         """The branch's commit, and the files that conflict with it; none if it was merged."""
 
+    def quick_call(self, work: Perform | Validate) -> Call | None:
+        """The work as one call that an inline batch may make, if it is that."""
+        return None
+
+    async def finish(self) -> None:
+        """The run has ended."""
+        return
+
 
 class LocalRunner:
-    """In this process and its children."""
-
-    def __init__(self, session: LeasedRun, channel: Channel, application: Application | None = None) -> None:
-        history, engine = session.history, session.engine
-        self._session = session
+    def __init__(self, leased: LeasedRun, channel: Channel, application: Application | None) -> None:
+        history, engine = leased.history, leased.engine
+        self._leased = leased
         self._preparing = asyncio.Lock()
         self._worktrees: Worktrees | None = None
         self._left: dict[int, ActionResult] = {}
         """By invocation: the results that the workers of a cluster left, which no driver had read."""
         self._place = ActionContext(
-            run_id=session.run_id,
+            run_id=leased.run_id,
             salt=history.salt,
             workdir=Path(history.workdir),
             chart_dir=Path(history.pin.directory),
             agents=history.pin.agents,
             options=history.options,
             settings=engine.settings,
-            files=engine.files(session.run_id),
+            files=engine.files(leased.run_id),
             locks=engine.locks,
             channel=channel,
-            application=application or Application(),
+            application=application,
         )
 
     async def start(self) -> None:
-        session = self._session
-        if session.lease.on_cluster:
-            from hyperchart._runtime import placement
-
-            spared = placement.take_back(session.engine, session.lease, session.history, session.run)
-            for invocation, claim in spared.items():
-                session.machine.attach(invocation)
-                if claim:
-                    self._left[invocation] = claim
+        leased = self._leased
+        if not leased.definitions:
+            await asyncio.to_thread(leased.prepare)
+        if self._place.application is None:
+            self._place = structs.replace(self._place, application=Application.on_this_loop())
+        for invocation, result in leased.take_back().items():
+            leased.machine.attach(invocation)
+            if result:
+                self._left[invocation] = result
         self._worktrees = await open_worktrees(
-            session.engine, session.run_id, session.history, session.run.program
+            leased.engine, leased.run_id, leased.history, leased.run.program
         )
         if self._worktrees:
-            phases: dict[int, str] = {seq: act.phase for seq, act in session.run.invocations.items()}
+            phases: dict[int, str] = {seq: act.phase for seq, act in leased.run.invocations.items()}
             async for invocation, outcome in self._worktrees.unrecorded(phases):
                 if outcome is None:
-                    session.machine.attach(invocation)
+                    leased.machine.attach(invocation)
                 else:
-                    session.machine.finish(invocation, outcome, now())
+                    leased.machine.finish(invocation, outcome, now())
 
     async def finish(self) -> None:
-        """The run has ended."""
         if self._worktrees:
             await self._worktrees.finish()
 
-    def brief(self, work: Perform | Validate) -> Call | None:
-        return None if self._worktrees or work.invocation in self._left else inline_call(work, self._place)
+    def quick_call(self, work: Perform | Validate) -> Call | None:
+        return None if self._worktrees or work.invocation in self._left else quick_call(work, self._place)
 
     async def perform(self, work: Perform) -> ActionResult | Failure:
-        if claim := self._left.pop(work.invocation, None):
-            return claim
-        if (options := self._session.history.options) is not self._place.options:
+        if result := self._left.pop(work.invocation, None):
+            return result
+        if (options := self._leased.history.options) is not self._place.options:
             self._place = structs.replace(self._place, options=options)
-        if work.node.state.action.kind == "agent" and not self._session.agents_ready:
+        if work.node.state.action.kind == "agent" and not self._leased.agents_ready:
             # Whoever only answers a gate needs no model or key, until an agent is to run.
             async with self._preparing:
-                await asyncio.to_thread(self._session.prepare_agents)
+                await asyncio.to_thread(self._leased.prepare_agents)
         return await (self._worktrees or execute).perform(work, self._place)
 
     async def validate(self, work: Validate) -> Verdict | Failure:

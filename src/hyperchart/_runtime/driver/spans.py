@@ -23,10 +23,10 @@ _USAGE = {
 
 
 class Spans:
-    def __init__(self, session: LeasedRun) -> None:
-        self._session = session
+    def __init__(self, leased: LeasedRun) -> None:
+        self._leased = leased
         self._tracer = trace.get_tracer("hyperchart")
-        self._names = {"hyperchart.run_id": session.run_id, "hyperchart.chart": session.run.program.chart.id}
+        self._names = {"hyperchart.run_id": leased.run_id, "hyperchart.chart": leased.run.program.chart.id}
         self._inside_run: context.Context | None = None
         self._open: dict[int, trace.Span] = {}
         self._used: defaultdict[int, Counter[str]] = defaultdict(Counter)
@@ -38,7 +38,7 @@ class Spans:
             name, attributes=self._names, record_exception=False, set_status_on_exception=False
         ) as span:
             self._inside_run = context.get_current()
-            for invocation in self._session.run.invocations:
+            for invocation in self._leased.run.invocations:
                 self._continue(invocation)
             status = "interrupted"
             try:
@@ -46,7 +46,7 @@ class Spans:
                 status = summary.status
             finally:
                 for invocation in list(self._open):
-                    self._end(invocation, "cancelled" if self._session.run.ended else "unfinished")
+                    self._end(invocation, "cancelled" if self._leased.run.ended else "unfinished")
                 span.set_attribute("hyperchart.status", status)
             if summary.status == "failed":
                 _mark_error(span, summary.error.code if summary.error else "FAILED")
@@ -68,7 +68,7 @@ class Spans:
                 self._spend(fact.invocation, fact.usage)
             elif isinstance(fact, facts.InvocationFact) and fact.invocation in self._open:
                 self._follow(fact)
-        for effect in self._session.machine.effects:
+        for effect in self._leased.machine.effects:
             if isinstance(effect, Cancel):
                 self._end(effect.invocation, "cancelled")
 
@@ -88,7 +88,7 @@ class Spans:
 
     def _continue(self, invocation: int) -> None:
         """An attempt that began under another driver, or runs again after a backoff."""
-        if (act := self._session.run.invocations.get(invocation)) and act.invoked:
+        if (act := self._leased.run.invocations.get(invocation)) and act.invoked:
             self._begin(act.invoked)
 
     def _follow(self, fact: facts.InvocationFact) -> None:

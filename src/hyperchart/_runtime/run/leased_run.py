@@ -1,4 +1,13 @@
-"""A run that this process holds: its lease, its history and its machine, kept in step."""
+"""A run that this process holds: its lease, its history and its machine, kept in step.
+
+The rules:
+
+1. It is valid once made: it can take commands, commit, be parked or be driven. What driving needs is loaded
+   when it is first wanted. An operation calls `prepare` itself only to refuse before it changes anything.
+2. A command is consumed in the transaction of the facts that it caused, so none is lost or applied twice.
+3. The machine runs ahead of the journal until `commit`. After a failed write it stays ahead, so every later
+   commit fails too, and the run must be loaded again.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,11 +22,13 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal.blobs import ownership
 from hyperchart._journal.store import Lease
 from hyperchart._machine import facts
+from hyperchart._machine.effects import ActionResult
 from hyperchart._machine.history import History
 from hyperchart._machine.interpreter import Interpreter
 from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine, now, this_host
 from hyperchart._runtime.run import inbox, remote_review
+from hyperchart._runtime.run.dispatcher import dispatcher_of
 from hyperchart._runtime.run.replay import Replay, history_of
 from hyperchart._runtime.run.summary import Summary, summarise, to_cache
 from hyperchart._runtime.run.versions import LoadedChart, has_agents, pinned_chart
@@ -29,20 +40,32 @@ if TYPE_CHECKING:
 
 
 class LeasedRun:
-    def __init__(self, engine: Engine, lease: Lease, history: History, run: RunState) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        lease: Lease,
+        history: History,
+        run: RunState,
+        checked: LoadedChart | None = None,
+        chart_dir: Path | None = None,
+    ) -> None:
+        """Give `checked` if the chart's code is loaded, and its agents have passed their checks.
+
+        A worker gives `chart_dir`, where it has the chart's folder. It checks that code against the pin.
+        """
         self.engine, self.lease, self.history, self.run = engine, lease, history, run
         self.run_id = lease.run_id
-        self.definitions: dict[str, str] = {}
-        """Empty until the run's code is loaded; only then may the machine start anything."""
-        self.agents_ready = False
-        self.elsewhere = False
-        """Whether workers are to drive the run, so that a driver in this process only follows it."""
-        self.chart_dir: Path | None = None
-        """Where this machine has the chart's folder, if not where the run pinned it."""
+        self.dispatcher = dispatcher_of(engine, lease)
+        self.agents_ready = checked is not None
+        self.definitions = checked.definitions() if checked else {}
+        self._chart_dir = chart_dir
         self.machine = Interpreter(
             run, history.seq, self.definitions, offers=history.offers(), types=Types(self._code_dir)
         )
         self._consumed: list[int] = []
+        self._written: list[facts.Fact] = []
+        """Durable, and not yet given out by `commit`."""
+        self._failure: Exception | None = None
         self.notifier: Notifier | None = None
         if engine.settings.notify:
             from hyperchart._runtime.driver import notices
@@ -50,46 +73,47 @@ class LeasedRun:
             self.notifier = notices.Notifier(self)
 
     @classmethod
-    def load(cls, engine: Engine, lease: Lease) -> "LeasedRun":
+    def load(cls, engine: Engine, lease: Lease, chart_dir: Path | None = None) -> "LeasedRun":
         replay = Replay(engine.store, lease.run_id)
         run = replay.projection()
-        return cls(engine, lease, replay.history, run)
+        return cls(engine, lease, replay.history, run, chart_dir=chart_dir)
 
     def _code_dir(self) -> Path:
-        return self.chart_dir or Path(self.history.pin.directory)
+        return self._chart_dir or Path(self.history.pin.directory)
 
-    def prepare(self, edition: LoadedChart | None = None) -> None:
-        """Load what driving the run needs, or refuse."""
-        require_base(self.run_id, self.history, self.run.program)
-        if self.goes_on_elsewhere():
-            self.definitions.update(
-                (edition or LoadedChart(self.history.pin, self.run.program)).definitions()
-            )
-            return
-        require_workdir(self.run_id, self.history)
-        self.definitions.update((edition or pinned_chart(self.history.pin, self.run.program)).definitions())
-
-    def goes_on_elsewhere(self) -> bool:
-        """A cluster keeps its runs while it has a worker."""
-        if self.lease.on_cluster and not self.elsewhere:
-            from hyperchart._runtime import placement
-
-            self.elsewhere = placement.is_served(self.engine)
-        return self.elsewhere
-
-    def hand_to_cluster(self) -> None:
-        from hyperchart._runtime import placement
-
-        self.commit()
-        placement.hand_over(self.engine, self.lease, self.history)
-        self.elsewhere = True
+    def prepare(self, chart: LoadedChart | None = None) -> None:
+        """Refuse unless the run can be driven, and load its pinned chart's code unless `chart` has it."""
+        history, program = self.history, self.run.program
+        require_base(self.run_id, history, program)
+        if self._chart_dir or self.dispatcher.remote:
+            chart = chart or LoadedChart(history.pin, program)
+        else:
+            require_workdir(self.run_id, history)
+        if chart or not self.definitions:
+            self.definitions.update((chart or pinned_chart(history.pin, program)).definitions())
 
     def prepare_agents(self) -> None:
+        """Refuse unless the agents can run here, under the run's options as they are now."""
         if not self.agents_ready and has_agents(self.run.program):
             agents.preflight(
                 self.run.program, self.history.pin.agents, self.history.options, self.engine.settings
             )
         self.agents_ready = True
+
+    def hand_to_cluster(self) -> None:
+        """The run goes on there once it is parked."""
+        from hyperchart._runtime import placement
+
+        self.commit()
+        placement.hand_over(self.engine, self.lease, self.history)
+        self.dispatcher = dispatcher_of(self.engine, self.lease)
+        self.dispatcher.remote = True
+
+    def take_back(self) -> dict[int, ActionResult | None]:
+        """As `Dispatcher.take_back`."""
+        spared = self.dispatcher.take_back(self.history, self.run)
+        self.dispatcher = dispatcher_of(self.engine, self.lease)
+        return spared
 
     def take_commands(self, *, settle: bool = False) -> None:
         """Apply what is in the inbox, in order. The next commit consumes it, with the facts that it caused.
@@ -153,29 +177,46 @@ class LeasedRun:
             self.note(facts.Configured, options=options, recounted=recounted)
 
     def commit(self) -> Sequence[facts.Fact]:
-        """Make the new facts durable, and return them. If this raises, the session is of no more use."""
-        if self.machine.reused:
-            self._restore_reused()
-        new, consumed = self.machine.facts, self._consumed
-        if new or consumed:
-            self.machine.facts, self._consumed = [], []
-            self.lease.append(new, consumed)
-            if new:
-                self.history.seq, self.history.updated_at = new[-1].seq, new[-1].at
+        """Make the new facts durable, and give all those since the last call."""
+        if self.stage():
+            try:
+                self.lease.append(self.machine.facts, self._consumed)
+            except Exception as error:
+                self._wrote(error)
+            else:
+                self._wrote(None)
+        if self._failure:
+            raise self._failure
+        new, self._written = self._written, []
         return new
 
-    def _restore_reused(self) -> None:
-        """A result that is used again brings its files, as running the action would have."""
-        reused, self.machine.reused = self.machine.reused, {}
-        if self.lease.on_cluster:
-            from hyperchart._runtime import placement
+    def stage(self) -> bool:
+        """Do what must come before a write, and say whether there is anything to write."""
+        if self._failure:
+            return False
+        if self.machine.reused:  # A result that is used again brings its files, as the action would have.
+            reused, self.machine.reused = self.machine.reused, {}
+            for saved in self.dispatcher.restore_reused(self.history, reused.values()):
+                self.note(facts.FileSaved, file=saved.file, saved_as=saved.saved_as)
+        return bool(self.machine.facts or self._consumed)
 
-            placement.owe_files(self.engine, self.lease)
-            return
-        from hyperchart._runtime.revise.restore import restore_reused
+    @staticmethod
+    def write_all(staged: Sequence["LeasedRun"]) -> None:
+        """Write for several runs of one store at once. Each hears how it went from its next `commit`."""
+        for each in staged:
+            try:
+                each.lease.append(each.machine.facts, each._consumed)
+            except Exception as error:
+                each._wrote(error)
+            else:
+                each._wrote(None)
 
-        for saved in restore_reused(self.engine, self.run_id, self.history, reused.values()):
-            self.note(facts.FileSaved, file=saved.file, saved_as=saved.saved_as)
+    def _wrote(self, failure: Exception | None) -> None:
+        new, self._failure = self.machine.facts, failure
+        self.machine.facts, self._consumed = [], []
+        if new and not failure:
+            self._written += new
+            self.history.seq, self.history.updated_at = new[-1].seq, new[-1].at
 
     def summary(self) -> Summary:
         return summarise(self.engine, self.run_id, self.history, self.run)
@@ -184,10 +225,8 @@ class LeasedRun:
         """Put the run down; None if a command came first. One with work left is due, for any worker."""
         self.commit()
         summary = self.summary()
-        if self.lease.on_cluster and summary.status != "running":
-            from hyperchart._runtime import placement
-
-            placement.withdraw_jobs(self.engine, self.lease, keep_outcomes=summary.status == "stopped")
+        if summary.status != "running":
+            self.dispatcher.withdraw(keep_outcomes=summary.status == "stopped")
         wake_at = {"running": now() + due_in_ms, "waiting": self.machine.next_timer()}.get(summary.status)
         if self.notifier:
             wake_at = self.notifier.next_wake(wake_at)

@@ -1,0 +1,68 @@
+"""How the actions of a run that is driven in this process reach its journal, and those who watch it."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from hyperchart._actions.context import LiveItem
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._runtime.run import inbox
+from hyperchart._runtime.run.leased_run import LeasedRun
+
+
+class LocalChannel:
+    def __init__(
+        self, leased: LeasedRun, wake: Callable[[], None], listener: Callable[[LiveItem], None] | None
+    ) -> None:
+        self._leased, self._wake, self._listener = leased, wake, listener
+        self._steering: defaultdict[int, asyncio.Queue[str]] = defaultdict(asyncio.Queue)
+        self.closed = False
+        """Whether the driver has let go of the run."""
+
+    def recall_steering(self) -> None:
+        """Queue what was sent during a wait that an earlier driver did not see to its end."""
+        leased, acts = self._leased, self._leased.run.invocations
+        waits = {
+            seq: act.deferred.seq for seq, act in acts.items() if act.deferred and act.phase == "deferred"
+        }
+        if waits:
+            since = min(waits.values())
+            for fact in leased.engine.store.read(leased.run_id, after=since, kinds=(facts.Steered,)):
+                if isinstance(fact, facts.Steered) and fact.seq > waits.get(fact.invocation, fact.seq):
+                    self._steering[fact.invocation].put_nowait(fact.message)
+
+    def saw(self, committed: Sequence[facts.Fact]) -> None:
+        """A queue lasts as long as its invocation, which may wait out a backoff with no task."""
+        for fact in committed:
+            if type(fact) is facts.Steered:
+                self._steering[fact.invocation].put_nowait(fact.message)
+        for closed in [each for each in self._steering if each not in self._leased.run.invocations]:
+            del self._steering[closed]
+
+    def spent(self, invocation: int, path: str, usage: facts.Usage) -> None:
+        leased = self._leased
+        if self.closed:  # A sync function cannot be ended, so it may outlive its driver.
+            with suppress(HyperchartError):
+                inbox.post(leased.engine.store, leased.run_id, inbox.Spent(path, invocation, usage))
+            return
+        leased.note(facts.Spent, path=path, invocation=invocation, usage=usage)
+        self._wake()
+
+    def may_spend(self) -> bool:
+        return self._leased.history.limit_reached() is None
+
+    def is_limited(self) -> bool:
+        return self._leased.history.limited
+
+    async def steering(self, invocation: int) -> str:
+        return await self._steering[invocation].get()
+
+    def saved(self, file: str, saved_as: str) -> None:
+        self._leased.note(facts.FileSaved, file=file, saved_as=saved_as)
+        self._wake()
+
+    def show(self, item: LiveItem) -> None:
+        if self._listener:
+            self._listener(item)

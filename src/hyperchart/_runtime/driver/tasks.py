@@ -1,0 +1,129 @@
+"""The work that one run has in flight: a task for each action, guard or merge.
+
+The rules:
+
+1. A task never tells the machine a result. It leaves it in `finished` and wakes the driver, so that the
+   results of one turn share a commit.
+2. Cancelled work may take a while to let go of its processes, locks and files. What follows it waits.
+3. A fault of the action is an outcome. Trouble of the engine's own, such as a full disk, is not: the run
+   stops, and can be resumed.
+"""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from hyperchart._actions.context import OverBudget
+from hyperchart._actions.functions.call import Outcome
+from hyperchart._actions.secrets import masked
+from hyperchart._machine.effects import Cancel, Failure, Merge, Perform, Validate, Work
+from hyperchart._runtime.driver.runner import Lost, Runner
+from hyperchart._runtime.engine import now
+from hyperchart._runtime.run.leased_run import LeasedRun
+
+if TYPE_CHECKING:
+    from hyperchart._runtime.driver.spans import Spans
+
+_MERGE = -1
+"""Stands for the one merge in progress among the invocations at work."""
+
+
+class Tasks:
+    def __init__(
+        self,
+        leased: LeasedRun,
+        runner: Runner,
+        spans: "Spans | None",
+        wake: Callable[[], None],
+        stop_for: Callable[[Exception, str], None],
+    ) -> None:
+        self._machine, self._engine = leased.machine, leased.engine
+        self._runner, self._spans, self._wake, self._stop_for = runner, spans, wake, stop_for
+        self.at_work: dict[int, tuple[asyncio.Task[None], str]] = {}
+        """By invocation, each with its path."""
+        self.leaving: dict[asyncio.Task[None], str] = {}
+        """Cancelled work that has not yet let go, with its path."""
+        self.finished: list[tuple[int, Outcome | None]] = []
+        """By invocation. None is an agent that paused at the run's limit."""
+
+    def dispatch(self, taken: Callable[[Perform | Validate], bool]) -> None:
+        """Carry out the machine's effects, whose facts must be durable. Work that is `taken` gets no task."""
+        machine = self._machine
+        effects, machine.effects = machine.effects, []
+        cancelled: list[asyncio.Task[None]] = []
+        for effect in effects:
+            if isinstance(effect, Cancel):
+                cancelled += self._cancel(effect.invocation)
+            elif isinstance(effect, Merge):
+                self.at_work[_MERGE] = asyncio.create_task(self._merge(effect)), ""
+            elif effect.invocation in machine.run.invocations and not taken(effect):
+                before = cancelled + [task for task, path in self.leaving.items() if path == effect.path]
+                self.start(effect, partial(self._carry_out, effect, before))
+
+    def start(self, work: Work, doing: Callable[[], Awaitable[Outcome]]) -> asyncio.Task[None]:
+        task = asyncio.create_task(self._work(work, doing))
+        self.at_work[work.invocation] = task, work.path
+        return task
+
+    def take_results(self, time: int, *, halted: bool) -> None:
+        """Give the machine what has finished."""
+        finished, self.finished, settings = self.finished, [], self._engine.settings
+        if len(finished) > 1:
+            # A failure may end the run, so what its siblings have been paid for goes in first.
+            finished.sort(key=lambda entry: isinstance(entry[1], Failure))
+        for invocation, outcome in finished:
+            if outcome is None:
+                self._machine.suspend(invocation, time)
+            elif not isinstance(outcome, Failure):
+                self._machine.finish(invocation, masked(outcome, settings), time)
+            elif not halted:  # Whatever is stopping the run may have killed the action too.
+                self._machine.finish(invocation, masked(outcome, settings), time, random.random())
+
+    async def cancel_all(self) -> None:
+        for invocation in list(self.at_work):
+            self._cancel(invocation)
+        if self.leaving:
+            await asyncio.wait(list(self.leaving))
+
+    def _cancel(self, invocation: int) -> list[asyncio.Task[None]]:
+        if (entry := self.at_work.pop(invocation, None)) is None:
+            return []
+        task, self.leaving[entry[0]] = entry
+        task.add_done_callback(self.leaving.pop)
+        task.cancel()
+        return [task]
+
+    async def _carry_out(self, work: Perform | Validate, before: list[asyncio.Task[None]]) -> Outcome:
+        if before:
+            await asyncio.wait(before)
+        runner = self._runner
+        return await (runner.perform(work) if isinstance(work, Perform) else runner.validate(work))
+
+    async def _work(self, work: Work, doing: Callable[[], Awaitable[Outcome]]) -> None:
+        if self._spans:
+            self._spans.enter(work.invocation)
+        try:
+            self.finished_with(work, await doing())
+        except OverBudget:
+            self.finished_with(work, None)
+        except Lost:
+            self._machine.lose(work.invocation)
+        except Exception as error:
+            self._stop_for(error, work.path)
+        self.at_work.pop(work.invocation, None)
+        self._wake()
+
+    def finished_with(self, work: Work, outcome: Outcome | None) -> None:
+        self.finished.append((work.invocation, outcome))
+
+    async def _merge(self, merge: Merge) -> None:
+        try:
+            commit, conflicts = await self._runner.merge(merge)
+        except Exception as error:
+            self._stop_for(error, merge.worktrees[-1])
+            return
+        self.at_work.pop(_MERGE, None)
+        self._machine.merged(commit, conflicts, now())
+        self._wake()
