@@ -1,4 +1,10 @@
-"""JSON values: the only data that a chart holds and a journal stores."""
+"""JSON values: the only data that a chart holds and a journal stores.
+
+Their text may hold a lone surrogate, as half an emoji from a model does. JSON can spell one, but UTF-8
+cannot. So `encode` and `decode` keep it, and a value comes back from the store equal. Whatever leaves as
+UTF-8 goes through `to_utf8` or `sendable`, which write its escape, such as `\\ud800`, in its place. Inside
+JSON text, that means the same.
+"""
 
 import hashlib
 import json
@@ -26,6 +32,29 @@ def encode(value: object) -> bytes:
     except UnicodeEncodeError:
         # A lone surrogate has no UTF-8 form, but JSON can escape it.
         return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
+
+
+def decode(text: str | bytes) -> Json:
+    """The value in JSON text. It raises `ValueError` for any other text."""
+    try:
+        return msgspec.json.decode(text)
+    except ValueError:
+        return json.loads(text)
+
+
+def to_utf8(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def sendable(value: Json) -> Json:
+    """The value as `to_utf8` gives each of its texts, for a library that does the encoding itself."""
+    if isinstance(value, str):
+        return to_utf8(value).decode()
+    if isinstance(value, list):
+        return [sendable(item) for item in value]
+    if isinstance(value, dict):
+        return {sendable(key): sendable(item) for key, item in value.items()}
+    return value
 
 
 def digest(value: object) -> str:

@@ -17,7 +17,7 @@ from msgspec import structs
 from hyperchart._actions import secret_rules
 from hyperchart._machine.effects import Failure, Verdict
 from hyperchart._settings import SecretNames, Settings
-from hyperchart._values import Json
+from hyperchart._values import Json, to_utf8
 
 T = TypeVar("T")
 
@@ -245,4 +245,4 @@ def _bytes(text: str) -> bytes:
     try:
         return os.fsencode(text)
     except UnicodeEncodeError:  # A chart's `env` may hold any JSON text, and is refused only later.
-        return text.encode(errors="backslashreplace")
+        return to_utf8(text)

@@ -9,13 +9,16 @@ class AgentSpec(Protocol):
     """An agent, once its action, its definition and the settings are combined."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name of its definition."""
 
     @property
-    def model(self) -> str | None: ...
+    def model(self) -> str | None:
+        """The model to ask. None leaves the choice to the executor."""
 
     @property
-    def thinking(self) -> str | None: ...
+    def thinking(self) -> str | None:
+        """How hard the model should think. None leaves that to the model."""
 
     @property
     def tools(self) -> frozenset[str]:
@@ -30,10 +33,12 @@ class AgentSession(Protocol):
     """One attempt of an agent. Use it from the event loop only."""
 
     @property
-    def agent(self) -> AgentSpec: ...
+    def agent(self) -> AgentSpec:
+        """The agent that is to run."""
 
     @property
-    def workdir(self) -> Path: ...
+    def workdir(self) -> Path:
+        """The folder to work in. Artifact paths start from it."""
 
     @property
     def folder(self) -> Path:
@@ -44,7 +49,8 @@ class AgentSession(Protocol):
         """The whole environment for the model's commands: no secrets, but those of the executor's `env`."""
 
     @property
-    def system_prompt(self) -> str: ...
+    def system_prompt(self) -> str:
+        """What the model must be told before any of `prompts`."""
 
     @property
     def finish_schema(self) -> dict[str, Any]:
@@ -60,7 +66,7 @@ class AgentSession(Protocol):
         """Whether another model request may be made. If not, go back to `prompts`."""
 
     async def finish(self, arguments: Any) -> str | None:
-        """Take the model's `finish` call. None if that settles it; otherwise what to tell the model."""
+        """Take the model's `finish` call. None if that ends the attempt; otherwise what to tell the model."""
 
     def record(self, type: Literal["text", "thinking", "tool_call", "tool_result"], **fields: Any) -> None:
         """Add an entry to the transcript. Record a call before it starts."""

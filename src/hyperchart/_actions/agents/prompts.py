@@ -13,6 +13,7 @@ from hyperchart._chart import model
 from hyperchart._chart.schemas import PYTHON_TYPE
 from hyperchart._machine.effects import Perform
 from hyperchart._values import Json
+from hyperchart._values import sendable as sendable
 
 FINISH_DESCRIPTION = (
     "End your work by reporting its outcome. Call it once, on its own, when all else is done."
@@ -41,17 +42,6 @@ def system_prompt(agent: AgentSpec, workdir: Path) -> str:
             if (file := folder / "AGENTS.md").is_file():
                 parts.append(f"# Instructions from {file}\n\n{read_text(file).strip()}")
     return "\n\n".join(filter(None, parts))
-
-
-def sendable(value: Json) -> Json:
-    """The same JSON value with lone surrogates spelt out, since no request can carry them."""
-    if isinstance(value, str):
-        return value.encode(errors="backslashreplace").decode()
-    if isinstance(value, list):
-        return [sendable(item) for item in value]
-    if isinstance(value, dict):
-        return {sendable(key): sendable(item) for key, item in value.items()}
-    return value
 
 
 def read_text(file: Path) -> str:

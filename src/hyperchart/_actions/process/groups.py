@@ -165,21 +165,23 @@ def _is_gone(pgid: int) -> bool:
     except (ProcessLookupError, PermissionError):
         return True
     # A container's first process may never reap orphans, and their zombies still count as members.
-    return os.path.isdir("/proc/self") and not _has_followers(pgid)
+    return not _has_followers(pgid)
 
 
 def _has_followers(pgid: int) -> bool:
-    """Whether a member other than the leader is alive, as far as `/proc` tells; macOS has none."""
-    with suppress(FileNotFoundError):
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-            try:
-                if pid != pgid and os.getpgid(pid) == pgid:
-                    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-                    state, threads = fields[0], int(fields[17])
-                    if state not in b"ZX" or threads > 1:
-                        return True
-            except (OSError, IndexError):
-                continue
+    """Whether a member other than the leader is alive."""
+    import psutil
+
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if pid != pgid and os.getpgid(pid) == pgid:
+                member = psutil.Process(pid)
+                # A process whose first thread has ended counts as a zombie, though its other threads run.
+                if (
+                    member.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+                    or member.num_threads() > 1
+                ):
+                    return True
     return False
 
 

@@ -63,7 +63,7 @@ async def perform_script(script: model.Script, work: Perform, place: ActionConte
         ours["HYPERCHART_VALIDATION_ATTEMPT"] = str(work.attempt - 1)
         if work.reason:
             reason = shorten(work.reason, _REASON_CHARS).replace("\0", "\ufffd")
-            ours["HYPERCHART_REJECT_REASON"] = reason.encode(errors="backslashreplace").decode()
+            ours["HYPERCHART_REJECT_REASON"] = _values.sendable(reason)
     ended = await _run(script, work, place, ours, b"", prefix="")
     event = script.exit_events.get(ended.status)
     if event == model.FAILED or (event is None and ended.status != 0):
@@ -119,8 +119,7 @@ async def _run(
     folder, env = await asyncio.to_thread(prepare)
     env |= {**ours, "HYPERCHART_IDEMPOTENCY_KEY": place.idempotency_key(work.invocation)}
     if work.request.text is not None:
-        # A lone surrogate becomes its escape, which inside JSON text means the same.
-        stdin = work.request.text.encode(errors="backslashreplace")
+        stdin = _values.to_utf8(work.request.text)
     try:
         return await run_command(script, env, stdin, place, work.node.base, folder, prefix)
     finally:

@@ -1,7 +1,6 @@
 """The results that wait for git. Each is on disk first, so no trouble with git makes its action run again."""
 
 import asyncio
-import json
 import os
 from pathlib import Path
 from typing import Literal
@@ -10,6 +9,7 @@ import msgspec
 
 from hyperchart._actions.worktrees.checkout import write_durably
 from hyperchart._machine.effects import ActionResult, Verdict
+from hyperchart._values import decode, encode
 
 
 class Ended(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -31,12 +31,11 @@ class Outcomes:
 
     async def save(self, ended: Ended) -> None:
         self._folder.mkdir(exist_ok=True)
-        text = json.dumps(msgspec.to_builtins(ended))  # Unlike msgspec, this can carry a lone surrogate.
-        await asyncio.to_thread(write_durably, self._folder / f"{ended.invocation}.json", text.encode())
+        await asyncio.to_thread(write_durably, self._folder / f"{ended.invocation}.json", encode(ended))
 
     def forget(self, invocation: int) -> None:
         (self._folder / f"{invocation}.json").unlink(missing_ok=True)
 
     def all(self) -> list[Ended]:
         files = sorted(self._folder.glob("*.json"), key=os.path.getmtime)
-        return [msgspec.convert(json.loads(file.read_bytes()), Ended) for file in files]
+        return [msgspec.convert(decode(file.read_bytes()), Ended) for file in files]

@@ -42,7 +42,7 @@ from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_too
 from hyperchart._actions.files import artifacts
 from hyperchart._errors import HyperchartError
 from hyperchart._settings import FILE_NAME
-from hyperchart._values import Json
+from hyperchart._values import Json, decode, sendable, to_utf8
 
 _NOT_RUN = "This call was not run."
 _THINKING_SETTINGS = {"thinking", "openai_reasoning_effort"}
@@ -276,9 +276,7 @@ class BuiltinConversation:
                     else json.dumps(given[name], ensure_ascii=False)
                 )
                 text = self._session.restored("write", path, {"content": text})["content"]
-                artifacts.locate(path, self._session.workdir).write_text(
-                    text, encoding="utf-8", errors="replace"
-                )
+                artifacts.locate(path, self._session.workdir).write_bytes(to_utf8(text))
 
     def _unanswered(self) -> list[ToolCallPart]:
         answered: set[str] = set()
@@ -299,9 +297,9 @@ class BuiltinConversation:
 
     def _store(self, message: ModelMessage) -> None:
         [plain] = ModelMessagesTypeAdapter.dump_python([message], mode="json")
-        if (sendable := prompts.sendable(plain)) != plain:
-            [message] = ModelMessagesTypeAdapter.validate_json(json.dumps([sendable]))
-        transcript.append_line(self._file, self._session.secrets.label(sendable))
+        if (sent := sendable(plain)) != plain:
+            [message] = ModelMessagesTypeAdapter.validate_json(json.dumps([sent]))
+        transcript.append_line(self._file, self._session.secrets.label(sent))
         self._remember(message)
 
     def _remember(self, message: ModelMessage) -> None:
@@ -319,7 +317,7 @@ class BuiltinConversation:
 def _arguments(call: ToolCallPart) -> dict[str, Json] | None:
     """Read here, because the library refuses a lone surrogate, which a JSON value may hold."""
     try:
-        found = json.loads(call.args or "{}") if isinstance(call.args, str) else call.args or {}
+        found = decode(call.args or "{}") if isinstance(call.args, str) else call.args or {}
     except (ValueError, RecursionError):
         return None
     return found if isinstance(found, dict) else None

@@ -28,7 +28,7 @@ from hyperchart._actions.agents.models import ALIASES, split_model
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import CLAUDE_TOOLS, TOOLS, AgentSpec, plain_name, read_options
-from hyperchart._values import Json
+from hyperchart._values import Json, to_utf8
 
 _FINISH = f"mcp__{finish_server.NAME}__finish"
 _NAMES = {
@@ -195,7 +195,7 @@ class ClaudeConversation:
         command = environment.without_others(clients.kept(_command(options), session.records))
         launcher.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'))
         launcher.chmod(0o700)
-        prompt.write_text(session.system_prompt, encoding="utf-8", errors="replace")
+        prompt.write_bytes(to_utf8(session.system_prompt))
         # In a file, because a server's environment may hold a key and a command line is public.
         configs = {
             name: {"type": "http", "url": server.url}

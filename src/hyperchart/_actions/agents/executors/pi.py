@@ -112,7 +112,7 @@ def _launch(session: AgentSession, file: Path, scratch: Path) -> tuple[list[str]
         "readable": session.readable,
     }
     (scratch / "config.json").write_bytes(_values.encode(config))
-    (scratch / "prompt").write_text(session.system_prompt, encoding="utf-8", errors="replace")
+    (scratch / "prompt").write_bytes(_values.to_utf8(session.system_prompt))
     from_servers = [
         re.sub(r"[^A-Za-z0-9_*]", "_", f"mcp__{name}__{tool}")
         for name in agent.mcp
