@@ -166,7 +166,7 @@ def edit_journal(change):
         (lambda entries: entries.update({min(entries): b"other"}), "INVALID_ARCHIVE", "its hash"),
         (edit_journal(lambda text: text.replace(b":7003", b":7004")), "JOURNAL_DAMAGED", "Fact 3"),
         (
-            edit_journal(lambda text: text.replace(b"3 claimed 1", b"3 claimed 2")),
+            edit_journal(lambda text: text.replace(b"3 claimed 2", b"3 claimed 3")),
             "JOURNAL_TOO_NEW",
             "Fact 3",
         ),
