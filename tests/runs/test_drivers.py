@@ -9,6 +9,7 @@ import pytest
 from support.documents import chart, function, ref, regions, sh
 
 from hyperchart._actions.context import LiveItem
+from hyperchart._errors import HyperchartError
 from hyperchart._loading.charts import load
 from hyperchart._machine import facts
 from hyperchart._runtime import operations
@@ -176,6 +177,29 @@ def test_what_cannot_be_told_fails_the_function(hosting, call):
 
     error = asyncio.run(main()).error
     assert error.code == "FUNCTION_FAILED" and f"{call.partition('(')[0]}() takes" in error.message
+
+
+def test_runs_that_are_ready_together_share_a_commit_and_fail_apart(hosting):
+    document = chart({"s": function("meet", args={"n": 0})})
+
+    async def main():
+        async with hosting(deps=(met := asyncio.Barrier(21))) as host:
+            store, sizes = host.engine.store, []
+            append_all = store.append_all
+            store.append_all = lambda appends: sizes.append(len(appends)) or append_all(appends)
+            runs = [host.begin(document, f"r{n}") for n in range(20)]
+            tasks = [host.drivers.start(run) for run in runs]
+            await until(lambda: met.n_waiting == 20)
+            runs[3].lease.release()
+            sizes.clear()
+            await met.wait()
+            ended = await asyncio.gather(*tasks, return_exceptions=True)
+            assert isinstance(lost := ended.pop(3), HyperchartError) and lost.code == "RUN_DEPOSED"
+            assert [summary.status for summary in ended] == ["complete"] * 19
+            assert not list(store.read("r3", kinds=(facts.ActionCompleted,)))
+            assert sum(sizes) >= 10 and max(sizes) > 1
+
+    asyncio.run(main())
 
 
 def test_functions_that_fill_the_default_executor_hold_up_no_script(hosting):

@@ -203,13 +203,9 @@ class LeasedRun:
     @staticmethod
     def write_all(staged: Sequence["LeasedRun"]) -> None:
         """Write for several runs of one store at once. Each hears how it went from its next `commit`."""
-        for each in staged:
-            try:
-                each.lease.append(each.machine.facts, each._consumed)
-            except Exception as error:
-                each._wrote(error)
-            else:
-                each._wrote(None)
+        writes = [(each.lease, each.machine.facts, each._consumed) for each in staged]
+        for each, failure in zip(staged, staged[0].engine.store.append_all(writes), strict=True):
+            each._wrote(failure)
 
     def _wrote(self, failure: Exception | None) -> None:
         new, self._failure = self.machine.facts, failure
