@@ -23,7 +23,7 @@ from hyperchart._runtime.paths import static_path, unknown_path
 from hyperchart._runtime.run import answers, inbox
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
 from hyperchart._runtime.run.replay import Replay
-from hyperchart._runtime.run.summary import Summary, summarise, summary_of
+from hyperchart._runtime.run.summary import Summary, has_steps_to_take, summarise, summary_of
 from hyperchart._runtime.run.versions import ChartOf, LoadedChart, has_agents, load_chart
 from hyperchart._runtime.run.worktrees import removing_worktrees, starting_commit
 from hyperchart._values import Json, require_json
@@ -147,14 +147,19 @@ def respond(
             answers.require_recorded(engine.store, run_id, answer)
             if not _left_for_later(engine, run_id):
                 return handed_over
-        elif time.monotonic() > deadline:
+        if time.monotonic() > deadline:
             return handed_over
 
 
 def _left_for_later(engine: Engine, run_id: str) -> bool:
     """Whether whoever journaled an answer was only passing by, and left the work that follows it."""
     record = engine.store.record(run_id)
-    return not record.driver and (not record.parked or (record.summary or {}).get("status") == "running")
+    if not record.driver:
+        return not record.parked or (record.summary or {}).get("status") == "running"
+    # It may be a command that is about to be refused, which the journal tells from a driver.
+    replay = Replay(engine.store, run_id)
+    run, history = replay.projection(), replay.history
+    return has_steps_to_take(run) and not (run.ended or history.stopped or history.limit_reached())
 
 
 def _respond_here(

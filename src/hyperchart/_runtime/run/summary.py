@@ -118,6 +118,11 @@ def _pause(act: ActionFrame, until: int) -> Pause:
 
 def only_waits(run: RunState) -> bool:
     """Whether nothing can happen until a person answers or a time comes."""
+    return all(act.waits_for for act in run.invocations.values()) and not has_steps_to_take(run)
+
+
+def has_steps_to_take(run: RunState) -> bool:
+    """Whether a driver would journal more at once. It does so in the transaction that made that possible."""
 
     def could_start(frame: Frame) -> bool:
         ready = (
@@ -127,9 +132,9 @@ def only_waits(run: RunState) -> bool:
         )
         return ready and not blocker(frame)
 
-    if run.fault or not run.invocations or not all(act.waits_for for act in run.invocations.values()):
-        return False
-    return not any(map(could_start, run.agenda))
+    if run.fault or not run.invocations or any(act.phase == "answered" for act in run.invocations.values()):
+        return True
+    return any(map(could_start, run.agenda))
 
 
 def summary_of(
