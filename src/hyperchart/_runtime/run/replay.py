@@ -1,16 +1,24 @@
-"""Reading a run back from its journal."""
+"""Reading a run back from its journal. Ask for the least that will do:
+
+| To know | Call | It reads |
+|---|---|---|
+| The run's chart, arguments and folders | `history_of` | A few facts, by index |
+| Where it is, and what it has spent | `load_run` | Its snapshot, if it has one, and the facts since |
+| How it got there | `Replay.steps`, `annotated`, `trace` | Every fact |
+"""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, takewhile
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal.store import Store
+from hyperchart._journal.store import Lease, Store
 from hyperchart._machine import facts
 from hyperchart._machine.history import HEADS, History, amended
 from hyperchart._machine.revision.replay import Trace
 from hyperchart._machine.state import ReplayMismatch, RunState
 from hyperchart._program import Program
+from hyperchart._runtime.run import snapshots
 from hyperchart._runtime.run.relocation import unrecorded_move
 from hyperchart._runtime.run.versions import program_of
 
@@ -31,11 +39,27 @@ class Replay:
     def steps(self) -> Iterator[facts.Step]:
         return filter(self.history.counts, self._unread())  # type: ignore[arg-type]
 
-    def projection(self) -> RunState:
-        run = RunState(self.program, self.history.started.args)
-        with self.folding():
-            for step in self.steps():
-                run.apply(step)
+    def projection(self, lease: Lease | None = None) -> RunState:
+        """Where the run is, from its snapshot on. With its lease, a new snapshot is left if one is due."""
+        run = self._from_snapshot()
+        if run is None:
+            with self.folding():
+                run = self._fold(RunState(self.program, self.history.started.args))
+        if lease and snapshots.is_due(self.history, run):
+            snapshots.save(self._store, lease, run, self.history)
+        return run
+
+    def _from_snapshot(self) -> RunState | None:
+        unread = dict(vars(self.history))
+        if run := snapshots.load(self._store, self.run_id, self.program, self.history, self._until):
+            with suppress(ReplayMismatch):
+                return self._fold(run)
+            vars(self.history).update(unread)  # Only the journal itself can say that the run is damaged.
+        return None
+
+    def _fold(self, run: RunState) -> RunState:
+        for step in self.steps():
+            run.apply(step)
         return run
 
     def trace(self) -> Trace:
@@ -59,6 +83,14 @@ class Replay:
         known = history.revised.seq if history.revised else 1
         rest = takewhile(lambda fact: fact.seq <= known or type(fact) is not facts.Revised, rest)
         return rest if history.seq else chain([history.started], rest)
+
+
+def load_run(
+    store: Store, run_id: str, *, until: int | None = None, lease: Lease | None = None
+) -> tuple[History, RunState]:
+    """A run as it is now, or as it was at the fact `until`."""
+    replay = Replay(store, run_id, until=until)
+    return replay.history, replay.projection(lease)
 
 
 def history_of(store: Store, run_id: str, *, until: int | None = None) -> History:
