@@ -1,6 +1,5 @@
 """Validating a value with the Python type that its schema names, which gives the value to store."""
 
-import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -234,16 +233,15 @@ class Types:
     def __init__(self, chart_dir: Callable[[], Path]) -> None:
         self._chart_dir = chart_dir
 
-    def value(self, node: Node[Any], schema: model.Schema, value: Json | UnsetType) -> Json | UnsetType:
+    def value(self, node: Node, schema: model.Schema, value: Json | UnsetType) -> Json | UnsetType:
         return validated(schema, value, self._chart_dir() / node.base)
 
-    def entry(self, node: Node[Any], given: Json) -> dict[str, Json]:
+    def entry(self, node: Node, given: Json) -> dict[str, Json]:
         state = node.state
         if isinstance(state, model.Subchart):
-            base = posixpath.normpath(posixpath.join(node.base, state.chart.base))
-            return arguments(state.chart, given, self._chart_dir() / base)
+            return arguments(state.chart, given, self._chart_dir() / node.inner_base)
         try:
-            return inputs(state.input, given, self._chart_dir() / node.base)
+            return inputs(node.inputs, given, self._chart_dir() / node.base)
         except Refused as error:
             message = f"the input of '{node.path}' is invalid: {error.message}"
             raise HyperchartError("INVALID_INPUT", message) from None

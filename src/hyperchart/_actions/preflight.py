@@ -3,7 +3,6 @@
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from hyperchart import _usercode
 from hyperchart._actions.functions.signatures import Callee, Code, callee_of
@@ -13,7 +12,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._program import Node, Program
 
 
-def source_key(node: Node[Any], code: Code) -> str:
+def source_key(node: Node, code: Code) -> str:
     """The name of a function or guard in a pin's `sources`."""
     if code.module.startswith("."):
         return f"{posixpath.normpath(posixpath.join(node.base, code.module))}:{code.name}"
@@ -23,9 +22,9 @@ def source_key(node: Node[Any], code: Code) -> str:
 def preflight(program: Program, chart_dir: Path) -> dict[str, str]:
     """The source of every function and guard, by `source_key`. One error lists all that cannot be used."""
     sources: dict[str, str] = {}
-    callees: dict[tuple[Node[Any], type, str, str], Callee] = {}
+    callees: dict[tuple[Node, type, str, str], Callee] = {}
     contracts: set[tuple[str, str, str]] = set()
-    unloadable: set[tuple[Node[Any], type, str, str]] = set()
+    unloadable: set[tuple[Node, type, str, str]] = set()
     problems: list[tuple[str, HyperchartError]] = []
     for node in program.nodes.values():
         for code in code_in(node):
@@ -56,27 +55,24 @@ def preflight(program: Program, chart_dir: Path) -> dict[str, str]:
     return sources
 
 
-def code_in(node: Node[Any]) -> Iterator[Code]:
+def code_in(node: Node) -> Iterator[Code]:
     if isinstance(state := node.state, model.ActionState):
         for part in (state.action, state.validate):
             if isinstance(part, model.Function | model.ImportGuard):
                 yield part
 
 
-def schemas_in(node: Node[Any]) -> Iterator[tuple[str, model.Schema]]:
+def schemas_in(node: Node) -> Iterator[tuple[str, model.Schema]]:
     """Each schema that may hold a contract, with the folder of the document that it is in."""
-    state, base = node.state, node.base
+    state = node.body or node.state
     found: list[model.Schema] = []
-    if isinstance(state, model.Subchart):
-        base = posixpath.normpath(posixpath.join(base, state.chart.base))
-        state = state.chart
     if isinstance(state, model.Chart):
         found = [state.args_schema, *(argument.schema for argument in state.args.values())]
     elif isinstance(state, model.ActionState):
         for part in filter(None, (state.action, state.validate)):
             found += [part.reply, *(artifact.shape for artifact in part.artifacts.values())]
-    elif node.template is not None:
-        found = [node.template.input]
-        for message in node.template.protocol.values():
+    elif isinstance(state, model.ActorTemplate):
+        found = [state.input]
+        for message in state.protocol.values():
             found += [message.input, message.reply, *(message.replies or {}).values()]
-    return ((base, schema) for schema in found)
+    return ((node.inner_base, schema) for schema in found)

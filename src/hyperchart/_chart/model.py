@@ -6,7 +6,7 @@ Only a chart that passed the compiler is known to name states that exist.
 
 from __future__ import annotations
 
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias, get_args
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -16,6 +16,9 @@ from hyperchart._values import Json
 
 Schema: TypeAlias = Json
 """JSON Schema 2020-12; None where the chart gives none. The key `contract` adds a Python type."""
+
+WaitsFor: TypeAlias = Literal["work", "gate", "time"]
+"""What ends an action. Only `work` is given to a runner; the machine itself waits for the rest."""
 
 FAILED = "FAILED"
 """The reserved event: it fails the action, and no transition may name it."""
@@ -34,6 +37,7 @@ class Artifact(Part, frozen=True, kw_only=True):
 
 class Agent(Part, frozen=True, kw_only=True):
     kind: ClassVar[str] = "agent"
+    waits_for: ClassVar[WaitsFor] = "work"
     name: str
     task: Template | None = None
     reads: tuple[Template | Ref, ...] = ()
@@ -49,6 +53,7 @@ class Script(Part, frozen=True, kw_only=True):
     """A command, as an action or as a guard."""
 
     kind: ClassVar[str] = "script"
+    waits_for: ClassVar[WaitsFor] = "work"
     command: str
     args: tuple[str, ...] = ()
     env: dict[str, Template | Ref] = {}
@@ -61,6 +66,7 @@ class Script(Part, frozen=True, kw_only=True):
 
 class Function(Part, frozen=True, kw_only=True):
     kind: ClassVar[str] = "function"
+    waits_for: ClassVar[WaitsFor] = "work"
     module: str
     name: str
     args: dict[str, Value] = {}
@@ -70,6 +76,7 @@ class Function(Part, frozen=True, kw_only=True):
 
 class User(Part, frozen=True, kw_only=True):
     kind: ClassVar[str] = "user"
+    waits_for: ClassVar[WaitsFor] = "gate"
     artifacts: ClassVar[dict[str, Artifact]] = {}
     prompt: Template
     options: tuple[str, ...] = ()
@@ -78,6 +85,7 @@ class User(Part, frozen=True, kw_only=True):
 
 class Wait(Part, frozen=True, kw_only=True):
     kind: ClassVar[str] = "wait"
+    waits_for: ClassVar[WaitsFor] = "time"
     artifacts: ClassVar[dict[str, Artifact]] = {}
     reply: ClassVar[Schema] = None
     delay_ms: int
@@ -94,6 +102,9 @@ class ImportGuard(Part, frozen=True, kw_only=True):
 
 Action: TypeAlias = Agent | Script | Function | User | Wait
 Guard: TypeAlias = Script | ImportGuard
+
+IDLE_ACTIONS = frozenset(action.kind for action in get_args(Action) if action.waits_for != "work")
+"""The kinds of action that run nothing, as facts name them."""
 
 
 class Transition(Part, frozen=True, kw_only=True):

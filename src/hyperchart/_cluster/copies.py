@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from hyperchart import _usercode
 from hyperchart._actions.agents import definitions
@@ -34,7 +33,7 @@ def chart_folder(pin: ChartVersion, project: str, settings: Settings) -> Path:
     return mine if any(os.path.exists(mine / sign) for sign in signs) or not original.is_dir() else original
 
 
-def require_types(nodes: Iterable[Node[Any]], folder: Path) -> None:
+def require_types(nodes: Iterable[Node], folder: Path) -> None:
     """A type that cannot be loaded here would make a good value look wrong."""
     for node in nodes:
         for base, schema in schemas_in(node):
@@ -45,7 +44,7 @@ def require_types(nodes: Iterable[Node[Any]], folder: Path) -> None:
                     raise _missing(error) from None
 
 
-def require_functions(node: Node[Any], pin: ChartVersion, folder: Path) -> None:
+def require_functions(node: Node, pin: ChartVersion, folder: Path) -> None:
     for code in code_in(node):
         try:
             source = _usercode.source_of(callee_of(code, node, folder, afresh=True).function)
@@ -55,7 +54,7 @@ def require_functions(node: Node[Any], pin: ChartVersion, folder: Path) -> None:
             raise _differs(f"the function {key}", folder)
 
 
-def require_agent(node: Node[Any], pin: ChartVersion, folder: Path, settings: Settings) -> None:
+def require_agent(node: Node[model.ActionState], pin: ChartVersion, folder: Path, settings: Settings) -> None:
     """A worker with no copy of the definition uses the run's."""
     if not isinstance(node.state.action, model.Agent):
         return

@@ -1,17 +1,16 @@
 """Rules about actors: who can be addressed, what can be said, and that every message gets its reply."""
 
 from itertools import pairwise
-from typing import Any
 
 from msgspec import UNSET
 
 from hyperchart._chart import model
 from hyperchart._compiler.context import CheckContext, is_opaque, listed, name
-from hyperchart._compiler.flow import exits, field_at, show_hops
+from hyperchart._compiler.flow import show_hops
 from hyperchart._compiler.graphs import components, postorder, shortest_cycle
 from hyperchart._program import Node
 
-Hop = tuple[Node[Any], str, Node[Any]]
+Hop = tuple[Node, str, Node]
 
 
 def message_of(node: Node[model.Send]) -> model.Message | None:
@@ -20,11 +19,11 @@ def message_of(node: Node[model.Send]) -> model.Message | None:
     return actor.template.protocol.get(node.state.event) if actor and actor.template else None
 
 
-def handled_messages(survey: CheckContext) -> dict[Node[Any], list[str]]:
+def handled_messages(survey: CheckContext) -> dict[Node, list[str]]:
     """For each state of an actor, the messages that it may be working on."""
-    handled: dict[Node[Any], list[str]] = {}
+    handled: dict[Node, list[str]] = {}
     for actor in survey.each(model.ActorDecl):
-        openings: dict[str, list[Node[Any]]] = {}
+        openings: dict[str, list[Node]] = {}
         for receive in actor.children.values():
             if isinstance(receive.state, model.Receive):
                 for _, message, first in _hops(receive):
@@ -36,16 +35,16 @@ def handled_messages(survey: CheckContext) -> dict[Node[Any], list[str]]:
     return handled
 
 
-def _hops(node: Node[Any]) -> list[Hop]:
-    ways = () if is_opaque(node) else exits(node)
-    return [(node, way.label, to) for way in ways if (to := node.sibling(way.transition.target))]
+def _hops(node: Node) -> list[Hop]:
+    exits = () if is_opaque(node) else node.exits
+    return [(node, edge.label, target) for edge in exits if (target := edge.find_target())]
 
 
-def _within_workflow(node: Node[Any]) -> list[Node[Any]]:
+def _within_workflow(node: Node) -> list[Node]:
     return [] if isinstance(node.state, model.Receive | model.Reply) else [hop[2] for hop in _hops(node)]
 
 
-def check_actors(survey: CheckContext, handled: dict[Node[Any], list[str]]) -> None:
+def check_actors(survey: CheckContext, handled: dict[Node, list[str]]) -> None:
     names = {actor.id[1:] for actor in survey.each(model.ActorDecl) if actor not in survey.unplaced_nodes}
     for send in survey.each(model.Send):
         _check_address(survey, send, names)
@@ -137,10 +136,10 @@ def _check_template(survey: CheckContext, actor: Node[model.ActorDecl]) -> None:
     elif first and not isinstance(first.state, model.Receive | model.Unreadable):
         message = f"{wanted} starts at {first.id!r}, but an actor starts by waiting for a message"
         fix = "make `initial` a receive state"
-        survey.error("ACTOR_INITIAL_NOT_RECEIVE", actor, field_at(actor, "initial"), message, fix)
+        survey.error("ACTOR_INITIAL_NOT_RECEIVE", actor, actor.at("initial"), message, fix)
 
 
-def _protocol(node: Node[Any]) -> dict[str, model.Message]:
+def _protocol(node: Node) -> dict[str, model.Message]:
     return node.namespace.template.protocol if node.namespace.template else {}
 
 
@@ -179,7 +178,7 @@ def _check_workflow(survey: CheckContext, opening: Hop) -> None:
             return
         hops = _hops(node)
         # A state or a target that is already at fault may be the way to the reply.
-        at_fault = is_opaque(node) or node.state.at in survey.garbled or len(hops) < len([*exits(node)])
+        at_fault = is_opaque(node) or node.state.at in survey.garbled or len(hops) < len(node.exits)
         if at_fault or isinstance(node.state, model.Reply):
             may_reply = True
         for hop in () if isinstance(node.state, model.Reply) else hops:
@@ -228,8 +227,8 @@ def _check_reply_contract(
 
 
 def _check_call_cycles(survey: CheckContext) -> None:
-    graph: dict[Node[Any], list[Node[Any]]] = {}
-    callers: dict[tuple[Node[Any], Node[Any]], Node[model.Send]] = {}
+    graph: dict[Node, list[Node]] = {}
+    callers: dict[tuple[Node, Node], Node[model.Send]] = {}
     for node in survey.each(model.Send):
         if node.state.call and node.state.to is not None and node not in survey.unplaced_nodes:
             caller, callee = node.actor, node.addressee(node.state.to)

@@ -1,13 +1,13 @@
 """What every rule shares: the states to look at, and the mistakes found so far."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from hyperchart._chart import hints, model
 from hyperchart._chart.source import At, Diagnostic
-from hyperchart._program import Node, Program
+from hyperchart._program import Kind, Node, Program, is_a
 
-S = TypeVar("S")
+S = TypeVar("S", bound=Kind)
 
 _LISTED = 8
 """Names that a message lists before it gives a count of the rest."""
@@ -21,7 +21,7 @@ class CheckContext:
         self.program = program
         self.garbled = {at[:length] for at in faults for length in range(len(at) + 1)}
         """The parts of the document with such a mistake in them. The model may lack some of what they say."""
-        self.nodes: list[Node[Any]] = list(_descend(program.root))
+        self.nodes: list[Node] = list(_descend(program.root))
         """Every node, parents first; then those of the templates that are never placed."""
         self.charts = [node for node in self.nodes if isinstance(node.state, model.Chart | model.Subchart)]
         self.unplaced = self._stand_ins()
@@ -35,12 +35,12 @@ class CheckContext:
 
     def each(self, kind: type[S]) -> Iterator[Node[S]]:
         """The nodes whose state is of this kind, and can be reasoned about."""
-        return (node for node in self.nodes if isinstance(node.state, kind) and not is_opaque(node))
+        return (node for node in self.nodes if is_a(node, kind) and not is_opaque(node))
 
-    def error(self, code: str, node: Node[Any], at: At, message: str, fix: str, witness: str = "") -> None:
+    def error(self, code: str, node: Node, at: At, message: str, fix: str, witness: str = "") -> None:
         self._report("error", code, node, at, message, fix, witness)
 
-    def warn(self, code: str, node: Node[Any], at: At, message: str, fix: str, witness: str = "") -> None:
+    def warn(self, code: str, node: Node, at: At, message: str, fix: str, witness: str = "") -> None:
         self._report("warning", code, node, at, message, fix, witness)
 
     def nearest(self, wrong: str, choices: Collection[str]) -> str | None:
@@ -58,7 +58,7 @@ class CheckContext:
         self,
         severity: Literal["error", "warning"],
         code: str,
-        node: Node[Any],
+        node: Node,
         at: At,
         message: str,
         fix: str,
@@ -103,42 +103,37 @@ class CheckContext:
         return stand_ins
 
 
-def _descend(node: Node[Any]) -> Iterator[Node[Any]]:
+def _descend(node: Node) -> Iterator[Node]:
     yield node
     for child in (*node.children.values(), *node.actors.values()):
         yield from _descend(child)
 
 
-def body_of(node: Node[Any]) -> model.Chart:
+def body_of(node: Node) -> model.Chart:
     """The chart of the root, or of a sub-chart state."""
-    chart: model.Chart = node.state.chart if isinstance(node.state, model.Subchart) else node.state
+    chart = node.body
+    assert isinstance(chart, model.Chart)
     return chart
 
 
-def is_region(node: Node[Any]) -> bool:
-    """Whether the state is a child of a parallel."""
-    inside = node.parent is not None and isinstance(node.parent.state, model.Parallel)
-    return inside and not isinstance(node.state, model.ActorDecl)
-
-
-def is_opaque(node: Node[Any]) -> bool:
+def is_opaque(node: Node) -> bool:
     """Whether the state is unreadable or out of place. Once that is said, nothing else is said of it."""
     state = node.state
     if isinstance(state, model.Unreadable):
         return True
     if node.actor:
         return isinstance(state, model.Container | model.Final | model.Subchart)
-    if is_region(node):
+    if node.is_region:
         return not isinstance(state, model.Compound)
     return isinstance(state, model.Receive | model.Reply)
 
 
-def local_path(node: Node[Any]) -> str:
+def local_path(node: Node) -> str:
     """The path that a ref beside it would use."""
     return node.path.removeprefix(node.namespace.path).strip(".")
 
 
-def name(node: Node[Any]) -> str:
+def name(node: Node) -> str:
     """What a message calls the node."""
     if isinstance(node.state, model.ActorDecl):
         return f"actor {node.id[1:]!r}"

@@ -11,11 +11,11 @@ from collections import deque
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hyperchart._chart.source import At
 from hyperchart._compiler.context import CheckContext, local_path, name
-from hyperchart._compiler.flow import Edge, Flow, Point, show_route
+from hyperchart._compiler.flow import Flow, Link, Point, show_route
 from hyperchart._compiler.graphs import postorder
 from hyperchart._program import Node
 
@@ -28,8 +28,8 @@ class Need(NamedTuple):
     """A read that is only safe if `producer` has completed whenever `point` is reached."""
 
     point: Point
-    producer: Node[Any]
-    reader: Node[Any]
+    producer: Node
+    reader: Node
     at: At
     code: str
     message: str
@@ -49,17 +49,17 @@ def check_dominance(survey: CheckContext, flow: Flow, needs: Sequence[Need]) -> 
         survey.error(need.code, need.reader, need.at, need.message, fix, witness)
 
 
-def _fix(producer: Node[Any], route: Sequence[Edge]) -> str:
-    for edge in route:
-        if edge.label in ("after", "on_error", "on_failed") and producer in edge.source.node.lineage():
-            return f"{name(producer)} gives nothing on its {edge.label} route; lead that to another state"
+def _fix(producer: Node, route: Sequence[Link]) -> str:
+    for link in route:
+        if link.label in ("after", "on_error", "on_failed") and producer in link.source.node.lineage():
+            return f"{name(producer)} gives nothing on its {link.label} route; lead that to another state"
     return f"send every route through {local_path(producer)!r}, or pass the value as a transition input"
 
 
 class _Certainty:
     def __init__(self, flow: Flow, needs: Sequence[Need]) -> None:
         producers = dict.fromkeys(need.producer for need in needs)
-        self._bits: dict[Node[Any] | None, int] = {node: 1 << index for index, node in enumerate(producers)}
+        self._bits: dict[Node | None, int] = {node: 1 << index for index, node in enumerate(producers)}
         self._known = dict.fromkeys(flow.starts, 0)
         order = postorder(flow.starts, Point.successors)[::-1]
         rank = {point: index for index, point in enumerate(order)}
@@ -71,27 +71,27 @@ class _Certainty:
             queued.remove(index)
             if order[index].is_join and not self._join(order[index]):
                 continue
-            for edge in order[index].outgoing:
-                if (edge.target.is_join or self._narrow(edge)) and rank[edge.target] not in queued:
-                    queued.add(rank[edge.target])
-                    heapq.heappush(waiting, rank[edge.target])
+            for link in order[index].outgoing:
+                if (link.target.is_join or self._narrow(link)) and rank[link.target] not in queued:
+                    queued.add(rank[link.target])
+                    heapq.heappush(waiting, rank[link.target])
 
-    def holds(self, point: Point, producer: Node[Any]) -> bool:
+    def holds(self, point: Point, producer: Node) -> bool:
         return bool(self._known.get(point, _EVERYTHING) & self._bits[producer])
 
-    def route_without(self, producer: Node[Any], goal: Point) -> list[Edge]:
+    def route_without(self, producer: Node, goal: Point) -> list[Link]:
         """A shortest route from a start to the goal on which the producer is not accepted."""
         around = set(producer.lineage())
-        onward: dict[Point, Edge | None] = {goal: None}
+        onward: dict[Point, Link | None] = {goal: None}
         queue = deque([goal])
         while (point := queue.popleft()).incoming:
-            edges = point.incoming
+            links = point.incoming
             if point.is_join:
-                edges = [edge for edge in edges if edge.source.node in around] or edges
-            for edge in edges:
-                source = edge.source
-                if source not in onward and edge.accepts is not producer and not self.holds(source, producer):
-                    onward[source] = edge
+                links = [link for link in links if link.source.node in around] or links
+            for link in links:
+                source = link.source
+                if source not in onward and link.accepts is not producer and not self.holds(source, producer):
+                    onward[source] = link
                     queue.append(source)
         route = []
         while step := onward[point]:
@@ -99,15 +99,15 @@ class _Certainty:
             point = step.target
         return route
 
-    def _after(self, edge: Edge) -> int:
-        known = self._known.get(edge.source, _EVERYTHING)
-        return known | self._bits[edge.accepts] if edge.accepts in self._bits else known
+    def _after(self, link: Link) -> int:
+        known = self._known.get(link.source, _EVERYTHING)
+        return known | self._bits[link.accepts] if link.accepts in self._bits else known
 
-    def _narrow(self, edge: Edge) -> bool:
-        """Take the edge into account at its target, and say whether that changed anything."""
-        before = self._known.get(edge.target, _EVERYTHING)
-        now = self._after(edge) if before == _EVERYTHING else before & self._after(edge)
-        self._known[edge.target] = now
+    def _narrow(self, link: Link) -> bool:
+        """Take the link into account at its target, and say whether that changed anything."""
+        before = self._known.get(link.target, _EVERYTHING)
+        now = self._after(link) if before == _EVERYTHING else before & self._after(link)
+        self._known[link.target] = now
         return now != before
 
     def _join(self, point: Point) -> bool:

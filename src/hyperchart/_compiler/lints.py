@@ -1,11 +1,8 @@
 """Warnings about what a run would spend or lose: endless retries, overwritten files, unused parts."""
 
-from typing import Any
-
 from hyperchart._chart import model
 from hyperchart._chart.refs import Ref, refs_in
-from hyperchart._compiler.context import CheckContext, is_region, name
-from hyperchart._compiler.sources import artifacts_of
+from hyperchart._compiler.context import CheckContext, name
 from hyperchart._program import Node
 
 
@@ -25,17 +22,17 @@ def check_waste(survey: CheckContext) -> None:
 
 
 def _check_shared_paths(survey: CheckContext) -> None:
-    writers: dict[tuple[Node[Any], Node[Any] | None, str], tuple[Node[Any], Node[Any]]] = {}
+    writers: dict[tuple[Node, Node | None, str], tuple[Node, Node]] = {}
     """By parallel, namespace and path: the first region that writes there, and its state."""
     for node in survey.each(model.ActionState):
-        for artifact in artifacts_of(node.state).values():
+        for artifact in node.artifacts.values():
             path, refs = str(artifact.path), list(refs_in(artifact.path))
             writes = f"{name(node)} writes {path!r}"
             for scope in node.lineage():
-                if isinstance(scope.state, model.Map) and scope.state.worktree:
+                if scope.worktree:
                     break  # Each item has a folder of its own.
                 fault = None
-                if is_region(scope) and scope.parent and not any(_varies(ref, node, scope) for ref in refs):
+                if scope.is_region and scope.parent and not any(_varies(ref, node, scope) for ref in refs):
                     key = (scope.parent, node.namespace if refs else None, path)
                     region, other = writers.setdefault(key, (scope, node))
                     if region is not scope:
@@ -55,24 +52,24 @@ def _check_shared_paths(survey: CheckContext) -> None:
                     break
 
 
-def _has_copies(scope: Node[Any]) -> bool:
+def _has_copies(scope: Node) -> bool:
     state = scope.state
     return isinstance(state, model.Map) or (isinstance(state, model.ActorDecl) and (state.pool or 1) > 1)
 
 
-def _varies(ref: Ref, node: Node[Any], scope: Node[Any]) -> bool:
+def _varies(ref: Ref, node: Node, scope: Node) -> bool:
     """Whether the ref, read at `node`, may differ between one copy of `scope` and another."""
     match ref.selector:
         case "visit":
             return False  # Each copy counts from 1.
         case "key" | "item":
-            source: Node[Any] | None = node.enclosing_map(ref.target)
+            source: Node | None = node.enclosing_map(ref.target)
             if ref.selector == "key" and source is not scope and isinstance(scope.state, model.Map):
                 # An inner list has the same keys in every item; an inner record may not.
                 return (
                     source is not None
                     and _is_inside(source, scope)
-                    and not isinstance(source.state.over, list)
+                    and not isinstance(source.of(model.Map).state.over, list)
                 )
             return source is None or source is scope or _is_inside(source, scope)
         case "arg":
@@ -88,7 +85,7 @@ def _varies(ref: Ref, node: Node[Any], scope: Node[Any]) -> bool:
     return source is None or _is_inside(source, scope)
 
 
-def _is_inside(node: Node[Any], scope: Node[Any]) -> bool:
+def _is_inside(node: Node, scope: Node) -> bool:
     return node is not scope and scope in node.lineage()
 
 

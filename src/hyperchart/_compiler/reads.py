@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, assert_never
+from typing import assert_never
 
 from msgspec import Struct
 
@@ -11,10 +11,9 @@ from hyperchart._chart.refs import Ref
 from hyperchart._compiler.context import CheckContext, body_of, is_opaque, listed, local_path, name
 from hyperchart._compiler.dominance import Need
 from hyperchart._compiler.flow import Flow, Point
-from hyperchart._compiler.inputs import declared_inputs
-from hyperchart._compiler.sources import FAILED_ITEMS, arguments_of, artifacts_of, output_of
+from hyperchart._compiler.sources import FAILED_ITEMS, arguments_of, output_of
 from hyperchart._compiler.types import INTEGER, TEXT, UNKNOWN, Type, list_of, record
-from hyperchart._program import Node
+from hyperchart._program import Node, is_a
 
 _NOT_IN_ACTORS = ("arg", "key", "item", "join_artifact_of", "join_result_of", "failed_items")
 
@@ -22,13 +21,13 @@ _NOT_IN_ACTORS = ("arg", "key", "item", "join_artifact_of", "join_result_of", "f
 class RefPosition(Struct, frozen=True):
     """A place where refs are written."""
 
-    node: Node[Any]
+    node: Node
     point: Point
     """When they are read."""
     event: Type = UNKNOWN
     """What `event()` gives, in a binding."""
     in_guard: bool = False
-    scope: Node[Any] | None = None
+    scope: Node | None = None
     """The state to read `input()`, `visit()`, `key()` and `item()` at, as from inside it, if not `node`."""
 
 
@@ -37,8 +36,8 @@ class Reads:
         self,
         survey: CheckContext,
         flow: Flow,
-        handled: dict[Node[Any], list[str]],
-        computed: Callable[[Node[Any]], Type],
+        handled: dict[Node, list[str]],
+        computed: Callable[[Node], Type],
     ) -> None:
         """`computed` gives the shape of a map's `over`, or of a sub-chart's `output`."""
         self._survey = survey
@@ -48,7 +47,7 @@ class Reads:
         self._arguments = {chart: arguments_of(body_of(chart)) for chart in survey.charts}
         self.needs: list[Need] = []
         """What must have completed for the refs seen so far to have values."""
-        self.arguments_read: dict[Node[Any], dict[str, None]] = {}
+        self.arguments_read: dict[Node, dict[str, None]] = {}
         """For the root and each sub-chart, the arguments that it reads by name."""
 
     def shape(self, ref: Ref, site: RefPosition) -> Type:
@@ -109,15 +108,15 @@ class Reads:
         return shape
 
     @cached_property
-    def _paths(self) -> dict[Node[Any], dict[str, None]]:
+    def _paths(self) -> dict[Node, dict[str, None]]:
         """The paths that refs can name, in each namespace."""
-        paths: dict[Node[Any], dict[str, None]] = {}
-        for node in self._survey.each(object):
-            if node.parent and not isinstance(node.state, model.ActorDecl):
+        paths: dict[Node, dict[str, None]] = {}
+        for node in self._survey.nodes:
+            if node.parent and not is_opaque(node) and not isinstance(node.state, model.ActorDecl):
                 paths.setdefault(node.namespace, {})[local_path(node)] = None
         return paths
 
-    def _find(self, code: str, ref: Ref, site: RefPosition) -> Node[Any] | None:
+    def _find(self, code: str, ref: Ref, site: RefPosition) -> Node | None:
         """The state that the ref names. None if there is none, or if it is already at fault."""
         path, here = ref.target or "", site.node
         if node := here.find(path):
@@ -168,7 +167,7 @@ class Reads:
         producer = self._find("UNKNOWN_FILE_SOURCE", ref, site)
         if producer is None:
             return UNKNOWN
-        declared = artifacts_of(producer.state) if isinstance(producer.state, model.ActionState) else {}
+        declared = producer.artifacts
         if not declared:
             why, fix = f"{name(producer)} declares no artifacts", "name an action that has `artifacts`"
             return self._refuse("UNKNOWN_FILE_SOURCE", ref, site, why, fix)
@@ -190,22 +189,22 @@ class Reads:
         if declared[key].shape is None:
             why, fix = f"the artifact {key!r} has no shape", "give the artifact a shape, or drop select"
             return self._refuse("SELECT_WITHOUT_SHAPE", ref, site, why, fix)
-        if producer is site.node and key not in producer.state.action.artifacts:
+        if producer is site.node and key not in producer.of(model.ActionState).state.action.artifacts:
             why, fix = f"the guard has yet to write {key!r}", "read it in a later state"
             return self._refuse("NON_DOMINATED_REF", ref, site, why, fix)
         return self._select(Type(declared[key].shape), ref.path, ref, site)
 
-    def _in_sight(self, node: Node[Any], site: RefPosition) -> bool:
+    def _in_sight(self, node: Node, site: RefPosition) -> bool:
         """Whether the site is inside the same instance of every map around the node."""
         return any(outer is node.home for outer in site.node.lineage() if outer is not site.node) or (
             node.home is site.node and site.scope is site.node
         )
 
-    def _need(self, producer: Node[Any], ref: Ref, site: RefPosition, why: str, fix: str = "") -> None:
+    def _need(self, producer: Node, ref: Ref, site: RefPosition, why: str, fix: str = "") -> None:
         code, message = _code("NON_DOMINATED_REF", site), f"{reading(ref, site)}, but {why}"
         self.needs.append(Need(site.point, producer, site.node, ref.at, code, message, fix))
 
-    def _need_one(self, producer: Node[Any], ref: Ref, site: RefPosition) -> None:
+    def _need_one(self, producer: Node, ref: Ref, site: RefPosition) -> None:
         if not self._in_sight(producer, site):
             why = f"{name(producer)} runs once for each item of {name(producer.home)}"
             fix = f"read them all with join_{ref.selector.removesuffix('_of')}_of({ref.target!r})"
@@ -223,7 +222,7 @@ class Reads:
         else:
             self._need(producer, ref, site, f"{name(producer)} may not have completed by then")
 
-    def _need_all(self, producer: Node[Any], ref: Ref, site: RefPosition) -> None:
+    def _need_all(self, producer: Node, ref: Ref, site: RefPosition) -> None:
         fan_out = producer.home
         if not isinstance(fan_out.state, model.Map) or fan_out.namespace is not producer.namespace:
             fix = f"read it with {'result' if ref.selector == 'join_result_of' else 'artifact_of'}()"
@@ -241,7 +240,7 @@ class Reads:
                 )
             )
 
-    def _need_map(self, fan_out: Node[Any], ref: Ref, site: RefPosition) -> bool:
+    def _need_map(self, fan_out: Node, ref: Ref, site: RefPosition) -> bool:
         if not self._in_sight(fan_out, site):
             why = f"{name(fan_out)} runs once for each item of {name(fan_out.home)}"
             fix = f"gather it in a state inside {name(fan_out.home)}, and join that state"
@@ -263,20 +262,20 @@ class Reads:
         here = site.scope or site.node
         declarer = here.declarer(ref.target)
         if declarer is None:
-            visible = {key: None for node in here.surroundings() for key in declared_inputs(node)}
+            visible = {key: None for node in here.surroundings() for key in node.inputs}
             remedy = "declare it under `input`, and bind it on the transitions that lead here"
             if isinstance(here.state, model.Final):
                 remedy = "set notify's `scope` to the state that declares it"
             fix = self._survey.suggest(ref.target or "", visible, remedy)
             return self._refuse("UNKNOWN_INPUT", ref, site, "no such input is declared here", fix)
         self._check_scope(declarer.home, ref, site)
-        declared = declared_inputs(declarer)
+        declared = declarer.inputs
         if ref.target is None:
             whole = record({key: Type(schema) for key, schema in declared.items()})
             return self._select(whole, ref.path, ref, site)
         return self._select(Type(declared[ref.target]), ref.path, ref, site)
 
-    def _check_scope(self, home: Node[Any], ref: Ref, site: RefPosition) -> None:
+    def _check_scope(self, home: Node, ref: Ref, site: RefPosition) -> None:
         """A notify's scope may name a state in a map, whose items are all over when the run ends."""
         if site.scope and home not in site.node.lineage():
             message = f"{reading(ref, site)}, which fails the run: no item of {name(home)} is current there"
@@ -298,7 +297,7 @@ class Reads:
     def _item(self, ref: Ref, site: RefPosition) -> Type:
         here = site.scope or site.node
         fan_out = here.enclosing_map(ref.target)
-        if site.scope and isinstance(here.state, model.Map) and ref.target in (None, local_path(here)):
+        if site.scope and is_a(here, model.Map) and ref.target in (None, local_path(here)):
             fan_out = here
         if fan_out is None:
             around = [

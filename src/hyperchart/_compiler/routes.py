@@ -1,14 +1,14 @@
 """Warnings about where a run can go: states it never gets to, never gets out of, or may repeat for ever."""
 
 from itertools import pairwise
-from typing import Any
 
 from hyperchart._chart import model
-from hyperchart._chart.refs import Value, refs_in
+from hyperchart._chart.refs import refs_in
 from hyperchart._compiler.context import CheckContext, listed, local_path, name
 from hyperchart._compiler.flow import Flow, Point, show_route
 from hyperchart._compiler.graphs import components, shortest_cycle
 from hyperchart._program import Node
+from hyperchart._program.expressions import given
 
 
 def check_routes(survey: CheckContext, flow: Flow) -> None:
@@ -47,22 +47,22 @@ def _check_dead_ends(survey: CheckContext, flow: Flow) -> None:
             survey.warn("NO_WAY_TO_FINAL", first, first.state.at, message, f"add a transition towards {goal}")
 
 
-def _can_be_cancelled(node: Node[Any]) -> bool:
+def _can_be_cancelled(node: Node) -> bool:
     """Whether another region or item can end the scope that the node is in."""
     return any(isinstance(n.state, model.Parallel | model.Map) and n.routes for n in node.lineage())
 
 
 def _check_loops(survey: CheckContext, flow: Flow) -> None:
     graph = {
-        point: [edge.target for edge in point.outgoing if edge.label != "on_conflict"]
+        point: [link.target for link in point.outgoing if link.label != "on_conflict"]
         for point in flow.reached
-        if not (point.moment == "enter" and _bounds_a_loop(point.node.state))
+        if not (point.moment == "enter" and _bounds_a_loop(point.node))
     }
     for group in components(graph):
         agent = next(filter(_is_agent, group), None)
         if agent and (cycle := shortest_cycle(agent, graph, group)):
             route = [
-                next(edge for edge in one.outgoing if edge.target is other) for one, other in pairwise(cycle)
+                next(link for link in one.outgoing if link.target is other) for one, other in pairwise(cycle)
             ]
             survey.warn(
                 "UNBOUNDED_LOOP",
@@ -75,17 +75,16 @@ def _check_loops(survey: CheckContext, flow: Flow) -> None:
 
 
 def _is_agent(point: Point) -> bool:
-    return point.moment == "enter" and isinstance(getattr(point.node.state, "action", None), model.Agent)
+    return point.moment == "enter" and isinstance(point.node.action, model.Agent)
 
 
-def _bounds_a_loop(state: object) -> bool:
+def _bounds_a_loop(node: Node) -> bool:
     """A loop that passes a person, a mailbox or code that counts visits has something to stop it."""
-    if not isinstance(state, model.ActionState):
-        return isinstance(state, model.Receive)
-    given: list[Value] = []
-    for code in (state.action, state.validate):
-        if isinstance(code, model.Script):
-            given += [code.stdin, *code.env.values()]
-        elif isinstance(code, model.Function | model.ImportGuard):
-            given.append(code.args)
-    return isinstance(state.action, model.User) or any(ref.selector == "visit" for ref in refs_in(given))
+    parts = (node.state.action, node.state.validate) if isinstance(node.state, model.ActionState) else ()
+    counts = (
+        ref.selector == "visit"
+        for code in parts
+        if isinstance(code, model.Script | model.Function | model.ImportGuard)
+        for ref in refs_in(given(code))
+    )
+    return node.waits_for in ("gate", "message") or any(counts)

@@ -1,7 +1,5 @@
 """The shapes of the data that a chart declares: arguments, outputs and failures."""
 
-from typing import Any
-
 from hyperchart._chart import model
 from hyperchart._chart.schemas import branches
 from hyperchart._compiler.actors import message_of
@@ -29,7 +27,7 @@ def arguments_of(chart: model.Chart) -> Type:
     )
 
 
-def output_of(node: Node[Any], event: str | None = None) -> Type:
+def output_of(node: Node, event: str | None = None) -> Type:
     """What an action or a call ends with: on this event, or on any."""
     state = node.state
     if isinstance(state, model.ActionState):
@@ -39,14 +37,10 @@ def output_of(node: Node[Any], event: str | None = None) -> Type:
                 _COMMAND_OUTPUT if 0 in action.exit_events else either([_COMMAND_OUTPUT, Type(action.reply)])
             )
         return NULL if isinstance(action, model.Wait) else Type(action.reply)
-    contract = message_of(node)
+    call = node.of(model.Send)
+    contract = message_of(call)
     if contract is None:
         return UNKNOWN
     if contract.replies:
         return Type(contract.replies.get(event)) if event else either(map(Type, contract.replies.values()))
-    return list_of(Type(contract.reply)) if state.batch else Type(contract.reply)
-
-
-def artifacts_of(state: model.ActionState) -> dict[str, model.Artifact]:
-    """The action's artifacts, and its guard's."""
-    return state.action.artifacts | (state.validate.artifacts if state.validate else {})
+    return list_of(Type(contract.reply)) if call.state.batch else Type(contract.reply)

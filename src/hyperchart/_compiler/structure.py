@@ -1,11 +1,9 @@
 """Rules about how states fit together: what is where, and whether each name leads somewhere."""
 
-from typing import Any
-
 from hyperchart._chart import model
-from hyperchart._compiler.context import CheckContext, is_opaque, is_region, local_path, name
-from hyperchart._compiler.flow import Exit, exits, field_at, show_hops
-from hyperchart._program import Node
+from hyperchart._compiler.context import CheckContext, is_opaque, local_path, name
+from hyperchart._compiler.flow import show_hops
+from hyperchart._program import Edge, Node, is_a
 
 _UNKNOWN_TARGET = {
     "after": "UNKNOWN_AFTER_TARGET",
@@ -19,16 +17,16 @@ def check_structure(survey: CheckContext) -> None:
             _check_place(survey, node)
             continue
         _check_initial(survey, node)
-        for way in exits(node):
-            _check_target(survey, node, way)
+        for edge in node.exits:
+            _check_target(survey, node, edge)
         if isinstance(node.state, model.Container | model.Subchart):
-            _check_completion(survey, node)
-        if isinstance(node.state, model.Map):
+            _check_completion(survey, node, node.state)
+        if is_a(node, model.Map):
             _check_on_conflict(survey, node)
     _check_settling(survey)
 
 
-def _check_place(survey: CheckContext, node: Node[Any]) -> None:
+def _check_place(survey: CheckContext, node: Node) -> None:
     state = node.state
     if isinstance(state, model.Unreadable):
         return
@@ -37,7 +35,7 @@ def _check_place(survey: CheckContext, node: Node[Any]) -> None:
         message = f"{name(node)} is a {kind} state, and an actor's states are flat and never end"
         fix = "use action, send, call, receive and reply states; end each workflow with a reply"
         survey.error("INVALID_ACTOR_STATE", node, state.at, message, fix)
-    elif is_region(node):
+    elif node.is_region:
         message = f"{name(node)} is a child of a parallel, but is no compound"
         survey.error("INVALID_REGION", node, state.at, message, "wrap it in a compound that has a final")
     else:
@@ -45,22 +43,21 @@ def _check_place(survey: CheckContext, node: Node[Any]) -> None:
         survey.error("ACTOR_STATE_OUTSIDE_ACTOR", node, state.at, message, "move it into an actor template")
 
 
-def _check_initial(survey: CheckContext, node: Node[Any]) -> None:
-    body = node.template or (node.state.chart if isinstance(node.state, model.Subchart) else node.state)
-    if node.initial is None and (initial := getattr(body, "initial", None)) is not None:
-        owner = node.state.template if node.template else name(node)
-        if initial:
+def _check_initial(survey: CheckContext, node: Node) -> None:
+    if node.initial is None and (body := node.body) and not isinstance(body, model.Parallel):
+        owner = node.state.template if is_a(node, model.ActorDecl) else name(node)
+        if initial := body.initial:
             message = f"{owner} starts at {initial!r}, which is not one of its own states"
             fix = survey.suggest(initial, node.children, "add that state")
         else:
             message, fix = f"{owner} does not say where it starts", "set `initial` to one of its own states"
-        survey.error("UNKNOWN_INITIAL_STATE", node, field_at(node, "initial"), message, fix)
+        survey.error("UNKNOWN_INITIAL_STATE", node, node.at("initial"), message, fix)
 
 
-def _check_target(survey: CheckContext, node: Node[Any], way: Exit) -> None:
-    wanted, at = way.transition.target, way.transition.at
-    leads = f"{name(node)} leads to {wanted!r} by {way.label}"
-    if is_region(node) and node.sibling(wanted) not in (None, node):
+def _check_target(survey: CheckContext, node: Node, edge: Edge) -> None:
+    wanted, at = edge.transition.target, edge.transition.at
+    leads = f"{name(node)} leads to {wanted!r} by {edge.label}"
+    if node.is_region and node.sibling(wanted) not in (None, node):
         fix = f"target {node.id!r} to restart this region, or move the transition to the parallel"
         survey.error("INVALID_REGION", node, at, f"{leads}, but regions do not enter each other", fix)
     elif node.parent and not node.sibling(wanted):
@@ -70,16 +67,15 @@ def _check_target(survey: CheckContext, node: Node[Any], way: Exit) -> None:
             fix = f"declare the transition on the container that is beside {wanted!r}; events bubble up to it"
         else:
             fix = survey.suggest(wanted, node.parent.children, "add that state")
-        code = _UNKNOWN_TARGET.get(way.field, "UNKNOWN_TRANSITION_TARGET")
+        code = _UNKNOWN_TARGET.get(edge.field, "UNKNOWN_TRANSITION_TARGET")
         survey.error(code, node, at, f"{leads}, which is not a state beside it", fix)
 
 
-def _check_completion(survey: CheckContext, node: Node[model.Container | model.Subchart]) -> None:
-    state = node.state
-    if is_region(node) and state.on_done is not None:
+def _check_completion(survey: CheckContext, node: Node, state: model.Container | model.Subchart) -> None:
+    if node.is_region and state.on_done is not None:
         message = f"{name(node)} is a region, which waits for the others instead of going on"
         survey.error("REGION_ON_DONE", node, (*state.at, "on_done"), message, "put on_done on the parallel")
-    elif not is_region(node) and state.on_done is None:
+    elif not node.is_region and state.on_done is None:
         message = f"{name(node)} does not say where to go when it is done"
         survey.error("MISSING_ON_DONE", node, state.at, message, "set on_done to a state beside it")
     children = [child.state for child in node.children.values()]
@@ -112,8 +108,8 @@ def _check_on_conflict(survey: CheckContext, node: Node[model.Map]) -> None:
 
 def _check_settling(survey: CheckContext) -> None:
     """Find circles of containers that are done the moment they are entered."""
-    onward: dict[Node[Any], tuple[str, Node[Any]]] = {}
-    finals: dict[Node[Any], model.Final | None] = {}
+    onward: dict[Node, tuple[str, Node]] = {}
+    finals: dict[Node, model.Final | None] = {}
     """For a container, the final that it falls straight through to."""
     for node in reversed(survey.nodes):  # Children come before their parents.
         state = node.state
@@ -128,12 +124,11 @@ def _check_settling(survey: CheckContext) -> None:
                 last = onward[last][1]
             finals[node] = last.state if last and isinstance(last.state, model.Final) else None
         if final := finals[node]:
-            field = (
-                "on_failed" if isinstance(state, model.Subchart) and final.outcome == "failed" else "on_done"
-            )
-            if not is_region(node) and (target := node.sibling(getattr(state, field))):
-                onward[node] = field, target
-    walked: dict[Node[Any], Node[Any]] = {}
+            failing = isinstance(state, model.Subchart) and final.outcome == "failed"
+            for edge in node.route("on_failed" if failing else "on_done"):
+                if target := edge.find_target():
+                    onward[node] = edge.field, target
+    walked: dict[Node, Node] = {}
     for start in reversed(onward):
         node = start
         while node in onward and node not in walked:

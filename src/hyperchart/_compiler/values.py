@@ -1,7 +1,7 @@
 """Rules about every template and value in a chart: each must suit the place that it goes to."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import assert_never
 
 from msgspec import UNSET
 
@@ -13,32 +13,35 @@ from hyperchart._compiler import types
 from hyperchart._compiler.actors import message_of
 from hyperchart._compiler.context import CheckContext, body_of, is_opaque, local_path, name
 from hyperchart._compiler.dominance import check_dominance
-from hyperchart._compiler.flow import Exit, Flow, exits, field_at
-from hyperchart._compiler.inputs import declared_inputs, has_default, receivers
+from hyperchart._compiler.flow import Flow
+from hyperchart._compiler.inputs import has_default
 from hyperchart._compiler.reads import Reads, RefPosition, reading
 from hyperchart._compiler.sources import FAILURE, arguments_of, output_of
 from hyperchart._compiler.types import Type
-from hyperchart._program import Node
+from hyperchart._program import Edge, Node
+from hyperchart._program.edges import receivers
+from hyperchart._program.expressions import requested
 
 
-def check_values(survey: CheckContext, flow: Flow, handled: dict[Node[Any], list[str]]) -> None:
+def check_values(survey: CheckContext, flow: Flow, handled: dict[Node, list[str]]) -> None:
     values = _Values(survey, flow, handled)
-    for node in survey.each(object):
-        values.check(node)
+    for node in survey.nodes:
+        if not is_opaque(node):
+            values.check(node)
     for subchart in survey.each(model.Subchart):
         _check_arguments_read(survey, subchart, values.reads.arguments_read.get(subchart, ()))
     check_dominance(survey, flow, values.reads.needs)
 
 
 class _Values:
-    def __init__(self, survey: CheckContext, flow: Flow, handled: dict[Node[Any], list[str]]) -> None:
+    def __init__(self, survey: CheckContext, flow: Flow, handled: dict[Node, list[str]]) -> None:
         self._survey = survey
         self._flow = flow
         self._handled = handled
-        self._computed: dict[Node[Any], Type] = {}
+        self._computed: dict[Node, Type] = {}
         self.reads = Reads(survey, flow, handled, self._compute)
 
-    def check(self, node: Node[Any]) -> None:
+    def check(self, node: Node) -> None:
         site = RefPosition(node, self._flow.enter(node))
         match state := node.state:
             case model.ActionState():
@@ -47,25 +50,30 @@ class _Values:
                 if state.validate:
                     self._action(state.validate, RefPosition(node, site.point, in_guard=True))
             case model.Map():
-                self._map(node, site)
-            case model.Final(notify=model.Notify() as notify):
-                self._notify(notify, site)
+                self._map(node.of(model.Map), site)
+            case model.Final():
+                if state.notify:
+                    self._notify(state.notify, site)
             case model.Send():
-                self._send(node, site)
+                self._send(node.of(model.Send), site)
             case model.Reply():
-                self._reply(node, site)
+                self._reply(node.of(model.Reply), site)
             case model.ActorDecl():
-                self._placement(node)
+                self._placement(node.of(model.ActorDecl))
             case model.Chart():
                 self._compute(node)
             case model.Subchart():
                 self._compute(node)
-                self._subchart_arguments(node, site)
-        for way in exits(node):
-            if way.transition.input:
-                self._bindings(node, way)
+                self._subchart_arguments(node.of(model.Subchart), site)
+            case model.Compound() | model.Parallel() | model.Receive() | model.Unreadable():
+                pass
+            case _:
+                assert_never(state)
+        for edge in node.exits:
+            if edge.transition.input:
+                self._bindings(node, edge)
 
-    def _compute(self, node: Node[Any]) -> Type:
+    def _compute(self, node: Node) -> Type:
         """The shape of a map's `over` or a chart's `output`. It is checked when first asked for."""
         if node not in self._computed:
             if isinstance(node.state, model.Map):
@@ -76,7 +84,7 @@ class _Values:
                 # An output sees what a top-level final of its chart sees.
                 site = RefPosition(Node("", model.Final(), node), self._flow.end(node))
                 shape = self._value(output, site)
-                garbled = field_at(node, "output") in self._survey.garbled
+                garbled = node.at("output") in self._survey.garbled
                 # A type may add fields to what it is given, and change others.
                 converted = is_typed(body_of(node).output_schema)
                 self._computed[node] = types.UNKNOWN if garbled or converted else shape
@@ -121,18 +129,7 @@ class _Values:
                 self._survey.warn("MAYBE_NOT_TEXT", site.node, ref.at, message, f"write json({ref})")
 
     def _action(self, action: model.Action | model.Guard, site: RefPosition) -> None:
-        values: list[Value] = [artifact.path for artifact in action.artifacts.values()]
-        match action:
-            case model.Agent():
-                values += [action.task, *action.reads]
-            case model.Script():
-                values += [action.stdin, *action.env.values()]
-            case model.Function() | model.ImportGuard():
-                values += action.args.values()
-            case model.User():
-                values.append(action.prompt)
-        for value in values:
-            self._value(value, site, may_select=True)
+        self._value(requested(action), site, may_select=True)
 
     def _map(self, node: Node[model.Map], site: RefPosition) -> None:
         state, over = node.state, self._compute(node)
@@ -176,21 +173,21 @@ class _Values:
             message = f"{name(site.node)} gives {what} a value that cannot fit: {reason}"
             self._survey.error("SCHEMA_MISMATCH", site.node, at, message, "change the value, or that schema")
 
-    def _bindings(self, node: Node[Any], way: Exit) -> None:
-        point, event = self._flow.leave(node, way), FAILURE
-        if way.field != "on_error":
+    def _bindings(self, node: Node, edge: Edge) -> None:
+        point, event = self._flow.leave(edge), FAILURE
+        if edge.field != "on_error":
             # A container's transition may be taken by any action inside it.
-            event = types.either(output_of(edge.source.node, way.label) for edge in point.incoming)
+            event = types.either(output_of(link.source.node, edge.label) for link in point.incoming)
         # A map's transition is taken from within one of its items.
         scope = node if isinstance(node.state, model.Map) else None
         site = RefPosition(node, point, event if event.options else types.UNKNOWN, scope=scope)
-        target = node.sibling(way.transition.target)
+        target = edge.find_target()
         nodes = receivers(target) if target else []
-        for key, value in way.transition.input.items():
-            shape, at = self._value(value, site), (*way.transition.at, "input", key)
+        for key, value in edge.transition.input.items():
+            shape, at = self._value(value, site), (*edge.transition.at, "input", key)
             for receiver in nodes:
                 what = f"the input {key!r} of {name(receiver)}"
-                self._fit(value, shape, declared_inputs(receiver).get(key), site, at, what)
+                self._fit(value, shape, receiver.inputs.get(key), site, at, what)
 
     def _send(self, node: Node[model.Send], site: RefPosition) -> None:
         state, contract = node.state, message_of(node)

@@ -6,7 +6,7 @@ each active frame needs a fact of its own, and leaves those frames on the agenda
 
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, assert_never
 
 from msgspec import UNSET, UnsetType
 
@@ -105,7 +105,7 @@ class Configuration:
         self.enter(initial, branch, bound)
 
     def enter(
-        self, node: Node[Any], branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
+        self, node: Node, branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
     ) -> None:
         state, path = node.state, branch.inside(node.id)
         frame: Frame
@@ -113,35 +113,38 @@ class Configuration:
             if state.input:
                 branch.home.inputs[node] = bind_inputs(state.input, bound, path)
             frame = (
-                ActionFrame(node, path, branch)
+                ActionFrame(node.of(model.ActionState), path, branch)
                 if isinstance(state, model.ActionState)
                 else ParallelFrame(node, path, branch)
             )
             if state.input and any(map(is_derived, state.input.values())):
                 self.unvalidated[frame] = {name: bound[name] for name in state.input if name in bound}
         elif isinstance(state, model.Final):
-            branch.child, branch.final, branch.tainted = None, node, taint
+            branch.child, branch.final, branch.tainted = None, node.of(model.Final), taint
             if isinstance(branch, Instance) and state.outcome == "failed":
                 branch.failure = branch.trouble or branch.latest or f"it reached '{node.id}'"
             self._wind_down(branch)
             return
         elif isinstance(state, model.Send):
-            frame = SendFrame(node, path, branch)
+            frame = SendFrame(node.of(model.Send), path, branch)
         elif isinstance(state, model.Reply):
             frame = Frame(node, path, branch)
         elif isinstance(state, model.Receive):
             assert isinstance(branch, Worker)
-            branch.child, branch.receive = None, node
-            branch.actor.idle.setdefault(node, {})[branch] = None
+            branch.child, branch.receive = None, node.of(model.Receive)
+            branch.actor.idle.setdefault(branch.receive, {})[branch] = None
             self.agenda[branch.actor] = None
             return
-        else:
+        elif isinstance(state, model.Compound | model.Parallel | model.Subchart):
             self._enter_scope(node, path, branch, bound)
             return
+        else:
+            assert not isinstance(state, model.Chart | model.ActorDecl | model.Unreadable)
+            assert_never(state)
         branch.child = self.frames[path] = frame
         self.agenda[frame] = None
 
-    def _enter_scope(self, node: Node[Any], path: str, branch: CompoundFrame, bound: dict[str, Json]) -> None:
+    def _enter_scope(self, node: Node, path: str, branch: CompoundFrame, bound: dict[str, Json]) -> None:
         state = node.state
         if isinstance(state, model.Parallel):
             branch.child = self.frames[path] = fork = ParallelFrame(node, path, branch)
@@ -162,8 +165,9 @@ class Configuration:
 
     def pass_arguments(self, subchart: Frame) -> Json:
         assert subchart.parent is not None
-        chart, inputs = subchart.node.state.chart, subchart.parent.home.inputs
-        given = Evaluator(self.visits, subchart).value(subchart.node.state.args)
+        state = subchart.node.of(model.Subchart).state
+        chart, inputs = state.chart, subchart.parent.home.inputs
+        given = Evaluator(self.visits, subchart).value(state.args)
         given = {} if given is None else given
         if isinstance(given, dict) and has_typed_arguments(chart):
             defaults = {name: item for name, item in defaults_of(chart).items() if name not in given}
@@ -173,7 +177,7 @@ class Configuration:
         return given
 
     def _pass_output(self, subchart: CompoundFrame) -> Json:
-        output = subchart.node.state.chart.output
+        output = subchart.node.of(model.Subchart).state.chart.output
         value = None if output is UNSET else Evaluator(self.visits, subchart, subchart.final).value(output)
         subchart.home.results[subchart.node] = Result(value)
         return value
@@ -197,7 +201,7 @@ class Configuration:
         held = self.entered_with(frame).items()
         return values | {name: item for name, item in held if name not in given and name not in values}
 
-    def _enter_region(self, node: Node[Any], fork: ParallelFrame, bound: dict[str, Json]) -> None:
+    def _enter_region(self, node: Node, fork: ParallelFrame, bound: dict[str, Json]) -> None:
         region = CompoundFrame(node, fork.inside(node.id), fork)
         fork.branches[node.id] = self.frames[region.path] = region
         self.open(region, bound)
@@ -212,33 +216,38 @@ class Configuration:
         if not items:
             self._finished.append(fork)
 
-    def take(self, route: Route, frame: Frame, output: Json | UnsetType, schema: model.Schema = None) -> None:
-        """Follow the route of an event that came from this frame."""
-        source, transition = route
-        bound = UNBOUND
-        if transition.input:
-            reader = Evaluator(self.visits, frame, source)
+    def take(
+        self,
+        route: Route,
+        frame: Frame,
+        output: Json | UnsetType = UNSET,
+        schema: model.Schema = None,
+        taint: str | None = None,
+    ) -> None:
+        """Leave a state. This is the only way to do so, and the only place where a route becomes an edge.
+
+        `frame` set it off, with `output` as what `event()` reads. The route may be that of a state around it.
+        """
+        edge, bound = route[0], UNBOUND
+        if edge.transition.input:
+            reader = Evaluator(self.visits, frame, edge.source)
             reader.event, reader.event_schema = output, schema
-            bound = {name: reader.value(value) for name, value in transition.input.items()}
-        self.move(self.leaver(frame, source), transition.target, bound)
+            bound = {name: reader.value(value) for name, value in edge.transition.input.items()}
+        left = self.leaver(frame, edge.source)
+        self._close(left)
+        if isinstance(left.parent, ParallelFrame):
+            self._enter_region(edge.target, left.parent, bound)
+        else:
+            assert isinstance(left.parent, CompoundFrame)
+            self.enter(edge.target, left.parent, bound, taint)
 
     @staticmethod
-    def leaver(frame: Frame, source: Node[Any]) -> Frame:
+    def leaver(frame: Frame, source: Node) -> Frame:
         """The frame that a transition declared on `source` leaves: for a map, all of it."""
         while frame.node is not source or isinstance(frame, Instance):
             assert frame.parent is not None
             frame = frame.parent
         return frame
-
-    def move(self, frame: Frame, to: str | None, bound: dict[str, Json], taint: str | None = None) -> None:
-        target, parent = frame.node.sibling(to), frame.parent
-        assert target is not None
-        self._close(frame)
-        if isinstance(parent, ParallelFrame):
-            self._enter_region(target, parent, bound)
-        else:
-            assert isinstance(parent, CompoundFrame)
-            self.enter(target, parent, bound, taint)
 
     def _close(self, frame: Frame) -> None:
         if not self.is_active(frame):
@@ -317,7 +326,7 @@ class Configuration:
                 else:
                     self.end_instance(frame)
             elif isinstance(frame, ParallelFrame):
-                self.move(frame, frame.node.state.on_done, UNBOUND, _taint(frame))
+                self.take(frame.node.route("on_done"), frame, taint=_taint(frame))
             else:
                 assert isinstance(frame, CompoundFrame)
                 self._end_branch(frame)
@@ -348,14 +357,14 @@ class Configuration:
         if isinstance(branch.parent, ParallelFrame):
             self._join(branch, branch.parent)
         elif not isinstance(state, model.Subchart):
-            self.move(branch, state.on_done, UNBOUND, branch.tainted)
+            self.take(branch.node.route("on_done"), branch, taint=branch.tainted)
         elif not (branch.failed or branch.tainted):
             value = self._pass_output(branch)
             if self.provisional or state.chart.output_schema is not None:
                 self.provisional.append(Provisional(branch, "output", value))
-            self.move(branch, state.on_done, UNBOUND)
-        elif state.on_failed:
-            self.move(branch, state.on_failed, UNBOUND)
+            self.take(branch.node.route("on_done"), branch)
+        elif route := branch.node.route("on_failed"):
+            self.take(route, branch)
         else:
             where = branch.tainted or branch.inside(branch.final.id)
             self.fail("FAILED_FINAL", where, f"the sub-chart '{state.chart.id}' ended at '{where}'")

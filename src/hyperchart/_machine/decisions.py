@@ -6,13 +6,12 @@ A step that cannot be made, such as a spawn over a number, raises `HyperchartErr
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import UNSET, UnsetType
 
 from hyperchart import _limits
 from hyperchart._chart import model
-from hyperchart._chart.refs import Template
 from hyperchart._chart.schemas import is_derived, is_typed, mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
@@ -22,6 +21,7 @@ from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, Actor, Frame, ParallelFrame, SendFrame, Worker
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node
+from hyperchart._program.expressions import reentry
 from hyperchart._values import Json, digest, require_json, to_text
 
 _MAP_KEY = re.compile(r"[A-Za-z0-9_-]+")
@@ -30,10 +30,10 @@ _MAP_KEY = re.compile(r"[A-Za-z0-9_-]+")
 class Types(Protocol):
     """The chart's Python types. They are user code, so the caller supplies them. A refusal raises."""
 
-    def value(self, node: Node[Any], schema: model.Schema, value: Json | UnsetType) -> Json | UnsetType:
+    def value(self, node: Node, schema: model.Schema, value: Json | UnsetType) -> Json | UnsetType:
         """What to store for a value of this schema."""
 
-    def entry(self, node: Node[Any], given: Json) -> dict[str, Json]:
+    def entry(self, node: Node, given: Json) -> dict[str, Json]:
         """What to store for a state's inputs, or a sub-chart's arguments."""
 
 
@@ -79,14 +79,14 @@ class Decider:
         if part == "args":
             value = self._types.entry(subchart.node, given)
         else:
-            value = self._output(subchart.node.state.chart, subchart.final, given)
+            value = self._output(subchart.node.of(model.Subchart).state.chart, subchart.final, given)
         if digest(value) == digest(given):
             return None
         return facts.Converted(
             seq=seq, at=at, path="", subchart=subchart.path, part=part, given=given, value=value
         )
 
-    def _output(self, chart: model.Chart, final: Node[Any] | None, given: Json) -> Json:
+    def _output(self, chart: model.Chart, final: Node | None, given: Json) -> Json:
         if chart.output_schema is None or self._types is None or final is None:
             return given
         try:
@@ -127,7 +127,7 @@ class Decider:
 
     def _spawn(self, fork: ParallelFrame, seq: int, at: int) -> facts.Spawned:
         visits = self._run.visits
-        over = Evaluator(visits, fork).value(fork.node.state.over)
+        over = Evaluator(visits, fork).value(fork.node.of(model.Map).state.over)
         if not isinstance(over, list | dict):
             raise HyperchartError(
                 "INVALID_MAP_ITEMS", f"`over` is {to_text(over)[:80]}, not a list or record"
@@ -201,11 +201,11 @@ class Decider:
         )
 
     def _reply(self, frame: Frame, seq: int, at: int) -> facts.Replied:
-        state, worker = frame.node.state, frame.home
+        state, worker = frame.node.of(model.Reply).state, frame.home
         assert isinstance(worker, Worker) and worker.message is not None
         contract = _template(worker.actor).protocol[worker.message.event]
         output = UNSET if state.output is UNSET else Evaluator(self._run.visits, frame).value(state.output)
-        schema = contract.replies.get(state.event) if contract.replies else contract.reply
+        schema = contract.replies.get(state.event or "") if contract.replies else contract.reply
         stored = self._validated(
             worker.actor, schema, output, "INVALID_REPLY", f"the reply to {worker.message.event}"
         )
@@ -266,14 +266,6 @@ def ending(run: RunState) -> Ending:
     return Ending(
         output, {"prompt": reader.text(notify.prompt) if notify.prompt else None, "artifacts": paths}
     )
-
-
-def reentry(node: Node[Any]) -> Template | None:
-    """The message with which an agent's conversation goes on at a later visit, if it does."""
-    for around in node.surroundings():
-        if isinstance(around.state, model.ActionState | model.Map) and around.state.on_reenter is not None:
-            return around.state.on_reenter
-    return None
 
 
 def _if_changed(schema: model.Schema, given: Json, stored: Json) -> Json:

@@ -3,7 +3,7 @@
 import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import Any, NoReturn
+from typing import NoReturn, assert_never
 
 from msgspec import UNSET, UnsetType, structs
 
@@ -24,7 +24,7 @@ class Evaluator:
 
     __slots__ = ("_contested", "_opened", "event", "event_schema", "frame", "needs", "node", "visits")
 
-    def __init__(self, visits: dict[str, int], frame: Frame, node: Node[Any] | None = None) -> None:
+    def __init__(self, visits: dict[str, int], frame: Frame, node: Node | None = None) -> None:
         self.visits = visits
         self.frame = frame
         self.node = node or frame.node
@@ -65,6 +65,8 @@ class Evaluator:
                 reads += [File(self.text(read))] if isinstance(read, Template) else self.files(read)
         elif isinstance(action, model.User):
             text = self.text(action.prompt)
+        elif not isinstance(action, model.Wait):
+            assert_never(action)
         return Request(text, env, args, tuple(reads), artifacts, tuple(self.needs.values()))
 
     def value(self, value: Value, *, files: bool = False) -> Json:
@@ -142,13 +144,12 @@ class Evaluator:
 
     def files(self, ref: Ref) -> list[File]:
         producer = self._state(ref)
-        state, frame = producer.state, self.frame
-        declared = state.action.artifacts | (state.validate.artifacts if state.validate else {})
+        declared, frame = producer.artifacts, self.frame
         name = ref.artifact or next(iter(declared), "")
         if ref.selector == "join_artifact_of":
             sources = [result.artifacts for result in self._joined(ref)]
         elif isinstance(frame, ActionFrame) and frame.node is producer and frame.claim:
-            if name not in state.action.artifacts:
+            if name not in frame.node.state.action.artifacts:
                 return [File(self.text(declared[name].path), None, ref.path)]
             sources = [frame.claim.artifacts]
         else:
@@ -170,13 +171,13 @@ class Evaluator:
             files.append(File(pinned.path, content or None, ref.path, default))
         return files
 
-    def _state(self, ref: Ref) -> Node[Any]:
+    def _state(self, ref: Ref) -> Node:
         return self.node.find(ref.target or "") or _missing(ref, "there is no such state")
 
-    def _declarer(self, ref: Ref) -> Node[Any] | None:
+    def _declarer(self, ref: Ref) -> Node | None:
         return self.node.chart if ref.selector == "arg" else self.node.declarer(ref.target)
 
-    def _home(self, node: Node[Any]) -> Scope:
+    def _home(self, node: Node) -> Scope:
         """The current instance of whatever keeps this state's results."""
         home = self.frame.home
         while home.node is not node.home:
@@ -196,7 +197,7 @@ class Evaluator:
         home = self.frame.home
         return home if isinstance(home, Worker) else _missing(ref, "this state is not inside an actor")
 
-    def _spawn(self, ref: Ref, map: Node[Any]) -> ParallelFrame:
+    def _spawn(self, ref: Ref, map: Node) -> ParallelFrame:
         return self._home(map).spawns.get(map) or _missing(ref, f"the map '{map.path}' has not run")
 
     def _joined(self, ref: Ref) -> Iterator[Result]:
@@ -239,19 +240,19 @@ class Evaluator:
             case "arg" if ref.target in self.node.document.args:
                 return self.node.document.args[ref.target].schema, ()
             case "input" if ref.target and (declarer := self._declarer(ref)):
-                return declarer.state.input[ref.target], ()
+                return declarer.inputs[ref.target], ()
             case "actor_input" if actor and actor.template:
                 return actor.template.input, ()
             case "message_input" if actor and actor.template:
                 return actor.template.protocol[ref.target or ""].input, ()
-            case "item" if isinstance(over := (fork := self._instance(ref).fork).node.state.over, Ref):
-                schema, prefix = Evaluator(self.visits, fork)._schema(over)
+            case "item" if isinstance(over := (instance := self._instance(ref)).node.state.over, Ref):
+                schema, prefix = Evaluator(self.visits, instance.fork)._schema(over)
                 return schema, (*prefix, *over.path, *(() if over.selector == "join_result_of" else (EACH,)))
             case _:
                 return None, ()
 
 
-def _result_schema(node: Node[Any]) -> tuple[model.Schema, tuple[str, ...]]:
+def _result_schema(node: Node) -> tuple[model.Schema, tuple[str, ...]]:
     state = node.state
     if isinstance(state, model.ActionState):
         return state.action.reply, ()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
 
@@ -46,7 +46,7 @@ class Result(Struct, frozen=True, gc=False):
 class Frame:
     __slots__ = ("actors", "home", "load", "node", "parent", "path")
 
-    def __init__(self, node: Node[Any], path: str, parent: Frame | None) -> None:
+    def __init__(self, node: Node, path: str, parent: Frame | None) -> None:
         self.node = node
         self.path = path
         self.parent = parent
@@ -71,7 +71,7 @@ class CompoundFrame(Frame):
 
     __slots__ = ("child", "final", "tainted")
 
-    def __init__(self, node: Node[Any], path: str, parent: Frame | None) -> None:
+    def __init__(self, node: Node, path: str, parent: Frame | None) -> None:
         Frame.__init__(self, node, path, parent)
         self.child: Frame | None = None
         self.final: Node[model.Final] | None = None
@@ -88,12 +88,12 @@ class Scope(CompoundFrame):
 
     __slots__ = ("inputs", "results", "spawns")
 
-    def __init__(self, node: Node[Any], path: str, parent: Frame | None) -> None:
+    def __init__(self, node: Node, path: str, parent: Frame | None) -> None:
         CompoundFrame.__init__(self, node, path, parent)
-        self.results: dict[Node[Any], Result] = {}
-        self.inputs: dict[Node[Any], dict[str, Json]] = {}
+        self.results: dict[Node, Result] = {}
+        self.inputs: dict[Node, dict[str, Json]] = {}
         """Each state's inputs, and each chart's arguments, as of its latest visit."""
-        self.spawns: dict[Node[Any], ParallelFrame] = {}
+        self.spawns: dict[Node, ParallelFrame] = {}
         """Each map as it was last spawned."""
 
     def outward(self) -> Iterator[Scope]:
@@ -106,6 +106,7 @@ class Scope(CompoundFrame):
 
 class Instance(Scope):
     __slots__ = ("failure", "fork", "item", "key", "latest", "merging", "started", "trouble")
+    node: Node[model.Map]
 
     def __init__(self, fork: ParallelFrame, key: str, item: Json) -> None:
         Scope.__init__(self, fork.node, f"{fork.path}#{key}", fork)
@@ -127,8 +128,9 @@ class ParallelFrame(Frame):
     """Several branches at once: a parallel's regions, or a map's instances."""
 
     __slots__ = ("branches", "files", "has_artifacts", "slots", "spawned", "unfinished", "visit")
+    node: Node[model.Map | model.Parallel]
 
-    def __init__(self, node: Node[Any], path: str, parent: Frame) -> None:
+    def __init__(self, node: Node, path: str, parent: Frame) -> None:
         Frame.__init__(self, node, path, parent)
         self.branches: dict[str, CompoundFrame] = {}
         self.unfinished = 0

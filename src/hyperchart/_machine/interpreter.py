@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
+from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
 from hyperchart._machine.backoff import next_wait
@@ -75,9 +76,6 @@ class Interpreter:
         self._idle: set[int] = set()
         """Open invocations that should be at work and are not."""
         self._merges: deque[Instance] = deque()
-        self._has_worktrees = any(
-            getattr(node.state, "worktree", None) for node in run.program.nodes.values()
-        )
         run.on_cancel = self._cancel
         for invocation, act in run.invocations.items():
             self._set_timer(act)
@@ -184,7 +182,7 @@ class Interpreter:
                     structs.replace(old, seq=self.seq + 1, at=now, invocation=invoked.seq, commit=None)
                 )
             return
-        work = None if invoked.action in ("user", "wait") else self._work(act, invoked, request, again=False)
+        work = None if invoked.action in IDLE_ACTIONS else self._work(act, invoked, request, again=False)
         self._record(invoked)
         if work:
             self.effects.append(work)
@@ -348,7 +346,7 @@ class Interpreter:
         return True
 
     def _worktrees(self, frame: Frame) -> tuple[str, ...]:
-        if not self._has_worktrees:
+        if not self.run.program.has_worktrees:
             return ()
         return tuple(
             home.path + (f"~{home.fork.visit}" if home.fork.visit > 1 else "")
@@ -357,7 +355,7 @@ class Interpreter:
         )
 
     def _setups(self, frame: Frame) -> tuple[Request | None, ...]:
-        if not self._has_worktrees:
+        if not self.run.program.has_worktrees:
             return ()
         return tuple(
             Evaluator(self.run.visits, home).request(worktree.setup) if worktree.setup else None

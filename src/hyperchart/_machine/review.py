@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from posixpath import normpath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -18,7 +18,7 @@ class Held(NamedTuple):
     """An artifact of a result that can still be read."""
 
     home: Scope
-    node: Node[Any]
+    node: Node
     name: str
     pinned: facts.ArtifactRef
     seq: int
@@ -26,8 +26,7 @@ class Held(NamedTuple):
 
     @property
     def shape(self) -> model.Schema:
-        state = self.node.state
-        declared = state.action.artifacts | (state.validate.artifacts if state.validate else {})
+        declared = self.node.artifacts
         return declared[self.name].shape if self.name in declared else None
 
 

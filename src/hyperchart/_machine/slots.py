@@ -47,7 +47,7 @@ def blocker(frame: Frame) -> tuple[Slots, Instance] | None:
     home = frame.home
     while isinstance(home, Instance):
         fork = home.fork
-        if (limit := fork.node.state.concurrency) is not None:
+        if (limit := home.node.state.concurrency) is not None:
             if fork.slots is None:
                 fork.slots = Slots(fork, limit)
             if fork.slots.waits(home):

@@ -37,7 +37,7 @@ from hyperchart._machine.frames import (
     Worker,
 )
 from hyperchart._machine.phases import TRANSITIONS
-from hyperchart._program import Program, Route
+from hyperchart._program import Program
 from hyperchart._values import Json, digest
 
 F = TypeVar("F", bound=Frame)
@@ -232,25 +232,25 @@ class RunState(Configuration):
         assert act.invoked is not None
         del self.invocations[act.invoked.seq]
         act.phase = "ready"
-        if (on_error := act.node.state.on_error) is None:
+        if not (route := act.node.route("on_error")):
             self.fail(code, act.path, message)
             return
         self.caught[act.path] = act.invoked
         if isinstance(act.home, Instance):
             act.home.trouble = message
         self.moved_by(act, f"{code}: {message}")
-        self.take(Route(act.node, on_error), act, {"code": code, "message": message})
+        self.take(route, act, {"code": code, "message": message})
 
     def _failed(self, step: facts.Failed) -> None:
         self._catch(self._open(step), step.code, step.message)
 
     def _deadline_passed(self, step: facts.DeadlinePassed) -> None:
         act = self._open(step)
-        if (after := act.node.state.after) is None:
+        if not (route := act.node.route("after")):
             raise ReplayMismatch("broken", "the state timed out, and has no deadline now")
         del self.invocations[step.invocation]
         self.moved_by(act, "its deadline")
-        self.move(act, after.target, UNBOUND)
+        self.take(route, act)
 
     def _retry_scheduled(self, step: facts.RetryScheduled) -> None:
         act = self._open(step)
@@ -339,7 +339,7 @@ class RunState(Configuration):
         if state.call:
             post.awaited, post.replies = len(step.inputs), [None] * len(step.inputs)
         else:
-            self.move(post, state.target, UNBOUND)
+            self.take(post.node.route("target"), post)
 
     def _accepted(self, step: facts.Accepted) -> None:
         actor = self.frame_for(step, Actor)
@@ -355,7 +355,7 @@ class RunState(Configuration):
         del actor.idle[receive][worker]
         worker.receive, worker.message = None, actor.mailbox.pop(step.message)
         self.agenda[actor] = None
-        self.enter(actor.node.children[receive.state.on[event]], worker, UNBOUND)
+        self.enter(receive.route("on", event)[0].target, worker, UNBOUND)
 
     def _replied(self, step: facts.Replied) -> None:
         frame = self.frame_for(step, Frame)
@@ -367,7 +367,7 @@ class RunState(Configuration):
         if caller and caller.node.state.target is None and step.event not in caller.node.routes:
             raise ReplayMismatch("broken", f"'{caller.path}' has no route for this reply now")
         worker.message = None
-        self.move(frame, frame.node.state.target, UNBOUND)
+        self.take(frame.node.route("target"), frame)
         for watcher in worker.actor.watchers:
             watcher.load -= 1
             if not watcher.load:
@@ -385,7 +385,7 @@ class RunState(Configuration):
         caller.home.results[caller.node] = Result(None if output is UNSET else output)
         self.moved_by(caller, step.event or "its reply")
         if state.target is not None:
-            self.move(caller, state.target, UNBOUND)
+            self.take(caller.node.route("target"), caller)
         else:
             assert step.event is not None and actor.node.template is not None
             replies = actor.node.template.protocol[message.event].replies or {}
@@ -415,8 +415,8 @@ class RunState(Configuration):
             act := self.invocations.get(step.invocation)
         ):
             claim = step if isinstance(step, facts.ActionCompleted) else act.claim if step.ok else None
-            if claim and (route := act.node.routes.get(claim.event)) and route.source is not act.node:
-                scope = self.leaver(act, route.source)
+            if claim and (route := act.node.routes.get(claim.event)) and route[0].source is not act.node:
+                scope = self.leaver(act, route[0].source)
                 return scope if isinstance(scope, ParallelFrame | CompoundFrame) else None
         return None
 

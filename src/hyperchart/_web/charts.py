@@ -5,7 +5,6 @@ import sys
 import threading
 from contextlib import chdir, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any
 
 from msgspec import UNSET, structs
 
@@ -110,7 +109,7 @@ def _concerned(found: Diagnostic, program: Program) -> list[str]:
     return [node.path for node in around if deepest and len(node.state.at) == deepest]
 
 
-def definition_of(node: Node[Any]) -> Json:
+def definition_of(node: Node) -> Json:
     """A state as it is written, without the states inside it."""
     written = describe(node.state, without=("states", "actors", "chart"))
     if node.template:

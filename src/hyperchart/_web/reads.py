@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, structs
 
@@ -107,13 +107,13 @@ def state(run: RunIndex, query: Query) -> Json:
     }
 
 
-def _lists(node: Node[Any], path: str, mark: LastVisit | None, states: States, run: RunIndex) -> list[str]:
+def _lists(node: Node, path: str, mark: LastVisit | None, states: States, run: RunIndex) -> list[str]:
     is_map = isinstance(node.state, model.Map) and mark is not None and not isinstance(mark.frame, Instance)
     others = path == node.path and any(other != path for other in _occurrences(run, states, node))
     return ["instances"] * is_map + ["occurrences"] * others
 
 
-def _occurrences(run: RunIndex, states: States, node: Node[Any]) -> Iterable[str]:
+def _occurrences(run: RunIndex, states: States, node: Node) -> Iterable[str]:
     marks = (run.run.marks[path] for path in states.statuses)
     return (m.path for m in marks if m.node is node and not isinstance(m.frame, Instance | Worker))
 
@@ -199,7 +199,7 @@ def _message(run: RunIndex, id: str) -> Json:
         "sender": sent.path,
         "visit": sent.visit,
         "to": sent.to,
-        "call": run.run.marks[sent.path].node.state.call,
+        "call": run.run.marks[sent.path].node.waits_for == "reply",
         "worker": accepted and accepted.worker,
         "phase": "settled" if reply else "in progress" if accepted else "queued",
         "reply": reply and log.as_data(reply),
@@ -222,7 +222,7 @@ def _gate(run: RunIndex, act: ActionFrame) -> Json:
     for event in gate.events:
         if not gates.is_result(act, event):
             choices.append({"event": event, "target": None, "kind": event.lower()})
-        elif target := (route := act.node.routes[event]).source.sibling(route.transition.target):
+        elif target := act.node.routes[event][0].find_target():
             choices.append({"event": event, "target": target.path, "kind": kind_of(target)})
     followed = gates.followed(act)
     # What the prompt names comes first, then the newest.
@@ -280,7 +280,7 @@ def _usage(among: Iterable[facts.Fact]) -> Tally:
     return tally
 
 
-def _spent(run: RunIndex, node: Node[Any], path: str) -> Iterator[facts.Spent]:
+def _spent(run: RunIndex, node: Node, path: str) -> Iterator[facts.Spent]:
     """At or inside this state; for a path as it is written, in every occurrence."""
     for written, spent in run.spent.items():
         if f"{written}.".startswith(f"{node.path}."):

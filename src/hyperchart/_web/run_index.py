@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct, structs
 
@@ -28,7 +28,7 @@ class Attempt(Struct, gc=False):
     rewound: bool
     outcome: Outcome = "running"
     ended_at: int | None = None
-    node: Node[Any] | None = None
+    node: Node | None = None
     inputs: dict[str, Json] | None = None
     request: Request | None = None
     """The last three are unknown for a rewound attempt, which the chart as it is now may not even have."""
@@ -44,7 +44,7 @@ class _Traveller(VisitHistory):
         super().__init__(program, args, started_at)
 
     def enter(
-        self, node: Node[Any], branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
+        self, node: Node, branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
     ) -> None:
         if (scope := self.marks.get(branch.path)) and scope.trail:
             self.taken.add((scope.trail[-1].node.path, node.path))

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._runtime.engine import now
 from hyperchart._values import Json
 from hyperchart._web.run_index import RunIndex
 
-_IDLE = ("user", "wait")
 _BARS = 200
 """A lane with more attempts than this shows when any of them ran."""
 _ROWS = 6
@@ -33,7 +33,7 @@ def timeline_of(run: RunIndex) -> Json:
     for attempt in run.attempts.values():
         if attempt.node is not None:
             invoked, outcome = attempt.invoked, str(run.outcome(attempt))
-            idle = invoked.action in _IDLE
+            idle = invoked.action in IDLE_ACTIONS
             if outcome in ("running", "validating") and (idle or status != "running"):
                 outcome = "waiting"
             bar = _Bar(invoked.at, max(attempt.ended_at or end, invoked.at), outcome, invoked.path)

@@ -14,10 +14,10 @@ from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.frames import Actor
 from hyperchart._program import Program
+from hyperchart._program.edges import workflow
 from hyperchart._values import Json
 from hyperchart.testing import _types
 from hyperchart.testing._fake_values import FakeValues, Made
-from hyperchart.testing._graph import workflow
 from hyperchart.testing._harness import ENDLESS, Harness, node_path, script_path
 from hyperchart.testing._liveness import NonTermination
 from hyperchart.testing._moves import SPIN, Choices, Move, play

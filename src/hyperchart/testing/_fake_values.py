@@ -1,7 +1,7 @@
 """The arguments and outputs that a dry run makes up where it was given none."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import UNSET, UnsetType
 
@@ -32,7 +32,7 @@ class FakeValues:
     def __init__(self, program: Program, size: int = 2) -> None:
         self._program = program
         self._sampler = Sampler(size)
-        self._outputs: dict[tuple[Node[Any], str], Made] = {}
+        self._outputs: dict[tuple[Node, str], Made] = {}
 
     @cached_property
     def _needs(self) -> Needs:

@@ -6,7 +6,6 @@ chooses. It reads no clock: `now` is whatever the player last set.
 
 import re
 from collections import Counter
-from typing import Any
 
 from msgspec import UNSET, UnsetType
 
@@ -95,7 +94,7 @@ class _Watched(RunState):
         super().__init__(program, args)
 
     def enter(
-        self, node: Node[Any], branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
+        self, node: Node, branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
     ) -> None:
         self.entered.add(node.path)
         super().enter(node, branch, bound, taint)

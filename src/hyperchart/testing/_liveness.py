@@ -3,13 +3,11 @@
 A search proves that by visiting every situation ahead. It cannot where mailboxes grow without end.
 """
 
-from typing import Any
-
 from hyperchart._chart import model
 from hyperchart._machine.frames import Actor
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program
-from hyperchart.testing._graph import edges, handlers
+from hyperchart._program.edges import edges, handlers
 
 
 class NonTermination:
@@ -24,11 +22,11 @@ class NonTermination:
         while mortal := {
             (actor, message)
             for actor, message in self._immortal
-            if self._can_end([start for name, start in handlers(actor) if name == message] or None)
+            if self._can_end([edge.target for edge in handlers(actor) if edge.label == message] or None)
         }:
             self._immortal -= mortal
 
-    def _can_end(self, starts: list[Node[Any]] | None) -> bool:
+    def _can_end(self, starts: list[Node] | None) -> bool:
         """Whether a reply or a last final can be reached with no immortal message sent on the way."""
         if starts is None:
             return True

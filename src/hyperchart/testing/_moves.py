@@ -1,6 +1,6 @@
 """The things that can happen next to a run that is waiting: the branches of a search."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import UNSET
 
@@ -9,10 +9,10 @@ from hyperchart._chart.schemas import mismatch
 from hyperchart._machine import facts
 from hyperchart._machine.frames import ActionFrame, SendFrame
 from hyperchart._program import Node, Program
+from hyperchart._program.edges import events
 from hyperchart.testing._fake_values import FakeValues
 from hyperchart.testing._harness import Harness, node_path
 from hyperchart.testing._scenario import Reply, Ruling, Scenario
-from hyperchart.testing._steering import possible_events
 from hyperchart.testing._types import takes
 
 
@@ -67,7 +67,7 @@ class Choices:
         self._samples: dict[str, list[Reply]] = {}
         for key, replies in samples.replies.items():
             self._samples.setdefault(node_path(key), []).extend(r for r in replies if r.output is not UNSET)
-        self._known: dict[Node[Any], list[tuple[Reply | None, bool]]] = {}
+        self._known: dict[Node, list[tuple[Reply | None, bool]]] = {}
         self.unplayable: dict[str, None] = {}
         """The states for which no valid reply could be made up."""
 
@@ -80,14 +80,14 @@ class Choices:
 
     def _answers(self, node: Node[model.ActionState]) -> list[tuple[Reply | None, bool]]:
         state = node.state
-        if isinstance(state.action, model.Wait):
+        if node.waits_for == "time":
             return [(None, True)]
         answers: list[tuple[Reply | None, bool]] = []
-        for event in (events := possible_events(node)):
+        for event in (possible := events(node)):
             answers += self._replies(node, event)
         if state.after:
             answers.append((None, True))
-        if state.on_error or not (events or state.after or isinstance(state.action, model.User)):
+        if state.on_error or not (possible or state.after or node.waits_for == "gate"):
             message = None if state.on_error else "it has no transition to take"
             answers.append((Reply(model.FAILED, message=message, permanent=bool(state.backoff)), True))
         return answers

@@ -6,7 +6,7 @@ That is how a reply with no schema can still be made up so that the rest of the 
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
 from msgspec import UNSET
 
@@ -14,7 +14,8 @@ from hyperchart._chart import model
 from hyperchart._chart.refs import Ref, Template, Value, refs_in
 from hyperchart._chart.schemas import EACH
 from hyperchart._program import Node, Program
-from hyperchart.testing._graph import edges, handlers, notice, requested, workflow
+from hyperchart._program.edges import edges, handlers, receivers, workflow
+from hyperchart._program.expressions import rendered
 
 Holder: TypeAlias = tuple[Any, ...]
 """Something that holds a value: its kind, then the node and names that tell which one."""
@@ -50,36 +51,37 @@ class Needs:
         """Each part of the holder's value that is read, and where it goes."""
         return self._flows.get(holder, ())
 
-    def _add(self, node: Node[Any]) -> None:
-        state = node.state
-        if isinstance(state, model.ActionState | model.Map):
-            for name, schema in state.input.items():
-                self.schemas[Place(("input", node), (name,))] = schema
+    def _add(self, node: Node) -> None:
+        for name, schema in node.inputs.items():
+            self.schemas[Place(("input", node), (name,))] = schema
         for edge in edges(node):
-            if edge.route and edge.route.transition.input:
+            for entered in receivers(edge.target) if edge.transition.input else ():
                 event = self._event(node, edge.event)
-                for entered in _entered(edge.target):
-                    self._pour(
-                        edge.route.source, edge.route.transition.input, Place(("input", entered)), event
-                    )
-        if isinstance(state, model.ActionState):
-            self._pour(node, list(requested(node)), Place(ANYWHERE))
-        elif isinstance(state, model.Map):
-            self._pour(node, state.over, Place(("items", node)))
-        elif isinstance(state, model.Final):
-            self._pour(*notice(node), Place(ANYWHERE))
-            if node.parent is node.chart and node.document.output is not UNSET:
-                self._pour(node, node.document.output, Place(("result", node.chart)))
-        elif isinstance(state, model.Subchart):
-            self._pour(node, state.args, Place(("args", node)))
-            for name, argument in state.chart.args.items():
-                self.schemas[Place(("args", node), (name,))] = argument.schema
-        elif isinstance(state, model.Send):
-            self._add_send(node)
-        elif isinstance(state, model.ActorDecl):
-            self._add_actor(node)
+                self._pour(edge.source, edge.transition.input, Place(("input", entered)), event)
+        for reader, value in rendered(node):
+            self._pour(reader, value, Place(ANYWHERE))
+        match state := node.state:
+            case model.Map():
+                self._pour(node, state.over, Place(("items", node)))
+            case model.Final():
+                if node.parent is node.chart and node.document.output is not UNSET:
+                    self._pour(node, node.document.output, Place(("result", node.chart)))
+            case model.Subchart():
+                self._pour(node, state.args, Place(("args", node)))
+                for name, argument in state.chart.args.items():
+                    self.schemas[Place(("args", node), (name,))] = argument.schema
+            case model.Send():
+                self._add_send(node.of(model.Send))
+            case model.ActorDecl():
+                self._add_actor(node.of(model.ActorDecl))
+            case model.ActionState() | model.Container() | model.Receive() | model.Reply():
+                pass
+            case model.Chart() | model.Unreadable():
+                pass
+            case _:
+                assert_never(state)
 
-    def _event(self, node: Node[Any], event: str | None) -> Holder:
+    def _event(self, node: Node, event: str | None) -> Holder:
         if isinstance(node.state, model.Send):
             return "reply", node.addressee(node.state.to), node.state.event, event
         return "event", node, event
@@ -97,16 +99,16 @@ class Needs:
         assert node.template is not None
         self._pour(node, node.state.input, Place(("actor", node)))
         self.schemas[Place(("actor", node))] = node.template.input
-        for name, start in handlers(node):
-            message = node.template.protocol[name]
+        for edge in handlers(node):
+            name, message = edge.label, node.template.protocol[edge.label]
             self.schemas[Place(("message", node, name))] = message.input
-            for step in workflow(start):
+            for step in workflow(edge.target):
                 if isinstance(step.state, model.Reply) and step.state.output is not UNSET:
                     place = Place(("reply", node, name, step.state.event))
                     self.schemas[place] = (message.replies or {}).get(step.state.event or "", message.reply)
                     self._pour(step, step.state.output, place)
 
-    def _pour(self, reader: Node[Any], value: Value, into: Place, event: Holder = ANYWHERE) -> None:
+    def _pour(self, reader: Node, value: Value, into: Place, event: Holder = ANYWHERE) -> None:
         if isinstance(value, dict):
             for key, item in value.items():
                 self._pour(reader, item, into.at(key), event)
@@ -120,7 +122,7 @@ class Needs:
                 self._flows[source.holder].append(((*source.path, *ref.path), sink))
 
 
-def _source(reader: Node[Any], ref: Ref, event: Holder) -> Place | None:
+def _source(reader: Node, ref: Ref, event: Holder) -> Place | None:
     name = () if ref.target is None else (ref.target,)
     match ref.selector:
         case "result" | "join_result_of":
@@ -139,15 +141,6 @@ def _source(reader: Node[Any], ref: Ref, event: Holder) -> Place | None:
             return Place(("actor", reader.actor))
         case _:
             return None
-
-
-def _entered(node: Node[Any]) -> Iterator[Node[Any]]:
-    """The states that receive the bindings of a transition to this one."""
-    if isinstance(node.state, model.Compound | model.Parallel):
-        for edge in edges(node):
-            yield from _entered(edge.target) if edge.target.parent is node else ()
-    else:
-        yield node
 
 
 class Need:

@@ -221,7 +221,7 @@ class _Player:
         lap = act.path, handling and handling.id, self._replies.advances + self._guards.advances
         edge = ranked[self._laps[lap] // _LAPS % len(ranked)]
         self._laps[lap] += 1
-        if edge.how == "deadline":
+        if edge.field == "after":
             return None
         return replace(
             reply,
@@ -265,7 +265,7 @@ class _Player:
 
 def stray_keys(program: Program, scenario: Scenario) -> Iterator[str]:
     """A warning for each key of the scenario that no attempt can ever look up."""
-    actions = [node for node in program.actions() if not isinstance(node.state.action, model.Wait)]
+    actions = [node for node in program.actions() if node.waits_for != "time"]
     tables = (
         ("replies", scenario.replies, "action", {node.path for node in actions}),
         ("guards", scenario.guards, "guarded state", {node.path for node in actions if node.state.validate}),

@@ -14,8 +14,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from hyperchart._chart import model
-from hyperchart._chart.refs import Ref
+from hyperchart._chart.refs import Ref, refs_in
 from hyperchart._machine.frames import (
     ActionFrame,
     Actor,
@@ -30,8 +29,9 @@ from hyperchart._machine.frames import (
 )
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program
+from hyperchart._program.edges import edges
+from hyperchart._program.expressions import expressions
 from hyperchart._values import Json, encode
-from hyperchart.testing._graph import edges, reads
 from hyperchart.testing._harness import Harness, script_path
 
 _DIGITS = re.compile(rb"[0-9]+")
@@ -39,18 +39,19 @@ _DIGITS = re.compile(rb"[0-9]+")
 
 class StateKeys:
     def __init__(self, program: Program) -> None:
-        self._bits: dict[tuple[str, Node[Any]], int] = {}
+        self._bits: dict[tuple[str, Node], int] = {}
         """A bit for each result, set of arguments and spawned map that anything reads."""
-        self._joined: set[Node[Any]] = set()
+        self._joined: set[Node] = set()
         self._live = dict.fromkeys(program.nodes.values(), 0)
         """For each state, the bits of what may yet be read before it is written again."""
         sources = defaultdict(list)
         for node in self._live:
-            for reader, ref in reads(node):
-                self._live[node] |= self._read(reader, ref)
+            for reader, value in expressions(node):
+                for ref in refs_in(value):
+                    self._live[node] |= self._read(reader, ref)
         for node in self._live:
             for edge in edges(node):
-                written = self._bits.get(("result", node), 0) if edge.how == "event" else 0
+                written = self._bits.get(("result", node), 0) if edge.event else 0
                 sources[edge.target].append((node, written | self._bits.get(("spawn", node), 0)))
         pending = dict.fromkeys(self._live)
         while pending:
@@ -59,7 +60,7 @@ class StateKeys:
                 if (live := self._live[node] | (self._live[target] & ~written)) != self._live[node]:
                     self._live[node], pending[node] = live, None
 
-    def _read(self, reader: Node[Any], ref: Ref) -> int:
+    def _read(self, reader: Node, ref: Ref) -> int:
         target = reader.find(ref.target or "")
         if ref.selector == "arg":
             key = "args", reader.chart
@@ -97,12 +98,12 @@ class StateKeys:
                     live |= ahead
                 elif not isinstance(branch, Instance):
                     over.append((name, branch.failed or bool(branch.tainted)))
-            after = node.sibling(node.state.on_done)
-            live |= self._live[after] if after else 0
+            for edge in node.route("on_done"):
+                live |= self._live[edge.target]
             inner.append(self._spawn(frame) if live & self._bits.get(("spawn", node), 0) else over)
         elif isinstance(frame, CompoundFrame):
             inner, live = self._branch(frame, run)
-        if isinstance(node.state, model.ActionState | model.Map) and node.state.input:
+        if node.inputs:
             inner.append(_blurred(frame.home.inputs.get(node)))
         if frame is run.root:
             inner.append(

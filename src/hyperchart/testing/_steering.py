@@ -3,30 +3,21 @@
 import heapq
 from collections import defaultdict
 from itertools import count
-from typing import Any
 
 from hyperchart._chart import model
 from hyperchart._machine.frames import ActionFrame, SendFrame, Worker
-from hyperchart._program import Node, Program
-from hyperchart.testing._graph import Edge, edges
+from hyperchart._program import Edge, Node, Program, is_a
+from hyperchart._program.edges import edges
 
 # Each is far above any sum of the ones before it, so they rank routes rather than trade off.
 _SEND_IN_ACTOR, _BUBBLING, _MISHAP, _FAILED_INSIDE, _FAILED_RUN, _NEVER = (1 << 10 * n for n in range(1, 7))
 
 
-def possible_events(node: Node[model.ActionState]) -> list[str]:
-    """A command whose success is a listed exit status cannot name an event of its own."""
-    action = node.state.action
-    if isinstance(action, model.Script) and 0 in action.exit_events:
-        return [event for event in dict.fromkeys(action.exit_events.values()) if event != model.FAILED]
-    return list(node.routes)
-
-
 class Steering:
     def __init__(self, program: Program) -> None:
-        self._sources: dict[Node[Any], list[tuple[Node[Any], int]]] = defaultdict(list)
+        self._sources: dict[Node, list[tuple[Node, int]]] = defaultdict(list)
         for node in program.nodes.values():
-            for edge in () if isinstance(node.state, model.Reply) else _possible(node):
+            for edge in () if isinstance(node.state, model.Reply) else edges(node):
                 self._sources[edge.target].append((node, _cost(node, edge)))
         ends = {
             node: _FAILED_RUN if node.state.outcome == "failed" else 0
@@ -35,12 +26,12 @@ class Steering:
         }
         replies = {node: 0 for node in program.nodes.values() if isinstance(node.state, model.Reply)}
         self._plain = self._distances(ends | replies)
-        self._ranked: dict[tuple[Node[Any], Node[Any] | None], list[Edge]] = {}
+        self._ranked: dict[tuple[Node, Node | None], list[Edge]] = {}
 
-    def _distances(self, ends: dict[Node[Any], int]) -> dict[Node[Any], int]:
+    def _distances(self, ends: dict[Node, int]) -> dict[Node, int]:
         order = count()
         heap = sorted((cost, next(order), node) for node, cost in ends.items())
-        distances: dict[Node[Any], int] = {}
+        distances: dict[Node, int] = {}
         while heap:
             distance, _, node = heapq.heappop(heap)
             if node not in distances:
@@ -59,28 +50,27 @@ class Steering:
                 self._for_caller(act, caller) if caller and caller.node.state.transitions else self._plain
             )
             self._ranked[key] = sorted(
-                _possible(act.node),
-                key=lambda edge: _cost(act.node, edge) + distances.get(edge.target, _NEVER),
+                edges(act.node),
+                # A failure comes at once, so it is better than a deadline that leads as far.
+                key=lambda edge: (
+                    _cost(act.node, edge) + distances.get(edge.target, _NEVER),
+                    edge.field == "after",
+                ),
             )
         return self._ranked[key]
 
-    def _for_caller(self, act: ActionFrame, caller: SendFrame) -> dict[Node[Any], int]:
+    def _for_caller(self, act: ActionFrame, caller: SendFrame) -> dict[Node, int]:
         onward = {edge.event: self._plain.get(edge.target, _NEVER) for edge in edges(caller.node)}
-        replies = (node for node in act.home.node.children.values() if isinstance(node.state, model.Reply))
+        replies = (node for node in act.home.node.children.values() if is_a(node, model.Reply))
         return self._distances({node: onward.get(node.state.event, _NEVER) for node in replies})
 
 
-def _possible(node: Node[Any]) -> list[Edge]:
-    events = possible_events(node) if isinstance(node.state, model.ActionState) else node.routes
-    return [edge for edge in edges(node) if edge.how != "event" or edge.event in events]
-
-
-def _cost(node: Node[Any], edge: Edge) -> int:
+def _cost(node: Node, edge: Edge) -> int:
     state = node.state
     if isinstance(state, model.Final) and state.outcome == "failed":
         return _FAILED_INSIDE
-    if edge.how not in ("plain", "event"):
+    if edge.field in ("after", "on_error", "on_conflict"):
         return _MISHAP
-    if edge.route and edge.route.source is not node:
+    if edge.event and edge.source is not node:
         return _BUBBLING
     return _SEND_IN_ACTOR if isinstance(state, model.Send) and node.actor else 1

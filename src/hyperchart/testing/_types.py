@@ -5,7 +5,6 @@ Made-up data follows a type's schema and cannot know its validators, so they do 
 
 import functools
 import json
-from typing import Any
 
 from msgspec import UNSET, UnsetType
 
@@ -56,11 +55,11 @@ class DryTypes:
         self.made_up |= made_up and output is not UNSET
         return self._value(node, node.state.action.reply, output, lenient=made_up)
 
-    def value(self, node: Node[Any], schema: model.Schema, value: Json | UnsetType) -> Json | UnsetType:
+    def value(self, node: Node, schema: model.Schema, value: Json | UnsetType) -> Json | UnsetType:
         return self._value(node, schema, value, lenient=self.made_up)
 
     def _value(
-        self, node: Node[Any], schema: model.Schema, value: Json | UnsetType, *, lenient: bool
+        self, node: Node, schema: model.Schema, value: Json | UnsetType, *, lenient: bool
     ) -> Json | UnsetType:
         try:
             found = _types(self._program).value(node, schema, value)
@@ -70,7 +69,7 @@ class DryTypes:
             return value
         return found if found is value or value is UNSET else self._first(node, value, found, id(schema))
 
-    def entry(self, node: Node[Any], given: Json) -> dict[str, Json]:
+    def entry(self, node: Node, given: Json) -> dict[str, Json]:
         try:
             found: dict[str, Json] = self._first(node, given, _types(self._program).entry(node, given), 0)
             return found
@@ -78,11 +77,11 @@ class DryTypes:
             state = node.state
             if self.made_up and isinstance(state, model.Subchart):
                 return bind_arguments(state.chart, given)
-            if not self.made_up or any(mismatch(state.input[name], item) for name, item in given.items()):
+            if not self.made_up or any(mismatch(node.inputs[name], item) for name, item in given.items()):
                 raise
             return dict(given)
 
-    def _first(self, node: Node[Any], given: Json, found: Json, schema: int) -> Json:
+    def _first(self, node: Node, given: Json, found: Json, schema: int) -> Json:
         if not self._repeatable:
             return found
         return json.loads(

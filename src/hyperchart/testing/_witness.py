@@ -164,7 +164,7 @@ def _times(trace: _Trace, *, strict: bool, gap: int) -> list[int] | None:
 def _scenario(args: dict[str, Json], trace: _Trace, times: list[int] | None) -> dict[str, Json]:
     tables: dict[str, dict[str, list[Json]]] = {"replies": {}, "guards": {}}
     for wait in sorted(trace.waits, key=lambda wait: times[wait.began] if times else 0):
-        if isinstance(wait.act.node.state.action, model.Wait) and not wait.guard:
+        if wait.act.node.waits_for == "time" and not wait.guard:
             continue
         answer = wait.answer or (Ruling(True) if wait.guard else Reply(make_output=True))
         if times:

@@ -4,7 +4,6 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import Any
 
 from msgspec import structs
 
@@ -188,9 +187,5 @@ def _unsupported(agent: AgentSpec, restrictions: Json, node: Node[model.ActionSt
         and {"Agent", "Task"} & set(map(_base, agent.other_tools))
     ):
         yield "maxSubagentDepth cannot be kept unless it is 0; remove it, or do not grant Agent"
-    if "isolation" in restrictions and not _in_worktree(node):
+    if "isolation" in restrictions and not any(around.worktree for around in node.lineage()):
         yield f"its definition has isolation: worktree; put '{node.path}' in a map with `worktree: true`"
-
-
-def _in_worktree(node: Node[Any] | None) -> bool:
-    return node is not None and bool(getattr(node.state, "worktree", None) or _in_worktree(node.parent))

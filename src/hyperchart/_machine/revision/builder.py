@@ -78,7 +78,11 @@ class RevisionBuilder:
         resized = comparison.resized if redo_stale else {}
         stale -= resized.keys()  # The workers that remain have the same history as before.
         # An item's branch is made from its spawn as it was recorded.
-        if redo_stale and comparison.spawns and not any(map(has_worktrees, (program, self.before.program))):
+        if (
+            redo_stale
+            and comparison.spawns
+            and not (program.has_worktrees or self.before.program.has_worktrees)
+        ):
             lost |= self._change_items(comparison.spawns, stale)
         self.targets |= stale - self.items.keys()
         self._replay_without(lost | (stale - self.items.keys()) | comparison.superseded, hold=bool(stale))
@@ -143,10 +147,6 @@ class RevisionBuilder:
                 ranges.append((step.seq, step.seq))
                 open_range = True
         return ranges + [(seq, seq) for seq in self.before.ends]
-
-
-def has_worktrees(program: Program) -> bool:
-    return any(getattr(node.state, "worktree", None) for node in program.nodes.values())
 
 
 def _is_next(spawn: facts.Spawned, run: RunState) -> bool:

@@ -12,6 +12,8 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
+from hyperchart._chart import model
+from hyperchart._chart.refs import Template
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review
 from hyperchart._machine.evaluator import Evaluator
@@ -141,8 +143,9 @@ def reusable_invocations(trace: Trace, dropped: Collection[int], targets: Collec
             continue
         if isinstance(step, facts.Invoked):
             # A plain path in `reads` has no pinned content, so its inputs cannot be known to be equal.
-            state = frame.node.state
-            plain_reads = any(not hasattr(read, "selector") for read in getattr(state.action, "reads", ()))
+            state = frame.node.of(model.ActionState).state
+            reads = state.action.reads if isinstance(state.action, model.Agent) else ()
+            plain_reads = any(isinstance(read, Template) for read in reads)
             if state.hermetic and not plain_reads and step.continues is None and step.action != "user":
                 guarded[step.seq] = step.guarded
         elif isinstance(step, facts.ActionCompleted | facts.Validated) and step.invocation in guarded:

@@ -7,10 +7,10 @@ what followed it are cut, and the attempt is open again.
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._machine import facts
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, Instance
-from hyperchart._machine.revision.builder import has_worktrees
 from hyperchart._machine.revision.replay import Trace, replay_without
 from hyperchart._machine.state import RunState
 
@@ -78,7 +78,7 @@ class _Undone:
             if isinstance(step, facts.ActionCompleted | facts.Validated):
                 self._pinned.update(pinned.path for pinned in step.artifacts.values())
             elif isinstance(step, facts.Merged | facts.Conflicted) or (
-                isinstance(step, facts.Invoked) and step.action not in ("user", "wait")
+                isinstance(step, facts.Invoked) and step.action not in IDLE_ACTIONS
             ):
                 parts = step.path.split(".")
                 self._worked_in.update(".".join(parts[:depth]) for depth in range(len(parts) + 1))
@@ -97,4 +97,4 @@ def _worktree_of(run: RunState, act: ActionFrame) -> str | None:
     for home in act.home.outward():
         if isinstance(home, Instance) and home.node.state.worktree:
             return home.path
-    return "" if has_worktrees(run.program) else None
+    return "" if run.program.has_worktrees else None

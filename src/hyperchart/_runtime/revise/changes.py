@@ -1,12 +1,11 @@
 """What differs between two editions of a chart, state by state."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec import Struct
 
 from hyperchart._chart import model
-from hyperchart._program import Node
+from hyperchart._program import Node, is_a
 from hyperchart._runtime.run.versions import LoadedChart, definition, describe
 from hyperchart._values import Json, digest, to_text
 
@@ -52,13 +51,13 @@ def reguarded(old: LoadedChart, new: LoadedChart) -> dict[str, str]:
     return {path: digest(parts) for path, parts in was.items() if action(parts) == now.get(path)}
 
 
-def _fields(node: Node[Any], edition: LoadedChart) -> dict[str, str]:
+def _fields(node: Node, edition: LoadedChart) -> dict[str, str]:
     fields = {"kind": type(node.state).__name__} | describe(node.state, without=_NESTED)
     if node.template is not None:
         fields["template"] = describe(node.template, without=_NESTED)
     elif isinstance(node.state, model.Subchart):
         fields["chart"] = describe(node.state.chart, without=_NESTED)
-    elif isinstance(node.state, model.ActionState):
+    elif is_a(node, model.ActionState):
         fields |= {key: part for key, part in definition(node, edition.pin).items() if key != "guard"}
     return dict(_flat("", fields))
 

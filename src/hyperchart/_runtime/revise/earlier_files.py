@@ -46,11 +46,9 @@ def without(trace: Trace, dropped: Collection[int], files: RunFiles) -> dict[str
                         contents[path] = pinned
                 elif path not in contents or isinstance(contents[path], Leftover):
                     contents[path] = kept.get(path) or Leftover(pinned)
-        elif isinstance(step, facts.Invoked) and step.seq in dropped:
-            state = frame.node.state
-            if state.action.artifacts or (state.validate and state.validate.artifacts):
-                for path, baseline in baselines.of_invocation(step.seq, files).items():
-                    first = contents.setdefault(path := posixpath.normpath(path), baseline)
-                    if isinstance(first, Baseline) and baseline.taken_ns < first.taken_ns:
-                        contents[path] = baseline
+        elif isinstance(step, facts.Invoked) and step.seq in dropped and frame.node.artifacts:
+            for path, baseline in baselines.of_invocation(step.seq, files).items():
+                first = contents.setdefault(path := posixpath.normpath(path), baseline)
+                if isinstance(first, Baseline) and baseline.taken_ns < first.taken_ns:
+                    contents[path] = baseline
     return contents

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.history import History
@@ -24,7 +23,7 @@ def starting_commit(
     engine: Engine, run_id: str, program: Program, pin: facts.ChartVersion, workdir: Path
 ) -> str | None:
     """What a new run's branch starts from; None if the chart wants no worktrees. Refuses if it cannot."""
-    if not _wants_worktrees(program):
+    if not program.has_worktrees:
         return None
     from hyperchart._actions import worktrees
 
@@ -32,16 +31,12 @@ def starting_commit(
 
 
 def require_base(run_id: str, history: History, program: Program) -> None:
-    if history.started.commit is None and _wants_worktrees(program):
+    if history.started.commit is None and program.has_worktrees:
         raise HyperchartError(
             "WORKTREES_ADDED",
             f"'{run_id}' began in your checkout, so it cannot go on in worktrees; "
             f"start again with: hyperchart restart {run_id}",
         )
-
-
-def _wants_worktrees(program: Program) -> bool:
-    return any(isinstance(node.state, model.Map) and node.state.worktree for node in program.nodes.values())
 
 
 async def open_worktrees(

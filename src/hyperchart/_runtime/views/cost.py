@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
+from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._machine import facts
 from hyperchart._machine.state import RunState
 from hyperchart._runtime.paths import static_path
 from hyperchart._runtime.run.replay import Replay
 
-_IDLE = ("user", "wait")
 """The actions that go on while nothing drives the run."""
 
 
@@ -114,7 +114,7 @@ def cost_of(replay: Replay, *, instances: bool = False, now: int | None = None) 
 def _advance(clocks: dict[int, _Clock], fact: facts.Fact) -> None:
     if isinstance(fact, facts.Stopped | facts.RunEnded):
         for running in clocks.values():
-            if isinstance(fact, facts.RunEnded) or running.state.action not in _IDLE:
+            if isinstance(fact, facts.RunEnded) or running.state.action not in IDLE_ACTIONS:
                 running.stop(fact.at)
     elif isinstance(fact, facts.InvocationFact | facts.Spent) and (clock := clocks.get(fact.invocation)):
         if isinstance(fact, facts.Restarted | facts.OutcomeUnknown):

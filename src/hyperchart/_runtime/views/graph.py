@@ -1,16 +1,26 @@
 """A chart as boxes and arrows."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias, assert_never
 
 from msgspec import Struct
 
 from hyperchart._chart import model
-from hyperchart._program import Node, Program
+from hyperchart._program import Edge, Kind, Node, Program
+from hyperchart._program.edges import conflicts
 
 EdgeKind: TypeAlias = Literal[
     "event", "next", "done", "failed", "deadline", "error", "conflict", "send", "wait"
 ]
+
+
+_STYLES: dict[str, tuple[EdgeKind, str]] = {
+    "target": ("next", ""),
+    "on_done": ("done", "done"),
+    "on_failed": ("failed", "failed"),
+    "on_error": ("error", "error"),
+    "on_conflict": ("conflict", "merge conflict"),
+}
 
 
 class Box(Struct, frozen=True, kw_only=True):
@@ -54,16 +64,11 @@ def graph_of(program: Program) -> Graph:
         chart=program.chart.id,
         initial=program.root.initial.path if program.root.initial else None,
         states=tuple(map(_box, nodes)),
-        edges=tuple(
-            Arrow(node.path, target.path, kind, label)
-            for node in nodes
-            for target, kind, label in _exits(node)
-            if target
-        ),
+        edges=tuple(arrow for node in nodes for arrow in _arrows(node)),
     )
 
 
-def _box(node: Node[Any]) -> Box:
+def _box(node: Node) -> Box:
     return Box(
         path=node.path,
         id=node.id,
@@ -71,11 +76,11 @@ def _box(node: Node[Any]) -> Box:
         kind=kind_of(node),
         detail=_detail(node.state),
         initial=node.initial.path if node.initial else None,
-        guarded=getattr(node.state, "validate", None) is not None,
+        guarded=isinstance(node.state, model.ActionState) and node.state.validate is not None,
     )
 
 
-def kind_of(node: Node[Any]) -> str:
+def kind_of(node: Node) -> str:
     match state := node.state:
         case model.ActionState():
             return state.action.kind
@@ -89,7 +94,7 @@ def kind_of(node: Node[Any]) -> str:
             return type(state).__name__.lower()
 
 
-def _detail(part: object) -> str:
+def _detail(part: Kind | model.Action) -> str:
     match part:
         case model.ActionState():
             return _detail(part.action)
@@ -107,8 +112,12 @@ def _detail(part: object) -> str:
             return part.template if part.pool is None else f"{part.pool} x {part.template}"
         case model.Send() | model.Reply():
             return part.event or ""
-        case _:
+        case model.User() | model.Container() | model.Final() | model.Receive():
             return ""
+        case model.Chart() | model.Unreadable():
+            return ""
+        case _:
+            assert_never(part)
 
 
 def _delay(ms: int) -> str:
@@ -116,25 +125,15 @@ def _delay(ms: int) -> str:
     return next((f"{ms // size}{unit}" for unit, size in units if ms and not ms % size), f"{ms}ms")
 
 
-def _exits(node: Node[Any]) -> Iterator[tuple[Node[Any] | None, EdgeKind, str]]:
-    state, sibling = node.state, node.sibling
-    for event, transition in getattr(state, "transitions", {}).items():
-        yield sibling(transition.target), "event", event
-    yield sibling(getattr(state, "on_done", None)), "done", "done"
-    match state:
-        case model.ActionState():
-            if after := state.after:
-                yield sibling(after.target), "deadline", f"after {_delay(after.delay_ms)}"
-            if state.on_error:
-                yield sibling(state.on_error.target), "error", "error"
-        case model.Map(on_conflict=str(resolver)):
-            yield node.children.get(resolver), "conflict", "merge conflict"
-        case model.Subchart():
-            yield sibling(state.on_failed), "failed", "failed"
-        case model.Send():
-            yield sibling(state.target), "next", ""
-            yield node.addressee(state.to), "wait" if state.call else "send", state.event
-        case model.Receive():
-            yield from ((sibling(target), "event", event) for event, target in state.on.items())
-        case model.Reply():
-            yield sibling(state.target), "next", ""
+def _arrows(node: Node) -> Iterator[Arrow]:
+    for edge in (*node.exits, *conflicts(node)):
+        if target := edge.find_target():
+            yield Arrow(node.path, target.path, *_style(edge))
+    if isinstance(state := node.state, model.Send) and (actor := node.addressee(state.to)):
+        yield Arrow(node.path, actor.path, "wait" if state.call else "send", state.event)
+
+
+def _style(edge: Edge) -> tuple[EdgeKind, str]:
+    if edge.field == "after" and (after := edge.source.of(model.ActionState).state.after):
+        return "deadline", f"after {_delay(after.delay_ms)}"
+    return _STYLES.get(edge.field, ("event", edge.label))

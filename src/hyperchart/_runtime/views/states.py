@@ -14,7 +14,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from msgspec import UNSET, Struct
 
@@ -194,10 +194,10 @@ class States:
 
     def written(self) -> dict[str, Written]:
         """For every box of the graph, by its path."""
-        own: dict[Node[Any], Counter[Status]] = {node: Counter() for node in self._run.program.nodes.values()}
-        items: dict[Node[Any], Counter[Status]] = {}
-        visits: Counter[Node[Any]] = Counter()
-        unsealed: set[Node[Any]] = set()
+        own: dict[Node, Counter[Status]] = {node: Counter() for node in self._run.program.nodes.values()}
+        items: dict[Node, Counter[Status]] = {}
+        visits: Counter[Node] = Counter()
+        unsealed: set[Node] = set()
         for path, status in self.statuses.items():
             mark = self._run.marks[path]
             if isinstance(mark.frame, Instance):
@@ -283,7 +283,7 @@ class States:
             return "pending"
         return working
 
-    def _below(self, node: Node[Any], path: str, sealed: bool) -> Iterator[State]:
+    def _below(self, node: Node, path: str, sealed: bool) -> Iterator[State]:
         for child in node.children.values():
             at = f"{path}.{child.id}" if path else child.id
             seen = self.state(at)
@@ -346,10 +346,8 @@ def _wait(mark: LastVisit) -> tuple[str | None, int | None, str | None]:
             return frame.deferred.cause, frame.deferred.until, frame.deferred.message
         case ActionFrame():
             return frame.waits_for or "resume", frame.alarm, None
-        case SendFrame():
-            return "reply", None, None
         case _:
-            return "message" if isinstance(mark.node.state, model.Receive) else None, None, None
+            return mark.node.waits_for, None, None
 
 
 def _letter(message: QueuedMessage) -> MessageView:

@@ -4,14 +4,13 @@ Each scope keeps a *trail*: the children on its way from its start to where it i
 that is on the trail cuts the trail back to it, and what falls off is the work of an earlier traversal.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
-from msgspec import UnsetType
+from msgspec import UNSET, UnsetType
 
 from hyperchart._chart import model
 from hyperchart._machine import facts
 from hyperchart._machine.frames import (
-    ActionFrame,
     Actor,
     CompoundFrame,
     Frame,
@@ -41,7 +40,7 @@ class LastVisit:
         "visits",
     )
 
-    def __init__(self, node: Node[Any], path: str) -> None:
+    def __init__(self, node: Node, path: str) -> None:
         self.node = node
         self.path = path
         self.children: dict[str, LastVisit] = {}
@@ -63,11 +62,10 @@ class VisitHistory(RunState):
     def __init__(self, program: Program, args: dict[str, Json], started_at: int = 0) -> None:
         self.marks: dict[str, LastVisit] = {}
         self._at = started_at
-        self._step: facts.Step | None = None
         super().__init__(program, args)
 
     def apply(self, step: facts.Step) -> None:
-        self._at, self._step = step.at, step
+        self._at = step.at
         if type(step) is facts.Invoked and (frame := self.frames.get(step.path)):
             home = frame.home
             while isinstance(home, Instance) and not home.started:  # Until now it waited for a slot.
@@ -87,7 +85,7 @@ class VisitHistory(RunState):
         self._mark_actors(branch)
 
     def enter(
-        self, node: Node[Any], branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
+        self, node: Node, branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
     ) -> None:
         if isinstance(branch, Worker) and branch.path not in self.marks:
             self._visit(branch.node, branch.path, self.marks[branch.actor.path]).frame = branch
@@ -106,21 +104,26 @@ class VisitHistory(RunState):
             if isinstance(frame, ParallelFrame):
                 self._mark_actors(frame)
 
-    def take(self, route: Route, frame: Frame, output: Json | UnsetType, schema: model.Schema = None) -> None:
-        leaver = self.leaver(frame, route.source)
-        for passed in frame.lineage():
-            self._end(self.marks[passed.path], "failed" if passed.path in self.caught else "done")
-            if passed is leaver:
-                break
-        super().take(route, frame, output, schema)
-
-    def move(self, frame: Frame, to: str | None, bound: dict[str, Json], taint: str | None = None) -> None:
-        mark = self.marks[frame.path]
-        if isinstance(frame, ActionFrame) and isinstance(self._step, facts.DeadlinePassed):
+    def take(
+        self,
+        route: Route,
+        frame: Frame,
+        output: Json | UnsetType = UNSET,
+        schema: model.Schema = None,
+        taint: str | None = None,
+    ) -> None:
+        (source, field, _, _), mark = route[0], self.marks[frame.path]
+        if field == "after":
             self._end(mark, "cancelled")
+        elif field in ("transitions", "on_error"):
+            leaver = self.leaver(frame, source)
+            for passed in frame.lineage():
+                self._end(self.marks[passed.path], "failed" if passed.path in self.caught else "done")
+                if passed is leaver:
+                    break
         elif mark.outcome is None:
             self._end(mark, "failed" if isinstance(frame, CompoundFrame) and frame.failed else "done")
-        super().move(frame, to, bound, taint)
+        super().take(route, frame, output, schema, taint)
 
     def end_instance(self, instance: Instance) -> None:
         self._end(self.marks[instance.path], "done" if instance.failure is None else "failed")
@@ -136,7 +139,7 @@ class VisitHistory(RunState):
             if actor.path not in self.marks:
                 self._visit(actor.node, actor.path, self.marks[owner.path]).frame = actor
 
-    def _visit(self, node: Node[Any], path: str, scope: LastVisit | None) -> LastVisit:
+    def _visit(self, node: Node, path: str, scope: LastVisit | None) -> LastVisit:
         if (mark := self.marks.get(path)) is None:
             mark = self.marks[path] = LastVisit(node, path)
         else:
