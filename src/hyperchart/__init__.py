@@ -54,7 +54,6 @@ from hyperchart._authoring.builders.selectors import (
 from hyperchart._authoring.builders.states import (
     After,
     Backoff,
-    Chart,
     Compound,
     Endpoint,
     Map,
@@ -67,7 +66,6 @@ from hyperchart._authoring.builders.states import (
     Worktree,
     after,
     backoff,
-    chart,
     compound,
     failed,
     final,
@@ -76,11 +74,11 @@ from hyperchart._authoring.builders.states import (
     parallel,
     resume,
     state,
-    subchart,
     transition,
     worktree,
 )
 from hyperchart._authoring.builders.templates import Text, bind, json, t
+from hyperchart._authoring.charts import Chart, chart, subchart
 from hyperchart._chart.source import ChartError
 from hyperchart._errors import HyperchartError
 from hyperchart._usercode import Context, Event, Rejection, Verdict, context, reject

@@ -1,7 +1,7 @@
-"""The two ways to write a chart, Python and documents. Each gives a `Source` for the one parser."""
+"""Writing a chart in Python. It gives a `Source` for the same parser as a YAML or JSON file does."""
 
 from hyperchart._authoring.builders.constants import arguments_of
-from hyperchart._authoring.builders.states import Chart
+from hyperchart._authoring.charts import Chart
 from hyperchart._authoring.python_file import source_of_chart
 
 __all__ = ["Chart", "arguments_of", "source_of_chart"]

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hyperchart._authoring.builders.states import Chart
-from hyperchart._authoring.emit.chart_file import home_of
+from hyperchart._authoring.charts import Chart
+from hyperchart._authoring.emit.chart_file import chart_file_of
 from hyperchart._chart.source import ChartError, Diagnostic, Source
 from hyperchart._usercode import LoadError, files, reload_edited
 from hyperchart._usercode.importing import import_file
@@ -22,7 +22,7 @@ def source_of_chart(chart: Chart[Any, Any]) -> Source:
     from hyperchart._authoring.emit.writer import write
 
     document, findings = write(chart)
-    directory, file, variable = home_of(chart)
+    directory, file, variable = chart_file_of(chart)
     files.watch(directory)
     sites = (*findings.positions.sites.values(), *findings.ref_sites, *filter(None, [chart._top]))
     return Source(

@@ -47,7 +47,7 @@ def check_count(text: str, file: Path | str) -> None:
     halves = weight = 0
     outer: list[int] = []
     with suppress(Unsupported):
-        for event in _events(_ONLY_IN_1_2.sub(_same_shape, text)):
+        for event in _events(_ONLY_IN_1_2.sub(_same_structure, text)):
             if (kind := type(event).__name__) in ("ScalarEvent", "AliasEvent"):
                 halves += weight
             elif kind in ("MappingStartEvent", "SequenceStartEvent"):
@@ -62,5 +62,5 @@ def check_count(text: str, file: Path | str) -> None:
                 raise located.too_large(file, event.start_mark.line + 1)
 
 
-def _same_shape(match: re.Match[str]) -> str:
+def _same_structure(match: re.Match[str]) -> str:
     return {"\\": r"\n", ":": "x", "&": "&x", "*": "*x"}[match[0][0]]

@@ -52,7 +52,7 @@ def parse(text: str, file: Path | str) -> Iterator[Any]:
     try:
         for event in parser.parse(text):
             line = event.end_mark.line
-            yield _settled(event)
+            yield _normalized(event)
     except MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
     except ReaderError as error:
@@ -66,7 +66,7 @@ def parse(text: str, file: Path | str) -> Iterator[Any]:
         raise DocumentError("INVALID_YAML", file, line + 1, problem, fix) from None
 
 
-def _settled(event: Any) -> Any:
+def _normalized(event: Any) -> Any:
     if (tag := getattr(event, "ctag", None)) is not None:
         # In full, with its %-escapes as they are: decoding them can fail.
         event.ctag = (tag.handles.get(tag.handle) or "") + tag.suffix

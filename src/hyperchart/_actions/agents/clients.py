@@ -24,7 +24,7 @@ def script(name: str) -> list[str]:
 
 
 def kept(command: Sequence[str], records: Path) -> list[str]:
-    """The command under a keeper. This process must start it, as its own child."""
+    """The command under a reaper. This process must start it, as its own child."""
     return [*script("reaper.py"), str(os.getpid()), str(records / _LOCK), *command]
 
 

@@ -13,7 +13,6 @@ from hyperchart._chart import model
 from hyperchart._chart.schemas import PYTHON_TYPE
 from hyperchart._machine.effects import Perform
 from hyperchart._values import Json
-from hyperchart._values import sendable as sendable
 
 FINISH_DESCRIPTION = (
     "End your work by reporting its outcome. Call it once, on its own, when all else is done."

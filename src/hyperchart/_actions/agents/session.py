@@ -153,7 +153,7 @@ class AgentSession:
         text = "\n\n".join(filter(None, parts))
         if self.underway or not self._past:
             self.record("task", text=text)
-        return str(prompts.sendable(text))
+        return str(_values.sendable(text))
 
     def cut_off_calls(self) -> list[Json]:
         """The tool calls that an interruption left open, which this closes in the transcript."""
@@ -208,9 +208,9 @@ class AgentSession:
             self.record("steer", text=message)
         if messages:
             self._unheard_file.unlink(missing_ok=True)
-        parts = [prompts.steering(prompts.sendable(messages))]
+        parts = [prompts.steering(_values.sendable(messages))]
         if self.moved:
-            parts.insert(0, prompts.sendable(prompts.new_workdir(self.workdir)))
+            parts.insert(0, _values.sendable(prompts.new_workdir(self.workdir)))
         if self.moved or not (self.folder / _WORKDIR).exists():
             self.moved = False
             self.folder.mkdir(exist_ok=True)
@@ -224,7 +224,7 @@ class AgentSession:
             transcript.append_line(self._unheard_file, {"text": self.secrets.label(message)})
 
     async def finish(self, arguments: Json) -> str | None:
-        """Take the model's `finish` call. None if that settles it; otherwise what to tell the model."""
+        """Take the model's `finish` call. None if that ends the attempt; otherwise what to tell the model."""
         async with self._judging:
             if self._outcome is not None:
                 return None
@@ -323,7 +323,7 @@ class AgentSession:
         if self._refusals >= _limits.AGENT_FINISHES:
             summary = f"the agent '{self.agent.name}' did not finish properly in {self._refusals} tries"
             self.end(Failure(code, f"{summary}: {problem}", "error"))
-        return str(prompts.sendable(text))
+        return str(_values.sendable(text))
 
     def fail(self, message: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
         """Report the provider's error. Whether the run waits and tries again is decided from these."""

@@ -54,7 +54,7 @@ def take(path: str, place: ActionContext, *, own: Collection[str], foreign: bool
     baseline = Baseline(found=found, modified_ns=modified_ns, taken_ns=time.time_ns())
     if found.sha256 in own:
         return baseline
-    return structs.replace(baseline, foreign=foreign, untouched=settled_signature(target))
+    return structs.replace(baseline, foreign=foreign, untouched=stable_signature(target))
 
 
 def put_back(path: str, baseline: Baseline, workdir: Path, files: Files, label: str = "") -> str | None:
@@ -94,7 +94,7 @@ def signature(file: Path) -> str | None:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def settled_signature(file: Path) -> str | None:
+def stable_signature(file: Path) -> str | None:
     """The signature, once the file system's clock has moved on, so that any write would change it."""
     changed = file.stat().st_ctime_ns
     tick = _TICK_NS if changed % 1_000_000_000 else _COARSE_TICK_NS

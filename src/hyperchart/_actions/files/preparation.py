@@ -154,7 +154,7 @@ class _Preparation:
         self._report(path, baselines.put_back(path, baseline, place.workdir, place.files))
         target = Path(self._locate(path))
         if target.is_file() and (baseline.untouched or baseline.partial):
-            return structs.replace(baseline, untouched=baselines.settled_signature(target))
+            return structs.replace(baseline, untouched=baselines.stable_signature(target))
         return baseline
 
     def keep_partial_work(self) -> None:

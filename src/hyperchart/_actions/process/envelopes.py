@@ -22,7 +22,7 @@ from hyperchart._values import Json
 _KEYS = {"type", "output"}
 _LARGEST = 3 * _limits.REPLY_BYTES
 """Escapes and spaces can make an envelope several times longer than the reply as it is stored."""
-_GLANCE = 4096
+_TAIL_BYTES = 4096
 _BLOCK = 1024 * 1024
 
 _BLANKS = re.compile(BLANKS)
@@ -66,7 +66,7 @@ class _Output:
 
     def ending(self, end: int) -> Envelope | None:
         line, end = self.stdout.last_line(end)
-        tail = self.text[max(self.stdout.start, end - _GLANCE) : end]
+        tail = self.text[max(self.stdout.start, end - _TAIL_BYTES) : end]
         if not re.sub(TERMINAL_CODE, b"", tail).rstrip().endswith(b"}"):
             return None
         # Most envelopes are one line, and then what came before need not be read.
@@ -82,7 +82,7 @@ class _Output:
         if not any(word in self.stdout.read(at, at + _BLOCK + len(word)) for at in range(start, end, _BLOCK)):
             return None
         # As a shell script prints it, when it puts a message with quotes or newlines into the envelope.
-        said = self.stdout.tail(_GLANCE).strip()
+        said = self.stdout.tail(_TAIL_BYTES).strip()
         malformed = {
             "type": FAILED,
             "output": f"the script reported FAILED, though not as valid JSON: {said}",

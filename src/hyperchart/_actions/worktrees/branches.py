@@ -61,7 +61,7 @@ class Branches:
         steps_after: Callable[[int], Iterable[facts.Step]],
     ) -> None:
         """`steps_after` reads the journal from a `seq` on, with the steps that were set aside."""
-        self._ledger = WorktreeState(program, base)
+        self._state = WorktreeState(program, base)
         self._run_id = run_id
         self._base = base
         self._edits = Edits(run_id)
@@ -78,11 +78,11 @@ class Branches:
     def _scope(self, worktrees: tuple[str, ...]) -> WorktreeScope:
         """The scope of an effect. The facts that led to the effect are in the journal by now."""
         for step in self._steps_after(self._seq):
-            self._ledger.fold(step)
+            self._state.fold(step)
             self._seq = step.seq
             if isinstance(step, facts.InvocationFact):
                 self._outcomes.forget(step.invocation)
-        return self._ledger.scopes[worktrees[-1] if worktrees else RUN]
+        return self._state.scopes[worktrees[-1] if worktrees else RUN]
 
     def _workdir(self, scope: WorktreeScope) -> Path:
         return self._checkout(scope).path / self._subfolder
@@ -152,13 +152,13 @@ class Branches:
             await self._edits.load(git)
             tips = await git.refs(run_branch(self._run_id), f"{run_branch(self._run_id)}+*")
             async with Scratch(git, self._folder) as scratch:
-                rebuild = Rebuild(scratch, self._ledger, self._edits, self._run_id)
+                rebuild = Rebuild(scratch, self._state, self._edits, self._run_id)
                 await rebuild.fold(history, is_void, tips.values())
-            undoing = Undoing(history, is_void, self._ledger, self._files)
+            undoing = Undoing(history, is_void, self._state, self._files)
             # An item starts from the branch around it, so that goes first.
             for checkout in sorted(checkouts, key=lambda each: each.memo.key.count("#")):
                 checkout.unlock()
-                tip, scope = tips.get(checkout.branch, ""), self._ledger.scopes.get(checkout.memo.key)
+                tip, scope = tips.get(checkout.branch, ""), self._state.scopes.get(checkout.memo.key)
                 advanced, landmark = checkout.memo.advanced, rebuild.landmark(tip)
                 # A person may have committed on top of a merge that the journal lacks.
                 half_merged = (
@@ -175,9 +175,9 @@ class Branches:
                     await self._set_back(git, checkout, scope, undoing)
                 elif advanced and half_merged:
                     await self._take_back_merge(git, scope, *advanced, undoing)
-            await self._make(git, self._ledger.scopes[RUN])
+            await self._make(git, self._state.scopes[RUN])
             # A fork has no branches yet, and its commits must outlast those of its parent.
-            for scope in self._ledger.scopes.values():
+            for scope in self._state.scopes.values():
                 if (
                     scope.parent
                     and scope.started
@@ -227,7 +227,7 @@ class Branches:
         if files and checkout.exists:
             async with self._occupying(git, scope):
                 await git.inside(checkout.path)("read-tree", "--reset", "-u", files)
-                await checkout.settle(git, self._base)
+                await checkout.update_unmanaged_files(git, self._base)
                 await git.inside(checkout.path)("read-tree", "--reset", "HEAD")
                 await checkout.note(invocation=max(each.invocation for each in ended))
             for each in ended:
@@ -281,7 +281,7 @@ class Branches:
         inside = git.inside(checkout.path)
         if scope.resolving and scope.conflict:
             conflicts = await checkout.start_merge(git, scope.conflict.commit)
-            await checkout.settle(git, self._base)
+            await checkout.update_unmanaged_files(git, self._base)
             await checkout.note(
                 offered=(-1, scope.head), conflicts=conflicts, opened=await checkout.tree(git)
             )
@@ -292,7 +292,7 @@ class Branches:
             common = None if scope.resolving else await inside.ask("merge-base", "HEAD", scope.draft)
             if not common or await inside.ask("read-tree", "-m", "-u", common, scope.draft) is None:
                 await inside("read-tree", "--reset", "-u", scope.draft)
-        await checkout.settle(git, self._base)
+        await checkout.update_unmanaged_files(git, self._base)
         if scope.draft:
             await inside("read-tree", "--reset", "HEAD")
         await self._restore_ignored(git, scope, scope.artifacts)
@@ -369,7 +369,7 @@ class Branches:
             # This merge was begun before, and its outcome is not in the history.
             offered = await self._start_of(git, scope, ours.memo.offered[1])
             await ours.reset(git, offered)
-            await ours.settle(git, self._base)
+            await ours.update_unmanaged_files(git, self._base)
         else:
             if scope.unaccepted:
                 await ours.reset(git, await self._start_of(git, scope))
@@ -385,7 +385,7 @@ class Branches:
             git, parent.head, f"Changes made before {scope.key} ended", even_empty=False
         )
         if files := await ours.start_merge(git, before):
-            await ours.settle(git, self._base)
+            await ours.update_unmanaged_files(git, self._base)
             await ours.note(opened=await ours.tree(git))
             return before, files
         inside = git.inside(ours.path)
@@ -393,7 +393,7 @@ class Branches:
         await inside("reset", "--quiet", "--hard", offered)
         await theirs.note(advanced=(before, merged))
         await git.inside(theirs.path)("reset", "--quiet", "--keep", merged)
-        await theirs.settle(git, self._base)
+        await theirs.update_unmanaged_files(git, self._base)
         await self._restore_ignored(git, parent, scope.artifacts)
         await ours.leave(git, user, offered)
         await theirs.leave(git, user, merged)

@@ -298,7 +298,7 @@ class Checkout:
         untracked = names_in(
             await git("ls-files", "-z", "--others", "--exclude-standard", "--", *staging.WORK)
         )
-        self._shelve(self.path / name for name in untracked)
+        self._set_aside(self.path / name for name in untracked)
         await git("clean", "-fdqx" if ignored_too else "-fdq", "--exclude=.hyperchart")
 
     async def set_aside(self, repository: Git, base: str) -> None:
@@ -307,24 +307,24 @@ class Checkout:
         await self.snapshot(repository, "Set aside what the run's history does not hold")
         if self.memo.left_at and not self.memo.in_use:
             by_hand = await nested.ignored_files(git, self.memo.left_at)
-            self._shelve((self.path / name for name in by_hand), BY_HAND)
+            self._set_aside((self.path / name for name in by_hand), BY_HAND)
         names = [*await nested.repositories(git), *await nested.ignored_files(git, self.memo.set_up_at)]
         paths = [self.path / name for name in names]
         if await nested.submodule_changes(git, base, self.memo.set_up_at):
             paths += [*(self.path / name for name in await staging.gitlinks(git)), self._admin / "modules"]
-        self._shelve(sorted(paths))
+        self._set_aside(sorted(paths))
 
-    def _shelve(self, paths: Iterable[Path], folder: str = "kept") -> None:
+    def _set_aside(self, paths: Iterable[Path], folder: str = "kept") -> None:
         """Move files and folders to where they stay until the run is deleted."""
-        shelf = self.path.with_name(folder) / f"{self.path.name}-{os.urandom(4).hex()}"
+        kept = self.path.with_name(folder) / f"{self.path.name}-{os.urandom(4).hex()}"
         for path in filter(os.path.lexists, paths):
-            target = shelf / (
+            target = kept / (
                 path.relative_to(self.path) if path.is_relative_to(self.path) else ".git/modules"
             )
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(path, target)
 
-    async def settle(self, repository: Git, base: str) -> None:
+    async def update_unmanaged_files(self, repository: Git, base: str) -> None:
         """Follow a checkout or merge where git does not: outside a sparse checkout, and in submodules."""
         git, behind = self._git(repository), {}
         if self._sparse:

@@ -95,7 +95,7 @@ class Worktrees(Branches):
 
     async def _conclude(self, ended: Ended, outcome: Outcome, user: object) -> Outcome | Failure:
         """Give an outcome its commit."""
-        scope = self._ledger.scopes[ended.key]
+        scope = self._state.scopes[ended.key]
         checkout = self._checkout(scope)
 
         async def job(git: Git) -> Outcome | Failure:
@@ -127,7 +127,7 @@ class Worktrees(Branches):
             if phases.get(ended.invocation) != ("validating" if ended.verdict else "running"):
                 self._outcomes.forget(ended.invocation)
             elif ended.claim or ended.verdict:
-                scope, user = self._ledger.scopes[ended.key], object()
+                scope, user = self._state.scopes[ended.key], object()
                 try:
                     await self._occupy(scope, user)
                     if ended.claim:
@@ -180,7 +180,7 @@ class Worktrees(Branches):
             pinned
             for pinned in work.request.needs
             if (
-                (pinned.path, pinned.sha256) not in self._ledger.superseded
+                (pinned.path, pinned.sha256) not in self._state.superseded
                 and (pinned not in by_hand or pinned in claimed)
             )
             or not (workdir / pinned.path).exists()

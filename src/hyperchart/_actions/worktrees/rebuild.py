@@ -20,17 +20,17 @@ _COPIER = "Hyperchart rebuild"
 
 
 class Rebuild:
-    def __init__(self, scratch: Scratch, ledger: WorktreeState, edits: Edits, run_id: str) -> None:
+    def __init__(self, scratch: Scratch, state: WorktreeState, edits: Edits, run_id: str) -> None:
         self._git = scratch.repository
         self._edits = edits
-        self._ledger = ledger
+        self._state = state
         self._refs = f"refs/hyperchart/{run_id}/rebuilt"
         self._scratch = scratch
         self._passed: dict[str, list[str]] = {}
         """By scope: the edits that came before steps which were set aside."""
         self._copies: dict[str, str] = {}
         self._first_parents: dict[str, str] = {}
-        self._landmarks = {ledger.scopes[RUN].head}
+        self._landmarks = {state.scopes[RUN].head}
         """The commits that a branch was at between two steps."""
         self._kept = set(self._landmarks)
         """Those of them that hold no dropped work."""
@@ -40,11 +40,11 @@ class Rebuild:
     async def fold(
         self, steps: Sequence[facts.Step], is_void: Callable[[int], bool], tips: Collection[str]
     ) -> None:
-        await self._survey(steps, is_void, tips)
+        await self._read_branches(steps, is_void, tips)
         for step in steps:
             if not is_void(step.seq):
-                self._ledger.fold(await self._as_it_is_now(step))
-                scope = self._ledger.scope_at(step.path)
+                self._state.fold(await self._as_it_is_now(step))
+                scope = self._state.scope_at(step.path)
                 self._kept.update((scope.head, (scope.parent or scope).head))
             elif self._edits.original and isinstance(
                 step, facts.ActionCompleted | facts.Validated | facts.Merged
@@ -52,7 +52,7 @@ class Rebuild:
                 self._pass(step)
 
     def _pass(self, step: facts.ActionCompleted | facts.Validated | facts.Merged) -> None:
-        scope = self._ledger.scope_at(step.path)
+        scope = self._state.scope_at(step.path)
         if step.commit in self._first_parents and (scope.parent or "#" not in step.path):
             owner = scope.parent if isinstance(step, facts.Merged) and scope.parent else scope
             edits = filter(self._edits.original.__contains__, self._between(step.commit))
@@ -65,10 +65,10 @@ class Rebuild:
             found = self._first_parents.get(found)
         return found
 
-    async def _survey(
+    async def _read_branches(
         self, steps: Sequence[facts.Step], is_void: Callable[[int], bool], tips: Collection[str]
     ) -> None:
-        base = self._ledger.scopes[RUN].head
+        base = self._state.scopes[RUN].head
         named = {step.seq: commit for step in steps if (commit := getattr(step, "commit", None))}
         self._landmarks.update(
             named[s.seq] for s in steps if s.seq in named and not isinstance(s, facts.Conflicted)
@@ -108,7 +108,7 @@ class Rebuild:
             or not step.commit
         ):
             return step
-        scope = self._ledger.scope_at(step.path)
+        scope = self._state.scope_at(step.path)
         if isinstance(step, facts.ActionCompleted | facts.Validated):
             return structs.replace(step, commit=await self._action(step, step.commit, scope))
         if scope.parent is None:

@@ -66,13 +66,13 @@ class Copies:
         self._run_id, self._folder = run_id, folder
         self._subfolder = run_workdir(run_id, workdir, folder).relative_to(Checkout(folder, run_id, RUN).path)
         self._made = {each.memo.key: each.path for each in Checkout.all_in(folder, run_id) if each.exists}
-        self._ledger = WorktreeState(program, base)
+        self._state = WorktreeState(program, base)
         for step in steps:
-            self._ledger.fold(step)
+            self._state.fold(step)
 
     def workdir_of(self, path: str) -> Path:
         """Where the state at that concrete path works."""
-        return Checkout(self._folder, self._run_id, self._ledger.scope_at(path).key).path / self._subfolder
+        return Checkout(self._folder, self._run_id, self._state.scope_at(path).key).path / self._subfolder
 
     def find(self, gate: str, maker: str, pinned: facts.ArtifactRef) -> Copy | None:
         """The nearest copy, for the gate at that path, of what was pinned in the scope at `maker`.
@@ -80,12 +80,12 @@ class Copies:
         None if there is nothing to compare: its item was never merged, or the file is yet to be written.
         At a conflict, editing the files is what the gate asks for.
         """
-        around, source = self._ledger.scope_at(gate).lineage(), self._ledger.scope_at(maker)
+        around, source = self._state.scope_at(gate).lineage(), self._state.scope_at(maker)
         while source.merged and source.parent:
             source = source.parent
         if source not in around or around[-1].resolving or pinned.path in source.owed:
             return None
-        merged = (pinned.path, pinned.sha256) in self._ledger.superseded
+        merged = (pinned.path, pinned.sha256) in self._state.superseded
         for scope in reversed(around[around.index(source) :]):
             if (worktree := self._made.get(scope.key)) is None:
                 continue

@@ -25,11 +25,11 @@ class Undoing:
         self,
         history: Sequence[facts.Step],
         is_void: Callable[[int], bool],
-        ledger: WorktreeState,
+        state: WorktreeState,
         files: Files,
     ) -> None:
-        """`history` has the steps that were set aside too, and `ledger` has folded the others."""
-        self._history, self._is_void, self._ledger, self._files = history, is_void, ledger, files
+        """`history` has the steps that were set aside too, and `state` has folded the others."""
+        self._history, self._is_void, self._state, self._files = history, is_void, state, files
 
     @cached_property
     def _steps(self) -> dict[str, list[facts.Step]]:
@@ -37,9 +37,9 @@ class Undoing:
         steps: dict[str, list[facts.Step]] = defaultdict(list)
         for step in self._history:
             if isinstance(step, facts.Invoked) and self._is_void(step.seq):
-                steps[self._ledger.scope_at(step.path).key].append(step)
+                steps[self._state.scope_at(step.path).key].append(step)
             elif isinstance(step, facts.ActionCompleted | facts.Validated) and not self._is_void(step.seq):
-                for scope in self._ledger.scope_at(step.path).lineage():
+                for scope in self._state.scope_at(step.path).lineage():
                     steps[scope.key].append(step)
         return steps
 

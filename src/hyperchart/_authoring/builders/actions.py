@@ -6,10 +6,11 @@ import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeAlias, overload
+from typing import Annotated, Any, Generic, TypeAlias, overload
 
 from typing_extensions import TypeForm, TypeVar
 
+from hyperchart._authoring.builders.callees import Callee
 from hyperchart._authoring.builders.locations import refuse
 from hyperchart._authoring.builders.parts import (
     ABSENT,
@@ -31,9 +32,6 @@ from hyperchart._authoring.builders.records import CommandResult
 from hyperchart._authoring.builders.templates import Text, json
 from hyperchart._chart.refs import ARTIFACT_SELECTORS
 from hyperchart._usercode.pytypes import Annotation, ContractName
-
-if TYPE_CHECKING:
-    from hyperchart._authoring.builders.functions import Callee
 
 T = TypeVar("T")
 R = TypeVar("R", default=None)

@@ -22,6 +22,7 @@ from hyperchart._authoring.builders.parts import (
     wrong,
 )
 from hyperchart._authoring.builders.states import (
+    ActorPart,
     Endpoint,
     Nested,
     Node,
@@ -142,10 +143,8 @@ def _kinds(declared: object) -> set[str]:
     return {form.kind for form in pytypes.forms(annotation_in(declared))}
 
 
-class Actor(_Placeable[In, Pr]):
+class Actor(_Placeable[In, Pr], ActorPart):
     """A template of an actor. The parameters are the type of its input, and its protocol."""
-
-    _name: str
 
 
 class Pool(_Placeable[In, Pr]):
@@ -194,7 +193,7 @@ def receive(*, on: Mapping[Message[Any, Any, Any], str]) -> Node:
 
 
 def reply(*, target: str, event: str | None = None, output: object = ABSENT) -> Node:
-    """Settle the message in hand, and go back to a `receive`. A named reply has an `event`."""
+    """Answer the message in hand, and go back to a `receive`. A named reply has an `event`."""
     value = ABSENT if output is ABSENT else Value(tree_of(output))
     return Node(
         kind="reply", event=static("'event'", event), output=value, target=name_of("'target'", target)

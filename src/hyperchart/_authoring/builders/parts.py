@@ -75,12 +75,12 @@ def given(value: object) -> bool:
 
 def wrong(name: str, value: object, wanted: str) -> NoReturn:
     if isinstance(value, Proxy):
-        _refuse_standin(name)
+        _refuse_proxy(name)
     found = f"the class {value.__name__}" if isinstance(value, type) else f"a {type(value).__name__}"
     refuse("INVALID_PART", f"{name} is {repr(value) if isinstance(value, Part) else found}", f"give {wanted}")
 
 
-def _refuse_standin(name: str) -> NoReturn:
+def _refuse_proxy(name: str) -> NoReturn:
     fix = "give a constant; a value that is known only at run time goes in a template, 'env' or an argument"
     refuse("REF_NOT_ALLOWED", f"{name} is fixed when the chart is built, so it cannot be a ref", fix)
 
@@ -112,7 +112,7 @@ def tree_of(value: Any, depth: int = 0) -> Tree:
         if is_t_string(value):
             fix = 'write hc.t(t"...")'
             refuse("INVALID_VALUE", "a t-string is not a template until hc.t() has read it", fix)
-        if pytypes.is_record(type(value)) and _holds_standin(value, depth):
+        if pytypes.is_record(type(value)) and _holds_proxy(value, depth):
             fields = pytypes.fields(type(value)).values()
             return {field.key: tree_of(getattr(value, field.name), depth + 1) for field in fields}
         converted = constants.to_json(value, depth)
@@ -125,7 +125,7 @@ def is_t_string(value: object) -> bool:
     return hasattr(type(value), "interpolations") or "interpolations" in getattr(value, "__dict__", ())
 
 
-def _holds_standin(value: Any, depth: int) -> bool:
+def _holds_proxy(value: Any, depth: int) -> bool:
     constants.check_depth(depth)
     items: Iterable[object]
     if pytypes.is_record(type(value)):
@@ -134,7 +134,7 @@ def _holds_standin(value: Any, depth: int) -> bool:
         items = value.values() if isinstance(value, dict) else value
     else:
         return isinstance(value, Proxy)
-    return any(_holds_standin(item, depth + 1) for item in items)
+    return any(_holds_proxy(item, depth + 1) for item in items)
 
 
 def is_constant(tree: Tree) -> bool:
@@ -152,7 +152,7 @@ def static(name: str, value: object) -> Json:
     if not given(value):
         return ABSENT
     if not is_constant(tree := tree_of(value)):
-        _refuse_standin(name)
+        _refuse_proxy(name)
     return tree
 
 

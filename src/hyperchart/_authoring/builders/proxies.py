@@ -20,7 +20,7 @@ from hyperchart._usercode import pytypes
 from hyperchart._usercode.pytypes import Annotation
 
 MARKER = "<hyperchart ref:"
-"""How the `repr` of a stand-in begins. Text that holds it was made from one by mistake."""
+"""How the `repr` of a proxy begins. Text that holds it was made from one by mistake."""
 
 Later: TypeAlias = Callable[[], Annotation]
 """A type that is worked out when it is needed, by when its forward references exist."""
@@ -146,8 +146,8 @@ _MISUSES = (
 )
 
 
-def misuse(standin: object, use: str, fix: str) -> NoReturn:
-    name = repr(standin).removeprefix(MARKER).removesuffix(">").strip()
+def misuse(proxy: object, use: str, fix: str) -> NoReturn:
+    name = repr(proxy).removeprefix(MARKER).removesuffix(">").strip()
     refuse("REF_MISUSED", f"{name} has no value until the chart runs, so it cannot {use}", fix)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, overload
+from typing import Any, Generic, Literal, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
@@ -16,12 +16,9 @@ from hyperchart._authoring.builders.functions import Function, Guard, GuardFunct
 from hyperchart._authoring.builders.parts import (
     ABSENT,
     Part,
-    Schema,
     Value,
-    annotation_in,
     built,
     given,
-    offered,
     part_of,
     schema_of,
     static,
@@ -30,23 +27,15 @@ from hyperchart._authoring.builders.parts import (
     tree_of,
     wrong,
 )
-from hyperchart._authoring.builders.proxies import Bound, Proxy
+from hyperchart._authoring.builders.proxies import Proxy
 from hyperchart._authoring.builders.templates import Text
 from hyperchart._authoring.emit import assignability
-from hyperchart._chart.source import ChartError
 from hyperchart._usercode import files, pytypes
 from hyperchart._usercode.pytypes import Annotation
 
-if TYPE_CHECKING:
-    from hyperchart._authoring.builders.actors import Actor
-
-A = TypeVar("A")
 T = TypeVar("T")
 Protocol = TypeVar("Protocol")
-Args = TypeVar("Args", default=None)
-Output = TypeVar("Output", default=None)
 R_co = TypeVar("R_co", covariant=True)
-Output_co = TypeVar("Output_co", covariant=True, default=None)
 
 
 class Nested(Part):
@@ -92,10 +81,16 @@ class Map(Node):
     """As it was given, for `item()` and `key()` to recognise."""
 
 
+class ActorPart(Nested):
+    """What the writer of documents needs of an actor's template."""
+
+    _name: str
+
+
 class Endpoint(Nested, Generic[Protocol]):
     """An actor or a pool with its input, to be put in `actors` and sent messages."""
 
-    _actor: Actor[Any, Protocol]
+    _actor: ActorPart
 
 
 class Transition(Part):
@@ -122,8 +117,8 @@ class Worktree(Part):
     """How each instance's git worktree is prepared."""
 
 
-class Chart(Nested, Generic[A, Output_co]):
-    """A whole chart. The parameters are the types of its arguments and of its output."""
+class ChartPart(Nested):
+    """What the writer of documents needs of a chart."""
 
     _author: files.Executed
     """The file that asked for it, be it through a library."""
@@ -131,24 +126,8 @@ class Chart(Nested, Generic[A, Output_co]):
     """The statement at the top level of a file that led to it."""
     _given_output: object
 
-    @property
-    def id(self) -> str:
-        return str(self._fields.get("id", ""))
-
-    def data(self) -> dict[str, Any]:
-        """The chart document: what the same chart written in YAML loads into."""
-        from hyperchart._authoring.emit.writer import write
-
-        document, findings = write(self)
-        if errors := [each for each in findings.diagnostics if each.severity == "error"]:
-            raise ChartError(errors)
-        return document
-
     def _output(self) -> Annotation:
         return None if self._given_output is None else assignability.type_of_given(self._given_output)
-
-    def __repr__(self) -> str:
-        return f"<hyperchart.Chart {self.id!r}>"
 
 
 Target: TypeAlias = str | Transition | Mapping[str, Any]
@@ -269,7 +248,9 @@ def compound(
 ) -> Compound:
     """A group of states. Its `transitions` take the events that they leave unhandled."""
     return Compound(
-        kind="compound", initial=name_of("'initial'", initial), **_body(states, on_done, transitions, actors)
+        kind="compound",
+        initial=name_of("'initial'", initial),
+        **body_of(states, on_done, transitions, actors),
     )
 
 
@@ -281,7 +262,7 @@ def parallel(
     actors: Actors | None = None,
 ) -> Node:
     """Regions that run at once. It is done when all of them are."""
-    return Node(kind="parallel", **_body(states, on_done, transitions, actors))
+    return Node(kind="parallel", **body_of(states, on_done, transitions, actors))
 
 
 def map(
@@ -316,86 +297,10 @@ def map(
         worktree=trees,
         on_conflict=name_of("'on_conflict'", on_conflict),
         initial=name_of("'initial'", initial),
-        **_body(states, on_done, transitions, actors),
+        **body_of(states, on_done, transitions, actors),
     )
     node._over = over
     return node
-
-
-@overload
-def chart(
-    *,
-    id: str,
-    initial: str,
-    states: States,
-    args: type[Args] = ...,
-    output: Output = ...,
-    actors: Actors | None = None,
-) -> Chart[Args, Output]: ...
-@overload
-def chart(
-    *,
-    id: str,
-    initial: str,
-    states: States,
-    args: Mapping[str, Any],
-    output: Output = ...,
-    actors: Actors | None = None,
-) -> Chart[Mapping[str, Any], Output]: ...
-def chart(
-    *,
-    id: str,
-    initial: str,
-    states: States,
-    args: Any = ABSENT,
-    output: Any = ABSENT,
-    actors: Actors | None = None,
-) -> Chart[Any, Any]:
-    """A chart. The command line loads the one in a file's variable `chart`."""
-    tree = ABSENT if output is ABSENT else tree_of(output)
-    whole: Chart[Any, Any] = Chart(
-        id=static("a chart's id", id),
-        args=table("args", args, _argument) if isinstance(args, Mapping) else _record("'args'", args),
-        initial=name_of("'initial'", initial),
-        **_body(states, None, None, actors),
-        output=ABSENT if output is ABSENT else Value(tree),
-        output_schema=_output_schema(id, output, tree),
-    )
-    whole._given_output = None if output is ABSENT else output
-    author = top = None
-    for frame in locations.frames():
-        author = author or (None if locations.is_library(frame) else frame)
-        if frame.f_code.co_name == "<module>":
-            top = frame
-            break
-    whole._author = files.executed(author.f_globals) if author else whole._site.file
-    whole._top = locations.Location(top) if top else None
-    return whole
-
-
-@overload
-def subchart(chart: Chart[None, T], *, on_done: str, on_failed: str | None = None) -> State[T]: ...
-@overload
-def subchart(chart: Chart[A, T], args: A, *, on_done: str, on_failed: str | None = None) -> State[T]: ...
-def subchart(
-    chart: Chart[Any, Any], args: object = None, *, on_done: str, on_failed: str | None = None
-) -> State[Any]:
-    """Another chart as one state. It sees only its own `args`, and its output is the state's result."""
-    inner = part_of("the sub-chart", chart, Chart, "what hc.chart() returns")
-    declared = inner._fields.get("args")
-    values = ABSENT
-    if given(args) or isinstance(declared, Schema):
-        subject = f"the arguments of '{inner.id}'"
-        tree = tree_of(args) if given(args) else {}
-        values = Value(tree, lambda: annotation_in(declared, Any), subject, in_document=True)
-    return State(
-        inner,
-        kind="subchart",
-        chart=inner,
-        args=values,
-        on_done=name_of("'on_done'", on_done),
-        on_failed=name_of("'on_failed'", on_failed),
-    )
 
 
 _BUILDERS: dict[str, Any] = {"after": after, "backoff": backoff, "notify": notify, "worktree": worktree}
@@ -423,7 +328,7 @@ def _route(name: str, target: object) -> object:
     return None if target is None else name_of(name, target)
 
 
-def _body(
+def body_of(
     states: States, on_done: str | None, routes: Routes | None, actors: Actors | None
 ) -> dict[str, Any]:
     wanted = "an actor or pool that has been called with its input, as in Worker(...)"
@@ -451,36 +356,10 @@ def _on_reenter(policy: object) -> Any:
 def _inputs(declared: object) -> Any:
     if isinstance(declared, Mapping):
         return table("input", declared, lambda _, annotation: schema_of(annotation))
-    return _record("'input'", declared)
+    return record_schema("'input'", declared)
 
 
-def _argument(name: str, declared: object) -> object:
-    """As a document declares it, or just its type."""
-    if not isinstance(declared, Mapping):
-        return {"schema": schema_of(declared)} if given(declared) else {}
-    return {
-        key: schema_of(item) if key == "schema" else None if item is None else static(name, item)
-        for key, item in declared.items()
-    }
-
-
-def _output_schema(id: str, output: object, tree: object) -> Any:
-    """Only `hc.bind` can put a model in an output that has not been validated."""
-    if isinstance(tree, Bound):
-        return schema_of(tree.model)
-    if not _has_bound(tree):
-        return ABSENT
-    label = f"the output of {id}: {list(tree) if isinstance(tree, dict) else 'a list'}"
-    return offered(label, lambda: assignability.type_of_given(output), locations.here(), same=False)
-
-
-def _has_bound(tree: object) -> bool:
-    if isinstance(tree, list | dict):
-        return any(_has_bound(item) for item in (tree.values() if isinstance(tree, dict) else tree))
-    return isinstance(tree, Bound)
-
-
-def _record(name: str, annotation: Annotation) -> Any:
+def record_schema(name: str, annotation: Annotation) -> Any:
     if not given(annotation):
         return ABSENT
     if isinstance(annotation, Proxy) or pytypes.record_of(annotation) is None:

@@ -121,12 +121,12 @@ class AssignabilityCheck:
             return None
         plain = TypeMismatch(f"{describe(found)} is not {describe(wanted)}")
         choices = pytypes.forms(wanted)
-        misfits = [
+        mismatches = [
             _best(self._form(form, choice, plain, depth) for choice in choices)
             for form in pytypes.forms(found)
         ]
-        worst = _worst(misfits)
-        return worst and worst._replace(certain=all(each and each.certain for each in misfits))
+        worst = _worst(mismatches)
+        return worst and worst._replace(certain=all(each and each.certain for each in mismatches))
 
     def _form(self, found: Form, wanted: Form, plain: TypeMismatch, depth: int) -> TypeMismatch | None:
         kinds = found.kind, wanted.kind
@@ -165,15 +165,15 @@ class AssignabilityCheck:
         )
 
 
-def _inside(key: str, misfit: TypeMismatch | None) -> TypeMismatch | None:
-    return misfit and misfit._replace(reason=f"{key}: {misfit.reason}")
+def _inside(key: str, mismatch: TypeMismatch | None) -> TypeMismatch | None:
+    return mismatch and mismatch._replace(reason=f"{key}: {mismatch.reason}")
 
 
-def _worst(misfits: Iterable[TypeMismatch | None]) -> TypeMismatch | None:
+def _worst(mismatches: Iterable[TypeMismatch | None]) -> TypeMismatch | None:
     """Where everything must fit."""
-    return max(filter(None, misfits), key=lambda misfit: misfit.certain, default=None)
+    return max(filter(None, mismatches), key=lambda mismatch: mismatch.certain, default=None)
 
 
-def _best(misfits: Iterable[TypeMismatch | None]) -> TypeMismatch | None:
+def _best(mismatches: Iterable[TypeMismatch | None]) -> TypeMismatch | None:
     """Where one alternative is enough."""
-    return min(misfits, key=lambda misfit: -1 if misfit is None else misfit.certain, default=None)
+    return min(mismatches, key=lambda mismatch: -1 if mismatch is None else mismatch.certain, default=None)

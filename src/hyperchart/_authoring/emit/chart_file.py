@@ -2,10 +2,10 @@
 
 import ast
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hyperchart._authoring.builders.locations import Location, syntax_tree
-from hyperchart._authoring.builders.states import Chart
+from hyperchart._authoring.builders.states import ChartPart
 
 
 class ChartFile(NamedTuple):
@@ -15,7 +15,7 @@ class ChartFile(NamedTuple):
     variable: str | None = None
 
 
-def home_of(chart: Chart[Any, Any]) -> ChartFile:
+def chart_file_of(chart: ChartPart) -> ChartFile:
     """The file with a variable for the chart, even if a factory elsewhere built it; else the building one."""
     top = chart._top
     if top is not None and top.file.path is not None:

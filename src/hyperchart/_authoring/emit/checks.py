@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from hyperchart._authoring.builders.actors import Actor, Message, SelfEndpoint
-from hyperchart._authoring.builders.functions import Callee, Guard
+from hyperchart._authoring.builders.callees import Callee
+from hyperchart._authoring.builders.functions import Guard
 from hyperchart._authoring.builders.parts import Part, Schema, Value, annotation_in
 from hyperchart._authoring.builders.proxies import Bound, Read, Tree
 from hyperchart._authoring.builders.states import Endpoint
@@ -36,15 +37,15 @@ def check_state(spot: Spot) -> None:
 
 
 def check_value(spot: Spot, tree: Tree, wanted: Annotation, subject: str, in_document: bool = False) -> None:
-    misfit = spot.findings.fitter.value(tree, wanted)
-    if misfit is not None and (not in_document or misfit.nominal or not misfit.certain):
-        _report_misfit(spot, misfit, subject, wanted)
+    mismatch = spot.findings.assignability.value(tree, wanted)
+    if mismatch is not None and (not in_document or mismatch.nominal or not mismatch.certain):
+        _report_mismatch(spot, mismatch, subject, wanted)
 
 
-def _report_misfit(spot: Spot, misfit: TypeMismatch | None, subject: str, wanted: Annotation) -> None:
-    if misfit is not None:
-        message = f"the value {'does' if misfit.certain else 'may'} not fit {subject}: {misfit.reason}"
-        severity: Any = "error" if misfit.certain else "warning"
+def _report_mismatch(spot: Spot, mismatch: TypeMismatch | None, subject: str, wanted: Annotation) -> None:
+    if mismatch is not None:
+        message = f"the value {'does' if mismatch.certain else 'may'} not fit {subject}: {mismatch.reason}"
+        severity: Any = "error" if mismatch.certain else "warning"
         spot.report("TYPE_MISMATCH", message, f"give {describe(wanted)}, or change that type", None, severity)
 
 
@@ -99,7 +100,9 @@ def _check_guard(spot: Spot, guard: Callee, reply: Annotation) -> None:
     judged = guard.judged()
     # An action with no reply type may still give an output, which only an untyped guard could read.
     if pytypes.bare(judged) is not object:
-        _report_misfit(spot, spot.findings.fitter.types(reply, judged), f"the guard {guard.name}", judged)
+        _report_mismatch(
+            spot, spot.findings.assignability.types(reply, judged), f"the guard {guard.name}", judged
+        )
 
 
 def check_message(spot: Spot, message: object, actor: Part) -> None:
@@ -167,21 +170,21 @@ def input_types(scope: Scope) -> dict[str, Annotation]:
     return {field.key: field.annotation for field in pytypes.fields(record).values()} if record else {}
 
 
-def check_claim(spot: Spot, read: Read, path: tuple[str, ...]) -> bool:
+def check_declared_type(spot: Spot, read: Read, path: tuple[str, ...]) -> bool:
     """Whether `arg(Model)`, or its like, names a type that the declaration bears out."""
-    if read.selector not in ("arg", "input", "event", "actor_input") or (claimed := read.root()) is Any:
+    if read.selector not in ("arg", "input", "event", "actor_input") or (expected := read.root()) is Any:
         return True
     declared, what, keyword = _declaration(spot, read, path)
     reason = None
-    if pytypes.bare(declared) is type(None) and pytypes.bare(claimed) is not object:
+    if pytypes.bare(declared) is type(None) and pytypes.bare(expected) is not object:
         reason = "there is none"
-    elif (misfit := spot.findings.fitter.types(declared, claimed)) and misfit.certain:
-        reason = misfit.reason
+    elif (mismatch := spot.findings.assignability.types(declared, expected)) and mismatch.certain:
+        reason = mismatch.reason
     elif path and (record := pytypes.record_of(declared)) and not pytypes.allows_extra(record):
         keys = [field.key for field in pytypes.fields(record).values()]
         reason = None if path[0] in keys else f"{record.__name__} has no field '{path[0]}'"
     if reason is not None:
-        message = f"{read.selector}({describe(claimed)}) disagrees with {what}: {reason}"
+        message = f"{read.selector}({describe(expected)}) disagrees with {what}: {reason}"
         spot.report("DECLARATION_MISMATCH", message, f"use the same type here and as {keyword}", read.site)
     return reason is None
 

@@ -18,7 +18,7 @@ from hyperchart._usercode.pytypes import Annotation
 class Findings:
     def __init__(self) -> None:
         self.positions = Positions()
-        self.fitter = AssignabilityCheck()
+        self.assignability = AssignabilityCheck()
         self.ref_sites: list[Location] = []
         self._diagnostics: dict[tuple[str, str, str, int], Diagnostic] = {}
         """One for each mistake in the source, however often the part that has it is placed."""

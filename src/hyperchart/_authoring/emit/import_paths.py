@@ -11,7 +11,7 @@ import typing
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from hyperchart._authoring.builders.functions import Callee
+from hyperchart._authoring.builders.callees import Callee
 from hyperchart._authoring.builders.parts import Schema
 from hyperchart._usercode import Declared, files, pytypes, source_of
 from hyperchart._usercode.files import Executed, Namespace
@@ -57,17 +57,17 @@ def contract_of(schema: Schema, directory: Path) -> dict[str, str] | None:
         mark = ContractName(pytypes.describe(annotation), digest(sources))
     elif len(marks) == 1:
         annotation = get_args(annotation)[0]
-    file, name = _home(annotation, schema)
+    file, name = _defined_in(annotation, schema)
     return {"id": mark.id, "version": mark.version, "module": module_of(file, directory), "name": name}
 
 
 def origin_of(schema: Schema, directory: Path) -> dict[str, str]:
     """Where the type is that a schema was made from."""
-    file, name = _home(schema.annotation(), schema)
+    file, name = _defined_in(schema.annotation(), schema)
     return {"module": module_of(file, directory), "name": name}
 
 
-def _home(annotation: Annotation, schema: Schema) -> tuple[Executed, str]:
+def _defined_in(annotation: Annotation, schema: Schema) -> tuple[Executed, str]:
     """The file of a model is tried first, since importing it does less than importing the chart."""
     model = next(filter(pytypes.is_record, pytypes.walk(annotation)), None)
     origin = getattr(model, "__module__", "")

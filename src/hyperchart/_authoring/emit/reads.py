@@ -115,7 +115,7 @@ def _ref(read: Read, spot: Spot) -> refs.Ref | None:
     if fault is not None:
         spot.report(*fault)
         return None
-    if not checks.check_claim(spot, read, path):
+    if not checks.check_declared_type(spot, read, path):
         return None
     target: Any = read.target
     artifact = read.artifact
@@ -163,8 +163,8 @@ def write_path(part: Part, spot: Spot, code: str) -> Placed | None:
         message = f"an actor reads {name}, which belongs to the chart around it"
         spot.report("ACTOR_ISOLATION_VIOLATION", message, "pass it in the actor's input or in a message")
     else:
-        home = "an action's 'artifacts'" if isinstance(part, Artifact) else "'states'"
+        container = "an action's 'artifacts'" if isinstance(part, Artifact) else "'states'"
         spot.report(
-            code, f"{name} is read, but never placed in this chart", f"put that same object in {home}"
+            code, f"{name} is read, but never placed in this chart", f"put that same object in {container}"
         )
     return None

@@ -9,14 +9,14 @@ from typing import Any
 
 from hyperchart._authoring.builders.actions import Action
 from hyperchart._authoring.builders.actors import Message, SelfEndpoint
+from hyperchart._authoring.builders.callees import Callee
 from hyperchart._authoring.builders.constants import NoJsonForm
-from hyperchart._authoring.builders.functions import Callee
 from hyperchart._authoring.builders.parts import Part, Schema, Value
 from hyperchart._authoring.builders.proxies import Pieces
 from hyperchart._authoring.builders.records import Failure
-from hyperchart._authoring.builders.states import Chart, Endpoint, Node, Transition
+from hyperchart._authoring.builders.states import ChartPart, Endpoint, Node, Transition
 from hyperchart._authoring.emit import checks, import_paths, json_schemas
-from hyperchart._authoring.emit.chart_file import home_of
+from hyperchart._authoring.emit.chart_file import chart_file_of
 from hyperchart._authoring.emit.findings import Findings, Spot
 from hyperchart._authoring.emit.reads import write_bindings, write_path, write_text, write_value
 from hyperchart._authoring.emit.scopes import Scope
@@ -27,9 +27,9 @@ from hyperchart._usercode.pytypes import Annotation
 from hyperchart._values import Json
 
 
-def write(chart: Chart[Any, Any]) -> tuple[dict[str, Json], Findings]:
+def write(chart: ChartPart) -> tuple[dict[str, Json], Findings]:
     findings = Findings()
-    return _ChartWriter(findings, home_of(chart).directory, ()).chart(chart, ""), findings
+    return _ChartWriter(findings, chart_file_of(chart).directory, ()).chart(chart, ""), findings
 
 
 class _ChartWriter:
@@ -45,7 +45,7 @@ class _ChartWriter:
         self._modules: dict[Callee, str] = {}
         self._schemas: dict[int, tuple[Annotation, Json]] = {}
 
-    def chart(self, chart: Chart[Any, Any], prefix: str) -> dict[str, Json]:
+    def chart(self, chart: ChartPart, prefix: str) -> dict[str, Json]:
         document = self.state(Spot(self.findings, Scope(chart), self.at, prefix))
         return document | {"actor_templates": self.templates} if self.templates else document
 
@@ -186,8 +186,8 @@ class _ChartWriter:
             )
         return {"args": arguments, "args_schema": {"additionalProperties": False} | whole}
 
-    def subchart(self, chart: Chart[Any, Any], spot: Spot) -> Json:
-        directory = home_of(chart).directory
+    def subchart(self, chart: ChartPart, spot: Spot) -> Json:
+        directory = chart_file_of(chart).directory
         written = _ChartWriter(self.findings, directory, spot.at).chart(chart, spot.path)
         return written | {"base": os.path.relpath(directory, self.directory)}
 
