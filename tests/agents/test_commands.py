@@ -14,6 +14,8 @@ from support.model_server import KEY, bash, error, finish, read, say
 
 import hyperchart as hc
 from hyperchart._machine import facts
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run import inbox
 
 
 def test_the_manual_for_agents_can_be_followed(project, server):
@@ -56,6 +58,24 @@ def test_a_live_transcript_is_followed_and_its_agent_steered(project, server):
     assert "Mind the goats." in server.requests[1].latest
     [row] = project.json("cost", "r")["states"]
     assert row["cost_usd"] == pytest.approx(2 * REQUEST_USD)
+
+
+def test_a_message_that_a_killed_driver_never_took_is_heard_once_and_a_heard_one_not_again(project, server):
+    project.define("tools: bash")
+    waits = (bash(f"until [ -f {name} ]; do sleep 0.1; done") for name in ("go", "never"))
+    server.script(*waits, finish("DONE"))
+    with project.start("run", "chart.json", "--run-id", "r") as driver:
+        eventually(lambda: server.requests)
+        project.run("steer", "r", "work", "Mind the goats.")
+        eventually(lambda: list(project.home.rglob("steering.jsonl")))
+        project.write("go", "")
+        eventually(lambda: len(server.requests) == 2)
+        driver.kill()
+    with Engine() as engine:
+        inbox.post(engine.store, "r", inbox.Steer(2, "Shut the gate.", "ann"))
+    project.write("never", "")
+    assert hc.open_run("r").resume().status == "complete"
+    assert [server.requests[-1].text.count(text) for text in ("Mind the goats.", "Shut the gate.")] == [1, 1]
 
 
 def test_a_message_sent_during_a_wait_outlasts_the_driver(project, server, monkeypatch):

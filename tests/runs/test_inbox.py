@@ -46,7 +46,9 @@ def test_a_stop_that_comes_while_respond_loads_the_code_keeps_the_answer_and_sta
     assert run.resume().status == "complete"
 
 
-@pytest.mark.parametrize("go_on", [lambda run: run.respond(2, "YES"), hc.Run.resume], ids=["respond", "resume"])
+@pytest.mark.parametrize(
+    "go_on", [lambda run: run.respond(2, "YES"), hc.Run.resume], ids=["respond", "resume"]
+)
 def test_a_stop_whose_sender_died_is_journaled_and_does_not_undo_a_later_command(project, engine, go_on):
     run = start(project, ASK_THEN_MARK)
     inbox.post(engine.store, "r", inbox.Stop("ann"))
@@ -67,7 +69,9 @@ def test_stop_asks_again_when_a_resume_took_its_command_and_went_on(project, eng
         assert stopping.result().status == "stopped"
 
 
-def test_respond_does_the_work_if_whoever_took_its_answer_lets_go_without_driving(project, engine, monkeypatch):
+def test_respond_does_the_work_if_whoever_took_its_answer_lets_go_without_driving(
+    project, engine, monkeypatch
+):
     run, looks, look = start(project, ASK_THEN_MARK), [], operations._left_for_later
     monkeypatch.setattr(operations, "_left_for_later", lambda *args: looks.append(look(*args)) or looks[-1])
     with ThreadPoolExecutor(1) as pool, lease_run(engine, "r") as lease:
@@ -92,7 +96,9 @@ def test_the_options_of_an_answer_reach_a_live_driver_before_it(project, engine)
 
 
 def test_a_retry_at_a_crash_gate_holds_when_another_process_is_to_drive(project):
-    project.write("c.json", chart({"pay": sh("test -e began || { touch began; sleep 100; }", on_crash="ask")}))
+    project.write(
+        "c.json", chart({"pay": sh("test -e began || { touch began; sleep 100; }", on_crash="ask")})
+    )
     with project.start("run", "c.json") as driver:
         project.wait_for_file("began")
         driver.kill()
@@ -112,7 +118,10 @@ def test_a_path_means_the_one_gate_that_is_open_there_now(project, engine):
         assert all(f"{each.seq_id} ({each.path})" in caught.value.message for each in run.gates)
         return caught.value.code
 
-    assert [refusal(path) for path in ("m.ask", "m", "", "m#2.ask")] == ["AMBIGUOUS_GATE", *["GATE_NOT_FOUND"] * 3]
+    assert [refusal(path) for path in ("m.ask", "m", "", "m#2.ask")] == [
+        "AMBIGUOUS_GATE",
+        *["GATE_NOT_FOUND"] * 3,
+    ]
     first = run.gates[1].seq_id
     assert run.respond("m#1.ask", "AGAIN").gates[1].seq_id > first
     assert [each.path for each in run.respond("m#1.ask", "YES").gates] == ["m#0.ask"]

@@ -18,6 +18,8 @@ from hyperchart import _values
 from hyperchart._values import Json
 
 FILE_NAME = "transcript.jsonl"
+UNHEARD_FILE_NAME = "steering.jsonl"
+"""Beside it: people's messages that wait for the agent's next request."""
 
 
 def append_line(path: Path, value: Json) -> None:
@@ -47,6 +49,12 @@ def read_transcript(path: Path, offset: int = 0) -> tuple[list[dict[str, Json]],
     except FileNotFoundError:
         pass
     return entries, offset
+
+
+def received(folder: Path) -> list[str]:
+    """The messages that have reached an invocation, whether or not its model has heard them yet."""
+    heard = [entry for entry in read_transcript(folder / FILE_NAME)[0] if entry["type"] == "steer"]
+    return [entry["text"] for entry in (*heard, *read_transcript(folder / UNHEARD_FILE_NAME)[0])]
 
 
 def render_entry(entry: dict[str, Json]) -> str:

@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from hyperchart._actions.agents import transcript
 from hyperchart._actions.context import LiveItem
+from hyperchart._actions.secrets import Secrets
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._runtime.run import inbox
@@ -22,16 +24,22 @@ class LocalChannel:
         """Whether the driver has let go of the run."""
 
     def recall_steering(self) -> None:
-        """Queue what was sent during a wait that an earlier driver did not see to its end."""
-        leased, acts = self._leased, self._leased.run.invocations
-        waits = {
-            seq: act.deferred.seq for seq, act in acts.items() if act.deferred and act.phase == "deferred"
-        }
-        if waits:
-            since = min(waits.values())
-            for fact in leased.engine.store.read(leased.run_id, after=since, kinds=(facts.Steered,)):
-                if isinstance(fact, facts.Steered) and fact.seq > waits.get(fact.invocation, fact.seq):
-                    self._steering[fact.invocation].put_nowait(fact.message)
+        """Queue the messages that are in the journal and never reached their agents.
+
+        That happens if the driver was stopped or killed just then, or if no driver took the command.
+        """
+        leased, engine = self._leased, self._leased.engine
+        if not (open_now := leased.run.invocations):
+            return
+        received: dict[int, list[str]] = {}
+        for fact in engine.store.read(leased.run_id, after=min(open_now), kinds=(facts.Steered,)):
+            if isinstance(fact, facts.Steered) and (invocation := fact.invocation) in open_now:
+                if invocation not in received:
+                    received[invocation] = transcript.received(engine.files(leased.run_id).folder(invocation))
+                try:
+                    received[invocation].remove(Secrets(engine.settings).label(fact.message))
+                except ValueError:
+                    self._steering[invocation].put_nowait(fact.message)
 
     def saw(self, committed: Sequence[facts.Fact]) -> None:
         """A queue lasts as long as its invocation, which may wait out a backoff with no task."""
