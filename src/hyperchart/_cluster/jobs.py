@@ -39,6 +39,7 @@ from hyperchart._journal.postgres.cluster import LOST, Assignment, ClusterStore
 from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult
 from hyperchart._machine.history import History
+from hyperchart._program import is_a
 from hyperchart._runtime import placement
 from hyperchart._runtime.driver.runner import Lost
 from hyperchart._runtime.engine import Engine
@@ -165,7 +166,11 @@ class Jobs:
                 return run
             if not _calls_python(orders, kit):
                 copies.require_types([node], kit.folder)
-            if orders.claim is None and isinstance(node.state.action, model.Agent):
+            if (
+                orders.claim is None
+                and is_a(node, model.ActionState)
+                and isinstance(node.action, model.Agent)
+            ):
                 from hyperchart._actions.agents import dispatch
 
                 copies.require_agent(node, kit.pin, kit.folder, kit.settings)
@@ -206,7 +211,7 @@ class Jobs:
         self, job: str, orders: JobRequest, run: _Run, do: _Doer, channel: RemoteChannel
     ) -> Outcome:
         publishing = asyncio.create_task(self._keep_publishing(self._files(job, orders), orders))
-        is_agent = orders.claim is None and run.kit.program.nodes[orders.node].state.action.kind == "agent"
+        is_agent = orders.claim is None and isinstance(run.kit.program.nodes[orders.node].action, model.Agent)
         invocation, outcome = orders.fields["invocation"], None
         try:
             if is_agent:
@@ -278,5 +283,5 @@ class Jobs:
 
 
 def _calls_python(orders: JobRequest, kit: WorkerChart) -> bool:
-    state = kit.program.nodes[orders.node].state
+    state = kit.program.nodes[orders.node].of(model.ActionState).state
     return isinstance(state.validate if orders.claim else state.action, model.Function | model.ImportGuard)

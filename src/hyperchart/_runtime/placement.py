@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 
+from hyperchart._chart import model
 from hyperchart._journal import codec
 from hyperchart._journal.postgres.cluster import Assignment, ClusterStore, Waiting
 from hyperchart._journal.store import Lease, RunRecord
@@ -12,9 +13,8 @@ from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult
 from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
-from hyperchart._program import Program
+from hyperchart._program import Program, is_a
 from hyperchart._runtime.engine import Engine, now, this_host
-from hyperchart._runtime.paths import static_path
 from hyperchart._runtime.revise import restore
 from hyperchart._runtime.run import inbox
 
@@ -124,8 +124,8 @@ def deliver(engine: Engine, run_id: str, history: History, program: Program) -> 
             and fact.artifacts
             and not history.is_void(after)
         ):
-            node = program.nodes.get(static_path(fact.path))
-            elsewhere = getattr(node and node.state, "hermetic", False)
+            node = program.node_at(fact.path)
+            elsewhere = is_a(node, model.ActionState) and node.state.hermetic
             latest.update((pinned.path, pinned if elsewhere else None) for pinned in fact.artifacts.values())
             for pinned in fact.artifacts.values() if elsewhere else ():
                 writers.setdefault(pinned.path, fact.invocation)

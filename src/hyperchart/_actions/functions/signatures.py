@@ -152,11 +152,11 @@ def _filled(value: Json, place: ActionContext, path_type: Callable[[Path], objec
     return path_type(place.workdir / value.path)
 
 
-_callees: dict[tuple[Node[Any], str, type, str, str], Callee] = {}
+_callees: dict[tuple[Node, str, type, str, str], Callee] = {}
 """The chart's node is in the key, so that a later run finds the code as it is by then."""
 
 
-def callee_of(code: Code, node: Node[Any], chart_dir: Path, *, afresh: bool = False) -> Callee:
+def callee_of(code: Code, node: Node, chart_dir: Path, *, afresh: bool = False) -> Callee:
     key = node.chart, str(chart_dir), type(code), code.module, code.name
     if afresh or (found := _callees.get(key)) is None:
         found = Callee(code, Path(os.path.normpath(chart_dir / node.base)))
