@@ -10,7 +10,7 @@ from typing import NoReturn, TypeVar
 from msgspec import Struct
 
 from hyperchart import _limits
-from hyperchart._chart.forms import FORMS
+from hyperchart._chart.forms import ACTIONS, FORMS
 from hyperchart._chart.hints import describe, nearest, quote, suggest
 from hyperchart._chart.source import At, Diagnostic
 from hyperchart._values import Json, to_text
@@ -191,9 +191,9 @@ def _locate(at: At) -> tuple[str, str]:
 
 def _elsewhere(key: str, form: str) -> str:
     """The fix for a field that resembles none of its form's."""
-    if form == "state" and any(key in FORMS[action] for action in ("agent", "script", "function", "user")):
+    if form == "state" and any(key in ACTIONS[kind] for kind in ACTIONS if kind != "wait"):
         return "indent it under 'action'"
-    if form in ("agent", "script", "function", "user", "wait") and key in FORMS["state"]:
+    if form in ACTIONS and key in FORMS["state"]:
         return "move it out of 'action', to the state"
     if form == "argument" and key in ("type", "enum", "items", "properties"):
         return "put it under 'schema'"

@@ -1,10 +1,12 @@
 """The JSON Schema of chart documents, which gives editors completion and descriptions.
 
-It judges shape only. A document that satisfies it can still fail `hyperchart check`.
+The parser takes its list of fields from here too (`forms.py`), so a field is added in this one place.
+
+The schema judges shape only. A document that satisfies it can still fail `hyperchart check`.
 """
 
 from hyperchart import _limits
-from hyperchart._chart.parse_states import ID
+from hyperchart._chart.model import ID
 from hyperchart._values import Json
 
 _ID = f"^{ID.pattern}$"
@@ -93,7 +95,6 @@ _REPLY = _SCHEMA, "The schema of the event's output."
 
 def _charts() -> dict[str, Json]:
     fields = {
-        "$schema": ({"type": "string"}, "Where an editor finds this schema."),
         "kind": _kind("chart"),
         "id": ({"type": "string", "minLength": 1}, "The chart's name."),
         "args": (_table(_either(_use("argument"), {"type": "null"})), "The arguments of a run, by name."),
@@ -107,6 +108,7 @@ def _charts() -> dict[str, Json]:
             _table(_use("actor_template")),
             "The kinds of actor that can be placed, by name.",
         ),
+        "$schema": ({"type": "string"}, "Where an editor finds this schema."),
     }
     return {
         "chart": _form("A chart.", "id initial states", **fields),
@@ -320,13 +322,18 @@ def _actors() -> dict[str, Json]:
     address = {
         "to": (_NAME, "The name of a placed actor; for a send inside an actor, also ${{ self() }}."),
         "event": (_NAME, "A message of its protocol."),
-        "target": (_NAME, "The sibling that is entered next."),
     }
+    target = _NAME, "The sibling that is entered next."
     one: tuple[Json, str] = {}, "What the message carries: any value, with refs."
     many = _either(_REF, {"type": "array", "minItems": 1}), "One value for each message, or one ref."
     return {
         "send": _form(
-            "Queues a message.", "kind to event input target", kind=_kind("send"), **address, input=one
+            "Queues a message.",
+            "kind to event input target",
+            kind=_kind("send"),
+            **address,
+            input=one,
+            target=target,
         ),
         "send_batch": _form(
             "Queues several messages at once.",
@@ -334,6 +341,7 @@ def _actors() -> dict[str, Json]:
             kind=_kind("send_batch"),
             **address,
             inputs=many,
+            target=target,
         ),
         "call": _form(
             "Queues a message and waits for the reply.",
@@ -341,6 +349,7 @@ def _actors() -> dict[str, Json]:
             kind=_kind("call"),
             **address,
             input=one,
+            target=target,
             transitions=(_TRANSITIONS[0], "In place of target: a route for each named reply."),
         ),
         "call_batch": _form(
@@ -349,6 +358,7 @@ def _actors() -> dict[str, Json]:
             kind=_kind("call_batch"),
             **address,
             inputs=many,
+            target=target,
         ),
         "receive": _form(
             "Where an actor waits for its next message.",

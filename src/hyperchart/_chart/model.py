@@ -6,6 +6,7 @@ Only a chart that passed the compiler is known to name states that exist.
 
 from __future__ import annotations
 
+import re
 from typing import ClassVar, Literal, TypeAlias, get_args
 
 from msgspec import UNSET, Struct, UnsetType
@@ -19,6 +20,9 @@ Schema: TypeAlias = Json
 
 WaitsFor: TypeAlias = Literal["work", "gate", "time"]
 """What ends an action. Only `work` is given to a runner; the machine itself waits for the rest."""
+
+ID = re.compile(r"[A-Za-z0-9_-]+")
+"""A state id, a placement's name or a map's key: one step of a path."""
 
 FAILED = "FAILED"
 """The reserved event: it fails the action, and no transition may name it."""

@@ -11,7 +11,6 @@ from hyperchart import _limits
 from hyperchart._chart import forms, model, parse_actions, parse_actors, parse_data, parse_states
 from hyperchart._chart.cursor import Cursor, LimitReachedError, Reading
 from hyperchart._chart.hints import nearest, printable
-from hyperchart._chart.parse_states import ID
 from hyperchart._chart.refs import Value
 from hyperchart._chart.schemas import constant_mismatch
 from hyperchart._chart.source import At, Diagnostic
@@ -103,7 +102,7 @@ class _ChartReader:
         self.depth += 1
         states = {}
         for id, entry in part.entries("INVALID_STATE_ID"):
-            if not ID.fullmatch(id):
+            if not model.ID.fullmatch(id):
                 fix = "use only A-Z, a-z, 0-9, '_' and '-'"
                 entry.fault("INVALID_STATE_ID", "has an id that cannot be a step of a path", fix)
             states[id] = self.state(Cursor(entry.raw, entry.at, entry.reading))
@@ -210,7 +209,7 @@ def _over(part: Cursor) -> Value:
     if isinstance(part.raw, list | dict) and len(part.raw) > _limits.MAP_ITEMS:
         part.stop("CHART_TOO_LARGE", f"has more than {_limits.MAP_ITEMS:,} items", "split the map")
     for key in part.raw if isinstance(part.raw, dict) else ():
-        if not ID.fullmatch(key):
+        if not model.ID.fullmatch(key):
             fix = "use only A-Z, a-z, 0-9, '_' and '-' in keys, or map over a list"
             part.child(key).fault("INVALID_MAP", "has a key that cannot be a step of a path", fix)
     return parse_data.ref_or(part, (list, dict), "one ref, a list or a mapping")

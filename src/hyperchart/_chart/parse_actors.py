@@ -4,7 +4,7 @@ from hyperchart import _limits
 from hyperchart._chart import model
 from hyperchart._chart.cursor import Cursor
 from hyperchart._chart.parse_data import lone_ref, optional_value, ref_or, schema, unchecked_template, value
-from hyperchart._chart.parse_states import ID, routes_failed, transitions
+from hyperchart._chart.parse_states import routes_failed, transitions
 from hyperchart._chart.ref_syntax import OPEN
 from hyperchart._chart.refs import Value
 
@@ -45,7 +45,7 @@ def _refuse_failed(event: str, part: Cursor) -> None:
 def placements(part: Cursor) -> dict[str, model.ActorDecl]:
     found = {}
     for name, entry in part.entries():
-        if not ID.fullmatch(name):
+        if not model.ID.fullmatch(name):
             entry.fault("INVALID_FIELD", "is no name for an actor", "use only A-Z, a-z, 0-9, '_' and '-'")
         if fields := entry.form("placement"):
             found[name] = model.ActorDecl(

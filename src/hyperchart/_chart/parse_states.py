@@ -1,6 +1,5 @@
 """Reading the states that hold no others, and the parts that states share."""
 
-import re
 from typing import Literal
 
 from hyperchart import _limits
@@ -8,9 +7,6 @@ from hyperchart._chart import model, parse_actions
 from hyperchart._chart.cursor import Cursor
 from hyperchart._chart.parse_data import input_schemas, template, template_or_artifact, values
 from hyperchart._chart.refs import Ref, Template
-
-ID = re.compile(r"[A-Za-z0-9_-]+")
-"""A state id, a placement's name or a map's key: one step of a path."""
 
 _ON_REJECT: tuple[Literal["resume", "restart"], ...] = ("resume", "restart")
 _ON_CRASH: tuple[Literal["retry", "ask", "fail"], ...] = ("retry", "ask", "fail")
@@ -55,7 +51,7 @@ def _check_together(fields: Cursor, state: model.ActionState) -> None:
                 where = Cursor(None, state.validate.artifacts[name].at, fields.reading)
                 problem = "has the same name as an artifact of the action"
                 where.fault("DUPLICATE_GUARD_ARTIFACT", problem, "rename one of the two")
-    if isinstance(action, model.User | model.Wait):
+    if action.waits_for != "work":
         unset = {"backoff": None, "hermetic": False, "on_crash": "retry", "queue": None}
         for name, default in unset.items():
             if getattr(state, name) != default:
