@@ -11,16 +11,13 @@ from msgspec import UNSET, UnsetType, structs
 from hyperchart import _usercode
 from hyperchart._actions.faults import describe
 from hyperchart._chart import model, schemas
-from hyperchart._chart.schemas import PYTHON_TYPE
+from hyperchart._chart.schemas import PYTHON_TYPE, CompiledSchema
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.arguments import bind_arguments, has_typed_arguments
 from hyperchart._program import Node
 from hyperchart._usercode import pytypes
 from hyperchart._usercode.conversion import Converter, Unconvertible, converter_for
 from hyperchart._values import Json, digest, require_json
-
-_converters: dict[tuple[int, Path], tuple[model.Schema, Converter | None]] = {}
-"""By the schema's identity; holding the schema keeps that identity from being reused."""
 
 
 class Refused(HyperchartError):
@@ -44,20 +41,18 @@ def converter_of(schema: model.Schema, directory: Path) -> Converter | None:
     """`directory` is that of the document with the schema in it."""
     if not isinstance(schema, dict) or not schemas.is_typed(schema):
         return None
-    if (known := _converters.get((id(schema), directory))) is None:
+    known: dict[Path, Converter | None] = schema.converters if isinstance(schema, CompiledSchema) else {}
+    if directory not in known:
         try:
-            found = converter_for(
+            known[directory] = converter_for(
                 _usercode.contract_type(schema.get("contract") or schema[PYTHON_TYPE], directory)
             )
         except HyperchartError as error:
             if "contract" in schema:
                 raise Refused(error.message) from None
             # A type with no validators may be local to the program that started the run.
-            found = None
-        if len(_converters) >= 1024:
-            _converters.clear()
-        known = _converters[id(schema), directory] = schema, found
-    return known[1]
+            known[directory] = None
+    return known[directory]
 
 
 def deciding_type(schema: model.Schema, directory: Path) -> Converter | None:

@@ -8,7 +8,7 @@ from hyperchart._chart.hints import printable
 from hyperchart._chart.model import Schema
 from hyperchart._chart.ref_syntax import OPEN, RefSyntaxError, parse_template
 from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value, refs_in
-from hyperchart._chart.schemas import schema_fault
+from hyperchart._chart.schemas import CompiledSchema, schema_fault
 from hyperchart._values import encode
 
 
@@ -104,7 +104,8 @@ def schema(part: Cursor) -> Schema:
         raw = raw | {"contract": contract}
     key = encode(raw)
     if (known := part.reading.schemas.get(key)) is None:
-        known = part.reading.schemas[key] = raw, schema_fault(raw)
+        compiled = CompiledSchema(raw) if isinstance(raw, dict) else raw
+        known = part.reading.schemas[key] = compiled, schema_fault(compiled)
     shared, fault = known
     if fault is not None:
         fix = "write JSON Schema 2020-12, with each $ref pointing inside the same schema"

@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET, UnsetType
 
@@ -20,16 +22,32 @@ PYTHON_TYPE = "x-python-type"
 """In a schema that a Python chart made from a type: the type's `module` and `name`. With `field`, the
 schema is that of one of the type's fields. It says only where the type is, so no definition includes it."""
 
-_CACHED = 4096
-_validators: dict[int, tuple[Schema, "Draft202012Validator"]] = {}
-"""By the schema's identity; holding the schema keeps that identity from being reused."""
+
+class CompiledSchema(dict[str, Json]):
+    """A schema that keeps what is compiled from it, for as long as its chart lives.
+
+    The parser makes these. Any other mapping serves as a schema too, but is compiled at each use.
+    """
+
+    @cached_property
+    def validator(self) -> "Draft202012Validator":
+        return _compile(self)
+
+    @cached_property
+    def converters(self) -> dict[Path, Any]:
+        """For the layer that may load Python types: this schema's, by the folder that it is loaded from."""
+        return {}
+
+    def __reduce__(self) -> tuple[Json, ...]:
+        """A copy may be changed, or go to another process, so it is a plain mapping."""
+        return dict, (dict(self),)
 
 
 def mismatch(schema: Schema, value: Json | UnsetType) -> str | None:
     """Why the value breaks the schema, or None if it fits. A `contract` is not run here."""
     if schema is None:
         return None
-    validator = known[1] if (known := _validators.get(id(schema))) else _validator(schema)
+    validator = _validator(schema)
     if value is UNSET:
         return None if validator.is_valid(None) else "there is no output"
     try:
@@ -62,7 +80,8 @@ def is_typed(schema: Schema) -> bool:
 
 
 def without_origin(schema: Schema) -> Schema:
-    if not isinstance(schema, dict) or PYTHON_TYPE not in schema:
+    """The schema as plain JSON, to be shown."""
+    if not isinstance(schema, dict):
         return schema
     return {key: part for key, part in schema.items() if key != PYTHON_TYPE}
 
@@ -77,14 +96,13 @@ def schema_fault(schema: Schema) -> str | None:
 
 
 def _validator(schema: Schema) -> "Draft202012Validator":
-    if (known := _validators.get(id(schema))) is None:
-        from jsonschema_rs import Draft202012Validator
+    return schema.validator if isinstance(schema, CompiledSchema) else _compile(schema)
 
-        if len(_validators) >= _CACHED:
-            _validators.clear()
-        known = schema, Draft202012Validator(schema, offline=True)
-        _validators[id(schema)] = known
-    return known[1]
+
+def _compile(schema: Schema) -> "Draft202012Validator":
+    from jsonschema_rs import Draft202012Validator
+
+    return Draft202012Validator(schema, offline=True)
 
 
 def _explain(validator: "Draft202012Validator", value: Json) -> str | None:

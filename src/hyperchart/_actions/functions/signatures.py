@@ -24,7 +24,6 @@ Code: TypeAlias = model.Function | model.ImportGuard
 Reader: TypeAlias = Callable[[Json], Any]
 
 _Parameter = inspect.Parameter
-_CACHED = 256
 
 
 class Callee:
@@ -152,15 +151,10 @@ def _filled(value: Json, place: ActionContext, path_type: Callable[[Path], objec
     return path_type(place.workdir / value.path)
 
 
-_callees: dict[tuple[Node, str, type, str, str], Callee] = {}
-"""The chart's node is in the key, so that a later run finds the code as it is by then."""
-
-
 def callee_of(code: Code, node: Node, chart_dir: Path, *, afresh: bool = False) -> Callee:
+    """It is kept with the program, so a chart that is loaded later finds the code as it is by then."""
     key = node.chart, str(chart_dir), type(code), code.module, code.name
-    if afresh or (found := _callees.get(key)) is None:
-        found = Callee(code, Path(os.path.normpath(chart_dir / node.base)))
-        if len(_callees) >= _CACHED:
-            _callees.clear()
-        _callees[key] = found
-    return found
+    if afresh or key not in node.compiled:
+        node.compiled[key] = Callee(code, Path(os.path.normpath(chart_dir / node.base)))
+    callee: Callee = node.compiled[key]
+    return callee
