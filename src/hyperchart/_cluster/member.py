@@ -18,7 +18,7 @@ from hyperchart._journal.postgres.cluster import Assignment, ClusterStore
 from hyperchart._runtime import placement
 from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run
-from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.replay import Replay, load_run
 
 _DRIVERS = 500
 """How many runs one worker drives at a time. A driver only decides, so it takes no slot."""
@@ -133,12 +133,8 @@ class Member:
                 if resting.get(run_id, 0) > time.monotonic():
                     continue
                 resting[run_id] = time.monotonic() + _REST_S
-                replay = Replay(self._engine.store, run_id)
-                for _ in replay.steps():
-                    pass
-                if placement.deliver_if_here(
-                    self._engine, run_id, replay.history, replay.program, self._host
-                ):
+                history, run = load_run(self._engine.store, run_id)
+                if placement.deliver_if_here(self._engine, run_id, history, run.program, self._host):
                     resting[run_id] = time.monotonic() + 1
         except (HyperchartError, OSError) as error:
             if getattr(error, "code", "") != "STORE_FAILED":

@@ -15,7 +15,6 @@ up to a million frames, and a column costs a few calls however long it is. The i
 in a section of their own, which is decoded only if something reads them.
 """
 
-import json
 from collections import OrderedDict, UserDict, deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
@@ -31,7 +30,7 @@ from hyperchart._machine.frames import CompoundFrame, Frame
 from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program
-from hyperchart._values import Json, encode
+from hyperchart._values import Json, decode, encode
 
 Column: TypeAlias = list[Json]
 """The name of a form or class, then the parts that it takes to make a list of values of that sort."""
@@ -202,7 +201,7 @@ class _Reader:
 
     def document(self, data: bytes) -> list[Any]:
         first, *rest = data.split(b"\n")
-        top, tables, links = json.loads(first)
+        top, tables, links = decode(first)
         # Frames refer to one another in cycles, so all exist before any is filled in.
         for name, numbers, _ in tables:
             self._frames.update({number: object.__new__(_CLASSES[name]) for number in numbers})

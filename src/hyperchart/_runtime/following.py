@@ -12,7 +12,7 @@ from hyperchart._machine import facts
 from hyperchart._runtime import operations, placement
 from hyperchart._runtime.engine import now, this_host
 from hyperchart._runtime.run.leased_run import LeasedRun
-from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.replay import load_run
 from hyperchart._runtime.run.summary import Summary, summary_of
 
 _POLL_S = 0.1
@@ -75,8 +75,7 @@ def _look(leased: LeasedRun) -> tuple[RunRecord, list[facts.Fact]]:
 
 def _catch_up(leased: LeasedRun, new: list[facts.Fact]) -> None:
     if any(isinstance(fact, facts.Revised) for fact in new):
-        replay = Replay(leased.engine.store, leased.run_id, until=new[-1].seq)
-        leased.run, leased.history = replay.projection(), replay.history
+        leased.history, leased.run = load_run(leased.engine.store, leased.run_id, until=new[-1].seq)
         return
     for fact in new:
         if leased.history.counts(fact) and isinstance(fact, facts.Step):

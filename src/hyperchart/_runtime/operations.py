@@ -22,7 +22,7 @@ from hyperchart._runtime.engine import Engine, absolute, now, this_host, this_us
 from hyperchart._runtime.paths import static_path, unknown_path
 from hyperchart._runtime.run import answers, inbox
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
-from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.replay import Replay, load_run
 from hyperchart._runtime.run.summary import Summary, has_steps_to_take, summarise, summary_of
 from hyperchart._runtime.run.versions import ChartOf, LoadedChart, has_agents, load_chart
 from hyperchart._runtime.run.worktrees import removing_worktrees, starting_commit
@@ -134,10 +134,9 @@ def respond(
             if error.code != "RUN_BUSY":
                 raise
         if queued is None:
-            replay = Replay(engine.store, run_id)
-            run = replay.projection()
-            queued = answers.submit(engine, run_id, replay.history, run, answer, on_saved, options)
-            summary = summarise(engine, run_id, replay.history, run)
+            history, run = load_run(engine.store, run_id)
+            queued = answers.submit(engine, run_id, history, run, answer, on_saved, options)
+            summary = summarise(engine, run_id, history, run)
             if queued is None:
                 return summary
             others = tuple(other for other in summary.gates if other.seq_id != gate)
@@ -157,8 +156,7 @@ def _left_for_later(engine: Engine, run_id: str) -> bool:
     if not record.driver:
         return not record.parked or (record.summary or {}).get("status") == "running"
     # It may be a command that is about to be refused, which the journal tells from a driver.
-    replay = Replay(engine.store, run_id)
-    run, history = replay.projection(), replay.history
+    history, run = load_run(engine.store, run_id)
     return has_steps_to_take(run) and not (run.ended or history.stopped or history.limit_reached())
 
 

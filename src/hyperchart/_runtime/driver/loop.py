@@ -191,7 +191,11 @@ class Driver:
             await self._turn()
             if machine.run.ended or self._halt:
                 return await self._wind_up()
-            if machine.busy or self._woken or self._batch.queue or self._tasks.finished:
+            busy = machine.busy or self._woken or self._batch.queue or self._tasks.finished
+            if self.leased.wants_snapshot(waiting=not (busy or self._tasks.at_work)):
+                await asyncio.to_thread(self.leased.keep_snapshot)
+                continue
+            if busy:
                 await asyncio.sleep(0)
                 continue
             due = machine.next_timer()

@@ -63,7 +63,7 @@ def resume(
         edition = chart_of(replay.history.pin, replay.program)
         if edits != "pinned" and is_edit(replay.history.pin, edition.pin):
             return _revise(engine, lease, replay, edition, "edit", lambda *_: {}, edits, options)
-        run = replay.projection()
+        run = replay.projection(lease)
         return Revision(None, _as_it_is(LeasedRun(engine, lease, replay.history, run), edition, options))
 
 

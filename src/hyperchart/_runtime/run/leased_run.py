@@ -10,7 +10,7 @@ The rules:
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, assert_never
 
@@ -27,9 +27,9 @@ from hyperchart._machine.history import History
 from hyperchart._machine.interpreter import Interpreter
 from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine, now, this_host
-from hyperchart._runtime.run import inbox, remote_review
+from hyperchart._runtime.run import inbox, remote_review, snapshots
 from hyperchart._runtime.run.dispatcher import dispatcher_of
-from hyperchart._runtime.run.replay import Replay, history_of
+from hyperchart._runtime.run.replay import history_of, load_run
 from hyperchart._runtime.run.summary import Summary, summarise, to_cache
 from hyperchart._runtime.run.versions import LoadedChart, has_agents, pinned_chart
 from hyperchart._runtime.run.worktrees import require_base
@@ -66,6 +66,7 @@ class LeasedRun:
         self._written: list[facts.Fact] = []
         """Durable, and not yet given out by `commit`."""
         self._failure: Exception | None = None
+        self._busy_since = now()
         self.notifier: Notifier | None = None
         if engine.settings.notify:
             from hyperchart._runtime.driver import notices
@@ -74,9 +75,7 @@ class LeasedRun:
 
     @classmethod
     def load(cls, engine: Engine, lease: Lease, chart_dir: Path | None = None) -> "LeasedRun":
-        replay = Replay(engine.store, lease.run_id)
-        run = replay.projection()
-        return cls(engine, lease, replay.history, run, chart_dir=chart_dir)
+        return cls(engine, lease, *load_run(engine.store, lease.run_id, lease=lease), chart_dir=chart_dir)
 
     def _code_dir(self) -> Path:
         return self._chart_dir or Path(self.history.pin.directory)
@@ -217,10 +216,24 @@ class LeasedRun:
     def summary(self) -> Summary:
         return summarise(self.engine, self.run_id, self.history, self.run)
 
+    def wants_snapshot(self, *, waiting: bool) -> bool:
+        return snapshots.is_due(self.history, self.run, None if waiting else self._busy_since)
+
+    def keep_snapshot(self) -> None:
+        """Fold what has been committed since the last snapshot into a new one. Any thread may call it."""
+        self.history.snapshot_seq = (
+            self.history.seq
+        )  # Even if it fails, so that it is not tried at each turn.
+        with suppress(HyperchartError):
+            load_run(self.engine.store, self.run_id, lease=self.lease)
+        self._busy_since = now()
+
     def try_park(self, *, due_in_ms: int = 0) -> Summary | None:
         """Put the run down; None if a command came first. One with work left is due, for any worker."""
         self.commit()
         summary = self.summary()
+        if self.wants_snapshot(waiting=summary.status == "waiting"):
+            self.keep_snapshot()
         if summary.status != "running":
             self.dispatcher.withdraw(keep_outcomes=summary.status == "stopped")
         wake_at = {"running": now() + due_in_ms, "waiting": self.machine.next_timer()}.get(summary.status)

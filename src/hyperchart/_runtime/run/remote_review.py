@@ -14,7 +14,7 @@ from hyperchart._machine import facts, gates
 from hyperchart._runtime.engine import Engine, this_host
 from hyperchart._runtime.run import inbox
 from hyperchart._runtime.run.gate_files import ChangedFile, GateFiles, ReviewOutcome
-from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.replay import load_run
 
 _POLL_S = 0.05
 _TIMEOUT_S = 60
@@ -130,8 +130,7 @@ def _served(engine: Engine, run_id: str, answer: gates.Answer, host: str) -> Rev
     from hyperchart._journal.postgres.cluster import ClusterStore
     from hyperchart._runtime import placement
 
-    replay = Replay(engine.store, run_id)
-    run, history = replay.projection(), replay.history
+    history, run = load_run(engine.store, run_id)
     if (act := gates.asker(run, answer.gate)) is None:
         return ReviewOutcome()  # Posting the answer finds out what has closed the gate.
     if ClusterStore(engine.store).placement(run_id):

@@ -14,6 +14,7 @@ from hyperchart._machine.history import History
 from hyperchart._machine.snapshot import restore, snapshot
 from hyperchart._machine.state import RunState
 from hyperchart._program import Program
+from hyperchart._runtime.engine import now
 from hyperchart._values import digest, encode
 
 FEWEST_FACTS = 500
@@ -40,19 +41,19 @@ def _code_version() -> int:
 _CODE_VERSION = _code_version()
 
 
-def is_due(history: History, run: RunState, busy_ms: int | None = None) -> bool:
+def is_due(history: History, run: RunState, busy_since: int | None = None) -> bool:
     """Whether a new snapshot is worth what it costs.
 
     A run that waits will be opened again, which would cost as much. Any other may never be, so it gets one
-    only if that is a small part of `busy_ms`, the time for which it has been driven since its last.
+    only if that is a small part of the time for which it has been driven, which began at `busy_since`.
     """
-    behind, frames, visits = history.seq - history.snapshot_seq, len(run.frames), len(run.visits)
+    behind = history.seq - history.snapshot_seq
+    if busy_since is not None and (history.seq if run.ended else behind) < FACTS_WHILE_BUSY:
+        return False
+    frames, visits = len(run.frames), len(run.visits)
     if behind < max(FEWEST_FACTS, frames + visits // _VISITS_PER_FACT):
         return False
-    if busy_ms is None:
-        return True
-    far_behind = (history.seq if run.ended else behind) >= FACTS_WHILE_BUSY
-    return far_behind and behind + frames + visits <= busy_ms * _FACTS_PER_MS
+    return busy_since is None or behind + frames + visits <= (now() - busy_since) * _FACTS_PER_MS
 
 
 def save(store: Store, lease: Lease, run: RunState, history: History) -> None:
