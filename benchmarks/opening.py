@@ -4,6 +4,7 @@ The run has come to its gate through a looping chain, or through a map. Each fig
 fresh processes. Exits 1 if the long chain takes over twice the time of the short one.
 """
 
+import os
 import shutil
 import statistics
 import sys
@@ -32,13 +33,14 @@ CHARTS = {"chain": gated, "map": mapped}
 
 
 def park(shape: str, size: str, home: str) -> None:
-    hc.run(CHARTS[shape](), Size(n=int(size)), run_id="run", home=home, workdir=Path(home).parent)
+    os.environ["HYPERCHART_HOME"] = home
+    hc.run(CHARTS[shape](), Size(n=int(size)), run_id="run", workdir=Path(home).parent)
 
 
 def finish(home: str) -> None:
-    open_run = hc.open_run
+    os.environ["HYPERCHART_HOME"], open_run = home, hc.open_run
     began = time.perf_counter()
-    run: hc.Run[Any] = open_run("run", home=home)
+    run: hc.Run[Any] = open_run("run")
     run.respond(run.gates[0], "GO", Answer(value=7))
     assert run.status == "complete" and run.output is not None, run.error
     print(time.perf_counter() - began)

@@ -1,7 +1,9 @@
 """Long runs open from a snapshot, which never changes what they are."""
 
 import os
+import re
 import shutil
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -179,6 +181,14 @@ def test_a_snapshot_that_is_damaged_foreign_or_missing_costs_only_time(project, 
     assert snapshot_used() == 0
     assert run.respond(run.gates[0], "GO").output == f"a{LONG}"
     assert snapshot_used() == int(seq)  # Whoever had to replay the run has left a new one.
+
+
+def test_the_version_of_a_snapshot_covers_all_the_code_that_the_machine_imports():
+    package = Path(hc.__file__).parent
+    files = {file for pattern in snapshots.MACHINE_SOURCE for file in package.glob(pattern)}
+    source = "".join(file.read_text() for file in files)
+    imported = {package / name.replace(".", "/") for name in re.findall(r"from hyperchart\.(\S+)", source)}
+    assert imported and all(files & {each.with_suffix(".py"), each / "__init__.py"} for each in imported)
 
 
 def test_a_snapshot_that_the_later_facts_do_not_fit_is_ignored(project):

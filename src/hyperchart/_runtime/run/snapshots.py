@@ -26,14 +26,17 @@ _VISITS_PER_FACT = 32
 _FACTS_PER_MS = 10
 """Saving this many facts, frames or visits takes about a twentieth of a millisecond."""
 
+MACHINE_SOURCE = ("_chart/*.py", "_program/*.py", "_machine/*.py", "_errors.py", "_limits.py", "_values.py")
+"""The machine and all that it imports."""
+
 _log = logging.getLogger("hyperchart")
 
 
 def _code_version() -> int:
     """A checksum of the code that decides what facts fold into, taken as that code is imported."""
     package, checksum = Path(__file__).parents[2], 0
-    for name in ("_chart", "_program", "_machine"):
-        for file in sorted((package / name).glob("*.py")):
+    for pattern in MACHINE_SOURCE:
+        for file in sorted(package.glob(pattern)):
             checksum = crc32(file.read_bytes(), checksum)
     return checksum
 
