@@ -15,7 +15,7 @@ from hyperchart._journal import open_files, open_store
 from hyperchart._journal.blobs import s3
 from hyperchart._settings import Settings
 
-shelved = pytest.mark.parametrize("settings", ["folder", "s3"], indirect=True)
+with_blob_store = pytest.mark.parametrize("settings", ["folder", "s3"], indirect=True)
 
 
 @pytest.fixture(params=["home", "folder", "s3"])
@@ -32,7 +32,7 @@ def files(settings):
 
 
 def elsewhere(settings, run_id="a"):
-    """The same run as another machine sees it; with no shelf, as another process does."""
+    """The same run as another machine sees it; with no blob store, as another process does."""
     home = settings.project / "other home" if settings.blobs else settings.home
     return open_files(replace(settings, home=home), run_id)
 
@@ -97,7 +97,7 @@ def test_a_damaged_blob_is_refused_and_mended_by_storing_it_again(files, setting
     assert files.blob(sha256).read_bytes() == elsewhere(settings).blob(sha256).read_bytes() == b"report"
 
 
-@shelved
+@with_blob_store
 def test_a_damaged_working_copy_is_fetched_again(files):
     sha256, _ = files.put(io.BytesIO(b"report"))
     damage(files.blob(sha256))
@@ -128,7 +128,7 @@ def test_a_published_folder_is_read_elsewhere_as_it_changes(files, settings):
     assert not elsewhere(settings).fetch(70).exists()
 
 
-@shelved
+@with_blob_store
 def test_locks_links_and_deleted_files_do_not_travel(files, settings, tmp_path):
     folder = files.folder(7)
     (tmp_path / "secret").write_text("private")
@@ -142,7 +142,7 @@ def test_locks_links_and_deleted_files_do_not_travel(files, settings, tmp_path):
     assert files_in(elsewhere(settings).fetch(7)) == [".synced.lock", "stdout"]
 
 
-@shelved
+@with_blob_store
 def test_a_reader_never_replaces_a_file_that_is_being_written(files):
     with (files.folder(7) / "stdout").open("w", buffering=1) as output:
         for line in ("one\n", "two\n"):
@@ -154,7 +154,7 @@ def test_a_reader_never_replaces_a_file_that_is_being_written(files):
     assert (files.fetch(7) / "stdout").read_text() == "one\ntwo\nthree\n"
 
 
-@shelved
+@with_blob_store
 def test_an_invocation_can_move_to_another_machine_and_back(files, settings):
     for view, word in ((files, "a"), (elsewhere(settings), "b"), (files, "c")):
         with (view.folder(7) / "conversation").open("a") as conversation:
@@ -182,7 +182,7 @@ def test_a_fork_keeps_its_files_when_its_parent_is_removed(files, settings):
     assert everywhere(settings, sha256) == []
 
 
-@shelved
+@with_blob_store
 def test_a_fork_can_be_made_on_a_machine_that_has_none_of_the_files(files, settings):
     sha256, _ = files.put(io.BytesIO(b"report"))
     elsewhere(settings, "b").copy_from(elsewhere(settings))

@@ -28,8 +28,8 @@ def kinds(*names):
 
 @pytest.fixture(params=KINDS)
 def settings(request, tmp_path, monkeypatch):
-    store, _, shelf = request.param.partition("-")
-    blobs = use_s3(monkeypatch) if shelf == "s3" else str(tmp_path / "blobs") if shelf == "folder" else None
+    store, _, remote = request.param.partition("-")
+    blobs = use_s3(monkeypatch) if remote == "s3" else str(tmp_path / "blobs") if remote == "folder" else None
     address = shared(Postgres).new_address() if store == "postgres" else None
     return Settings(project=tmp_path, home=tmp_path / "home", store=address, blobs=blobs)
 
@@ -67,12 +67,12 @@ def test_a_users_folder_with_the_name_of_a_run_is_refused_and_kept(settings):
     with refused("FOLDER_TAKEN", str(files.local)):
         create(settings)
     assert (files_in(files.local), ids(settings)) == (["weights.bin"], [])
-    if files.shelf:
-        files.shelf.put(f"{files.key}/weights.bin", mine)
+    if files.remote:
+        files.remote.put(f"{files.key}/weights.bin", mine)
         mine.unlink()
         with refused("FOLDER_TAKEN", settings.blobs):
             create(settings)
-        assert (list(files.shelf.versions(files.key)), ids(settings)) == (["weights.bin"], [])
+        assert (list(files.remote.versions(files.key)), ids(settings)) == (["weights.bin"], [])
 
 
 def test_deleting_a_run_that_has_no_folder_leaves_the_users_of_that_name(settings):
@@ -85,7 +85,7 @@ def test_deleting_a_run_that_has_no_folder_leaves_the_users_of_that_name(setting
 
 
 @kinds("sqlite-folder", "sqlite-s3", "postgres-folder")
-def test_of_two_stores_that_share_a_shelf_one_gets_an_id_until_it_deletes_that_run(settings):
+def test_of_two_stores_that_share_a_remote_one_gets_an_id_until_it_deletes_that_run(settings):
     both, barrier = [settings, another_store(settings)], threading.Barrier(2)
 
     def attempt(own):
@@ -124,7 +124,7 @@ def test_an_id_is_free_again_when_another_machine_has_deleted_its_run(settings):
 def test_what_a_killed_delete_left_gives_way_to_a_new_run(settings):
     create(settings)
     code = """
-        from hyperchart._journal import ownership
+        from hyperchart._journal.blobs import ownership
         ownership.delete_run(store, open_files(settings, "r"))
         die()
     """

@@ -11,6 +11,7 @@ one of these names, and no name is joined to a folder before it has been checked
 
 import io
 import os
+import shutil
 import stat
 import zipfile
 import zlib
@@ -119,7 +120,7 @@ def _write_files(
             if mask and name.startswith("invocations/"):
                 mask.copy(name, file, cast(BinaryIO, entry))
             else:
-                disk.pour(file, cast(BinaryIO, entry))
+                shutil.copyfileobj(file, cast(BinaryIO, entry))
 
     for sha256 in files.blobs():
         if sha256 not in without:

@@ -166,11 +166,11 @@ def to_snapshot(sealed: bytes) -> bytes | None:
 
 
 def to_inbox(run_id: str, rows: Iterable[Sequence[Any]]) -> list[InboxItem]:
-    """The mail in an outer join of a run's epoch with its inbox."""
-    return [to_mail(run_id, *row[1:]) for row in rows if row[1] is not None]
+    """The requests in an outer join of a run's epoch with its inbox."""
+    return [to_inbox_item(run_id, *row[1:]) for row in rows if row[1] is not None]
 
 
-def to_mail(run_id: str, number: int, at: int, sealed: str) -> InboxItem:
+def to_inbox_item(run_id: str, number: int, at: int, sealed: str) -> InboxItem:
     try:
         return InboxItem(id=number, at=at, body=_unseal(sealed))
     except ValueError:

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -68,7 +69,7 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def scratch(folder: Path) -> Iterator[tuple[BinaryIO, Path]]:
-    """A new, private file for `settle` to move into place. If it is not moved, it is removed."""
+    """A new, private file for `atomic_replace` to move into place. If it is not moved, it is removed."""
     path = folder / f".{os.urandom(8).hex()}.partial{LOCAL_ONLY}"
     try:
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -84,15 +85,10 @@ def atomic_replace(file: BinaryIO, path: Path, target: Path) -> None:
     sync_folder(target.parent)
 
 
-def pour(source: BinaryIO, target: BinaryIO) -> None:
-    while chunk := source.read(CHUNK):
-        target.write(chunk)
-
-
 def write_file(source: BinaryIO, target: Path) -> None:
     make_folder(target.parent)
     with scratch(target.parent) as (file, path):
-        pour(source, file)
+        shutil.copyfileobj(source, file)
         atomic_replace(file, path, target)
 
 
@@ -112,8 +108,6 @@ def share_file(source: Path, target: Path) -> None:
 def remove_folder(folder: Path, *, last: str | None = None) -> None:
     """A removal that is cut short leaves the entry `last`."""
     if os.path.lexists(folder):
-        import shutil
-
         for entry in list(folder.iterdir()) if last and not folder.is_symlink() else ():
             if entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry)

@@ -46,6 +46,7 @@ class Filter(NamedTuple):
 
     def where(self, runs: str, dialect: Dialect) -> tuple[str, dict[str, object]]:
         """A condition on the table `runs`, and its values. One query, so no run slips between two."""
+        # The epochs are subtracted since Postgres keeps statistics on an expression, but not on a comparison.
         tags = {f"tag{index}": key for index, key in enumerate(tag_keys(self.tags))}
         kind = _NEEDS_FACT.get(self.status or "")
         decided = [
@@ -53,7 +54,7 @@ class Filter(NamedTuple):
             *(f"number IN (SELECT run FROM {dialect.tags} WHERE tag = :{t})" for t in tags),
         ]
         # These tests are written so that no planner prefers their indexes to that of the undecided runs.
-        undecided = ["status_epoch <> epoch", "NOT draft"]
+        undecided = ["epoch - status_epoch > 0", "NOT draft"]
         undecided += [
             f"EXISTS (SELECT 1 FROM {dialect.tags} WHERE tag = :{t} AND run = number)" for t in tags
         ]
@@ -64,7 +65,7 @@ class Filter(NamedTuple):
             undecided.append(dialect.has_fact)
         more = ""
         if self.status is not None:
-            decided.append("status = :status AND status_epoch = epoch")
+            decided.append("status = :status AND epoch - status_epoch = 0")
             more = f"UNION ALL SELECT number FROM {runs} WHERE {' AND '.join(undecided)}"
         newest = f"SELECT number FROM {runs} WHERE {' AND '.join(decided)} ORDER BY number DESC LIMIT :limit"
         return f"number IN (SELECT number FROM ({newest}) AS newest {more})", {

@@ -19,7 +19,7 @@ class FileLock:
         self.path = path
         self._fd: int | None = None
 
-    def take(self, patience: float) -> bool:
+    def take(self, timeout: float) -> bool:
         """Wait at most that many seconds: a holder that is frozen must not hang us for ever."""
         if self._fd is None:
             self._fd = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
@@ -32,7 +32,7 @@ class FileLock:
             except BlockingIOError:
                 started = started or time.monotonic()
             waited = time.monotonic() - started
-            if waited >= patience:
+            if waited >= timeout:
                 return False
             # A busy writer leaves only short gaps, so try often at first.
             time.sleep(0.0003 if waited < 1 else 0.003)

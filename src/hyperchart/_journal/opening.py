@@ -27,11 +27,11 @@ def open_store(settings: Settings, *, lease_seconds: float = 10) -> Store:
 
 def open_files(settings: Settings, run_id: str) -> RunFiles:
     require_run_id(run_id)
-    return RunFiles(settings.home, _key(settings, run_id), _shelf(settings))
+    return RunFiles(settings.home, _key(settings, run_id), _blob_store(settings))
 
 
 def run_folder(settings: Settings, run_id: str) -> Path:
-    """`RunFiles.local`, without opening the shelf."""
+    """`RunFiles.local`, without opening the blob store."""
     return settings.home / _key(settings, run_id)
 
 
@@ -40,7 +40,7 @@ def _key(settings: Settings, run_id: str) -> str:
     return f"runs/{run_id}" if settings.store is None else f"postgres-runs/{run_id}"
 
 
-def _shelf(settings: Settings) -> BlobStore | None:
+def _blob_store(settings: Settings) -> BlobStore | None:
     if settings.blobs is None or Path(settings.blobs) == settings.home:
         return None
     if not settings.blobs.startswith("s3://"):

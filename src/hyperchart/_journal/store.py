@@ -44,23 +44,23 @@ class Lease(Protocol):
     """Whether the run has been handed to a cluster."""
 
     def append(self, facts: Sequence[Fact], consumed: Sequence[int] = ()) -> None:
-        """Make the facts durable and mark that mail as consumed: all or nothing, with one sync.
+        """Make the facts durable and mark those requests as consumed: all or nothing, with one sync.
 
         `STORE_FAILED` (a full disk, a lost connection) leaves it in doubt whether they were written.
         """
 
     def mail(self, *, settle: bool = False) -> list[InboxItem]:
-        """The unconsumed mail, oldest first. Cheap enough to call twenty times a second.
+        """The unconsumed requests, oldest first. Cheap enough to call twenty times a second.
 
-        With `settle` it takes the run's lock, so all mail stamped before the call is included.
+        With `settle` it takes the run's lock, so all requests stamped before the call are included.
         `RUN_DEPOSED` once the lease is lost.
         """
 
     def watch(self, wake: Callable[[], None]) -> None:
-        """Call `wake`, from any thread, soon after mail arrives or the lease is lost, until released."""
+        """Call `wake`, from any thread, soon after a request arrives or the lease is lost, until released."""
 
     def park(self, summary: Json, wake_at: int | None) -> bool:
-        """Put the run down in order and release it; unless there is unconsumed mail, which gives False.
+        """Put the run down in order and release it; unless a request is unconsumed, which gives False.
 
         Listings find the run by the summary's `status` and `chart`.
         """
@@ -147,25 +147,25 @@ class Store(Protocol):
         """
 
     def watch_due(self, wake: Callable[[], None]) -> None:
-        """Call `wake`, from any thread, soon after a parked run gets mail, until the store is closed."""
+        """Call `wake`, from any thread, soon after a parked run gets a request, until the store is closed."""
 
     def post(
         self, run_id: str, body: Json, *, key: str | None = None, expires: int | None = None
     ) -> InboxItem:
-        """Queue mail under the run's lock, and make a parked run due.
+        """Queue a request under the run's lock, and make a parked run due.
 
-        If mail was ever posted with this `key`, nothing is queued and that mail is returned.
+        If a request was ever posted with this `key`, nothing is queued and that one is returned.
         Otherwise, a stamp later than `expires` raises `MAIL_EXPIRED`.
         """
 
     def unread(self, run_id: str) -> list[InboxItem]:
-        """The unconsumed mail, for a process that holds no lease."""
+        """The unconsumed requests, for a process that holds no lease."""
 
     def path_locks(self, host: str) -> PathLocks:
         """`host` tells equal paths on different machines apart."""
 
     def delete(self, run_id: str) -> None:
-        """Remove a run with its facts and mail. `RUN_BUSY` if it has a driver."""
+        """Remove a run with its facts and inbox. `RUN_BUSY` if it has a driver."""
 
     def close(self) -> None:
         """Release the leases that are still held, and disconnect."""

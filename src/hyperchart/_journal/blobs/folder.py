@@ -1,5 +1,6 @@
 """A place outside the home where files are kept for every machine: a folder, or a bucket."""
 
+import shutil
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -48,7 +49,7 @@ class FolderBlobStore:
         except FileNotFoundError:
             return False
         with file:
-            disk.pour(file, target)
+            shutil.copyfileobj(file, target)
         return True
 
     def share(self, source: str, key: str) -> bool:

@@ -24,7 +24,7 @@ class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The run is being added or deleted. So if the store does not have it, nobody wants these files."""
     blobs: str | None = None
     key: str | None = None
-    """With `blobs`: where the run's files are on that shelf, if not under its id."""
+    """With `blobs`: where the run's files are in that blob store, if not under its id."""
 
 
 def encode(label: Label) -> bytes:

@@ -1,7 +1,7 @@
 """Adding and removing a run together with its folders, without touching a folder that is not its own.
 
-A run's id names a folder in the home and one on the shelf. Either may be there already: a user's, another
-store's, or what is left of an import or a delete that was killed. Only the last is ever cleared.
+A run's id names a folder in the home and one in the blob store. Either may be there already: a user's,
+another store's, or what is left of an import or a delete that was killed. Only the last is ever cleared.
 """
 
 import io
@@ -28,7 +28,7 @@ def create_run(store: Store, files: RunFiles, chart: str, facts: Iterable[Fact])
     A generator of facts may put files in them, which are removed again if it raises.
     """
     run_id = files.local.name
-    if isinstance(facts, Sequence) and files.shelf is None and not os.path.lexists(files.local):
+    if isinstance(facts, Sequence) and files.remote is None and not os.path.lexists(files.local):
         # Nothing is in the way, so the usual start needs no draft and only one transaction.
         lease = store.create(run_id, chart, facts)
         with disk.reporting(files.local):
@@ -49,9 +49,9 @@ def delete_run(store: Store, files: RunFiles) -> None:
     store.record(files.local.name)
     if _is_anothers(store, files):
         store.delete(files.local.name)
-        if files.shelf and _owns_shelf(store, files, Label(store=store.identity())):
+        if files.remote and _owns_remote(store, files, Label(store=store.identity())):
             with disk.reporting(files.key):
-                files.shelf.clear(files.key, last=labels.NAME)
+                files.remote.clear(files.key, last=labels.NAME)
         return
     _relabel(store, files, disposable=True)
     try:
@@ -66,16 +66,16 @@ def remove_files(store: Store, files: RunFiles) -> None:
     """Finish `delete_run`, unless a new run has taken the id and the folders since."""
     with disk.reporting(files.local), _one_at_a_time(files):
         if (label := labels.read(files.local)) and label.disposable and _is_mine(store, label):
-            files.remove(from_shelf=_owns_shelf(store, files, label))
+            files.remove(remote_too=_owns_remote(store, files, label))
 
 
 def leave_original(store: Store, files: RunFiles) -> None:
-    """Give a run in a copied home its own place on the shelf, since the original goes on using theirs."""
+    """Give a run in a copied home its own place in the blob store, since the original keeps theirs."""
     label = _label_of(store, files)
-    if files.shelf and _is_copy(store, files, label):
+    if files.remote and _is_copy(store, files, label):
         key = f"runs/{files.local.name}~{os.urandom(6).hex()}"
-        files.shelve_under(key, upto=store.length(files.local.name))
-        _write(files, structs.replace(label, store=store.identity(), key=key), on_shelf=True)
+        files.upload_under(key, upto=store.length(files.local.name))
+        _write(files, structs.replace(label, store=store.identity(), key=key), remote_too=True)
 
 
 def _with_folders(store: Store, files: RunFiles, facts: Iterable[Fact]) -> Iterator[Fact]:
@@ -89,7 +89,7 @@ def _with_folders(store: Store, files: RunFiles, facts: Iterable[Fact]) -> Itera
             seq = fact.seq
             yield fact
         if seq > 1:
-            _write(files, structs.replace(label, seq=seq), on_shelf=False)
+            _write(files, structs.replace(label, seq=seq), remote_too=False)
     except BaseException:
         with suppress(HyperchartError):
             files.remove()
@@ -100,21 +100,21 @@ def _take_folders(store: Store, files: RunFiles, label: Label) -> None:
     run_id, local = files.local.name, labels.read(files.local)
     mine = local is not None and _is_mine(store, local)
     if local and mine and local.disposable:
-        files.remove(from_shelf=_owns_shelf(store, files, local))
+        files.remove(remote_too=_owns_remote(store, files, local))
         files.key = files.local.relative_to(files.home).as_posix()
     elif os.path.lexists(files.local) and (not files.local.is_dir() or os.listdir(files.local)):
-        copies = local is None and files.shelf is not None and labels.is_run_folder(files.local)
+        copies = local is None and files.remote is not None and labels.is_run_folder(files.local)
         if store.settings.store is None or not (mine or copies):
             raise _taken(run_id, str(files.local))
         # The run was deleted from another machine. Or the database lost it, so the files are kept.
         files.local.rename(f"{files.local}~{os.urandom(4).hex()}")
-    if shelf := files.shelf:
-        shelved = _on_shelf(files)
-        if shelved and shelved.disposable and shelved.store == label.store:
+    if remote := files.remote:
+        uploaded = _remote_label(files)
+        if uploaded and uploaded.disposable and uploaded.store == label.store:
             files.remove()
-        if not shelf.reserve(files.key, labels.NAME, labels.encode(_for_shelf(label))):
+        if not remote.reserve(files.key, labels.NAME, labels.encode(_for_remote(label))):
             raise _taken(run_id, f"{store.settings.blobs}/{files.key}")
-    _write(files, label, on_shelf=False)
+    _write(files, label, remote_too=False)
 
 
 def _is_mine(store: Store, label: Label) -> bool:
@@ -143,7 +143,7 @@ def _label_of(store: Store, files: RunFiles) -> Label:
     if label := labels.read(files.local):
         return label
     settings = store.settings
-    if settings.store is None and files.shelf and files.local.is_dir():
+    if settings.store is None and files.remote and files.local.is_dir():
         for home in _former_homes(store, files.local.name):
             if os.path.isdir(home / "runs" / files.local.name):
                 if home.samefile(settings.home):
@@ -167,44 +167,45 @@ def _former_homes(store: Store, run_id: str) -> list[Path]:
     return homes
 
 
-def _for_shelf(label: Label) -> Label:
+def _for_remote(label: Label) -> Label:
     return Label(store=label.store, disposable=label.disposable)
 
 
 def _relabel(store: Store, files: RunFiles, *, disposable: bool) -> None:
     label = structs.replace(_label_of(store, files), disposable=disposable)
-    _write(files, label, on_shelf=_owns_shelf(store, files, label))
+    _write(files, label, remote_too=_owns_remote(store, files, label))
 
 
-def _write(files: RunFiles, label: Label, *, on_shelf: bool) -> None:
+def _write(files: RunFiles, label: Label, *, remote_too: bool) -> None:
     with disk.reporting(files.local):
         folder = files.make_local()
-        if on_shelf and files.shelf:
+        if remote_too and files.remote:
             with disk.scratch(folder) as (file, path):
-                file.write(labels.encode(_for_shelf(label)))
+                file.write(labels.encode(_for_remote(label)))
                 file.flush()
-                files.shelf.put(f"{files.key}/{labels.NAME}", path)
+                files.remote.put(f"{files.key}/{labels.NAME}", path)
         disk.write_file(io.BytesIO(labels.encode(label)), folder / labels.NAME)
+        disk.sync_folder(folder.parent)
 
 
-def _on_shelf(files: RunFiles) -> Label | None:
+def _remote_label(files: RunFiles) -> Label | None:
     text = io.BytesIO()
     with disk.reporting(files.key):
-        found = files.shelf is not None and files.shelf.get(f"{files.key}/{labels.NAME}", text)
+        found = files.remote is not None and files.remote.get(f"{files.key}/{labels.NAME}", text)
     return labels.decode(text.getvalue()) if found else None
 
 
-def _owns_shelf(store: Store, files: RunFiles, label: Label) -> bool:
-    if files.shelf is None or _is_copy(store, files, label):
+def _owns_remote(store: Store, files: RunFiles, label: Label) -> bool:
+    if files.remote is None or _is_copy(store, files, label):
         return False
-    if shelved := _on_shelf(files):
-        return shelved.store == label.store
-    # A run that began without this shelf has no claim to a folder there that it has put nothing in.
-    return not label.home or label.blobs == store.settings.blobs or files.has_shelved()
+    if uploaded := _remote_label(files):
+        return uploaded.store == label.store
+    # A run that began without this blob store has no claim to a folder there that it has put nothing in.
+    return not label.home or label.blobs == store.settings.blobs or files.has_uploads()
 
 
 def _is_copy(store: Store, files: RunFiles, label: Label) -> bool:
-    """Whether the home was copied from one that still has this run, on the same shelf."""
+    """Whether the home was copied from one that still has this run, in the same blob store."""
     settings = store.settings
     if settings.store is not None or label.blobs != settings.blobs or label.store == store.identity():
         return False

@@ -1,7 +1,7 @@
 """One run's files: pinned artifacts by content, and a folder for each invocation.
 
 Blobs belong to one run, and a fork links to them. So deleting a run frees exactly what no other run
-uses, with no count to keep. With a shelf, the local files are the working copy of what it holds.
+uses, with no count to keep. With a blob store, the local files are the working copy of what it holds.
 """
 
 import hashlib
@@ -29,31 +29,33 @@ _LEDGER = f".synced{disk.LOCAL_ONLY}"
 class RunFiles:
     """Safe to use from several threads and processes. Every method may block, and raise `STORE_FAILED`."""
 
-    def __init__(self, home: Path, key: str, shelf: BlobStore | None = None) -> None:
+    def __init__(self, home: Path, key: str, remote: BlobStore | None = None) -> None:
         self.local = home / key
         """The run's folder on this machine. It may not exist: `make_local` makes it."""
         self.may_publish: Callable[[], bool] = lambda: True
         """A worker whose work was given to another must not write over that one's output."""
         self.home = home
         self.key = key
-        """The run's folder on the shelf."""
-        if shelf is not None and (label := labels.read(self.local)) and label.key:
+        """The run's folder in the blob store."""
+        if remote is not None and (label := labels.read(self.local)) and label.key:
             self.key = label.key
-        self.shelf = shelf
+        self.remote = remote
         self._blobs = self.local / "blobs"
         self._invocations = self.local / "invocations"
 
     def make_local(self) -> Path:
+        """Not durably: most runs never store a file, and the first that is stored sees to that."""
         with disk.reporting(self.local):
             if not self.local.is_dir() or self.local.stat().st_mode & 0o077:
                 disk.make_home(self.home)
-                disk.make_folder(self.local)
+                disk.make_folder(self.local.parent)
+                self.local.mkdir(0o700, exist_ok=True)
                 disk.make_private(self.local)
         return self.local
 
     def belong_to(self, number: int) -> None:
         """Drop the working copies that a deleted run with the same id has left on this machine."""
-        if self.shelf is None:
+        if self.remote is None:
             return
         with disk.reporting(self.local), locked(self.make_local() / _OWNER) as owner:
             if owner.read_text() not in ("", str(number)):
@@ -70,7 +72,7 @@ class RunFiles:
                 size += file.write(chunk)
             file.flush()
             sha256 = digest.hexdigest()
-            self._shelve(sha256, path)
+            self._upload(sha256, path)
             if _hash(self._blobs / sha256) == sha256:
                 disk.sync_folder(self._blobs)  # Whoever put it there may not have got this far.
             else:
@@ -83,7 +85,7 @@ class RunFiles:
         with disk.reporting(self._blobs):
             if (self._blobs / sha256).is_file():
                 return True
-            return self.shelf is not None and self.shelf.has(self._blob_key(sha256))
+            return self.remote is not None and self.remote.has(self._blob_key(sha256))
 
     def blob(self, sha256: str) -> Path:
         """A local, read-only file with that content. `BLOB_MISSING`; `BLOB_DAMAGED` if its hash is off."""
@@ -111,24 +113,24 @@ class RunFiles:
         """The local folder of an invocation's output, transcript and conversation, made if need be."""
         folder = self.fetch(invocation)
         if not folder.is_dir():
-            self.make_local()
             with disk.reporting(folder):
-                folder.mkdir(parents=True, exist_ok=True)
+                self._make_area(self._invocations)
+                folder.mkdir(exist_ok=True)
         return folder
 
     def publish(self, invocation: int) -> None:
-        """Copy what changed in that folder to the shelf, if there is one."""
+        """Copy what changed in that folder to the blob store, if there is one."""
         folder, key = self._invocations / str(invocation), self._folder_key(invocation)
-        if self.shelf is None or not folder.is_dir() or not self.may_publish():
+        if self.remote is None or not folder.is_dir() or not self.may_publish():
             return
         with disk.reporting(folder), _ledger(folder) as ledger:
             here = {name: disk.version(status) for name, status in disk.walk(folder)}
             for name, version in here.items():
                 if name not in ledger or ledger[name][0] != version:
                     with suppress(FileNotFoundError):  # The action may still be at work in the folder.
-                        ledger[name] = [version, self.shelf.put(f"{key}/{name}", folder / name)]
+                        ledger[name] = [version, self.remote.put(f"{key}/{name}", folder / name)]
             for name in ledger.keys() - here.keys():
-                self.shelf.remove(f"{key}/{name}")
+                self.remote.remove(f"{key}/{name}")
                 del ledger[name]
 
     def write(self, invocation: int, name: str, content: bytes) -> None:
@@ -149,22 +151,22 @@ class RunFiles:
     def fetch(self, invocation: int) -> Path:
         """That folder for a reader, with what other machines published. It may not exist."""
         folder, key = self._invocations / str(invocation), self._folder_key(invocation)
-        if self.shelf is None:
+        if self.remote is None:
             return folder
         with disk.reporting(folder):
             if not folder.is_dir():
-                if not self.shelf.versions(key):
+                if not self.remote.versions(key):
                     return folder
-                self.make_local()
+                self._make_area(self._invocations)
                 disk.make_folder(folder)
             with _ledger(folder) as ledger:
-                for name, version in self.shelf.versions(key).items():
+                for name, version in self.remote.versions(key).items():
                     target = folder / name
                     if not disk.stays_inside(name) or not _is_behind(target, ledger.get(name), version):
                         continue
                     disk.make_folder(target.parent)
                     with disk.scratch(target.parent) as (file, path):
-                        if self.shelf.get(f"{key}/{name}", file):
+                        if self.remote.get(f"{key}/{name}", file):
                             disk.atomic_replace(file, path, target)
                             ledger[name] = [disk.version(target.stat()), version]
         return folder
@@ -185,10 +187,10 @@ class RunFiles:
         with disk.reporting(self.local):
             for sha256 in other.blobs():
                 source = other._blobs / sha256
-                if self.shelf and not self.shelf.share(other._blob_key(sha256), self._blob_key(sha256)):
-                    self._shelve(sha256, other.blob(sha256))
-                if self.shelf is None or source.is_file():
-                    self.make_local()
+                if self.remote and not self.remote.share(other._blob_key(sha256), self._blob_key(sha256)):
+                    self._upload(sha256, other.blob(sha256))
+                if self.remote is None or source.is_file():
+                    self._make_area(self._blobs)
                     disk.share_file(source, self._blobs / sha256)
             for invocation in other.invocations():
                 if upto is None or invocation <= upto:
@@ -198,13 +200,13 @@ class RunFiles:
                             disk.write_file(file, folder / name)
                     self.publish(invocation)
 
-    def has_shelved(self) -> bool:
+    def has_uploads(self) -> bool:
         with disk.reporting(self.local):
-            names = self.shelf.versions(self.key) if self.shelf else ()
+            names = self.remote.versions(self.key) if self.remote else ()
         return any(name.startswith(("blobs/", "invocations/")) for name in names)
 
-    def shelve_under(self, key: str, *, upto: int) -> None:
-        """Go on in another folder of the shelf, with every blob and the invocations up to that seq."""
+    def upload_under(self, key: str, *, upto: int) -> None:
+        """Go on in another folder of the blob store, with every blob and the invocations up to that seq."""
         blobs, invocations = self.blobs(), [seq for seq in self.invocations() if seq <= upto]
         for sha256 in blobs:
             if not (self._blobs / sha256).is_file():
@@ -215,17 +217,23 @@ class RunFiles:
         self.key = key
         with disk.reporting(self.local):
             for sha256 in blobs:
-                self._shelve(sha256, self._blobs / sha256)
+                self._upload(sha256, self._blobs / sha256)
             for invocation in invocations:
                 (self._invocations / str(invocation) / _LEDGER).unlink(missing_ok=True)
                 self.publish(invocation)
 
-    def remove(self, *, from_shelf: bool = True) -> None:
-        """Delete all of the run's files: those on the shelf, and the whole local folder."""
+    def remove(self, *, remote_too: bool = True) -> None:
+        """Delete all of the run's files: those in the blob store, and the whole local folder."""
         with disk.reporting(self.local):
-            if self.shelf is not None and from_shelf:
-                self.shelf.clear(self.key, last=labels.NAME)
+            if self.remote is not None and remote_too:
+                self.remote.clear(self.key, last=labels.NAME)
             disk.remove_folder(self.local, last=labels.NAME)
+
+    def _make_area(self, area: Path) -> None:
+        self.make_local()
+        if not area.is_dir():
+            disk.sync_folder(self.local.parent)
+            disk.make_folder(area)
 
     def _blob_key(self, sha256: str) -> str:
         return f"{self.key}/blobs/{sha256}"
@@ -236,33 +244,32 @@ class RunFiles:
     def _names(self, folder: Path) -> set[str]:
         with disk.reporting(folder):
             names = set(os.listdir(folder)) if folder.is_dir() else set()
-            if self.shelf is not None:
-                shelved = self.shelf.versions(f"{self.key}/{folder.name}")
-                names.update(name.partition("/")[0] for name in shelved)
+            if self.remote is not None:
+                uploaded = self.remote.versions(f"{self.key}/{folder.name}")
+                names.update(name.partition("/")[0] for name in uploaded)
         return names
 
     @contextmanager
     def _new_blob(self) -> Iterator[tuple[BinaryIO, Path]]:
-        self.make_local()
-        disk.make_folder(self._blobs)
+        self._make_area(self._blobs)
         with disk.scratch(self._blobs) as (file, path):
             path.chmod(0o400)
             yield file, path
 
-    def _shelve(self, sha256: str, source: Path) -> None:
-        """Done before a blob takes its local name, so that what is here is on the shelf too.
+    def _upload(self, sha256: str, source: Path) -> None:
+        """Done before a blob takes its local name, so that what is here is in the blob store too.
 
         A copy that is there already is written over: that is how redoing a state mends a damaged one.
         """
-        if self.shelf is not None:
-            self.shelf.put(self._blob_key(sha256), source)
+        if self.remote is not None:
+            self.remote.put(self._blob_key(sha256), source)
 
     def _download(self, sha256: str) -> str | None:
-        """The hash of what the shelf has under that name. It is kept only if it is right."""
-        if self.shelf is None or not self.shelf.has(self._blob_key(sha256)):
+        """The hash of what the blob store has under that name. It is kept only if it is right."""
+        if self.remote is None or not self.remote.has(self._blob_key(sha256)):
             return None
         with self._new_blob() as (file, path):
-            if not self.shelf.get(self._blob_key(sha256), file):
+            if not self.remote.get(self._blob_key(sha256), file):
                 return None
             file.flush()
             if (found := _hash(path)) == sha256:
@@ -294,7 +301,7 @@ def locked(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _ledger(folder: Path) -> Iterator[dict[str, list[str]]]:
-    """Each file's local and shelved version when the two were last alike, held under a lock.
+    """Each file's local and remote version when the two were last alike, held under a lock.
 
     It tells a file that is out of date from one that an action on this machine is still writing.
     """
@@ -311,9 +318,9 @@ def _ledger(folder: Path) -> Iterator[dict[str, list[str]]]:
                 file.write_text(codec.to_text(ledger), encoding="utf-8")
 
 
-def _is_behind(path: Path, synced: list[str] | None, shelved: str) -> bool:
-    """Whether the shelf has news for this file, and no local change would be lost."""
-    if synced is not None and synced[1] == shelved:
+def _is_behind(path: Path, synced: list[str] | None, uploaded: str) -> bool:
+    """Whether the blob store has news for this file, and no local change would be lost."""
+    if synced is not None and synced[1] == uploaded:
         return False
     try:
         here = disk.version(path.lstat())

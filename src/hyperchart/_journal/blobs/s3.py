@@ -1,4 +1,4 @@
-"""A shelf in an S3-compatible bucket. The endpoint, region and keys come from the usual AWS variables."""
+"""A remote in an S3-compatible bucket. The endpoint, region and keys come from the usual AWS variables."""
 
 import functools
 import hashlib

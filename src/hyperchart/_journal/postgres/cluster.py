@@ -300,7 +300,7 @@ class ClusterStore:
 
     def retire(self, worker: str) -> None:
         query = "DELETE FROM hyperchart_workers WHERE id = %s"
-        self._pool.run(lambda db: db.execute(query, (worker,)), patience=0)
+        self._pool.run(lambda db: db.execute(query, (worker,)), timeout=0)
 
     def hosts(self, *, of_cluster: bool) -> set[str]:
         """The machines with a live worker."""

@@ -20,9 +20,9 @@ from hyperchart._journal.base import call_watcher
 from hyperchart._journal.postgres.pool import Connection, Pool, one
 
 RUN_CHANNEL = "hyperchart_run"
-"""A run that has a driver got mail or a job's outcome, or changed hands. The payload is its number."""
+"""A run that has a driver got a request or a job's outcome, or changed hands. The payload is its number."""
 DUE_CHANNEL = "hyperchart_due"
-"""A parked run got mail, or a run was parked with work to do."""
+"""A parked run got a request, or a run was parked with work to do."""
 
 # Leases are timed by the server's clock, so that the clocks of the machines need not agree.
 NOW = "(extract(epoch FROM statement_timestamp()) * 1000)::bigint"

@@ -109,7 +109,7 @@ MIGRATIONS: tuple[LiteralString | Callable[[Connection[Any]], None], ...] = (
         ADD tags text NOT NULL DEFAULT '{{}}';
     CREATE INDEX hyperchart_runs_status ON hyperchart_runs (status, number);
     CREATE INDEX hyperchart_runs_chart ON hyperchart_runs (left(chart, 200), number);
-    CREATE INDEX hyperchart_runs_undecided ON hyperchart_runs (number) WHERE status_epoch <> epoch;
+    CREATE INDEX hyperchart_runs_undecided ON hyperchart_runs ((epoch - status_epoch));
     CREATE INDEX hyperchart_runs_drafts ON hyperchart_runs (number) WHERE draft;
     CREATE INDEX hyperchart_facts_rare ON hyperchart_facts (run, kind, seq) WHERE {listing.IS_RARE};
     CREATE TABLE hyperchart_tags (
@@ -124,6 +124,7 @@ MIGRATIONS: tuple[LiteralString | Callable[[Connection[Any]], None], ...] = (
     );
     """,
     lambda db: listing.index_summaries("hyperchart_runs", lambda sql, values: db.execute(named(sql), values)),
+    "ANALYZE hyperchart_runs",
 )
 """Applied in order, each once. Add to the end; never change one that was released."""
 

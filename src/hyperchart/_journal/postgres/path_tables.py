@@ -15,14 +15,14 @@ _ALIVE = f"""SELECT {SERVER_START} + %s > {NOW} OR %s IN (
 
 
 class PostgresTables:
-    """A process lives for as long as its keeper holds its token."""
+    """A process lives for as long as its lease renewer holds its token."""
 
-    def __init__(self, pool: Pool, keeper: LeaseRenewer, lease_ms: int) -> None:
-        self._pool, self._keeper, self._lease_ms = pool, keeper, lease_ms
+    def __init__(self, pool: Pool, renewer: LeaseRenewer, lease_ms: int) -> None:
+        self._pool, self._renewer, self._lease_ms = pool, renewer, lease_ms
 
     def process(self) -> int:
-        self._keeper.start()
-        return self._keeper.token
+        self._renewer.start()
+        return self._renewer.token
 
     def alone(self, work: Callable[[Database], T]) -> T:
         def once(connection: Connection) -> T:

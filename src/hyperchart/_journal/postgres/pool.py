@@ -41,7 +41,7 @@ _SESSION = """SELECT
 class Pool:
     """At most `size` connections, made as they are needed, in autocommit mode."""
 
-    def __init__(self, address: str, *, size: int, patience: float, idle_seconds: float) -> None:
+    def __init__(self, address: str, *, size: int, timeout: float, idle_seconds: float) -> None:
         defaults = {
             key: value for key, value in _DEFAULTS.items() if _VARIABLES.get(key, "") not in os.environ
         }
@@ -49,16 +49,16 @@ class Pool:
         host, port, name = (self._options.get(key) for key in ("host", "port", "dbname"))
         self.place = f"postgresql://{host or ''}{f':{port}' if port else ''}/{name or ''}"
         """The address without its secrets."""
-        self._patience = patience
+        self._timeout = timeout
         self._idle_seconds = idle_seconds
         self._slots = threading.BoundedSemaphore(size)
         self._idle: list[Connection] = []
         self._migrating = threading.Lock()
         self._ready = False
 
-    def run(self, work: Callable[[Connection], T], *, patience: float | None = None) -> T:
+    def run(self, work: Callable[[Connection], T], *, timeout: float | None = None) -> T:
         """Do work that is safe to repeat, on a new connection if the server went away meanwhile."""
-        deadline = time.monotonic() + (self._patience if patience is None else patience)
+        deadline = time.monotonic() + (self._timeout if timeout is None else timeout)
         pause = 0.0
         while True:
             connection = None
@@ -73,7 +73,7 @@ class Pool:
             time.sleep(pause)
             pause = min(pause * 2 + 0.02, 0.5)
 
-    def transact(self, work: Callable[[Connection], T], *, patience: float | None = None) -> T:
+    def transact(self, work: Callable[[Connection], T], *, timeout: float | None = None) -> T:
         """Do work in a transaction, which is repeated only if it is sure not to have been committed."""
 
         def once(connection: Connection) -> T:
@@ -88,7 +88,7 @@ class Pool:
                 raise
             return result
 
-        return self.run(once, patience=patience)
+        return self.run(once, timeout=timeout)
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:

@@ -1,6 +1,6 @@
 """The store for many machines.
 
-A run's row is its lock. Whoever posts mail, parks or takes over locks the row first and looks at the
+A run's row is its lock. Whoever posts a request, parks or takes over locks the row first and looks at the
 inbox in a later statement, which sees all that was committed before the lock was granted.
 An append is one statement, whose update of that row is the fence. While a run has a driver, `wake_at`
 is the end of the driver's lease.
@@ -79,10 +79,10 @@ _DIALECT = listing.Dialect(
 
 class PostgresStore(base.BaseStore):
     def __init__(
-        self, address: str, *, lease_seconds: float = 10, connections: int = 4, patience: float = 30
+        self, address: str, *, lease_seconds: float = 10, connections: int = 4, timeout: float = 30
     ) -> None:
-        """It uses one more connection once it drives or watches, and waits `patience` s for a restart."""
-        self.pool = Pool(address, size=connections, patience=patience, idle_seconds=max(lease_seconds / 2, 2))
+        """It uses one more connection once it drives or watches, and waits `timeout` s for a restart."""
+        self.pool = Pool(address, size=connections, timeout=timeout, idle_seconds=max(lease_seconds / 2, 2))
         self.place = self.pool.place
         self.lease_ms = int(lease_seconds * 1000)
         self.renewer = LeaseRenewer(self.pool, self.lease_ms)
@@ -133,15 +133,15 @@ class PostgresStore(base.BaseStore):
         return self.pool.run(write)
 
     def write_parkings(self, parkings: Sequence[base.Parking]) -> list[bool | Exception]:
-        numbers, epochs = [each.lease.number for each in parkings], [each.lease.epoch for each in parkings]
+        keys = _keys([lease for lease, _ in parkings])
 
         def put_down(db: Connection) -> list[bool | Exception]:
             query = (
                 f"SELECT number, epoch FROM hyperchart_runs WHERE {MINE} AND driver IS NOT NULL FOR UPDATE"
             )
-            ours = set(db.execute(query, {"numbers": numbers, "epochs": epochs}))
+            ours = set(db.execute(query, keys))
             query = "SELECT run FROM hyperchart_mail WHERE run = ANY(%s) AND NOT consumed"
-            asked = {number for (number,) in db.execute(query, (numbers,))}
+            asked = {number for (number,) in db.execute(query, (keys["numbers"],))}
             outcomes = [
                 lease.number not in asked if (lease.number, lease.epoch) in ours else lease.deposed()
                 for lease, _ in parkings
@@ -161,7 +161,7 @@ class PostgresStore(base.BaseStore):
         return outcomes
 
     def due(self, now: int, *, charts: Collection[str] | None = None) -> list[str]:
-        # Mail counts by itself too, because its poster's clock may be ahead of the caller's.
+        # A request counts by itself too, because its poster's clock may be ahead of the caller's.
         query = f"""
             SELECT id FROM (
                 SELECT id, number, chart, 0 AS since FROM hyperchart_runs
@@ -191,7 +191,7 @@ class PostgresStore(base.BaseStore):
             number, parked = self._lock(db, run_id)
             query = "SELECT id, at, body FROM hyperchart_mail WHERE run = %s AND key = %s"
             if hashed and (earlier := db.execute(query, (number, hashed)).fetchone()):
-                return codec.to_mail(run_id, *earlier)
+                return codec.to_inbox_item(run_id, *earlier)
             at = base.now_ms()
             if expires is not None and at > expires:
                 raise base.expired(run_id)
@@ -202,7 +202,7 @@ class PostgresStore(base.BaseStore):
                 RETURNING id, pg_notify(%(channel)s, run::text)"""
             channel = DUE_CHANNEL if parked else RUN_CHANNEL
             values = {"run": number, "at": at, "key": hashed, "body": sealed, "channel": channel}
-            return codec.to_mail(run_id, one(db, query, values)[0], at, sealed)
+            return codec.to_inbox_item(run_id, one(db, query, values)[0], at, sealed)
 
         return self.pool.transact(queue)
 
@@ -221,10 +221,18 @@ class PostgresStore(base.BaseStore):
         self.pool.transact(erase)
 
     def close(self) -> None:
-        for lease in list(self.leases):
-            lease.release()
+        self.release(list(self.leases))
         self.renewer.stop()
         self.pool.close()
+
+    def release(self, leases: Sequence["PostgresLease"]) -> None:
+        for lease in leases:
+            lease.let_go()
+        query = f"UPDATE hyperchart_runs SET driver = NULL, wake_at = {NOW} WHERE {MINE} AND NOT parked"
+        # If the server is out of reach, the leases run out by themselves.
+        with suppress(HyperchartError):
+            if leases:
+                self.pool.run(lambda db: db.execute(query, _keys(leases)), timeout=0)
 
     def _insert(
         self, run_id: str, chart: str, rows: list[Row], tags: Mapping[str, str], *, draft: bool
@@ -399,7 +407,7 @@ class PostgresLease(base.BaseLease):
             if db.execute(query, (self.number,)).fetchone():
                 _erase(db, self.number)
 
-        self._pool.transact(erase, patience=0)
+        self._pool.transact(erase, timeout=0)
 
     def mail(self, *, settle: bool = False) -> list[InboxItem]:
         self.require_held()
@@ -424,12 +432,7 @@ class PostgresLease(base.BaseLease):
 
     def release(self) -> None:
         if self.held:
-            self.let_go()
-            query = f"""UPDATE hyperchart_runs SET driver = NULL, wake_at = {NOW}
-                WHERE number = %s AND epoch = %s AND NOT parked"""
-            # If the server is out of reach, the lease runs out by itself.
-            with suppress(HyperchartError):
-                self._pool.run(lambda db: db.execute(query, (self.number, self.epoch)), patience=0)
+            self._store.release([self])
 
     def _fence(self, db: Connection) -> int:
         """Lock the run if it is still ours, and give its last seq."""
@@ -443,6 +446,11 @@ class PostgresLease(base.BaseLease):
         self.held = False
         self._store.leases.discard(self)
         self._store.renewer.forget(self.number, self.epoch)
+
+
+def _keys(leases: Sequence[PostgresLease]) -> dict[str, list[int]]:
+    """The values of `MINE`."""
+    return {"numbers": [lease.number for lease in leases], "epochs": [lease.epoch for lease in leases]}
 
 
 def _tag(db: Connection, number: int, tags: Mapping[str, str]) -> None:

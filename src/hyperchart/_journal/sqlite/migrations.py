@@ -50,7 +50,7 @@ _INDEXES_AND_SNAPSHOTS = f"""
     CREATE INDEX runs_status ON runs (status);
     CREATE INDEX runs_chart ON runs (chart);
     CREATE INDEX runs_chart_status ON runs (chart, status);
-    CREATE INDEX runs_undecided ON runs (number) WHERE status_epoch <> epoch;
+    CREATE INDEX runs_undecided ON runs (number) WHERE epoch - status_epoch > 0;
     CREATE INDEX runs_drafts ON runs (number) WHERE draft;
     CREATE INDEX facts_rare ON facts (kind) WHERE {listing.IS_RARE};
     CREATE TABLE tags (tag TEXT NOT NULL, run INTEGER NOT NULL, PRIMARY KEY (tag, run)) WITHOUT ROWID;

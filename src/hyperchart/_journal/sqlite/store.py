@@ -109,7 +109,7 @@ class SqliteStore(base.BaseStore):
             number = self._find(db, run_id)[0]
             query = "SELECT id, at, body FROM mail WHERE run = ? AND key = ?"
             if earlier := db.execute(query, (number, stored_key)).fetchone():
-                return codec.to_mail(run_id, *earlier)
+                return codec.to_inbox_item(run_id, *earlier)
             at = base.now_ms()
             if expires is not None and at > expires:
                 raise base.expired(run_id)
@@ -121,7 +121,7 @@ class SqliteStore(base.BaseStore):
                 (at, number),
             )
             assert added.lastrowid is not None
-            return codec.to_mail(run_id, added.lastrowid, at, sealed)
+            return codec.to_inbox_item(run_id, added.lastrowid, at, sealed)
 
         return self.file.write(queue)
 

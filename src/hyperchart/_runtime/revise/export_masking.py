@@ -5,6 +5,7 @@ name a secret only later, and release 0.1.0 masked only what agents did. Data st
 """
 
 import json
+import shutil
 from typing import BinaryIO
 
 from msgspec import structs
@@ -42,7 +43,7 @@ class ExportMask:
         elif name.endswith(".jsonl"):
             target.writelines(map(self._line, source))
         else:
-            disk.pour(source, target)
+            shutil.copyfileobj(source, target)
 
     def _line(self, line: bytes) -> bytes:
         try:
