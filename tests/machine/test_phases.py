@@ -8,17 +8,20 @@ import pytest
 from msgspec import structs
 from support import charts
 from support.documents import chart, gate, sh
-from support.world import Bench, World
+from support.world import Bench, World, replayed
 
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
 from hyperchart._machine.effects import Failure
 from hyperchart._machine.history import History
 from hyperchart._machine.phases import TRANSITIONS, Phase
+from hyperchart._machine.snapshot import restore, snapshot
 from hyperchart._machine.state import ReplayMismatch, RunState
 from hyperchart._runtime.run.summary import only_waits
 
 REASON = {"type": "object", "properties": {"reason": {"type": "string"}}}
+PIN = facts.ChartVersion(document={}, directory="/")
+STARTED = facts.RunStarted(seq=1, at=0, pin=PIN, args={}, workdir="/", host="", salt="")
 
 
 def asking(**state):
@@ -107,6 +110,16 @@ def test_an_action_with_several_gates_goes_on_once_with_all_the_answers_whenever
     assert bench.finish("work").run.ended.outcome == "complete"
 
 
+def test_a_snapshot_keeps_what_an_action_has_asked_and_been_told():
+    bench = asking()
+    bench.answer(bench.gates[1], "DENY", {"reason": "keep it"})
+    saved = snapshot(replayed(bench.program, bench.args, bench.settle().journal), History(STARTED, ()))
+    restored = restore(saved, bench.program, History(STARTED, ()))
+    assert list(gates.open_gates(restored)) == bench.gates
+    [act], [original] = restored.invocations.values(), bench.run.invocations.values()
+    assert (act.questions, act.answers) == (original.questions, original.answers)
+
+
 def test_a_question_has_its_own_events_and_reply():
     bench = asking()
     seq = bench.gates[0].seq_id
@@ -159,9 +172,7 @@ def test_a_restart_of_format_1_is_the_answer_to_its_crash_gate():
 
 
 def test_the_latest_revision_says_whether_a_step_is_kept_or_carried_in_either_format():
-    pin = facts.ChartVersion(document={}, directory="/")
-    started = facts.RunStarted(seq=1, at=0, pin=pin, args={}, workdir="/", host="", salt="")
     old = facts.Revised(seq=8, at=0, operation="edit", kept={2: "a", 3: "=b", 4: "c", 5: "=d"})
     new = facts.Revised(seq=9, at=0, operation="edit", kept={5: "e"}, carried={4: "f"})
-    history = History(started, [old, new])
+    history = History(STARTED, [old, new])
     assert (history.kept, history.carried) == ({2: "a", 5: "e"}, {3: "b", 4: "f"})

@@ -9,16 +9,17 @@ from itertools import count
 from random import Random
 
 import pytest
-from support.cli import TIMEOUT_S, Project
+from support.cli import TIMEOUT_S, Project, eventually
 from support.documents import chart, function, gate, ref, regions
 from support.forked import Command
 from support.services import Postgres, shared
 
 TOKEN = {"type": "object", "properties": {"token": {"type": "integer"}}, "required": ["token"]}
 STEPS = """
-import time
+import pathlib, time
 
-time.sleep(0.1)  # So that a command holds the run for a while before it drives.
+pathlib.Path(__file__).with_name("loading").touch()
+time.sleep(0.2)  # So that a command holds the run for a while before it drives.
 
 def begin():
     time.sleep(0.02)
@@ -82,9 +83,13 @@ class Race:
     def round(self):
         random, before = self.random, self.journal()
         status, calm = self.call("status", "r"), random.random() < 0.35
-        commands = [
-            self.start(*self.choose(status["gates"], calm=calm), delay_s=random.uniform(0, 0.25))
-            for _ in range(random.randint(2, 4))
+        (loading := self.project.root / "loading").unlink(missing_ok=True)
+        commands = [self.start(*self.choose(status["gates"], calm=calm))]
+        if random.random() < 0.6:  # The others come while it has the run, and before it is a driver.
+            eventually(lambda: loading.exists() or not commands[0].process.is_alive())
+        commands += [
+            self.start(*self.choose(status["gates"], calm=calm), delay_s=random.uniform(0, 0.15))
+            for _ in range(random.randint(1, 3))
         ]
         if not calm and random.random() < 0.6:
             time.sleep(random.uniform(0.05, 0.6))

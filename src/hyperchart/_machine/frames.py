@@ -233,10 +233,6 @@ class ActionFrame(Frame):
         return (self.doubted,) if self.phase == "doubted" else ()
 
     @property
-    def gate(self) -> int | None:
-        return next(iter(self.gates), None)
-
-    @property
     def waits_for(self) -> Literal["gate", "time"] | None:
         """What must come from outside before it can go on. Until then it needs no driver."""
         return "gate" if self.gates else None if self.alarm is None else "time"

@@ -66,10 +66,10 @@ def start(
     history.counts(started)
     require_workdir(chart_id, history)
     lease = ownership.create_run(engine.store, engine.files(run_id), chart_id, [started])
-    session = LeasedRun(engine, lease, history, RunState(edition.program, args))
-    session.definitions.update(edition.definitions())
-    session.agents_ready = True
-    return session
+    leased = LeasedRun(engine, lease, history, RunState(edition.program, args))
+    leased.definitions.update(edition.definitions())
+    leased.agents_ready = True
+    return leased
 
 
 def checked_arguments(edition: LoadedChart, given: dict[str, Json]) -> dict[str, Json]:
@@ -98,15 +98,15 @@ def restart(
 def wake(engine: Engine, run_id: str) -> LeasedRun | Summary:
     """Take up a run that is due, under its pinned chart. One that was stopped stays so."""
     with lease_run(engine, run_id) as lease:
-        session = LeasedRun.load(engine, lease)
-        if session.run.ended or session.history.stopped:
-            return session.park()
+        leased = LeasedRun.load(engine, lease)
+        if leased.run.ended or leased.history.stopped:
+            return leased.park()
         try:
-            session.prepare()
+            leased.prepare()
         except HyperchartError as error:
-            session.note(facts.Stopped, code=error.code, message=error.message)
-            return session.park()
-        return session
+            leased.note(facts.Stopped, code=error.code, message=error.message)
+            return leased.park()
+        return leased
 
 
 def respond(
@@ -122,7 +122,7 @@ def respond(
     options: facts.RunOptions = NO_OPTIONS,
     drive: bool = True,
 ) -> LeasedRun | Summary:
-    """Answer a gate, by id or path. Without `drive`, the session is only fit to be detached or parked."""
+    """Answer a gate, by id or path. Without `drive`, the leased run is only fit to be detached or parked."""
     gate = answers.gate_id(engine, run_id, gate)
     answer = gates.Answer(gate=gate, event=event, output=output, who=who or this_user(), edits=edits)
     queued = None
@@ -170,23 +170,23 @@ def _respond_here(
     drive: bool,
 ) -> LeasedRun | Summary:
     with lease_run(engine, run_id) as lease:
-        session = LeasedRun.load(engine, lease)
-        is_new = gates.asker(session.run, answer.gate) is not None
+        leased = LeasedRun.load(engine, lease)
+        is_new = gates.asker(leased.run, answer.gate) is not None
         # A stop from before this answer must not undo it, so it goes first. One that comes later holds.
-        session.take_commands()
-        session.commit()
+        leased.take_commands()
+        leased.commit()
         if not is_new:
-            answers.submit(engine, run_id, session.history, session.run, answer)
-            if session.run.ended or session.history.stopped:
-                return session.park()
+            answers.submit(engine, run_id, leased.history, leased.run, answer)
+            if leased.run.ended or leased.history.stopped:
+                return leased.park()
         if drive:
-            session.prepare()
+            leased.prepare()
         if is_new:
-            answers.submit(engine, run_id, session.history, session.run, answer, on_saved)
-        session.go_on(merged_options(session.history.options, options))
-        session.take_commands()
-        session.commit()
-        return session.park() if session.history.stopped else session
+            answers.submit(engine, run_id, leased.history, leased.run, answer, on_saved)
+        leased.go_on(merged_options(leased.history.options, options))
+        leased.take_commands()
+        leased.commit()
+        return leased.park() if leased.history.stopped else leased
 
 
 def stop(engine: Engine, run_id: str) -> Summary:
@@ -195,10 +195,10 @@ def stop(engine: Engine, run_id: str) -> Summary:
     while True:
         try:
             with lease_run(engine, run_id) as lease:
-                session = LeasedRun.load(engine, lease)
-                session.take_commands()
-                session.stop("STOPPED", f"it was stopped by {this_user()}")
-                return session.park()
+                leased = LeasedRun.load(engine, lease)
+                leased.take_commands()
+                leased.stop("STOPPED", f"it was stopped by {this_user()}")
+                return leased.park()
         except HyperchartError as error:
             if error.code != "RUN_BUSY":
                 raise

@@ -179,8 +179,8 @@ class Driver:
         self._wake()
 
     async def _start(self) -> None:
-        self._channel.recall_steering()
         try:
+            self._channel.recall_steering()
             await self._runner.start()
         except (HyperchartError, OSError) as error:
             self._stop_for(error, self.leased.run_id)
@@ -280,7 +280,7 @@ class Driver:
         run = self.leased.run
         for invocation in invocations:
             act = run.invocations.get(invocation)
-            if act is None or act.gate != invocation:
+            if act is None or invocation not in act.gates:
                 continue
             if event := self._unattended.get(act.path) or self._unattended.get(act.node.path):
                 try:
