@@ -10,6 +10,7 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import msgspec
@@ -48,12 +49,17 @@ def to_utf8(text: str) -> bytes:
 
 def sendable(value: Json) -> Json:
     """The value as `to_utf8` gives each of its texts, for a library that does the encoding itself."""
+    return map_text(value, lambda text: to_utf8(text).decode())
+
+
+def map_text(value: Json, change: Callable[[str], str]) -> Json:
+    """A copy in which each text and each key is changed."""
     if isinstance(value, str):
-        return to_utf8(value).decode()
-    if isinstance(value, list):
-        return [sendable(item) for item in value]
+        return change(value)
+    if isinstance(value, list | tuple):
+        return [map_text(item, change) for item in value]
     if isinstance(value, dict):
-        return {sendable(key): sendable(item) for key, item in value.items()}
+        return {map_text(key, change): map_text(item, change) for key, item in value.items()}
     return value
 
 

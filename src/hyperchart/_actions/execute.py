@@ -9,7 +9,7 @@ from functools import partial
 from hyperchart._actions import results
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
-from hyperchart._actions.files.preparation import has_files, with_files
+from hyperchart._actions.files.preparation import with_files
 from hyperchart._actions.functions.call import Call, guard_fault
 from hyperchart._actions.preflight import preflight, source_key
 from hyperchart._actions.process.scripts import perform_script, validate_script
@@ -22,10 +22,7 @@ __all__ = ["perform", "preflight", "source_key", "validate"]
 
 async def perform(work: Perform, place: ActionContext) -> ActionResult | Failure:
     try:
-        if has_files(work):
-            outcome = await with_files(work, place, partial(_perform, work, place))
-        else:
-            outcome = await _perform(work, place)
+        outcome = await with_files(work, place, partial(_perform, work, place))
     except ActionFault as fault:
         outcome = fault.failure
     return masked(outcome, place.settings, work.request.env)
@@ -33,10 +30,7 @@ async def perform(work: Perform, place: ActionContext) -> ActionResult | Failure
 
 async def validate(work: Validate, place: ActionContext) -> Verdict | Failure:
     try:
-        if has_files(work):
-            outcome = await with_files(work, place, partial(_validate, work, place))
-        else:
-            outcome = await _validate(work, place)
+        outcome = await with_files(work, place, partial(_validate, work, place))
     except ActionFault as fault:
         is_script = isinstance(work.node.state.validate, model.Script)
         outcome = Verdict(False, fault.failure.message) if is_script else guard_fault(fault)

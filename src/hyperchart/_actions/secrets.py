@@ -17,7 +17,7 @@ from msgspec import structs
 from hyperchart._actions import secret_rules
 from hyperchart._machine.effects import Failure, Verdict
 from hyperchart._settings import SecretNames, Settings
-from hyperchart._values import Json, to_utf8
+from hyperchart._values import Json, map_text, to_utf8
 
 T = TypeVar("T")
 
@@ -198,16 +198,6 @@ def _environments(view: Json) -> Iterator[Mapping[str, object]]:
         yield view["env"]
     for part in view.values() if isinstance(view, dict) else view if isinstance(view, list) else ():
         yield from _environments(part)
-
-
-def map_text(value: Json, change: Callable[[str], str]) -> Json:
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, list | tuple):
-        return [map_text(item, change) for item in value]
-    if isinstance(value, dict):
-        return {map_text(key, change): map_text(item, change) for key, item in value.items()}
-    return value
 
 
 def read_env_file(file: Path) -> dict[str, str]:

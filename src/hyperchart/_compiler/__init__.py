@@ -10,7 +10,7 @@ from hyperchart._compiler.actors import check_actors, handled_messages
 from hyperchart._compiler.context import CheckContext
 from hyperchart._compiler.flow import Flow
 from hyperchart._compiler.inputs import check_inputs
-from hyperchart._compiler.lints import check_waste
+from hyperchart._compiler.lints import check_lints
 from hyperchart._compiler.routes import check_routes
 from hyperchart._compiler.structure import check_structure
 from hyperchart._compiler.values import check_values
@@ -51,19 +51,19 @@ def compile_chart(source: Source) -> Program:
 
 
 def _apply_rules(program: Program, unparsed: list[Diagnostic]) -> list[Diagnostic]:
-    survey = CheckContext(program, (each.at for each in unparsed))
-    flow = Flow(survey)
-    handled = handled_messages(survey)
-    check_structure(survey)
-    check_actions(survey)
-    check_actors(survey, handled)
+    context = CheckContext(program, (each.at for each in unparsed))
+    flow = Flow(context)
+    handled = handled_messages(context)
+    check_structure(context)
+    check_actions(context)
+    check_actors(context, handled)
     # With a route or a state missing, these would warn of what is only an effect of that mistake.
-    if not unparsed and not any(map(_is_error, survey.found)):
-        check_routes(survey, flow)
-        check_waste(survey)
-    check_inputs(survey)
-    check_values(survey, flow, handled)
-    return survey.found
+    if not unparsed and not any(map(_is_error, context.found)):
+        check_routes(context, flow)
+        check_lints(context)
+    check_inputs(context)
+    check_values(context, flow, handled)
+    return context.found
 
 
 def _is_error(diagnostic: Diagnostic) -> bool:

@@ -19,10 +19,10 @@ def message_of(node: Node[model.Send]) -> model.Message | None:
     return actor.template.protocol.get(node.state.event) if actor and actor.template else None
 
 
-def handled_messages(survey: CheckContext) -> dict[Node, list[str]]:
+def handled_messages(context: CheckContext) -> dict[Node, list[str]]:
     """For each state of an actor, the messages that it may be working on."""
     handled: dict[Node, list[str]] = {}
-    for actor in survey.each(model.ActorDecl):
+    for actor in context.each(model.ActorDecl):
         openings: dict[str, list[Node]] = {}
         for receive in actor.children.values():
             if isinstance(receive.state, model.Receive):
@@ -44,52 +44,52 @@ def _within_workflow(node: Node) -> list[Node]:
     return [] if isinstance(node.state, model.Receive | model.Reply) else [hop[2] for hop in _hops(node)]
 
 
-def check_actors(survey: CheckContext, handled: dict[Node, list[str]]) -> None:
-    names = {actor.id[1:] for actor in survey.each(model.ActorDecl) if actor not in survey.unplaced_nodes}
-    for send in survey.each(model.Send):
-        _check_address(survey, send, names)
-        if send.state.call and (message := message_of(send)) and message.at not in survey.garbled:
-            _check_call(survey, send, message)
-    for actor in survey.each(model.ActorDecl):
-        _check_template(survey, actor)
-    for receive in survey.each(model.Receive):
-        _check_receive(survey, receive)
-    for reply in survey.each(model.Reply):
-        _check_reply(survey, reply, handled.get(reply, []))
-    _check_call_cycles(survey)
+def check_actors(context: CheckContext, handled: dict[Node, list[str]]) -> None:
+    names = {actor.id[1:] for actor in context.each(model.ActorDecl) if actor not in context.unplaced_nodes}
+    for send in context.each(model.Send):
+        _check_address(context, send, names)
+        if send.state.call and (message := message_of(send)) and message.at not in context.garbled:
+            _check_call(context, send, message)
+    for actor in context.each(model.ActorDecl):
+        _check_template(context, actor)
+    for receive in context.each(model.Receive):
+        _check_receive(context, receive)
+    for reply in context.each(model.Reply):
+        _check_reply(context, reply, handled.get(reply, []))
+    _check_call_cycles(context)
 
 
-def _check_address(survey: CheckContext, node: Node[model.Send], names: set[str]) -> None:
+def _check_address(context: CheckContext, node: Node[model.Send], names: set[str]) -> None:
     state, at = node.state, (*node.state.at, "to")
     actor = node.addressee(state.to)
     if state.to is None:
         if actor is None:
             message = f"{name(node)} addresses self(), but is in no actor"
-            survey.error("SELF_OUTSIDE_ACTOR", node, at, message, "name a placement in `to`")
+            context.error("SELF_OUTSIDE_ACTOR", node, at, message, "name a placement in `to`")
         if state.call:
             message = f"{name(node)} calls self(), and would wait for a reply that only it can give"
-            survey.error("SELF_CALL_FORBIDDEN", node, at, message, "use send or send_batch")
-    elif node in survey.unplaced_nodes:
+            context.error("SELF_CALL_FORBIDDEN", node, at, message, "use send or send_batch")
+    elif node in context.unplaced_nodes:
         return  # Who is in sight depends on where the template is placed.
     elif actor is None and state.to in names:
         message = f"{name(node)} addresses {state.to!r}, which is placed out of its sight"
         fix = f"place {state.to!r} on a state around both, or on the chart"
-        survey.error("ACTOR_SCOPE_VIOLATION", node, at, message, fix)
+        context.error("ACTOR_SCOPE_VIOLATION", node, at, message, fix)
     elif actor is None:
         message = f"{name(node)} addresses {state.to!r}, but no actor is placed under that name"
-        fix = survey.suggest(state.to, sorted(names), "place it under `actors`")
-        survey.error("INVALID_ACTOR_TARGET", node, at, message, fix)
+        fix = context.suggest(state.to, sorted(names), "place it under `actors`")
+        context.error("INVALID_ACTOR_TARGET", node, at, message, fix)
     if actor and actor.template and state.event not in actor.template.protocol:
-        survey.error(
+        context.error(
             "UNKNOWN_PROTOCOL_MESSAGE",
             node,
             (*state.at, "event"),
             f"{name(node)} sends {state.event!r}, which is not in the protocol of {actor.state.template}",
-            survey.suggest(state.event, actor.template.protocol, "add it to the protocol"),
+            context.suggest(state.event, actor.template.protocol, "add it to the protocol"),
         )
 
 
-def _check_call(survey: CheckContext, node: Node[model.Send], contract: model.Message) -> None:
+def _check_call(context: CheckContext, node: Node[model.Send], contract: model.Message) -> None:
     state = node.state
     calls = f"{name(node)} calls {state.event!r}"
     if state.batch:
@@ -97,14 +97,14 @@ def _check_call(survey: CheckContext, node: Node[model.Send], contract: model.Me
             has = "no reply" if contract.replies is None else "named replies"
             message = f"{calls} in a batch, but that message has {has} to collect"
             fix = "give the message a single `reply`, or use send_batch, or a map of calls"
-            survey.error("INVALID_CALL_BATCH_REPLY", node, (*state.at, "event"), message, fix)
+            context.error("INVALID_CALL_BATCH_REPLY", node, (*state.at, "event"), message, fix)
         if state.target is None:
             message = f"{calls} in a batch, and has no `target`"
-            survey.error("INVALID_CALL_TARGET", node, state.at, message, "say where to go next in `target`")
+            context.error("INVALID_CALL_TARGET", node, state.at, message, "say where to go next in `target`")
     elif contract.replies is None:
         if state.target is None or state.transitions:
             message = f"{calls}, which has no named replies, so it needs `target` and no `transitions`"
-            survey.error("INVALID_CALL_TARGET", node, state.at, message, "say where to go next in `target`")
+            context.error("INVALID_CALL_TARGET", node, state.at, message, "say where to go next in `target`")
     else:
         faults = []
         if missing := [event for event in contract.replies if event not in state.transitions]:
@@ -116,49 +116,49 @@ def _check_call(survey: CheckContext, node: Node[model.Send], contract: model.Me
         if faults:
             message = f"{calls}, but {' and '.join(faults)}"
             fix = f"give it transitions for exactly {listed(contract.replies)}"
-            survey.error("INVALID_CALL_TRANSITIONS", node, (*state.at, "transitions"), message, fix)
+            context.error("INVALID_CALL_TRANSITIONS", node, (*state.at, "transitions"), message, fix)
 
 
-def _check_template(survey: CheckContext, actor: Node[model.ActorDecl]) -> None:
+def _check_template(context: CheckContext, actor: Node[model.ActorDecl]) -> None:
     wanted, first = actor.state.template, actor.initial
     if (
         actor.template is None
         and wanted
-        and (*actor.document.at, "actor_templates", wanted) not in survey.garbled
+        and (*actor.document.at, "actor_templates", wanted) not in context.garbled
     ):
-        survey.error(
+        context.error(
             "UNKNOWN_ACTOR_TEMPLATE",
             actor,
             (*actor.state.at, "template"),
             f"{name(actor)} is made from {wanted!r}, which is not under actor_templates",
-            survey.suggest(wanted, actor.document.actor_templates, "declare that template"),
+            context.suggest(wanted, actor.document.actor_templates, "declare that template"),
         )
     elif first and not isinstance(first.state, model.Receive | model.Unreadable):
         message = f"{wanted} starts at {first.id!r}, but an actor starts by waiting for a message"
         fix = "make `initial` a receive state"
-        survey.error("ACTOR_INITIAL_NOT_RECEIVE", actor, actor.at("initial"), message, fix)
+        context.error("ACTOR_INITIAL_NOT_RECEIVE", actor, actor.at("initial"), message, fix)
 
 
 def _protocol(node: Node) -> dict[str, model.Message]:
     return node.namespace.template.protocol if node.namespace.template else {}
 
 
-def _check_receive(survey: CheckContext, node: Node[model.Receive]) -> None:
+def _check_receive(context: CheckContext, node: Node[model.Receive]) -> None:
     protocol = _protocol(node)
     for event in node.state.on:
         if event not in protocol:
-            survey.error(
+            context.error(
                 "UNKNOWN_PROTOCOL_MESSAGE",
                 node,
                 (*node.state.at, "on", event),
                 f"{name(node)} receives {event!r}, which is not in the protocol",
-                survey.suggest(event, protocol, "add it to the protocol"),
+                context.suggest(event, protocol, "add it to the protocol"),
             )
     for opening in _hops(node):
-        _check_workflow(survey, opening)
+        _check_workflow(context, opening)
 
 
-def _check_workflow(survey: CheckContext, opening: Hop) -> None:
+def _check_workflow(context: CheckContext, opening: Hop) -> None:
     """Follow one message from the receive that accepts it, breadth first for a shortest witness."""
     receive, event, first = opening
     arrived_by, found, may_reply = {first: opening}, [first], False
@@ -167,7 +167,7 @@ def _check_workflow(survey: CheckContext, opening: Hop) -> None:
             route = [arrived_by[node]]
             while route[-1] is not opening:
                 route.append(arrived_by[route[-1][0]])
-            survey.error(
+            context.error(
                 "MISSING_REPLY",
                 route[0][0],
                 route[0][0].state.at,
@@ -178,7 +178,7 @@ def _check_workflow(survey: CheckContext, opening: Hop) -> None:
             return
         hops = _hops(node)
         # A state or a target that is already at fault may be the way to the reply.
-        at_fault = is_opaque(node) or node.state.at in survey.garbled or len(hops) < len(node.exits)
+        at_fault = is_opaque(node) or node.state.at in context.garbled or len(hops) < len(node.exits)
         if at_fault or isinstance(node.state, model.Reply):
             may_reply = True
         for hop in () if isinstance(node.state, model.Reply) else hops:
@@ -188,49 +188,49 @@ def _check_workflow(survey: CheckContext, opening: Hop) -> None:
     if not may_reply:
         message = f"{name(receive)} accepts {event!r}, but no route leads from there to a reply"
         at = (*receive.state.at, "on", event)
-        survey.error("MISSING_REPLY", receive, at, message, "end the workflow with a reply state")
+        context.error("MISSING_REPLY", receive, at, message, "end the workflow with a reply state")
 
 
-def _check_reply(survey: CheckContext, node: Node[model.Reply], events: list[str]) -> None:
+def _check_reply(context: CheckContext, node: Node[model.Reply], events: list[str]) -> None:
     state, target = node.state, node.sibling(node.state.target)
     if target and not isinstance(target.state, model.Receive | model.Unreadable):
         message = f"{name(node)} goes on to {target.id!r}, but after a reply an actor waits for a message"
         fix = "make `target` a receive state"
-        survey.error("REPLY_TARGET_NOT_RECEIVE", node, (*state.at, "target"), message, fix)
+        context.error("REPLY_TARGET_NOT_RECEIVE", node, (*state.at, "target"), message, fix)
     protocol = _protocol(node)
     events = [event for event in events if event in protocol]
     if len(events) > 1:
         message = f"{name(node)} would answer {listed(events)}, and a reply state serves one message"
         fix = "give each message its own states, up to its own reply"
-        survey.error("AMBIGUOUS_REPLY_PATH", node, state.at, message, fix)
-    elif events and protocol[events[0]].at not in survey.garbled:
-        _check_reply_contract(survey, node, events[0], protocol[events[0]])
+        context.error("AMBIGUOUS_REPLY_PATH", node, state.at, message, fix)
+    elif events and protocol[events[0]].at not in context.garbled:
+        _check_reply_contract(context, node, events[0], protocol[events[0]])
 
 
 def _check_reply_contract(
-    survey: CheckContext, node: Node[model.Reply], event: str, contract: model.Message
+    context: CheckContext, node: Node[model.Reply], event: str, contract: model.Message
 ) -> None:
     state = node.state
     answers, named, has_output = f"{name(node)} answers {event!r}", state.event, state.output is not UNSET
     if contract.replies is None and contract.reply is None:
         if named is not None or has_output:
             fix = "remove `event` and `output`, or declare a reply in the protocol"
-            survey.error("INVALID_VOID_REPLY", node, state.at, f"{answers}, whose reply is empty", fix)
+            context.error("INVALID_VOID_REPLY", node, state.at, f"{answers}, whose reply is empty", fix)
     elif contract.replies is None:
         if named is not None or not has_output:
             message = f"{answers}, whose single reply has an output and no name"
-            survey.error("INVALID_SINGLE_REPLY", node, state.at, message, "give `output`, and no `event`")
+            context.error("INVALID_SINGLE_REPLY", node, state.at, message, "give `output`, and no `event`")
     elif named not in contract.replies or not has_output:
         fault = "no output" if named in contract.replies else "no event" if named is None else repr(named)
         fix = f"give `output`, and as `event` {listed(contract.replies, 'or')}"
-        survey.error("INVALID_NAMED_REPLY", node, state.at, f"{answers} with {fault}", fix)
+        context.error("INVALID_NAMED_REPLY", node, state.at, f"{answers} with {fault}", fix)
 
 
-def _check_call_cycles(survey: CheckContext) -> None:
+def _check_call_cycles(context: CheckContext) -> None:
     graph: dict[Node, list[Node]] = {}
     callers: dict[tuple[Node, Node], Node[model.Send]] = {}
-    for node in survey.each(model.Send):
-        if node.state.call and node.state.to is not None and node not in survey.unplaced_nodes:
+    for node in context.each(model.Send):
+        if node.state.call and node.state.to is not None and node not in context.unplaced_nodes:
             caller, callee = node.actor, node.addressee(node.state.to)
             if caller and callee:
                 graph.setdefault(caller, []).append(callee)
@@ -242,7 +242,7 @@ def _check_call_cycles(survey: CheckContext) -> None:
                 (one, call.state.event, other)
                 for call, (one, other) in zip(calls, pairwise(cycle), strict=True)
             ]
-            survey.error(
+            context.error(
                 "ACTOR_CALL_CYCLE",
                 calls[0],
                 calls[0].state.at,

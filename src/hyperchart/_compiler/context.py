@@ -24,7 +24,7 @@ class CheckContext:
         self.nodes: list[Node] = list(_descend(program.root))
         """Every node, parents first; then those of the templates that are never placed."""
         self.charts = [node for node in self.nodes if isinstance(node.state, model.Chart | model.Subchart)]
-        self.unplaced = self._stand_ins()
+        self.unplaced = self._trial_placements()
         """A placement for each template that has none, so that its states are checked too."""
         for placement in self.unplaced:
             self.nodes.extend(_descend(placement))
@@ -81,9 +81,9 @@ class CheckContext:
                 )
             )
 
-    def _stand_ins(self) -> list[Node[model.ActorDecl]]:
+    def _trial_placements(self) -> list[Node[model.ActorDecl]]:
         placed = {id(node.template) for node in self.nodes}
-        stand_ins: list[Node[model.ActorDecl]] = []
+        trials: list[Node[model.ActorDecl]] = []
         for chart in map(body_of, self.charts):
             placements = {
                 name: model.ActorDecl(template=name, at=template.at)
@@ -91,7 +91,7 @@ class CheckContext:
                 if id(template) not in placed
             }
             if placements:
-                rehearsal = model.Chart(
+                holder = model.Chart(
                     id=chart.id,
                     initial="",
                     states={},
@@ -99,8 +99,8 @@ class CheckContext:
                     actor_templates=chart.actor_templates,
                     at=chart.at,
                 )
-                stand_ins.extend(Program(rehearsal).root.actors.values())
-        return stand_ins
+                trials.extend(Program(holder).root.actors.values())
+        return trials
 
 
 def _descend(node: Node) -> Iterator[Node]:

@@ -37,7 +37,7 @@ class Need(NamedTuple):
     """Empty where the best fix depends on the route."""
 
 
-def check_dominance(survey: CheckContext, flow: Flow, needs: Sequence[Need]) -> None:
+def check_dominance(context: CheckContext, flow: Flow, needs: Sequence[Need]) -> None:
     if not needs:
         return
     certainty = _Certainty(flow, needs)
@@ -46,7 +46,7 @@ def check_dominance(survey: CheckContext, flow: Flow, needs: Sequence[Need]) -> 
         route = certainty.route_without(need.producer, need.point) if count < _WITNESSES else []
         witness = show_route(route) if route else ""
         fix = need.fix or _fix(need.producer, route)
-        survey.error(need.code, need.reader, need.at, need.message, fix, witness)
+        context.error(need.code, need.reader, need.at, need.message, fix, witness)
 
 
 def _fix(producer: Node, route: Sequence[Link]) -> str:

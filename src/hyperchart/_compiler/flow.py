@@ -46,11 +46,11 @@ class Link(NamedTuple):
 
 
 class Flow:
-    def __init__(self, survey: CheckContext) -> None:
+    def __init__(self, context: CheckContext) -> None:
         self._points: dict[tuple[Node, Moment, At], Point] = {}
-        self.starts = [self.enter(survey.program.root), *map(self.enter, survey.each(model.ActorDecl))]
+        self.starts = [self.enter(context.program.root), *map(self.enter, context.each(model.ActorDecl))]
         """The run begins at the root, and each actor on its own."""
-        for node in survey.nodes:
+        for node in context.nodes:
             if not is_opaque(node):
                 self._connect(node)
 

@@ -11,19 +11,19 @@ def has_default(schema: model.Schema) -> bool:
     return isinstance(schema, dict) and "default" in schema
 
 
-def check_inputs(survey: CheckContext) -> None:
-    for node in survey.nodes:
+def check_inputs(context: CheckContext) -> None:
+    for node in context.nodes:
         if is_opaque(node):
             continue
         # A compound or parallel passes on what it was entered with; these start their bodies with nothing.
         starts = entries(node) if isinstance(node.state, model.Chart | model.Map | model.Subchart) else ()
         for edge in (*node.exits, *starts, *conflicts(node)):
             if target := edge.find_target():
-                _check_bindings(survey, edge, target)
-                _check_entry(survey, edge, target)
+                _check_bindings(context, edge, target)
+                _check_entry(context, edge, target)
 
 
-def _check_bindings(survey: CheckContext, edge: Edge, target: Node) -> None:
+def _check_bindings(context: CheckContext, edge: Edge, target: Node) -> None:
     source, _, label, transition = edge
     if not transition.input:
         return
@@ -34,23 +34,23 @@ def _check_bindings(survey: CheckContext, edge: Edge, target: Node) -> None:
     receiver = name(nodes[0] if len(nodes) == 1 else target)
     for key in transition.input:
         if key not in declared:
-            survey.error(
+            context.error(
                 "UNKNOWN_INPUT",
                 source,
                 (*transition.at, "input", key),
                 f"{label} of {name(source)} binds {key!r}, which {receiver} does not declare",
-                survey.suggest(key, declared, f"declare it under `input` of {receiver}"),
+                context.suggest(key, declared, f"declare it under `input` of {receiver}"),
             )
 
 
-def _check_entry(survey: CheckContext, edge: Edge, target: Node) -> None:
+def _check_entry(context: CheckContext, edge: Edge, target: Node) -> None:
     source, field, label, transition = edge
     can_bind = field in ("transitions", "on_error")
     for node in receivers(target):
         for key, schema in node.inputs.items():
             if key in transition.input or has_default(schema):
                 continue
-            if is_opaque(node) or (*node.state.at, "input", key) in survey.garbled:
+            if is_opaque(node) or (*node.state.at, "input", key) in context.garbled:
                 continue
             if field == "initial" and source is target.namespace:
                 witness = f"(start) --> {local_path(target)}"
@@ -59,7 +59,7 @@ def _check_entry(survey: CheckContext, edge: Edge, target: Node) -> None:
             remedy = (
                 f"bind {key!r} under `input` of that transition" if can_bind else f"{label} binds nothing"
             )
-            survey.error(
+            context.error(
                 "MISSING_INPUT",
                 node,
                 transition.at,

@@ -6,25 +6,29 @@ from hyperchart._compiler.context import CheckContext, name
 from hyperchart._program import Node
 
 
-def check_waste(survey: CheckContext) -> None:
-    for node in survey.each(model.ActionState):
+def check_lints(context: CheckContext) -> None:
+    for node in context.each(model.ActionState):
         state = node.state
         if state.validate and state.retries is None and not isinstance(state.action, model.User):
             message = f"{name(node)} is run again after every rejection, with no limit"
-            survey.warn("UNBOUNDED_VALIDATION", node, (*state.at, "validate"), message, "set `retries`")
-    for final in survey.each(model.Final):
-        if final.state.notify and final.parent is not survey.program.root and final.parent is not final.chart:
+            context.warn("UNBOUNDED_VALIDATION", node, (*state.at, "validate"), message, "set `retries`")
+    for final in context.each(model.Final):
+        if (
+            final.state.notify
+            and final.parent is not context.program.root
+            and final.parent is not final.chart
+        ):
             message = f"{name(final)} does not end the run, so its notify is never shown"
             fix = "move notify to a top-level final"
-            survey.warn("UNUSED_NOTIFY", final, (*final.state.at, "notify"), message, fix)
-    _check_shared_paths(survey)
-    _check_actor_use(survey)
+            context.warn("UNUSED_NOTIFY", final, (*final.state.at, "notify"), message, fix)
+    _check_shared_paths(context)
+    _check_actor_use(context)
 
 
-def _check_shared_paths(survey: CheckContext) -> None:
+def _check_shared_paths(context: CheckContext) -> None:
     writers: dict[tuple[Node, Node | None, str], tuple[Node, Node]] = {}
     """By parallel, namespace and path: the first region that writes there, and its state."""
-    for node in survey.each(model.ActionState):
+    for node in context.each(model.ActionState):
         for artifact in node.artifacts.values():
             path, refs = str(artifact.path), list(refs_in(artifact.path))
             writes = f"{name(node)} writes {path!r}"
@@ -46,7 +50,7 @@ def _check_shared_paths(survey: CheckContext) -> None:
                     else:
                         fault = "in every worker of its pool", "put a field of message_input() in the path"
                 if fault:
-                    survey.warn(
+                    context.warn(
                         "SHARED_ARTIFACT_PATH", node, artifact.path.at, f"{writes} {fault[0]}", fault[1]
                     )
                     break
@@ -89,23 +93,25 @@ def _is_inside(node: Node, scope: Node) -> bool:
     return node is not scope and scope in node.lineage()
 
 
-def _check_actor_use(survey: CheckContext) -> None:
+def _check_actor_use(context: CheckContext) -> None:
     addressed = set()
-    received = {(node.actor, event) for node in survey.each(model.Receive) for event in node.state.on}
-    for send in survey.each(model.Send):
+    received = {(node.actor, event) for node in context.each(model.Receive) for event in node.state.on}
+    for send in context.each(model.Send):
         actor, event = send.addressee(send.state.to), send.state.event
         if actor is not send.actor:
             addressed.add(actor)
         if actor and actor.template and event in actor.template.protocol and (actor, event) not in received:
             message = f"{name(send)} sends {event!r}, which no state of {actor.state.template} receives"
             fix = "add it to `on` of a receive state; a message that cannot be received fails the run"
-            survey.warn("UNRECEIVED_MESSAGE", send, (*send.state.at, "event"), message, fix)
-    for actor in survey.each(model.ActorDecl):
-        if actor in survey.unplaced_nodes:
+            context.warn("UNRECEIVED_MESSAGE", send, (*send.state.at, "event"), message, fix)
+    for actor in context.each(model.ActorDecl):
+        if actor in context.unplaced_nodes:
             message = f"the template {actor.state.template} is never placed"
-            survey.warn(
+            context.warn(
                 "UNUSED_ACTOR", actor, actor.state.at, message, "place it under `actors`, or remove it"
             )
         elif actor not in addressed:
             message = f"nothing sends to {name(actor)}"
-            survey.warn("UNUSED_ACTOR", actor, actor.state.at, message, "send to it or call it, or remove it")
+            context.warn(
+                "UNUSED_ACTOR", actor, actor.state.at, message, "send to it or call it, or remove it"
+            )

@@ -1,4 +1,4 @@
-"""Rules about one ref: that it names something, that this is in sight, and what shape it gives."""
+"""Rules about one ref: that it names something, that this is in sight, and what type it gives."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -34,23 +34,23 @@ class RefPosition(Struct, frozen=True):
 class Reads:
     def __init__(
         self,
-        survey: CheckContext,
+        context: CheckContext,
         flow: Flow,
         handled: dict[Node, list[str]],
         computed: Callable[[Node], Type],
     ) -> None:
-        """`computed` gives the shape of a map's `over`, or of a sub-chart's `output`."""
-        self._survey = survey
+        """`computed` gives the type of a map's `over`, or of a sub-chart's `output`."""
+        self._context = context
         self._flow = flow
         self._handled = handled
         self._computed = computed
-        self._arguments = {chart: arguments_of(body_of(chart)) for chart in survey.charts}
+        self._arguments = {chart: arguments_of(body_of(chart)) for chart in context.charts}
         self.needs: list[Need] = []
         """What must have completed for the refs seen so far to have values."""
         self.arguments_read: dict[Node, dict[str, None]] = {}
         """For the root and each sub-chart, the arguments that it reads by name."""
 
-    def shape(self, ref: Ref, site: RefPosition) -> Type:
+    def type_of(self, ref: Ref, site: RefPosition) -> Type:
         """What the ref gives, before any `json()`. After a mistake that is unknown, so no other follows."""
         if site.node.actor and ref.selector in _NOT_IN_ACTORS:
             return self._refuse_outside_read(ref, site)
@@ -82,36 +82,36 @@ class Reads:
                 assert_never(ref.selector)
 
     def _refuse(self, code: str, ref: Ref, site: RefPosition, why: str, fix: str) -> Type:
-        self._survey.error(_code(code, site), site.node, ref.at, f"{reading(ref, site)}, but {why}", fix)
+        self._context.error(_code(code, site), site.node, ref.at, f"{reading(ref, site)}, but {why}", fix)
         return UNKNOWN
 
     def _refuse_outside_read(self, ref: Ref, site: RefPosition) -> Type:
         why = "an actor sees only its input, its message and its own states"
         fix = "pass the value in the placement's input or in the message"
-        if ref.target and (close := self._survey.nearest(ref.target, site.node.namespace.children)):
+        if ref.target and (close := self._context.nearest(ref.target, site.node.namespace.children)):
             fix = f"did you mean {close!r}? If not, {fix}"
         return self._refuse("ACTOR_ISOLATION_VIOLATION", ref, site, why, fix)
 
-    def _select(self, shape: Type, keys: tuple[str, ...], ref: Ref, site: RefPosition) -> Type:
+    def _select(self, given: Type, keys: tuple[str, ...], ref: Ref, site: RefPosition) -> Type:
         for key in keys:
-            field, names = shape.field(key), shape.field_names
-            if shape.options and not field.options:
-                if "object" in shape.kinds:
-                    why, fix = f"there is no field {key!r}", self._survey.suggest(key, names, "declare it")
+            field, names = given.field(key), given.field_names
+            if given.options and not field.options:
+                if "object" in given.kinds:
+                    why, fix = f"there is no field {key!r}", self._context.suggest(key, names, "declare it")
                 else:
-                    why, fix = f"{shape} has no field {key!r}", "read the value whole"
+                    why, fix = f"{given} has no field {key!r}", "read the value whole"
                 return self._refuse("NO_SUCH_FIELD", ref, site, why, fix)
-            if key not in names and (close := self._survey.nearest(key, names)):
+            if key not in names and (close := self._context.nearest(key, names)):
                 message = f"{reading(ref, site)}, but the field {key!r} is not declared"
-                self._survey.warn("UNDECLARED_FIELD", site.node, ref.at, message, f"did you mean {close!r}?")
-            shape = field
-        return shape
+                self._context.warn("UNDECLARED_FIELD", site.node, ref.at, message, f"did you mean {close!r}?")
+            given = field
+        return given
 
     @cached_property
     def _paths(self) -> dict[Node, dict[str, None]]:
         """The paths that refs can name, in each namespace."""
         paths: dict[Node, dict[str, None]] = {}
-        for node in self._survey.nodes:
+        for node in self._context.nodes:
             if node.parent and not is_opaque(node) and not isinstance(node.state, model.ActorDecl):
                 paths.setdefault(node.namespace, {})[local_path(node)] = None
         return paths
@@ -135,7 +135,7 @@ class Reads:
             fix = f"a sub-chart's states are its own; read its output with result({local_path(around)!r})"
         elif near := next((n for outer in here.surroundings() if (n := outer.sibling(path))), None):
             fix = f"a path starts at the top of the chart: write {local_path(near)!r}"
-        elif close := self._survey.nearest(path, self._paths.get(here.namespace, {})):
+        elif close := self._context.nearest(path, self._paths.get(here.namespace, {})):
             fix = f"did you mean {close!r}?"
         else:
             fix = "give the state's path from the top of the chart, with a dot after each container"
@@ -180,7 +180,7 @@ class Reads:
             return self._refuse("AMBIGUOUS_ARTIFACT", ref, site, why, fix)
         key = next(iter(declared)) if ref.artifact is None else ref.artifact
         if key not in declared:
-            fix = self._survey.suggest(key, declared, "declare it")
+            fix = self._context.suggest(key, declared, "declare it")
             return self._refuse(
                 "UNKNOWN_ARTIFACT", ref, site, f"{name(producer)} has no artifact {key!r}", fix
             )
@@ -266,7 +266,7 @@ class Reads:
             remedy = "declare it under `input`, and bind it on the transitions that lead here"
             if isinstance(here.state, model.Final):
                 remedy = "set notify's `scope` to the state that declares it"
-            fix = self._survey.suggest(ref.target or "", visible, remedy)
+            fix = self._context.suggest(ref.target or "", visible, remedy)
             return self._refuse("UNKNOWN_INPUT", ref, site, "no such input is declared here", fix)
         self._check_scope(declarer.home, ref, site)
         declared = declarer.inputs
@@ -280,7 +280,7 @@ class Reads:
         if site.scope and home not in site.node.lineage():
             message = f"{reading(ref, site)}, which fails the run: no item of {name(home)} is current there"
             fix = "read what the items gave, with join_result_of() or failed_items()"
-            self._survey.warn("NO_CURRENT_ITEM", site.node, ref.at, message, fix)
+            self._context.warn("NO_CURRENT_ITEM", site.node, ref.at, message, fix)
 
     def _visit(self, ref: Ref, site: RefPosition) -> Type:
         node = self._find("INVALID_VISIT_REF", ref, site) if ref.target else site.scope or site.node
@@ -304,7 +304,7 @@ class Reads:
                 local_path(n) for n in here.surroundings() if n is not here and isinstance(n.state, model.Map)
             ]
             why = f"it is not inside a map {ref.target!r}" if ref.target else "it is inside no map"
-            fix = self._survey.suggest(ref.target or "", around, "read it in a state inside the map")
+            fix = self._context.suggest(ref.target or "", around, "read it in a state inside the map")
             return self._refuse("INVALID_MAP_REF", ref, site, why, fix)
         self._check_scope(fan_out, ref, site)
         if ref.selector == "key":
@@ -315,7 +315,7 @@ class Reads:
         template = site.node.namespace.template
         if template is None:
             fix = "use it in the states of an actor template"
-            self._survey.error(
+            self._context.error(
                 "ACTOR_LOCAL_REF_OUTSIDE_ACTOR",
                 site.node,
                 ref.at,
@@ -329,7 +329,7 @@ class Reads:
             return self._select(Type(template.input), ref.path, ref, site)
         event = ref.target or ""
         if event not in template.protocol:
-            fix = self._survey.suggest(event, template.protocol, "add it to the protocol")
+            fix = self._context.suggest(event, template.protocol, "add it to the protocol")
             return self._refuse(
                 "UNKNOWN_PROTOCOL_MESSAGE", ref, site, f"{event!r} is not in the protocol", fix
             )

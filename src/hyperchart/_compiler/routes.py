@@ -11,23 +11,23 @@ from hyperchart._program import Node
 from hyperchart._program.expressions import given
 
 
-def check_routes(survey: CheckContext, flow: Flow) -> None:
+def check_routes(context: CheckContext, flow: Flow) -> None:
     """These need every route to be known, so they are for charts whose structure has no mistake."""
-    _check_unreachable(survey, flow)
-    _check_dead_ends(survey, flow)
-    _check_loops(survey, flow)
+    _check_unreachable(context, flow)
+    _check_dead_ends(context, flow)
+    _check_loops(context, flow)
 
 
-def _check_unreachable(survey: CheckContext, flow: Flow) -> None:
-    for node in survey.nodes:
+def _check_unreachable(context: CheckContext, flow: Flow) -> None:
+    for node in context.nodes:
         if node.parent and flow.enter(node) not in flow.reached and flow.enter(node.parent) in flow.reached:
             message = f"no route leads to {name(node)}"
-            survey.warn(
+            context.warn(
                 "UNREACHABLE_STATE", node, node.state.at, message, "add a transition to it, or remove it"
             )
 
 
-def _check_dead_ends(survey: CheckContext, flow: Flow) -> None:
+def _check_dead_ends(context: CheckContext, flow: Flow) -> None:
     """Report each trap once, and not the states that only lead into it."""
     graph = {point: point.successors() for point in flow.reached}
     for group in components(graph):
@@ -44,7 +44,9 @@ def _check_dead_ends(survey: CheckContext, flow: Flow) -> None:
             first, goal = working[0], "a reply" if working[0].actor else "a final"
             among = f"; it goes round {listed(map(local_path, working))}" if len(working) > 1 else ""
             message = f"no route leads from {name(first)} to {goal}{among}"
-            survey.warn("NO_WAY_TO_FINAL", first, first.state.at, message, f"add a transition towards {goal}")
+            context.warn(
+                "NO_WAY_TO_FINAL", first, first.state.at, message, f"add a transition towards {goal}"
+            )
 
 
 def _can_be_cancelled(node: Node) -> bool:
@@ -52,7 +54,7 @@ def _can_be_cancelled(node: Node) -> bool:
     return any(isinstance(n.state, model.Parallel | model.Map) and n.routes for n in node.lineage())
 
 
-def _check_loops(survey: CheckContext, flow: Flow) -> None:
+def _check_loops(context: CheckContext, flow: Flow) -> None:
     graph = {
         point: [link.target for link in point.outgoing if link.label != "on_conflict"]
         for point in flow.reached
@@ -64,7 +66,7 @@ def _check_loops(survey: CheckContext, flow: Flow) -> None:
             route = [
                 next(link for link in one.outgoing if link.target is other) for one, other in pairwise(cycle)
             ]
-            survey.warn(
+            context.warn(
                 "UNBOUNDED_LOOP",
                 agent.node,
                 agent.node.state.at,

@@ -1,4 +1,4 @@
-"""The shapes of the data that a chart declares: arguments, outputs and failures."""
+"""The types of the data that a chart declares: arguments, outputs and failures."""
 
 from hyperchart._chart import model
 from hyperchart._chart.schemas import branches

@@ -1,7 +1,7 @@
 """What can be known of a value from its JSON Schema.
 
-A shape never says less is possible than the schema allows: a keyword that is not understood is ignored.
-So when two shapes have no value in common, the mismatch is certain.
+A type never says less is possible than the schema allows: a keyword that is not understood is ignored.
+So when two types have no value in common, the mismatch is certain.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -43,7 +43,7 @@ class _Part(NamedTuple):
 
 
 class _Option(NamedTuple):
-    """One alternative of a shape: a value that satisfies all of these parts."""
+    """One alternative of a type: a value that satisfies all of these parts."""
 
     kinds: frozenset[str] = KINDS
     values: tuple[Json, ...] | None = None
@@ -128,12 +128,12 @@ class Type:
         return dict.fromkeys(name for option in self.options for name in option.names("properties"))
 
     def field(self, name: str) -> "Type":
-        """The shape of a field. It has no options if there can be no such field."""
+        """The type of a field. It has no options if there can be no such field."""
         return either(option.field(name) for option in self.options if "object" in option.kinds)
 
     def element(self) -> "Type":
         """Any item of a list, or any value of a record."""
-        found = either(shape for option in self.options for shape in option.elements())
+        found = either(each for option in self.options for each in option.elements())
         return found if found.options else UNKNOWN
 
     def __str__(self) -> str:
@@ -146,10 +146,10 @@ INTEGER = Type({"type": "integer"})
 NULL = Type({"type": "null"})
 
 
-def either(shapes: Iterable[Type]) -> Type:
+def either(types: Iterable[Type]) -> Type:
     union = Type(None)
-    options = list(islice((option for shape in shapes for option in shape.options), _OPTIONS + 1))
-    # Expanded at once, so that a long path of fields does not nest shapes without end.
+    options = list(islice((option for each in types for option in each.options), _OPTIONS + 1))
+    # Expanded at once, so that a long path of fields does not nest types without end.
     union.options = options if len(options) <= _OPTIONS else [_Option()]
     return union
 
@@ -171,15 +171,15 @@ def sequence(items: Sequence[Type]) -> Type:
 
 
 def conflict(given: Type, wanted: Type) -> str | None:
-    """Why no value of the first shape fits the second, or None if one may."""
-    return _Comparison().shapes(given, wanted, ())
+    """Why no value of the first type fits the second, or None if one may."""
+    return _Comparison().compare(given, wanted, ())
 
 
 class _Comparison:
     def __init__(self) -> None:
         self._steps = 0
 
-    def shapes(self, given: Type, wanted: Type, path: tuple[str, ...]) -> str | None:
+    def compare(self, given: Type, wanted: Type, path: tuple[str, ...]) -> str | None:
         self._steps += 1
         if self._steps > _STEPS or len(path) > _DEPTH:
             return None
@@ -212,7 +212,7 @@ class _Comparison:
             if not count and given.item(0).options and wanted.item(0).options:
                 count = 1  # Lists that agree only when they are empty do not agree.
             pairs = ((str(index), given.item(index), wanted.item(index)) for index in range(count))
-        return next(filter(None, (self.shapes(one, other, (*path, key)) for key, one, other in pairs)), None)
+        return next(filter(None, (self.compare(one, other, (*path, key)) for key, one, other in pairs)), None)
 
 
 class _TooIntricate(Exception):

@@ -23,23 +23,23 @@ from hyperchart._program.edges import receivers
 from hyperchart._program.expressions import requested
 
 
-def check_values(survey: CheckContext, flow: Flow, handled: dict[Node, list[str]]) -> None:
-    values = _Values(survey, flow, handled)
-    for node in survey.nodes:
+def check_values(context: CheckContext, flow: Flow, handled: dict[Node, list[str]]) -> None:
+    values = _Values(context, flow, handled)
+    for node in context.nodes:
         if not is_opaque(node):
             values.check(node)
-    for subchart in survey.each(model.Subchart):
-        _check_arguments_read(survey, subchart, values.reads.arguments_read.get(subchart, ()))
-    check_dominance(survey, flow, values.reads.needs)
+    for subchart in context.each(model.Subchart):
+        _check_arguments_read(context, subchart, values.reads.arguments_read.get(subchart, ()))
+    check_dominance(context, flow, values.reads.needs)
 
 
 class _Values:
-    def __init__(self, survey: CheckContext, flow: Flow, handled: dict[Node, list[str]]) -> None:
-        self._survey = survey
+    def __init__(self, context: CheckContext, flow: Flow, handled: dict[Node, list[str]]) -> None:
+        self._context = context
         self._flow = flow
         self._handled = handled
         self._computed: dict[Node, Type] = {}
-        self.reads = Reads(survey, flow, handled, self._compute)
+        self.reads = Reads(context, flow, handled, self._compute)
 
     def check(self, node: Node) -> None:
         site = RefPosition(node, self._flow.enter(node))
@@ -74,7 +74,7 @@ class _Values:
                 self._bindings(node, edge)
 
     def _compute(self, node: Node) -> Type:
-        """The shape of a map's `over` or a chart's `output`. It is checked when first asked for."""
+        """The type of a map's `over` or a chart's `output`. It is checked when first asked for."""
         if node not in self._computed:
             if isinstance(node.state, model.Map):
                 self._computed[node] = self._value(node.state.over, RefPosition(node, self._flow.enter(node)))
@@ -83,11 +83,11 @@ class _Values:
             else:
                 # An output sees what a top-level final of its chart sees.
                 site = RefPosition(Node("", model.Final(), node), self._flow.end(node))
-                shape = self._value(output, site)
-                garbled = node.at("output") in self._survey.garbled
+                given = self._value(output, site)
+                garbled = node.at("output") in self._context.garbled
                 # A type may add fields to what it is given, and change others.
                 converted = is_typed(body_of(node).output_schema)
-                self._computed[node] = types.UNKNOWN if garbled or converted else shape
+                self._computed[node] = types.UNKNOWN if garbled or converted else given
         return self._computed[node]
 
     def _value(self, value: Value, site: RefPosition, *, may_select: bool = False) -> Type:
@@ -103,9 +103,9 @@ class _Values:
         return Type({"const": value})
 
     def _ref(self, ref: Ref, site: RefPosition, *, may_select: bool = False) -> Type:
-        shape = self.reads.shape(ref, site)
+        given = self.reads.type_of(ref, site)
         if ref.selector in ARTIFACT_SELECTORS and ref.path and (ref.as_json or not may_select):
-            self._survey.error(
+            self._context.error(
                 "MISPLACED_SELECT",
                 site.node,
                 ref.at,
@@ -113,20 +113,20 @@ class _Values:
                 "let it stand alone in env, reads or a function's args, or put the field in a reply",
             )
             return types.UNKNOWN
-        return types.TEXT if ref.as_json else shape
+        return types.TEXT if ref.as_json else given
 
     def _template(self, template: Template | None, site: RefPosition) -> None:
         for ref in refs_in(template):
-            shape = self._ref(ref, site)
-            kinds, fix = shape.kinds, f"write json({ref}), or read one of its fields"
+            given = self._ref(ref, site)
+            kinds, fix = given.kinds, f"write json({ref}), or read one of its fields"
             if kinds and not kinds & types.PRINTABLE:
-                message = f"{reading(ref, site)} into text, but it is {shape}"
-                self._survey.error("NOT_TEXT", site.node, ref.at, message, fix)
+                message = f"{reading(ref, site)} into text, but it is {given}"
+                self._context.error("NOT_TEXT", site.node, ref.at, message, fix)
             elif kinds - types.PRINTABLE and kinds != types.KINDS:
                 message = (
-                    f"{reading(ref, site)} into text, which fails the run for some values: it is {shape}"
+                    f"{reading(ref, site)} into text, which fails the run for some values: it is {given}"
                 )
-                self._survey.warn("MAYBE_NOT_TEXT", site.node, ref.at, message, f"write json({ref})")
+                self._context.warn("MAYBE_NOT_TEXT", site.node, ref.at, message, f"write json({ref})")
 
     def _action(self, action: model.Action | model.Guard, site: RefPosition) -> None:
         self._value(requested(action), site, may_select=True)
@@ -136,7 +136,7 @@ class _Values:
         if isinstance(state.over, Ref) and over.kinds and not over.kinds & types.COLLECTIONS:
             message = f"{name(node)} is a map over {state.over}, which is {over}"
             fix = "read a list or a record"
-            self._survey.error("NOT_A_COLLECTION", node, (*state.at, "over"), message, fix)
+            self._context.error("NOT_A_COLLECTION", node, (*state.at, "over"), message, fix)
         inside = RefPosition(node, site.point, scope=node)
         self._template(state.on_reenter, inside)
         if state.worktree and state.worktree.setup:
@@ -148,20 +148,20 @@ class _Values:
             if (scope := node.find(notify.scope)) is None:
                 paths = [local_path(each) for each in node.namespace.children.values()]
                 message = f"notify of {name(node)} has the scope {notify.scope!r}, which is no state"
-                fix = self._survey.suggest(notify.scope, paths, "give the path of an action or a map")
-                self._survey.error("UNKNOWN_NOTIFICATION_SCOPE", node, (*notify.at, "scope"), message, fix)
+                fix = self._context.suggest(notify.scope, paths, "give the path of an action or a map")
+                self._context.error("UNKNOWN_NOTIFICATION_SCOPE", node, (*notify.at, "scope"), message, fix)
             if scope is None or is_opaque(scope):
                 return
             site = RefPosition(node, site.point, scope=None if scope is node else scope)
         self._value([notify.prompt, *notify.artifacts], site, may_select=True)
 
     def _fit(
-        self, value: Value, shape: Type, schema: model.Schema, site: RefPosition, at: At, what: str
+        self, value: Value, given: Type, schema: model.Schema, site: RefPosition, at: At, what: str
     ) -> None:
         if schema is not None:
             is_constant = _is_constant(value)
             self._refuse(
-                constant_mismatch(schema, value) if is_constant else types.conflict(shape, Type(schema)),
+                constant_mismatch(schema, value) if is_constant else types.conflict(given, Type(schema)),
                 site,
                 at,
                 what,
@@ -169,9 +169,9 @@ class _Values:
 
     def _refuse(self, reason: str | None, site: RefPosition, at: At, what: str) -> None:
         # A value that the parser refused, or missed, is read as null.
-        if reason and site.node.state.at not in self._survey.garbled:
+        if reason and site.node.state.at not in self._context.garbled:
             message = f"{name(site.node)} gives {what} a value that cannot fit: {reason}"
-            self._survey.error("SCHEMA_MISMATCH", site.node, at, message, "change the value, or that schema")
+            self._context.error("SCHEMA_MISMATCH", site.node, at, message, "change the value, or that schema")
 
     def _bindings(self, node: Node, edge: Edge) -> None:
         point, event = self._flow.leave(edge), FAILURE
@@ -184,10 +184,10 @@ class _Values:
         target = edge.find_target()
         nodes = receivers(target) if target else []
         for key, value in edge.transition.input.items():
-            shape, at = self._value(value, site), (*edge.transition.at, "input", key)
+            given, at = self._value(value, site), (*edge.transition.at, "input", key)
             for receiver in nodes:
                 what = f"the input {key!r} of {name(receiver)}"
-                self._fit(value, shape, receiver.inputs.get(key), site, at, what)
+                self._fit(value, given, receiver.inputs.get(key), site, at, what)
 
     def _send(self, node: Node[model.Send], site: RefPosition) -> None:
         state, contract = node.state, message_of(node)
@@ -198,25 +198,25 @@ class _Values:
             for index, item in enumerate(state.input):
                 self._fit(item, self._value(item, site), schema, site, (*state.at, "inputs", index), what)
         elif isinstance(state.input, Ref):
-            shape, at = self._value(state.input, site), (*state.at, "inputs")
-            if shape.kinds and "array" not in shape.kinds:
-                message = f"{name(node)} sends {state.input} as a batch, but it is {shape}"
-                self._survey.error("NOT_A_COLLECTION", node, at, message, "read a list, or send one message")
+            given, at = self._value(state.input, site), (*state.at, "inputs")
+            if given.kinds and "array" not in given.kinds:
+                message = f"{name(node)} sends {state.input} as a batch, but it is {given}"
+                self._context.error("NOT_A_COLLECTION", node, at, message, "read a list, or send one message")
             else:
-                self._fit(state.input, shape.element(), schema, site, at, what)
+                self._fit(state.input, given.element(), schema, site, at, what)
 
     def _reply(self, node: Node[model.Reply], site: RefPosition) -> None:
         state, template = node.state, node.namespace.template
         if state.output is UNSET or template is None:
             return
-        shape, events = self._value(state.output, site), self._handled.get(node, [])
+        given, events = self._value(state.output, site), self._handled.get(node, [])
         if len(events) == 1 and (contract := template.protocol.get(events[0])):
             schema = contract.replies.get(state.event or "") if contract.replies else contract.reply
-            self._fit(state.output, shape, schema, site, (*state.at, "output"), f"the reply to {events[0]!r}")
+            self._fit(state.output, given, schema, site, (*state.at, "output"), f"the reply to {events[0]!r}")
 
     def _placement(self, node: Node[model.ActorDecl]) -> None:
         state = node.state
-        if node.parent and node not in self._survey.unplaced_nodes:
+        if node.parent and node not in self._context.unplaced_nodes:
             site = RefPosition(node, self._flow.enter(node.parent))
             schema, what = node.template.input if node.template else None, f"the input of {state.template}"
             self._fit(state.input, self._value(state.input, site), schema, site, (*state.at, "input"), what)
@@ -236,14 +236,14 @@ class _Values:
         self._refuse(types.conflict(given, wanted), site, at, f"the arguments of {state.chart.id!r}")
 
 
-def _check_arguments_read(survey: CheckContext, node: Node[model.Subchart], keys: Iterable[str]) -> None:
+def _check_arguments_read(context: CheckContext, node: Node[model.Subchart], keys: Iterable[str]) -> None:
     """Arguments with no schema are not checked on entry, so a missing one fails the run where it is read."""
     state = node.state
     if isinstance(state.args, dict) and state.chart.args_schema is None:
         for key in keys:
             if key not in state.args and state.chart.args.get(key, model.Argument()).schema is None:
                 message = f"the sub-chart of {name(node)} reads arg({key!r}), which it is not given"
-                survey.warn("MISSING_ARGUMENT", node, (*state.at, "args"), message, f"add {key!r} to `args`")
+                context.warn("MISSING_ARGUMENT", node, (*state.at, "args"), message, f"add {key!r} to `args`")
 
 
 def _is_constant(value: Value) -> bool:

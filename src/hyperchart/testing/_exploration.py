@@ -77,11 +77,11 @@ def explore(
 class _Search:
     def __init__(self, program: Program, samples: Scenario, max_items: int, *, reduce: bool) -> None:
         self._program, self._samples, self._max_items, self._reduce = program, samples, max_items, reduce
-        self._inventor = FakeValues(program, max_items)
-        self._choices = Choices(program, self._inventor, samples)
-        self._situations = StateKeys(program)
+        self._fakes = FakeValues(program, max_items)
+        self._choices = Choices(program, self._fakes, samples)
+        self._keys = StateKeys(program)
         self._copier = Copier(program)
-        self._hopeless = NonTermination(program)
+        self._is_endless = NonTermination(program)
         self._seen: dict[bytes, _Situation] = {}
         self._queue: deque[tuple[_Situation, bytes]] = deque()
         self._entered: set[str] = set()
@@ -94,7 +94,7 @@ class _Search:
         if self._samples.args:
             yield _Start(_types.arguments(self._program, self._samples.args, made_up=False), True, False)
             return
-        made: list[Made] = self._inventor.all_arguments()
+        made: list[Made] = self._fakes.all_arguments()
         for index, (args, sound) in enumerate(made):
             try:
                 yield _Start(_types.arguments(self._program, args, made_up=True), sound, index > 1)
@@ -106,9 +106,9 @@ class _Search:
     def run(self, max_situations: int, max_seconds: float) -> None:
         until = time.monotonic() + max_seconds
         for start in self._starts():
-            stage = Harness(self._program, start.args, made_up=bool(start.args), repeatable=True)
-            stage.settle()
-            self._arrive(stage, _Situation(start, None, None))
+            harness = Harness(self._program, start.args, made_up=bool(start.args), repeatable=True)
+            harness.run_to_idle()
+            self._arrive(harness, _Situation(start, None, None))
         starved: list[_Situation] = []
         while self._queue or starved or (starved := self._starved()):
             if len(self._seen) >= max_situations:
@@ -129,39 +129,39 @@ class _Search:
 
     def _replay(self, situation: _Situation) -> Harness:
         args = situation.start.args
-        stage = Harness(self._program, args, made_up=bool(args), repeatable=True)
-        stage.settle()
+        harness = Harness(self._program, args, made_up=bool(args), repeatable=True)
+        harness.run_to_idle()
         for move in situation.moves():
-            play(stage, move)
-        return stage
+            play(harness, move)
+        return harness
 
     def _expand(self, situation: _Situation, saved: bytes, *, reduce: bool) -> None:
-        stage = self._copier.load(saved)
-        acts = sorted(stage.run.invocations.values(), key=lambda act: act.path)
-        groups = [moves for act in acts if (moves := self._choices.moves(act))]
+        harness = self._copier.load(saved)
+        acts = sorted(harness.run.invocations.values(), key=lambda frame: frame.path)
+        groups = [moves for frame in acts if (moves := self._choices.moves(frame))]
         situation.full, situation.ends, situation.onward = True, False, []
-        if not groups and stage.machine.busy:
+        if not groups and harness.machine.busy:
             groups = [[SPIN]]
-        if any(act.node.path in self._choices.unplayable for act in acts):
+        if any(frame.node.path in self._choices.unplayable for frame in acts):
             situation.ends = True
         elif not groups:
-            fault, situation.ends = stage.deadlock(), True
+            fault, situation.ends = harness.deadlock(), True
             self._report(situation, fault.code, fault.path)
-        spare, results = [stage], []
+        spare, results = [harness], []
         for moves in groups:
-            stages = [spare.pop() if spare else self._copier.load(saved) for _ in moves]
-            local = [play(each, move).local for each, move in zip(stages, moves, strict=True)]
-            if reduce and all(local) and not all(each.run.ended for each in stages):
-                situation.full, results = len(groups) == 1, list(zip(moves, stages, strict=True))
+            harnesses = [spare.pop() if spare else self._copier.load(saved) for _ in moves]
+            local = [play(each, move).local for each, move in zip(harnesses, moves, strict=True)]
+            if reduce and all(local) and not all(each.run.ended for each in harnesses):
+                situation.full, results = len(groups) == 1, list(zip(moves, harnesses, strict=True))
                 break
-            results += zip(moves, stages, strict=True)
+            results += zip(moves, harnesses, strict=True)
         for move, after in results:
             if reached := self._arrive(after, _Situation(situation.start, situation, move)):
                 situation.onward.append((move, reached))
 
-    def _arrive(self, stage: Harness, situation: _Situation) -> _Situation | None:
+    def _arrive(self, harness: Harness, situation: _Situation) -> _Situation | None:
         """Take in where a move led. None if the run is over there."""
-        run = stage.run
+        run = harness.run
         self._entered |= run.entered
         if run.ended:
             fault = run.ended.error
@@ -170,12 +170,12 @@ class _Search:
             if fault and fault.code not in ("FAILED_FINAL", "RETRIES_EXHAUSTED"):
                 self._report(situation, fault.code, fault.path)
             return None
-        if (known := self._seen.setdefault(self._situations.key(run), situation)) is not situation:
+        if (known := self._seen.setdefault(self._keys.key(run), situation)) is not situation:
             return known
-        if (actor := _swamped(stage)) is None:
-            self._queue.append((situation, self._copier.save(stage)))
+        if (actor := _swamped(harness)) is None:
+            self._queue.append((situation, self._copier.save(harness)))
             return situation
-        situation.full, situation.ends = True, not self._hopeless(run)
+        situation.full, situation.ends = True, not self._is_endless(run)
         if situation.ends:
             self._bounds["backlog"] = (
                 f"a loop can run any number of turns ahead of '{actor}'; {_BACKLOG} were tried"
@@ -275,11 +275,11 @@ def _begins_with_owner(state: object, owner: object) -> bool:
     return isinstance(state, model.ActorDecl) or isinstance(owner, model.Parallel)
 
 
-def _swamped(stage: Harness) -> str | None:
+def _swamped(harness: Harness) -> str | None:
     """An actor that a loop has run too far ahead of, if there is one."""
     generations: Counter[str] = Counter()
-    most = _BACKLOG * sum(stage.offered.values())
-    for actor in stage.run.frames.values():
+    most = _BACKLOG * sum(harness.offered.values())
+    for actor in harness.run.frames.values():
         if isinstance(actor, Actor):
             generations[path := script_path(actor.path)] += 1
             visits = {id.rpartition(":")[0] for id in actor.mailbox}

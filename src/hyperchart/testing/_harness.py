@@ -1,6 +1,6 @@
 """The real machine with no world around it. `simulate` and `explore` both play on this stage.
 
-The stage runs the machine until it needs an answer, and takes answers in whatever order its player
+The harness runs the machine until it needs an answer, and takes answers in whatever order its player
 chooses. It reads no clock: `now` is whatever the player last set.
 """
 
@@ -109,19 +109,19 @@ class Harness:
         self.machine = Interpreter(self.run, 1, {}, types=self.types)
         self.now = 0
         self.backlog = 0
-        """The messages that were sent and are not yet settled."""
+        """The messages that were sent and are not yet answered."""
         self.offered: dict[str, int] = {}
         """The size of the latest batch from each state that sends."""
         self._artifacts: dict[int, dict[str, str]] = {}
         self.refused: dict[int, Failure | Verdict] = {}
         """How the work ends that a real run would not start, whatever the player answers."""
 
-    def settle(self) -> tuple[list[facts.Fact], list[Perform | Validate | Cancel]]:
+    def run_to_idle(self) -> tuple[list[facts.Fact], list[Perform | Validate | Cancel]]:
         """Let the machine decide all it can. A gate comes out as a `Perform`, like any other action.
 
         A loop with no action in it would never give the player a turn, so it is left while still busy.
         """
-        machine, patience = self.machine, StepBudget(200 + StepBudget.PER_ITEM * min(self.backlog, 1_000_000))
+        machine, budget = self.machine, StepBudget(200 + StepBudget.PER_ITEM * min(self.backlog, 1_000_000))
         recorded: list[facts.Fact] = []
         cues: list[Perform | Validate | Cancel] = []
         while True:
@@ -129,7 +129,7 @@ class Harness:
                 new, effects, machine.facts, machine.effects = machine.facts, machine.effects, [], []
                 recorded += new
                 for fact in new:
-                    patience.spend(fact)
+                    budget.spend(fact)
                     self._note(fact, cues)
                 for effect in effects:
                     if isinstance(effect, Merge):
@@ -137,7 +137,7 @@ class Harness:
                     else:
                         self._expect(effect)
                         cues.append(effect)
-            if not machine.busy or (patience.left < 0 and not self.run.fault):
+            if not machine.busy or (budget.left < 0 and not self.run.fault):
                 return recorded, cues
             machine.step(self.now)
 
@@ -174,7 +174,7 @@ class Harness:
 
     def reply(self, invocation: int, reply: Reply) -> tuple[str, Json | UnsetType]:
         """End an action, and give the event that its reply counts as, with the output as it is stored."""
-        act, event, output = self.run.invocations[invocation], reply.event, reply.output
+        frame, event, output = self.run.invocations[invocation], reply.event, reply.output
         assert event is not None
         artifacts, outcome = self._pinned(invocation), self.refused.pop(invocation, None)
         if outcome:
@@ -184,9 +184,9 @@ class Harness:
             outcome = Failure("ACTION_FAILED", message, "permanent" if reply.permanent else "error")
         else:
             try:
-                if act.gates and output is UNSET and event in act.node.routes:
-                    output = gates.checked_output(act, invocation, event, output)
-                output = self.types.reply(act.node, output, made_up=reply.make_output)
+                if frame.gates and output is UNSET and event in frame.node.routes:
+                    output = gates.checked_output(frame, invocation, event, output)
+                output = self.types.reply(frame.node, output, made_up=reply.make_output)
             except Refused as error:
                 outcome = invalid_reply(error).failure
             except HyperchartError as error:
@@ -203,7 +203,7 @@ class Harness:
         frames = self.run.frames.values()
         gated = [frame for frame in frames if isinstance(frame, ActionFrame) and frame.gates]
         callers = [frame for frame in frames if isinstance(frame, SendFrame)]
-        waits = [f"no event answers the gate '{act.path}'" for act in gated]
+        waits = [f"no event answers the gate '{frame.path}'" for frame in gated]
         waits += [f"'{post.path}' waits for '{self.run.addressee(post).path}'" for post in callers]
         path = next((frame.path for frame in (*gated, *callers, *frames)), "")
         return facts.Fault(code="DEADLOCK", path=path, message="; ".join(["nothing can move", *waits[:5]]))

@@ -35,8 +35,8 @@ class Played(NamedTuple):
     """Whether it makes no difference to anything else when it happens."""
 
 
-def play(stage: Harness, move: Move) -> Played:
-    run = stage.run
+def play(harness: Harness, move: Move) -> Played:
+    run = harness.run
     others = [
         frame
         for frame in run.frames.values()
@@ -44,26 +44,26 @@ def play(stage: Harness, move: Move) -> Played:
     ]
     run.entered = set()
     if move is not SPIN:
-        act = run.frames[move.path]
-        assert isinstance(act, ActionFrame) and act.invoked is not None
+        frame = run.frames[move.path]
+        assert isinstance(frame, ActionFrame) and frame.invoked is not None
         if move.answer is None:
-            stage.machine.fire(stage.now, act.invoked.seq)
+            harness.machine.fire(harness.now, frame.invoked.seq)
         elif isinstance(move.answer, Ruling):
-            stage.rule(act.invoked.seq, move.answer)
+            harness.rule(frame.invoked.seq, move.answer)
         else:
-            stage.reply(act.invoked.seq, move.answer)
-    recorded, _ = stage.settle()
+            harness.reply(frame.invoked.seq, move.answer)
+    recorded, _ = harness.run_to_idle()
     cancels = not all(map(run.is_active, others))
     messages = any(isinstance(fact, facts.Enqueued | facts.Accepted | facts.Replied) for fact in recorded)
     # The branch that finishes last sets off what follows the join, which may be a message.
     joins = run.live_actors and any(isinstance(run.program.nodes[p].state, model.Final) for p in run.entered)
-    return Played(recorded, cancels, not (cancels or messages or joins or stage.machine.busy))
+    return Played(recorded, cancels, not (cancels or messages or joins or harness.machine.busy))
 
 
 class Choices:
-    def __init__(self, program: Program, inventor: FakeValues, samples: Scenario) -> None:
+    def __init__(self, program: Program, fakes: FakeValues, samples: Scenario) -> None:
         self._program = program
-        self._inventor = inventor
+        self._fakes = fakes
         self._samples: dict[str, list[Reply]] = {}
         for key, replies in samples.replies.items():
             self._samples.setdefault(node_path(key), []).extend(r for r in replies if r.output is not UNSET)
@@ -71,12 +71,12 @@ class Choices:
         self.unplayable: dict[str, None] = {}
         """The states for which no valid reply could be made up."""
 
-    def moves(self, act: ActionFrame) -> list[Move]:
-        if act.phase == "validating":
-            return [Move(act.path, Ruling(True)), Move(act.path, Ruling(False))]
-        if act.node not in self._known:
-            self._known[act.node] = self._answers(act.node)
-        return [Move(act.path, answer, sound) for answer, sound in self._known[act.node]]
+    def moves(self, frame: ActionFrame) -> list[Move]:
+        if frame.phase == "validating":
+            return [Move(frame.path, Ruling(True)), Move(frame.path, Ruling(False))]
+        if frame.node not in self._known:
+            self._known[frame.node] = self._answers(frame.node)
+        return [Move(frame.path, answer, sound) for answer, sound in self._known[frame.node]]
 
     def _answers(self, node: Node[model.ActionState]) -> list[tuple[Reply | None, bool]]:
         state = node.state
@@ -99,7 +99,7 @@ class Choices:
             return given
         made = [
             (Reply(event, each.value, make_output=True), each.sound)
-            for each in self._inventor.outputs(node, event)
+            for each in self._fakes.outputs(node, event)
             if not mismatch(schema, each.value)
         ]
         if not (made := made or [(Reply(event, reply.output), False) for reply in samples]):

@@ -57,17 +57,17 @@ class Needs:
         for edge in edges(node):
             for entered in receivers(edge.target) if edge.transition.input else ():
                 event = self._event(node, edge.event)
-                self._pour(edge.source, edge.transition.input, Place(("input", entered)), event)
+                self._flow(edge.source, edge.transition.input, Place(("input", entered)), event)
         for reader, value in rendered(node):
-            self._pour(reader, value, Place(ANYWHERE))
+            self._flow(reader, value, Place(ANYWHERE))
         match state := node.state:
             case model.Map():
-                self._pour(node, state.over, Place(("items", node)))
+                self._flow(node, state.over, Place(("items", node)))
             case model.Final():
                 if node.parent is node.chart and node.document.output is not UNSET:
-                    self._pour(node, node.document.output, Place(("result", node.chart)))
+                    self._flow(node, node.document.output, Place(("result", node.chart)))
             case model.Subchart():
-                self._pour(node, state.args, Place(("args", node)))
+                self._flow(node, state.args, Place(("args", node)))
                 for name, argument in state.chart.args.items():
                     self.schemas[Place(("args", node), (name,))] = argument.schema
             case model.Send():
@@ -90,14 +90,14 @@ class Needs:
         state = node.state
         actor = node.addressee(state.to)
         message, result = Place(("message", actor, state.event)), Place(("result", node))
-        self._pour(node, state.input, Place(("batch", node)) if state.batch else message)
+        self._flow(node, state.input, Place(("batch", node)) if state.batch else message)
         self._flows["batch", node].append(((EACH,), message))
         for event in (state.transitions or [None]) if state.call else ():
             self._flows[self._event(node, event)].append(((), result.at(EACH) if state.batch else result))
 
     def _add_actor(self, node: Node[model.ActorDecl]) -> None:
         assert node.template is not None
-        self._pour(node, node.state.input, Place(("actor", node)))
+        self._flow(node, node.state.input, Place(("actor", node)))
         self.schemas[Place(("actor", node))] = node.template.input
         for edge in handlers(node):
             name, message = edge.label, node.template.protocol[edge.label]
@@ -106,15 +106,15 @@ class Needs:
                 if isinstance(step.state, model.Reply) and step.state.output is not UNSET:
                     place = Place(("reply", node, name, step.state.event))
                     self.schemas[place] = (message.replies or {}).get(step.state.event or "", message.reply)
-                    self._pour(step, step.state.output, place)
+                    self._flow(step, step.state.output, place)
 
-    def _pour(self, reader: Node, value: Value, into: Place, event: Holder = ANYWHERE) -> None:
+    def _flow(self, reader: Node, value: Value, into: Place, event: Holder = ANYWHERE) -> None:
         if isinstance(value, dict):
             for key, item in value.items():
-                self._pour(reader, item, into.at(key), event)
+                self._flow(reader, item, into.at(key), event)
         elif isinstance(value, list):
             for item in value:
-                self._pour(reader, item, into.at(EACH), event)
+                self._flow(reader, item, into.at(EACH), event)
         for ref in refs_in(value) if isinstance(value, Ref | Template) else ():
             sink = Place(ANYWHERE) if ref.as_json else Place(TEXT) if isinstance(value, Template) else into
             if source := _source(reader, ref, event):

@@ -1,4 +1,4 @@
-"""One dry run: the stage on a virtual clock, with a scenario in place of every action and guard.
+"""One dry run: the harness on a virtual clock, with a scenario in place of every action and guard.
 
 Answers that are due at the same instant arrive in the order that their actions began, and before any
 timer of that instant.
@@ -47,7 +47,7 @@ def simulate(program: Program, scenario: Scenario, *, made_up: bool = False) -> 
 
 
 class _Table(Generic[Entry]):
-    def __init__(self, entries: dict[str, list[Entry]], patience: StepBudget) -> None:
+    def __init__(self, entries: dict[str, list[Entry]], budget: StepBudget) -> None:
         self._keyed: dict[str, list[Entry]] = {
             path: [entry for entry in listed if entry.when is not None] for path, listed in entries.items()
         }
@@ -55,7 +55,7 @@ class _Table(Generic[Entry]):
             path: [entry for entry in listed if entry.when is None] for path, listed in entries.items()
         }
         self._positions: dict[str, int] = {}
-        self._patience = patience
+        self._budget = budget
         self.advances = 0
 
     def take(self, concrete: str, text: str) -> Entry | None:
@@ -68,7 +68,7 @@ class _Table(Generic[Entry]):
         queue, position = self._queued[key], self._positions.get(path, 0)
         if position + 1 < len(queue):
             self._positions[path] = position + 1
-            self._patience.seen = set()  # A loop that the scenario spells out is not endless.
+            self._budget.seen = set()  # A loop that the scenario spells out is not endless.
             self.advances += 1
         return queue[position] if queue else None
 
@@ -76,14 +76,14 @@ class _Table(Generic[Entry]):
 class _Player:
     def __init__(self, program: Program, scenario: Scenario, made_up: bool) -> None:
         self._program, self._scenario = program, scenario
-        self._inventor = FakeValues(program)
+        self._fakes = FakeValues(program)
         self._args = self._arguments(made_up)
-        self._stage = Harness(
+        self._harness = Harness(
             program, self._args, made_up=made_up or (scenario.args is None and bool(self._args))
         )
-        self._patience = StepBudget(_REPEATED_FACTS)
-        self._replies = _Table(scenario.replies, self._patience)
-        self._guards = _Table(scenario.guards, self._patience)
+        self._budget = StepBudget(_REPEATED_FACTS)
+        self._replies = _Table(scenario.replies, self._budget)
+        self._guards = _Table(scenario.guards, self._budget)
         self._order = count()
         self._due: list[tuple[int, int, int, Reply | Ruling]] = []
         self._rows: list[Invocation] = []
@@ -96,7 +96,7 @@ class _Player:
         if self._scenario.args is not None:
             return _types.arguments(self._program, self._scenario.args, made_up=made_up)
         try:
-            return _types.arguments(self._program, self._inventor.arguments().value, made_up=True)
+            return _types.arguments(self._program, self._fakes.arguments().value, made_up=True)
         except HyperchartError as error:
             fix = "no valid ones could be made up, so give them under 'args' in a scenario"
             raise HyperchartError(error.code, f"{error.message}; {fix}") from None
@@ -106,12 +106,12 @@ class _Player:
         return Steering(self._program)
 
     def play(self) -> Simulation:
-        stage, recent = self._stage, deque[facts.Fact](maxlen=_REPEATED_FACTS // 4)
+        harness, recent = self._harness, deque[facts.Fact](maxlen=_REPEATED_FACTS // 4)
         while True:
-            recorded, cues = stage.settle()
+            recorded, cues = harness.run_to_idle()
             recent += recorded
             for fact in recorded:
-                self._patience.spend(fact)
+                self._budget.spend(fact)
             for cue in cues:
                 if isinstance(cue, Perform):
                     self._begin(cue)
@@ -119,48 +119,52 @@ class _Player:
                     self._validate(cue)
                 else:
                     self._cancel(cue)
-            if stage.run.ended:
-                return self._result(stage.run.ended.error)
-            if self._patience.left < 0 and not self._extend():
-                return self._result(stage.endless(list(recent)))
-            if not self._advance() and not stage.machine.busy:
-                return self._result(stage.deadlock())
+            if harness.run.ended:
+                return self._result(harness.run.ended.error)
+            if self._budget.left < 0 and not self._extend():
+                return self._result(harness.endless(list(recent)))
+            if not self._advance() and not harness.machine.busy:
+                return self._result(harness.deadlock())
 
     def _extend(self) -> bool:
         """A loop may be polling for something slow that will end it, as long as time passes."""
-        stage, (times, since) = self._stage, self._extended
-        oldest = next(iter(stage.run.invocations), stage.machine.seq)
-        if times == _EXTENSIONS or stage.now == since or stage.machine.seq - oldest < _REPEATED_FACTS // 2:
+        harness, (times, since) = self._harness, self._extended
+        oldest = next(iter(harness.run.invocations), harness.machine.seq)
+        if (
+            times == _EXTENSIONS
+            or harness.now == since
+            or harness.machine.seq - oldest < _REPEATED_FACTS // 2
+        ):
             return False
-        self._extended = times + 1, stage.now
-        self._patience.left = _REPEATED_FACTS
+        self._extended = times + 1, harness.now
+        self._budget.left = _REPEATED_FACTS
         return True
 
     def _advance(self) -> bool:
         """Move the clock to the next answer or timer, and deliver it. False if there is none."""
-        stage, due = self._stage, self._due
-        while due and due[0][2] not in stage.run.invocations:
+        harness, due = self._harness, self._due
+        while due and due[0][2] not in harness.run.invocations:
             heapq.heappop(due)
-        timer = stage.machine.next_timer()
+        timer = harness.machine.next_timer()
         if timer is not None and (not due or timer < due[0][0]):
-            stage.now = timer
-            stage.machine.fire(timer)
+            harness.now = timer
+            harness.machine.fire(timer)
             return True
         if not due:
             return False
-        stage.now, _, invocation, answer = heapq.heappop(due)
+        harness.now, _, invocation, answer = heapq.heappop(due)
         row = self._latest[invocation][0]
         if isinstance(answer, Ruling):
             row.verdict = "accepted" if answer.ok else "rejected"
-            stage.rule(invocation, answer)
+            harness.rule(invocation, answer)
         else:
-            row.event, output = stage.reply(invocation, answer)
-            row.end, row.end_ms, row.output = "event", stage.now, None if answer.output is UNSET else output
+            row.event, output = harness.reply(invocation, answer)
+            row.end, row.end_ms, row.output = "event", harness.now, None if answer.output is UNSET else output
         return True
 
     def _schedule(self, invocation: int, answer: Reply | Ruling) -> None:
         heapq.heappush(
-            self._due, (self._stage.now + answer.duration_ms, next(self._order), invocation, answer)
+            self._due, (self._harness.now + answer.duration_ms, next(self._order), invocation, answer)
         )
 
     def _begin(self, work: Perform) -> None:
@@ -170,7 +174,7 @@ class _Player:
             kind=kind,
             visit=work.visit,
             attempt=work.attempt,
-            start_ms=self._stage.now,
+            start_ms=self._harness.now,
             task=request.text if kind == "agent" else None,
             prompt=request.text if kind == "user" else None,
             stdin=request.text if kind == "script" else None,
@@ -184,41 +188,43 @@ class _Player:
         text = "\n".join(_strings(row.env, row.args, request.text))
         self._rows.append(row)
         self._latest[work.invocation] = row, text
-        if work.invocation in self._stage.refused:
+        if work.invocation in self._harness.refused:
             self._schedule(work.invocation, Reply(event=model.FAILED))
             return
         reply = self._replies.take(work.path, text)
         row.made_up = reply is None
-        act = self._stage.run.invocations.get(work.invocation)
-        if act and (reply := self._filled(act, reply or Reply(make_output=True))):
+        frame = self._harness.run.invocations.get(work.invocation)
+        if frame and (reply := self._filled(frame, reply or Reply(make_output=True))):
             self._schedule(work.invocation, reply)
 
-    def _filled(self, act: ActionFrame, reply: Reply) -> Reply | None:
+    def _filled(self, frame: ActionFrame, reply: Reply) -> Reply | None:
         """The reply with whatever the scenario left open. None if the action is never to end."""
         if reply.event is None:
-            if (steered := self._steer(act, reply)) is None:
+            if (steered := self._steer(frame, reply)) is None:
                 return None
             reply = steered
         assert reply.event is not None
         if reply.output is not UNSET or reply.event == model.FAILED:
             return reply
         if not reply.make_output:
-            return replace(reply, output=exit_output(act.node, reply.event))
-        made = self._inventor.output(act.node, reply.event)
-        if not made.sound and mismatch(act.node.state.action.reply, made.value):
+            return replace(reply, output=exit_output(frame.node, reply.event))
+        made = self._fakes.output(frame.node, reply.event)
+        if not made.sound and mismatch(frame.node.state.action.reply, made.value):
             message = "no reply that fits its schema could be made up; give one in a scenario"
             return replace(reply, event=model.FAILED, message=message, permanent=True)
         return replace(reply, output=made.value)
 
-    def _steer(self, act: ActionFrame, reply: Reply) -> Reply | None:
-        ranked = self._steering.ranked(act)
+    def _steer(self, frame: ActionFrame, reply: Reply) -> Reply | None:
+        ranked = self._steering.ranked(frame)
         if reply.output is not UNSET:
             ranked = [edge for edge in ranked if edge.event] or ranked
         if not ranked:
             message = "it has no transition to take"
-            return None if act.gates else replace(reply, event=model.FAILED, message=message, permanent=True)
-        handling = act.home.message if isinstance(act.home, Worker) else None
-        lap = act.path, handling and handling.id, self._replies.advances + self._guards.advances
+            return (
+                None if frame.gates else replace(reply, event=model.FAILED, message=message, permanent=True)
+            )
+        handling = frame.home.message if isinstance(frame.home, Worker) else None
+        lap = frame.path, handling and handling.id, self._replies.advances + self._guards.advances
         edge = ranked[self._laps[lap] // _LAPS % len(ranked)]
         self._laps[lap] += 1
         if edge.field == "after":
@@ -233,16 +239,16 @@ class _Player:
     def _validate(self, work: Validate) -> None:
         row, text = self._latest[work.invocation]
         row.guard_env, row.guard_args = _shown_env(work.request.env), _shown(work.request.args) or None
-        refused = work.invocation in self._stage.refused
+        refused = work.invocation in self._harness.refused
         ruling = Ruling(False) if refused else self._guards.take(work.path, text)
         self._schedule(work.invocation, ruling or Ruling(True))
 
     def _cancel(self, cancel: Cancel) -> None:
         if cancel.invocation in self._latest and (row := self._latest[cancel.invocation][0]).end is None:
-            row.end, row.end_ms = "timed_out" if cancel.timed_out else "cancelled", self._stage.now
+            row.end, row.end_ms = "timed_out" if cancel.timed_out else "cancelled", self._harness.now
 
     def _result(self, fault: facts.Fault | None) -> Simulation:
-        run = self._stage.run
+        run = self._harness.run
         for invocation in self._latest:
             self._cancel(Cancel(invocation))
         at_final = run.ended is not None and run.fault is None
@@ -250,7 +256,7 @@ class _Player:
         return Simulation(
             outcome="failed" if fault else "complete",
             final=run.root.final.id if at_final and run.root.final else None,
-            time_ms=self._stage.now,
+            time_ms=self._harness.now,
             args=self._args,
             output=output,
             notify=notify,

@@ -93,8 +93,8 @@ class StateKeys:
             live, over = 0, []
             for name, branch in frame.branches.items():
                 if run.is_active(branch):
-                    shape, ahead = self._frame(branch, run)
-                    inner.append((name, shape))
+                    structure, ahead = self._frame(branch, run)
+                    inner.append((name, structure))
                     live |= ahead
                 elif not isinstance(branch, Instance):
                     over.append((name, branch.failed or bool(branch.tainted)))
@@ -113,11 +113,11 @@ class StateKeys:
 
     def _branch(self, branch: CompoundFrame, run: RunState) -> tuple[list[Json], int]:
         if branch.child:
-            shape, live = self._frame(branch.child, run)
+            structure, live = self._frame(branch.child, run)
         else:
             resting = branch.receive if isinstance(branch, Worker) else branch.final
-            shape, live = (resting.id, self._live[resting]) if resting else (None, 0)
-        inner = [shape, bool(branch.tainted)]
+            structure, live = (resting.id, self._live[resting]) if resting else (None, 0)
+        inner = [structure, bool(branch.tainted)]
         if isinstance(branch, Instance):
             inner.append(_blurred(branch.item))
         if isinstance(branch, Scope):
@@ -159,7 +159,7 @@ def _node(path: str | None) -> object:
 
 
 class Copier:
-    """Pickles a stage without its program, which never changes."""
+    """Pickles a harness without its program, which never changes."""
 
     def __init__(self, program: Program) -> None:
         self._table: dict[type, Any] = {
@@ -178,12 +178,12 @@ class Copier:
         classes: dict[tuple[str, str], Any] = {(__name__, _node.__name__): shared.__getitem__}
         self._loader = Loader
 
-    def save(self, stage: Harness) -> bytes:
+    def save(self, harness: Harness) -> bytes:
         pickler = pickle.Pickler(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
         pickler.dispatch_table = self._table
-        pickler.dump(stage)
+        pickler.dump(harness)
         return stream.getvalue()
 
     def load(self, saved: bytes) -> Harness:
-        stage: Harness = self._loader(io.BytesIO(saved)).load()
-        return stage
+        harness: Harness = self._loader(io.BytesIO(saved)).load()
+        return harness

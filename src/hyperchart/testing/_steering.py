@@ -40,28 +40,28 @@ class Steering:
                     heapq.heappush(heap, (distance + cost, next(order), source))
         return distances
 
-    def ranked(self, act: ActionFrame) -> list[Edge]:
+    def ranked(self, frame: ActionFrame) -> list[Edge]:
         """The ways out of an action, best first. An actor aims at the reply that suits its caller."""
-        message = act.home.message if isinstance(act.home, Worker) else None
+        message = frame.home.message if isinstance(frame.home, Worker) else None
         caller = message.caller if message else None
-        key = act.node, caller.node if caller else None
+        key = frame.node, caller.node if caller else None
         if key not in self._ranked:
             distances = (
-                self._for_caller(act, caller) if caller and caller.node.state.transitions else self._plain
+                self._for_caller(frame, caller) if caller and caller.node.state.transitions else self._plain
             )
             self._ranked[key] = sorted(
-                edges(act.node),
+                edges(frame.node),
                 # A failure comes at once, so it is better than a deadline that leads as far.
                 key=lambda edge: (
-                    _cost(act.node, edge) + distances.get(edge.target, _NEVER),
+                    _cost(frame.node, edge) + distances.get(edge.target, _NEVER),
                     edge.field == "after",
                 ),
             )
         return self._ranked[key]
 
-    def _for_caller(self, act: ActionFrame, caller: SendFrame) -> dict[Node, int]:
+    def _for_caller(self, frame: ActionFrame, caller: SendFrame) -> dict[Node, int]:
         onward = {edge.event: self._plain.get(edge.target, _NEVER) for edge in edges(caller.node)}
-        replies = (node for node in act.home.node.children.values() if is_a(node, model.Reply))
+        replies = (node for node in frame.home.node.children.values() if is_a(node, model.Reply))
         return self._distances({node: onward.get(node.state.event, _NEVER) for node in replies})
 
 

@@ -28,7 +28,7 @@ from hyperchart.testing._types import takes
 class _Wait(NamedTuple):
     """An action or guard, from the move that began it to the one that ended it. Move 0 is the start."""
 
-    act: ActionFrame
+    frame: ActionFrame
     guard: bool
     began: int
     timer: int | None
@@ -38,7 +38,7 @@ class _Wait(NamedTuple):
 
 
 class _Trace(NamedTuple):
-    stage: Harness
+    harness: Harness
     moves: list[Move]
     played: list[Played]
     waits: list[_Wait]
@@ -56,7 +56,7 @@ def witness(
     for scenario in _scenarios(args, trace):
         if scenario not in tried:
             tried.append(scenario)
-            result = simulate(program, parse_scenario(scenario), made_up=trace.stage.types.made_up)
+            result = simulate(program, parse_scenario(scenario), made_up=trace.harness.types.made_up)
             found, where = result.error_code or "", result.error_path or ""
             if found in ENDLESS if code in ENDLESS else (found, node_path(where)) == (code, node_path(path)):
                 message = (result.error or "").removeprefix(f"{found} at '{where}': ")
@@ -66,30 +66,32 @@ def witness(
 
 def _trace(program: Program, args: dict[str, Json], moves: list[Move]) -> _Trace | None:
     """None if one of the moves cannot be made."""
-    stage, played = Harness(program, args, made_up=bool(args), repeatable=True), []
-    stage.settle()
-    run, waits = stage.run, list[_Wait]()
+    harness, played = Harness(program, args, made_up=bool(args), repeatable=True), []
+    harness.run_to_idle()
+    run, waits = harness.run, list[_Wait]()
     open_waits: dict[tuple[int, bool], int] = {}
     for index, move in enumerate([None, *moves]):
         if move is not None:
-            act = run.frames.get(move.path)
-            if run.ended or (move is not SPIN and not (isinstance(act, ActionFrame) and act.invoked)):
+            frame = run.frames.get(move.path)
+            if run.ended or (move is not SPIN and not (isinstance(frame, ActionFrame) and frame.invoked)):
                 return None
-            if isinstance(act, ActionFrame) and act.invoked:
-                if (at := open_waits.pop((act.invoked.seq, isinstance(move.answer, Ruling)), None)) is None:
+            if isinstance(frame, ActionFrame) and frame.invoked:
+                if (at := open_waits.pop((frame.invoked.seq, isinstance(move.answer, Ruling)), None)) is None:
                     return None
                 waits[at] = waits[at]._replace(ended=index, answer=move.answer, fired=move.answer is None)
-            played.append(play(stage, move))
-        now = {(seq, act.phase == "validating"): act for seq, act in run.invocations.items()}
+            played.append(play(harness, move))
+        now = {(seq, frame.phase == "validating"): frame for seq, frame in run.invocations.items()}
         for key in open_waits.keys() - now.keys():
             at = open_waits.pop(key)
             waits[at] = waits[at]._replace(ended=index)
-        for key, act in now.items():
+        for key, frame in now.items():
             if key not in open_waits and not run.ended:
                 open_waits[key] = len(waits)
-                timer = min((time for time in (act.deadline, act.alarm) if time is not None), default=None)
-                waits.append(_Wait(act, key[1], index, timer))
-    return _Trace(stage, moves, played, waits)
+                timer = min(
+                    (time for time in (frame.deadline, frame.alarm) if time is not None), default=None
+                )
+                waits.append(_Wait(frame, key[1], index, timer))
+    return _Trace(harness, moves, played, waits)
 
 
 def _shortened(program: Program, args: dict[str, Json], trace: _Trace, code: str, path: str) -> _Trace:
@@ -99,7 +101,7 @@ def _shortened(program: Program, args: dict[str, Json], trace: _Trace, code: str
             _side_by_side(program, trace.moves[index].path, later.path) for later in trace.moves[index + 1 :]
         ):
             shorter = _trace(program, args, trace.moves[:index] + trace.moves[index + 1 :])
-            fault = shorter and shorter.stage.run.fault
+            fault = shorter and shorter.harness.run.fault
             if shorter and fault and (fault.code, node_path(fault.path)) == (code, node_path(path)):
                 trace = shorter
     return trace
@@ -128,7 +130,7 @@ def _scenarios(args: dict[str, Json], trace: _Trace) -> Iterator[dict[str, Json]
 def _times(trace: _Trace, *, strict: bool, gap: int) -> list[int] | None:
     """The earliest time of each move. Unless `strict`, moves that do not affect each other may swap."""
     moves, last = trace.moves, len(trace.moves)
-    program = trace.stage.run.program
+    program = trace.harness.run.program
     timers = {wait.ended for wait in trace.waits if wait.fired}
     # Each is (a, b, least): the time of b is at least that of a plus `least`.
     bounds = []
@@ -164,7 +166,7 @@ def _times(trace: _Trace, *, strict: bool, gap: int) -> list[int] | None:
 def _scenario(args: dict[str, Json], trace: _Trace, times: list[int] | None) -> dict[str, Json]:
     tables: dict[str, dict[str, list[Json]]] = {"replies": {}, "guards": {}}
     for wait in sorted(trace.waits, key=lambda wait: times[wait.began] if times else 0):
-        if wait.act.node.waits_for == "time" and not wait.guard:
+        if wait.frame.node.waits_for == "time" and not wait.guard:
             continue
         answer = wait.answer or (Ruling(True) if wait.guard else Reply(make_output=True))
         if times:
@@ -173,14 +175,14 @@ def _scenario(args: dict[str, Json], trace: _Trace, times: list[int] | None) -> 
         elif wait.answer is None and wait.ended is None:
             continue
         if isinstance(answer, Reply) and (
-            answer.output is UNSET or takes(trace.stage.run.program, wait.act.node, answer.output)
+            answer.output is UNSET or takes(trace.harness.run.program, wait.frame.node, answer.output)
         ):
             answer = replace(answer, make_output=False)
-        entries = tables["guards" if wait.guard else "replies"].setdefault(script_path(wait.act.path), [])
+        entries = tables["guards" if wait.guard else "replies"].setdefault(script_path(wait.frame.path), [])
         entries.append(msgspec.to_builtins(answer))
     for name, table in tables.items():
         for entries in table.values():
-            if name == "guards" and not entries[-1]["ok"] and not trace.stage.run.ended:
+            if name == "guards" and not entries[-1]["ok"] and not trace.harness.run.ended:
                 entries.append({"ok": True})
             while len(entries) > 1 and entries[-1] == entries[-2]:
                 entries.pop()

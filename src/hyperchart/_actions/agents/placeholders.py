@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from hyperchart import _limits
-from hyperchart._actions.secrets import LABEL, MASK, Secrets, map_text
-from hyperchart._values import Json
+from hyperchart._actions.secrets import LABEL, MASK, Secrets
+from hyperchart._values import Json, map_text
 
 _STANDS_IN = "stands for a secret that is hidden from you"
 

@@ -29,11 +29,11 @@ from hyperchart._actions.agents.spec import OUR_EXECUTORS, AgentSpec, expand
 from hyperchart._actions.agents.tokens import Tokens
 from hyperchart._actions.context import ActionContext, LiveItem, OverBudget
 from hyperchart._actions.faults import shorten
-from hyperchart._actions.secrets import LABEL, Secrets, map_text, read_env_file
+from hyperchart._actions.secrets import LABEL, Secrets, read_env_file
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import ActionResult, Failure, Perform
-from hyperchart._values import Json
+from hyperchart._values import Json, map_text
 
 _WORKDIR = "workdir"
 _CONVERSATION = "conversation"

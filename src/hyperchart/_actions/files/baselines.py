@@ -5,7 +5,6 @@ the invocation's files and is durable before the action starts, so it is there f
 killed too. Everything here blocks.
 """
 
-import json
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping
@@ -19,7 +18,7 @@ from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import artifacts
 from hyperchart._machine.effects import Validate, Work
 from hyperchart._machine.facts import ArtifactRef
-from hyperchart._values import encode
+from hyperchart._values import decode, encode
 
 _OF_ACTION, _OF_GUARD = "baselines.json", "guard.baselines.json"
 _OF_DELIVERY = "delivery.baselines.json"
@@ -160,6 +159,6 @@ def _name(work: Work) -> str:
 
 def _read(file: Path) -> dict[str, Baseline]:
     try:
-        return msgspec.convert(json.loads(file.read_bytes()), dict[str, Baseline])
+        return msgspec.convert(decode(file.read_bytes()), dict[str, Baseline])
     except FileNotFoundError:
         return {}

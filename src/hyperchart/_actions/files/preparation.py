@@ -29,13 +29,11 @@ from hyperchart._machine.facts import ArtifactRef
 T = TypeVar("T")
 
 
-def has_files(work: Perform | Validate) -> bool:
+async def with_files(work: Perform | Validate, place: ActionContext, do: Callable[[], Awaitable[T]]) -> T:
     request = work.request
     claimed = isinstance(work, Validate) and work.claim.artifacts
-    return bool(request.needs or request.artifacts or request.reads or claimed)
-
-
-async def with_files(work: Perform | Validate, place: ActionContext, do: Callable[[], Awaitable[T]]) -> T:
+    if not (request.needs or request.artifacts or request.reads or claimed):
+        return await do()
     files = await asyncio.to_thread(_Preparation, work, place, asyncio.get_running_loop())
     holder = locking.new_holder(place.run_id, work.path, in_process=files.in_process)
     async with AsyncExitStack() as stack:

@@ -23,14 +23,14 @@ _IDLE_S = 30.0
 class Job(Generic[T]):
     """A call that is on its way to a thread. Await it for its result, or abandon it."""
 
-    __slots__ = ("call", "context", "error", "future", "result", "stage")
+    __slots__ = ("call", "context", "error", "future", "result", "status")
     result: T
 
     def __init__(self, call: Callable[[], T]) -> None:
         self.call = call
         self.context = contextvars.copy_context()
         self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.stage: Literal["queued", "running", "finished", "abandoned"] = "queued"
+        self.status: Literal["queued", "running", "finished", "abandoned"] = "queued"
         self.error: BaseException | None = None
         try:
             _pool.submit(self)
@@ -72,8 +72,8 @@ class _Pool:
 
     def abandon(self, job: Job[Any]) -> None:
         with self._lock:
-            self._threads -= job.stage == "running"
-            job.stage = "abandoned"
+            self._threads -= job.status == "running"
+            job.status = "abandoned"
         self._grow()
 
     def _grow(self) -> None:
@@ -108,10 +108,10 @@ class _Pool:
                 self._threads -= 1
                 return False
         with self._lock:
-            if job.stage == "abandoned":
+            if job.status == "abandoned":
                 self._spare += 1
                 return True
-            job.stage = "running"
+            job.status = "running"
         try:
             job.result = job.context.run(job.call)
         except BaseException as error:
@@ -121,9 +121,9 @@ class _Pool:
     def _report(self, job: Job[Any]) -> bool:
         loop = job.future.get_loop()
         with self._lock:
-            if job.stage == "abandoned":
+            if job.status == "abandoned":
                 return False
-            job.stage = "finished"
+            job.status = "finished"
             self._spare += 1
             batch = self._finished.setdefault(loop, [])
             batch.append(job)

@@ -298,7 +298,7 @@ class Checkout:
         untracked = names_in(
             await git("ls-files", "-z", "--others", "--exclude-standard", "--", *staging.WORK)
         )
-        self._set_aside(self.path / name for name in untracked)
+        self._move_away(self.path / name for name in untracked)
         await git("clean", "-fdqx" if ignored_too else "-fdq", "--exclude=.hyperchart")
 
     async def set_aside(self, repository: Git, base: str) -> None:
@@ -307,14 +307,14 @@ class Checkout:
         await self.snapshot(repository, "Set aside what the run's history does not hold")
         if self.memo.left_at and not self.memo.in_use:
             by_hand = await nested.ignored_files(git, self.memo.left_at)
-            self._set_aside((self.path / name for name in by_hand), BY_HAND)
+            self._move_away((self.path / name for name in by_hand), BY_HAND)
         names = [*await nested.repositories(git), *await nested.ignored_files(git, self.memo.set_up_at)]
         paths = [self.path / name for name in names]
         if await nested.submodule_changes(git, base, self.memo.set_up_at):
             paths += [*(self.path / name for name in await staging.gitlinks(git)), self._admin / "modules"]
-        self._set_aside(sorted(paths))
+        self._move_away(sorted(paths))
 
-    def _set_aside(self, paths: Iterable[Path], folder: str = "kept") -> None:
+    def _move_away(self, paths: Iterable[Path], folder: str = "kept") -> None:
         """Move files and folders to where they stay until the run is deleted."""
         kept = self.path.with_name(folder) / f"{self.path.name}-{os.urandom(4).hex()}"
         for path in filter(os.path.lexists, paths):
