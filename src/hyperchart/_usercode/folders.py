@@ -30,6 +30,8 @@ from hyperchart._usercode import files
 from hyperchart._values import digest
 
 _PROJECT_MARKERS = ("hyperchart.toml", ".hyperchart", "pyproject.toml", ".git")
+_NEVER_LOCAL = sys.stdlib_module_names | {"__main__", ""}
+"""The empty name is how a relative one starts."""
 
 _charts: set[str] = set()
 _code_folders: set[str] = set()
@@ -69,7 +71,7 @@ def enter(directory: Path, others: Iterable[Path] = ()) -> None:
 def meant(name: str, start: Path) -> str:
     """The name in `sys.modules` of the module that a file in `start` means by a dotted name."""
     top, dot, rest = name.partition(".")
-    if top in sys.stdlib_module_names or top in _renamed or not top or not (around := list(_around(start))):
+    if top in _NEVER_LOCAL or top in _renamed or not (around := list(_around(start))):
         return name
     found = [(folder, spec) for folder in around if (spec := PathFinder.find_spec(top, [folder]))]
     if found:
@@ -111,7 +113,7 @@ def _name_in(name: str, folder: str) -> str:
     if renamed in sys.modules:
         return renamed
     own = PathFinder.find_spec(name, [folder])
-    if own is None or name in sys.stdlib_module_names or files.is_installed(os.path.join(folder, name)):
+    if own is None or name in _NEVER_LOCAL or files.is_installed(os.path.join(folder, name)):
         return name
     ordinary = _ordinary(name)
     if ordinary is None or not (others := {*_places(ordinary)} - {*_places(own)}):
