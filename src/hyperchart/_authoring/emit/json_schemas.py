@@ -1,7 +1,6 @@
 """The JSON Schema of a Python type. It depends on the type alone, not on how its file was imported."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -24,8 +23,7 @@ def schema_of(annotation: Annotation, *, sample_defaults: bool = False) -> dict[
     from pydantic import TypeAdapter
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            schema = TypeAdapter(annotation).json_schema(schema_generator=_generator(sample_defaults))
+        schema = TypeAdapter(annotation).json_schema(schema_generator=_generator(sample_defaults))
         found: dict[str, Json] = to_json(schema)
     except Exception as error:
         raise NoJsonForm(str(error).partition("\n")[0].partition(". Set `")[0]) from None
@@ -59,6 +57,9 @@ def _generator(sample_defaults: bool) -> Any:
     from pydantic.json_schema import CoreModeRef, CoreRef, DefsRef, GenerateJsonSchema, NoDefault
 
     class Generator(GenerateJsonSchema):
+        def emit_warning(self, kind: object, detail: str) -> None:
+            """What the schema leaves out, the type itself still checks."""
+
         def get_defs_ref(self, core_mode_ref: CoreModeRef) -> DefsRef:
             # Pydantic tells namesakes apart by module, which is `__main__` in one process and not the next.
             ref, mode = core_mode_ref

@@ -7,7 +7,6 @@ each tool's result before the next tool starts. So after a crash at most one cal
 import asyncio
 import importlib.util
 import json
-import warnings
 from collections.abc import Iterator
 from typing import Any, Literal, cast
 
@@ -46,10 +45,6 @@ from hyperchart._values import Json, decode, sendable, to_utf8
 
 _NOT_RUN = "This call was not run."
 _THINKING_SETTINGS = {"thinking", "openai_reasoning_effort"}
-
-# Providers differ in what they can be told, and a run is not the place to hear of each difference.
-warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
-warnings.filterwarnings("ignore", category=exceptions.DeprecatedModelWarning)
 
 
 class BuiltinOptions(Struct, forbid_unknown_fields=True):
@@ -130,7 +125,8 @@ class BuiltinConversation:
         thinking = session.agent.thinking
         chosen = {} if thinking is None else {"thinking": thinking != "off" and thinking}
         # The machine journals every wait, so the provider's library must not wait on its own.
-        self._settings = cast(ModelSettings, {"cache": True, **options.settings, **chosen, "max_retries": 0})
+        once = {} if "max_retries" in model.unsupported_settings else {"max_retries": 0}
+        self._settings = cast(ModelSettings, {"cache": True, **options.settings, **chosen, **once})
         self._parameters = self._describe_request()
 
     def _describe_request(self) -> ModelRequestParameters:
