@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -226,17 +227,17 @@ class Types:
     """Runs a chart's types for the machine, which runs no user code itself."""
 
     def __init__(self, chart_dir: Callable[[], Path]) -> None:
-        self._chart_dir = chart_dir
+        self._folder = cache(lambda base: chart_dir() / base)
 
     def value(self, node: Node, schema: model.Schema, value: Json | UnsetType) -> Json | UnsetType:
-        return validated(schema, value, self._chart_dir() / node.base)
+        return validated(schema, value, self._folder(node.base))
 
     def entry(self, node: Node, given: Json) -> dict[str, Json]:
         state = node.state
         if isinstance(state, model.Subchart):
-            return arguments(state.chart, given, self._chart_dir() / node.inner_base)
+            return arguments(state.chart, given, self._folder(node.inner_base))
         try:
-            return inputs(node.inputs, given, self._chart_dir() / node.base)
+            return inputs(node.inputs, given, self._folder(node.base))
         except Refused as error:
             message = f"the input of '{node.path}' is invalid: {error.message}"
             raise HyperchartError("INVALID_INPUT", message) from None

@@ -176,7 +176,7 @@ class Call:
                     raise ActionFault("INVALID_REPLY", f"an event's type must be text, not {returned.type!r}")
                 event, returned = conversion.to_json(returned.type), returned.output
             if event != model.FAILED and schemas.is_derived(schema):
-                converter = contracts.converter_of(schema, self._place.chart_dir / work.node.base)
+                converter = contracts.converter_of(schema, self.chart_dir)
             output = contracts.returned(converter, returned) if converter else conversion.to_json(returned)
         except contracts.Refused as error:
             raise results.invalid_reply(error) from None
