@@ -44,7 +44,7 @@ def test_bad_input_is_refused_with_a_code_and_changes_nothing(project):
     project.write("bad.json", chart({"s": sh("true", "nowhere")}))
     refusals = {
         ("rum",): "USAGE",
-        ("run", "c.json", "--max-cost", "nan"): "USAGE",
+        ("run", "c.json", "--max-cost", "nan"): "INVALID_OPTION",
         ("run", "none.json"): "CHART_NOT_FOUND",
         ("run", "bad.json"): "INVALID_CHART",
         ("run", "c.json"): "INVALID_ARGUMENTS",

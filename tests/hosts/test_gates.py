@@ -143,11 +143,18 @@ def test_an_output_without_properties_is_one_field(schema, kind, typed, output):
     assert form.read({"event": "GO", "output": typed}) == ("GO", output)
 
 
-def test_an_output_sent_as_text_is_read_as_the_gate_asks(project):
-    cases = {"string": ("[1]", "[1]"), "integer": ("3", 3), "object": ('{"a": 1}', {"a": 1})}
+def test_an_output_is_taken_as_it_was_sent_and_only_output_json_is_decoded(project):
+    project.write("c.json", chart("${{ result('approve') }}", approve=gate()))
+    cases = [
+        ({"output": "[1]"}, "[1]"),
+        ({"output": [1]}, [1]),
+        ({"output_json": '{"a": null}'}, {"a": None}),
+    ]
     with hosted(project) as host:
-        for kind, (sent, meant) in cases.items():
-            project.write("c.json", chart("${{ result('approve') }}", approve=gate(reply={"type": kind})))
-            (asked,) = project.json("run", "c.json", "--run-id", kind, status=3)["gates"]
-            host.call("respond", run=kind, seq_id=asked["seq_id"], event="SHIP", output=sent)
-            assert host.call("wait", run=kind)["output"] == meant
+        for number, (sent, meant) in enumerate(cases):
+            project.run("run", "c.json", "--run-id", f"r{number}", status=3)
+            answer = {"run": "last", "seq_id": "approve", "event": "SHIP"}
+            assert "INVALID_ANSWER" in host.refusal("respond", **answer, output_json="{")
+            assert "not both" in host.refusal("respond", **answer, output=1, output_json="1")
+            host.call("respond", **answer, **sent)
+            assert host.call("wait", run="last")["output"] == meant

@@ -23,7 +23,10 @@ def test_the_manual_lists_every_tool_and_hosts_see_only_real_parameters(project)
         assert "RUN_NOT_FOUND" in host.refusal("wait", run="nope")
     assert [name for name in tools if f"`{name}`" not in page("hosts.md")] == []
     assert list(tools["wait"].input_schema["properties"]) == ["run", "seconds"]
-    assert list(tools["respond"].input_schema["properties"]) == ["run", "seq_id", "event", "output", "edits"]
+    assert list(tools["respond"].input_schema["properties"]) == [
+        *("run", "seq_id", "event", "output_json", "output", "edits"),
+        *("model", "executor", "max_cost", "max_tokens", "temporal"),
+    ]
     assert not project.home.exists()
 
 
@@ -66,7 +69,7 @@ def test_a_python_chart_is_read_afresh_and_cannot_disturb_the_server(project):
         assert (played["outcome"], played["invocations"][0]["prompt"]) == ("complete", "Go?")
         assert host.call("explore", file="demo")["findings"] == []
         assert "CHART_NOT_FOUND" in host.refusal("check", file="--help")
-        assert "USAGE" in host.refusal("check", file="a\0b")
+        assert "CHART_NOT_FOUND" in host.refusal("check", file="a\0b")
 
 
 def test_a_failed_run_is_read_retried_redone_forked_and_rewound(project):

@@ -167,7 +167,7 @@ def test_a_fork_goes_its_own_way_and_leaves_its_parent_as_it_was(project):
         ("redo r m#x.wrok", "UNKNOWN_PATH", "m#x.work"),
         ("redo r m#x later", "UNKNOWN_PATH", "has not run"),
         ("redo r", "NOTHING_TO_REDO", "stale"),
-        ("redo r m --keep-stale --pinned", "USAGE", "one of them"),
+        ("redo r m --keep-stale --pinned", "INVALID_OPTION", "one of them"),
         ("retry r", "NOTHING_TO_RETRY", "hyperchart resume r"),
         ("rewind r", "INVALID_REWIND", "--before"),
         ("rewind r --to 2 --before m", "INVALID_REWIND", "--before"),

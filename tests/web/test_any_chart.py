@@ -15,10 +15,10 @@ from support.world import World
 
 from hyperchart._machine import facts
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.views.inspector.reads import READS, Query
 from hyperchart._settings import Settings
 from hyperchart._values import encode
 from hyperchart._web import serve_in_background
-from hyperchart._web.reads import READS, Query
 from hyperchart._web.site import Site
 
 ROOT = Path(__file__).parents[2]
@@ -74,7 +74,7 @@ def test_every_state_can_be_read_as_of_any_fact_and_agrees_with_its_attempts(set
         for seed in seeds:
             run_id, last = played(settings, seed)
             for at in (*range(1, last, 1 + last // 8), last):
-                with site.reading(run_id, at) as run:
+                with site.runs.reading(run_id, at) as run:
                     statuses = run.states(run.summary()).statuses
                     for path in filter(None, {*run.program.nodes, *statuses}):
                         detail = json.loads(encode(READS["state"](run, Query(path=path))))
@@ -86,7 +86,7 @@ def test_every_state_can_be_read_as_of_any_fact_and_agrees_with_its_attempts(set
                         begun = bool(detail["attempts"]) and detail["attempts"][0]["outcome"] != "rejected"
                         assert len(open_) == (at_work and begun), (seed, at, path)
                     assert all(0 <= place <= 1 for _, place, _ in READS["timeline"](run, Query())["axis"])
-            with site.reading(run_id) as run:
+            with site.runs.reading(run_id) as run:
                 shown = READS["overview"](run, Query())
                 left = {written.status for written in shown["statuses"].values()}
                 assert not left & {"running", "validating", "waiting"}, seed

@@ -134,10 +134,10 @@ def test_a_chart_that_was_not_offered_is_neither_loaded_nor_started(waiting):
         ("nothing", None, "ROUTE_NOT_FOUND"),
         ("delete", {}, "ACTION_NOT_FOUND"),
         ("respond", b"{", "INVALID_REQUEST"),
-        ("respond", {"gate": "four"}, "INVALID_REQUEST"),
+        ("respond", {"gate": 4.5, "event": "SHIP"}, "INVALID_REQUEST"),
         ("respond", {"gate": 4, "event": "SHIP", "output": {"note": 1}}, "INVALID_ANSWER"),
         ("steer", {"path": "draft", "message": "Hurry."}, "RUN_NOT_LIVE"),
-        ("redo", {"path": "draft", "planned_at": 2}, "PLAN_OUTDATED"),
+        ("redo", {"paths": ["draft"], "planned_at": 2}, "PLAN_OUTDATED"),
     ],
 )
 def test_a_bad_request_is_refused_by_name_and_changes_nothing(waiting, path, body, code):

@@ -35,6 +35,11 @@ class Diagnostic(Struct, frozen=True, kw_only=True):
     file: str = ""
     line: int = 0
 
+    def as_data(self) -> dict[str, Json]:
+        """As `check --json` prints it."""
+        names = ("code", "severity", "path", "message", "file", "line", "witness", "fix")
+        return {name: getattr(self, name) for name in names}
+
     def __str__(self) -> str:
         where = f"{self.file}:{self.line}: " if self.line else f"{self.file}: " if self.file else ""
         lines = [f"{where}{'warning: ' if self.severity == 'warning' else ''}{self.code}: {self.message}"]

@@ -138,16 +138,15 @@ def _run(args: list[str]) -> int:
 
 
 def _refuse(error: HyperchartError, as_json: bool) -> None:
-    from hyperchart._cli.masking import masked_diagnostics, secrets_here
+    from hyperchart._service.masking import masked_error
 
-    secrets = secrets_here()
-    message = secrets.hide(error.message)
-    diagnostics = masked_diagnostics(getattr(error, "diagnostics", ()), secrets)
+    error = masked_error(error)
+    message, diagnostics = error.message, getattr(error, "diagnostics", ())
     refusal: dict[str, object] = {"error": {"code": error.code, "message": message}}
     if diagnostics:
-        from hyperchart._cli.diagnostics import diagnostic_json, diagnostic_lines
+        from hyperchart._cli.diagnostics import diagnostic_lines
 
-        refusal["diagnostics"] = [diagnostic_json(each) for each in diagnostics]
+        refusal["diagnostics"] = [each.as_data() for each in diagnostics]
         console.note(*diagnostic_lines(diagnostics))
     else:
         console.note(f"error: {error.code}: {message}")

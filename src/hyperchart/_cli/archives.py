@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from hyperchart._cli import console, report
-from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.revise import transfer
-from hyperchart._runtime.revise.plans import saved_lines
+from hyperchart._cli import console
+from hyperchart._cli.driving import Manner, carry_out
+from hyperchart._service.client import Client
+from hyperchart._service.requests import Import
 
 
 @click.command()
@@ -16,9 +16,9 @@ from hyperchart._runtime.revise.plans import saved_lines
 @console.json_option
 def export(run: str, file: Path, as_json: bool) -> None:
     """Write RUN to the archive FILE, with its journal, chart, artifacts and transcripts."""
-    with Engine() as engine:
-        run_id = engine.store.resolve(run, prefix=True)
-        transfer.export_run(engine, run_id, file)
+    with Client.open() as client:
+        run_id = client.resolve(run, prefix=True)
+        client.export(run_id, file)
     if as_json:
         console.print_json({"run_id": run_id, "file": str(file.resolve())})
     else:
@@ -26,13 +26,11 @@ def export(run: str, file: Path, as_json: bool) -> None:
 
 
 @click.command("import")
-@click.argument("file", type=Path)
+@click.argument("file")
 @click.option("--run-id", metavar="ID", help="Give the run this id in place of its own.")
-@click.option("--workdir", type=Path, metavar="DIR", help="The run's working directory from now on.")
+@click.option("--workdir", metavar="DIR", help="The run's working directory from now on.")
 @console.json_option
-def import_(file: Path, run_id: str | None, workdir: Path | None, as_json: bool) -> None:
+def import_(file: str, run_id: str | None, workdir: str | None, as_json: bool) -> None:
     """Add the run in the archive FILE. Nothing in it is run."""
-    with Engine() as engine:
-        summary, saved = transfer.import_run(engine, file, run_id=run_id, workdir=workdir)
-    console.note(*saved_lines(saved))
-    report.print_run(summary, as_json)
+    with Client.open() as client:
+        carry_out(client, Import(file=file, run_id=run_id, workdir=workdir), Manner(as_json=as_json))

@@ -9,27 +9,10 @@ from msgspec import UNSET
 from hyperchart._chart import model
 from hyperchart._chart.schemas import branches, mismatch
 from hyperchart._errors import HyperchartError
+from hyperchart._service.files import data_in, json_in
 from hyperchart._values import Json
 
 _KINDS = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
-
-
-def json_in(text: str, option: str, code: str) -> Json:
-    from hyperchart._loading.documents import parse_json
-
-    try:
-        return parse_json(text.removeprefix("\ufeff"), option)
-    except HyperchartError as error:
-        raise HyperchartError(code, error.message) from None
-
-
-def _data_in(file: Path) -> Json:
-    from hyperchart._loading.documents import read_data
-
-    try:
-        return read_data(file)
-    except HyperchartError as error:
-        raise HyperchartError("INVALID_ARGUMENTS", error.message) from None
 
 
 def split_pairs(pairs: Sequence[str], option: str, form: str) -> dict[str, str]:
@@ -49,7 +32,7 @@ def run_arguments(
     """The file's arguments, then `--args-json`, then each `--arg`; a later one wins."""
     args: dict[str, Json] = {}
     if file is not None:
-        args |= _object(_data_in(file), str(file))
+        args |= _object(data_in(file, "INVALID_ARGUMENTS"), str(file))
     if text is not None:
         args |= _object(json_in(text, "--args-json", "INVALID_ARGUMENTS"), "--args-json")
     for name, typed in split_pairs(pairs, "--arg", "NAME=VALUE").items():

@@ -4,12 +4,10 @@ import json
 
 import click
 
-from hyperchart import _compiler
-from hyperchart._chart.source import ChartError
 from hyperchart._cli import console
-from hyperchart._cli.diagnostics import diagnostic_json, diagnostic_lines
+from hyperchart._cli.diagnostics import diagnostic_lines
 from hyperchart._cli.formatting import count
-from hyperchart._loading.charts import load
+from hyperchart._service.queries import Check
 from hyperchart._settings import load_settings
 
 
@@ -18,15 +16,10 @@ from hyperchart._settings import load_settings
 @console.json_option
 def check(file: str, as_json: bool) -> int:
     """Find every mistake in the chart in FILE. Exits 1 if there is an error."""
-    try:
-        found = _compiler.check(load(file, project=load_settings().project)).diagnostics
-    except ChartError as error:
-        from hyperchart._cli.masking import masked_diagnostics, secrets_here
-
-        found = tuple(masked_diagnostics(error.diagnostics, secrets_here()))
+    found = Check(file).answer(load_settings())
     errors = sum(each.severity == "error" for each in found)
     if as_json:
-        console.print_json({"diagnostics": [diagnostic_json(each) for each in found]})
+        console.print_json({"diagnostics": [each.as_data() for each in found]})
     else:
         warnings = f", {count(len(found) - errors, 'warning')}" if len(found) > errors else ""
         verdict = f"{file}: {count(errors, 'error') if errors else 'no errors'}{warnings}"

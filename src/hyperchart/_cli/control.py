@@ -5,9 +5,12 @@ import sys
 import click
 
 from hyperchart._cli import console, report
+from hyperchart._cli.driving import Manner, carry_out
 from hyperchart._errors import HyperchartError
-from hyperchart._runtime import operations
-from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run.summary import Summary
+from hyperchart._service.apply import apply
+from hyperchart._service.client import Client
+from hyperchart._service.requests import Steer, Stop
 
 
 @click.command()
@@ -15,8 +18,8 @@ from hyperchart._runtime.engine import Engine
 @console.json_option
 def stop(run: str, as_json: bool) -> None:
     """Stop RUN so that it can be resumed, and wait until its processes are gone."""
-    with Engine() as engine:
-        report.print_run(operations.stop(engine, engine.store.resolve(run, prefix=True)), as_json)
+    with Client.open() as client:
+        carry_out(client, Stop(run_id=client.resolve(run, prefix=True)), Manner(as_json=as_json))
 
 
 @click.command()
@@ -26,8 +29,10 @@ def stop(run: str, as_json: bool) -> None:
 @console.json_option
 def steer(run: str, path: str, message: str, as_json: bool) -> None:
     """Send MESSAGE to the agent that is at work at PATH in RUN."""
-    with Engine() as engine:
-        summary = operations.steer(engine, engine.store.resolve(run, prefix=True), path, message)
+    with Client.open() as client:
+        request = Steer(run_id=client.resolve(run, prefix=True), path=path, message=message)
+        summary = apply(client.engine, request).run
+    assert isinstance(summary, Summary)
     if as_json:
         report.print_run(summary, as_json)
     else:
@@ -41,23 +46,23 @@ def steer(run: str, path: str, message: str, as_json: bool) -> None:
 @console.json_option
 def delete(run: str, yes: bool, force: bool, as_json: bool) -> None:
     """Remove RUN for good, with its facts, transcripts and stored artifacts."""
-    with Engine() as engine:
-        run_id = engine.store.resolve(run, prefix=True)
-        _require_idle(engine, run_id)
+    with Client.open() as client:
+        run_id = client.resolve(run, prefix=True)
+        _require_idle(client, run_id)
         if yes:
-            _require_repeatable(engine, run, run_id)
+            _require_repeatable(client, run, run_id)
         else:
             _confirm(run_id)
-        operations.delete(engine, run_id, force=force)
+        client.delete(run_id, force=force)
     if as_json:
         console.print_json({"run_id": run_id, "deleted": True})
     else:
         console.print_lines([f"deleted {run_id}"])
 
 
-def _require_repeatable(engine: Engine, name: str, run_id: str) -> None:
+def _require_repeatable(client: Client, name: str, run_id: str) -> None:
     """Nobody sees which run is meant, so the same command typed twice must not take a second one."""
-    if name == run_id or (name == "last" and not engine.store.newest_is_gone()):
+    if name == run_id or (name == "last" and not client.newest_is_gone()):
         return
     why = "the newest run is gone already" if name == "last" else "--yes takes no prefix"
     raise HyperchartError(
@@ -77,8 +82,8 @@ def _confirm(run_id: str) -> None:
         raise HyperchartError("NOT_CONFIRMED", f"'{run_id}' was kept")
 
 
-def _require_idle(engine: Engine, run_id: str) -> None:
-    if driver := engine.store.record(run_id).driver:
+def _require_idle(client: Client, run_id: str) -> None:
+    if driver := client.driver(run_id):
         raise HyperchartError(
             "RUN_BUSY", f"'{run_id}' is driven by {driver}; first: hyperchart stop {run_id}"
         )

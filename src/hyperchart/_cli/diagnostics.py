@@ -6,12 +6,6 @@ from pathlib import Path
 from hyperchart import _limits
 from hyperchart._chart.source import Diagnostic
 from hyperchart._cli.formatting import clip, near_path
-from hyperchart._values import Json
-
-
-def diagnostic_json(diagnostic: Diagnostic) -> dict[str, Json]:
-    names = ("code", "severity", "path", "message", "file", "line", "witness", "fix")
-    return {name: getattr(diagnostic, name) for name in names}
 
 
 def diagnostic_lines(diagnostics: Iterable[Diagnostic]) -> Iterator[str]:

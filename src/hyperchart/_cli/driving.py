@@ -1,13 +1,10 @@
-"""What every command that drives a run shares: its options, its progress, its result and its exit status."""
+"""What every command that changes a run shares: its options, its progress, its result and its exit status."""
 
 import asyncio
 import functools
-import math
-import os
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec import Struct
@@ -15,68 +12,37 @@ from msgspec import Struct
 from hyperchart._cli import console, report
 from hyperchart._cli.arguments import split_pairs
 from hyperchart._cli.progress import Progress
-from hyperchart._machine import facts
-from hyperchart._program import Program
-from hyperchart._runtime.driver import detach
-from hyperchart._runtime.driver.loop import Driver
-from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.run import answers
-from hyperchart._runtime.run.leased_run import LeasedRun
-from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.revise.plans import plan_lines, saved_lines
 from hyperchart._runtime.run.summary import Summary
-from hyperchart._settings import load_settings
+from hyperchart._service.apply import Applied, apply
+from hyperchart._service.charts import Charts
+from hyperchart._service.client import Client
+from hyperchart._service.requests import Driving, Request
+
+if TYPE_CHECKING:
+    from hyperchart._service.foreground import Foreground
 
 
-class Driving(Struct, frozen=True, kw_only=True):
-    """How a command was asked to drive its run."""
+class Manner(Struct, frozen=True, kw_only=True):
+    """How a command was asked to drive its run and to show it."""
 
-    options: facts.RunOptions
-    detach: bool
-    wait: bool
-    temporal: str | None
-    answers: dict[str, str]
     as_json: bool
-
-    def check_answers(self, program: Program) -> None:
-        answers.check_unattended(program, self.answers)
-
-    def check_answers_of(self, engine: Engine, run_id: str, *, edited: bool) -> None:
-        """Before anything is changed. With `edited`, against the chart's file as it is now."""
-        if not self.answers:
-            return
-        from hyperchart._compiler import compile_chart
-        from hyperchart._runtime.run.versions import source_now
-
-        replay = Replay(engine.store, run_id)
-        source = source_now(replay.history.pin, engine.settings) if edited else None
-        self.check_answers(replay.program if source is None else compile_chart(source))
-
-
-def _finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not math.isfinite(value):
-        raise click.BadParameter(f"{value} is no amount of money")
-    return value
-
-
-def _not_blank(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
-    if value is not None and not value.strip():
-        raise click.BadParameter("it is empty")
-    return value and value.strip()
+    detach: bool = False
+    options: dict[str, Any] = {}
+    """The fields of `requests.Driving`."""
 
 
 _OPTIONS = (
     click.option("--detach", is_flag=True, help="Continue in the background, and return."),
     click.option("--wait", is_flag=True, help="Stay alive at gates."),
-    click.option("--answer", multiple=True, metavar="PATH=EVENT", help="Answer that gate unattended."),
-    click.option("--model", metavar="NAME", callback=_not_blank, help="The model for agents."),
-    click.option("--executor", metavar="NAME", callback=_not_blank, help="What runs agents."),
     click.option(
-        "--max-cost", type=click.FloatRange(0), callback=_finite, metavar="USD", help="Stop at this cost."
+        "--answer", "answers", multiple=True, metavar="PATH=EVENT", help="Answer that gate unattended."
     ),
-    click.option(
-        "--max-tokens", type=click.IntRange(0, 10**18), metavar="N", help="Stop after this many tokens."
-    ),
-    click.option("--temporal", metavar="ADDRESS", callback=_not_blank, help="Run on that Temporal cluster."),
+    click.option("--model", metavar="NAME", help="The model for agents."),
+    click.option("--executor", metavar="NAME", help="What runs agents."),
+    click.option("--max-cost", "max_cost_usd", type=float, metavar="USD", help="Stop at this cost."),
+    click.option("--max-tokens", type=int, metavar="N", help="Stop after this many tokens."),
+    click.option("--temporal", metavar="ADDRESS", help="Run on that Temporal cluster."),
     console.json_option,
 )
 
@@ -85,27 +51,10 @@ def driving_options(command: Callable[..., int]) -> Callable[..., int]:
     """Add the shared options, which reach the command as the parameter `how`."""
 
     @functools.wraps(command)
-    def gathered(**given: Any) -> int:
-        take = given.pop
-        options = facts.RunOptions(
-            model=take("model"),
-            executor=take("executor"),
-            max_cost_usd=take("max_cost"),
-            max_tokens=take("max_tokens"),
-        )
-        how = Driving(
-            options=options,
-            detach=take("detach"),
-            wait=take("wait"),
-            temporal=take("temporal"),
-            answers=split_pairs(take("answer"), "--answer", "PATH=EVENT"),
-            as_json=take("as_json"),
-        )
-        if how.temporal:
-            from hyperchart._service.cluster import require_cluster
-
-            require_cluster(load_settings(), how.temporal)
-        return command(how=how, **given)
+    def gathered(as_json: bool, detach: bool, **given: Any) -> int:
+        options = {name: given.pop(name) for name in Driving.__struct_fields__}
+        options["answers"] = split_pairs(options["answers"], "--answer", "PATH=EVENT")
+        return command(how=Manner(as_json=as_json, detach=detach, options=options), **given)
 
     decorated: Callable[..., int] = gathered
     for option in reversed(_OPTIONS):
@@ -113,9 +62,24 @@ def driving_options(command: Callable[..., int]) -> Callable[..., int]:
     return decorated
 
 
-def finish(outcome: LeasedRun | Summary, how: Driving, extra: Mapping[str, object] | None = None) -> int:
-    """Do the work that an operation left, print the run, and give the exit status."""
-    summary = _drive(outcome, how) if isinstance(outcome, LeasedRun) else outcome
+def carry_out(client: Client, request: Request, how: Manner, charts: Charts | None = None) -> int:
+    """Apply the request, do the work that it leaves, print the run, and give the exit status."""
+    applied = apply(client.engine, request, charts)
+    run, plan, saved = applied.run, applied.plan, applied.saved
+    extra = {name: value for name, value in (("plan", plan), ("saved", saved)) if value}
+    if plan and getattr(request, "dry_run", False):
+        assert isinstance(run, Summary)
+        if how.as_json:
+            report.print_run(run, True, extra)
+        else:
+            console.print_lines([*plan_lines(plan), "this was a dry run; nothing has changed"])
+        return 0
+    console.note(*saved_lines(saved), *(plan_lines(plan) if plan else ()))
+    if not isinstance(request, Driving):
+        assert isinstance(run, Summary)
+        report.print_run(run, how.as_json, extra)
+        return 0
+    summary = _drive(applied, request, how)
     try:
         report.print_run(summary, how.as_json, extra)
     except OSError as error:
@@ -125,47 +89,41 @@ def finish(outcome: LeasedRun | Summary, how: Driving, extra: Mapping[str, objec
     return report.EXIT[summary.status]
 
 
-def _drive(session: LeasedRun, how: Driving) -> Summary:
+def _drive(applied: Applied, request: Driving, how: Manner) -> Summary:
+    if isinstance(run := applied.run, Summary):
+        return run
     console.reserve_stdin()
-    console.note(f"run {session.run_id}")
-    if how.temporal:
-        session.hand_to_cluster()
+    console.note(f"run {run.run_id}")
     if how.detach:
-        return detach.detach(session, wait=how.wait, unattended=how.answers)
-    start = os.getcwd()
-    try:
-        _enter(session.history.workdir)
-        return asyncio.run(_drive_here(session, how))
-    finally:
-        _enter(start)
+        from hyperchart._service.children import detach
+
+        return detach(run, request)
+    from hyperchart._service.foreground import Foreground
+
+    foreground = Foreground(run, request.answers)
+    return foreground.run(lambda: _drive_here(foreground, request.wait))
 
 
-def _enter(folder: str) -> None:
-    with suppress(OSError):  # It may be on another machine of a cluster, or the run may have removed it.
-        os.chdir(folder)
-
-
-async def _drive_here(session: LeasedRun, how: Driving) -> Summary:
+async def _drive_here(foreground: "Foreground", wait: bool) -> Summary:
     tree, beside = None, []
     if console.is_terminal():
         from hyperchart._cli.live import LiveTree
 
-        tree = LiveTree(session)
+        tree = LiveTree(foreground.live_states())
         beside.append(asyncio.create_task(tree.keep_drawing()))
     asks = console.can_ask()
-    driver = Driver(session, wait=how.wait or asks, unattended=how.answers, watcher=(tree or Progress()).show)
+    foreground.begin(wait=wait or asks, watcher=(tree or Progress()).show)
     if asks:
         from hyperchart._cli.gates import Asker
 
-        asker = Asker(driver, how.answers, tree.set_aside if tree else nullcontext)
+        asker = Asker(foreground, tree.set_aside if tree else nullcontext)
         beside.append(asking := asyncio.create_task(asker.keep_asking()))
-        if not how.wait:
-            asking.add_done_callback(lambda _: driver.stop_waiting())
+        if not wait:
+            asking.add_done_callback(lambda _: foreground.driver.stop_waiting())
     try:
-        return await detach.drive_until_signalled(driver)
+        with foreground.stopping_on_signals():
+            return await foreground.finish()
     finally:
         for task in reversed(beside):
             task.cancel()
             await asyncio.wait([task])
-        # Closing the loop waits for its executor, where a cancelled function may have left a call.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import TypeVar, get_args
 
@@ -14,8 +14,7 @@ from hyperchart._cli import console, formatting
 from hyperchart._cli.arguments import fields_of, kinds_of, typed_value
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import gates
-from hyperchart._runtime.driver.loop import Driver
-from hyperchart._runtime.paths import static_path
+from hyperchart._service.foreground import Foreground
 from hyperchart._values import Json, safe, to_text
 
 _POLL_S = 0.1
@@ -36,12 +35,9 @@ class _Closed(Exception):
 
 
 class Asker:
-    def __init__(
-        self, driver: Driver, unattended: Container[str], aside: Callable[[], AbstractContextManager[None]]
-    ) -> None:
+    def __init__(self, run: Foreground, aside: Callable[[], AbstractContextManager[None]]) -> None:
         """`aside` frees the terminal for a question."""
-        self._driver, self._unattended, self._aside = driver, unattended, aside
-        self._run = driver.leased.run
+        self._run, self._aside = run, aside
         self._answered: set[int] = set()
         self._asking = False
         """Whether some of a question has been shown since the last line was read."""
@@ -56,11 +52,7 @@ class Asker:
                         await self._ask(gate)
 
     def _next(self) -> gates.Gate | None:
-        for gate in gates.open_gates(self._run):
-            standing = gate.path in self._unattended or static_path(gate.path) in self._unattended
-            if gate.seq_id not in self._answered and not (standing and gate.events[0] != gates.RETRY):
-                return gate
-        return None
+        return next((gate for gate in self._run.questions() if gate.seq_id not in self._answered), None)
 
     async def _ask(self, gate: gates.Gate) -> None:
         self._asking = False
@@ -85,7 +77,7 @@ class Asker:
         edits = None
         while True:
             try:
-                return self._driver.respond(gate.seq_id, event, output, edits=edits)
+                return self._run.respond(gate, event, output, edits)
             except HyperchartError as error:
                 if error.code not in _ABOUT_FILES:
                     raise
@@ -104,8 +96,7 @@ class Asker:
         raise _Later
 
     async def _output(self, gate: gates.Gate, event: str) -> Json | UnsetType:
-        schema, act = gate.reply_schema, gates.asker(self._run, gate.seq_id)
-        if schema is None or act is None or gates.decides_crash(act, event):
+        if (schema := gate.reply_schema) is None or not self._run.takes_output(gate, event):
             return UNSET
         if not (fields := fields_of(schema)):
             kinds = kinds_of(schema, schema)
@@ -135,7 +126,7 @@ class Asker:
         loop.add_reader(terminal, typed.set)
         try:
             while not (typed.is_set() and console.in_front(terminal)):
-                if gates.asker(self._run, gate.seq_id) is None:
+                if not self._run.is_open(gate):
                     raise _Closed
                 if typed.is_set():  # After Ctrl-Z and `bg`, what is typed is the shell's.
                     await asyncio.sleep(_POLL_S)

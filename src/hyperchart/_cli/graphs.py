@@ -9,8 +9,9 @@ from msgspec import structs
 
 from hyperchart._cli import console, formatting
 from hyperchart._errors import HyperchartError
-from hyperchart._runtime.views.graph import Arrow, Box, Graph, graph_of
-from hyperchart._runtime.views.states import Occurrence, Written, states_of
+from hyperchart._runtime.views.graph import Arrow, Box, Graph
+from hyperchart._runtime.views.states import Occurrence, Written
+from hyperchart._service.queries import Draw
 from hyperchart._settings import load_settings
 from hyperchart._values import safe
 
@@ -52,11 +53,8 @@ def graph(target: str, form: str, as_json: bool) -> None:
 
 
 def _picture(target: str) -> _Picture:
-    from hyperchart._compiler import compile_chart
-    from hyperchart._loading.charts import load
-
     try:
-        return _Picture(graph_of(compile_chart(load(target, project=load_settings().project))))
+        return _Picture(Draw(target).answer(load_settings()))
     except HyperchartError as error:
         if error.code != "CHART_NOT_FOUND":
             raise
@@ -70,18 +68,12 @@ def _picture(target: str) -> _Picture:
 
 
 def _run_picture(name: str) -> _Picture:
-    from hyperchart._runtime.engine import Engine
-    from hyperchart._runtime.run.replay import Replay
-    from hyperchart._runtime.run.summary import summary_of
-    from hyperchart._runtime.views.visit_history import track
+    from hyperchart._service.client import Client
 
-    with Engine() as engine:
-        replay = Replay(engine.store, engine.store.resolve(name, prefix=True))
-        run = track(replay)
-        summary = summary_of(engine, replay.run_id, replay, run)
-    states = states_of(run, summary)
+    with Client.open() as client:
+        summary, drawn, states, _ = client.states(client.resolve(name, prefix=True))
     actors = tuple(actor for path in states.actors() if (actor := states.actor(path)))
-    return _Picture(graph_of(replay.program), replay.run_id, states.written(), actors)
+    return _Picture(drawn, summary.run_id, states.written(), actors)
 
 
 class _Drawing:

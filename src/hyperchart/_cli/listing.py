@@ -7,10 +7,9 @@ import click
 from msgspec import structs
 
 from hyperchart._cli import console, formatting, report
-from hyperchart._runtime.engine import Engine, now
-from hyperchart._runtime.run.replay import Replay
-from hyperchart._runtime.run.summary import Summary, summaries, summary_of
+from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.views.advice import respond_command
+from hyperchart._service.client import Client
 from hyperchart._values import safe
 
 if TYPE_CHECKING:
@@ -22,8 +21,8 @@ if TYPE_CHECKING:
 @console.json_option
 def runs(as_json: bool) -> None:
     """List the runs, newest first."""
-    with Engine() as engine:
-        found = summaries(engine)
+    with Client.open() as client:
+        found = client.summaries()
     if as_json:
         console.print_json({"runs": found})
     elif found:
@@ -31,7 +30,7 @@ def runs(as_json: bool) -> None:
             formatting.table([("RUN", "CHART", "STATUS", "STARTED", "COST", ""), *map(_run_row, found)])
         )
     else:
-        console.note(f"there are no runs in {'the store' if engine.settings.store else engine.settings.home}")
+        console.note(f"there are no runs in {'the store' if client.settings.store else client.settings.home}")
 
 
 def _run_row(summary: Summary) -> tuple[str, ...]:
@@ -56,8 +55,8 @@ def _run_row(summary: Summary) -> tuple[str, ...]:
 @console.json_option
 def gates(as_json: bool) -> None:
     """List the open gates of all runs."""
-    with Engine() as engine:
-        asking = [summary for summary in summaries(engine) if summary.gates]
+    with Client.open() as client:
+        asking = [summary for summary in client.summaries() if summary.gates]
     if as_json:
         found = [
             {"run_id": summary.run_id, "chart": summary.chart, **structs.asdict(gate)}
@@ -85,20 +84,12 @@ def _gate_lines(summary: Summary) -> Iterator[str]:
 def status(run: str, as_json: bool) -> None:
     """Show where RUN is, why, what it has cost, and the command to type next."""
     from hyperchart._cli import tree
-    from hyperchart._runtime.views.graph import graph_of
-    from hyperchart._runtime.views.states import states_of
-    from hyperchart._runtime.views.visit_history import track
 
-    with Engine() as engine:
-        replay = Replay(engine.store, engine.store.resolve(run, prefix=True))
-        tracker = track(replay)
-        summary = summary_of(engine, replay.run_id, replay, tracker)
-    states = states_of(tracker, summary)
+    with Client.open() as client:
+        summary, graph, states, at = client.states(client.resolve(run, prefix=True))
     actors = [actor for path in states.actors() if (actor := states.actor(path)) and actor.phase != "stopped"]
     extra = {"active": states.active(), "maps": states.maps(), "actors": actors}
-    rows = (
-        [] if as_json or summary.status == "complete" else tree.rows(graph_of(replay.program), states, now())
-    )
+    rows = [] if as_json or summary.status == "complete" else tree.rows(graph, states, at)
     details = [
         f"  {'  ' * row.depth}{row.name}: {row.status}{f'  {row.detail}' * bool(row.detail)}"
         for row in tree.fitted([row for row in rows if row.status != "pending"], 2 * report.SHOWN)
@@ -124,12 +115,8 @@ def _actor_lines(actors: "list[Occurrence]") -> Iterator[str]:
 @console.json_option
 def cost(run: str, instances: bool, as_json: bool) -> None:
     """Show RUN's tokens, money and time, by state and by model. Rejected and rewound work counts too."""
-    from hyperchart._runtime.views.cost import cost_of
-
-    with Engine() as engine:
-        run_id = engine.store.resolve(run, prefix=True)
-        live = engine.store.record(run_id).driver
-        found = cost_of(Replay(engine.store, run_id), instances=instances, now=now() if live else None)
+    with Client.open() as client:
+        found = client.cost(client.resolve(run, prefix=True), instances=instances)
     if as_json:
         return console.print_json(found)
     heads = ("REQUESTS", "TOKENS IN", "TOKENS OUT", "COST")

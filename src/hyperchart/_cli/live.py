@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -15,12 +14,7 @@ from hyperchart._cli import console, formatting, tree
 from hyperchart._cli.progress import news
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._runtime.engine import now
-from hyperchart._runtime.run.leased_run import LeasedRun
-from hyperchart._runtime.run.replay import Replay
-from hyperchart._runtime.views.graph import graph_of
-from hyperchart._runtime.views.states import States
-from hyperchart._runtime.views.visit_history import track
+from hyperchart._runtime.views.live import LiveStates
 from hyperchart._values import safe
 
 _STYLES = {
@@ -36,20 +30,15 @@ _INTERVAL_S = 0.1
 
 
 class LiveTree:
-    def __init__(self, session: LeasedRun) -> None:
-        replay = Replay(session.engine.store, session.run_id)
-        self._run, self._seq = track(replay), replay.history.seq
-        self._history, self._graph = session.history, graph_of(replay.program)
+    def __init__(self, run: LiveStates) -> None:
+        self._run = run
         self._console = Console(file=console.terminal(), highlight=False, markup=False, emoji=False)
         self._live: Live | None = None
-        self._began = now()
-        self._waits = partial(session.engine.locks.waits, session.run_id)
         self._blocked: dict[str, str] = {}
 
     def show(self, new: Sequence[facts.Fact]) -> None:
+        self._run.take(new)
         for fact in new:
-            if isinstance(fact, facts.Step) and fact.seq > self._seq:
-                self._run.apply(fact)
             if isinstance(fact, _KEPT) or (isinstance(fact, facts.Validated) and not fact.ok):
                 self._console.print(safe(news(fact)))
 
@@ -61,7 +50,7 @@ class LiveTree:
                 began = time.monotonic()
                 self._draw()
                 with suppress(HyperchartError):  # An outage of the store is the driver's to report.
-                    self._blocked = {path: str(who) for path, who in await asyncio.to_thread(self._waits)}
+                    self._blocked = await asyncio.to_thread(self._run.blocked)
                 await asyncio.sleep(max(_INTERVAL_S, 9 * (time.monotonic() - began)))
         finally:
             self._close()
@@ -90,13 +79,11 @@ class LiveTree:
     def _draw(self) -> None:
         if self._live is None:
             return
-        history, at = self._history, now()
-        states = States(self._run, halted=history.stopped is not None, blocked=self._blocked)
-        rows = tree.rows(self._graph, states, at)
+        states, usage, at = self._run.look(self._blocked)
+        rows = tree.rows(self._run.graph, states, at)
         lines = [self._line(row) for row in tree.fitted(list(rows), max(self._console.height - 3, 3))]
-        cost = history.known_cost_usd if history.priced else None
-        spent = formatting.spend(history.input_tokens, history.output_tokens, cost)
-        lines.append(Text(f"{formatting.duration(at - self._began)}  {spent}".rstrip(), "dim"))
+        spent = formatting.spend(usage.input_tokens, usage.output_tokens, usage.cost_usd)
+        lines.append(Text(f"{formatting.duration(at - self._run.began)}  {spent}".rstrip(), "dim"))
         self._live.update(Group(*lines), refresh=True)
 
     def _line(self, row: tree.Row) -> Text:

@@ -1,15 +1,14 @@
 """`log` and `output`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import click
 
-from hyperchart._actions.agents.transcript import render_entry
 from hyperchart._cli import console, formatting
 from hyperchart._machine import facts
-from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.views import log as logs
-from hyperchart._runtime.views.output import Attempt, Attempts, Piece, Printed, pieces, transcribed
+from hyperchart._runtime.views.output import Attempt, Attempts, as_text, pieces, transcribed
+from hyperchart._service.client import Client
 from hyperchart._values import safe, to_text
 
 
@@ -20,18 +19,43 @@ from hyperchart._values import safe, to_text
 @console.json_option
 def log(run: str, follow: bool, rewound: bool, as_json: bool) -> None:
     """Print RUN's facts, oldest first."""
-    with Engine() as engine:
-        run_id = engine.store.resolve(run, prefix=True)
-        entries = logs.entries(engine.store, run_id, rewound=rewound, follow=follow)
-        if as_json:
-            # Nothing is printed until all is read, so that a refusal is still one JSON object.
-            found = [console.to_json(logs.as_data(fact, void)) for fact, void in entries]
-            console.write((f'{{"run_id": {console.to_json(run_id)}, "facts": [', ", ".join(found), "]}\n"))
-        elif follow:
-            for entry in entries:
-                console.print_lines([_line(*entry)])
-        else:
-            console.print_lines(_line(*entry) for entry in entries)
+    with Client.open() as client:
+        run_id, found, seq = client.resolve(run, prefix=True), list[str](), 0
+
+        def show(entries: Iterable[tuple[facts.Fact, bool]]) -> None:
+            # With --json nothing is printed until all is read, so that a refusal is still one object.
+            if as_json:
+                found.extend(console.to_json(logs.as_data(*entry)) for entry in entries)
+            else:
+                console.print_lines(_line(*entry) for entry in entries)
+
+        def so_far() -> Iterator[tuple[facts.Fact, bool]]:
+            nonlocal seq
+            for fact, void in client.entries(run_id, rewound=True):
+                seq = fact.seq
+                if rewound or not void:
+                    yield fact, void
+
+        show(so_far())
+        if follow:
+            _follow(client, run_id, seq, lambda fact: show([(fact, False)]))
+    if as_json:
+        console.write((f'{{"run_id": {console.to_json(run_id)}, "facts": [', ", ".join(found), "]}\n"))
+
+
+def _follow(client: Client, run_id: str, after: int, show: Callable[[facts.Fact], None]) -> None:
+    import asyncio
+
+    from hyperchart._service import events
+    from hyperchart._service.service import Service
+
+    async def follow() -> None:
+        drivers = Service(client.engine, own_thread=False).drivers
+        async for item in events.follow(drivers, run_id, after=after, while_live=True):
+            if isinstance(item, facts.Fact):
+                show(item)
+
+    asyncio.run(follow())
 
 
 def _line(fact: facts.Fact, void: bool) -> str:
@@ -48,8 +72,8 @@ def _line(fact: facts.Fact, void: bool) -> str:
 @console.json_option
 def output(run: str, path: str, follow: bool, every: bool, as_json: bool) -> None:
     """Print what the script at PATH in RUN printed, or what its agent said and did."""
-    with Engine() as engine:
-        run_id = engine.store.resolve(run, prefix=True)
+    with Client.open() as client:
+        engine, run_id = client.engine, client.resolve(run, prefix=True)
         attempts = Attempts(engine.store, run_id, path)
         chosen = attempts.chosen(every=every, follow=follow)
         following = attempts if follow else None
@@ -58,24 +82,9 @@ def output(run: str, path: str, follow: bool, every: bool, as_json: bool) -> Non
             return console.print_json({"run_id": run_id, "path": found[0]["path"], "attempts": found})
         for attempt in chosen:
             console.note(f"{attempt.path}: visit {attempt.visit}, attempt {attempt.attempt}")
-            for text in _texts(pieces(engine, run_id, attempt, following)):
+            for text in as_text(pieces(engine, run_id, attempt, following)):
                 console.write([safe(text)])
             console.note(_ending(attempt))
-
-
-def _texts(found: Iterable[Piece]) -> Iterator[str]:
-    stream, at_start = "stdout", True
-    for piece in found:
-        if not isinstance(piece, Printed):
-            text = f"{render_entry(piece)}\n"
-        elif not (text := piece.text):
-            continue
-        elif piece.stream != stream:
-            stream, text = piece.stream, f"{chr(10) * (not at_start)}--- {piece.stream}\n{text}"
-        yield text
-        at_start = text.endswith("\n")
-    if not at_start:
-        yield "\n"
 
 
 def _ending(attempt: Attempt) -> str:

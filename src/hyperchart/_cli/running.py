@@ -6,15 +6,13 @@ import click
 from msgspec import UNSET
 
 from hyperchart._cli import console
-from hyperchart._cli.arguments import json_in, likely_typos, run_arguments
-from hyperchart._cli.driving import Driving, driving_options, finish
+from hyperchart._cli.arguments import likely_typos, run_arguments
+from hyperchart._cli.driving import Manner, carry_out, driving_options
 from hyperchart._machine.gates import Edits
-from hyperchart._runtime import operations
-from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.revise.plans import SavedFile, saved_lines
-from hyperchart._runtime.run.versions import load_chart
 from hyperchart._service.charts import ChartFiles
-from hyperchart._settings import load_settings
+from hyperchart._service.client import Client
+from hyperchart._service.files import json_in
+from hyperchart._service.requests import Respond, Restart, Start
 
 
 @click.command()
@@ -30,33 +28,24 @@ def run(
     args_json: str | None,
     args_file: Path | None,
     run_id: str | None,
-    how: Driving,
+    how: Manner,
 ) -> int:
     """Check the chart in FILE, then run it."""
-    from hyperchart._chart.source import ChartError
-    from hyperchart._compiler import check
-    from hyperchart._loading.charts import load
+    with Client.open() as client:
+        charts = ChartFiles(client.settings)
+        chart = charts.named(file).program.chart
+        if charts.warnings:
+            from hyperchart._cli.diagnostics import diagnostic_lines
 
-    settings = load_settings()
-    source = load(file, project=settings.project)
-    checked = check(source)
-    if checked.program is None:
-        raise ChartError([each for each in checked.diagnostics if each.severity == "error"])
-    if checked.diagnostics:
-        from hyperchart._cli.diagnostics import diagnostic_lines
-
-        console.note(*diagnostic_lines(checked.diagnostics))
-    how.check_answers(checked.program)
-    args = run_arguments(checked.program.chart, pairs, args_json, args_file)
-    console.note(*likely_typos(checked.program.chart, args))
-    edition = load_chart(source, settings, checked.program)
-    with Engine(settings) as engine:
-        return finish(operations.start(engine, edition, args, run_id=run_id, options=how.options), how)
+            console.note(*diagnostic_lines(charts.warnings))
+        args = run_arguments(chart, pairs, args_json, args_file)
+        console.note(*likely_typos(chart, args))
+        return carry_out(client, Start(chart=file, args=args, run_id=run_id, **how.options), how, charts)
 
 
 @click.command()
 @click.argument("run")
-@click.argument("seq_id", type=click.IntRange(0, 2**62))
+@click.argument("gate")
 @click.argument("event")
 @click.option("--output-json", metavar="JSON", help="The answer's output.")
 @click.option(
@@ -66,39 +55,23 @@ def run(
 )
 @driving_options
 def respond(
-    run: str, seq_id: int, event: str, output_json: str | None, edits: Edits | None, how: Driving
+    run: str, gate: str, event: str, output_json: str | None, edits: Edits | None, how: Manner
 ) -> int:
-    """Answer the gate SEQ_ID of RUN with EVENT, and continue the run unless it has a driver."""
+    """Answer a GATE of RUN with EVENT, and continue the run unless it has a driver.
+
+    GATE is the gate's id, or the path at which it is open now.
+    """
     output = UNSET if output_json is None else json_in(output_json, "--output-json", "INVALID_ANSWER")
-    with Engine() as engine:
-        run_id = engine.store.resolve(run, prefix=True)
-        how.check_answers_of(engine, run_id, edited=False)
-        saved: list[SavedFile] = []
-        try:
-            outcome = operations.respond(
-                engine,
-                run_id,
-                seq_id,
-                event,
-                output,
-                edits=edits,
-                on_saved=saved.append,
-                options=how.options,
-                drive=not how.temporal,
-            )
-        finally:
-            console.note(*saved_lines(saved))
-        return finish(outcome, how, {"saved": saved} if saved else None)
+    with Client.open() as client:
+        run_id = client.resolve(run, prefix=True)
+        request = Respond(run_id=run_id, gate=gate, event=event, output=output, edits=edits, **how.options)
+        return carry_out(client, request, how)
 
 
 @click.command()
 @click.argument("run")
 @driving_options
-def restart(run: str, how: Driving) -> int:
+def restart(run: str, how: Manner) -> int:
     """Start a new run of RUN's chart, with the same arguments."""
-    with Engine() as engine:
-        run_id = engine.store.resolve(run, prefix=True)
-        how.check_answers_of(engine, run_id, edited=True)
-        return finish(
-            operations.restart(engine, run_id, ChartFiles(engine.settings).current, options=how.options), how
-        )
+    with Client.open() as client:
+        return carry_out(client, Restart(run_id=client.resolve(run, prefix=True), **how.options), how)

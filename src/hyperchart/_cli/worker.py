@@ -9,7 +9,6 @@ import click
 
 from hyperchart._cli import console
 from hyperchart._cluster.worker import ACTION_SLOTS, RUN_SLOTS, Worker, WorkerOptions
-from hyperchart._runtime.engine import this_host
 from hyperchart._settings import load_settings
 
 
@@ -74,7 +73,7 @@ def worker(
         temporal=temporal,
         queues=tuple(dict.fromkeys(queues or ("default",))) if temporal else (),
         slots=slots,
-        host=host or this_host(),
+        host=host or "",
         lease_s=lease,
         drain_s=drain,
     )

@@ -12,13 +12,13 @@ from hyperchart._cluster.jobs import Jobs
 from hyperchart._cluster.messages import Declined
 from hyperchart._cluster.runner import ClusterRunner
 from hyperchart._cluster.temporal import Queues
-from hyperchart._cluster.waker import outcome_line
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.postgres.cluster import Assignment, ClusterStore
 from hyperchart._runtime import placement
 from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run
 from hyperchart._runtime.run.replay import Replay, load_run
+from hyperchart._service.children import outcome_line
 
 _DRIVERS = 500
 """How many runs one worker drives at a time. A driver only decides, so it takes no slot."""

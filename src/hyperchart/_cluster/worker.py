@@ -9,15 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from hyperchart import _usercode
 from hyperchart._actions.process.groups import until
 from hyperchart._cluster.waker import Waker
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import open_store
-from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.run import remote_review
+from hyperchart._runtime.engine import Engine, this_host
+from hyperchart._service import children
 from hyperchart._service.cluster import connect
 from hyperchart._settings import Settings
 
@@ -40,13 +39,14 @@ class WorkerOptions(Struct, frozen=True, kw_only=True):
     queues: tuple[str, ...]
     slots: int | None
     host: str
+    """Empty for this machine's own name."""
     lease_s: float
     drain_s: float
 
 
 class Worker:
     def __init__(self, settings: Settings, terms: WorkerOptions) -> None:
-        self._terms = terms
+        self._terms = terms = structs.replace(terms, host=terms.host or this_host())
         self._name = f"pid {os.getpid()} on {terms.host} ({os.urandom(3).hex()})"
         self._engine = Engine(settings)
         self._engine.store = open_store(settings, lease_seconds=terms.lease_s)
@@ -56,6 +56,7 @@ class Worker:
         slots = RUN_SLOTS if terms.temporal else terms.slots or RUN_SLOTS
         self._waker = Waker(self._engine, terms.host, slots, self._look_now)
         self._member: Member | None = None
+        self._reviews: dict[str, asyncio.Future[None]] = {}
         self._ending = threading.Event()
 
     async def serve(self) -> None:
@@ -138,13 +139,15 @@ class Worker:
 
         def serve(name: str) -> None:
             try:
-                _usercode.reload_edited()  # A shape may be a Python type.
-                remote_review.serve(self._engine, name, self._terms.host)
+                children.ask(self._engine.settings, children.Review(name, self._terms.host))
             except (HyperchartError, OSError) as error:
                 _log.warning("warning: %s", error)
 
-        for name in await asyncio.to_thread(Reviews(self._engine.store).waiting, self._terms.host):
-            asyncio.get_running_loop().run_in_executor(None, serve, name)
+        # A review waits until its child has started and taken it, which may be several sweeps later.
+        waiting = set(await asyncio.to_thread(Reviews(self._engine.store).waiting, self._terms.host))
+        self._reviews = {name: job for name, job in self._reviews.items() if not job.done()}
+        for name in waiting - self._reviews.keys():
+            self._reviews[name] = asyncio.get_running_loop().run_in_executor(None, serve, name)
 
     async def _drain(self) -> None:
         member, waker = self._member, self._waker

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from hyperchart._mcp.calls import Offset, RunName, opened
 from hyperchart._mcp.replies import Reply, clip, of_run, of_text, short
-from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.run.summary import summaries, summary_of
-from hyperchart._runtime.views.log import describe, entries
+from hyperchart._runtime.views.log import describe
 from hyperchart._runtime.views.output import Attempts, Printed, pieces
+from hyperchart._service.client import Client
 from hyperchart._values import to_text
 
 if TYPE_CHECKING:
@@ -23,20 +22,20 @@ _starting = threading.Lock()
 
 def runs(offset: Offset = 0) -> Reply:
     """List the runs, newest first."""
-    with opened() as engine:
+    with opened() as client:
         found = [
             {"run_id": each.run_id, "chart": each.chart, "status": each.status, "open_gates": len(each.gates)}
-            for each in summaries(engine)
+            for each in client.summaries()
         ]
     return short({"runs": found}, offset)
 
 
 def gates(offset: Offset = 0) -> Reply:
     """List the open gates of all runs: the questions that wait for the person."""
-    with opened() as engine:
+    with opened() as client:
         found = [
             {"run_id": each.run_id, **structs.asdict(gate)}
-            for each in summaries(engine)
+            for each in client.summaries()
             for gate in each.gates
         ]
     return short({"gates": found}, offset)
@@ -44,14 +43,14 @@ def gates(offset: Offset = 0) -> Reply:
 
 def status(run: RunName, offset: Offset = 0) -> Reply:
     """Where a run is now, why, and what it has cost. To follow a run, use `wait`."""
-    with opened() as engine:
-        return of_run(summary_of(engine, engine.store.resolve(run)), offset)
+    with opened() as client:
+        return of_run(client.summary(client.resolve(run)), offset)
 
 
 def log(run: RunName, offset: Offset = 0) -> Reply:
     """What has happened in a run, newest first: each fact's id, state and gist."""
-    with opened() as engine:
-        found = [fact for fact, _ in entries(engine.store, engine.store.resolve(run))]
+    with opened() as client:
+        found = [fact for fact, _ in client.entries(client.resolve(run))]
     lines = [f"{fact.seq} {getattr(fact, 'path', '') or '-'} {clip(describe(fact), 200)}" for fact in found]
     return short({"facts": lines[::-1]}, offset)
 
@@ -64,21 +63,21 @@ def output(
     """The full text of what other replies cut. With `path`, that state's latest attempt: its task or prompt,
     its result, and what it printed or said. Without, the run's output.
     """
-    with opened() as engine:
-        run_id = engine.store.resolve(run)
-        text = _attempt_text(engine, run_id, path) if path else to_text(summary_of(engine, run_id).output)
+    with opened() as client:
+        run_id = client.resolve(run)
+        text = _attempt_text(client, run_id, path) if path else to_text(client.summary(run_id).output)
     return of_text(text, offset)
 
 
-def _attempt_text(engine: Engine, run_id: str, path: str) -> str:
-    attempts = Attempts(engine.store, run_id, path)
+def _attempt_text(client: Client, run_id: str, path: str) -> str:
+    attempts = Attempts(client.engine.store, run_id, path)
     attempts.require_started()
     attempt = attempts.all[-1]
     parts = [
         f"{name}: {to_text(value)}\n" for name, value in structs.asdict(attempt).items() if value is not None
     ]
     stream = None
-    for piece in pieces(engine, run_id, attempt):
+    for piece in pieces(client.engine, run_id, attempt):
         if not isinstance(piece, Printed):
             parts.append(f"{to_text(piece)}\n")
         elif piece.text:
@@ -95,8 +94,8 @@ def view(
     browser. Give it to them as it is. It works until this session ends.
     """
     global _inspector
-    with opened() as engine, _starting:
+    with opened() as client, _starting:
         from hyperchart._web import serve_in_background
 
-        _inspector = _inspector or serve_in_background(engine.settings)
+        _inspector = _inspector or serve_in_background(client.settings)
         return {"url": _inspector.address(run=run, chart=None if run else file)}

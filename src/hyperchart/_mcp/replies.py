@@ -69,10 +69,6 @@ def _text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def as_run(printed: Mapping[str, Any]) -> Summary:
-    return msgspec.convert(printed, Summary)
-
-
 def of_run(summary: Summary, offset: int = 0, *, advice: str | None = None, **extra: object) -> Reply:
     """A run, without what is empty, and with what to do about it."""
     data = msgspec.to_builtins(summary)

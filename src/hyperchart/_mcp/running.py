@@ -1,20 +1,33 @@
 """The tools that start, stop and revise runs. Work is always left to a detached driver."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
-from hyperchart._mcp.calls import ChartFile, Offset, RunName, SeqId, command, opened, whole_id
-from hyperchart._mcp.replies import Reply, as_run, of_run, short
-from hyperchart._runtime import operations
+from hyperchart._mcp.calls import (
+    ChartFile,
+    MaxCost,
+    MaxTokens,
+    Model,
+    Offset,
+    RunName,
+    SeqId,
+    Temporal,
+    ask,
+    driving,
+    opened,
+    submit,
+)
+from hyperchart._mcp.replies import Reply, of_run, short
+from hyperchart._service import requests
+from hyperchart._service.queries import Explain
 
-Model = Annotated[str | None, Field(description="The model for agents, such as anthropic:claude-sonnet-4-6")]
-MaxCost = Annotated[float | None, Field(description="Stop, resumably, at this many US dollars")]
-MaxTokens = Annotated[int | None, Field(description="Stop, resumably, after this many tokens")]
 KeepStale = Annotated[bool, Field(description="Keep finished work that an edit to the chart made stale")]
 Pinned = Annotated[bool, Field(description="Ignore edits to the chart")]
 DryRun = Annotated[bool, Field(description="Only give the plan")]
+PlannedAt = Annotated[SeqId | None, Field(description="From the dry run's plan: refuse if it is out of date")]
 
 
 def run(
@@ -25,20 +38,11 @@ def run(
     executor: str | None = None,
     max_cost: MaxCost = None,
     max_tokens: MaxTokens = None,
+    temporal: Temporal = None,
 ) -> Reply:
     """Check a chart and start a run of it in the background. Then call `wait`."""
-    printed = command(
-        "run",
-        file,
-        files={"args_file": args},
-        detach=True,
-        run_id=run_id,
-        model=model,
-        executor=executor,
-        max_cost=max_cost,
-        max_tokens=max_tokens,
-    )
-    return of_run(as_run(printed))
+    how = driving(model, executor, max_cost, max_tokens, temporal)
+    return of_run(submit(requests.Start, None, chart=file, args=args or {}, run_id=run_id, **how).summary)
 
 
 def resume(
@@ -46,38 +50,30 @@ def resume(
     keep_stale: KeepStale = False,
     pinned: Pinned = False,
     model: Model = None,
+    executor: str | None = None,
     max_cost: MaxCost = None,
     max_tokens: MaxTokens = None,
+    temporal: Temporal = None,
 ) -> Reply:
     """Continue a stopped or interrupted run in the background, with its chart file as it is now."""
-    printed = command(
-        "resume",
-        whole_id(run),
-        detach=True,
-        keep_stale=keep_stale,
-        pinned=pinned,
-        model=model,
-        max_cost=max_cost,
-        max_tokens=max_tokens,
-    )
-    return of_run(as_run(printed))
+    how = driving(model, executor, max_cost, max_tokens, temporal)
+    return of_run(submit(requests.Resume, run, keep_stale=keep_stale, pinned=pinned, **how).summary)
 
 
 def stop(run: RunName) -> Reply:
     """Stop a run and its processes. `resume` continues it."""
-    with opened() as engine:
-        return of_run(operations.stop(engine, engine.store.resolve(run)))
+    return of_run(submit(requests.Stop, run).summary)
 
 
 def steer(run: RunName, path: str, message: str) -> Reply:
     """Send a message to the agent that is at work at `path` in a run."""
-    with opened() as engine:
-        return of_run(operations.steer(engine, engine.store.resolve(run), path, message), sent_to=path)
+    return of_run(submit(requests.Steer, run, path=path, message=message).summary, sent_to=path)
 
 
 def explain(run: RunName, offset: Offset = 0) -> Reply:
     """How the chart's file, as it is now, fits the work that a run has finished, and the choices."""
-    explained = command("explain", whole_id(run))
+    with opened() as client:
+        explained = ask(Explain(client.resolve(run)))
     states = [state for state in explained["states"] if state["status"] != "compatible"]
     return short(explained | {"states": states, "next": "; ".join(explained["next"])}, offset)
 
@@ -85,13 +81,20 @@ def explain(run: RunName, offset: Offset = 0) -> Reply:
 def retry(
     run: RunName,
     dry_run: DryRun = False,
+    planned_at: PlannedAt = None,
     keep_stale: KeepStale = False,
     pinned: Pinned = False,
+    model: Model = None,
+    executor: str | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
+    temporal: Temporal = None,
     offset: Offset = 0,
 ) -> Reply:
     """Run the failed actions and items again in the background, and what depends on them."""
+    how = driving(model, executor, max_cost, max_tokens, temporal)
     return _revise(
-        "retry", [whole_id(run)], dry_run, offset, detach=not dry_run, keep_stale=keep_stale, pinned=pinned
+        requests.Retry, run, dry_run, planned_at, offset, keep_stale=keep_stale, pinned=pinned, **how
     )
 
 
@@ -100,13 +103,20 @@ def redo(
     paths: Annotated[tuple[str, ...], Field(description="States, such as modules#7.fix")] = (),
     stale: Annotated[bool, Field(description="Redo all that an edit to the chart made stale")] = False,
     dry_run: DryRun = False,
+    planned_at: PlannedAt = None,
     keep_stale: KeepStale = False,
     pinned: Pinned = False,
+    model: Model = None,
+    executor: str | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
+    temporal: Temporal = None,
     offset: Offset = 0,
 ) -> Reply:
     """Run some states again in the background, and what depends on them. See the cost first with dry_run."""
+    how = driving(model, executor, max_cost, max_tokens, temporal)
     edits = {"stale": stale, "keep_stale": keep_stale, "pinned": pinned}
-    return _revise("redo", [whole_id(run), *paths], dry_run, offset, detach=not dry_run, **edits)
+    return _revise(requests.Redo, run, dry_run, planned_at, offset, paths=paths, **edits, **how)
 
 
 def rewind(
@@ -115,12 +125,12 @@ def rewind(
     to: Annotated[SeqId | None, Field(description="A fact's id, from `log`")] = None,
     to_compatible: Annotated[bool, Field(description="To before what an edit to the chart broke")] = False,
     dry_run: DryRun = False,
+    planned_at: PlannedAt = None,
     offset: Offset = 0,
 ) -> Reply:
     """Move a run and its artifacts back, and leave it stopped. Give one of before, to and to_compatible."""
-    return _revise(
-        "rewind", [whole_id(run)], dry_run, offset, before=before, to=to, to_compatible=to_compatible
-    )
+    target = {"before": before, "to": to, "to_compatible": to_compatible}
+    return _revise(requests.Rewind, run, dry_run, planned_at, offset, **target)
 
 
 def fork(
@@ -130,16 +140,26 @@ def fork(
     workdir: Annotated[str | None, Field(description="A working directory of its own")] = None,
 ) -> Reply:
     """Make a new, stopped run that shares this one's history. `resume` starts it."""
-    return of_run(as_run(command("fork", whole_id(run), to=to, run_id=run_id, workdir=workdir)))
+    return of_run(submit(requests.Fork, run, to=to, new_id=run_id, workdir=workdir).summary)
 
 
-def _revise(name: str, operands: list[str], dry_run: bool, offset: int, **options: Any) -> Reply:
+def _revise(
+    kind: Callable[..., requests.Request],
+    run: str,
+    dry_run: bool,
+    planned_at: int | None,
+    offset: int,
+    **fields: Any,
+) -> Reply:
     if offset and not dry_run:
-        raise ToolError(f"USAGE: offset pages a plan, so it needs dry_run; this call would {name} the run")
-    printed = command(name, *operands, dry_run=dry_run, **options)
-    plan, summary = printed["plan"], as_run(printed)
-    gist = {key: plan[key] for key in ("usage", "adopted", "saved") if plan.get(key)}
-    gist |= {"keeps": len(plan["keep"]), "runs_again": len(plan["run"])}
+        raise ToolError("USAGE: offset pages a plan, so it needs dry_run; this call would change the run")
+    outcome = submit(kind, run, dry_run=dry_run, planned_at=planned_at, **fields)
+    plan, summary = outcome.plan, outcome.summary
+    assert plan is not None
+    gist = {
+        key: value for key in ("usage", "adopted", "saved", "planned_at") if (value := getattr(plan, key))
+    }
+    gist |= {"keeps": len(plan.keep), "runs_again": len(plan.run)}
     if not dry_run:
         return of_run(summary, plan=gist)
-    return short({"run_id": summary.run_id, "dry_run": True, "plan": gist, "runs_again": plan["run"]}, offset)
+    return short({"run_id": summary.run_id, "dry_run": True, "plan": gist, "runs_again": plan.run}, offset)

@@ -1,5 +1,6 @@
 """Where the service gets a chart from."""
 
+from pathlib import Path
 from typing import Protocol
 
 from hyperchart._chart.source import ChartError, Diagnostic
@@ -42,3 +43,17 @@ class ChartFiles:
 
     def current(self, pin: ChartVersion, program: Program) -> LoadedChart:
         return current_chart(pin, program, self._settings)
+
+
+def project_charts(settings: Settings) -> list[Path]:
+    """The files in the project's `charts/`. This loads none."""
+    from hyperchart._loading.charts import chart_files
+
+    return chart_files(settings.project / "charts")
+
+
+def locate_chart(settings: Settings, name: str) -> tuple[Path, str | None]:
+    """The file and variable that a name stands for. This loads nothing."""
+    from hyperchart._loading.charts import locate
+
+    return locate(name, project=settings.project)

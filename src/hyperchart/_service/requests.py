@@ -93,7 +93,8 @@ class Respond(Driving, frozen=True, kw_only=True):
     """Answer a gate."""
 
     run_id: str
-    gate: Seq
+    gate: Seq | str
+    """Its id, or the path at which it is open now."""
     event: str
     output: Json | UnsetType = UNSET
     edits: Edits | None = None

@@ -5,15 +5,17 @@ still given to a driver, so that no lease is left with nobody to let go of it.
 """
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any, Literal, TypeAlias, TypeVar
+from collections.abc import Container, Coroutine
+from contextlib import aclosing, suppress
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
-from hyperchart._runtime.driver.detach import detach
 from hyperchart._runtime.driver.host import Drivers
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._service import events
 from hyperchart._service.apply import Applied, Outcome, apply
 from hyperchart._service.charts import Charts
+from hyperchart._service.client import Position
 from hyperchart._service.requests import Driving, Request
 
 T = TypeVar("T")
@@ -33,6 +35,12 @@ class Service:
         self.drivers = Drivers(engine, deps, own_thread=own_thread)
         self._applying: set[asyncio.Task[Any]] = set()
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
     async def submit(self, request: Request, then: Then = "drive", charts: Charts | None = None) -> Outcome:
         """Carry out a request. With `drive`, cancelling stops the run; otherwise the run goes on."""
         if then != "drive":
@@ -48,6 +56,20 @@ class Service:
         assert isinstance(request, Driving)
         return applied.outcome(await self.drivers.drive(run, wait=request.wait, unattended=request.answers))
 
+    async def news(self, since: Position, seconds: float, types: Container[events.EventType] = ()) -> None:
+        """Wait at most that long for the run's next fact, or for its driver to let go.
+
+        While it has a driver, `types` narrows the facts to the events of those types.
+        """
+        run_id, after, live = since
+        stream = events.events if live and types else events.follow
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                async with aclosing(stream(self.drivers, run_id, after=after, while_live=live)) as items:
+                    async for item in items:
+                        if not isinstance(item, events.RunEvent) or item.type in types:
+                            return
+
     async def close(self, grace_s: float = 0) -> None:
         """Finish the requests that have begun, give actions that long, and hand the rest over."""
         try:
@@ -57,19 +79,20 @@ class Service:
             await self.drivers.close(grace_s)
 
     async def _leave(self, request: Request, then: Then, charts: Charts | None) -> Outcome:
-        def carry_out() -> tuple[Applied, Outcome]:
+        def carry_out() -> tuple[Outcome, LeasedRun | None]:
             applied = apply(self.engine, request, charts or self.charts)
-            run = applied.run
-            if isinstance(run, LeasedRun) and then == "detach":
-                assert isinstance(request, Driving)
-                run = detach(run, wait=request.wait, unattended=request.answers)
-                applied = applied._replace(run=run)
-            return applied, applied.outcome(run.summary() if isinstance(run, LeasedRun) else run)
+            if then == "detach":
+                from hyperchart._service.children import detached
 
-        applied, outcome = await self.drivers.call(carry_out)
-        if isinstance(applied.run, LeasedRun):
+                return detached(applied, request), None
+            if isinstance(run := applied.run, LeasedRun):
+                return applied.outcome(run.summary()), run
+            return applied.outcome(run), None
+
+        outcome, run = await self.drivers.call(carry_out)
+        if run:
             assert isinstance(request, Driving)
-            self.drivers.start(applied.run, wait=request.wait, unattended=request.answers)
+            self.drivers.start(run, wait=request.wait, unattended=request.answers)
         return outcome
 
     async def _stop_once_applied(self, applying: "asyncio.Task[Applied]") -> None:

@@ -6,18 +6,18 @@ import html
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from hyperchart._actions.secrets import for_page
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import disk
-from hyperchart._runtime.engine import now
 from hyperchart._runtime.views.graph import graph_of
+from hyperchart._runtime.views.inspector.reads import PAGE, READS, Query
+from hyperchart._service.files import write_whole
+from hyperchart._service.masking import for_page
 from hyperchart._settings import Settings
 from hyperchart._values import Json, encode
-from hyperchart._web.reads import PAGE, READS, Query
 from hyperchart._web.routes import STATIC
 from hyperchart._web.site import Site
 
@@ -44,10 +44,7 @@ def save_page(settings: Settings, target: str, file: Path) -> None:
         if file.exists() and not file.is_file():  # Such as /dev/stdout.
             file.write_bytes(page)
             return
-        file = Path(os.path.realpath(file))
-        with disk.scratch(file.parent) as (draft, path):
-            draft.write(page)
-            disk.atomic_replace(draft, path, file)
+        write_whole(Path(os.path.realpath(file)), page)
     except OSError as error:
         raise HyperchartError("EXPORT_FAILED", f"cannot write {file}: {error.strerror}") from None
 
@@ -57,12 +54,14 @@ def page_of(settings: Settings, target: str) -> str:
     try:
         kind, name = site.find(target)
         saved = (
-            _Saved(site, name).of_run() if kind == "runs" else {"answers": {"chart": site.charts.view(name)}}
+            _Saved(site, name).of_run()
+            if kind == "runs"
+            else {"answers": {"chart": site.charts.view(name, here=True)}}
         )
     finally:
         site.close()
     saved = for_page(json.loads(encode(saved)), settings)
-    return _document(name, {"place": [kind, name], "saved_at": now(), **saved})
+    return _document(name, {"place": [kind, name], "saved_at": time.time_ns() // 1_000_000, **saved})
 
 
 class _Saved:
@@ -70,7 +69,7 @@ class _Saved:
         self._site, self._run_id = site, run_id
         self._answers: dict[str, Json] = {}
         self._size = 0
-        with site.reading(run_id) as run:
+        with site.runs.reading(run_id) as run:
             self._run = run  # Nothing else reads through this site, so the run stays as of one fact.
 
     def of_run(self) -> Json:
@@ -88,7 +87,7 @@ class _Saved:
         count = _MOMENTS if last < 5_000 else _MOMENTS // 10
         moments = sorted({*range(1, last, -(-last // count)), last})
         for at in moments[:-1]:
-            with self._site.reading(self._run_id, at) as past:
+            with self._site.runs.reading(self._run_id, at) as past:
                 self._answers[f"overview at={at}"] = then = json.loads(
                     encode(READS["overview"](past, Query()))
                 )

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -16,16 +17,21 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from hyperchart import _limits
-from hyperchart._actions.secrets import Secrets, for_page
 from hyperchart._errors import HyperchartError
+from hyperchart._runtime.views.inspector import contents
+from hyperchart._runtime.views.inspector.reads import READS, Query, brief, graph
+from hyperchart._service.masking import for_page, masked_error
+from hyperchart._service.service import Service
 from hyperchart._values import Json, digest, encode
-from hyperchart._web import actions, contents
+from hyperchart._web import actions
 from hyperchart._web.guard import refusal
-from hyperchart._web.reads import READS, Query, brief, graph
 from hyperchart._web.site import Site
 
 STATIC = Path(__file__).with_name("static")
 _POLL_S = 0.25
+"""A page reads again no more often than this."""
+_QUIET_S = 1.0
+"""How often to look for what no fact tells of, such as a wait for a file."""
 _BODY_BYTES = 2 * _limits.REPLY_BYTES
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
@@ -37,37 +43,35 @@ def application(site: Site) -> Starlette:
         return FileResponse(STATIC / "index.html", media_type="text/html")
 
     def runs(request: Request) -> Response:
-        return _json({"runs": site.summaries()})
+        return _json({"runs": site.runs.summaries()})
 
     def run_of(request: Request) -> str:
-        return site.engine.store.resolve(request.path_params["run"])
+        return site.client.resolve(request.path_params["run"])
 
     def run(request: Request) -> Response:
-        with site.reading(run_of(request)) as chronicle:
-            return _json(chronicle.summary())
+        with site.runs.reading(run_of(request)) as index:
+            return _json(index.summary())
 
     def home(request: Request) -> Response:
-        return _json(for_page(json.loads(encode(_home(site))), site.engine.settings))
+        return _json(for_page(json.loads(encode(_home(site))), site.client.settings))
 
     def chart(request: Request) -> Response:
-        view = site.charts.view(request.query_params.get("name", ""))
-        # The rest fills the form that starts a run, so it is data.
-        return _json(view | {"diagnostics": Secrets(site.engine.settings).hide(view["diagnostics"])})
+        return _json(site.charts.view(request.query_params.get("name", "")))
 
     def read(request: Request) -> Response:
         query = _converted(lambda: msgspec.convert(dict(request.query_params), Query, strict=False))
         if request.path_params["name"] == "graph":
-            return _json(graph(site.engine.store, run_of(request), query.at))
+            return _json(graph(site.client.engine.store, run_of(request), query.at))
         if (view := READS.get(request.path_params["name"])) is None:
             return refusal(404, "ROUTE_NOT_FOUND", "there is no such route")
-        with site.reading(run_of(request), query.at) as chronicle:
-            shown = encode(view(chronicle, query))
-        return _json(for_page(json.loads(shown), site.engine.settings))
+        with site.runs.reading(run_of(request), query.at) as index:
+            shown = encode(view(index, query))
+        return _json(for_page(json.loads(shown), site.client.settings))
 
     def download(request: Request) -> Response:
         sha256 = request.path_params["sha256"]
-        with site.reading(run_of(request)) as chronicle:
-            file, name = contents.pinned_file(chronicle, sha256), chronicle.pinned[sha256].path
+        with site.runs.reading(run_of(request)) as index:
+            file, name = contents.pinned_file(index, sha256), index.pinned[sha256].path
         return FileResponse(
             file,
             media_type="application/octet-stream",
@@ -76,27 +80,21 @@ def application(site: Site) -> Starlette:
         )
 
     async def launch(request: Request) -> Response:
-        return _json(await run_in_threadpool(actions.launch, site, await _order(request)))
+        return _json(await run_in_threadpool(actions.launch, site, await _body(request)))
 
     async def act(request: Request) -> Response:
-        action, order = request.path_params["name"], await _order(request)
-        return _json(await run_in_threadpool(lambda: actions.act(site, run_of(request), action, order)))
+        action, body = request.path_params["name"], await _body(request)
+        return _json(await run_in_threadpool(lambda: actions.act(site, run_of(request), action, body)))
 
     def events(request: Request) -> Response:
-        run_id, name = request.query_params.get("run"), request.query_params.get("chart")
-
-        def version() -> str:
-            if run_id is not None:
-                with site.reading(site.engine.store.resolve(run_id)) as chronicle:
-                    record = site.engine.store.record(chronicle.run_id)
-                    waits = site.engine.locks.waits(record.id) if record.driver else ()
-                    return digest(
-                        (chronicle.history.seq, record.driver, record.parked, record.wake_at, waits)
-                    )
-            return digest(_home(site)) if name is None else site.charts.version(name)
-
-        pause = 4 * _POLL_S if run_id is None and name is None else _POLL_S
-        return StreamingResponse(_changes(site, version, pause), media_type="text/event-stream")
+        run, name = request.query_params.get("run"), request.query_params.get("chart")
+        if run is not None:
+            changes = _changes(site, lambda: site.runs.version(site.client.resolve(run)), _POLL_S, run)
+        elif name is not None:
+            changes = _changes(site, partial(site.charts.version, name), _POLL_S)
+        else:
+            changes = _changes(site, lambda: digest(_home(site)), _QUIET_S)
+        return StreamingResponse(changes, media_type="text/event-stream")
 
     routes = [
         Route("/", page),
@@ -125,31 +123,40 @@ class _Files(StaticFiles):
 
 
 def _home(site: Site) -> Json:
-    runs = [brief(summary) | {"output": None} for summary in site.summaries()]
-    return {"project": site.engine.settings.project.name, "runs": runs, "charts": [*site.charts.names()]}
+    runs = [brief(summary) | {"output": None} for summary in site.runs.summaries()]
+    return {"project": site.client.settings.project.name, "runs": runs, "charts": [*site.charts.names()]}
 
 
-async def _changes(site: Site, version: Callable[[], str], pause: float) -> AsyncIterator[str]:
+async def _changes(
+    site: Site, version: Callable[[], str], pause: float, run: str | None = None
+) -> AsyncIterator[str]:
     """An event now, and one whenever the version changes. The page then reads what it is showing."""
-    told = None
-    while not site.closing:
-        try:
-            found = await run_in_threadpool(version)
-        except HyperchartError as error:
-            found = error.code
-        if found != told:
-            told = found
-            yield f"retry: 1000\ndata: {found}\n\n"
-        await asyncio.sleep(pause)
+    told, client = None, site.client
+    async with Service(client.engine) as service:
+        while not site.closing:
+            since = None
+            try:
+                if run is not None:
+                    since = await run_in_threadpool(lambda: client.position(client.resolve(run)))
+                found = await run_in_threadpool(version)
+            except HyperchartError as error:
+                found = error.code
+            if found != told:
+                told = found
+                yield f"retry: 1000\ndata: {found}\n\n"
+            await asyncio.sleep(pause)
+            if since:
+                with suppress(HyperchartError):  # The next version tells of it.
+                    await service.news(since, _QUIET_S)
 
 
-async def _order(request: Request) -> actions.Order:
+async def _body(request: Request) -> dict[str, Json]:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > _BODY_BYTES:
             raise HyperchartError("INVALID_REQUEST", f"the request is over {_BODY_BYTES:,} bytes")
-    return _converted(lambda: msgspec.json.decode(body or b"{}", type=actions.Order))
+    return _converted(lambda: msgspec.json.decode(body or b"{}", type=dict[str, Json]))
 
 
 def _converted(convert: Callable[[], T]) -> T:
@@ -164,7 +171,7 @@ def _json(value: object) -> Response:
 
 
 def _refused(site: Site, request: Request, error: Exception) -> Response:
-    message = Secrets(site.engine.settings).hide(str(error))
     if not isinstance(error, HyperchartError):
-        return refusal(500, "SYSTEM_ERROR", message)
-    return refusal(404 if error.code.endswith("NOT_FOUND") else 400, error.code, message)
+        error = HyperchartError("SYSTEM_ERROR", str(error))
+    status = 500 if error.code == "SYSTEM_ERROR" else 404 if error.code.endswith("NOT_FOUND") else 400
+    return refusal(status, error.code, masked_error(error, site.client.settings).message)

@@ -55,7 +55,7 @@ class Inspector:
     def address(self, *, run: str | None = None, chart: str | None = None) -> str:
         """Of a run (an id or `last`), of a chart's file, or else of the list of runs."""
         if run is not None:
-            return self._address("runs", self._site.engine.store.resolve(run))
+            return self._address("runs", self._site.client.resolve(run))
         return self._address() if chart is None else self._address("charts", self._site.charts.offer(chart))
 
     def locate(self, target: str | None) -> str:
@@ -70,7 +70,7 @@ class Inspector:
 
     def _read_ahead(self, run_id: str) -> None:
         """While the browser starts. If this fails, the page's own request will say why."""
-        with self._site.reading(run_id) as run:
+        with self._site.runs.reading(run_id) as run:
             run.states(run.summary())
 
     def close(self) -> None:

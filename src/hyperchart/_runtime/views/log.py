@@ -1,6 +1,5 @@
-"""A run's facts: as data, in words, and as they come."""
+"""A run's facts: as data, and in words."""
 
-import time
 from collections.abc import Iterator
 
 import msgspec
@@ -12,25 +11,13 @@ from hyperchart._machine.gates import opens_gate
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._values import Json, to_text
 
-POLL_S = 0.1
 
-
-def entries(
-    store: Store, run_id: str, *, rewound: bool = False, follow: bool = False
-) -> Iterator[tuple[facts.Fact, bool]]:
-    """Each fact, with whether it was set aside. `follow` goes on for as long as the run is at work."""
-    replay = Replay(store, run_id)
-    for fact, counts in replay.annotated():
+def entries(store: Store, run_id: str, *, rewound: bool = False) -> Iterator[tuple[facts.Fact, bool]]:
+    """Each fact, with whether it was set aside."""
+    for fact, counts in Replay(store, run_id).annotated():
         void = isinstance(fact, facts.Step) and not counts
         if rewound or not void:
             yield fact, void
-    seq = replay.history.seq
-    while follow:
-        follow = is_live(store, run_id)
-        for fact in store.read(run_id, after=seq):
-            seq = fact.seq
-            yield fact, False
-        time.sleep(POLL_S * follow)
 
 
 def is_live(store: Store, run_id: str) -> bool:

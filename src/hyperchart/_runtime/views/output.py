@@ -17,10 +17,11 @@ from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.paths import static_path, unknown_path
 from hyperchart._runtime.run.replay import Replay
-from hyperchart._runtime.views.log import POLL_S, is_live
+from hyperchart._runtime.views.log import is_live
 from hyperchart._values import Json
 
 Stream: TypeAlias = Literal["stdout", "stderr", "guard.stdout", "guard.stderr"]
+_POLL_S = 0.1
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr", "guard.stdout", "guard.stderr")
 _BLOCK = 256 * 1024
 
@@ -83,7 +84,7 @@ class Attempts:
     def chosen(self, *, every: bool = False, follow: bool = False) -> Iterator[Attempt]:
         """The latest, or every one. `follow` waits for the first, and goes on to those after it."""
         while follow and not self._found and self.update():
-            time.sleep(POLL_S)
+            time.sleep(_POLL_S)
         self.require_started()
         index = 0 if every else len(self._found) - 1
         while index < len(self._found):
@@ -172,7 +173,7 @@ def pieces(
     tail = Tail(engine.files(run_id), attempt.reuses or attempt.invocation)
     while following and following.update() and attempt.outcome == "open":
         yield from tail.read(last=False)
-        time.sleep(POLL_S)
+        time.sleep(_POLL_S)
     yield from tail.read()
 
 
@@ -188,3 +189,19 @@ def transcribed(
             entries.append(piece)
     printed = {stream.replace(".", "_"): "".join(parts) for stream, parts in texts.items()}
     return {**structs.asdict(attempt), **printed, "transcript": entries}
+
+
+def as_text(found: Iterable[Piece]) -> Iterator[str]:
+    """What an attempt printed or said, for a person to read."""
+    stream, at_start = "stdout", True
+    for piece in found:
+        if not isinstance(piece, Printed):
+            text = f"{transcript.render_entry(piece)}\n"
+        elif not (text := piece.text):
+            continue
+        elif piece.stream != stream:
+            stream, text = piece.stream, f"{chr(10) * (not at_start)}--- {piece.stream}\n{text}"
+        yield text
+        at_start = text.endswith("\n")
+    if not at_start:
+        yield "\n"

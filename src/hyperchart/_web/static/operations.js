@@ -52,8 +52,8 @@ function editChoices(error, choose) {
     h(
       ".line",
       stale && button(null, "Redo what is stale", () => choose({ stale: true })),
-      stale && button(null, "Keep the stale work", () => choose({ edits: "keep" })),
-      button(null, "Ignore the edits", () => choose({ edits: "pinned" })),
+      stale && button(null, "Keep the stale work", () => choose({ keep_stale: true })),
+      button(null, "Ignore the edits", () => choose({ pinned: true })),
     ),
   ];
 }
@@ -64,12 +64,12 @@ function resume(run) {
   let edits;
   const decide = (choice) => {
     if (choice.stale) return (box.close(), revise(run, "redo", "Redo what is stale", choice));
-    edits = choice.edits;
+    edits = choice;
     body.requestSubmit();
   };
   const submit = async () => {
     try {
-      await act(run.id, "resume", { edits, ...options.read() });
+      await act(run.id, "resume", { ...edits, ...options.read() });
     } catch (error) {
       if (!isEditRefusal(error)) throw error;
       return fill(edited, editChoices(error, decide));
@@ -103,6 +103,7 @@ const EFFECTS = {
 export function revise(run, operation, title, order = {}) {
   const body = h(".controls", h("p.muted", "Working out the plan…"));
   const box = dialog(title, body);
+  const options = ["retry", "redo"].includes(operation) && runOptions(run.present.options);
 
   async function show(order, outdated) {
     let plan;
@@ -117,7 +118,8 @@ export function revise(run, operation, title, order = {}) {
     }
     const confirm = async () => {
       try {
-        const { run_id } = await act(run.id, operation, { ...order, planned_at: plan.planned_at });
+        const agreed = { ...order, ...(options && options.read()), planned_at: plan.planned_at };
+        const { run_id } = await act(run.id, operation, agreed);
         box.close();
         location.hash = href("runs", run_id, { state: run.state });
         run.refresh();
@@ -135,7 +137,14 @@ export function revise(run, operation, title, order = {}) {
     fill(
       body,
       outdated && problem(outdated),
-      form(".controls", confirm, planView(plan), h("p.muted", EFFECTS[operation]), footer),
+      form(
+        ".controls",
+        confirm,
+        planView(plan),
+        h("p.muted", EFFECTS[operation]),
+        options && fold("revise options", "Model and limits", () => options.element),
+        footer,
+      ),
     );
   }
   show(order);

@@ -231,9 +231,9 @@ function heading(run, { path, kind, state, usage }, status, revisable) {
     revisable &&
       h(
         "p.line",
-        button("redo", "Redo", () => revise(run, "redo", `Redo ${path}`, { path })),
+        button("redo", "Redo", () => revise(run, "redo", `Redo ${path}`, { paths: [path] })),
         button("rewind", "Rewind to before", () =>
-          revise(run, "rewind", `Rewind to before ${path}`, { path }),
+          revise(run, "rewind", `Rewind to before ${path}`, { before: path }),
         ),
       ),
   );

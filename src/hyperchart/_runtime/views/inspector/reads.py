@@ -19,13 +19,13 @@ from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.views import log
 from hyperchart._runtime.views.cost import Tally
 from hyperchart._runtime.views.graph import graph_of, kind_of
+from hyperchart._runtime.views.inspector import contents
+from hyperchart._runtime.views.inspector.charts import definition_of
+from hyperchart._runtime.views.inspector.run_index import Attempt, RunIndex
+from hyperchart._runtime.views.inspector.timeline import timeline_of
 from hyperchart._runtime.views.states import States
 from hyperchart._runtime.views.visit_history import LastVisit
 from hyperchart._values import Json, to_text
-from hyperchart._web import contents
-from hyperchart._web.charts import definition_of
-from hyperchart._web.run_index import Attempt, RunIndex
-from hyperchart._web.timeline import timeline_of
 
 PAGE = 25
 Number = Annotated[int, Meta(ge=0, le=2**53)]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._runtime.engine import now
+from hyperchart._runtime.views.inspector.run_index import RunIndex
 from hyperchart._values import Json
-from hyperchart._web.run_index import RunIndex
 
 _BARS = 200
 """A lane with more attempts than this shows when any of them ran."""

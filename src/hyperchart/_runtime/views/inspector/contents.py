@@ -12,9 +12,9 @@ from markdown_it.tree import SyntaxTreeNode
 
 from hyperchart._actions.agents import transcript
 from hyperchart._errors import HyperchartError
+from hyperchart._runtime.views.inspector.run_index import RunIndex
 from hyperchart._runtime.views.output import STREAMS
 from hyperchart._values import Json
-from hyperchart._web.run_index import RunIndex
 
 _TEXT_BYTES = 256 * 1024
 _IMAGE_BYTES = 4 * 1024 * 1024

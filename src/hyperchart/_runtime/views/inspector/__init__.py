@@ -1,0 +1,1 @@
+"""What the inspector's page shows, as JSON. `_web` serves it."""

@@ -1,0 +1,127 @@
+"""What needs neither a driver nor users' code: reading runs, exporting them and deleting them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from hyperchart._machine import facts, gates
+from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Summary, summaries, summary_of
+from hyperchart._runtime.views import log
+from hyperchart._settings import Settings
+
+if TYPE_CHECKING:
+    from hyperchart._runtime.run.gate_files import ChangedFile
+    from hyperchart._runtime.views.cost import Cost
+    from hyperchart._runtime.views.graph import Graph
+    from hyperchart._runtime.views.states import States
+
+
+class Position(NamedTuple):
+    """How far a run has got. Read it before looking at the run, and `Service.news` misses nothing since."""
+
+    run_id: str
+    seq: int
+    live: bool
+    """Whether it has a driver, or was handed over to one."""
+
+
+class RunStates(NamedTuple):
+    """A run with the status of each of its states."""
+
+    summary: Summary
+    graph: "Graph"
+    states: "States"
+    at: int
+    """When it was read."""
+
+
+class Client:
+    """Its methods block, and may be called from any thread. Each `run_id` is a whole id."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.settings = engine, engine.settings
+
+    @classmethod
+    def open(cls, settings: Settings | None = None) -> Self:
+        """On an engine of its own, which `close` closes. By default, with the current folder's settings."""
+        return cls(Engine(settings))
+
+    def close(self) -> None:
+        self.engine.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def resolve(self, name: str, *, prefix: bool = False) -> str:
+        """The id of the run that has this id or is `last`; with `prefix`, or whose made-up id begins so."""
+        return self.engine.store.resolve(name, prefix=prefix)
+
+    def newest_is_gone(self) -> bool:
+        """Whether `last` now means an older run than it once did."""
+        return self.engine.store.newest_is_gone()
+
+    def driver(self, run_id: str) -> str | None:
+        """The process that has the run, if one does."""
+        return self.engine.store.record(run_id).driver
+
+    def position(self, run_id: str) -> Position:
+        live = log.is_live(self.engine.store, run_id)
+        return Position(run_id, self.engine.store.length(run_id), live)
+
+    def summary(self, run_id: str) -> Summary:
+        return summary_of(self.engine, run_id)
+
+    def summaries(self) -> list[Summary]:
+        """Every run, newest first."""
+        return summaries(self.engine)
+
+    def states(self, run_id: str) -> RunStates:
+        from hyperchart._runtime.views.graph import graph_of
+        from hyperchart._runtime.views.states import states_of
+        from hyperchart._runtime.views.visit_history import track
+
+        replay = Replay(self.engine.store, run_id)
+        visits = track(replay)
+        summary = summary_of(self.engine, run_id, replay, visits)
+        return RunStates(summary, graph_of(replay.program), states_of(visits, summary), now())
+
+    def entries(self, run_id: str, *, rewound: bool = False) -> Iterator[tuple[facts.Fact, bool]]:
+        """Each fact, oldest first, with whether it was set aside. Only `rewound` includes those."""
+        return log.entries(self.engine.store, run_id, rewound=rewound)
+
+    def cost(self, run_id: str, *, instances: bool = False) -> "Cost":
+        """Tokens, money and time, by state and by model. With `instances`, a state's are not summed."""
+        from hyperchart._runtime.views.cost import cost_of
+
+        until = now() if self.driver(run_id) else None
+        return cost_of(Replay(self.engine.store, run_id), instances=instances, now=until)
+
+    def changed_files(self, run_id: str, gate: int) -> "list[ChangedFile] | None":
+        """The files that a gate follows and that differ from their pins; None if another machine has them."""
+        from hyperchart._runtime.run.gate_files import GateFiles
+        from hyperchart._runtime.run.remote_review import changes_here
+
+        replay = Replay(self.engine.store, run_id)
+        run = replay.projection()
+        act = gates.asker(run, gate)
+        return changes_here(GateFiles(self.engine, run_id, replay.history, run, act)) if act else []
+
+    def export(self, run_id: str, file: Path) -> None:
+        """Write the run's journal, chart, artifacts and transcripts to one archive."""
+        from hyperchart._runtime.revise.transfer import export_run
+
+        export_run(self.engine, run_id, file)
+
+    def delete(self, run_id: str, *, force: bool = False) -> None:
+        """Remove a run that is not live. `force` gives up what only its worktrees hold."""
+        from hyperchart._runtime.operations import delete
+
+        delete(self.engine, run_id, force=force)

@@ -1,0 +1,107 @@
+"""Driving one run in a process that exists for it: a command, or a child.
+
+Such a process gives the run its main thread, its signals and its current folder. It has no application's loop
+to keep free, so it does without the engine's thread.
+"""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from msgspec import UnsetType
+
+from hyperchart._machine import facts, gates
+from hyperchart._runtime.driver.host import Drivers
+from hyperchart._runtime.paths import static_path
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.summary import Summary
+from hyperchart._values import Json
+
+if TYPE_CHECKING:
+    from hyperchart._runtime.views.live import LiveStates
+
+
+class Foreground:
+    """Give `run` a coroutine that calls `begin`, then `finish`. Meanwhile, gates can be put to a person."""
+
+    def __init__(self, leased: LeasedRun, answers: dict[str, str]) -> None:
+        self._leased, self._answers = leased, answers
+
+    def run(self, main: Callable[[], Coroutine[Any, Any, Summary]]) -> Summary:
+        """In the run's working directory, on a new loop."""
+        start = os.getcwd()
+        try:
+            enter(self._leased.history.workdir)
+            return asyncio.run(main())
+        finally:
+            enter(start)
+
+    def begin(
+        self,
+        *,
+        wait: bool = False,
+        longest_wait_ms: int | None = None,
+        watcher: Callable[[Sequence[facts.Fact]], None] | None = None,
+    ) -> None:
+        self._drivers = Drivers(self._leased.engine, own_thread=False)
+        self.driver = self._drivers.driver(
+            self._leased,
+            wait=wait,
+            longest_wait_ms=longest_wait_ms,
+            unattended=self._answers,
+            watcher=watcher,
+        )
+
+    async def finish(self) -> Summary:
+        """Drive until the run ends, stops or only waits."""
+        try:
+            return await self._drivers.launch(self.driver)
+        finally:
+            await self._drivers.close()
+
+    @contextmanager
+    def stopping_on_signals(self) -> Iterator[None]:
+        """SIGINT, SIGTERM and SIGHUP stop the run resumably. One that is ignored, as by nohup, stays so."""
+        loop, every = asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        signals = [number for number in every if signal.getsignal(number) != signal.SIG_IGN]
+        for number in signals:
+            loop.add_signal_handler(number, self.driver.stop, "STOPPED", f"it was stopped by {number.name}")
+        try:
+            yield
+        finally:
+            for number in signals:
+                loop.remove_signal_handler(number)
+
+    def live_states(self) -> "LiveStates":
+        from hyperchart._runtime.views.live import LiveStates
+
+        return LiveStates(self._leased)
+
+    def questions(self) -> Iterator[gates.Gate]:
+        """The open gates that no standing answer will close."""
+        for gate in gates.open_gates(self._leased.run):
+            standing = gate.path in self._answers or static_path(gate.path) in self._answers
+            if not standing or gate.events[0] == gates.RETRY:
+                yield gate
+
+    def is_open(self, gate: gates.Gate) -> bool:
+        return gates.asker(self._leased.run, gate.seq_id) is not None
+
+    def takes_output(self, gate: gates.Gate, event: str) -> bool:
+        """Retrying or failing an interrupted action needs none."""
+        act = gates.asker(self._leased.run, gate.seq_id)
+        return act is not None and not gates.decides_crash(act, event)
+
+    def respond(
+        self, gate: gates.Gate, event: str, output: Json | UnsetType, edits: gates.Edits | None
+    ) -> None:
+        """An answer that does not count raises."""
+        self.driver.respond(gate.seq_id, event, output, edits=edits)
+
+
+def enter(folder: str) -> None:
+    with suppress(OSError):  # It may be on another machine of a cluster, or the run may have removed it.
+        os.chdir(folder)
