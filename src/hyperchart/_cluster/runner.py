@@ -122,6 +122,8 @@ class ClusterRunner(Runner):
             del self._awaited[job]
         assert done is not None and done.outcome is not None
         self._take(done)
+        if self._leased.history.limited:  # What the job spent must count before the next one starts.
+            self.driver.read_inbox()
         if done.outcome == LOST:
             if done.losses + 1 >= _MOST_LOSSES:
                 raise HyperchartError(

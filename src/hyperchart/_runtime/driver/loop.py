@@ -175,6 +175,10 @@ class Driver:
             gate=gate, event=event, output=output, who=this_user(), unattended=unattended, edits=edits
         )
         answers.submit(leased.engine, leased.run_id, leased.history, leased.run, answer)
+        self.read_inbox()
+
+    def read_inbox(self) -> None:
+        """Look in the next turn, without waiting to be told that a command has come."""
         self._has_commands = True
         self._wake()
 
@@ -336,6 +340,6 @@ class Driver:
             self._sleep.set_result(None)
 
     def _command_came(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._has_commands = True
+        self._has_commands = True  # At once, since an inline batch may be keeping the loop waiting.
         with suppress(RuntimeError):  # The loop has closed, and the lease is about to be released.
             loop.call_soon_threadsafe(self._wake)
