@@ -54,6 +54,17 @@ def test_no_kind_of_action_finds_the_callers_repository(repo, monkeypatch):
     assert hook.items() <= os.environ.items()
 
 
+def test_a_script_in_a_worktree_leaves_this_process_s_variables_alone(repo, monkeypatch):
+    repo.chart("a", 'echo "$GIT_REFLOG_ACTION ${GIT_DIR-unset}" >> "$SIDE/ran"')
+    monkeypatch.setenv("GIT_DIR", f"{repo.root}/.git")
+    changed = []
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "putenv", lambda *change: changed.append(change))
+        patch.setattr(os, "unsetenv", changed.append)
+        assert repo.begin().status == "complete"
+    assert changed == [] and repo.ran() == ["hyperchart", "unset"]
+
+
 def test_configured_hooks_are_off_and_commits_are_synced(repo, monkeypatch):
     for event in ("reference-transaction", "post-index-change", "post-checkout"):
         repo.git("config", f"hook.a={event}.event", event)

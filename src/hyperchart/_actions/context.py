@@ -121,6 +121,7 @@ class ActionContext(Struct, frozen=True, kw_only=True):
     channel: Channel
     application: Application | None = None
     """None if functions have no `deps`, and run on the loop that calls them."""
+    in_worktree: bool = False
     keep_files: Callable[[], None] | None = None
     """In a folder that a crash would lose: stores an agent's declared files as they now are. Blocks."""
 

@@ -4,13 +4,15 @@ A fault of the chart or of its code is an answer. Only the machine's own trouble
 disk, so that the run stops and can be resumed.
 """
 
+from contextlib import nullcontext
 from functools import partial
 
 from hyperchart._actions import results
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files.preparation import with_files
-from hyperchart._actions.functions.call import Call, guard_fault
+from hyperchart._actions.functions.call import Call, Outcome, guard_fault
+from hyperchart._actions.git_variables import without_callers_repository
 from hyperchart._actions.preflight import preflight, source_key
 from hyperchart._actions.process.scripts import perform_script, validate_script
 from hyperchart._actions.secrets import masked
@@ -40,7 +42,7 @@ async def validate(work: Validate, place: ActionContext) -> Verdict | Failure:
 async def _perform(work: Perform, place: ActionContext) -> ActionResult | Failure:
     action = work.node.state.action
     if isinstance(action, model.Function):
-        outcome = await Call(work, place).outcome()
+        outcome = await _call(work, place)
         assert not isinstance(outcome, Verdict)
         return await results.with_artifacts(outcome, work, place)
     if isinstance(action, model.Script):
@@ -54,6 +56,11 @@ async def _perform(work: Perform, place: ActionContext) -> ActionResult | Failur
 async def _validate(work: Validate, place: ActionContext) -> Verdict | Failure:
     if isinstance(guard := work.node.state.validate, model.Script):
         return await validate_script(guard, work, place)
-    outcome = await Call(work, place).outcome()
+    outcome = await _call(work, place)
     assert not isinstance(outcome, ActionResult)
     return outcome
+
+
+async def _call(work: Perform | Validate, place: ActionContext) -> Outcome:
+    with without_callers_repository() if place.in_worktree else nullcontext():
+        return await Call(work, place).outcome()

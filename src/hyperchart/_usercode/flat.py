@@ -36,7 +36,7 @@ def flat_json(fields: dict[str, type], values: Json) -> dict[str, Json] | None:
     copy = {}
     for name, kind in fields.items():
         value: Any = values.get(name)
-        if type(value) is not kind or (kind is str and not value.isascii()):
+        if type(value) is not kind or (isinstance(value, str) and not value.isascii()):
             return None
         copy[name] = value
     return copy

@@ -6,6 +6,7 @@ import inspect
 import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from functools import cache
 from typing import Protocol, cast
 
@@ -16,6 +17,7 @@ from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import OUR_EXECUTORS, AgentSpec, claude_only, resolve, unknown_tools
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault, describe, reason_for
+from hyperchart._actions.git_variables import without_callers_repository
 from hyperchart._actions.secrets import Secrets
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
@@ -157,7 +159,9 @@ async def perform(work: Perform, place: ActionContext) -> ActionResult | Failure
         await asyncio.sleep(0)  # Messages that are already waiting belong in the first request.
         await session.recover()
         if session.may_request():
-            await _run(_load(agent.kind), session)
+            users_own = place.in_worktree and agent.kind not in OUR_EXECUTORS
+            with without_callers_repository() if users_own else nullcontext():
+                await _run(_load(agent.kind), session)
         return session.result()
     finally:
         listening.cancel()

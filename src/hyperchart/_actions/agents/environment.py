@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from hyperchart._actions import git_variables
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.files.locking import callers_variable
@@ -28,7 +29,7 @@ _PROVIDERS = {
 class Environment:
     def __init__(self, place: ActionContext, given: Mapping[str, str]) -> None:
         """`given` is the executor's `env`, which is passed on whatever it holds."""
-        inherited = dict(os.environ)
+        inherited = git_variables.inherited(place.in_worktree)
         self._withheld = {
             name: value
             for name, value in inherited.items()
@@ -39,7 +40,8 @@ class Environment:
         blanks = {name: "" for name in self._withheld if name.startswith("GIT_CONFIG_VALUE_")}
         for name in blanks:
             del self._withheld[name]
-        self.added = {**blanks, "PWD": str(place.workdir), **callers_variable(), **given}
+        mark = git_variables.MARK if place.in_worktree else {}
+        self.added = {**blanks, **mark, "PWD": str(place.workdir), **callers_variable(), **given}
         self.for_commands = {**kept, **self.added}
         # A shell cannot unset a name that is no identifier, so no client gets such a variable.
         self._lendable = [name for name in self._withheld if name.isascii() and name.isidentifier()]

@@ -16,6 +16,7 @@ from hyperchart._actions import results
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault, reason_for, shorten
 from hyperchart._actions.files.locking import callers_variable
+from hyperchart._actions.git_variables import inherited
 from hyperchart._actions.process import envelopes
 from hyperchart._actions.process.capture import Capture
 from hyperchart._actions.process.groups import process_group
@@ -152,7 +153,8 @@ async def run_command(
         async with process_group(folder / "lock") as group:
             stdout = captures.enter_context(Capture(folder / f"{prefix}stdout", secrets.stream()))
             stderr = captures.enter_context(Capture(folder / f"{prefix}stderr", secrets.stream()))
-            environment = {name: value for name, value in os.environ.items() if name not in _OURS}
+            variables = inherited(place.in_worktree)
+            environment = {name: value for name, value in variables.items() if name not in _OURS}
             environment |= {
                 "PWD": str(place.workdir),
                 "HYPERCHART_RUN_ID": place.run_id,

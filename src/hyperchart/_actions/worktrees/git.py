@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from hyperchart._actions.git_variables import inherited
 from hyperchart._actions.process.groups import ProcessGroup, process_group
-from hyperchart._actions.worktrees.environment import CALLERS_VARIABLES, MARK
 from hyperchart._errors import HyperchartError
 
 _SETTINGS = (
@@ -76,8 +76,8 @@ class Git:
         if args[0] not in _HOOKLESS:
             settings += await self._without_configured_hooks()
         argv = ["git", *self._options, *settings, *args]
-        environment = {name: value for name, value in os.environ.items() if name not in CALLERS_VARIABLES}
-        environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", _FALSE: "false", **MARK, **env}
+        environment = inherited(in_worktree=True)
+        environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", _FALSE: "false", **env}
         try:
             source = PIPE if stdin else DEVNULL
             process = await self._group.spawn(argv, self.folder, environment, source, PIPE, PIPE)

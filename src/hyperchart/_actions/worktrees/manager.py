@@ -15,7 +15,6 @@ from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.process import scripts
 from hyperchart._actions.worktrees.branches import Branches
-from hyperchart._actions.worktrees.environment import without_callers_repository
 from hyperchart._actions.worktrees.git import Git
 from hyperchart._actions.worktrees.outcomes import Ended
 from hyperchart._actions.worktrees.state import WorktreeScope
@@ -69,8 +68,7 @@ class Worktrees(Branches):
         """The work's scope, and a token for it to enter worktrees with. It has left them after the block."""
         scope, user = self._scope(work.worktrees), object()
         try:
-            with without_callers_repository():
-                yield scope, user
+            yield scope, user
         finally:
             for around in scope.lineage():
                 await self._leave(around, user)
@@ -186,7 +184,7 @@ class Worktrees(Branches):
             or not (workdir / pinned.path).exists()
         )
         moved = structs.replace(work, request=structs.replace(work.request, needs=needs))
-        return moved, structs.replace(place, workdir=workdir)
+        return moved, structs.replace(place, workdir=workdir, in_worktree=True)
 
     async def _set_up(
         self, scope: WorktreeScope, setup: model.Script, work: Work, place: ActionContext

@@ -1,4 +1,4 @@
-"""Keeping the caller's repository out of the environment.
+"""Keeping the caller's repository out of the environment of actions in worktrees.
 
 A run that is started from a git hook, an alias or `git rebase --exec` inherits variables that would send
 every git command to the caller's repository, whatever its working directory.
@@ -43,11 +43,23 @@ _blocks = 0
 _withheld: dict[str, str] = {}
 
 
+def inherited(in_worktree: bool) -> dict[str, str]:
+    """The variables that a script or an agent starts from."""
+    with _lock:
+        variables = dict(os.environ)
+        if _blocks:
+            variables = {name: value for name, value in variables.items() if name not in MARK} | _withheld
+    if not in_worktree:
+        return variables
+    return {name: value for name, value in variables.items() if name not in CALLERS_VARIABLES} | MARK
+
+
 @contextmanager
 def without_callers_repository() -> Iterator[None]:
     """Take the variables out of this process until the last such block has ended, and put `MARK` in.
 
-    Nothing less reaches the commands that a function, or a library that it calls, starts by itself.
+    Only for users' Python. It affects the whole application, but nothing less reaches the commands that a
+    function, or a library that it calls, starts by itself.
     """
     global _blocks
     with _lock:
