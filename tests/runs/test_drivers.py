@@ -1,6 +1,8 @@
 """Runs that are driven inside an application, on its loop and beside it."""
 
 import asyncio
+import subprocess
+import sys
 import threading
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
@@ -216,3 +218,32 @@ def test_functions_that_fill_the_default_executor_hold_up_no_script(hosting):
             assert not list(host.engine.store.read("r", kinds=(facts.DeadlinePassed, facts.Failed)))
 
     asyncio.run(main())
+
+
+def test_only_a_functions_fork_loses_the_applications_signal_handlers(project):
+    program = """
+        import asyncio, os, signal
+        import hyperchart as hc
+
+        def child_keeps_handler():
+            if (pid := os.fork()) == 0:
+                os._exit(signal.getsignal(signal.SIGTERM) == signal.SIG_DFL)
+            return os.waitpid(pid, 0)[1] == 0
+
+        @hc.function
+        def fork() -> bool:
+            return child_keeps_handler()
+
+        async def main():
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, print)
+            step = hc.state(fork(), transitions={"DONE": "done"})
+            states = {"s": step, "done": hc.final()}
+            chart = hc.chart(id="c", output=hc.result(step), initial="s", states=states)
+            print((await hc.run_async(chart)).output, child_keeps_handler())
+
+        if __name__ == "__main__":
+            asyncio.run(main())
+    """
+    project.write("app.py", program)
+    ran = subprocess.run([sys.executable, "app.py"], cwd=project.root, env=project.env, capture_output=True)
+    assert ran.stdout == b"False True\n", ran.stderr

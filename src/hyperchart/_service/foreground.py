@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import UnsetType
 
+from hyperchart._actions.functions import forks
 from hyperchart._machine import facts, gates
 from hyperchart._runtime.driver.host import Drivers
 from hyperchart._runtime.paths import static_path
@@ -46,6 +47,7 @@ class Foreground:
         longest_wait_ms: int | None = None,
         watcher: Callable[[Sequence[facts.Fact]], None] | None = None,
     ) -> None:
+        forks.every_fork.set()
         self._drivers = Drivers(self._leased.engine, own_thread=False)
         self.driver = self._drivers.driver(
             self._leased,
