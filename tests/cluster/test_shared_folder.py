@@ -46,8 +46,15 @@ def test_going_back_over_hermetic_work_gives_the_file_that_was_there(cluster, he
     cluster.worker("home", ready=False)
     cluster.submit()
     cluster.wait_until("complete")
-    eventually(lambda: cluster.read("out.txt") == "made\n" and not cluster.store.record("r").driver)
-    assert hc.open_run("r").redo("s0").status == "complete"
+    eventually(lambda: cluster.read("out.txt") == "made\n")
+
+    def redone():
+        try:
+            return hc.open_run("r").redo("s0")
+        except hc.HyperchartError as error:  # The worker takes the run once more, to journal the saved file.
+            assert error.code == "RUN_BUSY"
+
+    assert eventually(redone).status == "complete"
     assert cluster.read("seen") == "first\nfirst\n"
 
 
