@@ -41,8 +41,11 @@ class Host:
     def tools(self) -> dict[str, Any]:
         return {tool.name: tool for tool in self._portal.call(self._client.list_tools).tools}
 
+    def result(self, tool: str, **arguments: Any) -> Any:
+        return self._portal.call(self._client.call_tool, tool, arguments)
+
     def _text(self, tool: str, arguments: dict[str, Any], *, is_error: bool) -> str:
-        result = self._portal.call(self._client.call_tool, tool, arguments)
+        result = self.result(tool, **arguments)
         assert result.is_error == is_error, result.content
         return result.content[0].text
 
