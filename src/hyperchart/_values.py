@@ -35,6 +35,11 @@ def encode(value: object) -> bytes:
         return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
 
 
+def encode_text(value: object) -> str:
+    """JSON text that any database can hold: NUL and lone surrogates are escaped."""
+    return encode(value).decode()
+
+
 def decode(text: str | bytes) -> Json:
     """The value in JSON text. It raises `ValueError` for any other text."""
     try:

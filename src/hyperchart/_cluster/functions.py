@@ -51,7 +51,8 @@ class FunctionProcess:
         ours, theirs = socket.socketpair()
         with theirs:
             child = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-u", "-m", __name__, str(theirs.fileno())),
+                *(sys.executable, "-P", "-u", "-c", f"from {__name__} import main; main()"),
+                str(theirs.fileno()),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
@@ -222,10 +223,3 @@ def main() -> None:
         asyncio.new_event_loop().run_until_complete(_serve(line))
     except asyncio.CancelledError:
         os.killpg(0, signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    # Messages name their classes by this module's real name.
-    from hyperchart._cluster import functions
-
-    functions.main()

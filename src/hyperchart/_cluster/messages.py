@@ -5,11 +5,10 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Struct, structs
 
-from hyperchart._journal import codec
 from hyperchart._machine.effects import ActionResult, Failure, File, Perform, Request, Validate, Verdict
 from hyperchart._machine.facts import ArtifactRef, RunOptions
 from hyperchart._program import Program
-from hyperchart._values import Json
+from hyperchart._values import Json, decode, encode_text
 
 
 class Declined(Exception):
@@ -105,19 +104,19 @@ def write_request(run: RunInfo, work: Perform | Validate, *, in_workdir: bool, p
         pins=fields.pop("pins"),
         fields=fields,
     )
-    return codec.to_text(orders)
+    return encode_text(orders)
 
 
 def read_request(text: str) -> JobRequest:
-    return msgspec.convert(codec.from_text(text), JobRequest)
+    return msgspec.convert(decode(text), JobRequest)
 
 
 def write_outcome(outcome: Outcome) -> str:
-    return codec.to_text([_TAGS[type(outcome)], outcome])
+    return encode_text([_TAGS[type(outcome)], outcome])
 
 
 def read_outcome(text: str) -> Outcome:
-    kind, fields = codec.from_text(text)
+    kind, fields = decode(text)
     return msgspec.convert(fields, _OUTCOMES[kind])
 
 

@@ -32,7 +32,7 @@ from hyperchart._journal.blobs.run_files import INVOCATION, SHA256, RunFiles
 from hyperchart._journal.codec import Row
 from hyperchart._journal.store import Store
 from hyperchart._machine.facts import Fact, RunStarted
-from hyperchart._values import encode
+from hyperchart._values import decode, encode
 
 VERSION = 1
 
@@ -243,7 +243,7 @@ class _Reader:
         with self._open(_MANIFEST) as source:
             text = source.read(_limits.MIB)
         try:
-            found = codec.from_text(text)
+            found = decode(text)
             if (version := msgspec.convert(found, _Version).archive) > VERSION:
                 raise HyperchartError(
                     "ARCHIVE_TOO_NEW",

@@ -15,7 +15,7 @@ from hyperchart import _limits
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import InboxItem
 from hyperchart._machine.facts import FORMAT, AnyFact, Fact, kind_of
-from hyperchart._values import Json, encode
+from hyperchart._values import Json, decode, encode
 
 Row: TypeAlias = tuple[int, str, int, int, bytes]
 """The seq, kind, format, checksum and body of one fact."""
@@ -27,7 +27,6 @@ BATCH_BYTES = 4 * _limits.MIB
 _FORMATS = frozenset(range(1, FORMAT + 1))
 _KINDS: dict[type[Fact], str] = {kind: kind_of(kind) for kind in get_args(AnyFact)}
 _decode_fact = msgspec.json.Decoder(AnyFact).decode
-_decode_value = msgspec.json.Decoder().decode
 
 
 def kind_names(kinds: Sequence[type[Fact]]) -> list[str]:
@@ -122,18 +121,6 @@ def damaged(where: str, seq: int, problem: str) -> HyperchartError:
     )
 
 
-def to_text(value: Json) -> str:
-    """JSON text that any database can hold: NUL and lone surrogates are escaped."""
-    return encode(value).decode()
-
-
-def from_text(text: str | bytes) -> Json:
-    try:
-        return _decode_value(text)
-    except msgspec.DecodeError:
-        return json.loads(text)
-
-
 def seal(value: Json) -> str:
     """A value as text behind its checksum, for what is stored beside the facts."""
     body = encode(value)
@@ -144,7 +131,7 @@ def _unseal(text: str) -> Json:
     body = text[9:].encode()
     if int(text[:8], 16) != crc32(body):
         raise ValueError("wrong checksum")
-    return from_text(body)
+    return decode(body)
 
 
 def to_summary(sealed: str | None) -> Json | None:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from hyperchart._journal import codec
 from hyperchart._journal.store import RunRecord
-from hyperchart._values import Json, encode
+from hyperchart._values import Json, encode, encode_text
 
 FREQUENT = (
     *("invoked", "claimed", "judged", "spawned", "bound", "converted"),
@@ -69,8 +69,8 @@ class Filter(NamedTuple):
             more = f"UNION ALL SELECT number FROM {runs} WHERE {' AND '.join(undecided)}"
         newest = f"SELECT number FROM {runs} WHERE {' AND '.join(decided)} ORDER BY number DESC LIMIT :limit"
         return f"number IN (SELECT number FROM ({newest}) AS newest {more})", {
-            "status": codec.to_text(self.status),
-            "chart": codec.to_text(self.chart),
+            "status": encode_text(self.status),
+            "chart": encode_text(self.chart),
             "kind": kind,
             "limit": 2**62 if self.limit is None else min(max(self.limit, 0), 2**62),
             **tags,
@@ -95,7 +95,7 @@ def tag_keys(tags: Mapping[str, str]) -> list[str]:
 def indexed(summary: Json) -> tuple[str | None, str | None]:
     """The status and the chart that a summary gives, as they are stored. An edit may rename the chart."""
     fields = summary if isinstance(summary, dict) else {}
-    status, chart = (codec.to_text(fields[name]) if name in fields else None for name in ("status", "chart"))
+    status, chart = (encode_text(fields[name]) if name in fields else None for name in ("status", "chart"))
     return status, chart
 
 

@@ -15,7 +15,7 @@ from typing import Any, Final, Protocol, TypeVar
 
 from hyperchart._errors import HyperchartError
 from hyperchart._holders import Blocker, Holder, LastUse
-from hyperchart._journal import codec
+from hyperchart._values import decode, encode_text
 
 T = TypeVar("T")
 
@@ -89,16 +89,16 @@ class PathLocks:
         def take(db: Database) -> Blocker | dict[str, LastUse]:
             for key, other, run, state in _conflicts(db, versions, holder.callers):
                 _note_wait(db, holder, process, key, paths[key], other)
-                return Blocker(paths[key], run, codec.from_text(state))
+                return Blocker(paths[key], run, decode(state))
             db.change("DELETE FROM hyperchart_path_waits WHERE holder = ?", [(holder.id,)])
-            whose = holder.id, holder.alias, process, holder.run_id, codec.to_text(holder.state)
+            whose = holder.id, holder.alias, process, holder.run_id, encode_text(holder.state)
             db.change(
                 "INSERT INTO hyperchart_path_locks VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
                 [(*pair, *whose) for pair in versions],
             )
             query = "SELECT path, salt, state, made FROM hyperchart_path_uses JOIN wanted USING (path)"
             return {
-                paths[key]: LastUse(salt, codec.from_text(state), bool(made))
+                paths[key]: LastUse(salt, decode(state), bool(made))
                 for key, salt, state, made in _joined(db, versions, query)
             }
 
@@ -108,7 +108,7 @@ class PathLocks:
         """Record who has these paths now. That outlasts the locks."""
         statement = """INSERT INTO hyperchart_path_uses VALUES (?, ?, ?, ?) ON CONFLICT (path)
             DO UPDATE SET salt = excluded.salt, state = excluded.state, made = excluded.made"""
-        rows = [(self._key(path), use.salt, codec.to_text(use.state), use.made) for path, use in uses.items()]
+        rows = [(self._key(path), use.salt, encode_text(use.state), use.made) for path, use in uses.items()]
         self._tables.alone(lambda db: db.change(statement, rows))
 
     def release(self, holder: Holder) -> None:
@@ -123,7 +123,7 @@ class PathLocks:
         rows = self._tables.read(query, (run_id,))
         alive = set(filter(self._tables.is_alive, {row[2] for row in rows}))
         return sorted(
-            (codec.from_text(state), Blocker(codec.from_text(name), run, codec.from_text(other)))
+            (decode(state), Blocker(decode(name), run, decode(other)))
             for state, name, process, run, other in rows
             if process in alive
         )
@@ -166,9 +166,9 @@ def _note_wait(db: Database, holder: Holder, process: int, key: str, path: str, 
             "give one of them another path",
         )
     noted = db.rows("SELECT path, callers FROM hyperchart_path_waits WHERE holder = ?", (holder.id,))
-    if noted != [(key, codec.to_text(holder.callers))]:
+    if noted != [(key, encode_text(holder.callers))]:
         db.change("DELETE FROM hyperchart_path_waits WHERE holder = ?", [(holder.id,)])
-        texts = map(codec.to_text, (path, holder.state, holder.callers))
+        texts = map(encode_text, (path, holder.state, holder.callers))
         row = holder.id, key, process, holder.run_id, *texts
         db.change("INSERT INTO hyperchart_path_waits VALUES (?, ?, ?, ?, ?, ?, ?)", [row])
 
@@ -178,7 +178,7 @@ def _waits_for(db: Database, start: str, callers: Collection[str]) -> bool:
     held = db.rows("SELECT DISTINCT holder, alias FROM hyperchart_path_locks")
     query = """SELECT waits.callers, waits.process, locks.holder FROM hyperchart_path_waits AS waits
         JOIN hyperchart_path_locks AS locks USING (path) WHERE waits.callers <> '[]'"""
-    edges = [(set(codec.from_text(text)), other) for text, by, other in db.rows(query) if db.is_alive(by)]
+    edges = [(set(decode(text)), other) for text, by, other in db.rows(query) if db.is_alive(by)]
     names = {holder: {holder, alias} for holder, alias in held}
     reached, pending = {start}, [start]
     while pending:

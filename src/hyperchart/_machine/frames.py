@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
 
@@ -24,9 +24,6 @@ from hyperchart._machine.facts import (
 from hyperchart._machine.phases import Phase
 from hyperchart._program import Node
 from hyperchart._values import Json
-
-if TYPE_CHECKING:
-    from hyperchart._machine.slots import Slots
 
 _NO_ARTIFACTS: Mapping[str, ArtifactRef] = {}
 _NO_EDITS: Mapping[str, int] = {}
@@ -290,3 +287,41 @@ class Worker(Scope):
         self.message: QueuedMessage | None = None
         self.receive: Node[model.Receive] | None = None
         """The state that it is idle in."""
+
+
+class Slots:
+    """A map's `concurrency`.
+
+    Slots decide when work starts, never what it means, so they are not facts and replay ignores them.
+    That is why one item can be redone, or the limit edited, without disturbing the other items.
+    """
+
+    __slots__ = ("_held", "_limit", "_queue")
+
+    def __init__(self, fork: ParallelFrame, limit: int) -> None:
+        self._limit = limit
+        self._held: set[Instance] = set()
+        self._queue: OrderedDict[Instance, tuple[Frame, ...]] = OrderedDict()
+        """The instances without a slot, in order, each with its frames that wait for one."""
+        unfinished = [instance for instance in fork.instances() if instance.final is None or instance.merging]
+        for instance in sorted(unfinished, key=lambda instance: not instance.started):
+            if len(self._held) < limit:
+                self._held.add(instance)
+            else:
+                self._queue[instance] = ()
+
+    def waits(self, instance: Instance) -> bool:
+        return instance in self._queue
+
+    def park(self, instance: Instance, frame: Frame) -> None:
+        self._queue[instance] += (frame,)
+
+    def release(self, instance: Instance) -> tuple[Frame, ...]:
+        """Take back an instance's slot, and give the frames that can now go on."""
+        self._held.discard(instance)
+        self._queue.pop(instance, None)
+        if not self._queue or len(self._held) >= self._limit:
+            return ()
+        admitted, frames = self._queue.popitem(last=False)
+        self._held.add(admitted)
+        return frames

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from hyperchart._chart import model
-from hyperchart._journal import codec
 from hyperchart._journal.postgres.cluster import Assignment, ClusterStore, Waiting
 from hyperchart._journal.store import Lease, RunRecord
 from hyperchart._machine import facts
@@ -17,6 +16,7 @@ from hyperchart._program import Program, is_a
 from hyperchart._runtime.engine import Engine, now, this_host
 from hyperchart._runtime.revise import restore
 from hyperchart._runtime.run import inbox
+from hyperchart._values import decode
 
 DEFAULT_QUEUE = "default"
 PACKING_QUEUE = "(packing)"
@@ -66,7 +66,7 @@ class ClusterDispatcher:
         for job in board.jobs(lease):
             if job.invocation not in latest or job.since < latest[job.invocation]:
                 continue
-            kind, fields = codec.from_text(job.outcome) if job.outcome else (None, None)
+            kind, fields = decode(job.outcome) if job.outcome else (None, None)
             if kind == "Claim":
                 spared[job.invocation] = claim = msgspec.convert(fields, ActionResult)
                 if run.invocations[job.invocation].node.state.hermetic:

@@ -6,7 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from hyperchart._journal import codec, disk
+from hyperchart import _values
+from hyperchart._journal import disk
 
 NAME = f".label{disk.LOCAL_ONLY}"
 _CONTENTS = ("invocations/[1-9]*/", "blobs/" + "[0-9a-f]" * 64, "worktrees/lock", "driver.log", ".owner.lock")
@@ -28,12 +29,12 @@ class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def encode(label: Label) -> bytes:
-    return codec.to_text(msgspec.to_builtins(label)).encode()
+    return _values.encode(label)
 
 
 def decode(text: bytes) -> Label | None:
     try:
-        return msgspec.convert(codec.from_text(text), Label)
+        return msgspec.convert(_values.decode(text), Label)
     except (ValueError, msgspec.ValidationError):
         return None
 

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import codec, disk
+from hyperchart._journal import disk
 from hyperchart._journal.blobs import labels, saved
 from hyperchart._journal.blobs.folder import BlobStore
 from hyperchart._journal.locks import FileLock
+from hyperchart._values import decode, encode_text
 
 SHA256 = re.compile(r"[0-9a-f]{64}")
 INVOCATION = re.compile(r"[1-9][0-9]{0,9}")
@@ -307,7 +308,7 @@ def _ledger(folder: Path) -> Iterator[dict[str, list[str]]]:
     """
     with locked(folder / _LEDGER) as file:
         try:
-            before = codec.from_text(file.read_bytes())
+            before = decode(file.read_bytes())
         except ValueError:  # New, or cut short by a kill. Then every local file counts as changed.
             before = {}
         ledger = dict(before)
@@ -315,7 +316,7 @@ def _ledger(folder: Path) -> Iterator[dict[str, list[str]]]:
             yield ledger
         finally:
             if ledger != before:
-                file.write_text(codec.to_text(ledger), encoding="utf-8")
+                file.write_text(encode_text(ledger), encoding="utf-8")
 
 
 def _is_behind(path: Path, synced: list[str] | None, uploaded: str) -> bool:

@@ -8,12 +8,11 @@ Only the holder of a run's lease adds or removes the run's jobs.
 from collections.abc import Collection, Sequence
 from typing import Any, LiteralString, NamedTuple
 
-from hyperchart._journal import codec
 from hyperchart._journal.postgres.leases import NOW, RUN_CHANNEL, SERVER_START
 from hyperchart._journal.postgres.pool import Connection, one
 from hyperchart._journal.postgres.store import ALIVE, PostgresLease, PostgresStore
 from hyperchart._journal.store import Lease, Store
-from hyperchart._values import Json
+from hyperchart._values import Json, decode, encode_text
 
 LOST = ""
 """The outcome of a job whose worker gave none."""
@@ -90,14 +89,14 @@ class ClusterStore:
             INSERT INTO hyperchart_placements (run, host, project, had_files, since)
             VALUES (%s, %s, %s, %s, %s) ON CONFLICT (run) DO UPDATE
             SET host = excluded.host, project = excluded.project, had_files = excluded.had_files WHERE %s"""
-        values = placement._replace(project=codec.to_text(placement.project))
+        values = placement._replace(project=encode_text(placement.project))
         self._pool.transact(lambda db: db.execute(query, (_hold(db, lease), *values, replace)))
 
     def placement(self, run_id: str) -> Assignment | None:
         query = """SELECT host, project, had_files, since FROM hyperchart_placements
             JOIN hyperchart_runs ON number = run WHERE id = %(id)s"""
         for host, project, had_files, since in self._all(query, id=run_id):
-            return Assignment(host, codec.from_text(project), had_files, since)
+            return Assignment(host, decode(project), had_files, since)
         return None
 
     def remove(self, lease: Lease) -> None:
@@ -124,12 +123,12 @@ class ClusterStore:
         """Say why a worker cannot drive the run; None once one does."""
         query = """UPDATE hyperchart_placements SET declined = %(why)s FROM hyperchart_runs
             WHERE run = number AND id = %(id)s AND declined IS DISTINCT FROM %(why)s RETURNING run"""
-        self._all(query, id=run_id, why=None if why is None else codec.to_text(why))
+        self._all(query, id=run_id, why=None if why is None else encode_text(why))
 
     def declined(self, run_id: str) -> Json:
         query = """SELECT declined FROM hyperchart_placements JOIN hyperchart_runs ON number = run
             WHERE id = %(id)s AND declined IS NOT NULL"""
-        return next((codec.from_text(why) for (why,) in self._all(query, id=run_id)), None)
+        return next((decode(why) for (why,) in self._all(query, id=run_id)), None)
 
     def change_jobs(
         self,
@@ -210,7 +209,7 @@ class ClusterStore:
 
     def decline_job(self, job: str, why: Json) -> None:
         query = "UPDATE hyperchart_jobs SET declined = %(why)s WHERE id = %(job)s RETURNING id"
-        self._all(query, job=job, why=codec.to_text(why))
+        self._all(query, job=job, why=encode_text(why))
 
     def claim(self, job: str, worker: str) -> bool:
         query = f"""UPDATE hyperchart_jobs SET worker = %(worker)s, alive_until = {NOW} + %(lease)s
@@ -259,7 +258,7 @@ class ClusterStore:
             WHERE runs.id = %(id)s AND outcome IS NULL AND (worker IS NULL OR NOT {_RENEWED})
             GROUP BY queue, job.host ORDER BY 3"""
         return [
-            Waiting(queue, host, invocation, served, declined and codec.from_text(declined))
+            Waiting(queue, host, invocation, served, declined and decode(declined))
             for queue, host, invocation, served, declined in self._all(query, id=run_id)
         ]
 

@@ -27,7 +27,7 @@ from hyperchart._journal.postgres.migrations import named
 from hyperchart._journal.postgres.path_tables import PostgresTables
 from hyperchart._journal.postgres.pool import Connection, Pool, one
 from hyperchart._journal.store import InboxItem, Lease, RunRecord
-from hyperchart._values import Json, encode
+from hyperchart._values import Json, decode, encode, encode_text
 
 # A restart of the server frees every advisory lock. Drivers then get one lease's time to come back.
 ALIVE = f"""(driver IS NOT NULL AND CASE WHEN server_start = {SERVER_START}
@@ -173,7 +173,7 @@ class PostgresStore(base.BaseStore):
             ) AS due WHERE NOT EXISTS (SELECT FROM hyperchart_placements WHERE run = number)
                 AND (%(charts)s::text[] IS NULL OR chart = ANY(%(charts)s::text[]))
             ORDER BY due.since"""
-        names = None if charts is None else [codec.to_text(chart) for chart in charts]
+        names = None if charts is None else [encode_text(chart) for chart in charts]
         values = {"now": now, "lease": self.lease_ms, "charts": names}
         return [run_id for (run_id,) in self._all(query, values)]
 
@@ -238,7 +238,7 @@ class PostgresStore(base.BaseStore):
         self, run_id: str, chart: str, rows: list[Row], tags: Mapping[str, str], *, draft: bool
     ) -> base.BaseLease:
         self.renewer.start()
-        values = {"id": run_id, "chart": codec.to_text(chart), "at": base.now_ms(), "draft": draft}
+        values = {"id": run_id, "chart": encode_text(chart), "at": base.now_ms(), "draft": draft}
 
         def insert(db: Connection) -> PostgresLease:
             query = f"""SELECT number FROM hyperchart_runs WHERE draft AND NOT {ALIVE}
@@ -333,8 +333,8 @@ class PostgresStore(base.BaseStore):
         return [
             RunRecord(
                 id=name,
-                chart=codec.from_text(chart),
-                tags=codec.from_text(tags),
+                chart=decode(chart),
+                tags=decode(tags),
                 created_at=created_at,
                 driver=driver,
                 parked=parked,
@@ -457,7 +457,7 @@ def _tag(db: Connection, number: int, tags: Mapping[str, str]) -> None:
     if tags:
         query = """WITH noted AS (UPDATE hyperchart_runs SET tags = %(tags)s WHERE number = %(run)s)
             INSERT INTO hyperchart_tags SELECT unnest(%(keys)s::text[]), %(run)s"""
-        db.execute(query, {"run": number, "tags": codec.to_text(tags), "keys": listing.tag_keys(tags)})
+        db.execute(query, {"run": number, "tags": encode_text(tags), "keys": listing.tag_keys(tags)})
 
 
 def _erase(db: Connection, number: int) -> None:

@@ -22,7 +22,7 @@ from hyperchart._journal.sqlite.path_tables import SqliteTables
 from hyperchart._journal.sqlite.poller import PARKED, Poller
 from hyperchart._journal.store import InboxItem, Lease, RunRecord
 from hyperchart._settings import Settings
-from hyperchart._values import Json
+from hyperchart._values import Json, decode, encode_text
 
 _SPAN = 1 << 32
 """The keys that each run has for its facts."""
@@ -89,7 +89,7 @@ class SqliteStore(base.BaseStore):
         return outcomes
 
     def due(self, now: int, *, charts: Collection[str] | None = None) -> list[str]:
-        names = [codec.to_text(chart) for chart in charts or ()]
+        names = [encode_text(chart) for chart in charts or ()]
         only = "" if charts is None else f"AND +chart IN ({', '.join('?' * len(names))})"
         query = f"SELECT id FROM runs WHERE parked = 1 AND wake_at <= ? {only} ORDER BY wake_at"
         parked = self.file.all(query, (now, *names))
@@ -103,7 +103,7 @@ class SqliteStore(base.BaseStore):
         self, run_id: str, body: Json, *, key: str | None = None, expires: int | None = None
     ) -> InboxItem:
         self._extent(run_id)
-        sealed, stored_key = codec.seal(body), None if key is None else codec.to_text(key)
+        sealed, stored_key = codec.seal(body), None if key is None else encode_text(key)
 
         def queue(db: Connection) -> InboxItem:
             number = self._find(db, run_id)[0]
@@ -163,7 +163,7 @@ class SqliteStore(base.BaseStore):
                 raise base.exists(run_id, taken[0])
             number = db.execute(
                 "INSERT INTO runs (id, chart, created_at, draft, seq, driver) VALUES (?, ?, ?, ?, ?, ?)",
-                (run_id, codec.to_text(chart), base.now_ms(), draft, len(rows), base.this_driver()),
+                (run_id, encode_text(chart), base.now_ms(), draft, len(rows), base.this_driver()),
             ).lastrowid
             assert number is not None
             db.executemany(_INSERT, [(number * _SPAN, *row) for row in rows])
@@ -242,8 +242,8 @@ class SqliteStore(base.BaseStore):
         return [
             RunRecord(
                 id=run_id,
-                chart=codec.from_text(chart),
-                tags=codec.from_text(tags),
+                chart=decode(chart),
+                tags=decode(tags),
                 created_at=created_at,
                 driver=None if parked or (number, epoch) in free else driver,
                 parked=bool(parked),
@@ -350,7 +350,7 @@ class SqliteLease(base.BaseLease):
 
 def _tag(db: Connection, number: int, tags: Mapping[str, str]) -> None:
     if tags:
-        db.execute("UPDATE runs SET tags = ? WHERE number = ?", (codec.to_text(tags), number))
+        db.execute("UPDATE runs SET tags = ? WHERE number = ?", (encode_text(tags), number))
         db.executemany("INSERT INTO tags VALUES (?, ?)", [(key, number) for key in listing.tag_keys(tags)])
 
 

@@ -16,20 +16,20 @@ from collections import deque
 from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import msgspec
 
 from hyperchart._actions.process.groups import until
 from hyperchart._actions.secrets import Secrets
 from hyperchart._machine import facts, gates
-from hyperchart._runtime.engine import now
+from hyperchart._machine.history import History
+from hyperchart._machine.state import RunState
+from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.views.advice import next_commands, respond_command
 from hyperchart._settings import Settings
 from hyperchart._values import Json
-
-if TYPE_CHECKING:
-    from hyperchart._runtime.run.leased_run import LeasedRun
 
 TIMEOUT_S = 20.0
 """How long the command may take over one notice."""
@@ -51,13 +51,26 @@ class _Undelivered(Exception):
         self.hung = hung
 
 
+class _Leased(Protocol):
+    """What a notifier needs of the `LeasedRun` that owns it."""
+
+    engine: Engine
+    run_id: str
+    history: History
+    run: RunState
+
+    def note(self, kind: type[facts.Fact], **fields: Any) -> object: ...
+    def commit(self) -> object: ...
+    def summary(self) -> Summary: ...
+
+
 class Notifier:
     """Delivers one run's notices, one at a time. A notice is named by the `seq` of the fact it is about."""
 
-    def __init__(self, session: "LeasedRun") -> None:
+    def __init__(self, leased: _Leased) -> None:
         self.busy = False
         """Whether a delivery is under way that is worth keeping the run in hand for."""
-        self._session = session
+        self._leased = leased
         self._queue: deque[int] = deque()
         self._task: asyncio.Task[None] | None = None
         self._wake: Callable[[], None] = lambda: None
@@ -67,14 +80,14 @@ class Notifier:
     def start(self, wake: Callable[[], None], unattended: Container[str]) -> None:
         """Deliver beside a driver, which `wake` gets to commit. Gates at `unattended` paths ask nobody."""
         self._wake, self._unattended = wake, unattended
-        self._add([gate.seq_id for gate in gates.open_gates(self._session.run)])
+        self._add([gate.seq_id for gate in gates.open_gates(self._leased.run)])
 
     def saw(self, committed: Sequence[facts.Fact]) -> None:
         self._add([fact.seq for fact in committed if gates.opens_gate(fact)])
 
     async def finish(self) -> None:
         """The run has ended or stopped: tell of that. A stop does not wait for a command at work."""
-        if self._session.run.ended:
+        if self._leased.run.ended:
             await until(lambda: not self.busy, TIMEOUT_S)
         await self.cancel()
         await self._deliver_ending()
@@ -88,17 +101,17 @@ class Notifier:
     def catch_up(self) -> None:
         """Deliver an ending that no driver will, such as one that a crash left untold. It blocks."""
         if self._ending() and not self._tried_ending:
-            self._session.commit()  # Only what is durable is told.
+            self._leased.commit()  # Only what is durable is told.
             with ThreadPoolExecutor(1) as pool:  # This thread may have a loop of its own.
                 pool.submit(asyncio.run, self._deliver_ending()).result()
-            self._session.commit()
+            self._leased.commit()
 
     def next_wake(self, otherwise: int | None) -> int | None:
         """When a run that parks now needs a driver. The older what it owes, the longer it rests."""
-        history = self._session.history
+        history = self._leased.history
         if ending := self._ending():
             owed_since = ending.at
-        elif not history.stopped and any(self._gate(g.seq_id) for g in gates.open_gates(self._session.run)):
+        elif not history.stopped and any(self._gate(g.seq_id) for g in gates.open_gates(self._leased.run)):
             owed_since = history.updated_at
         else:
             return otherwise
@@ -136,48 +149,48 @@ class Notifier:
 
     async def _deliver_queue(self) -> None:
         """Until nothing is left, or the command needs a rest. A notice that fails goes to the back."""
-        session, pauses = self._session, iter(PAUSES_S)
+        leased, pauses = self._leased, iter(PAUSES_S)
         while self._queue:
             seq = self._queue.popleft()
             if (notice := self._notice(seq)) is None:
                 continue
             try:
-                await _send(session.engine.settings, notice)
+                await _send(leased.engine.settings, notice)
             except _Undelivered as failure:
                 self._queue.append(seq)
                 if failure.hung or (pause := next(pauses, None)) is None:
                     _log.warning(
                         "warning: the notify command %s; a worker or `hyperchart resume %s` tries it again",
                         failure,
-                        session.run_id,
+                        leased.run_id,
                     )
                     return
                 await asyncio.sleep(pause)
             else:
-                session.note(facts.Notified, about=seq)
+                leased.note(facts.Notified, about=seq)
                 self._wake()
                 pauses = iter(PAUSES_S)
 
     def _gate(self, seq: int) -> gates.Gate | None:
         """That gate, if it is open and its notice is owed."""
-        if seq in self._session.history.notified or (act := gates.asker(self._session.run, seq)) is None:
+        if seq in self._leased.history.notified or (frame := gates.asker(self._leased.run, seq)) is None:
             return None
-        standing = act.path in self._unattended or act.node.path in self._unattended
-        return None if standing and act.phase == "running" else gates.gate_of(act, seq)
+        standing = frame.path in self._unattended or frame.node.path in self._unattended
+        return None if standing and frame.phase == "running" else gates.gate_of(frame, seq)
 
     def _ending(self) -> facts.Fact | None:
         """The fact that ended or stopped the run, if its notice is owed."""
-        history = self._session.history
-        last = self._session.run.ended or history.stopped
+        history = self._leased.history
+        last = self._leased.run.ended or history.stopped
         if last is None or last.seq in history.notified or last.seq < history.forked_at:
             return None
         return None if isinstance(last, facts.Stopped) and last.code in _ASKED_FOR else last
 
     def _notice(self, seq: int) -> dict[str, Json] | None:
-        session = self._session
-        name = f"{session.run_id}:{seq}"
+        leased = self._leased
+        name = f"{leased.run_id}:{seq}"
         if (ending := self._ending()) and ending.seq == seq:
-            summary = session.summary()
+            summary = leased.summary()
             return {
                 "id": name,
                 "kind": "ending",
@@ -188,10 +201,10 @@ class Notifier:
             return {
                 "id": name,
                 "kind": "gate",
-                "run_id": session.run_id,
-                "chart": session.run.program.chart.id,
+                "run_id": leased.run_id,
+                "chart": leased.run.program.chart.id,
                 "gate": msgspec.to_builtins(gate),
-                "next": [respond_command(session.run_id, gate)],
+                "next": [respond_command(leased.run_id, gate)],
             }
         return None
 

@@ -8,13 +8,13 @@ import msgspec
 from msgspec import Struct
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import codec
 from hyperchart._journal.base import this_driver
 from hyperchart._machine import facts, gates
 from hyperchart._runtime.engine import Engine, this_host
 from hyperchart._runtime.run import inbox
 from hyperchart._runtime.run.gate_files import ChangedFile, GateFiles, ReviewOutcome
 from hyperchart._runtime.run.replay import load_run
+from hyperchart._values import decode, encode_text
 
 _POLL_S = 0.05
 _TIMEOUT_S = 60
@@ -94,7 +94,7 @@ def _ask(files: GateFiles, there: _Elsewhere, answer: gates.Answer) -> ReviewOut
     if not is_attended():
         return None
     reviews, deadline = Reviews(store), time.monotonic() + _TIMEOUT_S
-    request = codec.to_text(msgspec.structs.replace(answer, output=msgspec.UNSET))
+    request = encode_text(msgspec.structs.replace(answer, output=msgspec.UNSET))
     name = reviews.ask(files.run_id, there.host, request, _TIMEOUT_S * 1000)
     try:
         if there.with_driver:
@@ -105,7 +105,7 @@ def _ask(files: GateFiles, there: _Elsewhere, answer: gates.Answer) -> ReviewOut
             time.sleep(_POLL_S)
     finally:
         reviews.remove(name)
-    reply = msgspec.convert(codec.from_text(outcome), _Reply)
+    reply = msgspec.convert(decode(outcome), _Reply)
     if reply.refusal:
         raise HyperchartError(reply.refusal.code, reply.refusal.message)
     return reply.settled
@@ -120,10 +120,10 @@ def serve(engine: Engine, name: str, host: str) -> None:
         return
     run_id, request = taken
     try:
-        reply = _Reply(_served(engine, run_id, msgspec.convert(codec.from_text(request), gates.Answer), host))
+        reply = _Reply(_served(engine, run_id, msgspec.convert(decode(request), gates.Answer), host))
     except HyperchartError as error:
         reply = _Reply(refusal=facts.Fault(code=error.code, path="", message=f"on {host}: {error.message}"))
-    reviews.reply(name, codec.to_text(reply))
+    reviews.reply(name, encode_text(reply))
 
 
 def _served(engine: Engine, run_id: str, answer: gates.Answer, host: str) -> ReviewOutcome | None:
