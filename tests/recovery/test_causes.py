@@ -14,7 +14,7 @@ from hyperchart._machine.interpreter import Interpreter
 from hyperchart._machine.revision import targets
 from hyperchart._machine.revision.builder import RevisionBuilder
 from hyperchart._machine.revision.replay import Trace
-from hyperchart._runtime.paths import static_path
+from hyperchart._program import StatePath
 
 
 def seeds(quick, slow):
@@ -29,7 +29,7 @@ def side_by_side(program, one, other):
         if left != right:
             if "#" in left and "#" in right and left.partition("#")[0] == right.partition("#")[0]:
                 return True
-            around = program.nodes[static_path(".".join(mine[:depth]))]
+            around = program.nodes[StatePath(".".join(mine[:depth])).static]
             return isinstance(around.state, model.Parallel) and not {left[0], right[0]} & {"@"}
     return False
 
@@ -67,7 +67,7 @@ def causal_future(program, journal, first):
             messages.add(f"{step.path}:{step.visit}")
         elif isinstance(step, facts.Replied):
             sender = step.message.partition(":")[0]
-            if program.nodes[static_path(sender)].state.call:
+            if program.nodes[StatePath(sender).static].state.call:
                 (actors if actor_of(sender) else flows).add(actor_of(sender) or sender)
     return future
 

@@ -268,6 +268,17 @@ def ending(run: RunState) -> Ending:
     )
 
 
+def deadlock(run: RunState) -> facts.Fault:
+    """Why a run that has nothing left to wait for has not ended. A dry run may have given up on its gates."""
+    frames = run.frames.values()
+    gated = [frame for frame in frames if isinstance(frame, ActionFrame) and frame.gates]
+    callers = [frame for frame in frames if isinstance(frame, SendFrame)]
+    waits = [f"no event answers the gate '{act.path}'" for act in gated]
+    waits += [f"'{caller.path}' waits for '{run.addressee(caller).path}'" for caller in callers]
+    path = next((frame.path for frame in (*gated, *callers, *frames)), "")
+    return facts.Fault(code="DEADLOCK", path=path, message="; ".join(["nothing can move", *waits[:5]]))
+
+
 def _if_changed(schema: model.Schema, given: Json, stored: Json) -> Json:
     if not is_typed(schema) or given is UNSET or digest(given) == digest(stored):
         return UNSET

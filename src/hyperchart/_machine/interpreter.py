@@ -23,7 +23,7 @@ from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
 from hyperchart._machine.backoff import next_wait
-from hyperchart._machine.decisions import Decider, Types
+from hyperchart._machine.decisions import Decider, Types, deadlock
 from hyperchart._machine.effects import (
     ActionResult,
     Cancel,
@@ -88,8 +88,10 @@ class Interpreter:
 
     @property
     def busy(self) -> bool:
-        """Whether `step` has anything to do."""
-        return self.run.ended is None and bool(self.run.agenda or self.run.fault)
+        """Whether `step` has anything to do. If nothing is awaited either, that is to end in deadlock."""
+        run = self.run
+        awaits = run.invocations or self._merges or self.held_back
+        return run.ended is None and bool(run.agenda or run.fault or not awaits)
 
     def step(self, now: int) -> None:
         """Make the next decision, which appends few facts if any. Call it while `busy`."""
@@ -99,6 +101,9 @@ class Interpreter:
             return
         if run.provisional:
             self._convert(now)
+            return
+        if not run.agenda:
+            run.fault = deadlock(run)
             return
         frame, _ = run.agenda.popitem(last=False)
         if not run.is_active(frame):

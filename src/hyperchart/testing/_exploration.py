@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
+from hyperchart._machine.decisions import deadlock
 from hyperchart._machine.frames import Actor
-from hyperchart._program import Program
+from hyperchart._program import Program, StatePath
 from hyperchart._program.edges import workflow
 from hyperchart._values import Json
 from hyperchart.testing import _types
 from hyperchart.testing._fake_values import FakeValues, Made
-from hyperchart.testing._harness import ENDLESS, Harness, node_path, script_path
+from hyperchart.testing._harness import ENDLESS, Harness
 from hyperchart.testing._liveness import NonTermination
 from hyperchart.testing._moves import SPIN, Choices, Move, play
 from hyperchart.testing._results import Exploration, Finding
@@ -145,7 +146,7 @@ class _Search:
         if any(frame.node.path in self._choices.unplayable for frame in acts):
             situation.ends = True
         elif not groups:
-            fault, situation.ends = harness.deadlock(), True
+            fault, situation.ends = deadlock(harness.run), True
             self._report(situation, fault.code, fault.path)
         spare, results = [harness], []
         for moves in groups:
@@ -183,7 +184,7 @@ class _Search:
         return situation
 
     def _report(self, situation: _Situation, code: str, path: str) -> None:
-        key, start, moves = (code, node_path(path)), situation.start, situation.moves()
+        key, start, moves = (code, StatePath(path).static), situation.start, situation.moves()
         if key in self._findings or self._tries[key] >= _TRIES:
             return
         if code == "INVALID_BATCH" and start.varied:
@@ -225,7 +226,7 @@ class _Search:
                 passed: dict[_Situation, str] = {}
                 here = situation
                 while here.onward and here not in passed:
-                    passed[here] = node_path(here.onward[0][0].path)
+                    passed[here] = StatePath(here.onward[0][0].path).static
                     here = here.onward[0][1]
                 circle = list(passed.values())[list(passed).index(here) :] if here in passed else [""]
                 self._report(situation, "ENDLESS_LOOP", min(circle))
@@ -255,9 +256,9 @@ class _Search:
         bounds += [bound for key, bound in self._unproven.items() if key not in self._findings]
         for path in self._choices.unplayable:
             bounds.append(("data", f"no valid reply could be made up for '{path}'; give one in a scenario"))
-        findings = list({(f.code, node_path(f.path)): f for f in reversed(self._findings.values())}.values())[
-            ::-1
-        ]
+        findings = list(
+            {(f.code, StatePath(f.path).static): f for f in reversed(self._findings.values())}.values()
+        )[::-1]
         # Other data than what was made up may get past a read that failed.
         if not bounds and all(f.code in (*_WHATEVER_THE_DATA, *ENDLESS) for f in findings):
             unreached = {self._program.nodes[f.path].state.at: f for f in reversed(list(self._unreached()))}
@@ -281,7 +282,7 @@ def _swamped(harness: Harness) -> str | None:
     most = _BACKLOG * sum(harness.offered.values())
     for actor in harness.run.frames.values():
         if isinstance(actor, Actor):
-            generations[path := script_path(actor.path)] += 1
+            generations[path := StatePath(actor.path).keyed] += 1
             visits = {id.rpartition(":")[0] for id in actor.mailbox}
             senders = Counter(visit.rpartition(":")[0] for visit in visits if "@" not in visit)
             # An actor may rightly pass on every message of a batch, but not multiply them for ever.

@@ -4,7 +4,6 @@ The harness runs the machine until it needs an answer, and takes answers in what
 chooses. It reads no clock: `now` is whatever the player last set.
 """
 
-import re
 from collections import Counter
 
 from msgspec import UNSET, UnsetType
@@ -25,27 +24,15 @@ from hyperchart._machine.effects import (
     Validate,
     Verdict,
 )
-from hyperchart._machine.frames import ActionFrame, Actor, CompoundFrame, SendFrame
+from hyperchart._machine.frames import Actor, CompoundFrame
 from hyperchart._machine.interpreter import Interpreter
 from hyperchart._machine.state import RunState
-from hyperchart._program import Node, Program
+from hyperchart._program import Node, Program, StatePath
 from hyperchart._values import Json
 from hyperchart.testing._scenario import Reply, Ruling
 from hyperchart.testing._types import DryTypes
 
 ENDLESS = ("ENDLESS_LOOP", "ENDLESS_DRAIN")
-
-_WORKER_OR_GENERATION = re.compile(r"\.\$worker-\d+|~\d+")
-_KEY = re.compile(r"#[^.]+")
-
-
-def script_path(path: str) -> str:
-    """A concrete path as a scenario writes it: with its map keys, but no worker or generation."""
-    return _WORKER_OR_GENERATION.sub("", path) if "@" in path else path
-
-
-def node_path(path: str) -> str:
-    return _KEY.sub("", script_path(path))
 
 
 def _refusal(work: Perform | Validate) -> Failure | Verdict | None:
@@ -81,7 +68,7 @@ class StepBudget:
             items = len(fact.inputs)
         else:
             return
-        if (path := script_path(fact.path)) not in self.seen:
+        if (path := StatePath(fact.path).keyed) not in self.seen:
             self.seen.add(path)
             self.left += self.PER_ITEM * (1 + items)
 
@@ -144,7 +131,7 @@ class Harness:
     def _note(self, fact: facts.Fact, cues: list[Perform | Validate | Cancel]) -> None:
         if isinstance(fact, facts.Enqueued):
             self.backlog += len(fact.inputs)
-            self.offered[script_path(fact.path)] = len(fact.inputs)
+            self.offered[StatePath(fact.path).keyed] = len(fact.inputs)
         elif isinstance(fact, facts.Replied):
             self.backlog -= 1
         elif isinstance(fact, facts.Invoked) and gates.opens_gate(fact):
@@ -198,27 +185,19 @@ class Harness:
         verdict = Verdict(ruling.ok, ruling.reason, self._pinned(invocation))
         self.machine.finish(invocation, self.refused.pop(invocation, verdict), self.now)
 
-    def deadlock(self) -> facts.Fault:
-        """Why a run that has nothing left to wait for has not ended."""
-        frames = self.run.frames.values()
-        gated = [frame for frame in frames if isinstance(frame, ActionFrame) and frame.gates]
-        callers = [frame for frame in frames if isinstance(frame, SendFrame)]
-        waits = [f"no event answers the gate '{frame.path}'" for frame in gated]
-        waits += [f"'{post.path}' waits for '{self.run.addressee(post).path}'" for post in callers]
-        path = next((frame.path for frame in (*gated, *callers, *frames)), "")
-        return facts.Fault(code="DEADLOCK", path=path, message="; ".join(["nothing can move", *waits[:5]]))
-
     def endless(self, recent: list[facts.Fact]) -> facts.Fault:
         """What a run that keeps making these facts is caught in."""
         steps = (facts.Invoked, facts.Enqueued, facts.Spawned)
-        laps = Counter(script_path(fact.path) for fact in recent if isinstance(fact, steps))
+        laps = Counter(StatePath(fact.path).keyed for fact in recent if isinstance(fact, steps))
         states = sorted(path for path, count in laps.items() if count > 1) or sorted(laps) or [""]
         circle = ", ".join(f"'{path}'" for path in states[:5]) + (" and more" if len(states) > 5 else "")
         if all("@" in path for path in states):
             for actor in self.run.frames.values():
-                busy = isinstance(actor, Actor) and states[0].startswith(f"{script_path(actor.path)}.")
+                busy = isinstance(actor, Actor) and states[0].startswith(f"{StatePath(actor.path).keyed}.")
                 if busy and isinstance(actor, Actor) and actor.phase == "draining":
                     message = f"the actor never drains: it keeps going through {circle}"
-                    return facts.Fault(code="ENDLESS_DRAIN", path=script_path(actor.path), message=message)
+                    return facts.Fault(
+                        code="ENDLESS_DRAIN", path=StatePath(actor.path).keyed, message=message
+                    )
         message = f"the run never ends: it keeps going through {circle}"
         return facts.Fault(code="ENDLESS_LOOP", path=states[0], message=message)

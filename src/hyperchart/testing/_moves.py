@@ -8,10 +8,10 @@ from hyperchart._chart import model
 from hyperchart._chart.schemas import mismatch
 from hyperchart._machine import facts
 from hyperchart._machine.frames import ActionFrame, SendFrame
-from hyperchart._program import Node, Program
+from hyperchart._program import Node, Program, StatePath
 from hyperchart._program.edges import events
 from hyperchart.testing._fake_values import FakeValues
-from hyperchart.testing._harness import Harness, node_path
+from hyperchart.testing._harness import Harness
 from hyperchart.testing._scenario import Reply, Ruling, Scenario
 from hyperchart.testing._types import takes
 
@@ -66,7 +66,9 @@ class Choices:
         self._fakes = fakes
         self._samples: dict[str, list[Reply]] = {}
         for key, replies in samples.replies.items():
-            self._samples.setdefault(node_path(key), []).extend(r for r in replies if r.output is not UNSET)
+            self._samples.setdefault(StatePath(key).static, []).extend(
+                r for r in replies if r.output is not UNSET
+            )
         self._known: dict[Node, list[tuple[Reply | None, bool]]] = {}
         self.unplayable: dict[str, None] = {}
         """The states for which no valid reply could be made up."""

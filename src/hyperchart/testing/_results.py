@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from hyperchart._program import StatePath
 from hyperchart._usercode.conversion import to_json
 from hyperchart._values import Json, safe, to_text
 
@@ -66,9 +67,9 @@ class Simulation(Struct, frozen=True, kw_only=True):
 
     def at(self, path: str) -> list[Invocation]:
         """The invocations of one state. A path without map keys means every instance."""
-        from hyperchart.testing._harness import node_path, script_path
-
-        return [e for e in self.invocations if path in (e.path, script_path(e.path), node_path(e.path))]
+        return [
+            e for e in self.invocations if path in (e.path, StatePath(e.path).keyed, StatePath(e.path).static)
+        ]
 
     def assert_complete(self) -> None:
         """Raise `AssertionError`, with the timeline, unless the run completed with no failed item."""

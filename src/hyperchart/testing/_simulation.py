@@ -19,14 +19,14 @@ from hyperchart._chart.hints import nearest, quote
 from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.decisions import ending
+from hyperchart._machine.decisions import deadlock, ending
 from hyperchart._machine.effects import Cancel, File, Perform, Validate
 from hyperchart._machine.frames import ActionFrame, Worker
-from hyperchart._program import Program
+from hyperchart._program import Program, StatePath
 from hyperchart._values import Json, to_text
 from hyperchart.testing import _types
 from hyperchart.testing._fake_values import FakeValues, exit_output
-from hyperchart.testing._harness import Harness, StepBudget, node_path, script_path
+from hyperchart.testing._harness import Harness, StepBudget
 from hyperchart.testing._results import Invocation, Simulation
 from hyperchart.testing._scenario import Reply, Ruling, Scenario
 from hyperchart.testing._steering import Steering
@@ -59,8 +59,8 @@ class _Table(Generic[Entry]):
         self.advances = 0
 
     def take(self, concrete: str, text: str) -> Entry | None:
-        path = script_path(concrete)
-        if (key := path if path in self._queued else node_path(path)) not in self._queued:
+        path = StatePath(concrete).keyed
+        if (key := path if path in self._queued else StatePath(path).static) not in self._queued:
             return None
         for entry in self._keyed[key]:
             if entry.when is not None and entry.when in text:
@@ -124,7 +124,7 @@ class _Player:
             if self._budget.left < 0 and not self._extend():
                 return self._result(harness.endless(list(recent)))
             if not self._advance() and not harness.machine.busy:
-                return self._result(harness.deadlock())
+                return self._result(deadlock(harness.run))
 
     def _extend(self) -> bool:
         """A loop may be polling for something slow that will end it, as long as time passes."""
@@ -278,7 +278,7 @@ def stray_keys(program: Program, scenario: Scenario) -> Iterator[str]:
     )
     for table, keys, what, paths in tables:
         for number, key in enumerate(key for key in keys if not _can_match(program, key, paths)):
-            plain = node_path(key)
+            plain = StatePath(key).static
             inner = (path for path in sorted(paths) if path.endswith(f".{plain}"))
             meant = None if number >= 20 else plain if plain in paths else next(inner, nearest(plain, paths))
             yield f"{table}: {quote(key)} names no {what}" + (f"; did you mean '{meant}'?" if meant else "")
@@ -287,10 +287,10 @@ def stray_keys(program: Program, scenario: Scenario) -> Iterator[str]:
 def _can_match(program: Program, key: str, paths: set[str]) -> bool:
     if key in paths:
         return True
-    if key != script_path(key) or node_path(key) not in paths:
+    if key != StatePath(key).keyed or StatePath(key).static not in paths:
         return False
     # A path has a key for every map around its state, or for none.
-    lineage = list(program.nodes[node_path(key)].lineage())[-2::-1]
+    lineage = list(program.nodes[StatePath(key).static].lineage())[-2::-1]
     steps = zip(key.split("."), lineage, strict=True)
     return all(("#" in step) == isinstance(node.state, model.Map) for step, node in steps)
 

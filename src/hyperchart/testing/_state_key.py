@@ -28,11 +28,11 @@ from hyperchart._machine.frames import (
     Worker,
 )
 from hyperchart._machine.state import RunState
-from hyperchart._program import Node, Program
+from hyperchart._program import Node, Program, StatePath
 from hyperchart._program.edges import edges
 from hyperchart._program.expressions import expressions
 from hyperchart._values import Json, encode
-from hyperchart.testing._harness import Harness, script_path
+from hyperchart.testing._harness import Harness
 
 _DIGITS = re.compile(rb"[0-9]+")
 
@@ -142,12 +142,16 @@ class StateKeys:
     def _actor(self, actor: Actor, run: RunState) -> Json:
         def shown(message: QueuedMessage | None) -> Json:
             caller = message.caller if message and message.caller and run.is_active(message.caller) else None
-            return message and (message.event, _blurred(message.input), caller and script_path(caller.path))
+            return message and (
+                message.event,
+                _blurred(message.input),
+                caller and StatePath(caller.path).keyed,
+            )
 
         workers = sorted(encode((self._branch(w, run)[0], shown(w.message))) for w in actor.workers)
         mailbox = [shown(message) for message in actor.mailbox.values()]
         owned = run.is_active(actor.parent)
-        return script_path(actor.path), actor.phase, owned, _blurred(actor.input), mailbox, workers
+        return StatePath(actor.path).keyed, actor.phase, owned, _blurred(actor.input), mailbox, workers
 
 
 def _blurred(value: Json) -> bytes:

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from hyperchart._chart import model
 from hyperchart._machine import facts
 from hyperchart._machine.frames import ActionFrame
-from hyperchart._program import Program
+from hyperchart._program import Program, StatePath
 from hyperchart._values import Json
-from hyperchart.testing._harness import ENDLESS, Harness, node_path, script_path
+from hyperchart.testing._harness import ENDLESS, Harness
 from hyperchart.testing._moves import SPIN, Move, Played, play
 from hyperchart.testing._results import Finding
 from hyperchart.testing._scenario import Reply, Ruling, parse_scenario
@@ -58,7 +58,7 @@ def witness(
             tried.append(scenario)
             result = simulate(program, parse_scenario(scenario), made_up=trace.harness.types.made_up)
             found, where = result.error_code or "", result.error_path or ""
-            if found in ENDLESS if code in ENDLESS else (found, node_path(where)) == (code, node_path(path)):
+            if found in ENDLESS if code in ENDLESS else _same(found, where, code, path):
                 message = (result.error or "").removeprefix(f"{found} at '{where}': ")
                 return Finding(code=found, path=where, message=message, scenario=scenario)
     return None
@@ -94,6 +94,11 @@ def _trace(program: Program, args: dict[str, Json], moves: list[Move]) -> _Trace
     return _Trace(harness, moves, played, waits)
 
 
+def _same(code: str, path: str, other_code: str, other_path: str) -> bool:
+    """Whether two faults are one, whichever item or worker each is in."""
+    return code == other_code and StatePath(path).static == StatePath(other_path).static
+
+
 def _shortened(program: Program, args: dict[str, Json], trace: _Trace, code: str, path: str) -> _Trace:
     """Without the moves of other branches that the search happened to make on its way."""
     for index in reversed(range(len(trace.moves) - 1)):
@@ -102,7 +107,7 @@ def _shortened(program: Program, args: dict[str, Json], trace: _Trace, code: str
         ):
             shorter = _trace(program, args, trace.moves[:index] + trace.moves[index + 1 :])
             fault = shorter and shorter.harness.run.fault
-            if shorter and fault and (fault.code, node_path(fault.path)) == (code, node_path(path)):
+            if shorter and fault and _same(fault.code, fault.path, code, path):
                 trace = shorter
     return trace
 
@@ -112,7 +117,7 @@ def _side_by_side(program: Program, one: str, other: str) -> bool:
     steps = one.split(".")
     for depth, (a, b) in enumerate(zip(steps, other.split("."), strict=False)):
         if a != b:
-            around = program.nodes[node_path(".".join(steps[:depth]))]
+            around = program.nodes[StatePath(".".join(steps[:depth])).static]
             apart = a.partition("#")[0] == b.partition("#")[0] or not {"@", "$"}.isdisjoint(a[:1] + b[:1])
             return apart or isinstance(around.state, model.Parallel)
     return False
@@ -178,7 +183,9 @@ def _scenario(args: dict[str, Json], trace: _Trace, times: list[int] | None) -> 
             answer.output is UNSET or takes(trace.harness.run.program, wait.frame.node, answer.output)
         ):
             answer = replace(answer, make_output=False)
-        entries = tables["guards" if wait.guard else "replies"].setdefault(script_path(wait.frame.path), [])
+        entries = tables["guards" if wait.guard else "replies"].setdefault(
+            StatePath(wait.frame.path).keyed, []
+        )
         entries.append(msgspec.to_builtins(answer))
     for name, table in tables.items():
         for entries in table.values():

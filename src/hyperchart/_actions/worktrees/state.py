@@ -1,6 +1,5 @@
 """What a run's steps say about its worktrees. There is no I/O here."""
 
-from hyperchart._chart import model
 from hyperchart._machine import facts
 from hyperchart._program import Program
 
@@ -89,8 +88,8 @@ class WorktreeState:
                 self._merge_ended(step)
 
     def _spawned(self, step: facts.Spawned) -> None:
-        node = self._program.nodes.get(".".join(part.partition("#")[0] for part in step.path.split(".")))
-        if node and isinstance(node.state, model.Map) and node.state.worktree:
+        node = self._program.node_at(step.path)
+        if node and node.worktree:
             parent = self.scope_at(step.path)
             self._visits[step.path] = step.visit
             for item in step.items:

@@ -11,7 +11,7 @@ from opentelemetry import context, trace
 
 from hyperchart._machine import facts
 from hyperchart._machine.effects import Cancel
-from hyperchart._runtime.paths import static_path
+from hyperchart._program import StatePath
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary
 
@@ -81,7 +81,7 @@ class Spans:
             "hyperchart.attempt": invoked.attempt,
             "hyperchart.seq_id": invoked.seq,
         }
-        name = f"{invoked.action} {static_path(invoked.path)}"
+        name = f"{invoked.action} {StatePath(invoked.path).static}"
         self._open[invoked.seq] = self._tracer.start_span(name, self._inside_run, attributes=attributes)
         if invoked.guarded:
             self._guarded.add(invoked.seq)

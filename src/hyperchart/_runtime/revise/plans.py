@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from hyperchart._machine import facts
-from hyperchart._runtime.paths import static_path
+from hyperchart._program import StatePath
 from hyperchart._runtime.revise.changes import Change, change_lines
 from hyperchart._runtime.run.summary import Spend
 
@@ -132,7 +132,7 @@ def plan_lines(plan: Plan, most: int = 30) -> Iterator[str]:
     if plan.operation != "edit" or plan.run:
         kept: defaultdict[str, list[str]] = defaultdict(list)
         for visit in plan.keep:
-            kept[static_path(visit.path)].append(visit.path)
+            kept[StatePath(visit.path).static].append(visit.path)
         names = [paths[0] if len(paths) == 1 else f"{state} x{len(paths):,}" for state, paths in kept.items()]
         listed = f": {', '.join(names[:most])}{', …' if len(names) > most else ''}" if names else ""
         yield f"keeps {_actions(len(plan.keep))}{listed}"

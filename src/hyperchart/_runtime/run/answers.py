@@ -16,9 +16,9 @@ from hyperchart._journal.store import InboxItem, Store
 from hyperchart._machine import facts, gates
 from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
-from hyperchart._program import Program
+from hyperchart._program import Program, StatePath
 from hyperchart._runtime.engine import Engine, now
-from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.paths import unknown_path
 from hyperchart._runtime.revise.plans import SavedFile
 from hyperchart._runtime.run import inbox, remote_review
 from hyperchart._runtime.run.gate_files import GateFiles
@@ -39,7 +39,7 @@ def gate_id(engine: Engine, run_id: str, gate: int | str) -> int:
         return int(gate)
     open_now = summary_of_record(engine, engine.store.record(run_id)).gates
     found = [each for each in open_now if each.path == gate] or [
-        each for each in open_now if static_path(each.path) == gate
+        each for each in open_now if StatePath(each.path).static == gate
     ]
     if len(found) > 1:
         message = f"'{gate}' has {len(found)} open gates, so name one; {_open_gates_hint(run_id, found)}"
@@ -141,10 +141,12 @@ def require_recorded(store: Store, run_id: str, answer: gates.Answer, run: RunSt
     was_gate = any(map(gates.opens_gate, islice(since, 1)))
     for fact in since if was_gate else ():
         if (first := gates.answer_in(fact)) and first.gate == answer.gate and not history.is_void(fact.seq):
-            is_result = isinstance(fact, facts.ActionCompleted)
-            path = static_path(getattr(fact, "path", ""))
-            node = program_of(history.pin).nodes.get(path) if is_result else None
-            action = getattr(node and node.state, "action", None)
+            node = (
+                program_of(history.pin).node_at(fact.path)
+                if isinstance(fact, facts.ActionCompleted)
+                else None
+            )
+            action = node.action if node else None
             directory = Path(history.pin.directory, node.base if node else "")
             _require_same(first, answer, action and action.reply, directory)
             return
@@ -178,7 +180,7 @@ def check_unattended(program: Program, given: dict[str, str]) -> None:
     """Refuse a standing answer that no gate of the chart could take."""
     asks = {node.path: node for node in program.actions() if isinstance(node.state.action, model.User)}
     for path, event in given.items():
-        if (node := asks.get(static_path(path))) is None:
+        if (node := asks.get(StatePath(path).static)) is None:
             raise unknown_path(path, asks, "gate")
         if event not in node.routes:
             raise HyperchartError("INVALID_ANSWER", f"'{path}' takes {', '.join(node.routes)}, not '{event}'")

@@ -5,7 +5,7 @@ from msgspec import Struct
 from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._machine import facts
 from hyperchart._machine.state import RunState
-from hyperchart._runtime.paths import static_path
+from hyperchart._program import StatePath
 from hyperchart._runtime.run.replay import Replay
 
 """The actions that go on while nothing drives the run."""
@@ -77,7 +77,7 @@ def cost_of(replay: Replay, *, instances: bool = False, now: int | None = None) 
     run.on_cancel = cancelled.append
 
     def state_at(path: str, action: str) -> StateCost:
-        path = path if instances else static_path(path)
+        path = path if instances else StatePath(path).static
         return states.get(path) or states.setdefault(path, StateCost(path=path, action=action))
 
     with replay.folding():
