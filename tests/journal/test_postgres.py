@@ -105,6 +105,25 @@ def test_a_first_lease_waits_for_a_restarting_server():
         assert [fact.seq for fact in store.read("a")] == [1, 2]
 
 
+def test_a_server_that_stays_away_is_named_as_the_cause_and_used_again_once_it_is_back(caplog):
+    with running(Postgres) as server, closing(PostgresStore(server.address(), timeout=0.5)) as store:
+        assert store.records() == []
+        server.stop()
+        with refused("STORE_FAILED", "refused"):
+            store.records()
+        server.start()
+        assert store.records() == []
+    assert caplog.messages == []
+
+
+def test_a_busy_pool_is_waited_for_past_the_time_that_a_lost_server_gets(address):
+    with closing(PostgresStore(address, connections=1, timeout=0)) as store, ThreadPoolExecutor(1) as threads:
+        with store.pool.connection() as connection:
+            listing = threads.submit(store.records)
+            connection.execute("SELECT pg_sleep(0.6)")
+        assert listing.result() == []
+
+
 def test_a_database_that_cannot_hold_all_text_is_refused():
     (server := shared(Postgres)).execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
     with refused("INVALID_SETTINGS", "LATIN1"):

@@ -1,19 +1,22 @@
-"""Connections to Postgres.
+"""Connections to Postgres, and when work is tried again on a new one.
 
-The pool is ours because psycopg's connects in the background: there, a wrong password or port
-reaches the caller only as a timeout, half a minute later.
+`psycopg_pool` connects in the background, and tells a caller only that it timed out. So a direct connection
+comes first, and again when the time is up: that is what reports a wrong password or port.
 """
 
+import logging
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, LiteralString, TypeAlias, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
+from psycopg_pool import ConnectionPool, PoolTimeout
 
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.postgres import migrations
@@ -37,6 +40,22 @@ _SESSION = """SELECT
     set_config('jit', 'off', false),
     set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)"""
 
+_NAME = "hyperchart-pool"
+_RECONNECT_SECONDS = 0.25
+
+
+class _Pooled(psycopg.Connection[tuple[Any, ...]]):
+    """Tells our connections from those of an application's own pools."""
+
+
+def _is_foreign(record: logging.LogRecord) -> bool:
+    """We report failures ourselves, so the pool need not print them. Other pools go on logging theirs."""
+    ours = str(record.threadName).startswith(_NAME)
+    return not ours and not any(isinstance(value, _Pooled) for value in record.args or ())
+
+
+logging.getLogger("psycopg.pool").addFilter(_is_foreign)
+
 
 class Pool:
     """At most `size` connections, made as they are needed, in autocommit mode."""
@@ -50,28 +69,23 @@ class Pool:
         self.place = f"postgresql://{host or ''}{f':{port}' if port else ''}/{name or ''}"
         """The address without its secrets."""
         self._timeout = timeout
-        self._idle_seconds = idle_seconds
-        self._slots = threading.BoundedSemaphore(size)
-        self._idle: list[Connection] = []
-        self._migrating = threading.Lock()
-        self._ready = False
+        self._size = size
+        self._configure = partial(_configure, idle_seconds=idle_seconds)
+        self._opening = threading.Lock()
+        self._pool: ConnectionPool[Connection] | None = None
 
     def run(self, work: Callable[[Connection], T], *, timeout: float | None = None) -> T:
         """Do work that is safe to repeat, on a new connection if the server went away meanwhile."""
         deadline = time.monotonic() + (self._timeout if timeout is None else timeout)
-        pause = 0.0
+        repeated = False
         while True:
-            connection = None
-            try:
-                with self._borrow() as connection:
+            with self.connection(deadline) as connection:
+                try:
                     return work(connection)
-            except psycopg.Error as error:
-                # A server that was never reached is more likely misnamed than restarting.
-                lost = self._ready and (connection is None or connection.broken)
-                if not lost or (pause and time.monotonic() >= deadline):
-                    raise self.failure(error) from None
-            time.sleep(pause)
-            pause = min(pause * 2 + 0.02, 0.5)
+                except psycopg.Error:
+                    if not connection.broken or (repeated and time.monotonic() >= deadline):
+                        raise
+            repeated = True
 
     def transact(self, work: Callable[[Connection], T], *, timeout: float | None = None) -> T:
         """Do work in a transaction, which is repeated only if it is sure not to have been committed."""
@@ -91,11 +105,17 @@ class Pool:
         return self.run(once, timeout=timeout)
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
-        """One connection, with no second try: any error of the database is `STORE_FAILED`."""
+    def connection(self, deadline: float = 0) -> Iterator[Connection]:
+        """One connection. Any error of the database is `STORE_FAILED`."""
         try:
-            with self._borrow() as connection:
+            pool = self._pool or self._open()
+            connection = self._borrow(pool, deadline)
+            try:
                 yield connection
+            finally:
+                if connection.broken:
+                    pool.drain()  # What ended this one has most likely ended the others.
+                pool.putconn(connection)
         except psycopg.Error as error:
             raise self.failure(error) from None
 
@@ -110,27 +130,16 @@ class Pool:
                 f"The host in {self.place} is not valid. Check HYPERCHART_STORE and PGHOST.",
             ) from None
         try:
-            if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
-                raise HyperchartError(
-                    "INVALID_SETTINGS",
-                    f"{self.place} is encoded as {encoding}, which cannot hold all text. Use a database "
-                    "made with: CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0",
-                )
-            # A process that freezes inside a transaction loses it, and its locks with it.
-            connection.execute(_SESSION, (str(int(self._idle_seconds * 1000)),))
-            with self._migrating:
-                if not self._ready:
-                    migrations.migrate(connection, self.place)
-                    self._ready = True
+            self._configure(connection)
         except BaseException:
             connection.close()
             raise
         return connection
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
-        for connection in idle:
-            connection.close()
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.close()
 
     def failure(self, error: psycopg.Error) -> HyperchartError:
         cause = str(error).partition("\n")[0].rstrip(".")
@@ -143,23 +152,49 @@ class Pool:
             f"Cannot use {self.place}: {cause}. {remedy}; then resume the run or repeat the command.",
         )
 
-    @contextmanager
-    def _borrow(self) -> Iterator[Connection]:
-        with self._slots:
+    def _open(self) -> ConnectionPool[Connection]:
+        """With no second try: a server that was never reached is more likely misnamed than restarting."""
+        with self._opening:
+            if self._pool is None:
+                with self.connect() as connection:
+                    _require_unicode(connection, self.place)
+                    migrations.migrate(connection, self.place)
+                self._pool = ConnectionPool(
+                    connection_class=_Pooled,
+                    kwargs={**self._options, "autocommit": True},
+                    configure=self._configure,
+                    min_size=1,
+                    max_size=self._size,
+                    name=_NAME,
+                    num_workers=1,
+                    reconnect_timeout=0,  # Its pauses would double, and soon outlast a lease.
+                    open=True,
+                )
+                weakref.finalize(self, self._pool.close)
+            return self._pool
+
+    def _borrow(self, pool: ConnectionPool[Connection], deadline: float) -> Connection:
+        while True:
             try:
-                connection = self._idle.pop()
-            except IndexError:
-                connection = self.connect()
-            try:
-                yield connection
-            finally:
-                if connection.info.transaction_status == TransactionStatus.IDLE:
-                    self._idle.append(connection)
-                elif connection.broken:
-                    connection.pgconn.finish()
-                    self.close()  # What ended this one has most likely ended the others.
-                else:
-                    connection.close()
+                return pool.getconn(_RECONNECT_SECONDS)
+            except PoolTimeout:
+                if time.monotonic() >= deadline:
+                    self.connect().close()  # If this works, the pool is only busy.
+                    deadline = time.monotonic() + self._timeout
+
+
+def _configure(connection: Connection, idle_seconds: float) -> None:
+    # A process that freezes inside a transaction loses it, and its locks with it.
+    connection.execute(_SESSION, (str(int(idle_seconds * 1000)),))
+
+
+def _require_unicode(connection: Connection, place: str) -> None:
+    if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+        raise HyperchartError(
+            "INVALID_SETTINGS",
+            f"{place} is encoded as {encoding}, which cannot hold all text. Use a database "
+            "made with: CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0",
+        )
 
 
 def one(connection: Connection, query: LiteralString, values: Any = None) -> tuple[Any, ...]:
