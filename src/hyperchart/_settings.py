@@ -1,7 +1,7 @@
 """Settings: the environment, then the project's `hyperchart.toml`, then the user's."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -103,8 +103,11 @@ _TABLES: dict[str, Any] = {
 """The type of each table's entries. A project's entry replaces the user's entry of the same name."""
 
 
-def load_settings(start: Path | None = None) -> Settings:
-    """The settings for work done in `start`, by default the current folder. `INVALID_SETTINGS`."""
+def load_settings(start: Path | None = None, given: Mapping[str, str] | None = None) -> Settings:
+    """The settings for work done in `start`, by default the current folder. `INVALID_SETTINGS`.
+
+    `given` are the program's own, which come before all others.
+    """
     try:
         project = _find_project((start or Path.cwd()).resolve())
     except FileNotFoundError:
@@ -120,6 +123,8 @@ def load_settings(start: Path | None = None) -> Settings:
         variable = f"HYPERCHART_{key.upper()}"
         if text := os.environ.get(variable, "").strip():
             chosen[key] = _interpret(key, text, Path(), variable)
+    for key, text in (given or {}).items():
+        chosen[key] = _interpret(key, text, Path(), f"'{key}'")
     return Settings(project=project, **chosen)
 
 

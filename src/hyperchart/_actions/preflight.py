@@ -1,7 +1,7 @@
 """Loading all the Python that a chart names, so that nothing is found missing halfway through a run."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from hyperchart import _usercode
@@ -19,14 +19,29 @@ def source_key(node: Node, code: Code) -> str:
     return f"{code.module}:{code.name}"
 
 
-def preflight(program: Program, chart_dir: Path) -> dict[str, str]:
-    """The source of every function and guard, by `source_key`. One error lists all that cannot be used."""
+def preflight(program: Program, chart_dir: Path, only: Collection[str] | None = None) -> dict[str, str]:
+    """The source of every function and guard, by `source_key`. One error lists all that cannot be used.
+
+    `only` has the paths of the states that matter, if not all do.
+    """
+    nodes = (node for path, node in program.nodes.items() if only is None or path in only)
+    sources, problems = load_code(nodes, chart_dir)
+    if problems:
+        lines = (f"'{path}': {error.message}" if path else error.message for path, error in problems)
+        raise HyperchartError(problems[0][1].code, "\n".join(lines))
+    return sources
+
+
+def load_code(
+    nodes: Iterable[Node], chart_dir: Path
+) -> tuple[dict[str, str], list[tuple[str, HyperchartError]]]:
+    """The sources that can be had, and why each of the others cannot, by the first state that needs it."""
     sources: dict[str, str] = {}
     callees: dict[tuple[Node, type, str, str], Callee] = {}
     contracts: set[tuple[str, str, str]] = set()
     unloadable: set[tuple[Node, type, str, str]] = set()
     problems: list[tuple[str, HyperchartError]] = []
-    for node in program.nodes.values():
+    for node in nodes:
         for code in code_in(node):
             key = node.chart, type(code), code.module, code.name
             try:
@@ -49,10 +64,7 @@ def preflight(program: Program, chart_dir: Path) -> dict[str, str]:
                         _usercode.contract_type(contract, chart_dir / base)
                     except HyperchartError as error:
                         problems.append((node.path, error))
-    if problems:
-        lines = (f"'{path}': {error.message}" if path else error.message for path, error in problems)
-        raise HyperchartError(problems[0][1].code, "\n".join(lines))
-    return sources
+    return sources, problems
 
 
 def code_in(node: Node) -> Iterator[Code]:

@@ -53,6 +53,8 @@ class RunOptions(Record, frozen=True, kw_only=True):
     executor: str | None = None
     max_cost_usd: float | None = None
     max_tokens: int | None = None
+    needs_deps: bool | None = None
+    """A Runtime with `deps` has driven the run, so no host without them may."""
 
 
 class ArtifactRef(Record, frozen=True, kw_only=True):

@@ -3,16 +3,17 @@
 1. Every check comes before the first write, so a request that is refused has changed nothing.
 2. What a request changes is durable when `apply` returns, and no action has been started.
 3. A request that leaves work to do gives a `LeasedRun`, which the caller must drive, detach or park.
+4. Only a Runtime has `deps`. Any other host parks the run of one that has them, and the Runtime finds it due.
 """
 
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, assert_never
+from typing import TYPE_CHECKING, NamedTuple, assert_never
 
 from msgspec import Struct, structs
 
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.facts import ChartVersion
+from hyperchart._machine.facts import ChartVersion, RunOptions
 from hyperchart._program import Program
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
@@ -24,7 +25,11 @@ from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.run.versions import LoadedChart, pinned_chart
 from hyperchart._service import requests
 from hyperchart._service.charts import ChartFiles, Charts
+from hyperchart._service.given import GivenCharts
 from hyperchart._service.requests import Driving, Request
+
+if TYPE_CHECKING:
+    from hyperchart._runtime.revise.releases import Release
 
 
 class Outcome(Struct, frozen=True):
@@ -56,6 +61,8 @@ def apply(engine: Engine, request: Request, charts: Charts | None = None) -> App
 
         require_cluster(engine.settings, temporal.strip())
     applied = _carry_out(engine, request, charts or ChartFiles(engine.settings))
+    if isinstance(run := applied.run, LeasedRun) and run.history.options.needs_deps and not _release(charts):
+        return applied._replace(run=run.park())
     if temporal and isinstance(applied.run, LeasedRun):
         try:
             applied.run.hand_to_cluster()
@@ -71,9 +78,10 @@ def _carry_out(engine: Engine, request: Request, charts: Charts) -> Applied:
             return _start(engine, request, charts)
         case requests.Restart():
             chart_of = partial(_chart_for, request, charts)
-            return Applied(operations.restart(engine, request.run_id, chart_of, options=request.options))
+            options = _options(request, charts)
+            return Applied(operations.restart(engine, request.run_id, chart_of, options=options))
         case requests.Respond():
-            return _respond(engine, request)
+            return _respond(engine, request, charts)
         case requests.Resume() | requests.Retry() | requests.Redo():
             return _go_on(engine, request, charts)
         case requests.Rewind() | requests.Fork():
@@ -96,12 +104,12 @@ def _start(engine: Engine, request: requests.Start, charts: Charts) -> Applied:
     chart, workdir = charts.named(request.chart), _folder(request.workdir)
     check_unattended(chart.program, request.answers)
     run = operations.start(
-        engine, chart, request.args, run_id=request.run_id, options=request.options, workdir=workdir
+        engine, chart, request.args, run_id=request.run_id, options=_options(request, charts), workdir=workdir
     )
     return Applied(run)
 
 
-def _respond(engine: Engine, request: requests.Respond) -> Applied:
+def _respond(engine: Engine, request: requests.Respond, charts: Charts) -> Applied:
     if request.answers:
         check_unattended(Replay(engine.store, request.run_id).program, request.answers)
     saved: list[SavedFile] = []
@@ -114,7 +122,7 @@ def _respond(engine: Engine, request: requests.Respond) -> Applied:
             request.output,
             edits=request.edits,
             on_saved=saved.append,
-            options=request.options,
+            options=_options(request, charts),
             drive=not request.temporal,
         )
     except HyperchartError as error:
@@ -130,10 +138,20 @@ def _go_on(
 ) -> Applied:
     from hyperchart._runtime.revise import recovery
 
-    run_id, chart_of, options = request.run_id, partial(_chart_for, request, charts), request.options
-    edits: recovery.Edits = "pinned" if request.pinned else "keep" if request.keep_stale else "refuse"
+    run_id, chart_of = request.run_id, partial(_chart_for, request, charts)
+    options, release = _options(request, charts), _release(charts)
+    workdir = release and release.spare_workdir
+    edits: recovery.Edits = (
+        "pinned"
+        if request.pinned
+        else "keep"
+        if request.keep_stale
+        else release.edits
+        if release
+        else "refuse"
+    )
     if isinstance(request, requests.Resume):
-        plan, run = recovery.resume(engine, run_id, chart_of, edits=edits, options=options)
+        plan, run = recovery.resume(engine, run_id, chart_of, edits=edits, options=options, workdir=workdir)
         return Applied(run, plan)
     revise = (
         partial(recovery.redo, paths=request.paths, stale=request.stale)
@@ -149,6 +167,7 @@ def _go_on(
         options=options,
         dry_run=request.dry_run,
         planned_at=request.planned_at,
+        workdir=workdir,
     )
     return Applied(run, plan and structs.replace(plan, planned_at=seq))
 
@@ -176,9 +195,23 @@ def _go_back(engine: Engine, request: requests.Rewind | requests.Fork, charts: C
 def _chart_for(request: Driving, charts: Charts, pin: ChartVersion, program: Program) -> LoadedChart:
     """The chart that the run goes on under. So that is the one whose gates the standing answers must fit."""
     pinned = isinstance(request, requests.Editing) and request.pinned
+    if pinned and isinstance(charts, GivenCharts):  # The code is still this release's.
+        from hyperchart._runtime.revise.moving import placed
+
+        pin = placed(pin, charts.current(pin, program).pin)
     chart = pinned_chart(pin, program) if pinned else charts.current(pin, program)
+    if isinstance(request, requests.Restart):
+        chart.require_code()
     check_unattended(chart.program, request.answers)
     return chart
+
+
+def _release(charts: Charts | None) -> "Release | None":
+    return charts.release if isinstance(charts, GivenCharts) else None
+
+
+def _options(request: Driving, charts: Charts) -> RunOptions:
+    return release.options(request.options) if (release := _release(charts)) else request.options
 
 
 def _folder(name: str | None) -> Path | None:

@@ -67,8 +67,9 @@ class Drivers:
         self._application = Application(Bridge(self._engine, self._caller), deps)
         self._commits = SharedCommits()
         self._driving: dict[Driver, asyncio.Future[Summary]] = {}
+        self._by_run: dict[str, asyncio.Future[Summary]] = {}
         self._subscribers: dict[str, tuple[Subscriber, ...]] = {}
-        self._closing = False
+        self._closing = self._closed = False
 
     async def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Make a blocking call on the engine's own threads. Cancelling does not end one that has begun."""
@@ -96,9 +97,20 @@ class Drivers:
         """Set a driver going. Cancelling the result stops the run, and waits for that."""
         if self._closing:
             driver.hand_over(at_once=True)
-        self._driving[driver] = task = self._to_engine.create_task(driver.run)
-        task.add_done_callback(lambda _: self._driving.pop(driver))
+        run_id = driver.leased.run_id
+        self._driving[driver] = self._by_run[run_id] = task = self._to_engine.create_task(driver.run)
+
+        def forget(_: object) -> None:
+            del self._driving[driver]
+            if self._by_run.get(run_id) is task:  # The next driver may have begun already.
+                del self._by_run[run_id]
+
+        task.add_done_callback(forget)
         return task
+
+    def driving(self, run_id: str) -> asyncio.Future[Summary] | None:
+        """The result of the driver that has the run here, if one does."""
+        return self._by_run.get(run_id)
 
     async def drive(self, run: LeasedRun, **how: Unpack[Driving]) -> Summary:
         """Drive a run until it ends, stops or only waits, and let go of it. Cancelling stops the run."""
@@ -132,9 +144,13 @@ class Drivers:
 
     async def announced(self) -> None:
         """Wait until subscribers have heard all that drivers here had committed when this was called."""
-        await self._to_engine.create_task(partial(asyncio.sleep, 0))
+        heard = asyncio.Event()
+        if not self._closed:
+            # A turn later, in which the drivers whose facts were written together announce them.
+            self._engine.post(self._engine.loop.call_soon, self._caller.post, heard.set)
+            await heard.wait()
 
-    async def close(self, grace_s: float = 0) -> None:
+    async def drain(self, grace_s: float) -> None:
         """Let actions finish for that long, and leave the rest to the runs' next drivers, not stopped."""
         self._closing = True
         try:
@@ -142,6 +158,13 @@ class Drivers:
         finally:
             while self._driving:
                 await self._hand_over(at_once=True, timeout=None)
+
+    async def close(self, grace_s: float = 0) -> None:
+        """`drain`, and end the threads."""
+        try:
+            await self.drain(grace_s)
+        finally:
+            self._closed = True
             self._threads.shutdown(wait=False)
             if self._engine is not self._caller:
                 self._engine.post(self._engine.loop.stop)

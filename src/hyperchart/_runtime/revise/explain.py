@@ -39,7 +39,7 @@ class StateFit(Struct, frozen=True, kw_only=True):
 class Explanation(Struct, frozen=True, kw_only=True):
     run_id: str
     compatible: bool
-    """Whether `resume` can go on with no decision."""
+    """Whether no finished work awaits a decision."""
     counts: dict[Fit, int]
     states: tuple[StateFit, ...]
     changes: tuple[Change, ...]
@@ -52,16 +52,18 @@ def explain(engine: Engine, run_id: str, chart_of: ChartOf) -> Explanation:
     replay = Replay(engine.store, run_id)
     history, trace = replay.history, replay.trace()
     edition = chart_of(history.pin, replay.program)
-    return explanation_of(run_id, history, trace, edition, compared(history, trace, edition))
+    return explanation_of(run_id, history, trace, edition, compared(history, trace, edition, strictly=True))
 
 
-def compared(history: History, trace: Trace, edition: LoadedChart) -> Comparison:
-    """How a history, which is under its pinned chart, fits another edition."""
+def compared(history: History, trace: Trace, edition: LoadedChart, *, strictly: bool = False) -> Comparison:
+    """How a history, which is under its pinned chart, fits another edition.
+
+    `strictly` finds stale also what a deploy has kept, since no person has said that it is equal.
+    """
     _require_arguments(trace, edition.program.chart, Path(edition.pin.directory))
     guards = reguarded(LoadedChart(history.pin, trace.program), edition)
-    return check_compatibility(
-        trace, edition.program, edition.definitions(), history.kept, history.carried, guards
-    )
+    kept = history.decided if strictly else history.kept
+    return check_compatibility(trace, edition.program, edition.definitions(), kept, history.carried, guards)
 
 
 def _require_arguments(trace: Trace, chart: model.Chart, directory: Path) -> None:

@@ -24,10 +24,11 @@ from hyperchart._machine.revision import retries, targets
 from hyperchart._machine.revision.builder import RevisionBuilder
 from hyperchart._machine.revision.compatibility import Comparison
 from hyperchart._machine.revision.replay import Trace, reusable_invocations
+from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine, this_user
 from hyperchart._runtime.operations import NO_OPTIONS, check_agents
 from hyperchart._runtime.paths import static_path, unknown_path
-from hyperchart._runtime.revise import earlier_files, restore
+from hyperchart._runtime.revise import earlier_files, moving, restore
 from hyperchart._runtime.revise.changes import Change, changes_between
 from hyperchart._runtime.revise.explain import compared, explanation_lines, explanation_of
 from hyperchart._runtime.revise.plans import Plan, SavedFile, Why, plan_of
@@ -37,8 +38,9 @@ from hyperchart._runtime.run.summary import Summary, only_waits, summary_of
 from hyperchart._runtime.run.versions import ChartOf, LoadedChart, is_edit
 from hyperchart._runtime.run.worktrees import align_worktrees, check_fork, require_base
 
-Edits: TypeAlias = Literal["refuse", "keep", "pinned"]
-"""What to do if finished work is stale or skipped; `pinned` does not look at the chart's file at all."""
+Edits: TypeAlias = Literal["refuse", "keep", "deploy", "pinned"]
+"""What to do if finished work is stale or skipped. `deploy` is `keep` with no person to ask, so it refuses
+what would run finished work again. `pinned` does not look at the chart's file at all."""
 Operation: TypeAlias = Literal["edit", "retry", "redo"]
 Selection: TypeAlias = Callable[[History, Trace], dict[str, list[int]]]
 
@@ -55,16 +57,31 @@ def resume(
     *,
     edits: Edits = "refuse",
     options: facts.RunOptions = NO_OPTIONS,
+    workdir: moving.Workdir | None = None,
 ) -> Revision:
     """Go on under the chart as it is now."""
     with lease_idle_run(engine, run_id) as lease:
         assert lease is not None
         replay = Replay(engine.store, run_id)
-        edition = chart_of(replay.history.pin, replay.program)
-        if edits != "pinned" and is_edit(replay.history.pin, edition.pin):
-            return _revise(engine, lease, replay, edition, "edit", lambda *_: {}, edits, options)
+        history = replay.history
+        along = workdir and restore.moved_along(history.pin, history.workdir, str(workdir.path.resolve()))
+        edition = chart_of(along or history.pin, replay.program)
+        if (edits != "pinned" and is_edit(history.pin, edition.pin)) or (
+            edits == "keep" and history.undecided
+        ):
+            return _revise(engine, lease, replay, edition, "edit", lambda *_: {}, edits, options, workdir)
         run = replay.projection(lease)
-        return Revision(None, _as_it_is(LeasedRun(engine, lease, replay.history, run), edition, options))
+        return Revision(None, _as_it_is(engine, lease, replay.history, run, edition, options, workdir))
+
+
+def adopt(
+    engine: Engine, lease: Lease, chart: LoadedChart, edits: Edits, workdir: moving.Workdir
+) -> LeasedRun:
+    """Put a run under an edited chart, and nothing more: one that is stopped stays so."""
+    replay = Replay(engine.store, lease.run_id)
+    _, run = _revise(engine, lease, replay, chart, "edit", lambda *_: {}, edits, None, workdir)
+    assert isinstance(run, LeasedRun)
+    return run
 
 
 def retry(
@@ -76,6 +93,7 @@ def retry(
     options: facts.RunOptions = NO_OPTIONS,
     dry_run: bool = False,
     planned_at: int | None = None,
+    workdir: moving.Workdir | None = None,
 ) -> Revision:
     def failures(history: History, trace: Trace) -> dict[str, list[int]]:
         found, ended = targets.failures(trace), trace.run.ended
@@ -92,7 +110,7 @@ def retry(
     with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
         replay = Replay(engine.store, run_id)
         edition = chart_of(replay.history.pin, replay.program)
-        return _revise(engine, lease, replay, edition, "retry", failures, edits, options)
+        return _revise(engine, lease, replay, edition, "retry", failures, edits, options, workdir)
 
 
 def redo(
@@ -106,6 +124,7 @@ def redo(
     options: facts.RunOptions = NO_OPTIONS,
     dry_run: bool = False,
     planned_at: int | None = None,
+    workdir: moving.Workdir | None = None,
 ) -> Revision:
     if not paths and not stale:
         raise HyperchartError(
@@ -123,7 +142,7 @@ def redo(
     with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
         replay = Replay(engine.store, run_id)
         edition = chart_of(replay.history.pin, replay.program)
-        return _revise(engine, lease, replay, edition, "redo", visits, edits, options, stale)
+        return _revise(engine, lease, replay, edition, "redo", visits, edits, options, workdir, stale)
 
 
 def rewind(
@@ -281,9 +300,11 @@ def _revise(
     operation: Operation,
     select: Selection,
     edits: Edits,
-    options: facts.RunOptions,
+    given: facts.RunOptions | None,
+    workdir: moving.Workdir | None,
     redo_stale: bool = False,
 ) -> Revision:
+    """With no options `given`, the run is revised and not resumed."""
     run_id, history, trace = replay.run_id, replay.history, replay.trace()
     draft, chosen = RevisionBuilder(trace), select(history, trace)
     edited = edits != "pinned" and is_edit(history.pin, edition.pin)
@@ -294,11 +315,12 @@ def _revise(
         draft.continued = {failure.invocation for failure in outages}
     if chosen:
         draft.cut([seq for seqs in chosen.values() for seq in seqs])
-    if edited or redo_stale:
+    if edited or redo_stale or (edits == "keep" and history.undecided):
         rest = draft.trace()
-        comparison = compared(history, rest, edition)
+        comparison = compared(history, rest, edition, strictly=edits == "keep")
         fits = {mark.fit for mark in comparison.marks.values()}
-        if "broken" in fits or (fits and edits != "keep" and not redo_stale):
+        keeps = edits == "keep" or (edits == "deploy" and not _repeats_work(rest, edition, comparison))
+        if "broken" in fits or (fits and not keeps and not redo_stale):
             raise _refusal(run_id, history, rest, edition, comparison, operation)
         draft.adopt(edition.program, comparison, redo_stale=redo_stale)
     run = draft.finish()
@@ -316,12 +338,14 @@ def _revise(
     plan = _plan(engine, run_id, operation, trace.steps, reasons, adopted)
     if lease is None:
         return Revision(plan, summary_of(engine, run_id, replay, trace.run))
-    if not (edited or draft.dropped or (operation == "retry" and trace.ends)):
-        return Revision(plan, _as_it_is(LeasedRun(engine, lease, history, trace.run), edition, options))
-    options = merged_options(history.options, options)
-    require_workdir(run_id, history)
+    if not (edited or draft.dropped or draft.kept or (operation == "retry" and trace.ends)):
+        return Revision(plan, _as_it_is(engine, lease, history, trace.run, edition, given, workdir))
+    options = merged_options(history.options, given or NO_OPTIONS)
+    edition.require_code(run)
     require_base(run_id, history, edition.program)
     check_agents(engine, edition, options)
+    moving.move(engine, lease, history, run, None if edited else edition.pin, workdir)
+    require_workdir(run_id, history)
     undone = earlier_files.without(trace, draft.dropped, engine.files(run_id))
     unkept = review.edits_in(step for step in trace.steps if step.seq in draft.dropped)
     saved = restore.restore(engine, run_id, history, undone, redone=undone, edits=unkept)
@@ -333,6 +357,7 @@ def _revise(
         pin=edition.pin if edited else None,
         voided=joined(draft.voided()),
         kept=draft.kept,
+        undecided=tuple(draft.kept) if edits == "deploy" else (),
         carried=draft.carried,
         items=draft.items,
         reusable=reusable,
@@ -345,21 +370,46 @@ def _revise(
             run.apply(fact)
     session = LeasedRun(engine, lease, history, run)
     session.machine.facts += written
-    return Revision(structs.replace(plan, saved=saved), _go_on(session, edition, options))
+    return Revision(structs.replace(plan, saved=saved), _go_on(session, edition, given and options))
 
 
-def _as_it_is(session: LeasedRun, edition: LoadedChart, options: facts.RunOptions) -> LeasedRun | Summary:
-    if session.run.ended:
-        return session.park()
-    options = merged_options(session.history.options, options)
-    check_agents(session.engine, edition, options)
-    return _go_on(session, edition, options)
+def _repeats_work(trace: Trace, chart: LoadedChart, comparison: Comparison) -> bool:
+    """Whether finished work falls away and the run falls back with it, as behind a new or renamed state.
+
+    If only states that the chart no longer has fall away, the run stays where it is.
+    """
+    skipped = {seq for seq, mark in comparison.marks.items() if mark.fit == "skipped"}
+    pairs = list(zip(trace.steps, trace.frames, strict=True))
+    return any(
+        step.seq in skipped and isinstance(step, facts.ActionCompleted | facts.Enqueued) for step, _ in pairs
+    ) and any(
+        (step.seq in skipped or step.seq in comparison.superseded) and frame.node.path in chart.program.nodes
+        for step, frame in pairs
+    )
 
 
-def _go_on(session: LeasedRun, edition: LoadedChart, options: facts.RunOptions) -> LeasedRun:
+def _as_it_is(
+    engine: Engine,
+    lease: Lease,
+    history: History,
+    run: RunState,
+    edition: LoadedChart,
+    given: facts.RunOptions | None,
+    workdir: moving.Workdir | None,
+) -> LeasedRun | Summary:
+    if run.ended:
+        return LeasedRun(engine, lease, history, run).park()
+    options = merged_options(history.options, given or NO_OPTIONS)
+    check_agents(engine, edition, options)
+    moving.move(engine, lease, history, run, edition.pin, workdir)
+    return _go_on(LeasedRun(engine, lease, history, run), edition, options)
+
+
+def _go_on(session: LeasedRun, edition: LoadedChart, options: facts.RunOptions | None) -> LeasedRun:
     session.prepare(edition)
     session.agents_ready = True
-    session.go_on(options)
+    if options:
+        session.go_on(options)
     session.commit()
     return session
 

@@ -175,13 +175,8 @@ def move(
     repinned: list[facts.Fact] = []
     history.salt = os.urandom(12).hex()
     if workdir is not None:
-        former, history.workdir, history.host = history.workdir, str(absolute(workdir)), this_host()
-        try:
-            os.makedirs(history.workdir, exist_ok=True)
-        except OSError as error:
-            raise HyperchartError("WORKDIR_MISSING", f"cannot make {workdir}: {error.strerror}") from None
-        saved = restore(engine, run_id, history, contents)
-        if pin := _moved_along(history.pin, former, history.workdir):
+        former, saved = history.workdir, into(engine, run_id, history, contents, workdir)
+        if pin := moved_along(history.pin, former, history.workdir):
             repinned.append(facts.Revised(seq=0, at=0, operation="edit", pin=pin))
     forked = facts.Forked(
         seq=0,
@@ -195,7 +190,19 @@ def move(
     return [forked, *saved_facts(saved), *repinned], saved
 
 
-def _moved_along(pin: facts.ChartVersion, former: str, workdir: str) -> facts.ChartVersion | None:
+def into(
+    engine: Engine, run_id: str, history: History, contents: Mapping[str, Content], workdir: Path
+) -> tuple[SavedFile, ...]:
+    """Make a folder the one of `history`, with those contents."""
+    history.workdir, history.host = str(absolute(workdir)), this_host()
+    try:
+        os.makedirs(history.workdir, exist_ok=True)
+    except OSError as error:
+        raise HyperchartError("WORKDIR_MISSING", f"cannot make {workdir}: {error.strerror}") from None
+    return restore(engine, run_id, history, contents)
+
+
+def moved_along(pin: facts.ChartVersion, former: str, workdir: str) -> facts.ChartVersion | None:
     """If the chart is no longer where it was, but at the same place from the new folder: its pin there."""
 
     def there(path: str) -> str:

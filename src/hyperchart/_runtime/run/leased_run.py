@@ -89,7 +89,9 @@ class LeasedRun:
         else:
             require_workdir(self.run_id, history)
         if chart or not self.definitions:
-            self.definitions.update((chart or pinned_chart(history.pin, program)).definitions())
+            chart = chart or pinned_chart(history.pin, program)
+            chart.require_code(self.run)
+            self.definitions.update(chart.definitions())
 
     def prepare_agents(self) -> None:
         """Refuse unless the agents can run here, under the run's options as they are now."""
@@ -239,7 +241,7 @@ class LeasedRun:
         wake_at = {"running": now() + due_in_ms, "waiting": self.machine.next_timer()}.get(summary.status)
         if self.notifier:
             wake_at = self.notifier.next_wake(wake_at)
-        return summary if self.lease.park(to_cache(self.engine, summary), wake_at) else None
+        return summary if self.lease.park(to_cache(self.engine, summary, self.history), wake_at) else None
 
     def park(self, *, due_in_ms: int = 0) -> Summary:
         """Put the run down without driving it. Answers are journaled, and their work is left for later."""

@@ -18,6 +18,7 @@ from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.relocation import may_have_moved
 from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.versions import version_of
 from hyperchart._runtime.run.worktrees import branch_and_workdir
 from hyperchart._values import Json
 
@@ -164,8 +165,13 @@ def summary_of_record(engine: Engine, record: RunRecord) -> Summary:
     return cached_summary(engine, record) or summary_of(engine, record.id)
 
 
-def to_cache(engine: Engine, summary: Summary) -> Json:
-    return {**msgspec.to_builtins(summary), "home": str(engine.settings.home)}
+def to_cache(engine: Engine, summary: Summary, history: History) -> Json:
+    """With what tells a reader, with no replay, whether the run's home or chart is still its own."""
+    return {
+        **msgspec.to_builtins(summary),
+        "home": str(engine.settings.home),
+        "version": version_of(history.pin),
+    }
 
 
 def cached_summary(engine: Engine, record: RunRecord) -> Summary | None:

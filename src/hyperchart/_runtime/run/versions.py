@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from msgspec import NODEFAULT, UNSET, Struct, structs
 
 from hyperchart._actions import agents
-from hyperchart._actions.preflight import preflight, source_key
+from hyperchart._actions.preflight import load_code, preflight, source_key
 from hyperchart._chart import model
 from hyperchart._chart.parse import parse
 from hyperchart._chart.refs import Ref, Template
@@ -16,6 +16,7 @@ from hyperchart._chart.schemas import PYTHON_TYPE
 from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import ChartVersion
+from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program
 from hyperchart._settings import Settings
 from hyperchart._values import Json, digest, encode
@@ -29,6 +30,13 @@ class LoadedChart(Struct, frozen=True):
 
     pin: ChartVersion
     program: Program
+    lacks_code: bool = False
+    """Whether a pinned chart names code that is gone. That matters only if it can still run."""
+
+    def require_code(self, run: RunState | None = None) -> None:
+        """Refuse unless all is there that this run can still get to, or else that a new one can."""
+        if self.lacks_code:
+            preflight(self.program, Path(self.pin.directory), _ahead_of(run) if run else None)
 
     def definitions(self) -> dict[str, str]:
         return {node.path: digest(definition(node, self.pin)) for node in self.program.actions()}
@@ -66,9 +74,29 @@ def is_edit(old: ChartVersion, new: ChartVersion) -> bool:
     return encode((old.document, old.agents, old.sources)) != encode((new.document, new.agents, new.sources))
 
 
+def version_of(pin: ChartVersion) -> str:
+    """Equal for two pins unless one `is_edit` of the other."""
+    return digest(encode((pin.document, pin.agents, pin.sources)).decode())
+
+
 def pinned_chart(pin: ChartVersion, program: Program) -> LoadedChart:
     """A run pins its chart and its agents, but a function runs as it is now."""
-    return LoadedChart(structs.replace(pin, sources=preflight(program, Path(pin.directory))), program)
+    sources, problems = load_code(program.nodes.values(), Path(pin.directory))
+    return LoadedChart(structs.replace(pin, sources=pin.sources | sources), program, bool(problems))
+
+
+def _ahead_of(run: RunState) -> set[str]:
+    """The states that are active or that any route leads to. A map's items and an actor may begin anew."""
+    active = {frame.node for frame in run.frames.values()}
+    pending = [edge.target for node in active for edge in node.exits]
+    pending += (node for node in active if isinstance(node.state, model.Map | model.ActorDecl))
+    pending += (actor for node in active for actor in node.actors.values())
+    entered: set[Node] = set()
+    while pending:
+        if (node := pending.pop()) not in entered:
+            entered.add(node)
+            pending += (*node.children.values(), *node.actors.values(), *(edge.target for edge in node.exits))
+    return {node.path for node in active | entered}
 
 
 def source_now(pin: ChartVersion, settings: Settings) -> Source | None:
