@@ -60,7 +60,7 @@ def test_a_process_frozen_inside_a_transaction_loses_the_runs_lock(store, addres
         def freeze():
             print("locked")
             os.kill(os.getpid(), signal.SIGSTOP)
-        base.now_ms = freeze
+        base.now = freeze
         type(store)(settings.store, lease_seconds=1).post("a", "never")
     """
     with child(Settings(project=tmp_path, home=tmp_path, store=address), code) as process:

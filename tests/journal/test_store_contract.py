@@ -375,7 +375,7 @@ def test_settling_waits_for_mail_that_is_stamped_but_not_yet_committed(store, ot
         time.sleep(0.2)
         return 1234
 
-    monkeypatch.setattr("hyperchart._journal.base.now_ms", slow_stamp)
+    monkeypatch.setattr("hyperchart._journal.base.now", slow_stamp)
     with ThreadPoolExecutor(1) as threads:
         threads.submit(other.post, "a", "in time")
         assert stamped.wait(30)
@@ -475,7 +475,7 @@ def test_a_kill_while_the_runs_lock_is_held_blocks_nobody(store, settings):
     store.create_parked("a", "demo", history(1))
     code = """
         from hyperchart._journal import base
-        base.now_ms = die
+        base.now = die
         store.post("a", "never")
     """
     with child(settings, code) as process:

@@ -304,7 +304,8 @@ def _tags(first: Fact) -> Mapping[str, str]:
     return first.tags if isinstance(first, RunStarted) else {}
 
 
-def now_ms() -> int:
+def now() -> int:
+    """Milliseconds since 1970: the one clock by which facts and requests are stamped."""
     return time.time_ns() // 1_000_000
 
 

@@ -2,13 +2,13 @@
 
 import getpass
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 from hyperchart._journal import RunFiles, open_files, open_store
+from hyperchart._journal.base import now as now
 from hyperchart._journal.path_locks import PathLocks
 from hyperchart._settings import Settings, load_settings
 
@@ -32,10 +32,6 @@ class Engine:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.store.close()
-
-
-def now() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def this_host() -> str:

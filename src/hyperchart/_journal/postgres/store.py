@@ -150,7 +150,7 @@ class PostgresStore(base.BaseStore):
                 each.values for each, done in zip(parkings, outcomes, strict=True) if done is True
             ]
             db.cursor().executemany(_PARK, parked)
-            if any(each["wake_at"] is not None and each["wake_at"] <= base.now_ms() for each in parked):
+            if any(each["wake_at"] is not None and each["wake_at"] <= base.now() for each in parked):
                 db.execute(f"NOTIFY {DUE_CHANNEL}")
             return outcomes
 
@@ -192,7 +192,7 @@ class PostgresStore(base.BaseStore):
             query = "SELECT id, at, body FROM hyperchart_mail WHERE run = %s AND key = %s"
             if hashed and (earlier := db.execute(query, (number, hashed)).fetchone()):
                 return codec.to_inbox_item(run_id, *earlier)
-            at = base.now_ms()
+            at = base.now()
             if expires is not None and at > expires:
                 raise base.expired(run_id)
             query = """
@@ -238,7 +238,7 @@ class PostgresStore(base.BaseStore):
         self, run_id: str, chart: str, rows: list[Row], tags: Mapping[str, str], *, draft: bool
     ) -> base.BaseLease:
         self.renewer.start()
-        values = {"id": run_id, "chart": encode_text(chart), "at": base.now_ms(), "draft": draft}
+        values = {"id": run_id, "chart": encode_text(chart), "at": base.now(), "draft": draft}
 
         def insert(db: Connection) -> PostgresLease:
             query = f"""SELECT number FROM hyperchart_runs WHERE draft AND NOT {ALIVE}

@@ -110,7 +110,7 @@ class SqliteStore(base.BaseStore):
             query = "SELECT id, at, body FROM mail WHERE run = ? AND key = ?"
             if earlier := db.execute(query, (number, stored_key)).fetchone():
                 return codec.to_inbox_item(run_id, *earlier)
-            at = base.now_ms()
+            at = base.now()
             if expires is not None and at > expires:
                 raise base.expired(run_id)
             added = db.execute(
@@ -163,7 +163,7 @@ class SqliteStore(base.BaseStore):
                 raise base.exists(run_id, taken[0])
             number = db.execute(
                 "INSERT INTO runs (id, chart, created_at, draft, seq, driver) VALUES (?, ?, ?, ?, ?, ?)",
-                (run_id, encode_text(chart), base.now_ms(), draft, len(rows), base.this_driver()),
+                (run_id, encode_text(chart), base.now(), draft, len(rows), base.this_driver()),
             ).lastrowid
             assert number is not None
             db.executemany(_INSERT, [(number * _SPAN, *row) for row in rows])
