@@ -79,7 +79,7 @@ def workdirs():
     with Engine() as engine:
         site = Site(engine.settings)
     try:
-        return {each.run_id: Path(each.workdir) for each in site.runs.summaries()}
+        return {each.run_id: Path(each.workdir) for each in site.client.summaries()}
     finally:
         site.close()
 

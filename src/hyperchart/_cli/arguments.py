@@ -9,21 +9,10 @@ from msgspec import UNSET
 from hyperchart._chart import model
 from hyperchart._chart.schemas import branches, mismatch
 from hyperchart._errors import HyperchartError
-from hyperchart._service.files import data_in, json_in
+from hyperchart._service.files import data_in, json_in, split_pairs
 from hyperchart._values import Json
 
 _KINDS = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
-
-
-def split_pairs(pairs: Sequence[str], option: str, form: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not (equals and (name := name.strip())):
-            raise HyperchartError("USAGE", f"{option} takes {form}, not {pair!r}")
-        if found.setdefault(name, value) != value:
-            raise HyperchartError("USAGE", f"{option} gives '{name}' two different values; keep one")
-    return found
 
 
 def run_arguments(

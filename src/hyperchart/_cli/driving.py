@@ -10,13 +10,13 @@ import click
 from msgspec import Struct
 
 from hyperchart._cli import console, report
-from hyperchart._cli.arguments import split_pairs
 from hyperchart._cli.progress import Progress
 from hyperchart._runtime.revise.plans import plan_lines, saved_lines
 from hyperchart._runtime.run.summary import Summary
 from hyperchart._service.apply import Applied, apply
 from hyperchart._service.charts import Charts
 from hyperchart._service.client import Client
+from hyperchart._service.files import split_pairs
 from hyperchart._service.requests import Driving, Request
 
 if TYPE_CHECKING:

@@ -1,15 +1,17 @@
 """`runs`, `gates`, `status` and `cost`."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Unpack
 
 import click
 from msgspec import structs
 
 from hyperchart._cli import console, formatting, report
+from hyperchart._machine.gates import Gate
 from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.views.advice import respond_command
-from hyperchart._service.client import Client
+from hyperchart._service.client import Client, Filters, gate_entry
+from hyperchart._service.files import split_pairs
 from hyperchart._values import safe
 
 if TYPE_CHECKING:
@@ -17,12 +19,29 @@ if TYPE_CHECKING:
     from hyperchart._runtime.views.states import Occurrence
 
 
+def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    def pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+        return split_pairs(given, "--tag", "NAME=VALUE")
+
+    for option in (
+        console.json_option,
+        click.option("--limit", type=int, metavar="N", help="Only the newest N."),
+        click.option(
+            "--tag", "tags", multiple=True, callback=pairs, metavar="NAME=VALUE", help="Only with this tag."
+        ),
+        click.option("--chart", metavar="ID", help="Only of the chart with this id."),
+        click.option("--status", metavar="STATUS", help="Only of runs with this status, such as waiting."),
+    ):
+        command = option(command)
+    return command
+
+
 @click.command()
-@console.json_option
-def runs(as_json: bool) -> None:
+@_filter_options
+def runs(as_json: bool, **filters: Unpack[Filters]) -> None:
     """List the runs, newest first."""
     with Client.open() as client:
-        found = client.summaries()
+        found = client.summaries(**filters)
     if as_json:
         console.print_json({"runs": found})
     elif found:
@@ -30,7 +49,12 @@ def runs(as_json: bool) -> None:
             formatting.table([("RUN", "CHART", "STATUS", "STARTED", "COST", ""), *map(_run_row, found)])
         )
     else:
-        console.note(f"there are no runs in {'the store' if client.settings.store else client.settings.home}")
+        where = "the store" if client.settings.store else client.settings.home
+        console.note(f"there are no {_such(filters)}runs in {where}")
+
+
+def _such(filters: Filters) -> str:
+    return "such " * any(value not in (None, {}) for value in filters.values())
 
 
 def _run_row(summary: Summary) -> tuple[str, ...]:
@@ -52,30 +76,24 @@ def _run_row(summary: Summary) -> tuple[str, ...]:
 
 
 @click.command()
-@console.json_option
-def gates(as_json: bool) -> None:
+@_filter_options
+def gates(as_json: bool, **filters: Unpack[Filters]) -> None:
     """List the open gates of all runs."""
     with Client.open() as client:
-        asking = [summary for summary in client.summaries() if summary.gates]
+        found = client.gates(**filters)
     if as_json:
-        found = [
-            {"run_id": summary.run_id, "chart": summary.chart, **structs.asdict(gate)}
-            for summary in asking
-            for gate in summary.gates
-        ]
-        console.print_json({"gates": found})
-    elif asking:
-        console.print_lines(line for summary in asking for line in _gate_lines(summary))
+        console.print_json({"gates": [gate_entry(*each) for each in found]})
+    elif found:
+        console.print_lines(line for run, gate in found for line in _gate_lines(run.run_id, gate))
     else:
-        console.note("no gate is open")
+        console.note(f"no {_such(filters)}gate is open")
 
 
-def _gate_lines(summary: Summary) -> Iterator[str]:
-    for gate in summary.gates:
-        question, *details = report.gate_lines(gate)
-        yield f"{summary.run_id}: {question}"
-        yield from details
-        yield f"  next: {respond_command(summary.run_id, gate)}"
+def _gate_lines(run_id: str, gate: Gate) -> Iterator[str]:
+    question, *details = report.gate_lines(gate)
+    yield f"{run_id}: {question}"
+    yield from details
+    yield f"  next: {respond_command(run_id, gate)}"
 
 
 @click.command()

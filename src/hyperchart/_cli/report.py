@@ -42,6 +42,10 @@ def _run_lines(summary: Summary, details: Iterable[str]) -> Iterator[str]:
     yield f"{summary.run_id}: {summary.status}"
     if error := summary.error:
         yield formatting.hanging(f"{error.code}{f' at {error.path}' if error.path else ''}: ", error.message)
+    if summary.tags:
+        yield formatting.hanging(
+            "tags: ", ", ".join(f"{name}={value}" for name, value in summary.tags.items())
+        )
     yield from details
     if notify := summary.notify:
         if notify.prompt:

@@ -11,7 +11,7 @@ from hyperchart._cli.driving import Manner, carry_out, driving_options
 from hyperchart._machine.gates import Edits
 from hyperchart._service.charts import ChartFiles
 from hyperchart._service.client import Client
-from hyperchart._service.files import json_in
+from hyperchart._service.files import json_in, split_pairs
 from hyperchart._service.requests import Respond, Restart, Start
 
 
@@ -21,6 +21,7 @@ from hyperchart._service.requests import Respond, Restart, Start
 @click.option("--args-json", metavar="JSON", help="Arguments, as an object.")
 @click.option("--args-file", type=Path, metavar="FILE", help="Arguments, from a YAML or JSON file.")
 @click.option("--run-id", metavar="ID", help="The new run's id. One in use is refused.")
+@click.option("--tag", "tags", multiple=True, metavar="NAME=VALUE", help="Text to find the run by.")
 @driving_options
 def run(
     file: str,
@@ -28,6 +29,7 @@ def run(
     args_json: str | None,
     args_file: Path | None,
     run_id: str | None,
+    tags: tuple[str, ...],
     how: Manner,
 ) -> int:
     """Check the chart in FILE, then run it."""
@@ -40,7 +42,9 @@ def run(
             console.note(*diagnostic_lines(charts.warnings))
         args = run_arguments(chart, pairs, args_json, args_file)
         console.note(*likely_typos(chart, args))
-        return carry_out(client, Start(chart=file, args=args, run_id=run_id, **how.options), how, charts)
+        tagged = split_pairs(tags, "--tag", "NAME=VALUE")
+        request = Start(chart=file, args=args, run_id=run_id, tags=tagged, **how.options)
+        return carry_out(client, request, how, charts)
 
 
 @click.command()

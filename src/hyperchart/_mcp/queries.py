@@ -10,33 +10,40 @@ from hyperchart._mcp.calls import Offset, RunName, opened
 from hyperchart._mcp.replies import Reply, clip, of_run, of_text, short
 from hyperchart._runtime.views.log import describe
 from hyperchart._runtime.views.output import Attempts, Printed, pieces
-from hyperchart._service.client import Client
+from hyperchart._service.client import Client, gate_entry
 from hyperchart._values import to_text
 
 if TYPE_CHECKING:
     from hyperchart._web.server import Inspector
 
+OfStatus = Annotated[str | None, Field(description="Only of runs with this status, such as waiting")]
+OfChart = Annotated[str | None, Field(description="Only of the chart with this id")]
+Tags = Annotated[dict[str, str] | None, Field(description="Only of runs with all these tags")]
+Limit = Annotated[int | None, Field(description="Only so many of the newest")]
+
 _inspector: "Inspector | None" = None
 _starting = threading.Lock()
 
 
-def runs(offset: Offset = 0) -> Reply:
+def runs(
+    status: OfStatus = None, chart: OfChart = None, tags: Tags = None, limit: Limit = None, offset: Offset = 0
+) -> Reply:
     """List the runs, newest first."""
     with opened() as client:
         found = [
             {"run_id": each.run_id, "chart": each.chart, "status": each.status, "open_gates": len(each.gates)}
-            for each in client.summaries()
+            for each in client.summaries(status=status, chart=chart, tags=tags, limit=limit)
         ]
     return short({"runs": found}, offset)
 
 
-def gates(offset: Offset = 0) -> Reply:
+def gates(
+    status: OfStatus = None, chart: OfChart = None, tags: Tags = None, limit: Limit = None, offset: Offset = 0
+) -> Reply:
     """List the open gates of all runs: the questions that wait for the person."""
     with opened() as client:
         found = [
-            {"run_id": each.run_id, **structs.asdict(gate)}
-            for each in client.summaries()
-            for gate in each.gates
+            gate_entry(*each) for each in client.gates(status=status, chart=chart, tags=tags, limit=limit)
         ]
     return short({"gates": found}, offset)
 

@@ -27,6 +27,7 @@ _OF_A_RUN = (
     "failed_items",
     "waits",
     "branch",
+    "tags",
 )
 
 

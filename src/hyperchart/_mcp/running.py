@@ -34,6 +34,7 @@ def run(
     file: ChartFile,
     args: dict[str, Any] | None = None,
     run_id: str | None = None,
+    tags: Annotated[dict[str, str] | None, Field(description="Text to find the run by")] = None,
     model: Model = None,
     executor: str | None = None,
     max_cost: MaxCost = None,
@@ -42,7 +43,8 @@ def run(
 ) -> Reply:
     """Check a chart and start a run of it in the background. Then call `wait`."""
     how = driving(model, executor, max_cost, max_tokens, temporal)
-    return of_run(submit(requests.Start, None, chart=file, args=args or {}, run_id=run_id, **how).summary)
+    fields = {"chart": file, "args": args or {}, "run_id": run_id, "tags": tags or {}}
+    return of_run(submit(requests.Start, None, **fields, **how).summary)
 
 
 def resume(

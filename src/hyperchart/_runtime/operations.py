@@ -42,6 +42,7 @@ def start(
     run_id: str | None = None,
     options: facts.RunOptions = NO_OPTIONS,
     workdir: Path | None = None,
+    tags: dict[str, str] | None = None,
 ) -> LeasedRun:
     """Check everything that can be checked, and only then create the run."""
     edition = chart if isinstance(chart, LoadedChart) else load_chart(chart, engine.settings)
@@ -61,6 +62,7 @@ def start(
         options=options,
         commit=starting_commit(engine, run_id, edition.program, edition.pin, workdir),
         generated_id=generated_id,
+        tags=tags or {},
     )
     history = History(started, ())
     history.counts(started)
@@ -85,14 +87,21 @@ def check_agents(engine: Engine, edition: LoadedChart, options: facts.RunOptions
 def restart(
     engine: Engine, run_id: str, chart_of: ChartOf, *, options: facts.RunOptions = NO_OPTIONS
 ) -> LeasedRun:
-    """A new run of the chart as it is now, with the same arguments, options and working directory."""
+    """A new run of the chart as it is now, with the same arguments, options, tags and working directory."""
     replay = Replay(engine.store, run_id)
     for _ in replay.steps():
         pass
     history = replay.history
     chart = chart_of(history.pin, replay.program)
     options = merged_options(history.options, options)
-    return start(engine, chart, history.started.args, options=options, workdir=Path(history.workdir))
+    return start(
+        engine,
+        chart,
+        history.started.args,
+        tags=history.started.tags,
+        options=options,
+        workdir=Path(history.workdir),
+    )
 
 
 def wake(engine: Engine, run_id: str) -> LeasedRun | Summary:

@@ -104,7 +104,13 @@ def _start(engine: Engine, request: requests.Start, charts: Charts) -> Applied:
     chart, workdir = charts.named(request.chart), _folder(request.workdir)
     check_unattended(chart.program, request.answers)
     run = operations.start(
-        engine, chart, request.args, run_id=request.run_id, options=_options(request, charts), workdir=workdir
+        engine,
+        chart,
+        request.args,
+        tags=request.tags,
+        run_id=request.run_id,
+        options=_options(request, charts),
+        workdir=workdir,
     )
     return Applied(run)
 

@@ -1,14 +1,18 @@
 """What needs neither a driver nor users' code: reading runs, exporting them and deleting them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypedDict, Unpack, get_args
 
+from msgspec import structs
+
+from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
+from hyperchart._machine.gates import Gate
 from hyperchart._runtime.engine import Engine, now
-from hyperchart._runtime.run.replay import Replay
-from hyperchart._runtime.run.summary import Summary, summaries, summary_of
+from hyperchart._runtime.run.replay import Replay, load_run
+from hyperchart._runtime.run.summary import Status, Summary, summaries, summary_of
 from hyperchart._runtime.views import log
 from hyperchart._settings import Settings
 
@@ -17,6 +21,35 @@ if TYPE_CHECKING:
     from hyperchart._runtime.views.cost import Cost
     from hyperchart._runtime.views.graph import Graph
     from hyperchart._runtime.views.states import States
+
+
+class Filters(TypedDict, total=False):
+    """Which runs to list. They are found by index. None is the same as no filter."""
+
+    status: str | None
+    chart: str | None
+    """A chart's id."""
+    tags: Mapping[str, str] | None
+    """A run must have all of them."""
+    limit: int | None
+
+
+def checked(filters: Filters) -> Filters:
+    """`INVALID_OPTION` for a filter that is a mistake, and would only seem to find nothing."""
+    if (status := filters.get("status")) not in (None, *get_args(Status)):
+        raise HyperchartError("INVALID_OPTION", f"status takes {', '.join(get_args(Status))}, not {status!r}")
+    if (limit := filters.get("limit")) is not None and not (type(limit) is int and limit >= 0):
+        raise HyperchartError("INVALID_OPTION", f"limit takes a whole number, 0 or more, not {limit!r}")
+    if tags := filters.get("tags"):
+        from hyperchart._service.requests import require_tags
+
+        require_tags(tags)
+    return filters
+
+
+def gate_entry(run: Summary, gate: Gate) -> dict[str, object]:
+    """A gate in a list of those of many runs."""
+    return {"run_id": run.run_id, "chart": run.chart, **structs.asdict(gate)}
 
 
 class Position(NamedTuple):
@@ -79,9 +112,26 @@ class Client:
     def summary(self, run_id: str) -> Summary:
         return summary_of(self.engine, run_id)
 
-    def summaries(self) -> list[Summary]:
-        """Every run, newest first."""
-        return summaries(self.engine)
+    def summaries(self, **filters: Unpack[Filters]) -> list[Summary]:
+        """The runs that pass the filters, newest first."""
+        return summaries(self.engine, **checked(filters))
+
+    def gates(self, **filters: Unpack[Filters]) -> list[tuple[Summary, Gate]]:
+        """The open gates of the runs that pass the filters, newest run first. `limit` counts gates."""
+        status, limit = checked(filters).get("status"), filters.get("limit")
+        chart, tags = filters.get("chart"), filters.get("tags")
+
+        def enough(status: str, most: int | None) -> list[Summary]:
+            runs = summaries(self.engine, status=status, chart=chart, tags=tags, limit=most)
+            if not (limit and most) or len(runs) < most or sum(len(run.gates) for run in runs) >= limit:
+                return runs
+            return enough(status, 4 * most)
+
+        # A run whose status changes between two of these queries must not be listed twice.
+        statuses = [status] if status else ["interrupted", "stopped", "running", "waiting"]
+        asking = {run.run_id: run for each in statuses for run in enough(each, limit)}
+        newest = sorted(asking.values(), key=lambda run: -run.created_at)
+        return [(run, gate) for run in newest for gate in run.gates][:limit]
 
     def states(self, run_id: str) -> RunStates:
         from hyperchart._runtime.views.graph import graph_of
@@ -109,10 +159,9 @@ class Client:
         from hyperchart._runtime.run.gate_files import GateFiles
         from hyperchart._runtime.run.remote_review import changes_here
 
-        replay = Replay(self.engine.store, run_id)
-        run = replay.projection()
+        history, run = load_run(self.engine.store, run_id)
         act = gates.asker(run, gate)
-        return changes_here(GateFiles(self.engine, run_id, replay.history, run, act)) if act else []
+        return changes_here(GateFiles(self.engine, run_id, history, run, act)) if act else []
 
     def export(self, run_id: str, file: Path) -> None:
         """Write the run's journal, chart, artifacts and transcripts to one archive."""

@@ -1,5 +1,6 @@
 """Reading the data that people give a host, and writing the files that they ask it for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from hyperchart._errors import HyperchartError
@@ -24,6 +25,17 @@ def data_in(file: Path, code: str) -> Json:
         return read_data(file)
     except HyperchartError as error:
         raise HyperchartError(code, error.message) from None
+
+
+def split_pairs(pairs: Sequence[str], option: str, form: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (equals and (name := name.strip())):
+            raise HyperchartError("USAGE", f"{option} takes {form}, not {pair!r}")
+        if found.setdefault(name, value) != value:
+            raise HyperchartError("USAGE", f"{option} gives '{name}' two different values; keep one")
+    return found
 
 
 def write_whole(file: Path, content: bytes) -> None:

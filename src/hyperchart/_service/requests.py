@@ -4,6 +4,7 @@ A request is valid once it exists: its options are checked as it is made, whoeve
 means the same in this process and in a child.
 """
 
+from collections.abc import Mapping
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -81,10 +82,15 @@ class Start(Driving, frozen=True, kw_only=True):
     args: dict[str, Json] = {}
     run_id: str | None = None
     workdir: str | None = None
+    tags: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_tags(self.tags)
 
 
 class Restart(Driving, frozen=True, kw_only=True):
-    """Make a new run with the arguments, options and working directory of this one."""
+    """Make a new run with the arguments, options, tags and working directory of this one."""
 
     run_id: str
 
@@ -177,6 +183,21 @@ def request_from(data: Json) -> Request:
     except msgspec.ValidationError as error:
         raise HyperchartError("INVALID_REQUEST", f"the request cannot be read: {error}") from None
     return request
+
+
+def require_tags(tags: Mapping[str, str]) -> None:
+    for name, value in tags.items():
+        # With `=` in its name, a tag could not be asked for as NAME=VALUE.
+        if (
+            not (isinstance(name, str) and isinstance(value, str))
+            or not name
+            or name != name.strip()
+            or "=" in name
+        ):
+            raise _invalid(
+                f"a tag's name and value are text, and its name has no '=' and no space at either end; "
+                f"{name!r}: {value!r} will not do"
+            )
 
 
 def _invalid(message: str) -> HyperchartError:

@@ -1,4 +1,4 @@
-"""The routes. Only `GET /api/runs` and `GET /api/runs/ID` are public; the rest change with the page."""
+"""The routes. Only the lists of runs and gates, and one run, are public; the rest change with the page."""
 
 import asyncio
 import json
@@ -20,6 +20,8 @@ from hyperchart import _limits
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.views.inspector import contents
 from hyperchart._runtime.views.inspector.reads import READS, Query, brief, graph
+from hyperchart._service.client import Filters, gate_entry
+from hyperchart._service.files import split_pairs
 from hyperchart._service.masking import for_page, masked_error
 from hyperchart._service.service import Service
 from hyperchart._values import Json, digest, encode
@@ -43,7 +45,10 @@ def application(site: Site) -> Starlette:
         return FileResponse(STATIC / "index.html", media_type="text/html")
 
     def runs(request: Request) -> Response:
-        return _json({"runs": site.runs.summaries()})
+        return _json({"runs": site.client.summaries(**_filters(request))})
+
+    def gates(request: Request) -> Response:
+        return _json({"gates": [gate_entry(*each) for each in site.client.gates(**_filters(request))]})
 
     def run_of(request: Request) -> str:
         return site.client.resolve(request.path_params["run"])
@@ -102,6 +107,7 @@ def application(site: Site) -> Starlette:
         Route("/api/home", home),
         Route("/api/chart", chart),
         Route("/api/events", events),
+        Route("/api/gates", gates),
         Route("/api/runs", runs),
         Route("/api/runs", launch, methods=["POST"]),
         Route("/api/runs/{run}", run),
@@ -122,8 +128,17 @@ class _Files(StaticFiles):
         return response
 
 
+def _filters(request: Request) -> Filters:
+    given = request.query_params
+    limit = _converted(lambda: msgspec.convert(given.get("limit") or None, int | None, strict=False))
+    tags = split_pairs(given.getlist("tag"), "tag", "NAME=VALUE")
+    return Filters(
+        status=given.get("status") or None, chart=given.get("chart") or None, tags=tags, limit=limit
+    )
+
+
 def _home(site: Site) -> Json:
-    runs = [brief(summary) | {"output": None} for summary in site.runs.summaries()]
+    runs = [brief(summary) | {"output": None} for summary in site.client.summaries()]
     return {"project": site.client.settings.project.name, "runs": runs, "charts": [*site.charts.names()]}
 
 

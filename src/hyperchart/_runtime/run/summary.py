@@ -1,6 +1,7 @@
 """A run at a glance: what every command prints, and what `Run` holds."""
 
 import os
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -63,6 +64,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     failed_items: tuple[FailedItem, ...] = ()
     usage: Spend = Spend()
     waits: tuple[Pause, ...] = ()
+    tags: dict[str, str] = {}
     workdir: str = ""
     branch: str | None = None
     worktree: str | None = None
@@ -103,6 +105,7 @@ def summarise(engine: Engine, run_id: str, history: History, run: RunState) -> S
             history.input_tokens, history.output_tokens, history.known_cost_usd if history.priced else None
         ),
         waits=() if ended else tuple(_pause(act, act.alarm) for act in run.invocations.values() if act.alarm),
+        tags=history.started.tags,
         workdir=history.workdir,
         branch=branch,
         worktree=folder if branch else None,
@@ -191,15 +194,29 @@ def _abandoned(record: RunRecord, summary: Summary) -> bool:
     return not record.parked or (summary.status == "running" and record.wake_at is None)
 
 
-def summaries(engine: Engine) -> list[Summary]:
-    """Every run, newest first."""
-    found = []
-    for record in engine.store.records():
+def summaries(
+    engine: Engine,
+    *,
+    status: str | None = None,
+    chart: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    limit: int | None = None,
+) -> list[Summary]:
+    """The newest runs that have that status, chart and all those tags, newest first."""
+    found: list[Summary] = []
+    # The index gives candidates: only its journal can tell the status of a run that is not parked.
+    for record in engine.store.records(status=status, chart=chart, tags=tags, limit=limit):
         try:
-            found.append(summary_of_record(engine, record))
+            summary = summary_of_record(engine, record)
         except (HyperchartError, ValueError) as error:
             code = error.code if isinstance(error, HyperchartError) else "JOURNAL_DAMAGED"
-            if code != "RUN_NOT_FOUND":  # One unreadable run must not hide the others.
-                fault = Fault(code=code, path="", message=str(error))
-                found.append(Summary(run_id=record.id, chart=record.chart, status="interrupted", error=fault))
-    return found
+            if code == "RUN_NOT_FOUND":
+                continue
+            # One unreadable run must not hide the others.
+            fault = Fault(code=code, path="", message=str(error))
+            summary = Summary(
+                run_id=record.id, chart=record.chart, status="interrupted", error=fault, tags=record.tags
+            )
+        if status in (None, summary.status):
+            found.append(summary)
+    return found[:limit]

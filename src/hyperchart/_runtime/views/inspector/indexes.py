@@ -5,11 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hyperchart._errors import HyperchartError
-from hyperchart._journal.store import RunRecord
-from hyperchart._machine.facts import Fault
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.run.summary import Summary, cached_summary
 from hyperchart._runtime.views.inspector.run_index import RunIndex
 from hyperchart._values import digest
 
@@ -53,20 +49,3 @@ class RunIndexes:
                 index = RunIndex(self.engine, run_id, at)
             held.index = index
             yield index
-
-    def summaries(self) -> list[Summary]:
-        """Every run, newest first."""
-        return [summary for record in self.engine.store.records() if (summary := self._summary(record))]
-
-    def _summary(self, record: RunRecord) -> Summary | None:
-        try:
-            if summary := cached_summary(self.engine, record):
-                return summary
-            with self.reading(record.id) as index:
-                return index.summary()
-        except (HyperchartError, ValueError) as error:
-            code = error.code if isinstance(error, HyperchartError) else "JOURNAL_DAMAGED"
-            if code == "RUN_NOT_FOUND":
-                return None
-            fault = Fault(code=code, path="", message=str(error))
-            return Summary(run_id=record.id, chart=record.chart, status="interrupted", error=fault)
