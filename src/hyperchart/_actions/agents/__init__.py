@@ -4,6 +4,7 @@ A chart without agents must not pay for them, so everything but the definitions 
 """
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from hyperchart._actions.agents.definitions import (
     agent_nodes,
@@ -11,12 +12,14 @@ from hyperchart._actions.agents.definitions import (
     find_definitions,
     without_restrictions,
 )
-from hyperchart._actions.context import ActionContext
 from hyperchart._machine.effects import ActionResult, Failure, Perform
 from hyperchart._machine.facts import RunOptions, Usage
 from hyperchart._program import Program
 from hyperchart._settings import Settings
 from hyperchart._values import Json
+
+if TYPE_CHECKING:  # Reading a run imports this module, and must not pay for asyncio.
+    from hyperchart._actions.context import ActionContext
 
 __all__ = [
     "definition_key",
@@ -45,7 +48,7 @@ def recount(uncounted: Mapping[int, Usage], options: RunOptions, settings: Setti
     return {seq: now for seq, usage in uncounted.items() if (now := counted(usage, settings)) != usage}
 
 
-async def perform_agent(work: Perform, place: ActionContext) -> ActionResult | Failure:
+async def perform_agent(work: Perform, place: "ActionContext") -> ActionResult | Failure:
     """Hold the agent's conversation until it finishes or fails. Raises `OverBudget` at a limit."""
     from hyperchart._actions.agents import dispatch
 

@@ -7,11 +7,9 @@ import typing
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hyperchart import _usercode
-from hyperchart._actions import results
-from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
@@ -19,6 +17,9 @@ from hyperchart._machine.effects import File
 from hyperchart._program import Node
 from hyperchart._usercode import conversion
 from hyperchart._values import Json
+
+if TYPE_CHECKING:  # Reading a run imports this module, and must not pay for asyncio.
+    from hyperchart._actions.context import ActionContext
 
 Code: TypeAlias = model.Function | model.ImportGuard
 Reader: TypeAlias = Callable[[Json], Any]
@@ -71,7 +72,7 @@ class Callee:
         self._reader(self._event)
 
     def bind(
-        self, args: Mapping[str, Json], event: _usercode.Event[str, Json] | None, place: ActionContext
+        self, args: Mapping[str, Json], event: _usercode.Event[str, Json] | None, place: "ActionContext"
     ) -> tuple[list[Any], dict[str, Any]]:
         """The call's positional and keyword arguments, each a fresh value of its annotated type."""
         keywords, leading = dict(args), []
@@ -84,7 +85,7 @@ class Callee:
             leading.insert(0, _usercode.Event(event.type, self._convert(self._event, event.output, place)))
         return leading, keywords
 
-    def _convert(self, parameter: _Parameter | None, value: Json, place: ActionContext) -> Any:
+    def _convert(self, parameter: _Parameter | None, value: Json, place: "ActionContext") -> Any:
         if parameter is None or (read := self._reader(parameter)) is None:
             return _filled(value, place, Path)
         try:
@@ -137,7 +138,7 @@ def _reader_for(kind: Any) -> Reader | None:
     return conversion.reader_for(kind)
 
 
-def _filled(value: Json, place: ActionContext, path_type: Callable[[Path], object]) -> Any:
+def _filled(value: Json, place: "ActionContext", path_type: Callable[[Path], object]) -> Any:
     """A copy, with each artifact ref replaced by its absolute path or its selected part."""
     kind = type(value)
     if kind is dict:
@@ -147,7 +148,9 @@ def _filled(value: Json, place: ActionContext, path_type: Callable[[Path], objec
     if kind is not File:
         return value
     if value.select:
-        return _filled(results.resolve_file(value, place.workdir, place.files), place, path_type)
+        from hyperchart._actions.results import resolve_file
+
+        return _filled(resolve_file(value, place.workdir, place.files), place, path_type)
     return path_type(place.workdir / value.path)
 
 

@@ -1,6 +1,5 @@
 """Tying a run's git worktrees to its journal. A run without any never loads the code for them."""
 
-import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -128,6 +127,7 @@ def folder_of(engine: Engine, run_id: str) -> Path:
 
 def blocking(work: Coroutine[Any, Any, T]) -> T:
     """In a thread of its own, since the caller's may already have an event loop."""
+    import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(1) as thread:
