@@ -6,6 +6,7 @@ disk, so that the run stops and can be resumed.
 
 from contextlib import nullcontext
 from functools import partial
+from typing import assert_never
 
 from hyperchart._actions import results
 from hyperchart._actions.context import ActionContext
@@ -47,10 +48,12 @@ async def _perform(work: Perform, place: ActionContext) -> ActionResult | Failur
         return await results.with_artifacts(outcome, work, place)
     if isinstance(action, model.Script):
         return await perform_script(action, work, place)
-    assert isinstance(action, model.Agent), "gates and waits are the machine's own"
-    from hyperchart._actions.agents import perform_agent
+    if isinstance(action, model.Agent):
+        from hyperchart._actions.agents import perform_agent
 
-    return await perform_agent(work, place)
+        return await perform_agent(work, place)
+    assert not isinstance(action, model.User | model.Wait), "gates and waits are the machine's own"
+    assert_never(action)
 
 
 async def _validate(work: Validate, place: ActionContext) -> Verdict | Failure:

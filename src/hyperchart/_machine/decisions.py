@@ -6,7 +6,7 @@ A step that cannot be made, such as a spawn over a number, raises `HyperchartErr
 
 import re
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, assert_never
 
 from msgspec import UNSET, UnsetType
 
@@ -58,9 +58,17 @@ class Decider:
             return None if frame.awaited else self._enqueue(frame, seq, at)
         if isinstance(frame, ParallelFrame):
             return None if frame.spawned else self._spawn(frame, seq, at)
-        if isinstance(frame.node.state, model.Reply):
-            return self._reply(frame, seq, at)
-        return self._end(seq, at) if frame is self._run.root else None
+        match state := frame.node.state:
+            case model.Reply():
+                return self._reply(frame, seq, at)
+            case model.Chart():
+                return self._end(seq, at)
+            case model.ActionState() | model.ActorDecl() | model.Send() | model.Container():
+                return None  # Those of their frames that make steps were handled above.
+            case model.Subchart() | model.Final() | model.Receive() | model.Unreadable():
+                return None
+            case _:
+                assert_never(state)
 
     def bind(self, frame: Frame, given: Json, seq: int, at: int) -> facts.Bound | None:
         """None if the frame's type leaves its values as they are."""

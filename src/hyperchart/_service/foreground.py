@@ -15,8 +15,8 @@ from msgspec import UnsetType
 
 from hyperchart._actions.functions import forks
 from hyperchart._machine import facts, gates
+from hyperchart._program import StatePath
 from hyperchart._runtime.driver.host import Drivers
-from hyperchart._runtime.paths import static_path
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary
 from hyperchart._values import Json
@@ -85,7 +85,7 @@ class Foreground:
     def questions(self) -> Iterator[gates.Gate]:
         """The open gates that no standing answer will close."""
         for gate in gates.open_gates(self._leased.run):
-            standing = gate.path in self._answers or static_path(gate.path) in self._answers
+            standing = gate.path in self._answers or StatePath(gate.path).static in self._answers
             if not standing or gate.events[0] == gates.RETRY:
                 yield gate
 

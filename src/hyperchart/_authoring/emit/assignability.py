@@ -80,12 +80,12 @@ class AssignabilityCheck:
         return _best(self._container(tree, form, wanted) for form in pytypes.forms(wanted))
 
     def _constant(self, value: Json, wanted: Annotation) -> TypeMismatch | None:
-        from hyperchart._chart.schemas import mismatch, schema_fault
+        from hyperchart._chart.schemas import CompiledSchema, mismatch, schema_fault
 
         if id(wanted) not in self._schemas:
             try:
                 # A validator may take more than its schema shows.
-                schema = None if pytypes.validators(wanted) else schema_of(wanted)
+                schema = None if pytypes.validators(wanted) else CompiledSchema(schema_of(wanted))
             except NoJsonForm:
                 schema = None
             self._schemas[id(wanted)] = wanted, None if schema is None or schema_fault(schema) else schema

@@ -210,11 +210,6 @@ class Driver:
                 if machine.held_back:
                     self.stop("BUDGET", self.leased.history.limit_reached() or "")
                     continue
-                if due is None and not machine.run.invocations:
-                    machine.run.fail(
-                        "DEADLOCK", "", "every active state waits for an actor that cannot answer"
-                    )
-                    continue
                 if not self.wait and not self._sits_out() and not (self._notifier and self._notifier.busy):
                     await self._tasks.cancel_all()
                     return self.leased.try_park()

@@ -25,9 +25,10 @@ from hyperchart._machine.revision.builder import RevisionBuilder
 from hyperchart._machine.revision.compatibility import Comparison
 from hyperchart._machine.revision.replay import Trace, reusable_invocations
 from hyperchart._machine.state import RunState
+from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine, this_user
 from hyperchart._runtime.operations import NO_OPTIONS, check_agents
-from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.paths import unknown_path
 from hyperchart._runtime.revise import earlier_files, moving, restore
 from hyperchart._runtime.revise.changes import Change, changes_between
 from hyperchart._runtime.revise.explain import compared, explanation_lines, explanation_of
@@ -441,9 +442,9 @@ def _visits(trace: Trace, paths: Sequence[str], set_aside: Sequence[str] = ()) -
     if not (missing := [path for path in paths if path not in found]):
         return found
     known = dict.fromkeys(frame.path for own in trace.frames for frame in own.lineage() if frame.path)
-    gone = {*set_aside, *map(static_path, set_aside)}
+    gone = {*set_aside, *(StatePath(path).static for path in set_aside)}
     for path in missing:
-        if instances := {other for other in known if _covers(path, other)}:
+        if instances := {other for other in known if StatePath(path).covers(other)}:
             found |= targets.latest_visits(trace, instances)
         elif path in gone:
             continue
@@ -452,12 +453,6 @@ def _visits(trace: Trace, paths: Sequence[str], set_aside: Sequence[str] = ()) -
         else:
             raise unknown_path(path, known, "state that has run")
     return found
-
-
-def _covers(path: str, concrete: str) -> bool:
-    """Whether the path is the concrete one with some keys, generations or workers left out."""
-    given = (part for part in path.split(".") if static_path(f".{part}") != f".{part}")
-    return static_path(path) == static_path(concrete) and all(part in concrete.split(".") for part in given)
 
 
 def _existing(seq: int, history: History) -> int:

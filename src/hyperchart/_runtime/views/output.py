@@ -14,8 +14,9 @@ from hyperchart._journal import RunFiles
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
 from hyperchart._machine.state import RunState
+from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.paths import unknown_path
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.views.log import is_live
 from hyperchart._values import Json
@@ -67,8 +68,10 @@ class Attempts:
             raise unknown_path(path, paths, "single state")
         if not paths:
             actions = {node.path for node in replay.program.actions()}
-            if static_path(path) not in actions:
-                raise unknown_path(path, [p for p in self._run.visits if static_path(p) in actions], "action")
+            if StatePath(path).static not in actions:
+                raise unknown_path(
+                    path, [p for p in self._run.visits if StatePath(p).static in actions], "action"
+                )
 
     @property
     def all(self) -> list[Attempt]:
@@ -76,7 +79,9 @@ class Attempts:
 
     def require_started(self) -> None:
         if not self._found:
-            others = [path for path in self._run.visits if static_path(path) == static_path(self._wanted)]
+            others = [
+                path for path in self._run.visits if StatePath(path).static == StatePath(self._wanted).static
+            ]
             if others:
                 raise unknown_path(self._wanted, others, "action that has started")
             raise HyperchartError("NOT_STARTED", f"'{self._wanted}' has not started, so it has no output")
@@ -107,7 +112,7 @@ class Attempts:
         with self._replay.folding():
             for step in steps:
                 run.apply(step)
-                if isinstance(step, facts.Invoked) and wanted in (step.path, static_path(step.path)):
+                if isinstance(step, facts.Invoked) and wanted in (step.path, StatePath(step.path).static):
                     self._found[step.seq] = self._open[step.seq] = _attempt(step)
                 elif isinstance(step, facts.InvocationFact) and (attempt := self._open.get(step.invocation)):
                     _record(attempt, step)

@@ -13,7 +13,7 @@ from hyperchart._journal.store import Store
 from hyperchart._machine import facts, gates
 from hyperchart._machine.frames import ActionFrame, Actor, Instance, Worker
 from hyperchart._program import Node
-from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.paths import unknown_path
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.views import log
@@ -81,7 +81,7 @@ def graph(store: Store, run_id: str, at: int | None) -> Json:
 def state(run: RunIndex, query: Query) -> Json:
     """A concrete state, instance, actor or worker; or a state as written, with its occurrences."""
     path, states = query.path, run.states(run.summary())
-    if not path or (node := run.program.nodes.get(static_path(path))) is None:
+    if not path or (node := run.program.node_at(path)) is None:
         raise unknown_path(path, filter(None, run.program.nodes))
     found = states.state(path)
     mark = run.run.marks[path] if found else None

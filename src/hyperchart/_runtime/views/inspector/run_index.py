@@ -11,9 +11,8 @@ from hyperchart._machine import facts
 from hyperchart._machine.effects import Request
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, CompoundFrame
-from hyperchart._program import Node, Program
+from hyperchart._program import Node, Program, StatePath
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.paths import static_path
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.summary import Summary, summarise, summary_of
 from hyperchart._runtime.views.states import States, states_of
@@ -144,7 +143,7 @@ class RunIndex:
         outcome: Outcome
         match fact:
             case facts.Spent():
-                self.spent[static_path(fact.path)].append(fact)
+                self.spent[StatePath(fact.path).static].append(fact)
                 return
             case facts.ActionCompleted():
                 outcome = "validating" if attempt.invoked.guarded else "accepted"
@@ -171,7 +170,7 @@ class RunIndex:
         self.steps_at[step.path].append(step)
         if isinstance(step, facts.Enqueued):
             self.sent[f"{step.path}:{step.visit}"] = step
-            self.run.taken.add((static_path(step.path), static_path(step.to)))
+            self.run.taken.add((StatePath(step.path).static, StatePath(step.to).static))
         elif isinstance(step, facts.Accepted):
             self.accepted[step.message] = step
         elif isinstance(step, facts.Replied):
