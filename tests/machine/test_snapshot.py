@@ -41,7 +41,7 @@ def test_a_snapshot_and_the_rest_of_the_journal_equal_a_full_replay(seeds, monke
             for step in journal[done:cut]:
                 run.apply(step)
             data, done = saved(run), cut  # Before it is looked at, so that sections are carried over unread.
-            sections += data.count(b"\n")
+            sections += bool(data.partition(b"\n")[2])
             expected = picture(replayed(program, whole.args, journal[:cut]))
             assert picture(run) == expected, (seed, cut)
             assert picture(restored(data, program)) == expected, (seed, cut)
@@ -55,7 +55,7 @@ def test_a_snapshot_and_the_rest_of_the_journal_equal_a_full_replay(seeds, monke
         resumed.machine = Interpreter(resumed.run, cut + 1, {})
         assert resumed.play().journal == plain.play().journal, (seed, cut)
         assert resumed.outcome() == plain.outcome(), (seed, cut)
-    assert sections > len(seeds)
+    assert sections > len(seeds) / 2
 
 
 def wide(items, **work):

@@ -30,7 +30,10 @@ def picture(subject, *, without=()):
         return type(value), value
 
     def fields(owner, names):
-        return {name: plain(getattr(owner, name)) for name in names if name not in (*without, "program")}
+        found = {name: getattr(owner, name) for name in names if name not in (*without, "program")}
+        if "visits" in found:  # They are only looked up, so their order means nothing.
+            found["visits"] = sorted(found["visits"].items())
+        return {name: plain(value) for name, value in found.items()}
 
     found = [fields(subject, sorted(vars(subject)))]
     for frame in frames:  # It grows meanwhile.

@@ -12,12 +12,14 @@ The rules:
 
 Values are written in columns: the `path` of every `Instance` is one list, their `results` the next. A map has
 up to a million frames, and a column costs a few calls however long it is. The instances of a large map go
-in a section of their own, which is decoded only if something reads them.
+in a section of their own, as do the counts of visits inside maps. A section is decoded only if it is read.
 """
 
+import zlib
 from collections import OrderedDict, UserDict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from functools import cache, cached_property
+from io import BytesIO
 from itertools import chain, count, islice, repeat
 from operator import attrgetter, is_
 from types import NoneType
@@ -26,7 +28,7 @@ from typing import Any, TypeAlias
 from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._machine import configuration, facts, frames, state
-from hyperchart._machine.frames import CompoundFrame, Frame
+from hyperchart._machine.frames import Frame, ParallelFrame
 from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program
@@ -56,15 +58,16 @@ _CLASSES: dict[str, Any] = {
 def snapshot(run: RunState, history: History) -> bytes:
     """Save a state with the history that has been shown the same facts."""
     totals = {name: value for name, value in vars(history).items() if name not in _LEFT_OUT}
-    fields = {name: value for name, value in vars(run).items() if name != "program"}
-    return _Writer().document([fields, totals])
+    fields = {name: value for name, value in vars(run).items() if name not in ("program", "visits")}
+    return _Writer().document([fields, totals, _split(run.visits)])
 
 
 def restore(data: bytes, program: Program, history: History) -> RunState:
     """The saved state. `history` must be new, with the same revisions, and is brought to the same fact."""
-    fields, totals = _Reader(program, {}).document(data)
+    fields, totals, (outside, inside) = _Reader(program, {}).document(data)
     run = object.__new__(RunState)
-    vars(run).update(fields, program=program)
+    visits = _Visits(outside, inside) if isinstance(inside, _Section) else outside | inside
+    vars(run).update(fields, program=program, visits=visits)
     vars(history).update(totals)
     return run
 
@@ -83,24 +86,68 @@ def _by_type(values: Iterable[Any]) -> dict[type, list[Any]]:
     return groups
 
 
-class _Section(UserDict[str, CompoundFrame]):
-    """Stands for a map's `branches`, and decodes them at first use."""
+class _Apart(dict[str, Any]):
+    """Marks a dictionary that is to be written as a section."""
 
-    def __init__(self, program: Program, encoded: bytes, shared: dict[int, Frame]) -> None:
-        self.program, self.encoded = program, encoded
+
+class _Section(UserDict[str, Any]):
+    """Stands for a dictionary, and decodes it at first use."""
+
+    def __init__(self, program: Program, packed: bytes, size: int, shared: dict[int, Frame]) -> None:
+        self.program, self.packed, self._size = program, packed, size
         self.shared = shared
         """The frames that are also reached from outside it, by their numbers in it."""
 
     @cached_property
-    def data(self) -> dict[str, CompoundFrame]:  # type: ignore[override]
-        branches: dict[str, CompoundFrame] = _Reader(self.program, dict(self.shared)).document(self.encoded)[
-            0
-        ]
-        return branches
+    def data(self) -> dict[str, Any]:  # type: ignore[override]
+        [entries] = _Reader(self.program, dict(self.shared)).document(zlib.decompress(self.packed))
+        return dict(entries)
 
     @property
     def untouched(self) -> bool:
         return "data" not in vars(self)
+
+    def __len__(self) -> int:
+        return self._size if self.untouched else len(self.data)
+
+
+def _apart_if_large(entries: Mapping[str, Any]) -> Mapping[str, Any]:
+    if isinstance(entries, _Section) and entries.untouched:
+        return entries
+    plain = entries.data if isinstance(entries, _Section) else entries
+    return _Apart(plain) if len(plain) >= LARGE_MAP else plain
+
+
+class _Visits(MutableMapping[str, int]):
+    """Stands for `RunState.visits`, so that the counts inside maps stay in a section while no map runs."""
+
+    def __init__(self, outside: dict[str, int], inside: MutableMapping[str, int]) -> None:
+        self.outside, self.inside = outside, inside
+
+    def _part(self, path: str) -> MutableMapping[str, int]:
+        return self.inside if "#" in path else self.outside
+
+    def __getitem__(self, path: str) -> int:
+        return self._part(path)[path]
+
+    def __setitem__(self, path: str, visit: int) -> None:
+        self._part(path)[path] = visit
+
+    def __delitem__(self, path: str) -> None:
+        del self._part(path)[path]
+
+    def __iter__(self) -> Iterator[str]:
+        return chain(self.outside, self.inside)
+
+    def __len__(self) -> int:
+        return len(self.outside) + len(self.inside)
+
+
+def _split(visits: Mapping[str, int]) -> tuple[dict[str, int], Mapping[str, int]]:
+    if isinstance(visits, _Visits):
+        return visits.outside, _apart_if_large(visits.inside)
+    inside = {path: visit for path, visit in visits.items() if "#" in path}
+    return {path: visit for path, visit in visits.items() if "#" not in path}, _apart_if_large(inside)
 
 
 class _Writer:
@@ -110,24 +157,27 @@ class _Writer:
         self._numbers: dict[Frame, int] = {}
         self._unwritten: list[Frame] = []
         self._shared: dict[int, Frame] = {}
-        self._maps: list[Mapping[str, CompoundFrame]] = []
+        self._sections: list[_Apart | _Section] = []
 
     def document(self, values: list[Any]) -> bytes:
-        """One line for the values and every frame that they lead to, then one for each section."""
+        """A line for the values and every frame that they lead to, and then the sections, compressed."""
         top, tables = self._column(values), []
         while self._unwritten:
             found, self._unwritten = self._unwritten, []
             for kind, group in _by_type(found).items():
                 tables.append([kind.__name__, self._number(group), self._columns(kind, group)])
-        sections = [self._section(branches) for branches in self._maps]
-        links = [[list(shared), self._number(list(shared.values()))] for _, shared in sections]
-        return b"\n".join([encode([top, tables, links]), *(encoded for encoded, _ in sections)])
+        sections = [self._section(entries) for entries in self._sections]
+        links = [
+            [len(packed), len(entries), list(shared), self._number(list(shared.values()))]
+            for entries, (packed, shared) in zip(self._sections, sections, strict=True)
+        ]
+        return b"".join([encode([top, tables, links]), b"\n", *(packed for packed, _ in sections)])
 
-    def _section(self, branches: Mapping[str, CompoundFrame]) -> tuple[bytes, dict[int, Frame]]:
-        if isinstance(branches, _Section) and branches.untouched:
-            return branches.encoded, branches.shared
+    def _section(self, entries: _Apart | _Section) -> tuple[bytes, dict[int, Frame]]:
+        if isinstance(entries, _Section):
+            return entries.packed, entries.shared
         inner = _Writer(self)
-        return inner.document([dict(branches)]), inner._shared
+        return zlib.compress(inner.document([dict(entries)]), level=1), inner._shared
 
     def _number(self, found: list[Frame]) -> list[int]:
         numbers = self._numbers
@@ -141,21 +191,10 @@ class _Writer:
         return list(map(numbers.__getitem__, found))
 
     def _columns(self, kind: type, values: list[Any]) -> list[Column]:
-        write: dict[str, Callable[[list[Any]], Column]] = {"branches": self._branches}
-        return [write.get(name, self._column)(list(map(attrgetter(name), values))) for name in _fields(kind)]
-
-    def _branches(self, values: list[Mapping[str, CompoundFrame]]) -> Column:
-        """Each is the dictionary itself, or the number of its section."""
-        entries: list[int | dict[str, CompoundFrame]] = []
-        for branches in values:
-            if self._outer or not (isinstance(branches, _Section) or len(branches) >= LARGE_MAP):
-                entries.append(dict(branches))
-                continue
-            if isinstance(branches, _Section) and branches.untouched:
-                self._number(list(branches.shared.values()))
-            entries.append(len(self._maps))
-            self._maps.append(branches)
-        return ["branches", self._column(entries)]
+        columns = {name: list(map(attrgetter(name), values)) for name in _fields(kind)}
+        if issubclass(kind, ParallelFrame):
+            columns["branches"] = list(map(dict if self._outer else _apart_if_large, columns["branches"]))
+        return list(map(self._column, columns.values()))
 
     def _column(self, values: list[Any]) -> Column:
         if len(values) > 1 and all(map(is_, values, repeat(values[0]))):
@@ -180,6 +219,11 @@ class _Writer:
             return ["unset", len(values)]
         if issubclass(kind, Node):
             return ["nodes", [node.path for node in values]]
+        if kind is _Apart or kind is _Section:
+            if kind is _Section:
+                self._number([frame for section in values for frame in section.shared.values()])
+            self._sections += values
+            return ["sections", len(self._sections) - len(values), len(values)]
         if _SEQUENCES.get(name) is kind:
             return [name, list(map(len, values)), self._column(list(chain.from_iterable(values)))]
         if _MAPPINGS.get(name) is kind:
@@ -187,11 +231,9 @@ class _Writer:
             return [name, list(map(len, values)), self._column(list(keys)), self._column(list(items))]
         if _CLASSES.get(name) is not kind:
             raise TypeError(f"a snapshot cannot hold a {kind.__module__}.{name}")
-        return (
-            ["frames", self._number(values)]
-            if issubclass(kind, Frame)
-            else [name, self._columns(kind, values)]
-        )
+        if issubclass(kind, Frame):
+            return ["frames", self._number(values)]
+        return [name, self._columns(kind, values)]
 
 
 class _Reader:
@@ -200,14 +242,14 @@ class _Reader:
         self._sections: list[_Section] = []
 
     def document(self, data: bytes) -> list[Any]:
-        first, *rest = data.split(b"\n")
-        top, tables, links = decode(first)
+        stream = BytesIO(data)
+        top, tables, links = decode(stream.readline())
         # Frames refer to one another in cycles, so all exist before any is filled in.
         for name, numbers, _ in tables:
             self._frames.update({number: object.__new__(_CLASSES[name]) for number in numbers})
-        for encoded, (theirs, ours) in zip(rest, links, strict=True):
+        for length, size, theirs, ours in links:
             shared = dict(zip(theirs, self._column(["frames", ours]), strict=True))
-            self._sections.append(_Section(self._program, encoded, shared))
+            self._sections.append(_Section(self._program, stream.read(length), size, shared))
         for name, numbers, columns in tables:
             group = self._column(["frames", numbers])
             for field, column in zip(_fields(_CLASSES[name]), columns, strict=True):
@@ -229,8 +271,8 @@ class _Reader:
                 return list(map(self._program.nodes.__getitem__, paths))
             case ["unset", size]:
                 return [UNSET] * int(size)
-            case ["branches", entries]:
-                return [self._sections[each] if type(each) is int else each for each in self._column(entries)]
+            case ["sections", first, size]:
+                return self._sections[first : first + size]
             case [name, sizes, items]:
                 rest = iter(self._column(items))
                 return [_SEQUENCES[name](islice(rest, size)) for size in sizes]
