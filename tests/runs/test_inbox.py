@@ -85,6 +85,18 @@ def test_respond_does_the_work_if_whoever_took_its_answer_lets_go_without_drivin
         assert responding.result().status == "complete"
 
 
+def test_a_refused_command_leaves_the_run_parked_though_its_driver_had_only_just_let_go(
+    project, engine, monkeypatch
+):
+    start(project, {"ask": gate(after={"delay_ms": 3_600_000, "target": "done"})})
+    parked, acquire = engine.store.record("r"), engine.store.acquire
+    driver = LeasedRun.load(engine, acquire("r"))
+    monkeypatch.setattr(engine.store, "acquire", lambda run_id: driver.park() and acquire(run_id))
+    with pytest.raises(hc.HyperchartError, match="takes YES, NO"):
+        operations.respond(engine, "r", 2, "MAYBE")
+    assert engine.store.record("r") == parked
+
+
 def test_the_options_of_an_answer_reach_a_live_driver_before_it(project, engine):
     start(project, ASK_THEN_MARK)
     with project.start("resume", "r", "--wait") as driver:

@@ -71,7 +71,7 @@ class Race:
         match kind := random.choice(kinds):
             case "respond":
                 output = f'{{"token": {next(self.numbers)}}}'
-                name = random.choice(gates)[random.choice(NAMES)]
+                name = random.choice(gates)[random.choice(["seq_id", "path"])]
                 return kind, "r", name, random.choice(["GO"] * 5 + ["WRONG"]), "--output-json", output, *stays
             case "redo":
                 return kind, "r", "begin", *stays
@@ -128,7 +128,6 @@ class Race:
         return acknowledged
 
 
-NAMES = ["seq_id"]
 REFUSALS = {
     "respond": ("ANSWER_CONFLICT", "GATE_CLOSED", "GATE_NOT_FOUND", "INVALID_ANSWER"),
     "stop": (),

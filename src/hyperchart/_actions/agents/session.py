@@ -84,7 +84,7 @@ class AgentSession:
         self._excused: str | None = None
         self._loops = LoopWatch(agent, self._past)
         self._judging = asyncio.Lock()
-        self._unheard_file = self.records / "steering.jsonl"
+        self._unheard_file = self.records / transcript.UNHEARD_FILE_NAME
         self._unheard: list[str] = [
             entry["text"] for entry in transcript.read_transcript(self._unheard_file)[0]
         ]

@@ -20,7 +20,7 @@ from hyperchart._actions import agents
 from hyperchart._actions.contracts import Types
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.blobs import ownership
-from hyperchart._journal.store import Lease
+from hyperchart._journal.store import Lease, RunRecord
 from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult
 from hyperchart._machine.history import History
@@ -266,8 +266,10 @@ def lease_run(engine: Engine, run_id: str) -> Iterator[Lease]:
         _record_move(engine, lease)
         yield lease
     except BaseException:
-        # Another driver may have come and gone since `record`, so the cached summary is not put back.
-        if not (record.parked and _parks(lease, record.wake_at)):
+        try:
+            with suppress(HyperchartError):
+                _put_back(engine, lease, record)
+        finally:
             lease.release()
         raise
 
@@ -281,11 +283,15 @@ def _record_move(engine: Engine, lease: Lease) -> None:
         lease.append([msgspec.structs.replace(move, seq=store.length(run_id) + 1, at=now())])
 
 
-def _parks(lease: Lease, wake_at: int | None) -> bool:
-    try:
-        return lease.park(None, wake_at)
-    except HyperchartError:
-        return False
+def _put_back(engine: Engine, lease: Lease, record: RunRecord) -> None:
+    """Another driver may have let go since `record` was read, so the journal says whether the run rests."""
+    if not (record.parked or record.driver):
+        return
+    leased = LeasedRun.load(engine, lease)
+    if leased.summary().status != "running":
+        leased.try_park()
+    elif record.parked:
+        lease.park(None, record.wake_at)
 
 
 def require_workdir(run_id: str, history: History) -> None:
