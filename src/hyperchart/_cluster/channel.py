@@ -43,8 +43,8 @@ class RemoteChannel:
     def show(self, item: LiveItem) -> None:
         """Nobody subscribes in a worker."""
 
-    def _post(self, letter: inbox.Spent | inbox.Saved) -> None:
-        self._unsent.append(letter)
+    def _post(self, command: inbox.Spent | inbox.Saved) -> None:
+        self._unsent.append(command)
         with suppress(HyperchartError):  # It goes with the next one, or with the outcome.
             self.flush()
 
@@ -57,14 +57,14 @@ class RemoteChannel:
     def may_spend(self) -> bool:
         """By the spend of all workers.
 
-        A letter that is journaled between the two reads counts twice. Then the agent may pause early, and
+        A command that is journaled between the two reads counts twice. Then the agent may pause early, and
         the driver lets it go on.
         """
         tally = self._tally
         if not self.is_limited():
             return True
         try:
-            letters = [*map(inbox.decode, self._store.unread(self._run_id)), *self._unsent]
+            commands = [*map(inbox.decode, self._store.unread(self._run_id)), *self._unsent]
             for fact in self._store.read(
                 self._run_id, after=tally.seq, kinds=(facts.Spent, facts.Configured)
             ):
@@ -73,9 +73,9 @@ class RemoteChannel:
             return False
         total = copy.copy(tally)
         total.uncounted, total.unmeasured = dict(tally.uncounted), set(tally.unmeasured)
-        for number, letter in enumerate(letters, tally.seq + 1):
-            if isinstance(letter, inbox.Spent):
-                total.counts(facts.Spent(seq=number, at=0, path="", invocation=0, usage=letter.usage))
+        for number, command in enumerate(commands, tally.seq + 1):
+            if isinstance(command, inbox.Spent):
+                total.counts(facts.Spent(seq=number, at=0, path="", invocation=0, usage=command.usage))
         return total.limit_reached() is None
 
     def is_limited(self) -> bool:

@@ -34,8 +34,8 @@ _HEADER = 8
 
 
 class _Check(NamedTuple):
-    orders: str
-    kit: tuple[ChartVersion, Path, Settings] | None
+    request: str
+    chart: tuple[ChartVersion, Path, Settings] | None
     """None if it is that of the last check."""
 
 
@@ -44,7 +44,7 @@ class FunctionProcess:
         self, child: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self._child, self._reader, self._writer = child, reader, writer
-        self.kit: WorkerChart | None = None
+        self.chart: WorkerChart | None = None
 
     @classmethod
     async def start(cls) -> "FunctionProcess":
@@ -63,20 +63,22 @@ class FunctionProcess:
     def alive(self) -> bool:
         return self._child.returncode is None and not self._writer.is_closing()
 
-    async def check(self, orders: str, kit: WorkerChart) -> None:
-        """Load the code for these orders. `Declined` unless it is the run's."""
-        self._send(_Check(orders, None if kit is self.kit else (kit.pin, kit.folder, kit.settings)))
-        self.kit = kit
+    async def check(self, request: str, chart: WorkerChart) -> None:
+        """Load the code for this request. `Declined` unless it is the run's."""
+        self._send(
+            _Check(request, None if chart is self.chart else (chart.pin, chart.folder, chart.settings))
+        )
+        self.chart = chart
         try:
             refusal = await self._receive()
         except Lost:
             refusal = Declined("CODE_MISSING", "its process ended while it imported the chart's code")
         if refusal:
-            self.kit = None  # The next check looks for edits.
+            self.chart = None  # The next check looks for edits.
             raise refusal
 
     async def call(self, workdir: Path, channel: Channel) -> Outcome:
-        """Carry out the orders that were just checked."""
+        """Carry out the request that was just checked."""
         self._send(workdir)
         try:
             return await self._outcome(channel)
@@ -121,8 +123,8 @@ class FunctionPool:
         self._idle: list[FunctionProcess] = []
 
     @asynccontextmanager
-    async def borrow(self, kit: WorkerChart) -> AsyncIterator[FunctionProcess]:
-        self._idle = sorted((each for each in self._idle if each.alive), key=lambda each: each.kit is kit)
+    async def borrow(self, chart: WorkerChart) -> AsyncIterator[FunctionProcess]:
+        self._idle = sorted((each for each in self._idle if each.alive), key=lambda each: each.chart is chart)
         process = self._idle.pop() if self._idle else await FunctionProcess.start()
         try:
             yield process
@@ -189,27 +191,27 @@ async def _serve(line: socket.socket) -> None:
     threading.Thread(target=listen, args=(line.makefile("rb"),), daemon=True).start()
     start = os.getcwd()
     engine: Engine | None = None
-    kit: WorkerChart
-    orders: JobRequest
+    chart: WorkerChart
+    request: JobRequest
     while True:
         reply: object = None
         if isinstance(message := await received.get(), _Check):
-            if message.kit:
-                pin, folder, settings = message.kit
-                kit = WorkerChart(pin, program_of(pin), folder, settings)
+            if message.chart:
+                pin, folder, settings = message.chart
+                chart = WorkerChart(pin, program_of(pin), folder, settings)
                 _usercode.reload_edited()
-            orders = read_request(message.orders)
+            request = read_request(message.request)
             try:
-                copies.require_functions(kit.program.nodes[orders.node], kit.pin, kit.folder)
-                copies.require_types([kit.program.nodes[orders.node]], kit.folder)
+                copies.require_functions(chart.program.nodes[request.node], chart.pin, chart.folder)
+                copies.require_types([chart.program.nodes[request.node]], chart.folder)
             except Declined as refusal:
                 reply = refusal
         else:
             os.chdir(message)
             relay = _Relay(line)
-            engine = engine or Engine(kit.settings)  # It connects only once a path is to be locked.
-            files = engine.files(orders.run.run_id)
-            reply = await carry_out(orders, kit, files, engine.locks, message, relay)
+            engine = engine or Engine(chart.settings)  # It connects only once a path is to be locked.
+            files = engine.files(request.run.run_id)
+            reply = await carry_out(request, chart, files, engine.locks, message, relay)
             relay.line = None
             os.chdir(start)
         line.sendall(_framed(reply))

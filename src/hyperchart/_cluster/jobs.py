@@ -32,7 +32,7 @@ from hyperchart._cluster.messages import (
     read_request,
     write_outcome,
 )
-from hyperchart._cluster.performing import WorkerChart, carry_out, trouble
+from hyperchart._cluster.performing import WorkerChart, carry_out, worker_error
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
 from hyperchart._journal.postgres.cluster import LOST, Assignment, ClusterStore
@@ -55,7 +55,7 @@ _log = logging.getLogger("hyperchart")
 
 
 class _Run(NamedTuple):
-    kit: WorkerChart
+    chart: WorkerChart
     history: History
     placed: Assignment
 
@@ -63,7 +63,7 @@ class _Run(NamedTuple):
 class Jobs:
     def __init__(self, engine: Engine, name: str, host: str, slots: int) -> None:
         self._engine, self._name, self._host = engine, name, host
-        self._board = ClusterStore(engine.store)
+        self._cluster = ClusterStore(engine.store)
         self._slots = asyncio.Semaphore(slots)
         self._functions = FunctionPool()
         self._run = lru_cache(64)(self._load)
@@ -80,7 +80,7 @@ class Jobs:
         except TimeoutError:
             raise Declined("BUSY", "it has no free slot") from None
         try:
-            if found := await asyncio.to_thread(self._board.unclaimed, job):
+            if found := await asyncio.to_thread(self._cluster.unclaimed, job):
                 await self._take(job, *found)
         finally:
             self._slots.release()
@@ -99,47 +99,49 @@ class Jobs:
         return msgspec.to_builtins(fault)
 
     async def _take(self, job: str, number: int, text: str) -> None:
-        orders = read_request(text)
+        request = read_request(text)
         async with AsyncExitStack() as stack:
             try:
-                run = await asyncio.to_thread(self._examine, number, orders)
-                do: _Doer = partial(carry_out, orders, run.kit, self._files(job, orders), self._engine.locks)
-                if orders.packing:
-                    do = partial(self._pack, orders)
-                elif _calls_python(orders, run.kit):
-                    process = await stack.enter_async_context(self._functions.borrow(run.kit))
-                    await process.check(text, run.kit)
+                run = await asyncio.to_thread(self._examine, number, request)
+                do: _Doer = partial(
+                    carry_out, request, run.chart, self._files(job, request), self._engine.locks
+                )
+                if request.packing:
+                    do = partial(self._pack, request)
+                elif _calls_python(request, run.chart):
+                    process = await stack.enter_async_context(self._functions.borrow(run.chart))
+                    await process.check(text, run.chart)
                     do = process.call
             except (Declined, HyperchartError) as why:
                 if why.code != "STORE_FAILED":
-                    refusal = self.refusal(orders.run.run_id, orders.fields["path"], why)
-                    await asyncio.to_thread(self._board.decline_job, job, refusal)
+                    refusal = self.refusal(request.run.run_id, request.fields["path"], why)
+                    await asyncio.to_thread(self._cluster.decline_job, job, refusal)
                 raise
             if self.draining:
                 raise Declined("BUSY", "it is shutting down")
             self.under_way += 1
             try:
                 # Each try has a name of its own, since Temporal may deliver a job twice to one worker.
-                if await asyncio.to_thread(self._board.claim, job, f"{self._name} {os.urandom(4).hex()}"):
-                    await self._see_through(job, orders, run, do)
+                if await asyncio.to_thread(self._cluster.claim, job, f"{self._name} {os.urandom(4).hex()}"):
+                    await self._see_through(job, request, run, do)
             finally:
                 self.under_way -= 1
 
-    def _files(self, job: str, orders: JobRequest) -> RunFiles:
+    def _files(self, job: str, request: JobRequest) -> RunFiles:
         def is_ours() -> bool:
             while True:  # A worker that is cut off cannot tell, and an outage must not fail its work.
                 with suppress(HyperchartError):
-                    return self._board.is_open(job)
+                    return self._cluster.is_open(job)
                 time.sleep(1)
 
-        files = self._engine.files(orders.run.run_id)
+        files = self._engine.files(request.run.run_id)
         files.may_publish = is_ours
         return files
 
     def _load(self, number: int, run_id: str, revision: int, workdir: str) -> _Run:
         """`number` tells the run from an earlier one with the same id."""
         replay, settings = Replay(self._engine.store, run_id, until=revision), self._engine.settings
-        if (placed := self._board.placement(run_id)) is None:
+        if (placed := self._cluster.placement(run_id)) is None:
             raise Declined("BUSY", "the run has left the cluster")
         history = replay.history
         history.workdir = workdir
@@ -148,54 +150,54 @@ class Jobs:
         self._engine.files(run_id).belong_to(number)
         return _Run(WorkerChart(history.pin, replay.program, folder, settings), history, placed)
 
-    def _examine(self, number: int, orders: JobRequest) -> _Run:
-        setting = orders.run
-        run = self._run(number, setting.run_id, setting.revision, setting.workdir)
-        kit, node = run.kit, run.kit.program.nodes[orders.node]
+    def _examine(self, number: int, request: JobRequest) -> _Run:
+        info = request.run
+        run = self._run(number, info.run_id, info.revision, info.workdir)
+        chart, node = run.chart, run.chart.program.nodes[request.node]
         try:
             # Read afresh, since a resume records again what the folder holds.
-            if orders.in_workdir and not placement.has_workdir(
-                self._board.placement(setting.run_id) or run.placed, setting.workdir
+            if request.in_workdir and not placement.has_workdir(
+                self._cluster.placement(info.run_id) or run.placed, info.workdir
             ):
                 raise Declined(
                     "WORKDIR_MISSING",
-                    f"the run's working directory {setting.workdir} is missing or empty there; put it back, "
-                    f"or stop the run and move it with: hyperchart fork {setting.run_id} --workdir DIR",
+                    f"the run's working directory {info.workdir} is missing or empty there; put it back, "
+                    f"or stop the run and move it with: hyperchart fork {info.run_id} --workdir DIR",
                 )
-            if orders.packing:
+            if request.packing:
                 return run
-            if not _calls_python(orders, kit):
-                copies.require_types([node], kit.folder)
+            if not _calls_python(request, chart):
+                copies.require_types([node], chart.folder)
             if (
-                orders.claim is None
+                request.claim is None
                 and is_a(node, model.ActionState)
                 and isinstance(node.action, model.Agent)
             ):
                 from hyperchart._actions.agents import dispatch
 
-                copies.require_agent(node, kit.pin, kit.folder, kit.settings)
-                dispatch.preflight([node], kit.pin.agents, setting.options, kit.settings)
+                copies.require_agent(node, chart.pin, chart.folder, chart.settings)
+                dispatch.preflight([node], chart.pin.agents, info.options, chart.settings)
         except Declined:
             self._run.cache_clear()  # The next look finds the code as it is by then.
             raise
         return run
 
-    async def _see_through(self, job: str, orders: JobRequest, run: _Run, do: _Doer) -> None:
-        channel = RemoteChannel(self._engine.store, orders.run, run.history.started, job)
-        self.claimed[job] = task = asyncio.create_task(self._work(job, orders, run, do, channel))
+    async def _see_through(self, job: str, request: JobRequest, run: _Run, do: _Doer) -> None:
+        channel = RemoteChannel(self._engine.store, request.run, run.history.started, job)
+        self.claimed[job] = task = asyncio.create_task(self._work(job, request, run, do, channel))
         try:
             await asyncio.wait([task])
             outcome = None
             with suppress(asyncio.CancelledError, Lost):
-                outcome = masked(task.result(), run.kit.settings)
+                outcome = masked(task.result(), run.chart.settings)
             if isinstance(outcome, WorkerError):  # The driver does not know this worker's secrets.
-                outcome = WorkerError(outcome.code, Secrets(run.kit.settings).hide(outcome.message))
-            made_files = not orders.in_workdir and bool(getattr(outcome, "artifacts", None))
+                outcome = WorkerError(outcome.code, Secrets(run.chart.settings).hide(outcome.message))
+            made_files = not request.in_workdir and bool(getattr(outcome, "artifacts", None))
             text = LOST if outcome is None else write_outcome(outcome)
 
             def report() -> None:
                 channel.flush()
-                self._board.finish(job, text, made_files=made_files)
+                self._cluster.finish(job, text, made_files=made_files)
 
             while True:  # The work is paid for, so its outcome outwaits any outage.
                 try:
@@ -208,51 +210,53 @@ class Jobs:
             del self.claimed[job]
 
     async def _work(
-        self, job: str, orders: JobRequest, run: _Run, do: _Doer, channel: RemoteChannel
+        self, job: str, request: JobRequest, run: _Run, do: _Doer, channel: RemoteChannel
     ) -> Outcome:
-        publishing = asyncio.create_task(self._keep_publishing(self._files(job, orders), orders))
-        is_agent = orders.claim is None and isinstance(run.kit.program.nodes[orders.node].action, model.Agent)
-        invocation, outcome = orders.fields["invocation"], None
+        publishing = asyncio.create_task(self._keep_publishing(self._files(job, request), request))
+        is_agent = request.claim is None and isinstance(
+            run.chart.program.nodes[request.node].action, model.Agent
+        )
+        invocation, outcome = request.fields["invocation"], None
         try:
             if is_agent:
-                files = self._engine.files(orders.run.run_id)
+                files = self._engine.files(request.run.run_id)
                 await asyncio.to_thread(lambda: channel.listen(files.folder(invocation), invocation))
-            async with self._folder(orders, run) as folder:
+            async with self._folder(request, run) as folder:
                 try:
                     outcome = await do(folder, channel)
                     return outcome
                 finally:
-                    if is_agent and not orders.in_workdir and not isinstance(outcome, ActionResult):
-                        paths, files = orders.request.artifacts.values(), self._files(job, orders)
+                    if is_agent and not request.in_workdir and not isinstance(outcome, ActionResult):
+                        paths, files = request.request.artifacts.values(), self._files(job, request)
                         await asyncio.to_thread(unfinished.keep, paths, folder, files, invocation)
         except ActionFault as fault:
             return fault.failure
         except Lost:
             raise
         except Exception as error:
-            return trouble(error, orders.fields["path"])
+            return worker_error(error, request.fields["path"])
         finally:
             publishing.cancel()
 
     @asynccontextmanager
-    async def _folder(self, orders: JobRequest, run: _Run) -> AsyncIterator[Path]:
-        if orders.in_workdir:
+    async def _folder(self, request: JobRequest, run: _Run) -> AsyncIterator[Path]:
+        if request.in_workdir:
             await asyncio.to_thread(
-                placement.deliver, self._engine, orders.run.run_id, run.history, run.kit.program
+                placement.deliver, self._engine, request.run.run_id, run.history, run.chart.program
             )
-            yield Path(orders.run.workdir)
+            yield Path(request.run.workdir)
             return
         folder = Path(tempfile.mkdtemp(prefix="hyperchart-job-")).resolve()
         try:
-            if orders.fields.get("continues") or orders.fields.get("again"):
-                await asyncio.to_thread(self._bring_own_files, orders, folder)
+            if request.fields.get("continues") or request.fields.get("again"):
+                await asyncio.to_thread(self._bring_own_files, request, folder)
             yield folder
         finally:
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
-    async def _pack(self, orders: JobRequest, workdir: Path, channel: Channel) -> Packed:
-        files = self._engine.files(orders.run.run_id)
-        paths = [read.path for read in orders.request.reads if read.sha256 is None]
+    async def _pack(self, request: JobRequest, workdir: Path, channel: Channel) -> Packed:
+        files = self._engine.files(request.run.run_id)
+        paths = [read.path for read in request.request.reads if read.sha256 is None]
         if any(map(os.path.isabs, paths)):
             return Packed(None)
         try:
@@ -262,26 +266,26 @@ class Jobs:
         except ActionFault:  # A folder, a missing file, or one outside the working directory.
             return Packed(None)
 
-    def _bring_own_files(self, orders: JobRequest, folder: Path) -> None:
+    def _bring_own_files(self, request: JobRequest, folder: Path) -> None:
         """An agent that goes on with a conversation expects its files to be where it left them."""
-        run_id, wanted = orders.run.run_id, list(orders.request.needs)
-        if earlier := orders.fields.get("continues"):
+        run_id, wanted = request.run.run_id, list(request.request.needs)
+        if earlier := request.fields.get("continues"):
             for fact in self._engine.store.read(run_id, after=earlier, kinds=(facts.ActionCompleted,)):
                 if isinstance(fact, facts.ActionCompleted) and fact.invocation == earlier:
                     wanted += fact.artifacts.values()
         files = self._engine.files(run_id)
-        wanted += unfinished.kept(files, orders.fields["invocation"])
+        wanted += unfinished.kept(files, request.fields["invocation"])
         for pinned in {pinned.path: pinned for pinned in wanted}.values():
             artifacts.restore(pinned, folder, files)
 
-    async def _keep_publishing(self, files: RunFiles, orders: JobRequest) -> None:
+    async def _keep_publishing(self, files: RunFiles, request: JobRequest) -> None:
         """So that output can be read from anywhere, and a conversation outlives this worker."""
         while self._engine.settings.blobs:
             await asyncio.sleep(_PUBLISH_S)
             with suppress(HyperchartError):
-                await asyncio.to_thread(files.publish, orders.fields["invocation"])
+                await asyncio.to_thread(files.publish, request.fields["invocation"])
 
 
-def _calls_python(orders: JobRequest, kit: WorkerChart) -> bool:
-    state = kit.program.nodes[orders.node].of(model.ActionState).state
-    return isinstance(state.validate if orders.claim else state.action, model.Function | model.ImportGuard)
+def _calls_python(request: JobRequest, chart: WorkerChart) -> bool:
+    state = chart.program.nodes[request.node].of(model.ActionState).state
+    return isinstance(state.validate if request.claim else state.action, model.Function | model.ImportGuard)

@@ -16,6 +16,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal.postgres.cluster import Assignment, ClusterStore
 from hyperchart._runtime import placement
 from hyperchart._runtime.engine import Engine, now
+from hyperchart._runtime.run.blocked import PACKING_QUEUE
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run
 from hyperchart._runtime.run.replay import Replay, load_run
 from hyperchart._service.children import outcome_line
@@ -34,7 +35,7 @@ class Member:
         """`poke` brings the next sweep forward."""
         self._engine, self._queues, self._host, self._poke = engine, queues, host, poke
         self.jobs = jobs
-        self._board = ClusterStore(engine.store)
+        self._cluster = ClusterStore(engine.store)
         self._runners: set[ClusterRunner] = set()
         self._polling: set[asyncio.Task[None]] = set()
         self._errands: set[asyncio.Task[None]] = set()
@@ -47,7 +48,7 @@ class Member:
         queues = self._queues
         _spawn(self._polling, queues.serve(queues.drivers, _DRIVERS, self._drive))
         served = [(name, host) for name in names for host in (None, self._host)]
-        for name, host in (*served, (placement.PACKING_QUEUE, self._host)):
+        for name, host in (*served, (PACKING_QUEUE, self._host)):
             _spawn(self._polling, queues.serve(queues.actions(name, host), slots, self.jobs.handle))
 
     async def sweep(self, *, whole: bool) -> None:
@@ -55,12 +56,12 @@ class Member:
         queues = self._queues
         if whole:
             # A new epoch makes a new job, which need not wait for Temporal to miss the last driver.
-            for run_id, number, epoch in await asyncio.to_thread(self._board.offer_runs, now()):
+            for run_id, number, epoch in await asyncio.to_thread(self._cluster.offer_runs, now()):
                 _spawn(self._errands, queues.offer(f"drive/{number}/{epoch}", run_id, queues.drivers))
             if not self._delivering:
                 self._delivering = True
                 _spawn(self._errands, asyncio.to_thread(self._deliver))
-        for job, queue, host in await asyncio.to_thread(self._board.offer_jobs):
+        for job, queue, host in await asyncio.to_thread(self._cluster.offer_jobs):
             _spawn(self._errands, queues.offer(f"work/{job}", job, queues.actions(queue, host)))
 
     def drain(self) -> None:
@@ -101,14 +102,16 @@ class Member:
             elif error.code == "STORE_FAILED":
                 raise
             elif error.code not in ("RUN_BUSY", "RUN_NOT_FOUND"):
-                await asyncio.to_thread(self._board.decline_run, run_id, self.jobs.refusal(run_id, "", error))
+                await asyncio.to_thread(
+                    self._cluster.decline_run, run_id, self.jobs.refusal(run_id, "", error)
+                )
                 if isinstance(error, Declined):
                     raise
                 self._unreadable[run_id] = time.monotonic() + _REST_S
 
     def _take_up(self, run_id: str) -> tuple[LeasedRun, Assignment] | None:
         engine = self._engine
-        record, placed = engine.store.record(run_id), self._board.placement(run_id)
+        record, placed = engine.store.record(run_id), self._cluster.placement(run_id)
         at_rest = record.parked and (record.wake_at is None or record.wake_at > now() + 1000)
         if placed is None or record.driver or at_rest:
             return None
@@ -119,17 +122,17 @@ class Member:
         copies.require_types(chart.program.nodes.values(), folder)
         with lease_run(engine, run_id) as lease:
             leased = LeasedRun.load(engine, lease, folder)
-            placed = self._board.placement(run_id)
+            placed = self._cluster.placement(run_id)
             if placed is None or leased.run.ended or leased.history.stopped:
                 leased.park()
                 return None
-            self._board.decline_run(run_id, None)
+            self._cluster.decline_run(run_id, None)
             return leased, placed
 
     def _deliver(self) -> None:
         resting = self._undeliverable
         try:
-            for run_id in self._board.owing_files(self._host):
+            for run_id in self._cluster.owing_files(self._host):
                 if resting.get(run_id, 0) > time.monotonic():
                     continue
                 resting[run_id] = time.monotonic() + _REST_S

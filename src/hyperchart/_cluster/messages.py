@@ -93,7 +93,7 @@ def write_request(run: RunInfo, work: Perform | Validate, *, in_workdir: bool, p
     fields = structs.asdict(work)
     del fields["node"], fields["request"], fields["worktrees"], fields["setups"]
     claim = fields.pop("claim", None)
-    orders = JobRequest(
+    request = JobRequest(
         run=run,
         in_workdir=in_workdir,
         packing=packing,
@@ -104,7 +104,7 @@ def write_request(run: RunInfo, work: Perform | Validate, *, in_workdir: bool, p
         pins=fields.pop("pins"),
         fields=fields,
     )
-    return encode_text(orders)
+    return encode_text(request)
 
 
 def read_request(text: str) -> JobRequest:

@@ -1,4 +1,4 @@
-"""Carrying out a job's orders in a folder, with the same code that a local driver uses."""
+"""Carrying out a job's request in a folder, with the same code that a local driver uses."""
 
 import traceback
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hyperchart._actions import execute
 from hyperchart._actions.context import ActionContext, Channel, Locks, OverBudget
 from hyperchart._cluster.messages import JobRequest, Outcome, Paused, WorkerError
-from hyperchart._cluster.unfinished import Keeper
+from hyperchart._cluster.unfinished import PartialFiles
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import RunFiles
 from hyperchart._machine.effects import Perform
@@ -27,23 +27,23 @@ class WorkerChart(NamedTuple):
 
 
 async def carry_out(
-    orders: JobRequest, kit: WorkerChart, files: RunFiles, locks: Locks, workdir: Path, channel: Channel
+    request: JobRequest, chart: WorkerChart, files: RunFiles, locks: Locks, workdir: Path, channel: Channel
 ) -> Outcome:
-    run, work = orders.run, orders.work(kit.program)
-    keeper = Keeper(work.request.artifacts.values(), workdir, files, work.invocation)
+    run, work = request.run, request.work(chart.program)
+    partial_files = PartialFiles(work.request.artifacts.values(), workdir, files, work.invocation)
     try:
         place = ActionContext(
             run_id=run.run_id,
             salt=run.salt,
             workdir=workdir,
-            chart_dir=kit.folder,
-            agents=kit.pin.agents,
+            chart_dir=chart.folder,
+            agents=chart.pin.agents,
             options=run.options,
-            settings=kit.settings,
+            settings=chart.settings,
             files=files,
-            locks=locks if orders.in_workdir else None,
+            locks=locks if request.in_workdir else None,
             channel=channel,
-            keep_files=None if orders.in_workdir else keeper,
+            keep_files=None if request.in_workdir else partial_files,
         )
         return await (
             execute.perform(work, place) if isinstance(work, Perform) else execute.validate(work, place)
@@ -51,10 +51,10 @@ async def carry_out(
     except OverBudget:
         return Paused()
     except Exception as error:
-        return trouble(error, work.path)
+        return worker_error(error, work.path)
 
 
-def trouble(error: Exception, path: str) -> WorkerError:
+def worker_error(error: Exception, path: str) -> WorkerError:
     where = f"'{path}' could not go on, on {this_host()}"
     if isinstance(error, HyperchartError):
         return WorkerError(error.code, f"{where}: {error.message}")

@@ -21,6 +21,7 @@ from hyperchart._machine.effects import ActionResult, Failure, Merge, Perform, V
 from hyperchart._runtime import placement
 from hyperchart._runtime.driver.loop import Driver
 from hyperchart._runtime.driver.runner import Lost, Runner
+from hyperchart._runtime.run.blocked import PACKING_QUEUE
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary
 
@@ -35,7 +36,7 @@ class ClusterRunner(Runner):
     def __init__(self, leased: LeasedRun, placed: Assignment, offer: Callable[[], None]) -> None:
         """`offer` gets new jobs to the workers."""
         self._leased, self._placed, self._offer = leased, placed, offer
-        self._board = ClusterStore(leased.engine.store)
+        self._cluster = ClusterStore(leased.engine.store)
         self.driver = Driver(leased, longest_wait_ms=_SITS_OUT_MS, watcher=self._saw, runner=self)
         self._revision = 0
         self._inherited: dict[int, str] = {}
@@ -60,7 +61,7 @@ class ClusterRunner(Runner):
 
     async def start(self) -> None:
         self._leased.prepare()
-        jobs, latest = await asyncio.to_thread(self._survey, tuple(self._leased.run.invocations))
+        jobs, latest = await asyncio.to_thread(self._read_jobs, tuple(self._leased.run.invocations))
         leased, loop = self._leased, asyncio.get_running_loop()
         for job in jobs:
             troubled = bool(job.outcome) and isinstance(read_outcome(job.outcome or ""), WorkerError)
@@ -86,12 +87,12 @@ class ClusterRunner(Runner):
         self._news.set()
         self._exchange = asyncio.create_task(self._keep_exchanging())
 
-    def _survey(self, invocations: Sequence[int]) -> tuple[list[JobState], dict[int, int]]:
+    def _read_jobs(self, invocations: Sequence[int]) -> tuple[list[JobState], dict[int, int]]:
         """The run's jobs, and the last fact about each open invocation."""
         engine, run_id = self._leased.engine, self._leased.run_id
         self._revision = placement.last_revision(engine, run_id)
         latest = placement.last_facts(engine, run_id, invocations)
-        return self._board.jobs(self._leased.lease), latest
+        return self._cluster.jobs(self._leased.lease), latest
 
     async def perform(self, work: Perform) -> ActionResult | Failure:
         return cast(ActionResult | Failure, await self._have_done(work))
@@ -166,7 +167,7 @@ class ClusterRunner(Runner):
             id=os.urandom(12).hex(),
             invocation=work.invocation,
             since=since,
-            queue=placement.PACKING_QUEUE if packing else state.queue or placement.DEFAULT_QUEUE,
+            queue=PACKING_QUEUE if packing else state.queue or placement.DEFAULT_QUEUE,
             host=None if anywhere else self._placed.host,
             losses=self._losses.pop(work.invocation, 0),
             orders=write_request(run, work, in_workdir=not anywhere, packing=packing),
@@ -196,8 +197,8 @@ class ClusterRunner(Runner):
                 await self._send()
                 if loop.time() >= look_at:
                     look_at = loop.time() + _LOOK_S
-                    await asyncio.to_thread(self._board.close_silent_jobs, lease)
-                finished = await asyncio.to_thread(self._board.outcomes, lease, tuple(self._known))
+                    await asyncio.to_thread(self._cluster.close_silent_jobs, lease)
+                finished = await asyncio.to_thread(self._cluster.outcomes, lease, tuple(self._known))
             except HyperchartError as error:
                 if error.code == "RUN_DEPOSED":  # The driver finds that out for itself.
                     return
@@ -217,7 +218,7 @@ class ClusterRunner(Runner):
         if not (add or cancel or drop):
             return
         running = await asyncio.to_thread(
-            self._board.change_jobs, self._leased.lease, add=add, cancel=cancel, drop=drop
+            self._cluster.change_jobs, self._leased.lease, add=add, cancel=cancel, drop=drop
         )
         del self._add[: len(add)], self._cancel[: len(cancel)], self._drop[: len(drop)]
         self._known.difference_update(drop)

@@ -31,7 +31,7 @@ def keep(paths: Iterable[str], folder: Path, files: RunFiles, invocation: int) -
         files.write(invocation, _FILE_NAME, encode(pins))
 
 
-class Keeper:
+class PartialFiles:
     """Keeps the files whenever it is called and they have changed."""
 
     def __init__(self, paths: Iterable[str], folder: Path, files: RunFiles, invocation: int) -> None:

@@ -45,16 +45,16 @@ class WorkerOptions(Struct, frozen=True, kw_only=True):
 
 
 class Worker:
-    def __init__(self, settings: Settings, terms: WorkerOptions) -> None:
-        self._terms = terms = structs.replace(terms, host=terms.host or this_host())
-        self._name = f"pid {os.getpid()} on {terms.host} ({os.urandom(3).hex()})"
+    def __init__(self, settings: Settings, options: WorkerOptions) -> None:
+        self._options = options = structs.replace(options, host=options.host or this_host())
+        self._name = f"pid {os.getpid()} on {options.host} ({os.urandom(3).hex()})"
         self._engine = Engine(settings)
-        self._engine.store = open_store(settings, lease_seconds=terms.lease_s)
+        self._engine.store = open_store(settings, lease_seconds=options.lease_s)
         self._poked = asyncio.Event()
         self._look_at = 0.0
         self._signals = 0
-        slots = RUN_SLOTS if terms.temporal else terms.slots or RUN_SLOTS
-        self._waker = Waker(self._engine, terms.host, slots, self._look_now)
+        slots = RUN_SLOTS if options.temporal else options.slots or RUN_SLOTS
+        self._waker = Waker(self._engine, options.host, slots, self._look_now)
         self._member: Member | None = None
         self._reviews: dict[str, asyncio.Future[None]] = {}
         self._ending = threading.Event()
@@ -62,7 +62,7 @@ class Worker:
     async def serve(self) -> None:
         """Until SIGTERM, SIGINT or SIGHUP. For a process's main thread."""
         loop = asyncio.get_running_loop()
-        loop.set_default_executor(ThreadPoolExecutor(32 + 2 * (self._terms.slots or ACTION_SLOTS)))
+        loop.set_default_executor(ThreadPoolExecutor(32 + 2 * (self._options.slots or ACTION_SLOTS)))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 loop.add_signal_handler(number, self._signalled)
@@ -71,21 +71,21 @@ class Worker:
             loop.call_soon_threadsafe(self._look_now)
 
         with self._engine as engine:
-            if self._terms.temporal:
-                await self._join(self._terms.temporal)
+            if self._options.temporal:
+                await self._join(self._options.temporal)
             engine.store.due(0)
             engine.store.watch_due(hear)
-            keeper = threading.Thread(target=self._keep_claims, args=(loop,), daemon=True)
+            renewer = threading.Thread(target=self._keep_claims, args=(loop,), daemon=True)
             if engine.settings.store:
                 self._announce()
-                keeper.start()
-            queues = f" for {', '.join(self._terms.queues)}" if self._terms.queues else ""
+                renewer.start()
+            queues = f" for {', '.join(self._options.queues)}" if self._options.queues else ""
             _log.warning("worker ready%s: %s", queues, self._name)
             await self._sweep_until_signalled()
             await self._drain()
             self._ending.set()
-            if keeper.is_alive():
-                keeper.join(2)
+            if renewer.is_alive():
+                renewer.join(2)
 
     async def _join(self, address: str) -> None:
         client = await connect(self._engine.settings, address)  # First, as it says if the extra is missing.
@@ -94,12 +94,12 @@ class Worker:
         from hyperchart._cluster.temporal import Queues
         from hyperchart._journal.postgres.cluster import ClusterStore
 
-        terms, engine = self._terms, self._engine
-        slots = terms.slots or ACTION_SLOTS
+        options, engine = self._options, self._engine
+        slots = options.slots or ACTION_SLOTS
         queues = Queues(client, ClusterStore(engine.store).identity())
-        jobs = Jobs(engine, self._name, terms.host, slots)
-        self._member = Member(engine, queues, jobs, terms.host, self._poked.set)
-        self._member.start(terms.queues, slots)
+        jobs = Jobs(engine, self._name, options.host, slots)
+        self._member = Member(engine, queues, jobs, options.host, self._poked.set)
+        self._member.start(options.queues, slots)
         if engine.settings.blobs is None:
             _log.warning("warning: HYPERCHART_BLOBS is not set, so all workers must share this one's home")
 
@@ -139,12 +139,12 @@ class Worker:
 
         def serve(name: str) -> None:
             try:
-                children.ask(self._engine.settings, children.Review(name, self._terms.host))
+                children.ask(self._engine.settings, children.Review(name, self._options.host))
             except (HyperchartError, OSError) as error:
                 _log.warning("warning: %s", error)
 
         # A review waits until its child has started and taken it, which may be several sweeps later.
-        waiting = set(await asyncio.to_thread(Reviews(self._engine.store).waiting, self._terms.host))
+        waiting = set(await asyncio.to_thread(Reviews(self._engine.store).waiting, self._options.host))
         self._reviews = {name: job for name, job in self._reviews.items() if not job.done()}
         for name in waiting - self._reviews.keys():
             self._reviews[name] = asyncio.get_running_loop().run_in_executor(None, serve, name)
@@ -155,11 +155,11 @@ class Worker:
         def idle() -> bool:
             return not waker.tasks and not (member and member.busy)
 
-        _log.warning("worker draining, for up to %g s; signal it again to end sooner", self._terms.drain_s)
+        _log.warning("worker draining, for up to %g s; signal it again to end sooner", self._options.drain_s)
         waker.hand_over(at_once=False)
         if member:
             member.drain()
-        await until(lambda: idle() or self._signals > 1, self._terms.drain_s)
+        await until(lambda: idle() or self._signals > 1, self._options.drain_s)
         waker.hand_over(at_once=True)
         if member:
             self._end_jobs(set(member.jobs.claimed))
@@ -176,17 +176,17 @@ class Worker:
     def _announce(self) -> None:
         from hyperchart._journal.postgres.cluster import ClusterStore
 
-        ClusterStore(self._engine.store).announce(self._name, self._terms.host, self._terms.queues)
+        ClusterStore(self._engine.store).announce(self._name, self._options.host, self._options.queues)
 
     def _keep_claims(self, loop: asyncio.AbstractEventLoop) -> None:
         """In a thread, so that a busy event loop does not look like a dead worker."""
         from hyperchart._journal.postgres.cluster import ClusterStore
 
-        board = ClusterStore(self._engine.store)
-        while not self._ending.wait(min(self._terms.lease_s / 4, 1)):
+        cluster = ClusterStore(self._engine.store)
+        while not self._ending.wait(min(self._options.lease_s / 4, 1)):
             with suppress(HyperchartError):
                 if self._member and (jobs := set(self._member.jobs.claimed)):
-                    loop.call_soon_threadsafe(self._end_jobs, jobs - board.renew(jobs))
+                    loop.call_soon_threadsafe(self._end_jobs, jobs - cluster.renew(jobs))
                 self._announce()
         with suppress(HyperchartError):
-            board.retire(self._name)
+            cluster.retire(self._name)

@@ -11,6 +11,7 @@ from hyperchart._journal.store import RunRecord
 from hyperchart._machine import facts
 from hyperchart._runtime import operations, placement
 from hyperchart._runtime.engine import now, this_host
+from hyperchart._runtime.run.blocked import blocked_reason
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.replay import load_run
 from hyperchart._runtime.run.summary import Summary, summary_of
@@ -54,9 +55,7 @@ async def follow(
                 )
                 return summary
             elif summary is None and time.monotonic() > ask_at:
-                fault = await asyncio.to_thread(
-                    placement.blocked_reason, engine, record, leased.history, leased.run
-                )
+                fault = await asyncio.to_thread(blocked_reason, engine, record, leased.history, leased.run)
                 if fault and fault.message != told:
                     _log.warning("warning: %s: %s", fault.code, fault.message)
                 told, ask_at = fault and fault.message, time.monotonic() + _QUIET_S

@@ -1,4 +1,4 @@
-"""Whether a cluster has a run, and what keeps it from getting on there. Only a Postgres store can say."""
+"""Handing a run to a cluster, taking it back, and fetching the files that were made there."""
 
 import os
 from collections.abc import Collection, Iterable
@@ -6,24 +6,19 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from hyperchart._chart import model
-from hyperchart._journal.postgres.cluster import Assignment, ClusterStore, Waiting
-from hyperchart._journal.store import Lease, RunRecord
+from hyperchart._journal.postgres.cluster import Assignment, ClusterStore
+from hyperchart._journal.store import Lease
 from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult
 from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
 from hyperchart._program import Program, is_a
-from hyperchart._runtime.engine import Engine, now, this_host
+from hyperchart._runtime.engine import Engine, this_host
 from hyperchart._runtime.revise import restore
 from hyperchart._runtime.run import inbox
 from hyperchart._values import decode
 
 DEFAULT_QUEUE = "default"
-PACKING_QUEUE = "(packing)"
-"""Every worker serves it, for the working directories of its own machine."""
-
-_OVERDUE_MS = 3_000
-"""A run that has been due for less than this is about to be taken up."""
 
 
 def hand_over(engine: Engine, lease: Lease, history: History) -> None:
@@ -50,20 +45,20 @@ class ClusterDispatcher:
     """The `Dispatcher` of a run that has been handed to a cluster."""
 
     def __init__(self, engine: Engine, lease: Lease) -> None:
-        self._engine, self._lease, self._board = engine, lease, ClusterStore(engine.store)
+        self._engine, self._lease, self._cluster = engine, lease, ClusterStore(engine.store)
         # A cluster keeps its runs while it has a worker.
-        self.remote = bool(self._board.hosts(of_cluster=True))
+        self.remote = bool(self._cluster.hosts(of_cluster=True))
 
     def take_back(self, history: History, run: RunState) -> dict[int, ActionResult | None]:
-        engine, lease, board = self._engine, self._lease, self._board
+        engine, lease, cluster = self._engine, self._lease, self._cluster
         deliver(engine, lease.run_id, history, run.program)
-        board.withdraw_jobs(lease, keep_outcomes=True)  # From here on, no worker can begin one.
-        latest, placed = last_facts(engine, lease.run_id, run.invocations), board.placement(lease.run_id)
+        cluster.withdraw_jobs(lease, keep_outcomes=True)  # From here on, no worker can begin one.
+        latest, placed = last_facts(engine, lease.run_id, run.invocations), cluster.placement(lease.run_id)
         since = max(placed.since, last_revision(engine, lease.run_id)) if placed else history.seq
         spared: dict[int, ActionResult | None] = {
             invocation: None for invocation, seq in latest.items() if seq > since
         }
-        for job in board.jobs(lease):
+        for job in cluster.jobs(lease):
             if job.invocation not in latest or job.since < latest[job.invocation]:
                 continue
             kind, fields = decode(job.outcome) if job.outcome else (None, None)
@@ -74,16 +69,16 @@ class ClusterDispatcher:
                     _put_in_workdir(engine, lease.run_id, history, claim.artifacts.values(), writers)
             elif kind != "Packed":  # Storing the files that an action reads does not begin it.
                 spared.pop(job.invocation, None)
-        board.remove(lease)
+        cluster.remove(lease)
         lease.on_cluster = False
         return spared
 
     def restore_reused(self, history: History, artifacts: Iterable[facts.ArtifactRef]) -> tuple[()]:
-        self._board.owe_files(self._lease)
+        self._cluster.owe_files(self._lease)
         return ()
 
     def withdraw(self, *, keep_outcomes: bool) -> None:
-        self._board.withdraw_jobs(self._lease, keep_outcomes=keep_outcomes)
+        self._cluster.withdraw_jobs(self._lease, keep_outcomes=keep_outcomes)
 
 
 def last_revision(engine: Engine, run_id: str) -> int:
@@ -112,8 +107,8 @@ def has_workdir(placement: Assignment, workdir: str) -> bool:
 
 def deliver(engine: Engine, run_id: str, history: History, program: Program) -> None:
     """Put what hermetic actions made elsewhere in the working directory, as if they had run there."""
-    board = ClusterStore(engine.store)
-    if (after := board.undelivered(run_id)) is None:
+    cluster = ClusterStore(engine.store)
+    if (after := cluster.undelivered(run_id)) is None:
         return
     latest: dict[str, facts.ArtifactRef | None] = {}
     writers: dict[str, int] = {}
@@ -130,7 +125,7 @@ def deliver(engine: Engine, run_id: str, history: History, program: Program) -> 
             for pinned in fact.artifacts.values() if elsewhere else ():
                 writers.setdefault(pinned.path, fact.invocation)
     _put_in_workdir(engine, run_id, history, filter(None, latest.values()), writers)
-    board.delivered(run_id, after)
+    cluster.delivered(run_id, after)
 
 
 def _put_in_workdir(
@@ -147,48 +142,3 @@ def deliver_if_here(engine: Engine, run_id: str, history: History, program: Prog
         return False
     deliver(engine, run_id, history, program)
     return True
-
-
-def blocked_reason(engine: Engine, record: RunRecord, history: History, run: RunState) -> facts.Fault | None:
-    """Why a run that has work to do is not getting it done."""
-    board, run_id = ClusterStore(engine.store), record.id
-    if board.placement(run_id) is None:
-        overdue = record.wake_at is not None and record.wake_at < now() - _OVERDUE_MS
-        if overdue and history.host not in board.hosts(of_cluster=False):
-            return _host_gone(run_id, history, "", history.host)
-        return None
-    hosts = board.hosts(of_cluster=True)
-    for waiting in board.waiting(run_id):
-        if (act := run.invocations.get(waiting.invocation)) and (
-            fault := _holds_up(waiting, run_id, history, act.path, hosts)
-        ):
-            return fault
-    if not hosts:
-        message = "no worker serves the cluster; start one with: hyperchart worker --temporal ADDRESS"
-        return facts.Fault(code="NO_WORKER", path="", message=message)
-    if record.driver is None and (why := board.declined(run_id)):
-        return msgspec.convert(why, facts.Fault)
-    return None
-
-
-def _holds_up(
-    waiting: Waiting, run_id: str, history: History, path: str, hosts: set[str]
-) -> facts.Fault | None:
-    if waiting.host is not None and waiting.host not in hosts:
-        return _host_gone(run_id, history, path, waiting.host)
-    if not waiting.served and waiting.queue != PACKING_QUEUE:
-        where = f" on {waiting.host}" if waiting.host else ""
-        message = (
-            f"no worker{where} serves the queue '{waiting.queue}'; "
-            f"start one with: hyperchart worker --temporal ADDRESS --queue {waiting.queue}"
-        )
-        return facts.Fault(code="NO_WORKER", path=path, message=message)
-    return msgspec.convert(waiting.declined, facts.Fault) if waiting.declined else None
-
-
-def _host_gone(run_id: str, history: History, path: str, host: str) -> facts.Fault:
-    message = (
-        f"the run's working directory {history.workdir} is on {host}, which has no live worker; "
-        f"start one there, or stop the run and move it with: hyperchart fork {run_id} --workdir DIR"
-    )
-    return facts.Fault(code="HOST_GONE", path=path, message=message)

@@ -131,6 +131,7 @@ class ChartPart(Nested):
 
 
 Target: TypeAlias = str | Transition | Mapping[str, Any]
+"""Where an event leads: the name of a sibling, or a `transition` with inputs."""
 Routes: TypeAlias = Mapping[str, Target]
 States: TypeAlias = Mapping[str, Node]
 Actors: TypeAlias = Mapping[str, Endpoint[Any]]

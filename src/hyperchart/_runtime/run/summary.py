@@ -150,7 +150,7 @@ def summary_of(
     run = run or replay.projection()
     summary = summarise(engine, run_id, replay.history, run)
     if summary.status == "running" and engine.settings.store:
-        from hyperchart._runtime.placement import blocked_reason
+        from hyperchart._runtime.run.blocked import blocked_reason
 
         summary = msgspec.structs.replace(summary, error=blocked_reason(engine, before, replay.history, run))
     if summary.status == "running" and (blocked := engine.locks.waits(run_id)):
