@@ -65,7 +65,7 @@ def test_a_process_frozen_inside_a_transaction_loses_the_runs_lock(store, addres
     """
     with child(Settings(project=tmp_path, home=tmp_path, store=address), code) as process:
         assert said(process) == "locked"
-        assert store.acquire("a").mail() == []
+        assert store.acquire("a").unread() == []
 
 
 def test_a_driver_rides_out_a_restart_of_the_server_and_still_hears_of_mail():

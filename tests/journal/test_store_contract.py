@@ -96,7 +96,7 @@ def test_awkward_values_come_back_unchanged(store, text):
     lease = store.create("a", text, facts)
     assert repr(list(store.read("a"))) == repr(facts)
     mail = store.post("a", value, key=text * 1000)
-    assert repr(lease.mail()[0].body) == repr(value)
+    assert repr(lease.unread()[0].body) == repr(value)
     lease.append([], [mail.id])
     assert lease.park(value, None)
     assert repr(store.record("a").summary) == repr(value)
@@ -110,7 +110,7 @@ def test_facts_that_do_not_follow_on_are_not_written(store):
         with pytest.raises(ValueError, match="cannot follow"):
             lease.append(facts, [mail.id])
     assert list(store.read("a")) == history(2)
-    assert lease.mail() == [mail]
+    assert lease.unread() == [mail]
 
 
 def test_a_reader_sees_the_journal_as_of_its_call_while_the_same_thread_appends(store, monkeypatch):
@@ -263,13 +263,13 @@ def test_a_deposed_driver_is_woken_and_writes_nothing(store, other, settings):
         lambda: old.append([claim(2, "old")]),
         lambda: old.append([], [mail.id]),
         lambda: old.park(None, None),
-        old.mail,
+        old.unread,
     ):
         with refused("RUN_DEPOSED"):
             write()
     old.release()
     assert store.record("a").driver is not None
-    assert new.mail() == [mail]
+    assert new.unread() == [mail]
     new.append([claim(2, "new")])
     assert list(store.read("a"))[1].output == "new"
 
@@ -303,10 +303,10 @@ def test_mail_is_consumed_with_the_facts_that_it_causes(store, other):
     lease = store.create("a", "demo", history(1))
     store.create("b", "demo", history(1))
     first, second, foreign = other.post("a", 1), other.post("a", 2), other.post("b", 3)
-    assert lease.mail() == lease.mail(settle=True) == other.unread("a") == [first, second]
+    assert lease.unread() == lease.unread(locked=True) == other.unread("a") == [first, second]
     lease.append([claim(2)], [second.id, foreign.id])
     assert not lease.park(None, None)
-    assert (lease.mail(), other.unread("b")) == ([first], [foreign])
+    assert (lease.unread(), other.unread("b")) == ([first], [foreign])
     lease.append([], [first.id])
     assert lease.park(None, None)
 
@@ -318,7 +318,7 @@ def test_mail_with_a_key_is_queued_once_even_after_its_deadline(store):
     mail = store.post("a", "first", key="gate", expires=FAR)
     lease.append([claim(2)], [mail.id])
     assert store.post("a", "second", key="gate", expires=1) == mail
-    assert lease.mail() == []
+    assert lease.unread() == []
 
 
 @pytest.mark.parametrize("early", [True, False])
@@ -379,7 +379,7 @@ def test_settling_waits_for_mail_that_is_stamped_but_not_yet_committed(store, ot
     with ThreadPoolExecutor(1) as threads:
         threads.submit(other.post, "a", "in time")
         assert stamped.wait(30)
-        assert [mail.at for mail in lease.mail(settle=True)] == [1234]
+        assert [mail.at for mail in lease.unread(locked=True)] == [1234]
 
 
 def test_deleting_a_run_frees_its_id_and_touches_no_other(store):
@@ -392,7 +392,7 @@ def test_deleting_a_run_frees_its_id_and_touches_no_other(store):
     lease = store.create("a", "demo", history(1))
     with refused("RUN_NOT_FOUND"):
         list(reading)
-    assert (list(store.read("a")), lease.mail(), list(store.read("b"))) == (history(1), [], history(3))
+    assert (list(store.read("a")), lease.unread(), list(store.read("b"))) == (history(1), [], history(3))
     assert store.post("a", "new", key="k").body == "new"
 
 
@@ -480,7 +480,7 @@ def test_a_kill_while_the_runs_lock_is_held_blocks_nobody(store, settings):
     """
     with child(settings, code) as process:
         assert process.wait() == -signal.SIGKILL
-    assert store.acquire("a").mail(settle=True) == []
+    assert store.acquire("a").unread(locked=True) == []
 
 
 def test_processes_that_start_at_once_on_an_empty_store_all_succeed(store, settings):

@@ -15,7 +15,9 @@ from hyperchart._errors import HyperchartError
 from hyperchart._loading.charts import load
 from hyperchart._machine import facts
 from hyperchart._runtime import operations
+from hyperchart._runtime.driver.commits import SharedCommits
 from hyperchart._runtime.driver.host import Drivers
+from hyperchart._runtime.driver.loop import Driver
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.summary import summary_of
 from hyperchart._settings import load_settings
@@ -200,6 +202,56 @@ def test_runs_that_are_ready_together_share_a_commit_and_fail_apart(hosting):
             assert [summary.status for summary in ended] == ["complete"] * 19
             assert not list(store.read("r3", kinds=(facts.ActionCompleted,)))
             assert sum(sizes) >= 10 and max(sizes) > 1
+
+    asyncio.run(main())
+
+
+GATE = {"action": {"kind": "user", "prompt": "Go?"}, "transitions": {"GO": "done"}}
+
+
+@pytest.mark.parametrize(("then", "status"), [("done", "complete"), ("ask", "waiting")])
+def test_runs_that_come_to_rest_together_are_parked_together(hosting, then, status):
+    document = chart({"s": {**function("meet", args={"n": 0}), "transitions": {"DONE": then}}})
+    document["states"] |= {"ask": GATE} if then == "ask" else {}
+
+    async def main():
+        async with hosting(deps=(met := asyncio.Barrier(21))) as host:
+            store, sizes = host.engine.store, []
+            park_all = store.park_all
+            store.park_all = lambda parkings: sizes.append(len(parkings)) or park_all(parkings)
+            tasks = [host.drivers.start(host.begin(document, f"r{n}")) for n in range(20)]
+            await until(lambda: met.n_waiting == 20)
+            await met.wait()
+            assert [summary.status for summary in await asyncio.gather(*tasks)] == [status] * 20
+            assert [record.parked for record in store.records(status=status)] == [True] * 20
+            assert sum(sizes) >= 10 and max(sizes) > 1
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("hosting", [False], indirect=True)
+@pytest.mark.parametrize(("how", "status"), [("stop", "stopped"), ("cancel", "stopped"), ("late", "waiting")])
+def test_a_stop_just_before_a_shared_parking_counts_and_one_just_after_harms_nothing(hosting, how, status):
+    async def main():
+        async with hosting() as host:
+            commits, store = SharedCommits(), host.engine.store
+            runs = [host.begin(chart({"ask": GATE}), name) for name in "abc"]
+            drivers = [Driver(run, commits=commits) for run in runs]
+            commits.drivers += 1  # So that even the first waits for others.
+            tasks = [asyncio.create_task(driver.run()) for driver in drivers]
+            stage, park_all = runs[2].stage_parking, store.park_all
+
+            def stage_last(*due):
+                del runs[2].stage_parking
+                {"stop": drivers[1].stop, "cancel": tasks[1].cancel, "late": list}[how]()
+                return stage(*due)
+
+            runs[2].stage_parking = stage_last
+            if how == "late":
+                store.park_all = lambda parkings: (park_all(parkings), tasks[1].cancel())[0]
+            await asyncio.wait(tasks)
+            assert tasks[1].cancelled() == (how != "stop")
+            assert [store.record(name).summary["status"] for name in "abc"] == ["waiting", status, "waiting"]
 
     asyncio.run(main())
 

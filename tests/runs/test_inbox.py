@@ -60,7 +60,7 @@ def test_stop_asks_again_when_a_resume_took_its_command_and_went_on(project, eng
     start(project, ASK_THEN_MARK)
     with ThreadPoolExecutor(1) as pool, lease_run(engine, "r") as lease:
         stopping = pool.submit(operations.stop, engine, "r")
-        eventually(lease.mail)
+        eventually(lease.unread)
         leased = LeasedRun.load(engine, lease)
         leased.take_commands()
         leased.go_on(leased.history.options)
@@ -76,7 +76,7 @@ def test_respond_does_the_work_if_whoever_took_its_answer_lets_go_without_drivin
     monkeypatch.setattr(operations, "_left_for_later", lambda *args: looks.append(look(*args)) or looks[-1])
     with ThreadPoolExecutor(1) as pool, lease_run(engine, "r") as lease:
         responding = pool.submit(run.respond, 2, "YES")
-        eventually(lease.mail)
+        eventually(lease.unread)
         leased = LeasedRun.load(engine, lease)
         leased.take_commands()
         leased.commit()

@@ -49,10 +49,10 @@ class Lease(Protocol):
         `STORE_FAILED` (a full disk, a lost connection) leaves it in doubt whether they were written.
         """
 
-    def mail(self, *, settle: bool = False) -> list[InboxItem]:
+    def unread(self, *, locked: bool = False) -> list[InboxItem]:
         """The unconsumed requests, oldest first. Cheap enough to call twenty times a second.
 
-        With `settle` it takes the run's lock, so all requests stamped before the call are included.
+        With `locked` it takes the run's lock, so all requests stamped before the call are included.
         `RUN_DEPOSED` once the lease is lost.
         """
 

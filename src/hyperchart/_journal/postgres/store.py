@@ -409,11 +409,11 @@ class PostgresLease(base.BaseLease):
 
         self._pool.transact(erase, timeout=0)
 
-    def mail(self, *, settle: bool = False) -> list[InboxItem]:
+    def unread(self, *, locked: bool = False) -> list[InboxItem]:
         self.require_held()
 
         def look(db: Connection) -> list[Any]:
-            if settle:
+            if locked:
                 self._fence(db)
             return db.execute(_UNREAD, (self.number,)).fetchall()
 

@@ -317,9 +317,9 @@ class SqliteLease(base.BaseLease):
 
         self._file.write(erase)
 
-    def mail(self, *, settle: bool = False) -> list[InboxItem]:
+    def unread(self, *, locked: bool = False) -> list[InboxItem]:
         self.require_held()
-        if settle:
+        if locked:
             rows = self._file.write(lambda db: db.execute(_UNREAD, (self.number,)).fetchall())
         else:
             rows = self._file.all(_UNREAD, (self.number,))

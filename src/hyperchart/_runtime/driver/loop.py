@@ -105,8 +105,9 @@ class Driver:
                 while (summary := await self._drive(loop)) is None:
                     self._has_commands = True
             except asyncio.CancelledError:
-                self.stop()
-                await self._wind_up()
+                if not leased.parked:
+                    self.stop()
+                    await self._wind_up()
                 raise
         except HyperchartError as error:
             if error.code not in ("STORE_FAILED", "FACT_TOO_LARGE"):
@@ -212,7 +213,8 @@ class Driver:
                     continue
                 if not self.wait and not self._sits_out() and not (self._notifier and self._notifier.busy):
                     await self._tasks.cancel_all()
-                    return self.leased.try_park()
+                    await self._park_with_others()
+                    return self.leased.parked if self._woken else self.leased.try_park()
             self._sleep = loop.create_future()
             delay = None if due is None else min((due - now()) / 1000, _LONGEST_SLEEP_S)
             alarm = None if delay is None else loop.call_later(delay, self._wake)
@@ -250,7 +252,7 @@ class Driver:
         timer_due = (due := machine.next_timer()) is not None and due <= time
         if self._has_commands or timer_due:
             self._has_commands = False
-            leased.take_commands(settle=timer_due)
+            leased.take_commands(locked=timer_due)
             leased.fire_timers(time)
             if stopped := leased.history.stopped:
                 self._halt = stopped.code, stopped.message
@@ -314,7 +316,19 @@ class Driver:
             await self._runner.finish()
         if self._notifier:
             await self._notifier.finish()
+        self._woken = False
+        if not self._notifier:  # It has more to do just before parking.
+            await self._park_with_others()
         return self.leased.park()
+
+    async def _park_with_others(self) -> None:
+        """Not if the driver is woken or cancelled meanwhile: a stop must find the run still held."""
+        task = asyncio.current_task()
+        assert task is not None
+        cancellations = task.cancelling()
+        await self._commits.park_with_others(
+            self.leased, lambda: not self._woken and task.cancelling() == cancellations
+        )
 
     async def _give_up(self, error: HyperchartError) -> Summary:
         """A commit failed, so the projection may be ahead of the journal. Report from the journal."""

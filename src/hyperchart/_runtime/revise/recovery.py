@@ -274,7 +274,7 @@ def lease_idle_run(
         yield None
         return
     with lease_run(engine, run_id) as lease:
-        if lease.mail():
+        if lease.unread():
             session = LeasedRun.load(engine, lease)
             session.take_commands()
             session.commit()

@@ -66,6 +66,8 @@ class LeasedRun:
         self._written: list[facts.Fact] = []
         """Durable, and not yet given out by `commit`."""
         self._failure: Exception | None = None
+        self.parked: Summary | None = None
+        """How the run stood when it was parked."""
         self._busy_since = now()
         self.notifier: Notifier | None = None
         if engine.settings.notify:
@@ -116,12 +118,12 @@ class LeasedRun:
         self.dispatcher = dispatcher_of(self.engine, self.lease)
         return spared
 
-    def take_commands(self, *, settle: bool = False) -> None:
+    def take_commands(self, *, locked: bool = False) -> None:
         """Apply what is in the inbox, in order. The next commit consumes it, with the facts that it caused.
 
         A stop is such a fact, so whoever goes on from here reads `history.stopped` first.
         """
-        for item in self.lease.mail(settle=settle):
+        for item in self.lease.unread(locked=locked):
             if item.id not in self._consumed:
                 self._consumed.append(item.id)
                 self._apply(inbox.decode(item), item.at)
@@ -232,6 +234,14 @@ class LeasedRun:
 
     def try_park(self, *, due_in_ms: int = 0) -> Summary | None:
         """Put the run down; None if a command came first. One with work left is due, for any worker."""
+        if not self.parked:
+            summary, wake_at = self.stage_parking(due_in_ms)
+            if self.lease.park(to_cache(self.engine, summary, self.history), wake_at):
+                self.parked = summary
+        return self.parked
+
+    def stage_parking(self, due_in_ms: int = 0) -> tuple[Summary, int | None]:
+        """Do what must come before parking. Gives the run's summary, and when it next needs a driver."""
         self.commit()
         summary = self.summary()
         if self.wants_snapshot(waiting=summary.status == "waiting"):
@@ -241,11 +251,22 @@ class LeasedRun:
         wake_at = {"running": now() + due_in_ms, "waiting": self.machine.next_timer()}.get(summary.status)
         if self.notifier:
             wake_at = self.notifier.next_wake(wake_at)
-        return summary if self.lease.park(to_cache(self.engine, summary, self.history), wake_at) else None
+        return summary, wake_at
+
+    @staticmethod
+    def park_all(staged: Sequence[tuple["LeasedRun", Summary, int | None]]) -> None:
+        """Park several runs of one store at once. Each hears how it went from its next `try_park`."""
+        engine = staged[0][0].engine
+        parkings = [(each.lease, to_cache(engine, summary, each.history), at) for each, summary, at in staged]
+        for (each, summary, _), outcome in zip(staged, engine.store.park_all(parkings), strict=True):
+            if isinstance(outcome, Exception):
+                each._failure = outcome
+            elif outcome:
+                each.parked = summary
 
     def park(self, *, due_in_ms: int = 0) -> Summary:
         """Put the run down without driving it. Answers are journaled, and their work is left for later."""
-        if self.notifier:
+        if self.notifier and not self.parked:
             self.notifier.catch_up()
         while (summary := self.try_park(due_in_ms=due_in_ms)) is None:
             self.take_commands()
