@@ -146,4 +146,4 @@ def test_an_envelope_is_read_as_it_was_printed_when_the_stored_output_is_masked(
 def test_a_setup_that_reports_a_failure_fails(bench):
     work = bench.work(printing(bench, f"{LINE}\nbye\n"), ["DONE"])
     with pytest.raises(ActionFault, match="setup failed: no"):
-        asyncio.run(scripts.run_setup(work.node.state.action, work, bench.place))
+        asyncio.run(scripts.run_setup(work.node.state.action, work, bench.context))

@@ -169,7 +169,7 @@ def test_a_function_sees_its_context_and_its_cancellation(bench, define):
         assert task.cancelled()
 
     asyncio.run(scenario())
-    assert bench.read("ready") == f"{bench.chart_dir} {bench.place.idempotency_key(2)}"
+    assert bench.read("ready") == f"{bench.chart_dir} {bench.context.idempotency_key(2)}"
 
 
 def test_blocking_functions_really_run_at_once(bench):

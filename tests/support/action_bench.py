@@ -46,7 +46,7 @@ class Bench:
         self.chart_dir.mkdir(exist_ok=True)
         self.files = RunFiles(root / "home", "runs/bench")
         self.saved_files = []
-        self.place = ActionContext(
+        self.context = ActionContext(
             run_id="bench",
             salt="salt",
             workdir=self.workdir,
@@ -91,10 +91,10 @@ class Bench:
         )
 
     def start(self, work):
-        return asyncio.create_task(execute.perform(work, self.place))
+        return asyncio.create_task(execute.perform(work, self.context))
 
     def perform(self, action, events=("DONE",), **fields):
-        return asyncio.run(execute.perform(self.work(action, events, **fields), self.place))
+        return asyncio.run(execute.perform(self.work(action, events, **fields), self.context))
 
     def validate(self, guard, output=UNSET, claimed=None, **request):
         work = Validate(
@@ -106,7 +106,7 @@ class Bench:
             attempt=1,
             claim=ActionResult("DONE", output, claimed or {}),
         )
-        return asyncio.run(execute.validate(work, self.place))
+        return asyncio.run(execute.validate(work, self.context))
 
     def read(self, name):
         return (self.workdir / name).read_text()

@@ -23,47 +23,47 @@ from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate
 __all__ = ["perform", "preflight", "source_key", "validate"]
 
 
-async def perform(work: Perform, place: ActionContext) -> ActionResult | Failure:
+async def perform(work: Perform, context: ActionContext) -> ActionResult | Failure:
     try:
-        outcome = await with_files(work, place, partial(_perform, work, place))
+        outcome = await with_files(work, context, partial(_perform, work, context))
     except ActionFault as fault:
         outcome = fault.failure
-    return masked(outcome, place.settings, work.request.env)
+    return masked(outcome, context.settings, work.request.env)
 
 
-async def validate(work: Validate, place: ActionContext) -> Verdict | Failure:
+async def validate(work: Validate, context: ActionContext) -> Verdict | Failure:
     try:
-        outcome = await with_files(work, place, partial(_validate, work, place))
+        outcome = await with_files(work, context, partial(_validate, work, context))
     except ActionFault as fault:
         is_script = isinstance(work.node.state.validate, model.Script)
         outcome = Verdict(False, fault.failure.message) if is_script else guard_fault(fault)
-    return masked(outcome, place.settings, work.request.env)
+    return masked(outcome, context.settings, work.request.env)
 
 
-async def _perform(work: Perform, place: ActionContext) -> ActionResult | Failure:
+async def _perform(work: Perform, context: ActionContext) -> ActionResult | Failure:
     action = work.node.state.action
     if isinstance(action, model.Function):
-        outcome = await _call(work, place)
+        outcome = await _call(work, context)
         assert not isinstance(outcome, Verdict)
-        return await results.with_artifacts(outcome, work, place)
+        return await results.with_artifacts(outcome, work, context)
     if isinstance(action, model.Script):
-        return await perform_script(action, work, place)
+        return await perform_script(action, work, context)
     if isinstance(action, model.Agent):
         from hyperchart._actions.agents import perform_agent
 
-        return await perform_agent(work, place)
+        return await perform_agent(work, context)
     assert not isinstance(action, model.User | model.Wait), "gates and waits are the machine's own"
     assert_never(action)
 
 
-async def _validate(work: Validate, place: ActionContext) -> Verdict | Failure:
+async def _validate(work: Validate, context: ActionContext) -> Verdict | Failure:
     if isinstance(guard := work.node.state.validate, model.Script):
-        return await validate_script(guard, work, place)
-    outcome = await _call(work, place)
+        return await validate_script(guard, work, context)
+    outcome = await _call(work, context)
     assert not isinstance(outcome, ActionResult)
     return outcome
 
 
-async def _call(work: Perform | Validate, place: ActionContext) -> Outcome:
-    with without_callers_repository() if place.in_worktree else nullcontext():
-        return await Call(work, place).outcome()
+async def _call(work: Perform | Validate, context: ActionContext) -> Outcome:
+    with without_callers_repository() if context.in_worktree else nullcontext():
+        return await Call(work, context).outcome()

@@ -21,33 +21,33 @@ from hyperchart._values import Json
 
 
 async def finish(
-    work: Work, place: ActionContext, event: str, output: Json | UnsetType
+    work: Work, context: ActionContext, event: str, output: Json | UnsetType
 ) -> ActionResult | Failure:
     """Check a finished action's reply and pin its artifacts. Routing the event is left to the machine."""
-    return await with_artifacts(checked(work, place, event, output), work, place)
+    return await with_artifacts(checked(work, context, event, output), work, context)
 
 
 def checked(
-    work: Work, place: ActionContext, event: str, output: Json | UnsetType, *, validated: bool = False
+    work: Work, context: ActionContext, event: str, output: Json | UnsetType, *, validated: bool = False
 ) -> ActionResult | Failure:
     """`validated` says that the reply's type has made this output already."""
     if event == model.FAILED:
         return Failure("ACTION_FAILED", complaint(output), "error")
     try:
-        output = check_reply(None if validated else work.node.state.action.reply, output, work, place)
+        output = check_reply(None if validated else work.node.state.action.reply, output, work, context)
     except ActionFault as fault:
         return fault.failure
     return ActionResult(event, output)
 
 
 async def with_artifacts(
-    claim: ActionResult | Failure, work: Work, place: ActionContext
+    claim: ActionResult | Failure, work: Work, context: ActionContext
 ) -> ActionResult | Failure:
     if isinstance(claim, Failure) or not (declared := work.node.state.action.artifacts):
         return claim
     try:
         return ActionResult(
-            claim.event, claim.output, await asyncio.to_thread(pin_artifacts, declared, work, place)
+            claim.event, claim.output, await asyncio.to_thread(pin_artifacts, declared, work, context)
         )
     except ActionFault as fault:
         return fault.failure
@@ -62,14 +62,14 @@ def complaint(output: Json | UnsetType) -> str:
 
 
 def check_reply(
-    schema: model.Schema, output: Json | UnsetType, work: Work, place: ActionContext
+    schema: model.Schema, output: Json | UnsetType, work: Work, context: ActionContext
 ) -> Json | UnsetType:
     """The output to store."""
     _require_storable(output, work)
     if schema is None:
         return output
     try:
-        stored = contracts.validated(schema, output, place.chart_dir / work.node.base)
+        stored = contracts.validated(schema, output, context.chart_dir / work.node.base)
     except contracts.Refused as error:
         raise invalid_reply(error) from None
     if stored is not output:
@@ -100,16 +100,18 @@ def too_large(work: Work, size: int) -> ActionFault:
 
 
 def pin_artifacts(
-    declared: Mapping[str, model.Artifact], work: Work, place: ActionContext
+    declared: Mapping[str, model.Artifact], work: Work, context: ActionContext
 ) -> dict[str, ArtifactRef]:
     """Store each artifact, and check the stored bytes: the file itself may still change. Blocks."""
-    pins, before = {}, baselines.of_work(work, place.files)
+    pins, before = {}, baselines.of_work(work, context.files)
     for name, artifact in declared.items():
         path = work.request.artifacts[name]
-        baselines.require_written(name, path, before.get(path), place, may_stay=artifact.unchanged)
-        pins[name] = pinned = artifacts.pin(name, path, place.workdir, place.files)
+        baselines.require_written(name, path, before.get(path), context, may_stay=artifact.unchanged)
+        pins[name] = pinned = artifacts.pin(name, path, context.workdir, context.files)
         if artifact.shape is not None:
-            pins[name] = shaped(name, pinned, artifact.shape, place.chart_dir / work.node.base, place.files)
+            pins[name] = shaped(
+                name, pinned, artifact.shape, context.chart_dir / work.node.base, context.files
+            )
     return pins
 
 

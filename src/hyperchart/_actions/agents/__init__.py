@@ -48,8 +48,8 @@ def recount(uncounted: Mapping[int, Usage], options: RunOptions, settings: Setti
     return {seq: now for seq, usage in uncounted.items() if (now := counted(usage, settings)) != usage}
 
 
-async def perform_agent(work: Perform, place: "ActionContext") -> ActionResult | Failure:
+async def perform_agent(work: Perform, context: "ActionContext") -> ActionResult | Failure:
     """Hold the agent's conversation until it finishes or fails. Raises `OverBudget` at a limit."""
     from hyperchart._actions.agents import dispatch
 
-    return await dispatch.perform(work, place)
+    return await dispatch.perform(work, context)

@@ -143,15 +143,15 @@ def _missing_price(agent: AgentSpec, settings: Settings) -> Iterable[str]:
         )
 
 
-async def perform(work: Perform, place: ActionContext) -> ActionResult | Failure:
+async def perform(work: Perform, context: ActionContext) -> ActionResult | Failure:
     agent, problems = await asyncio.to_thread(
-        _examine, work.node, place.agents, place.options, place.settings
+        _examine, work.node, context.agents, context.options, context.settings
     )
     if problems:
         return Failure("AGENT_NOT_READY", f"agent {agent.name!r}: {'; '.join(problems)}")
-    await clients.wait_until_gone(await asyncio.to_thread(place.files.folder, work.invocation))
+    await clients.wait_until_gone(await asyncio.to_thread(context.files.folder, work.invocation))
     try:
-        session = await asyncio.to_thread(AgentSession, agent, work, place, _uses_tools(agent))
+        session = await asyncio.to_thread(AgentSession, agent, work, context, _uses_tools(agent))
     except ActionFault as fault:
         return fault.failure
     listening = asyncio.create_task(session.listen())
@@ -159,13 +159,13 @@ async def perform(work: Perform, place: ActionContext) -> ActionResult | Failure
         await asyncio.sleep(0)  # Messages that are already waiting belong in the first request.
         await session.recover()
         if session.may_request():
-            users_own = place.in_worktree and agent.kind not in OUR_EXECUTORS
+            users_own = context.in_worktree and agent.kind not in OUR_EXECUTORS
             with without_callers_repository() if users_own else nullcontext():
                 await _run(_load(agent.kind), session)
         return session.result()
     finally:
         listening.cancel()
-        await asyncio.to_thread(place.files.publish, work.invocation)
+        await asyncio.to_thread(context.files.publish, work.invocation)
 
 
 def _uses_tools(agent: AgentSpec) -> bool:

@@ -27,21 +27,21 @@ _PROVIDERS = {
 
 
 class Environment:
-    def __init__(self, place: ActionContext, given: Mapping[str, str]) -> None:
+    def __init__(self, context: ActionContext, given: Mapping[str, str]) -> None:
         """`given` is the executor's `env`, which is passed on whatever it holds."""
-        inherited = git_variables.inherited(place.in_worktree)
+        inherited = git_variables.inherited(context.in_worktree)
         self._withheld = {
             name: value
             for name, value in inherited.items()
-            if name not in given and is_withheld(name, value, place.settings.secrets)
+            if name not in given and is_withheld(name, value, context.settings.secrets)
         }
         kept = {name: value for name, value in inherited.items() if name not in self._withheld}
         # git refuses to run if one of its counted settings has no value.
         blanks = {name: "" for name in self._withheld if name.startswith("GIT_CONFIG_VALUE_")}
         for name in blanks:
             del self._withheld[name]
-        mark = git_variables.MARK if place.in_worktree else {}
-        self.added = {**blanks, **mark, "PWD": str(place.workdir), **callers_variable(), **given}
+        mark = git_variables.MARK if context.in_worktree else {}
+        self.added = {**blanks, **mark, "PWD": str(context.workdir), **callers_variable(), **given}
         self.for_commands = {**kept, **self.added}
         # A shell cannot unset a name that is no identifier, so no client gets such a variable.
         self._lendable = [name for name in self._withheld if name.isascii() and name.isidentifier()]

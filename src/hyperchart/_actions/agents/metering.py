@@ -20,13 +20,13 @@ def dollars(figure: object) -> float | None:
 
 
 class Meter:
-    def __init__(self, place: ActionContext, work: Work, records: Path, max_turns: int | None) -> None:
+    def __init__(self, context: ActionContext, work: Work, records: Path, max_turns: int | None) -> None:
         """Blocks."""
-        self._place, self._work, self._max_turns = place, work, max_turns
+        self._context, self._work, self._max_turns = context, work, max_turns
         self._turns_file = records / "turns.jsonl"
         self._turns = len(transcript.read_transcript(self._turns_file)[0]) if max_turns else 0
         self._all_priced = True
-        self._context = 0
+        self._last_tokens = 0
         """The tokens of the last request and its reply."""
 
     @property
@@ -67,12 +67,12 @@ class Meter:
             unmeasured=not tokens.total,
             estimated=estimated,
         )
-        usage = models.counted(usage, self._place.settings)
+        usage = models.counted(usage, self._context.settings)
         if charged := dollars(billed):
             usage = structs.replace(usage, cost_usd=max(charged, usage.cost_usd or 0))
-        self._context = tokens.total
+        self._last_tokens = tokens.total
         self._all_priced &= usage.cost_usd is not None
-        self._place.channel.spent(self._work.invocation, self._work.path, usage)
+        self._context.channel.spent(self._work.invocation, self._work.path, usage)
         return usage.cost_usd
 
     def report_unanswered(self, model: str, characters: int) -> None:
@@ -80,14 +80,14 @@ class Meter:
 
         `characters` are those that the conversation is known to hold.
         """
-        if self._place.channel.is_limited():
-            self.report(model, Tokens(max(self._context, estimate(characters))), estimated=True)
+        if self._context.channel.is_limited():
+            self.report(model, Tokens(max(self._last_tokens, estimate(characters))), estimated=True)
 
     def top_up(self, model: str, owed: float) -> float:
         """Journal by how much a client's running cost exceeds that of its requests, and give what counted."""
-        if owed < _ROUNDING_USD or not self._all_priced or models.own_price(model, self._place.settings):
+        if owed < _ROUNDING_USD or not self._all_priced or models.own_price(model, self._context.settings):
             return 0.0
-        self._place.channel.spent(
+        self._context.channel.spent(
             self._work.invocation, self._work.path, Usage(model=str(models.split_model(model)), cost_usd=owed)
         )
         return owed

@@ -52,21 +52,21 @@ def read_text(file: Path) -> str:
         raise ActionFault("UNREADABLE_ARTIFACT", f"cannot read {file}: {reason_for(error)}") from None
 
 
-def task(agent: AgentSpec, work: Perform, place: ActionContext, with_tools: bool) -> str:
+def task(agent: AgentSpec, work: Perform, context: ActionContext, with_tools: bool) -> str:
     """The task, what to read, what to write, and how to end. Without tools, files travel in the messages."""
     parts = [work.request.text or "Do the work that your instructions describe."]
     if with_tools and (agent.tools or work.request.reads or work.request.artifacts):
-        parts.append(f"Paths start at the working directory, {place.workdir}.")
+        parts.append(f"Paths start at the working directory, {context.workdir}.")
     listed = []
     for file in work.request.reads:
         if file.select:
-            value = results.resolve_file(file, place.workdir, place.files)
+            value = results.resolve_file(file, context.workdir, context.files)
             text = value if isinstance(value, str) else _values.to_text(value)
             parts.append(f"The part `{'.'.join(file.select)}` of {file.path}:\n{text}")
         elif with_tools:
             listed.append(f"- {file.path}")
         else:
-            parts.append(f"The content of {file.path}:\n{read_text(place.workdir / file.path)}")
+            parts.append(f"The content of {file.path}:\n{read_text(context.workdir / file.path)}")
     if listed:
         parts.append("\n".join(["Read these files:", *listed]))
     if work.request.artifacts:

@@ -49,30 +49,32 @@ class AgentSession:
     """What an executor is given. The members that are public are those in `interface`."""
 
     def __init__(
-        self, agent: AgentSpec, work: Perform, place: ActionContext, with_tools: bool = True
+        self, agent: AgentSpec, work: Perform, context: ActionContext, with_tools: bool = True
     ) -> None:
         """Blocks."""
         self.agent = agent
         self.work = work
-        self.place = place
-        self.workdir = place.workdir
-        self.records = place.files.folder(work.invocation)
+        self.context = context
+        self.workdir = context.workdir
+        self.records = context.files.folder(work.invocation)
         self.folder = self.records / _CONVERSATION
         """Where the executor keeps the conversation. To continue an earlier one, it starts as a copy."""
-        self.access = Access(agent.tools, work.request, place.workdir, place.settings.home, agent.withheld)
-        self.meter = Meter(place, work, self.records, agent.max_turns)
+        self.access = Access(
+            agent.tools, work.request, context.workdir, context.settings.home, agent.withheld
+        )
+        self.meter = Meter(context, work, self.records, agent.max_turns)
         self._replied = self._reported = False
         """Since the last prompt to a user's executor: whether its model was heard, and usage journaled."""
         given = agent.options.get("env")
-        self.environment = Environment(place, expand(given) if isinstance(given, dict) else {})
+        self.environment = Environment(context, expand(given) if isinstance(given, dict) else {})
         self.command_env = self.environment.for_commands
         opened = [read_env_file(file) for file in self.access.env_files]
-        self.secrets = Secrets(place.settings, *opened)
+        self.secrets = Secrets(context.settings, *opened)
         self.readable = {label: text for env in opened for label, text in self.secrets.only_in(env).items()}
         """By label: the secrets of the `.env` files in `reads`. The model sees these, and no record does."""
-        self.system_prompt = prompts.system_prompt(agent, place.workdir)
+        self.system_prompt = prompts.system_prompt(agent, context.workdir)
         self.finish_schema = prompts.finish_schema(work, with_tools)
-        self._task = prompts.task(agent, work, place, with_tools)
+        self._task = prompts.task(agent, work, context, with_tools)
         self._transcript = self.records / transcript.FILE_NAME
         self._past, _ = transcript.read_transcript(self._transcript)
         answered = any(entry["type"] in _FROM_MODEL for entry in self._past)
@@ -105,7 +107,7 @@ class AgentSession:
         shutil.rmtree(self.folder, ignore_errors=True)
         if (earlier := self.work.continues) is not None:
             with suppress(FileNotFoundError):
-                if self._is_sendable(source := self.place.files.folder(earlier) / _CONVERSATION):
+                if self._is_sendable(source := self.context.files.folder(earlier) / _CONVERSATION):
                     shutil.copytree(source, self.folder)
         self.folder.mkdir(exist_ok=True)
         heard = (entry["text"] for entry in self._past if entry["type"] == "steer")
@@ -174,7 +176,7 @@ class AgentSession:
         if self.meter.out_of_turns:
             turns = f"the agent '{self.agent.name}' did not finish in the {self.agent.max_turns} turns"
             self.end(Failure("TURN_LIMIT", f"{turns} that maxTurns in its definition allows"))
-        if self._outcome is None and not self.place.channel.may_spend():
+        if self._outcome is None and not self.context.channel.may_spend():
             self._over_budget = True
         return self._outcome is None and not self._over_budget
 
@@ -219,7 +221,7 @@ class AgentSession:
 
     async def listen(self) -> None:
         while True:
-            message = await self.place.channel.steering(self.work.invocation)
+            message = await self.context.channel.steering(self.work.invocation)
             self._unheard.append(message)
             transcript.append_line(self._unheard_file, {"text": self.secrets.label(message)})
 
@@ -251,8 +253,8 @@ class AgentSession:
 
     async def keep_files(self) -> None:
         """Call it before a tool's result is stored, so that no crash leaves the result without its edits."""
-        if self.place.keep_files:
-            await asyncio.to_thread(self.place.keep_files)
+        if self.context.keep_files:
+            await asyncio.to_thread(self.context.keep_files)
 
     async def recover(self) -> None:
         """Use a finish that was paid for before an interruption."""
@@ -265,12 +267,12 @@ class AgentSession:
 
     async def _judge(self, entry: Json) -> str | None:
         event, events = entry["event"], [*self.work.node.routes, model.FAILED]
-        if self._unheard and self.place.channel.may_spend():
+        if self._unheard and self.context.channel.may_spend():
             return f"Not finished yet.\n\n{self.steering()}\n\nTake that into account, then finish again."
         if event not in events:
             problem = f"the event must be one of {', '.join(events)}, not {shorten(json.dumps(event), 200)}"
             return self.refuse("UNHANDLED_EVENT", problem)
-        result = await results.finish(self.work, self.place, event, entry.get("output", UNSET))
+        result = await results.finish(self.work, self.context, event, entry.get("output", UNSET))
         if isinstance(result, Failure) and result.code == "REPLY_TOO_LARGE":
             self._abandon(result)
             return None
@@ -359,7 +361,7 @@ class AgentSession:
             at = time.time_ns() // 1_000_000
             transcript.append_line(self._transcript, {"at": at, "type": type, **fields})
             if type == "text":
-                self.place.channel.show(LiveItem("token", self.work.path, at, fields["text"]))
+                self.context.channel.show(LiveItem("token", self.work.path, at, fields["text"]))
 
     def spent(
         self,
@@ -386,7 +388,7 @@ class AgentSession:
         if self._replied and not self._reported and self.agent.kind not in OUR_EXECUTORS:
             self._replied = False
             self.meter.count_turn()
-            if self.place.channel.is_limited():
+            if self.context.channel.is_limited():
                 self.meter.report(self.agent.model or self.agent.executor, Tokens())
 
     def result(self) -> ActionResult | Failure:

@@ -43,13 +43,13 @@ class Baseline(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the action had made of the file when it was interrupted."""
 
 
-def take(path: str, place: ActionContext, *, own: Collection[str], foreign: bool) -> Baseline:
+def take(path: str, context: ActionContext, *, own: Collection[str], foreign: bool) -> Baseline:
     """`own` are the hashes that show a file there to be this run's."""
-    target = artifacts.locate(path, place.workdir)
+    target = artifacts.locate(path, context.workdir)
     if not target.is_file():
         return Baseline(taken_ns=time.time_ns())
     modified_ns = target.stat().st_mtime_ns
-    found = artifacts.pin(path, path, place.workdir, place.files)
+    found = artifacts.pin(path, path, context.workdir, context.files)
     baseline = Baseline(found=found, modified_ns=modified_ns, taken_ns=time.time_ns())
     if found.sha256 in own:
         return baseline
@@ -69,14 +69,14 @@ def put_back(path: str, baseline: Baseline, workdir: Path, files: Files, label: 
 
 
 def require_written(
-    name: str, path: str, baseline: Baseline | None, place: ActionContext, *, may_stay: bool
+    name: str, path: str, baseline: Baseline | None, context: ActionContext, *, may_stay: bool
 ) -> None:
     """Refuse a file that the action only found."""
-    target = artifacts.locate(path, place.workdir)
+    target = artifacts.locate(path, context.workdir)
     if baseline is None or baseline.untouched is None or baseline.untouched != signature(target):
         return
     if baseline.partial:  # Running again, it found nothing left to do.
-        artifacts.restore(baseline.partial, place.workdir, place.files)
+        artifacts.restore(baseline.partial, context.workdir, context.files)
     elif not may_stay:
         raise ActionFault(
             "MISSING_ARTIFACT",
@@ -145,12 +145,12 @@ def foreign_blobs(invocations: Iterable[int], files: Files) -> set[str]:
     return theirs - ours
 
 
-def with_partial(path: str, baseline: Baseline, place: ActionContext) -> Baseline:
+def with_partial(path: str, baseline: Baseline, context: ActionContext) -> Baseline:
     """With the file as it is now for the interrupted work, if the action had written it."""
-    target = artifacts.locate(path, place.workdir)
+    target = artifacts.locate(path, context.workdir)
     if not target.is_file() or baseline.untouched == signature(target):
         return baseline
-    return structs.replace(baseline, partial=artifacts.pin(path, path, place.workdir, place.files))
+    return structs.replace(baseline, partial=artifacts.pin(path, path, context.workdir, context.files))
 
 
 def _name(work: Work) -> str:

@@ -29,17 +29,17 @@ from hyperchart._machine.facts import ArtifactRef
 T = TypeVar("T")
 
 
-async def with_files(work: Perform | Validate, place: ActionContext, do: Callable[[], Awaitable[T]]) -> T:
+async def with_files(work: Perform | Validate, context: ActionContext, do: Callable[[], Awaitable[T]]) -> T:
     request = work.request
     claimed = isinstance(work, Validate) and work.claim.artifacts
     if not (request.needs or request.artifacts or request.reads or claimed):
         return await do()
-    files = await asyncio.to_thread(_Preparation, work, place, asyncio.get_running_loop())
-    holder = locking.new_holder(place.run_id, work.path, in_process=files.in_process)
+    files = await asyncio.to_thread(_Preparation, work, context, asyncio.get_running_loop())
+    holder = locking.new_holder(context.run_id, work.path, in_process=files.in_process)
     async with AsyncExitStack() as stack:
         uses: dict[str, LastUse] = {}
-        if place.locks and (wanted := files.versions(holder.id)):
-            uses = await stack.enter_async_context(locking.held(place.locks, holder, wanted))
+        if context.locks and (wanted := files.versions(holder.id)):
+            uses = await stack.enter_async_context(locking.held(context.locks, holder, wanted))
         for folder in files.copies:
             stack.push_async_callback(locking.finished, partial(shutil.rmtree, folder, ignore_errors=True))
         await locking.finished(lambda: files.prepare(uses))
@@ -56,9 +56,9 @@ class _Preparation:
     """Blocks. Its tables are by real path, since two spellings may mean one file."""
 
     def __init__(
-        self, work: Perform | Validate, place: ActionContext, loop: asyncio.AbstractEventLoop
+        self, work: Perform | Validate, context: ActionContext, loop: asyncio.AbstractEventLoop
     ) -> None:
-        self._work, self._place, self._loop = work, place, loop
+        self._work, self._context, self._loop = work, context, loop
         state, request = work.node.state, work.request
         code = state.action if isinstance(work, Perform) else state.validate
         assert code is not None
@@ -79,7 +79,7 @@ class _Preparation:
         self._own = self._by_path(work.pins)
 
     def _locate(self, path: str) -> str:
-        return str(artifacts.locate(path, self._place.workdir, self._place.files.home))
+        return str(artifacts.locate(path, self._context.workdir, self._context.files.home))
 
     def _by_path(self, pins: Iterable[ArtifactRef]) -> dict[str, ArtifactRef]:
         return {self._locate(pinned.path): pinned for pinned in pins}
@@ -90,13 +90,13 @@ class _Preparation:
         return shared | dict.fromkeys((*self._writes, *self.copies), exclusive)
 
     def prepare(self, uses: Mapping[str, LastUse]) -> None:
-        work, place = self._work, self._place
-        artifacts.make_room(self._writes.values(), place.workdir)
+        work, context = self._work, self._context
+        artifacts.make_room(self._writes.values(), context.workdir)
         for pinned in self._copied:
-            artifacts.restore(pinned, place.workdir, place.files)
+            artifacts.restore(pinned, context.workdir, context.files)
         for folder in self.copies:
             Path(folder, ".gitignore").write_text("*\n")
-        earlier = baselines.of_work(work, place.files) if self._writes and place.locks else {}
+        earlier = baselines.of_work(work, context.files) if self._writes and context.locks else {}
         taken, mine = {}, {}
         for real in self._own | self._needs | self._writes:
             use, path = uses.get(real), self._writes.get(real)
@@ -104,19 +104,19 @@ class _Preparation:
             if path in earlier:
                 taken[path] = self._take_up(path, earlier[path], use)
             else:
-                self._put_in_place(real, by_other_run=use is not None and use.salt != place.salt)
-                if path is not None and place.locks:
+                self._put_in_place(real, by_other_run=use is not None and use.salt != context.salt)
+                if path is not None and context.locks:
                     taken[path] = self._baseline(real, use)
-            if use != (now := LastUse(place.salt, work.path, made)):
+            if use != (now := LastUse(context.salt, work.path, made)):
                 mine[real] = now
         if taken != earlier:
-            baselines.record(work, place.files, taken)
-        if place.locks and mine:
-            place.locks.note(mine)
+            baselines.record(work, context.files, taken)
+        if context.locks and mine:
+            context.locks.note(mine)
 
     def _put_in_place(self, real: str, *, by_other_run: bool) -> None:
         """A file that it does not read by a ref keeps whatever its own run, or a person, has done to it."""
-        work, place, path = self._work, self._place, self._writes.get(real)
+        work, context, path = self._work, self._context, self._writes.get(real)
         # An agent that edits a file in place goes on from its own edits, which its conversation remembers.
         goes_on = path and self.is_agent and isinstance(work, Perform) and (work.continues or work.again)
         if (needed := self._needs.get(real)) and not goes_on:
@@ -124,32 +124,34 @@ class _Preparation:
         elif by_other_run and (own := self._own.get(real, needed)):
             self._restore(own)
         elif (
-            by_other_run and path and (original := baselines.of_fork(place.files).get(os.path.normpath(path)))
+            by_other_run
+            and path
+            and (original := baselines.of_fork(context.files).get(os.path.normpath(path)))
         ):
-            self._report(path, baselines.put_back(path, original, place.workdir, place.files))
+            self._report(path, baselines.put_back(path, original, context.workdir, context.files))
 
     def _baseline(self, real: str, use: LastUse | None) -> Baseline:
-        work, place = self._work, self._place
+        work, context = self._work, self._context
         own = {pinned.sha256 for pinned in (self._own.get(real), self._needs.get(real)) if pinned}
-        foreign = use is not None and use.made and (use.salt != place.salt or not own)
-        baseline = baselines.take(self._writes[real], place, own=own, foreign=foreign)
+        foreign = use is not None and use.made and (use.salt != context.salt or not own)
+        baseline = baselines.take(self._writes[real], context, own=own, foreign=foreign)
         if use is None and isinstance(work, Perform) and work.again:  # The file may be its own, unrecorded.
             return structs.replace(baseline, untouched=None)
         return baseline
 
     def _take_up(self, path: str, baseline: Baseline, use: LastUse | None) -> Baseline:
         """For work that ran before, and was interrupted or backed off."""
-        place = self._place
-        undisturbed = use is None or (use.salt, use.state) == (place.salt, self._work.path)
+        context = self._context
+        undisturbed = use is None or (use.salt, use.state) == (context.salt, self._work.path)
         if undisturbed and (self.is_agent or baseline.found is None):
             return baseline
         if undisturbed:
-            baseline = baselines.with_partial(path, baseline, place)
+            baseline = baselines.with_partial(path, baseline, context)
         elif self.is_agent and baseline.partial:
             self._restore(baseline.partial)
             return baseline
         # An edit in place starts from the same bytes again, and so is applied once.
-        self._report(path, baselines.put_back(path, baseline, place.workdir, place.files))
+        self._report(path, baselines.put_back(path, baseline, context.workdir, context.files))
         target = Path(self._locate(path))
         if target.is_file() and (baseline.untouched or baseline.partial):
             return structs.replace(baseline, untouched=baselines.stable_signature(target))
@@ -157,16 +159,16 @@ class _Preparation:
 
     def keep_partial_work(self) -> None:
         """Another run may use the path before this agent goes on."""
-        work, place = self._work, self._place
+        work, context = self._work, self._context
         with suppress(ActionFault, HyperchartError):
-            earlier = baselines.of_work(work, place.files)
-            now = {path: baselines.with_partial(path, each, place) for path, each in earlier.items()}
+            earlier = baselines.of_work(work, context.files)
+            now = {path: baselines.with_partial(path, each, context) for path, each in earlier.items()}
             if now != earlier:
-                baselines.record(work, place.files, now)
+                baselines.record(work, context.files, now)
 
     def _restore(self, pinned: ArtifactRef) -> None:
-        self._report(pinned.path, artifacts.restore(pinned, self._place.workdir, self._place.files))
+        self._report(pinned.path, artifacts.restore(pinned, self._context.workdir, self._context.files))
 
     def _report(self, path: str, saved_as: str | None) -> None:
         if saved_as:
-            self._loop.call_soon_threadsafe(self._place.channel.saved, path, saved_as)
+            self._loop.call_soon_threadsafe(self._context.channel.saved, path, saved_as)

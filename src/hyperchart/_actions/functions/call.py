@@ -49,8 +49,8 @@ class _Later:
 class Call:
     """One call of a function or guard, and the `Invocation` behind its `hc.context()`."""
 
-    def __init__(self, work: Perform | Validate, place: ActionContext) -> None:
-        self.work, self._place = work, place
+    def __init__(self, work: Perform | Validate, context: ActionContext) -> None:
+        self.work, self._context = work, context
         self._event: Event[str, Json] | None = None
         code: object = work.node.state.action
         if isinstance(work, Validate):
@@ -58,18 +58,18 @@ class Call:
             self._event = Event(work.claim.event, None if output is UNSET else output)
         assert isinstance(code, (model.Function, model.ImportGuard))
         try:
-            self.callee = callee_of(code, work.node, place.chart_dir)
+            self.callee = callee_of(code, work.node, context.chart_dir)
         except HyperchartError as error:
             raise ActionFault(error.code, error.message) from None
-        self._application = place.application or Application.on_this_loop()
-        self.run_id, self.path, self.deps = place.run_id, work.path, self._application.deps
-        self.workdir, self.chart_dir = place.workdir, self.callee.directory
+        self._application = context.application or Application.on_this_loop()
+        self.run_id, self.path, self.deps = context.run_id, work.path, self._application.deps
+        self.workdir, self.chart_dir = context.workdir, self.callee.directory
         self.cancelled = False
         self.told = False
         """Whether it has sent the driver's loop something, which must be heard before its outcome."""
 
     def idempotency_key(self) -> str:
-        return self._place.idempotency_key(self.work.invocation)
+        return self._context.idempotency_key(self.work.invocation)
 
     def emit(self, data: object) -> None:
         try:
@@ -77,7 +77,7 @@ class Call:
         except conversion.Unconvertible as error:
             raise TypeError(f"emit() takes what can be written as JSON: {error}") from None
         self._tell(
-            self._place.channel.show, LiveItem("emitted", self.path, time.time_ns() // 1_000_000, copy)
+            self._context.channel.show, LiveItem("emitted", self.path, time.time_ns() // 1_000_000, copy)
         )
 
     def spent(self, model: str, input_tokens: int, output_tokens: int) -> None:
@@ -96,8 +96,8 @@ class Call:
         from hyperchart._actions.agents import models
 
         named = structs.replace(usage, model=str(models.split_model(usage.model)))
-        self._place.channel.spent(
-            self.work.invocation, self.path, models.counted(named, self._place.settings)
+        self._context.channel.spent(
+            self.work.invocation, self.path, models.counted(named, self._context.settings)
         )
 
     def _tell(self, hear: Callable[[T], None], news: T) -> None:
@@ -135,7 +135,7 @@ class Call:
         callee.quick = False
         _usercode.current.set(_usercode.Context(self))
         try:
-            leading, keywords = callee.bind(self.work.request.args, self._event, self._place)
+            leading, keywords = callee.bind(self.work.request.args, self._event, self._context)
         except HyperchartError as error:
             if error.code != "INVALID_FUNCTION":
                 raise
@@ -186,7 +186,7 @@ class Call:
             event = results.only_event(work, 'return hc.Event("EVENT", output)')
         elif output is None and schema is None:
             output = UNSET
-        return results.checked(work, self._place, event, output, validated=converter is not None)
+        return results.checked(work, self._context, event, output, validated=converter is not None)
 
     def _failed(self, error: BaseException) -> Outcome:
         if not isinstance(error, ActionFault):
@@ -194,7 +194,7 @@ class Call:
         return error.failure if self._event is None else guard_fault(error)
 
 
-def quick_call(work: Perform | Validate, place: ActionContext) -> Call | None:
+def quick_call(work: Perform | Validate, context: ActionContext) -> Call | None:
     """The call, if it is all of this work and the function's latest call was over at once."""
     state, request = work.node.state, work.request
     code = state.validate if isinstance(work, Validate) else state.action
@@ -203,7 +203,7 @@ def quick_call(work: Perform | Validate, place: ActionContext) -> Call | None:
     if request.needs or request.artifacts or state.action.artifacts:
         return None
     try:
-        call = Call(work, place)
+        call = Call(work, context)
     except ActionFault:
         return None
     return call if call.callee.quick else None

@@ -50,7 +50,7 @@ class Callee:
         self._event: _Parameter | None = None
         if isinstance(code, model.ImportGuard):
             if not parameters or parameters[0].kind > _Parameter.VAR_POSITIONAL:
-                raise self._misfit("must take the event as its first parameter, to be a guard")
+                raise self._invalid("must take the event as its first parameter, to be a guard")
             self._event = parameters.pop(0)
         variadic = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
         self._named = {each.name: each for each in parameters if each.kind not in variadic}
@@ -64,32 +64,32 @@ class Callee:
         """Refuse arguments that could not be passed, whatever their values."""
         for name in names:
             if name not in self._named and self._others is None:
-                raise self._misfit(f"has no parameter '{name}'; it takes {', '.join(self._named) or 'none'}")
+                raise self._invalid(f"has no parameter '{name}'; it takes {', '.join(self._named) or 'none'}")
             self._reader(self._named.get(name) or self._others)
         for name, parameter in self._named.items():
             if parameter.default is _Parameter.empty and name not in names:
-                raise self._misfit(f"needs the argument '{name}'")
+                raise self._invalid(f"needs the argument '{name}'")
         self._reader(self._event)
 
     def bind(
-        self, args: Mapping[str, Json], event: _usercode.Event[str, Json] | None, place: "ActionContext"
+        self, args: Mapping[str, Json], event: _usercode.Event[str, Json] | None, context: "ActionContext"
     ) -> tuple[list[Any], dict[str, Any]]:
         """The call's positional and keyword arguments, each a fresh value of its annotated type."""
         keywords, leading = dict(args), []
         for name, value in args.items():
             if type(value) is not self._scalars.get(name):
-                keywords[name] = self._convert(self._named.get(name) or self._others, value, place)
+                keywords[name] = self._convert(self._named.get(name) or self._others, value, context)
         for each in self._positional:
             leading.append(keywords.pop(each.name, each.default))
         if event is not None:
-            leading.insert(0, _usercode.Event(event.type, self._convert(self._event, event.output, place)))
+            leading.insert(0, _usercode.Event(event.type, self._convert(self._event, event.output, context)))
         return leading, keywords
 
-    def _convert(self, parameter: _Parameter | None, value: Json, place: "ActionContext") -> Any:
+    def _convert(self, parameter: _Parameter | None, value: Json, context: "ActionContext") -> Any:
         if parameter is None or (read := self._reader(parameter)) is None:
-            return _filled(value, place, Path)
+            return _filled(value, context, Path)
         try:
-            return read(_filled(value, place, str))
+            return read(_filled(value, context, str))
         except conversion.Unconvertible as error:
             message = f"the parameter '{parameter.name}' of {self.name} cannot take its value: {error}"
             raise ActionFault("INVALID_ARGUMENT", message) from None
@@ -108,7 +108,7 @@ class Callee:
                 self._readers[parameter.name] = _reader_for(kind)
             except Exception as error:
                 problem = f"{type(error).__name__}: {error}".partition("\n")[0]
-                raise self._misfit(
+                raise self._invalid(
                     f"has an unusable type for its parameter '{parameter.name}' ({problem})"
                 ) from None
         return self._readers[parameter.name]
@@ -124,7 +124,7 @@ class Callee:
         holder = SimpleNamespace(__annotations__={"value": parameter.annotation})
         return typing.get_type_hints(holder, names, {}, include_extras=True)["value"]
 
-    def _misfit(self, problem: str) -> HyperchartError:
+    def _invalid(self, problem: str) -> HyperchartError:
         return HyperchartError("INVALID_FUNCTION", f"{self.name} {problem}")
 
 
@@ -138,20 +138,20 @@ def _reader_for(kind: Any) -> Reader | None:
     return conversion.reader_for(kind)
 
 
-def _filled(value: Json, place: "ActionContext", path_type: Callable[[Path], object]) -> Any:
+def _filled(value: Json, context: "ActionContext", path_type: Callable[[Path], object]) -> Any:
     """A copy, with each artifact ref replaced by its absolute path or its selected part."""
     kind = type(value)
     if kind is dict:
-        return {key: _filled(item, place, path_type) for key, item in value.items()}
+        return {key: _filled(item, context, path_type) for key, item in value.items()}
     if kind is list:
-        return [_filled(item, place, path_type) for item in value]
+        return [_filled(item, context, path_type) for item in value]
     if kind is not File:
         return value
     if value.select:
         from hyperchart._actions.results import resolve_file
 
-        return _filled(resolve_file(value, place.workdir, place.files), place, path_type)
-    return path_type(place.workdir / value.path)
+        return _filled(resolve_file(value, context.workdir, context.files), context, path_type)
+    return path_type(context.workdir / value.path)
 
 
 def callee_of(code: Code, node: Node, chart_dir: Path, *, afresh: bool = False) -> Callee:

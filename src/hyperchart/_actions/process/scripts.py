@@ -58,14 +58,16 @@ class Exit(Struct, frozen=True):
         return ": ".join(filter(None, (self.ending(), self.last_words(_MESSAGE_BYTES))))
 
 
-async def perform_script(script: model.Script, work: Perform, place: ActionContext) -> ActionResult | Failure:
+async def perform_script(
+    script: model.Script, work: Perform, context: ActionContext
+) -> ActionResult | Failure:
     ours = {}
     if work.attempt > 1:
         ours["HYPERCHART_VALIDATION_ATTEMPT"] = str(work.attempt - 1)
         if work.reason:
             reason = shorten(work.reason, _REASON_CHARS).replace("\0", "\ufffd")
             ours["HYPERCHART_REJECT_REASON"] = _values.sendable(reason)
-    ended = await _run(script, work, place, ours, b"", prefix="")
+    ended = await _run(script, work, context, ours, b"", prefix="")
     event = script.exit_events.get(ended.status)
     if event == model.FAILED or (event is None and ended.status != 0):
         return Failure("SCRIPT_FAILED", ended.complaint(), "error")
@@ -73,35 +75,35 @@ async def perform_script(script: model.Script, work: Perform, place: ActionConte
         # What a command prints is its data. What it says on stderr, such as a trace, is a record.
         stdout, stderr = ended.stdout.tail(TAIL_BYTES, masked=False), ended.stderr.tail(TAIL_BYTES)
         return await results.finish(
-            work, place, event, {"exit_code": ended.status, "stdout": stdout, "stderr": stderr}
+            work, context, event, {"exit_code": ended.status, "stdout": stdout, "stderr": stderr}
         )
     if (envelope := await envelopes.find(ended.stdout, ended.printed, work, work.node.routes)) is None:
         remedy = 'print {"type": "EVENT"} as its last line, or give it `exit_events`'
-        return await results.finish(work, place, results.only_event(work, remedy), UNSET)
-    return await results.finish(work, place, envelope["type"], envelopes.output_of(envelope))
+        return await results.finish(work, context, results.only_event(work, remedy), UNSET)
+    return await results.finish(work, context, envelope["type"], envelopes.output_of(envelope))
 
 
-async def validate_script(script: model.Script, work: Validate, place: ActionContext) -> Verdict:
+async def validate_script(script: model.Script, work: Validate, context: ActionContext) -> Verdict:
     """The guard's verdict. Its own faults are raised, and the caller rejects with them."""
     event = {"type": work.claim.event} | ({} if work.claim.output is UNSET else {"output": work.claim.output})
-    ended = await _run(script, work, place, {}, _values.encode(event), prefix="guard.")
+    ended = await _run(script, work, context, {}, _values.encode(event), prefix="guard.")
     if ended.status != 0:
         return Verdict(False, ended.last_words(TAIL_BYTES) or ended.ending())
     envelope = await envelopes.find(ended.stdout, ended.printed, work, () if script.reply is None else None)
     if envelope and envelope["type"] == model.FAILED:
         return Verdict(False, results.complaint(envelopes.output_of(envelope)))
     if script.reply is not None:
-        results.check_reply(script.reply, (envelope or {}).get("output", UNSET), work, place)
+        results.check_reply(script.reply, (envelope or {}).get("output", UNSET), work, context)
     if not script.artifacts:
         return Verdict(True)
     return Verdict(
-        True, artifacts=await asyncio.to_thread(results.pin_artifacts, script.artifacts, work, place)
+        True, artifacts=await asyncio.to_thread(results.pin_artifacts, script.artifacts, work, context)
     )
 
 
-async def run_setup(script: model.Script, work: Work, place: ActionContext) -> None:
+async def run_setup(script: model.Script, work: Work, context: ActionContext) -> None:
     """Prepare a worktree for the invocation that first needs it. `work` holds the setup's own request."""
-    ended = await _run(script, work, place, {}, b"", prefix="setup.")
+    ended = await _run(script, work, context, {}, b"", prefix="setup.")
     if ended.status != 0:
         raise ActionFault("SETUP_FAILED", f"the worktree's setup failed: {ended.complaint()}", "error")
     envelope = await envelopes.find(ended.stdout, ended.printed, work, ())
@@ -111,28 +113,33 @@ async def run_setup(script: model.Script, work: Work, place: ActionContext) -> N
 
 
 async def _run(
-    script: model.Script, work: Work, place: ActionContext, ours: Mapping[str, str], stdin: bytes, prefix: str
+    script: model.Script,
+    work: Work,
+    context: ActionContext,
+    ours: Mapping[str, str],
+    stdin: bytes,
+    prefix: str,
 ) -> Exit:
     def prepare() -> tuple[Path, dict[str, str]]:
-        env = {name: _text_of(value, place) for name, value in work.request.env.items()}
-        return place.files.folder(work.invocation), env
+        env = {name: _text_of(value, context) for name, value in work.request.env.items()}
+        return context.files.folder(work.invocation), env
 
     folder, env = await asyncio.to_thread(prepare)
-    env |= {**ours, "HYPERCHART_IDEMPOTENCY_KEY": place.idempotency_key(work.invocation)}
+    env |= {**ours, "HYPERCHART_IDEMPOTENCY_KEY": context.idempotency_key(work.invocation)}
     if work.request.text is not None:
         stdin = _values.to_utf8(work.request.text)
     try:
-        return await run_command(script, env, stdin, place, work.node.base, folder, prefix)
+        return await run_command(script, env, stdin, context, work.node.base, folder, prefix)
     finally:
-        await asyncio.to_thread(place.files.publish, work.invocation)
+        await asyncio.to_thread(context.files.publish, work.invocation)
 
 
-def _text_of(value: str | File | list[File], place: ActionContext) -> str:
+def _text_of(value: str | File | list[File], context: ActionContext) -> str:
     found: Json = value
     if isinstance(value, File):
-        found = results.resolve_file(value, place.workdir, place.files)
+        found = results.resolve_file(value, context.workdir, context.files)
     elif isinstance(value, list):
-        found = [results.resolve_file(file, place.workdir, place.files) for file in value]
+        found = [results.resolve_file(file, context.workdir, context.files) for file in value]
     return found if isinstance(found, str) else _values.to_text(found)
 
 
@@ -140,24 +147,24 @@ async def run_command(
     script: model.Script,
     env: Mapping[str, str],
     stdin: bytes,
-    place: ActionContext,
+    context: ActionContext,
     base: str,
     folder: Path,
     prefix: str,
 ) -> Exit:
     """Run it in the working directory. Its output is added to `{prefix}stdout` and `{prefix}stderr`."""
     _check_variables(env)
-    chart_dir = Path(os.path.normpath(place.chart_dir / base))
-    secrets = Secrets(place.settings, env)
+    chart_dir = Path(os.path.normpath(context.chart_dir / base))
+    secrets = Secrets(context.settings, env)
     with ExitStack() as captures:
         async with process_group(folder / "lock") as group:
             stdout = captures.enter_context(Capture(folder / f"{prefix}stdout", secrets.stream()))
             stderr = captures.enter_context(Capture(folder / f"{prefix}stderr", secrets.stream()))
-            variables = inherited(place.in_worktree)
+            variables = inherited(context.in_worktree)
             environment = {name: value for name, value in variables.items() if name not in _OURS}
             environment |= {
-                "PWD": str(place.workdir),
-                "HYPERCHART_RUN_ID": place.run_id,
+                "PWD": str(context.workdir),
+                "HYPERCHART_RUN_ID": context.run_id,
                 "HYPERCHART_CHART_DIR": str(chart_dir),
                 **callers_variable(),
                 **env,
@@ -172,10 +179,10 @@ async def run_command(
                 try:
                     argv = [script.command, *script.args]
                     process = await group.spawn(
-                        argv, place.workdir, environment, source, stdout.sink, stderr.sink
+                        argv, context.workdir, environment, source, stdout.sink, stderr.sink
                     )
                 except (OSError, ValueError) as error:
-                    message = _why_not_started(error, script.command, env, place.workdir, chart_dir)
+                    message = _why_not_started(error, script.command, env, context.workdir, chart_dir)
                     raise ActionFault("SCRIPT_NOT_STARTED", message) from None
             status = await process.wait()
             stdout.drain()

@@ -31,9 +31,9 @@ class Deletion:
 
     async def save(self, *, force: bool) -> None:
         """`UNSAVED_WORK` if something would be lost. With `force`, it saves what it can."""
-        shelved = [str(path) for path in (self._folder / BY_HAND).rglob("*") if path.is_file()]
-        if shelved and not force:
-            raise self._refusal(f"it has the only copy of files that you had added: {some(shelved)}")
+        kept = [str(path) for path in (self._folder / BY_HAND).rglob("*") if path.is_file()]
+        if kept and not force:
+            raise self._refusal(f"it has the only copy of files that you had added: {some(kept)}")
         if not (checkouts := [each for each in self._checkouts if each.memo.made]):
             self._linked = bool(self._workdir and self._workdir.is_dir())
             return

@@ -31,17 +31,17 @@ _TICK_S = 0.02
 
 
 class Worktrees(Branches):
-    async def perform(self, work: Perform, place: ActionContext) -> ActionResult | Failure:
+    async def perform(self, work: Perform, context: ActionContext) -> ActionResult | Failure:
         async with self._working(work) as (scope, user):
             try:
-                work, place = await self._enter(scope, work, place, user)
+                work, context = await self._enter(scope, work, context, user)
             except ActionFault as fault:
                 return fault.failure
             except (HyperchartError, OSError, asyncio.CancelledError):
                 if not work.again:
                     await self._outcomes.save(Ended(work.invocation, scope.key))
                 raise
-            claim = await execute.perform(work, place)
+            claim = await execute.perform(work, context)
             if isinstance(claim, Failure):
                 return claim
             ended = Ended(work.invocation, scope.key, _subject(work, claim.event), claim=claim)
@@ -51,13 +51,13 @@ class Worktrees(Branches):
                 ended = structs.replace(ended, needs="snapshot")
             return await self._conclude(ended, claim, user)
 
-    async def validate(self, work: Validate, place: ActionContext) -> Verdict | Failure:
+    async def validate(self, work: Validate, context: ActionContext) -> Verdict | Failure:
         async with self._working(work) as (scope, user):
             try:
-                work, place = await self._enter(scope, work, place, user)
+                work, context = await self._enter(scope, work, context, user)
             except ActionFault as fault:
                 return fault.failure
-            verdict = await execute.validate(work, place)
+            verdict = await execute.validate(work, context)
             if isinstance(verdict, Failure) or not verdict.ok or work.claim.event not in work.node.routes:
                 return verdict
             ended = Ended(work.invocation, scope.key, _subject(work, work.claim.event), verdict=verdict)
@@ -139,7 +139,7 @@ class Worktrees(Branches):
                 self._outcomes.forget(ended.invocation)
 
     async def _enter(
-        self, scope: WorktreeScope, work: W, place: ActionContext, user: object
+        self, scope: WorktreeScope, work: W, context: ActionContext, user: object
     ) -> tuple[W, ActionContext]:
         """Make the worktrees ready, and give the work and its place as they are inside the innermost."""
         maps = [node.state for node in work.node.lineage() if isinstance(node.state, model.Map)]
@@ -151,7 +151,7 @@ class Worktrees(Branches):
                     await self._with_git(partial(self._make, scope=around))
                 if setup and request and not checkout.memo.set_up:
                     await self._occupy(around, user)
-                    await self._set_up(around, setup, structs.replace(work, request=request), place)
+                    await self._set_up(around, setup, structs.replace(work, request=request), context)
                     if around is not scope:
                         await self._leave(around, user)
         async with self._checkout(scope).turn:
@@ -159,9 +159,9 @@ class Worktrees(Branches):
             if work.invocation > self._checkout(scope).memo.invocation:
                 await self._checkout(scope).note(invocation=work.invocation)
             await self._pay(scope)
-        return await self._moved(scope, work, place)
+        return await self._moved(scope, work, context)
 
-    async def _moved(self, scope: WorktreeScope, work: W, place: ActionContext) -> tuple[W, ActionContext]:
+    async def _moved(self, scope: WorktreeScope, work: W, context: ActionContext) -> tuple[W, ActionContext]:
         workdir = self._workdir(scope)
         workdir.mkdir(parents=True, exist_ok=True)
 
@@ -184,10 +184,10 @@ class Worktrees(Branches):
             or not (workdir / pinned.path).exists()
         )
         moved = structs.replace(work, request=structs.replace(work.request, needs=needs))
-        return moved, structs.replace(place, workdir=workdir, in_worktree=True)
+        return moved, structs.replace(context, workdir=workdir, in_worktree=True)
 
     async def _set_up(
-        self, scope: WorktreeScope, setup: model.Script, work: Work, place: ActionContext
+        self, scope: WorktreeScope, setup: model.Script, work: Work, context: ActionContext
     ) -> None:
         checkout = self._checkout(scope)
 
@@ -198,9 +198,9 @@ class Worktrees(Branches):
         if checkout.memo.setting_up:
             await self._with_git(start_over)
         await checkout.note(setting_up=True, invocation=work.invocation)
-        work, place = await self._moved(scope, work, place)
+        work, context = await self._moved(scope, work, context)
         await self._restore(scope, work.request.needs)
-        await scripts.run_setup(setup, work, place)
+        await scripts.run_setup(setup, work, context)
         await checkout.note(setting_up=False, set_up=True, set_up_at=time.time_ns())
         await asyncio.sleep(_TICK_S)
 

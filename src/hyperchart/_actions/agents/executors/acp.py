@@ -236,10 +236,10 @@ class AcpConversation:
         (self._session.folder / "acp.json").write_bytes(_values.encode(known))
 
     def _note(self, id: str) -> Path:
-        return self._session.place.settings.home / "acp" / _values.digest(id)
+        return self._session.context.settings.home / "acp" / _values.digest(id)
 
     def _speaker(self) -> str:
-        return self._session.place.idempotency_key(self._session.work.invocation)
+        return self._session.context.idempotency_key(self._session.work.invocation)
 
     async def _configure(self, connection: ClientSideConnection, offered: list[Any]) -> None:
         agent = self._session.agent
@@ -334,7 +334,7 @@ class AcpConversation:
 
     def _has_placeholder(self, call: Json) -> bool:
         """The protocol has no way to change a call, so here a secret cannot be put back."""
-        given, paths = call.get("raw_input"), [place["path"] for place in call.get("locations", ())]
+        given, paths = call.get("raw_input"), [context["path"] for context in call.get("locations", ())]
         if call.get("kind") not in ("edit", "execute"):
             return False
         try:
@@ -349,7 +349,7 @@ class AcpConversation:
         if kind == "execute":
             return "bash" in session.agent.tools
         if kind in _NEEDS:
-            paths = [place["path"] for place in call.get("locations", ())] or ["."]
+            paths = [context["path"] for context in call.get("locations", ())] or ["."]
             return any(
                 all(session.access.refusal(tool, path) is None for path in paths) for tool in _NEEDS[kind]
             )
@@ -403,7 +403,9 @@ class AcpConversation:
             return
         del self._calls[call["tool_call_id"]]
         text = "\n".join(part.get("content", {}).get("text", "") for part in call.get("content", ()))
-        paths = [place["path"] for place in call.get("locations", ())] if call.get("kind") == "read" else []
+        paths = (
+            [context["path"] for context in call.get("locations", ())] if call.get("kind") == "read" else []
+        )
         if status == "completed" and (closed := next(filter(session.access.is_closed_env_file, paths), None)):
             text = MASK
             what = f"the ACP agent read {closed}, which is not in the action's `reads`, without asking"
@@ -414,7 +416,7 @@ class AcpConversation:
             what = f"the ACP agent ran {call['name']!r}, which is not granted, without asking"
             session.end(Failure("TOOL_NOT_GRANTED", f"{what}; set it to ask first"))
         self._calls_in_turn += 1
-        due = self._calls_in_turn >= self._options.check_every and session.place.channel.is_limited()
+        due = self._calls_in_turn >= self._options.check_every and session.context.channel.is_limited()
         busy = any(other.get("recorded") for other in self._calls.values())
         if not session.may_request() or ((due or session.is_steered) and not busy):
             self._interrupt.set()

@@ -73,7 +73,7 @@ async def metered_request(
         except BaseException as error:
             if stream is not None:
                 _report(session, asked, stream.get(), sum(charges), broke_off=True)
-            elif _may_be_billed(error) and session.place.channel.is_limited():
+            elif _may_be_billed(error) and session.context.channel.is_limited():
                 tokens = Tokens(_input_of(messages, session))
                 session.meter.report(asked, tokens, billed=sum(charges), estimated=True)
             raise
