@@ -37,3 +37,8 @@ def test_the_manual_states_every_limit():
     for name, value in vars(_limits).items():
         if name.isupper() and name != "MIB":
             assert any(value / unit in stated for unit in units), name
+
+
+def test_the_architecture_names_only_modules_that_exist():
+    named = re.findall(r"`((?:_\w+|testing)/[\w/]+\.py)`", page("architecture.md"))
+    assert named and [name for name in named if not (ROOT / "src/hyperchart" / name).is_file()] == []
