@@ -1,4 +1,4 @@
-"""What earlier releases stored. These files are never written again."""
+"""What each format stored. These files are never written again."""
 
 import json
 import secrets
@@ -15,9 +15,9 @@ from support.services import Postgres, shared
 from hyperchart._machine import facts
 
 GOLDEN = Path(__file__).parent / "golden"
-FORMATS = sorted(GOLDEN.glob("format-*"))
+FORMATS = [GOLDEN / f"format-{number}" for number in range(1, facts.FORMAT + 1)]
 OUTPUT = ["north", "south"]
-ADDED_SINCE = {"gate_opened", "gate_answered", "bound", "converted", "moved", "retried"}
+ADDED_SINCE = {"gate_opened"}
 """Kinds of fact that no release has stored yet."""
 
 pytestmark = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
@@ -60,7 +60,13 @@ def test_a_store_is_opened_replayed_and_resumed(tmp_path, folder, store):
         assert within(then["facts"], project.facts(run, "--all")) == then["facts"]
         # The path of a worktree lies in the home, which has moved.
         status = {key: value for key, value in then["status"].items() if key != "worktree"}
+        if folder != FORMATS[0] and run != "anywhere":  # Its label says where the project was, so it follows.
+            status["workdir"] = str(project.root)
         assert within(status, project.json("status", run)) == status
+    tagged = [
+        run["run_id"] for run in project.json("runs", "--tag", "tenant=north", "--status", "waiting")["runs"]
+    ]
+    assert tagged == [run for run in runs if run == "typed"]
     assert "Be brief." in project.run("output", "every", "think").stdout
     assert answer(project, "anywhere", "END") == OUTPUT
     project.run("fork", "every", "--run-id", "here", "--workdir", project.root)

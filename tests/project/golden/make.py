@@ -13,14 +13,14 @@ from pathlib import Path
 
 from support.agent_clients import set_up
 from support.cli import Project, eventually
-from support.model_server import ModelServer, finish
+from support.model_server import ModelServer, error, finish
 from support.services import Postgres, running
 
 from hyperchart._machine.facts import FORMAT
 
 HERE = Path(__file__).parent
 OUT = HERE / f"format-{FORMAT}"
-SOURCES = ("every.yaml", "merged.yaml", "steps.py", "agents/thinker.md")
+SOURCES = ("every.yaml", "merged.yaml", "steps.py", "typed.py", "agents/thinker.md")
 
 
 def play(scratch, **variables):
@@ -46,6 +46,16 @@ def play(scratch, **variables):
             eventually(lambda: "steered" in project.run("log", "every").stdout)
             steered.set()
             assert driver.wait() == 3
+        server.respond = lambda request: error(503, "Overloaded.")
+        project.run("run", "typed.py", "--run-id", "typed", "--tag", "tenant=north", status=-9)
+        (doubt,) = project.json("resume", "typed", status=3)["gates"]
+        project.run("respond", "typed", doubt["seq_id"], "RETRY", status=1)
+        server.respond = lambda request: finish("DONE")
+        project.run("retry", "typed", status=3)
+        moved = project.root.rename(scratch / "moved")
+        project.run("stop", "typed", cwd=moved, env={"HYPERCHART_HOME": str(moved / project.home.name)})
+        moved.rename(project.root)
+        project.run("resume", "typed", status=3)
     project.run("stop", "every")
     project.run("resume", "every", "--max-tokens", 100_000, status=3)
     project.run("redo", "every", "items#1", status=3)
