@@ -24,12 +24,12 @@ def cut_at(patch, boundary):
     """Boundary 2n is just before commit n, and 2n + 1 just after it, with its effects not yet begun."""
     commit, boundaries = LeasedRun.commit, count()
 
-    def commit_or_cut(session):
-        if not session.machine.facts:
-            return commit(session)
+    def commit_or_cut(leased):
+        if not leased.machine.facts:
+            return commit(leased)
         if next(boundaries) == boundary:
             raise Cut
-        new = commit(session)
+        new = commit(leased)
         if next(boundaries) == boundary:
             raise Cut
         return new

@@ -49,11 +49,11 @@ def moves(bench):
     """Each step of an action as its kind, the phase before it and the phase after it."""
     run = RunState(bench.program, bench.args)
     for step in bench.journal:
-        act = run.frames.get(step.path)
-        before = act.phase if type(step) in TRANSITIONS else None
+        frame = run.frames.get(step.path)
+        before = frame.phase if type(step) in TRANSITIONS else None
         run.apply(step)
         if before:
-            yield type(step), before, act.phase if run.is_active(act) and not run.fault else None
+            yield type(step), before, frame.phase if run.is_active(frame) and not run.fault else None
 
 
 def test_the_architecture_page_shows_the_phases_and_the_table_of_the_code():
@@ -116,19 +116,19 @@ def test_a_snapshot_keeps_what_an_action_has_asked_and_been_told():
     saved = snapshot(replayed(bench.program, bench.args, bench.settle().journal), History(STARTED, ()))
     restored = restore(saved, bench.program, History(STARTED, ()))
     assert list(gates.open_gates(restored)) == bench.gates
-    [act], [original] = restored.invocations.values(), bench.run.invocations.values()
-    assert (act.questions, act.answers) == (original.questions, original.answers)
+    [frame], [original] = restored.invocations.values(), bench.run.invocations.values()
+    assert (frame.questions, frame.answers) == (original.questions, original.answers)
 
 
 def test_a_question_has_its_own_events_and_reply():
     bench = asking()
     seq = bench.gates[0].seq_id
-    act = gates.asker(bench.run, seq)
-    assert gates.asker(bench.run, act.invoked.seq) is None
-    assert gates.checked_output(act, seq, "DENY", {"reason": "no"}) == {"reason": "no"}
+    frame = gates.asker(bench.run, seq)
+    assert gates.asker(bench.run, frame.invoked.seq) is None
+    assert gates.checked_output(frame, seq, "DENY", {"reason": "no"}) == {"reason": "no"}
     for event, output in (("DONE", {}), ("RETRY", {}), ("DENY", {"reason": 1})):
         with pytest.raises(HyperchartError, match=f"gate {seq}"):
-            gates.checked_output(act, seq, event, output)
+            gates.checked_output(frame, seq, event, output)
 
 
 def test_a_deadline_closes_all_the_gates_of_its_action():

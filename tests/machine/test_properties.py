@@ -94,9 +94,9 @@ def test_a_map_never_has_more_instances_under_way_than_its_limit(seeds):
             begun = [
                 frame for frame in world.run.frames.values() if isinstance(frame, Instance) and frame.started
             ]
-            for fork, number in Counter(frame.fork for frame in begun if frame.final is None).items():
-                assert number <= (fork.node.state.concurrency or number), seed
-                at_the_limit += number == fork.node.state.concurrency
+            for parallel, number in Counter(frame.parallel for frame in begun if frame.final is None).items():
+                assert number <= (parallel.node.state.concurrency or number), seed
+                at_the_limit += number == parallel.node.state.concurrency
             if random.random() < 0.03:
                 world.crash()
     assert at_the_limit

@@ -196,8 +196,8 @@ class Reads:
 
     def _in_sight(self, node: Node, site: RefPosition) -> bool:
         """Whether the site is inside the same instance of every map around the node."""
-        return any(outer is node.home for outer in site.node.lineage() if outer is not site.node) or (
-            node.home is site.node and site.scope is site.node
+        return any(outer is node.scope for outer in site.node.lineage() if outer is not site.node) or (
+            node.scope is site.node and site.scope is site.node
         )
 
     def _need(self, producer: Node, ref: Ref, site: RefPosition, why: str, fix: str = "") -> None:
@@ -206,7 +206,7 @@ class Reads:
 
     def _need_one(self, producer: Node, ref: Ref, site: RefPosition) -> None:
         if not self._in_sight(producer, site):
-            why = f"{name(producer)} runs once for each item of {name(producer.home)}"
+            why = f"{name(producer)} runs once for each item of {name(producer.scope)}"
             fix = f"read them all with join_{ref.selector.removesuffix('_of')}_of({ref.target!r})"
             self._refuse("INVALID_MAP_REF", ref, site, why, fix)
         elif producer is site.node and site.point.moment == "enter":
@@ -223,7 +223,7 @@ class Reads:
             self._need(producer, ref, site, f"{name(producer)} may not have completed by then")
 
     def _need_all(self, producer: Node, ref: Ref, site: RefPosition) -> None:
-        fan_out = producer.home
+        fan_out = producer.scope
         if not isinstance(fan_out.state, model.Map) or fan_out.namespace is not producer.namespace:
             fix = f"read it with {'result' if ref.selector == 'join_result_of' else 'artifact_of'}()"
             self._refuse("INVALID_MAP_REF", ref, site, f"{name(producer)} is in no map", fix)
@@ -242,8 +242,8 @@ class Reads:
 
     def _need_map(self, fan_out: Node, ref: Ref, site: RefPosition) -> bool:
         if not self._in_sight(fan_out, site):
-            why = f"{name(fan_out)} runs once for each item of {name(fan_out.home)}"
-            fix = f"gather it in a state inside {name(fan_out.home)}, and join that state"
+            why = f"{name(fan_out)} runs once for each item of {name(fan_out.scope)}"
+            fix = f"gather it in a state inside {name(fan_out.scope)}, and join that state"
             self._refuse("INVALID_MAP_REF", ref, site, why, fix)
             return False
         fix = f"read it in a state that is reached only through on_done of {name(fan_out)}"
@@ -268,17 +268,17 @@ class Reads:
                 remedy = "set notify's `scope` to the state that declares it"
             fix = self._context.suggest(ref.target or "", visible, remedy)
             return self._refuse("UNKNOWN_INPUT", ref, site, "no such input is declared here", fix)
-        self._check_scope(declarer.home, ref, site)
+        self._check_scope(declarer.scope, ref, site)
         declared = declarer.inputs
         if ref.target is None:
             whole = record({key: Type(schema) for key, schema in declared.items()})
             return self._select(whole, ref.path, ref, site)
         return self._select(Type(declared[ref.target]), ref.path, ref, site)
 
-    def _check_scope(self, home: Node, ref: Ref, site: RefPosition) -> None:
+    def _check_scope(self, scope: Node, ref: Ref, site: RefPosition) -> None:
         """A notify's scope may name a state in a map, whose items are all over when the run ends."""
-        if site.scope and home not in site.node.lineage():
-            message = f"{reading(ref, site)}, which fails the run: no item of {name(home)} is current there"
+        if site.scope and scope not in site.node.lineage():
+            message = f"{reading(ref, site)}, which fails the run: no item of {name(scope)} is current there"
             fix = "read what the items gave, with join_result_of() or failed_items()"
             self._context.warn("NO_CURRENT_ITEM", site.node, ref.at, message, fix)
 
@@ -290,7 +290,7 @@ class Reads:
             why, fix = f"{name(node)} is no action, and has no visits", "name an action state in visit()"
             self._refuse("INVALID_VISIT_REF", ref, site, why, fix)
         elif ref.target and not self._in_sight(node, site):
-            why = f"each item of {name(node.home)} counts its own visits"
+            why = f"each item of {name(node.scope)} counts its own visits"
             self._refuse("INVALID_VISIT_REF", ref, site, why, "read it inside the map")
         return INTEGER
 

@@ -15,18 +15,18 @@ class Wait(NamedTuple):
     cause: Literal["backoff", "quota"]
 
 
-def next_wait(act: ActionFrame, failure: Failure, jitter: float) -> Wait | None:
+def next_wait(frame: ActionFrame, failure: Failure, jitter: float) -> Wait | None:
     """None if the failure stands."""
-    state = act.node.state
+    state = frame.node.state
     passing = failure.sort in ("transient", "quota")
     if not passing and (failure.sort != "error" or isinstance(state.action, model.Agent)):
         return None
     if (backoff := state.backoff or (AGENT_BACKOFF if passing else None)) is None:
         return None
-    waits, asked_ms = act.waits_at(failure.progress), failure.retry_after_ms or 0
+    waits, asked_ms = frame.waits_at(failure.progress), failure.retry_after_ms or 0
     has_reset = failure.sort == "quota" and failure.retry_after_ms is not None
     # A reset is waited for even with no tries left. One that came and changed nothing is not believed again.
-    if has_reset and not (waits and act.retry_count and act.retry_count.last.cause == "quota"):
+    if has_reset and not (waits and frame.retry_count and frame.retry_count.last.cause == "quota"):
         return Wait(max(asked_ms, _SHORTEST_QUOTA_WAIT_MS), "quota")
     if waits + 1 >= backoff.attempts:
         return None

@@ -79,7 +79,7 @@ class Configuration:
         self._finished: deque[Frame] = deque()
         try:
             self.open(self.root, UNBOUND)
-            self.settle()
+            self._run_to_idle()
         except HyperchartError as error:
             self.fail(error.code, program.chart.initial, error.message)
 
@@ -88,10 +88,10 @@ class Configuration:
 
     def moved_by(self, frame: Frame, cause: str) -> None:
         self.latest = frame.path, cause
-        home = frame.home
-        while isinstance(home, Instance):
-            home.latest = f"'{frame.path}' ended with {cause}"
-            home = home.fork.home
+        scope = frame.scope
+        while isinstance(scope, Instance):
+            scope.latest = f"'{frame.path}' ended with {cause}"
+            scope = scope.parallel.scope
 
     def is_active(self, frame: Frame) -> bool:
         return frame is self.root or self.frames.get(frame.path) is frame
@@ -111,7 +111,7 @@ class Configuration:
         frame: Frame
         if isinstance(state, (model.ActionState, model.Map)):
             if state.input:
-                branch.home.inputs[node] = bind_inputs(state.input, bound, path)
+                branch.scope.inputs[node] = bind_inputs(state.input, bound, path)
             frame = (
                 ActionFrame(node.of(model.ActionState), path, branch)
                 if isinstance(state, model.ActionState)
@@ -147,13 +147,13 @@ class Configuration:
     def _enter_scope(self, node: Node, path: str, branch: CompoundFrame, bound: dict[str, Json]) -> None:
         state = node.state
         if isinstance(state, model.Parallel):
-            branch.child = self.frames[path] = fork = ParallelFrame(node, path, branch)
-            fork.unfinished = len(node.children)
-            self._place_actors(fork)
+            branch.child = self.frames[path] = parallel = ParallelFrame(node, path, branch)
+            parallel.unfinished = len(node.children)
+            self._place_actors(parallel)
             for region in node.children.values():
-                self._enter_region(region, fork, bound)
+                self._enter_region(region, parallel, bound)
             if not node.children:
-                self._wind_down(fork)
+                self._wind_down(parallel)
             return
         branch.child = self.frames[path] = inner = CompoundFrame(node, path, branch)
         if isinstance(state, model.Subchart):
@@ -166,7 +166,7 @@ class Configuration:
     def pass_arguments(self, subchart: Frame) -> Json:
         assert subchart.parent is not None
         state = subchart.node.of(model.Subchart).state
-        chart, inputs = state.chart, subchart.parent.home.inputs
+        chart, inputs = state.chart, subchart.parent.scope.inputs
         given = Evaluator(self.visits, subchart).value(state.args)
         given = {} if given is None else given
         if isinstance(given, dict) and has_typed_arguments(chart):
@@ -179,7 +179,7 @@ class Configuration:
     def _pass_output(self, subchart: CompoundFrame) -> Json:
         output = subchart.node.of(model.Subchart).state.chart.output
         value = None if output is UNSET else Evaluator(self.visits, subchart, subchart.final).value(output)
-        subchart.home.results[subchart.node] = Result(value)
+        subchart.scope.results[subchart.node] = Result(value)
         return value
 
     def read_again(self, stale: Provisional) -> Provisional:
@@ -194,27 +194,27 @@ class Configuration:
     def entered_with(self, frame: Frame) -> dict[str, Json]:
         """A state's inputs, or a sub-chart's arguments."""
         assert frame.parent is not None
-        return frame.parent.home.inputs.get(frame.node, {})
+        return frame.parent.scope.inputs.get(frame.node, {})
 
     def with_defaults(self, frame: Frame, given: Json, values: dict[str, Json]) -> dict[str, Json]:
         """What a type made of `given`, and the schema's default for whatever neither of them has."""
         held = self.entered_with(frame).items()
         return values | {name: item for name, item in held if name not in given and name not in values}
 
-    def _enter_region(self, node: Node, fork: ParallelFrame, bound: dict[str, Json]) -> None:
-        region = CompoundFrame(node, fork.inside(node.id), fork)
-        fork.branches[node.id] = self.frames[region.path] = region
+    def _enter_region(self, node: Node, parallel: ParallelFrame, bound: dict[str, Json]) -> None:
+        region = CompoundFrame(node, parallel.inside(node.id), parallel)
+        parallel.branches[node.id] = self.frames[region.path] = region
         self.open(region, bound)
 
-    def spawn(self, fork: ParallelFrame, items: dict[str, Json]) -> None:
-        fork.home.spawns[fork.node] = fork
-        fork.unfinished = len(items)
+    def spawn(self, parallel: ParallelFrame, items: dict[str, Json]) -> None:
+        parallel.scope.spawns[parallel.node] = parallel
+        parallel.unfinished = len(items)
         for key, item in items.items():
-            instance = Instance(fork, key, item)
-            fork.branches[key] = self.frames[instance.path] = instance
+            instance = Instance(parallel, key, item)
+            parallel.branches[key] = self.frames[instance.path] = instance
             self.open(instance, UNBOUND)
         if not items:
-            self._finished.append(fork)
+            self._finished.append(parallel)
 
     def take(
         self,
@@ -308,10 +308,10 @@ class Configuration:
             self._finished.append(owner)
 
     def _free_slot(self, instance: Instance) -> None:
-        if slots := instance.fork.slots:
+        if slots := instance.parallel.slots:
             self.agenda.update(dict.fromkeys(slots.release(instance)))
 
-    def settle(self) -> None:
+    def _run_to_idle(self) -> None:
         """Complete whatever has finished. A queue, since one completion can lead to any number more."""
         while self._finished:
             frame = self._finished.popleft()
@@ -333,18 +333,18 @@ class Configuration:
 
     def end_instance(self, instance: Instance) -> None:
         if instance.failure is not None:
-            self.failed_items[instance.path] = ItemFailure(instance.failure, instance.fork.spawned)
+            self.failed_items[instance.path] = ItemFailure(instance.failure, instance.parallel.spawned)
         elif self.failed_items:
             self.failed_items.pop(instance.path, None)
         if instance.node.state.worktree:
             self._free_slot(instance)
-        self._join(instance, instance.fork)
+        self._join(instance, instance.parallel)
 
-    def _join(self, branch: CompoundFrame, fork: ParallelFrame) -> None:
+    def _join(self, branch: CompoundFrame, parallel: ParallelFrame) -> None:
         self._close(branch)
-        fork.unfinished -= 1
-        if not fork.unfinished:
-            self._wind_down(fork)
+        parallel.unfinished -= 1
+        if not parallel.unfinished:
+            self._wind_down(parallel)
 
     def _end_branch(self, branch: CompoundFrame) -> None:
         state = branch.node.state
@@ -370,9 +370,9 @@ class Configuration:
             self.fail("FAILED_FINAL", where, f"the sub-chart '{state.chart.id}' ended at '{where}'")
 
 
-def _taint(fork: ParallelFrame) -> str | None:
-    if isinstance(fork.node.state, model.Parallel):
-        for region in fork.branches.values():
+def _taint(parallel: ParallelFrame) -> str | None:
+    if isinstance(parallel.node.state, model.Parallel):
+        for region in parallel.branches.values():
             if region.final and (region.failed or region.tainted):
                 return region.tainted or region.inside(region.final.id)
     return None

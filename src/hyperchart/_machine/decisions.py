@@ -103,39 +103,41 @@ class Decider:
             message = f"the output of '{chart.id}' is invalid: {error.message}"
             raise HyperchartError("INVALID_OUTPUT", message) from None
 
-    def invoke(self, act: ActionFrame, seq: int, at: int) -> tuple[facts.Invoked, Request]:
-        run, state, last = self._run, act.node.state, act.invoked
+    def invoke(self, frame: ActionFrame, seq: int, at: int) -> tuple[facts.Invoked, Request]:
+        run, state, last = self._run, frame.node.state, frame.invoked
         action = state.action
-        request = Evaluator(run.visits, act).request(action)
+        request = Evaluator(run.visits, frame).request(action)
         continues = None
         if isinstance(action, model.Agent):
             if last is not None:
                 continues = last.seq if state.on_reject == "resume" else None
-            elif reentry(act.node) is not None:
-                continues = run.conversations.get(act.path)
+            elif reentry(frame.node) is not None:
+                continues = run.conversations.get(frame.path)
         invoked = facts.Invoked(
             seq=seq,
             at=at,
-            path=act.path,
-            visit=last.visit if last else run.visits.get(act.path, 0) + 1,
+            path=frame.path,
+            visit=last.visit if last else run.visits.get(frame.path, 0) + 1,
             attempt=last.attempt + 1 if last else 1,
             action=action.kind,
-            definition=self._definitions.get(act.node.path, ""),
-            inputs=digest(request if continues is None else (request, self.message(act, first=last is None))),
+            definition=self._definitions.get(frame.node.path, ""),
+            inputs=digest(
+                request if continues is None else (request, self.message(frame, first=last is None))
+            ),
             text=None if isinstance(action, model.Script) else request.text,
             guarded=state.validate is not None,
             continues=continues,
         )
         return invoked, request
 
-    def message(self, act: ActionFrame, *, first: bool) -> str | None:
+    def message(self, frame: ActionFrame, *, first: bool) -> str | None:
         """What an agent that goes on with its conversation is told, at a visit's first attempt or later."""
-        template = reentry(act.node) if first else None
-        return Evaluator(self._run.visits, act).text(template) if template else act.reason
+        template = reentry(frame.node) if first else None
+        return Evaluator(self._run.visits, frame).text(template) if template else frame.reason
 
-    def _spawn(self, fork: ParallelFrame, seq: int, at: int) -> facts.Spawned:
+    def _spawn(self, parallel: ParallelFrame, seq: int, at: int) -> facts.Spawned:
         visits = self._run.visits
-        over = Evaluator(visits, fork).value(fork.node.of(model.Map).state.over)
+        over = Evaluator(visits, parallel).value(parallel.node.of(model.Map).state.over)
         if not isinstance(over, list | dict):
             raise HyperchartError(
                 "INVALID_MAP_ITEMS", f"`over` is {to_text(over)[:80]}, not a list or record"
@@ -148,11 +150,13 @@ class Decider:
                 "INVALID_MAP_ITEMS",
                 f"the key {bad[:80]!r} may hold only letters, digits, '_' and '-'; map over a list instead",
             )
-        return facts.Spawned(seq=seq, at=at, path=fork.path, visit=visits.get(fork.path, 0) + 1, items=over)
+        return facts.Spawned(
+            seq=seq, at=at, path=parallel.path, visit=visits.get(parallel.path, 0) + 1, items=over
+        )
 
-    def _enqueue(self, post: SendFrame, seq: int, at: int) -> facts.Enqueued:
-        run, state = self._run, post.node.state
-        actor, value = run.addressee(post), Evaluator(run.visits, post).value(state.input)
+    def _enqueue(self, sender: SendFrame, seq: int, at: int) -> facts.Enqueued:
+        run, state = self._run, sender.node.state
+        actor, value = run.addressee(sender), Evaluator(run.visits, sender).value(state.input)
         inputs = value if state.batch else [value]
         if not isinstance(inputs, list) or not inputs:
             raise HyperchartError(
@@ -164,11 +168,11 @@ class Decider:
         for index, input in enumerate(inputs):
             what = f"message {index} of the batch" if state.batch else f"the message {state.event}"
             stored.append(self._validated(actor, schema, input, "INVALID_MESSAGE", what))
-        visit = run.visits.get(post.path, 0) + 1
+        visit = run.visits.get(sender.path, 0) + 1
         return facts.Enqueued(
             seq=seq,
             at=at,
-            path=post.path,
+            path=sender.path,
             visit=visit,
             to=actor.path,
             event=state.event,
@@ -209,7 +213,7 @@ class Decider:
         )
 
     def _reply(self, frame: Frame, seq: int, at: int) -> facts.Replied:
-        state, worker = frame.node.of(model.Reply).state, frame.home
+        state, worker = frame.node.of(model.Reply).state, frame.scope
         assert isinstance(worker, Worker) and worker.message is not None
         contract = _template(worker.actor).protocol[worker.message.event]
         output = UNSET if state.output is UNSET else Evaluator(self._run.visits, frame).value(state.output)
@@ -281,7 +285,7 @@ def deadlock(run: RunState) -> facts.Fault:
     frames = run.frames.values()
     gated = [frame for frame in frames if isinstance(frame, ActionFrame) and frame.gates]
     callers = [frame for frame in frames if isinstance(frame, SendFrame)]
-    waits = [f"no event answers the gate '{act.path}'" for act in gated]
+    waits = [f"no event answers the gate '{action.path}'" for action in gated]
     waits += [f"'{caller.path}' waits for '{run.addressee(caller).path}'" for caller in callers]
     path = next((frame.path for frame in (*gated, *callers, *frames)), "")
     return facts.Fault(code="DEADLOCK", path=path, message="; ".join(["nothing can move", *waits[:5]]))

@@ -104,7 +104,7 @@ class Evaluator:
         match ref.selector:
             case "result":
                 producer = self._state(ref)
-                result = self._home(producer).results.get(producer) or _missing(ref, "it has no result yet")
+                result = self._scope(producer).results.get(producer) or _missing(ref, "it has no result yet")
                 return self._select(ref, result.output)
             case "item":
                 return self._select(ref, self._instance(ref).item)
@@ -114,7 +114,7 @@ class Evaluator:
                 return self._select(ref, self.event)
             case "input" | "arg":
                 owner = self._declarer(ref) or _missing(ref, "no state around here declares it")
-                values = self._home(owner).inputs.get(owner, {})
+                values = self._scope(owner).inputs.get(owner, {})
                 if ref.target is not None and ref.target not in values:
                     _missing(ref, "it was not given")
                 found = values if ref.target is None else values[ref.target]
@@ -131,9 +131,11 @@ class Evaluator:
             case "join_result_of":
                 return [self._select(ref, result.output) for result in self._joined(ref)]
             case "failed_items":
-                fork = self._spawn(ref, self._state(ref))
+                parallel = self._spawn(ref, self._state(ref))
                 return [
-                    {"key": i.key, "message": i.failure} for i in fork.instances() if i.failure is not None
+                    {"key": i.key, "message": i.failure}
+                    for i in parallel.instances()
+                    if i.failure is not None
                 ]
             case "artifact_of" if not ref.path:
                 return self.files(ref)[0].path
@@ -153,7 +155,7 @@ class Evaluator:
                 return [File(self.text(declared[name].path), None, ref.path)]
             sources = [frame.claim.artifacts]
         else:
-            result = self._home(producer).results.get(producer) or _missing(ref, "it has no result yet")
+            result = self._scope(producer).results.get(producer) or _missing(ref, "it has no result yet")
             sources = [result.artifacts]
         default = default_at(declared[name].shape, ref.path) if ref.path else UNSET
         files = []
@@ -177,32 +179,32 @@ class Evaluator:
     def _declarer(self, ref: Ref) -> Node | None:
         return self.node.chart if ref.selector == "arg" else self.node.declarer(ref.target)
 
-    def _home(self, node: Node) -> Scope:
+    def _scope(self, node: Node) -> Scope:
         """The current instance of whatever keeps this state's results."""
-        home = self.frame.home
-        while home.node is not node.home:
-            if home.parent is None:
+        scope = self.frame.scope
+        while scope.node is not node.scope:
+            if scope.parent is None:
                 raise HyperchartError("MISSING_VALUE", f"'{node.path}' is in a map, and this state is not")
-            home = home.parent.home
-        return home
+            scope = scope.parent.scope
+        return scope
 
     def _instance(self, ref: Ref) -> Instance:
         wanted = None if ref.target is None else self._state(ref)
-        for home in self.frame.home.outward():
-            if isinstance(home, Instance) and wanted in (None, home.node):
-                return home
+        for scope in self.frame.scope.outward():
+            if isinstance(scope, Instance) and wanted in (None, scope.node):
+                return scope
         _missing(ref, "this state is not inside that map")
 
     def _worker(self, ref: Ref) -> Worker:
-        home = self.frame.home
-        return home if isinstance(home, Worker) else _missing(ref, "this state is not inside an actor")
+        scope = self.frame.scope
+        return scope if isinstance(scope, Worker) else _missing(ref, "this state is not inside an actor")
 
     def _spawn(self, ref: Ref, map: Node) -> ParallelFrame:
-        return self._home(map).spawns.get(map) or _missing(ref, f"the map '{map.path}' has not run")
+        return self._scope(map).spawns.get(map) or _missing(ref, f"the map '{map.path}' has not run")
 
     def _joined(self, ref: Ref) -> Iterator[Result]:
         producer = self._state(ref)
-        for instance in self._spawn(ref, producer.home).instances():
+        for instance in self._spawn(ref, producer.scope).instances():
             result = instance.results.get(producer)
             if ref.skip_missing and (result is None or instance.failure is not None):
                 continue
@@ -212,8 +214,8 @@ class Evaluator:
         node, frame = self.node if ref.target is None else self._state(ref), self.frame
         if isinstance(frame, ActionFrame) and node is frame.node:
             return frame.invoked.visit if frame.invoked else self.visits.get(frame.path, 0) + 1
-        home = self._home(node)
-        return self.visits.get(home.inside(node.path.removeprefix(home.node.path).lstrip(".")), 0)
+        scope = self._scope(node)
+        return self.visits.get(scope.inside(node.path.removeprefix(scope.node.path).lstrip(".")), 0)
 
     def _select(self, ref: Ref, value: Json | UnsetType) -> Json:
         if value is UNSET and not ref.path:
@@ -246,7 +248,7 @@ class Evaluator:
             case "message_input" if actor and actor.template:
                 return actor.template.protocol[ref.target or ""].input, ()
             case "item" if isinstance(over := (instance := self._instance(ref)).node.state.over, Ref):
-                schema, prefix = Evaluator(self.visits, instance.fork)._schema(over)
+                schema, prefix = Evaluator(self.visits, instance.parallel)._schema(over)
                 return schema, (*prefix, *over.path, *(() if over.selector == "join_result_of" else (EACH,)))
             case _:
                 return None, ()

@@ -41,13 +41,13 @@ class Result(Struct, frozen=True, gc=False):
 
 
 class Frame:
-    __slots__ = ("actors", "home", "load", "node", "parent", "path")
+    __slots__ = ("actors", "load", "node", "parent", "path", "scope")
 
     def __init__(self, node: Node, path: str, parent: Frame | None) -> None:
         self.node = node
         self.path = path
         self.parent = parent
-        self.home: Scope = self if isinstance(self, Scope) else parent.home  # type: ignore[union-attr]
+        self.scope: Scope = self if isinstance(self, Scope) else parent.scope  # type: ignore[union-attr]
         """Where results made at or inside this frame are kept."""
         self.actors: tuple[Actor, ...] = ()
         self.load = 0
@@ -94,20 +94,20 @@ class Scope(CompoundFrame):
         """Each map as it was last spawned."""
 
     def outward(self) -> Iterator[Scope]:
-        home = self
-        yield home
-        while home.parent is not None:
-            home = home.parent.home
-            yield home
+        scope = self
+        yield scope
+        while scope.parent is not None:
+            scope = scope.parent.scope
+            yield scope
 
 
 class Instance(Scope):
-    __slots__ = ("failure", "fork", "item", "key", "latest", "merging", "started", "trouble")
+    __slots__ = ("failure", "item", "key", "latest", "merging", "parallel", "started", "trouble")
     node: Node[model.Map]
 
-    def __init__(self, fork: ParallelFrame, key: str, item: Json) -> None:
-        Scope.__init__(self, fork.node, f"{fork.path}#{key}", fork)
-        self.fork = fork
+    def __init__(self, parallel: ParallelFrame, key: str, item: Json) -> None:
+        Scope.__init__(self, parallel.node, f"{parallel.path}#{key}", parallel)
+        self.parallel = parallel
         self.key = key
         self.item = item
         self.started = False
@@ -298,12 +298,14 @@ class Slots:
 
     __slots__ = ("_held", "_limit", "_queue")
 
-    def __init__(self, fork: ParallelFrame, limit: int) -> None:
+    def __init__(self, parallel: ParallelFrame, limit: int) -> None:
         self._limit = limit
         self._held: set[Instance] = set()
         self._queue: OrderedDict[Instance, tuple[Frame, ...]] = OrderedDict()
         """The instances without a slot, in order, each with its frames that wait for one."""
-        unfinished = [instance for instance in fork.instances() if instance.final is None or instance.merging]
+        unfinished = [
+            instance for instance in parallel.instances() if instance.final is None or instance.merging
+        ]
         for instance in sorted(unfinished, key=lambda instance: not instance.started):
             if len(self._held) < limit:
                 self._held.add(instance)

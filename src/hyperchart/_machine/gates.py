@@ -87,34 +87,34 @@ def answer_in(fact: facts.Fact) -> Answer | None:
 
 def open_gates(run: RunState) -> Iterator[Gate]:
     if run.ended is None and run.fault is None:
-        yield from (gate_of(act, gate) for act in run.invocations.values() for gate in act.gates)
+        yield from (gate_of(frame, gate) for frame in run.invocations.values() for gate in frame.gates)
 
 
-def gate_of(act: ActionFrame, gate: int) -> Gate:
+def gate_of(frame: ActionFrame, gate: int) -> Gate:
     """One of the action's open gates, as people see it."""
-    question, action = question_at(act, gate), act.node.state.action
+    question, action = question_at(frame, gate), frame.node.state.action
     return Gate(
         seq_id=gate,
-        path=act.path,
+        path=frame.path,
         prompt=question.prompt,
         events=question.events,
         reply_schema=without_origin(question.reply_schema),
         options=action.options if isinstance(action, model.User) else (),
-        expires_at=act.deadline,
+        expires_at=frame.deadline,
     )
 
 
-def question_at(act: ActionFrame, gate: int) -> facts.Question:
+def question_at(frame: ActionFrame, gate: int) -> facts.Question:
     """What one of the action's open gates asks. The schema still names its Python type, if it has one."""
-    if act.phase == "asking":
-        return next(asked.question for asked in act.questions if asked.seq == gate)
-    assert act.invoked is not None
-    action, prompt, events = act.node.state.action, act.invoked.text or "", tuple(act.node.routes)
-    if act.phase == "doubted":
+    if frame.phase == "asking":
+        return next(asked.question for asked in frame.questions if asked.seq == gate)
+    assert frame.invoked is not None
+    action, prompt, events = frame.node.state.action, frame.invoked.text or "", tuple(frame.node.routes)
+    if frame.phase == "doubted":
         # Whoever has seen that the work was done can give its event, unless files would have to come with it.
         own = () if action.artifacts else tuple(event for event in events if event not in (RETRY, FAIL))
         events = (RETRY, FAIL, *own)
-        prompt = crash_prompt(act.path)
+        prompt = crash_prompt(frame.path)
     return facts.Question(prompt=prompt, events=events, reply_schema=action.reply)
 
 
@@ -127,35 +127,37 @@ def asker(run: RunState, gate: int) -> ActionFrame | None:
     if run.ended or run.fault:
         return None
     own = run.invocations.get(gate)
-    return next((act for act in ([own] if own else run.invocations.values()) if gate in act.gates), None)
+    return next(
+        (frame for frame in ([own] if own else run.invocations.values()) if gate in frame.gates), None
+    )
 
 
-def answered(act: ActionFrame) -> tuple[tuple[facts.GateOpened, facts.GateAnswered], ...]:
+def answered(frame: ActionFrame) -> tuple[tuple[facts.GateOpened, facts.GateAnswered], ...]:
     """What an action that is started again has asked, with the answers."""
-    answers = {answer.by.gate: answer for answer in act.answers}
-    return tuple((asked, answers[asked.seq]) for asked in act.questions)
+    answers = {answer.by.gate: answer for answer in frame.answers}
+    return tuple((asked, answers[asked.seq]) for asked in frame.questions)
 
 
-def decides_crash(act: ActionFrame, event: str) -> bool:
-    return act.phase == "doubted" and event in (RETRY, FAIL)
+def decides_crash(frame: ActionFrame, event: str) -> bool:
+    return frame.phase == "doubted" and event in (RETRY, FAIL)
 
 
-def is_result(act: ActionFrame, event: str) -> bool:
+def is_result(frame: ActionFrame, event: str) -> bool:
     """Whether this answer is the action's result, and so takes one of the state's transitions."""
-    return act.phase != "asking" and not decides_crash(act, event)
+    return frame.phase != "asking" and not decides_crash(frame, event)
 
 
-def checked_output(act: ActionFrame, gate: int, event: str, output: Json | UnsetType) -> Json | UnsetType:
+def checked_output(frame: ActionFrame, gate: int, event: str, output: Json | UnsetType) -> Json | UnsetType:
     """The output to record for this answer. An invalid answer raises, and leaves the gate open.
 
     A schema with a Python type is left to the caller, who can run it.
     """
-    question = question_at(act, gate)
+    question = question_at(frame, gate)
     if event not in question.events:
         raise HyperchartError(
             "INVALID_ANSWER", f"gate {gate} takes {', '.join(question.events)}, not '{event}'"
         )
-    if decides_crash(act, event):
+    if decides_crash(frame, event):
         return UNSET
     schema = question.reply_schema
     if output is UNSET and any(
@@ -167,13 +169,13 @@ def checked_output(act: ActionFrame, gate: int, event: str, output: Json | Unset
     return output
 
 
-def followed(act: ActionFrame) -> dict[str, str]:
+def followed(frame: ActionFrame) -> dict[str, str]:
     """By path, the hash of each artifact that the gate follows."""
-    return {path: each.pinned.sha256 for path, each in review.latest(act).items()}
+    return {path: each.pinned.sha256 for path, each in review.latest(frame).items()}
 
 
-def answerer(act: ActionFrame, answer: Answer) -> facts.Answerer:
-    before = followed(act)
+def answerer(frame: ActionFrame, answer: Answer) -> facts.Answerer:
+    before = followed(frame)
     return facts.Answerer(
         gate=answer.gate,
         who=answer.who,

@@ -70,7 +70,7 @@ class History:
                 self._apply(head)
             elif isinstance(head, facts.Forked | facts.Moved):
                 self._place(head)
-        self._spare: dict[int, list[facts.Step]] = {}
+        self._cached_steps: dict[int, list[facts.Step]] = {}
         self.seq = 0
         self.snapshot_seq = 0
         """The last fact that the run's snapshot is known to cover."""
@@ -152,7 +152,7 @@ class History:
             if isinstance(fact, facts.Revised):
                 self._apply(fact)
         for step in steps if self._reusable else ():
-            self._track_spare(step)
+            self._track_cached(step)
 
     def is_void(self, seq: int) -> bool:
         index = bisect_right(self._lows, seq)
@@ -166,7 +166,7 @@ class History:
             return False
         void = bool(self._lows) and self.is_void(fact.seq)
         if self._reusable:
-            self._track_spare(fact)
+            self._track_cached(fact)
         return not void
 
     def _note(self, fact: facts.Fact) -> None:
@@ -192,7 +192,7 @@ class History:
                 self.salt, self.notified, self.forked_at = fact.salt, set(), fact.seq
             case facts.Moved():
                 self._place(fact)
-            case facts.Revised() if self._spare:
+            case facts.Revised() if self._cached_steps:
                 self._withdraw(fact)
             case facts.Notified():
                 self.notified.add(fact.about)
@@ -212,28 +212,31 @@ class History:
         """A target really runs, even if an earlier revision left a result for it."""
         inside = tuple(f"{target}{mark}" for target in revision.targets for mark in ".#")
         fresh = set(revision.reusable)
-        for seq, steps in list(self._spare.items()):
+        for seq, steps in list(self._cached_steps.items()):
             if seq not in fresh and f"{steps[0].path}.".startswith(inside):
-                del self._spare[seq]
+                del self._cached_steps[seq]
 
-    def _track_spare(self, step: facts.Step) -> None:
+    def _track_cached(self, step: facts.Step) -> None:
         if isinstance(step, facts.Invoked):
             if step.seq in self._reusable:
-                self._spare[step.seq] = [step]
-            self._spare.pop(step.reuses or 0, None)
-        elif isinstance(step, facts.ActionCompleted | facts.Validated) and step.invocation in self._spare:
-            self._spare[step.invocation].append(step)
+                self._cached_steps[step.seq] = [step]
+            self._cached_steps.pop(step.reuses or 0, None)
+        elif (
+            isinstance(step, facts.ActionCompleted | facts.Validated)
+            and step.invocation in self._cached_steps
+        ):
+            self._cached_steps[step.invocation].append(step)
 
-    def offers(self) -> tuple[CachedResult, ...]:
+    def cached_results(self) -> tuple[CachedResult, ...]:
         """The results of hermetic actions that were set aside and have not been used again."""
-        offers = []
-        for invoked, claim, *verdicts in self._spare.values():
+        cached_results = []
+        for invoked, claim, *verdicts in self._cached_steps.values():
             verdict = verdicts[-1] if verdicts else None
             assert isinstance(invoked, facts.Invoked) and isinstance(claim, facts.ActionCompleted)
-            offers.append(
+            cached_results.append(
                 CachedResult(invoked, claim, verdict if isinstance(verdict, facts.Validated) else None)
             )
-        return tuple(offers)
+        return tuple(cached_results)
 
     def limit_reached(self) -> str | None:
         """Which limit of the run its spend has reached, or may have for all that is known, in words."""

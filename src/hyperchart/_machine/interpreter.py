@@ -56,7 +56,7 @@ class Interpreter:
         seq: int,
         definitions: Mapping[str, str],
         *,
-        offers: tuple[CachedResult, ...] = (),
+        cached_results: tuple[CachedResult, ...] = (),
         types: Types | None = None,
     ) -> None:
         """Take over a projection whose journal ends at `seq`. Whatever was running then has been lost."""
@@ -71,17 +71,17 @@ class Interpreter:
         self.held_back: list[ActionFrame] = []
         """The actions that the pause has kept from starting."""
         self._decider = Decider(run, definitions, types)
-        self._offers = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in offers}
+        self._cached = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in cached_results}
         self._timers: list[tuple[int, int]] = []
         self._idle: set[int] = set()
         """Open invocations that should be at work and are not."""
         self._merges: deque[Instance] = deque()
         run.on_cancel = self._cancel
-        for invocation, act in run.invocations.items():
-            self._set_timer(act)
-            if not act.waits_for:
+        for invocation, frame in run.invocations.items():
+            self._set_timer(frame)
+            if not frame.waits_for:
                 self._idle.add(invocation)
-                run.agenda[act] = None
+                run.agenda[frame] = None
 
     def _cancel(self, invocation: int) -> None:
         self.effects.append(Cancel(invocation))
@@ -108,7 +108,7 @@ class Interpreter:
         frame, _ = run.agenda.popitem(last=False)
         if not run.is_active(frame):
             return
-        if frame.home is not run.root and not isinstance(frame, Actor) and (blocked := blocker(frame)):
+        if frame.scope is not run.root and not isinstance(frame, Actor) and (blocked := blocker(frame)):
             blocked[0].park(blocked[1], frame)
             return
         try:
@@ -154,101 +154,110 @@ class Interpreter:
         if self.run.provisional and isinstance(fact, facts.Step) and type(fact) is not facts.Converted:
             self._convert(fact.at)
 
-    def _follow(self, act: ActionFrame, kind: type[facts.InvocationFact], now: int, **fields: Any) -> None:
-        assert act.invoked is not None
-        self._idle.discard(act.invoked.seq)
-        self._record(kind(seq=self.seq + 1, at=now, path=act.path, invocation=act.invoked.seq, **fields))
+    def _follow(self, frame: ActionFrame, kind: type[facts.InvocationFact], now: int, **fields: Any) -> None:
+        assert frame.invoked is not None
+        self._idle.discard(frame.invoked.seq)
+        self._record(kind(seq=self.seq + 1, at=now, path=frame.path, invocation=frame.invoked.seq, **fields))
 
-    def _start(self, act: ActionFrame, now: int) -> None:
-        if act.phase != "ready" and not (act.invoked and act.invoked.seq in self._idle):
+    def _start(self, frame: ActionFrame, now: int) -> None:
+        if frame.phase != "ready" and not (frame.invoked and frame.invoked.seq in self._idle):
             return
-        if act.phase == "validating":
-            self._validate(act, now)
+        if frame.phase == "validating":
+            self._validate(frame, now)
         elif self.paused:
-            self.held_back.append(act)
-        elif act.phase == "ready":
-            self._invoke(act, now)
-        elif act.phase in ("deferred", "answered") or act.awaits_retry or act.node.state.on_crash == "retry":
-            self._restart(act, now)
-        elif act.node.state.on_crash == "ask":
-            self._follow(act, facts.OutcomeUnknown, now)
+            self.held_back.append(frame)
+        elif frame.phase == "ready":
+            self._invoke(frame, now)
+        elif (
+            frame.phase in ("deferred", "answered")
+            or frame.awaits_retry
+            or frame.node.state.on_crash == "retry"
+        ):
+            self._restart(frame, now)
+        elif frame.node.state.on_crash == "ask":
+            self._follow(frame, facts.OutcomeUnknown, now)
         else:
             self._follow(
-                act, facts.Failed, now, code="INTERRUPTED", message="it was interrupted with no outcome"
+                frame, facts.Failed, now, code="INTERRUPTED", message="it was interrupted with no outcome"
             )
 
-    def _invoke(self, act: ActionFrame, now: int) -> None:
-        invoked, request = self._decider.invoke(act, self.seq + 1, now)
-        if self._offers and (offer := self._offers.pop((act.path, invoked.definition, invoked.inputs), None)):
-            self._record(structs.replace(invoked, reuses=offer.invoked.seq))
-            for old in (offer.claim, offer.verdict) if offer.verdict else (offer.claim,):
+    def _invoke(self, frame: ActionFrame, now: int) -> None:
+        invoked, request = self._decider.invoke(frame, self.seq + 1, now)
+        if self._cached and (
+            cached := self._cached.pop((frame.path, invoked.definition, invoked.inputs), None)
+        ):
+            self._record(structs.replace(invoked, reuses=cached.invoked.seq))
+            for old in (cached.claim, cached.verdict) if cached.verdict else (cached.claim,):
                 self.reused.update((pinned.path, pinned) for pinned in old.artifacts.values())
                 self._record(
                     structs.replace(old, seq=self.seq + 1, at=now, invocation=invoked.seq, commit=None)
                 )
             return
-        work = None if invoked.action in IDLE_ACTIONS else self._work(act, invoked, request, again=False)
+        work = None if invoked.action in IDLE_ACTIONS else self._work(frame, invoked, request, again=False)
         self._record(invoked)
         if work:
             self.effects.append(work)
-        if act.node.state.after or not work:
-            self._set_timer(act)
+        if frame.node.state.after or not work:
+            self._set_timer(frame)
 
-    def _restart(self, act: ActionFrame, now: int) -> None:
-        assert act.invoked is not None
+    def _restart(self, frame: ActionFrame, now: int) -> None:
+        assert frame.invoked is not None
         work = self._work(
-            act, act.invoked, Evaluator(self.run.visits, act).request(act.node.state.action), again=True
+            frame,
+            frame.invoked,
+            Evaluator(self.run.visits, frame).request(frame.node.state.action),
+            again=True,
         )
-        self._follow(act, facts.Restarted, now)
+        self._follow(frame, facts.Restarted, now)
         self.effects.append(work)
-        self._set_timer(act)
+        self._set_timer(frame)
 
-    def _work(self, act: ActionFrame, invoked: facts.Invoked, request: Request, *, again: bool) -> Perform:
-        message = self._decider.message(act, first=invoked.attempt == 1) if invoked.continues else None
+    def _work(self, frame: ActionFrame, invoked: facts.Invoked, request: Request, *, again: bool) -> Perform:
+        message = self._decider.message(frame, first=invoked.attempt == 1) if invoked.continues else None
         return Perform(
             invocation=invoked.seq,
-            path=act.path,
-            node=act.node,
+            path=frame.path,
+            node=frame.node,
             request=request,
             visit=invoked.visit,
             attempt=invoked.attempt,
-            worktrees=self._worktrees(act),
-            setups=self._setups(act),
-            pins=self._pins(act, request),
-            reason=act.reason,
+            worktrees=self._worktrees(frame),
+            setups=self._setups(frame),
+            pins=self._pins(frame, request),
+            reason=frame.reason,
             continues=invoked.continues,
             message=message,
             again=again,
-            answered=gates.answered(act) if again else (),
+            answered=gates.answered(frame) if again else (),
         )
 
-    def _pins(self, act: ActionFrame, request: Request) -> tuple[facts.ArtifactRef, ...]:
+    def _pins(self, frame: ActionFrame, request: Request) -> tuple[facts.ArtifactRef, ...]:
         if not self.run.pins:
             return ()
         plain = (read.path for read in request.reads if read.sha256 is None)
-        return self.run.own_pins(act, (*request.artifacts.values(), *plain))
+        return self.run.own_pins(frame, (*request.artifacts.values(), *plain))
 
-    def _validate(self, act: ActionFrame, now: int) -> None:
-        guard, invoked, claim = act.node.state.validate, act.invoked, act.claim
+    def _validate(self, frame: ActionFrame, now: int) -> None:
+        guard, invoked, claim = frame.node.state.validate, frame.invoked, frame.claim
         assert invoked is not None and claim is not None
         if guard is None:  # An edit took the guard away while this claim waited for it.
-            self._follow(act, facts.Validated, now, ok=True)
+            self._follow(frame, facts.Validated, now, ok=True)
             return
         self._idle.discard(invoked.seq)
-        reader = Evaluator(self.run.visits, act)
+        reader = Evaluator(self.run.visits, frame)
         reader.needs.update((pinned.path, pinned) for pinned in claim.artifacts.values())
         request = reader.request(guard)
         self.effects.append(
             Validate(
                 invocation=invoked.seq,
-                path=act.path,
-                node=act.node,
+                path=frame.path,
+                node=frame.node,
                 request=request,
                 visit=invoked.visit,
                 attempt=invoked.attempt,
-                worktrees=self._worktrees(act),
-                setups=self._setups(act),
-                pins=self._pins(act, request),
+                worktrees=self._worktrees(frame),
+                setups=self._setups(frame),
+                pins=self._pins(frame, request),
                 claim=ActionResult(claim.event, claim.output, claim.artifacts, claim.commit),
             )
         )
@@ -257,16 +266,16 @@ class Interpreter:
         self, invocation: int, outcome: ActionResult | Verdict | Failure, now: int, jitter: float = 0
     ) -> None:
         """Take what an action or guard gave. It is dropped if the invocation lost a race and is closed."""
-        act = self.run.invocations.get(invocation)
-        if act is None or self.run.fault:
+        frame = self.run.invocations.get(invocation)
+        if frame is None or self.run.fault:
             return
         if isinstance(outcome, ActionResult):
-            self._claim(act, outcome, now)
+            self._claim(frame, outcome, now)
         elif isinstance(outcome, Verdict):
-            self._follow(act, facts.Validated, now, **structs.asdict(outcome))
-        elif act.phase == "running" and (wait := next_wait(act, outcome, jitter)):
+            self._follow(frame, facts.Validated, now, **structs.asdict(outcome))
+        elif frame.phase == "running" and (wait := next_wait(frame, outcome, jitter)):
             self._follow(
-                act,
+                frame,
                 facts.RetryScheduled,
                 now,
                 until=now + wait.delay_ms,
@@ -274,20 +283,20 @@ class Interpreter:
                 message=outcome.message,
                 progress=outcome.progress,
             )
-            self._set_timer(act)
+            self._set_timer(frame)
         else:
-            self._follow(act, facts.Failed, now, code=outcome.code, message=outcome.message)
+            self._follow(frame, facts.Failed, now, code=outcome.code, message=outcome.message)
 
     def _claim(
-        self, act: ActionFrame, claim: ActionResult, now: int, by: facts.Answerer | None = None
+        self, frame: ActionFrame, claim: ActionResult, now: int, by: facts.Answerer | None = None
     ) -> None:
-        assert act.invoked is not None
+        assert frame.invoked is not None
         self._record(
             facts.ActionCompleted(
                 seq=self.seq + 1,
                 at=now,
-                path=act.path,
-                invocation=act.invoked.seq,
+                path=frame.path,
+                invocation=frame.invoked.seq,
                 event=claim.event,
                 output=claim.output,
                 artifacts=claim.artifacts,
@@ -295,9 +304,9 @@ class Interpreter:
                 by=by,
             )
         )
-        if act.phase == "validating":
-            self._idle.add(act.invoked.seq)
-            self.run.agenda[act] = None
+        if frame.phase == "validating":
+            self._idle.add(frame.invoked.seq)
+            self.run.agenda[frame] = None
 
     def let_go_on(self) -> None:
         """The pause is over, so what it held back may start."""
@@ -306,66 +315,66 @@ class Interpreter:
 
     def suspend(self, invocation: int, now: int) -> None:
         """An agent paused in good order at the run's limit. It goes on as soon as it may."""
-        if (act := self.run.invocations.get(invocation)) and not self.run.fault:
+        if (frame := self.run.invocations.get(invocation)) and not self.run.fault:
             self._follow(
-                act, facts.RetryScheduled, now, until=now, cause="budget", message="the run is at its limit"
+                frame, facts.RetryScheduled, now, until=now, cause="budget", message="the run is at its limit"
             )
-            self._set_timer(act)
+            self._set_timer(frame)
 
     def ask(self, invocation: int, questions: Iterable[facts.Question], now: int) -> None:
         """An action has put its work down to ask these. It is started again once all have an answer."""
-        if (act := self.run.invocations.get(invocation)) and not self.run.fault:
+        if (frame := self.run.invocations.get(invocation)) and not self.run.fault:
             for question in questions:
-                self._follow(act, facts.GateOpened, now, question=question)
+                self._follow(frame, facts.GateOpened, now, question=question)
 
     def attach(self, invocation: int) -> None:
         """An action that seemed lost is still at work elsewhere. Ask for its result, with no restart."""
-        act = self.run.invocations[invocation]
-        if invocation in self._idle and act.phase == "running" and not act.awaits_retry:
-            assert act.invoked is not None
-            request = Evaluator(self.run.visits, act).request(act.node.state.action)
+        frame = self.run.invocations[invocation]
+        if invocation in self._idle and frame.phase == "running" and not frame.awaits_retry:
+            assert frame.invoked is not None
+            request = Evaluator(self.run.visits, frame).request(frame.node.state.action)
             self._idle.remove(invocation)
-            self.effects.append(self._work(act, act.invoked, request, again=True))
+            self.effects.append(self._work(frame, frame.invoked, request, again=True))
 
     def lose(self, invocation: int) -> None:
         """Whoever ran this action or guard is gone, and left no outcome."""
-        if act := self.run.invocations.get(invocation):
+        if frame := self.run.invocations.get(invocation):
             self._idle.add(invocation)
-            self.run.agenda[act] = None
+            self.run.agenda[frame] = None
 
     def answer(self, answer: gates.Answer, now: int) -> bool:
         """Take a checked answer. False if its gate has closed."""
-        if (act := gates.asker(self.run, answer.gate)) is None:
+        if (frame := gates.asker(self.run, answer.gate)) is None:
             return False
-        assert act.invoked is not None
-        by = gates.answerer(act, answer)
-        if gates.is_result(act, answer.event):
-            self._claim(act, ActionResult(answer.event, answer.output, answer.kept), now, by)
-        elif act.phase == "doubted" and answer.event == gates.FAIL:
-            self._follow(act, facts.Failed, now, code="INTERRUPTED", message="it was not run again", by=by)
+        assert frame.invoked is not None
+        by = gates.answerer(frame, answer)
+        if gates.is_result(frame, answer.event):
+            self._claim(frame, ActionResult(answer.event, answer.output, answer.kept), now, by)
+        elif frame.phase == "doubted" and answer.event == gates.FAIL:
+            self._follow(frame, facts.Failed, now, code="INTERRUPTED", message="it was not run again", by=by)
         else:
-            self._follow(act, facts.GateAnswered, now, event=answer.event, output=answer.output, by=by)
-            if act.phase == "answered":
-                self._idle.add(act.invoked.seq)
-                self.run.agenda[act] = None
+            self._follow(frame, facts.GateAnswered, now, event=answer.event, output=answer.output, by=by)
+            if frame.phase == "answered":
+                self._idle.add(frame.invoked.seq)
+                self.run.agenda[frame] = None
         return True
 
     def _worktrees(self, frame: Frame) -> tuple[str, ...]:
         if not self.run.program.has_worktrees:
             return ()
         return tuple(
-            home.path + (f"~{home.fork.visit}" if home.fork.visit > 1 else "")
-            for home in reversed(list(frame.home.outward()))
-            if isinstance(home, Instance) and home.node.state.worktree
+            scope.path + (f"~{scope.parallel.visit}" if scope.parallel.visit > 1 else "")
+            for scope in reversed(list(frame.scope.outward()))
+            if isinstance(scope, Instance) and scope.node.state.worktree
         )
 
     def _setups(self, frame: Frame) -> tuple[Request | None, ...]:
         if not self.run.program.has_worktrees:
             return ()
         return tuple(
-            Evaluator(self.run.visits, home).request(worktree.setup) if worktree.setup else None
-            for home in reversed(list(frame.home.outward()))
-            if isinstance(home, Instance) and (worktree := home.node.state.worktree)
+            Evaluator(self.run.visits, scope).request(worktree.setup) if worktree.setup else None
+            for scope in reversed(list(frame.scope.outward()))
+            if isinstance(scope, Instance) and (worktree := scope.node.state.worktree)
         )
 
     def _merge_next(self, *, start: bool) -> None:
@@ -386,15 +395,15 @@ class Interpreter:
         self._merge_next(start=True)
 
     def _due(self, invocation: int) -> int | None:
-        if (act := self.run.invocations.get(invocation)) is None:
+        if (frame := self.run.invocations.get(invocation)) is None:
             return None
-        times = (act.deadline, None if invocation in self._idle else act.alarm)
+        times = (frame.deadline, None if invocation in self._idle else frame.alarm)
         return min((time for time in times if time is not None), default=None)
 
-    def _set_timer(self, act: ActionFrame) -> None:
-        assert act.invoked is not None
-        if (due := self._due(act.invoked.seq)) is not None:
-            heapq.heappush(self._timers, (due, act.invoked.seq))
+    def _set_timer(self, frame: ActionFrame) -> None:
+        assert frame.invoked is not None
+        if (due := self._due(frame.invoked.seq)) is not None:
+            heapq.heappush(self._timers, (due, frame.invoked.seq))
             if len(self._timers) > 4 * len(self.run.invocations) + 64:
                 self._timers = sorted({timer for timer in self._timers if self._due(timer[1]) == timer[0]})
 
@@ -410,13 +419,13 @@ class Interpreter:
         if invocation is None:
             self.next_timer()
             invocation = self._timers[0][1]
-        act = self.run.invocations[invocation]
-        if self._due(invocation) == act.deadline:
+        frame = self.run.invocations[invocation]
+        if self._due(invocation) == frame.deadline:
             self.effects.append(Cancel(invocation, timed_out=True))
-            self._follow(act, facts.DeadlinePassed, now)
-        elif act.phase == "deferred":
+            self._follow(frame, facts.DeadlinePassed, now)
+        elif frame.phase == "deferred":
             self._idle.add(invocation)
-            self.run.agenda[act] = None
-            self._set_timer(act)
+            self.run.agenda[frame] = None
+            self._set_timer(frame)
         else:
-            self._claim(act, ActionResult(next(iter(act.node.routes))), now)
+            self._claim(frame, ActionResult(next(iter(frame.node.routes))), now)

@@ -17,7 +17,7 @@ from hyperchart._program import Node
 class Held(NamedTuple):
     """An artifact of a result that can still be read."""
 
-    home: Scope
+    scope: Scope
     node: Node
     name: str
     pinned: facts.ArtifactRef
@@ -30,47 +30,51 @@ class Held(NamedTuple):
         return declared[self.name].shape if self.name in declared else None
 
 
-def held(act: ActionFrame) -> Iterator[Held]:
+def held(frame: ActionFrame) -> Iterator[Held]:
     """Those of the gate's own scope, of that scope's finished maps, and of the scopes around it.
 
     Of the maps that those have finished, only what the prompt names: each item of a second map would
     otherwise follow every file of the first.
     """
-    prompt = (act.invoked.text if act.invoked else None) or ""
-    for home in act.home.outward():
-        for fork in () if home is act.home else _maps_with_artifacts(home):
-            yield from _named_in(fork, prompt)
-        yield from _held_in(home, deep=home is act.home)
+    prompt = (frame.invoked.text if frame.invoked else None) or ""
+    for scope in frame.scope.outward():
+        for parallel in () if scope is frame.scope else _maps_with_artifacts(scope):
+            yield from _named_in(parallel, prompt)
+        yield from _held_in(scope, deep=scope is frame.scope)
 
 
-def _maps_with_artifacts(home: Scope) -> Iterator[ParallelFrame]:
-    return (fork for fork in home.spawns.values() if fork.has_artifacts and not fork.unfinished)
+def _maps_with_artifacts(scope: Scope) -> Iterator[ParallelFrame]:
+    return (
+        parallel for parallel in scope.spawns.values() if parallel.has_artifacts and not parallel.unfinished
+    )
 
 
-def _named_in(fork: ParallelFrame, prompt: str) -> Iterator[Held]:
-    if fork.files is None:
-        fork.files = {}
-        for instance in fork.instances():
+def _named_in(parallel: ParallelFrame, prompt: str) -> Iterator[Held]:
+    if parallel.files is None:
+        parallel.files = {}
+        for instance in parallel.instances():
             for each in _held_in(instance, deep=True):
-                fork.files.setdefault(normpath(each.pinned.path), []).append(each.home)
-    for path in filter(prompt.__contains__, fork.files):
+                parallel.files.setdefault(normpath(each.pinned.path), []).append(each.scope)
+    for path in filter(prompt.__contains__, parallel.files):
         if re.search(rf"(?<![\w-]){re.escape(path)}(?![\w-])", prompt):
-            for home in dict.fromkeys(fork.files[path]):
-                yield from (each for each in _held_in(home, deep=False) if normpath(each.pinned.path) == path)
+            for scope in dict.fromkeys(parallel.files[path]):
+                yield from (
+                    each for each in _held_in(scope, deep=False) if normpath(each.pinned.path) == path
+                )
 
 
-def _held_in(home: Scope, *, deep: bool) -> Iterator[Held]:
-    for fork in _maps_with_artifacts(home) if deep else ():
-        for instance in fork.instances():
+def _held_in(scope: Scope, *, deep: bool) -> Iterator[Held]:
+    for parallel in _maps_with_artifacts(scope) if deep else ():
+        for instance in parallel.instances():
             yield from _held_in(instance, deep=True)
-    for node, result in home.results.items():
+    for node, result in scope.results.items():
         for name, pinned in result.artifacts.items():
-            yield Held(home, node, name, pinned, result.edited.get(name, result.seq))
+            yield Held(scope, node, name, pinned, result.edited.get(name, result.seq))
 
 
-def latest(act: ActionFrame) -> dict[str, Held]:
+def latest(frame: ActionFrame) -> dict[str, Held]:
     """By path, what the gate follows: of several pins, the one that was accepted last."""
-    by_file = {normpath(each.pinned.path): each for each in sorted(held(act), key=attrgetter("seq"))}
+    by_file = {normpath(each.pinned.path): each for each in sorted(held(frame), key=attrgetter("seq"))}
     return {each.pinned.path: each for each in by_file.values()}
 
 
@@ -79,14 +83,14 @@ def version(path: str, sha256: str) -> tuple[str, str]:
     return normpath(path), sha256
 
 
-def keep_edits(act: ActionFrame, answer: facts.ActionCompleted) -> None:
+def keep_edits(frame: ActionFrame, answer: facts.ActionCompleted) -> None:
     """Let every result that holds the bytes which the person changed hold theirs. Older versions stay."""
     assert answer.by is not None
     edits = {version(path, before): answer.artifacts[path] for path, before in answer.by.replaced.items()}
-    for home, node, name, pinned, _ in list(held(act)):
+    for scope, node, name, pinned, _ in list(held(frame)):
         if kept := edits.get(version(pinned.path, pinned.sha256)):
-            result = home.results[node]
-            home.results[node] = structs.replace(
+            result = scope.results[node]
+            scope.results[node] = structs.replace(
                 result,
                 artifacts={**result.artifacts, name: structs.replace(kept, path=pinned.path)},
                 edited={**result.edited, name: answer.seq},

@@ -6,13 +6,13 @@ from hyperchart._machine.frames import Frame, Instance, Slots
 def blocker(frame: Frame) -> tuple[Slots, Instance] | None:
     """The outermost instance around this frame that has no slot yet. Actors' workers need none."""
     found = None
-    home = frame.home
-    while isinstance(home, Instance):
-        fork = home.fork
-        if (limit := home.node.state.concurrency) is not None:
-            if fork.slots is None:
-                fork.slots = Slots(fork, limit)
-            if fork.slots.waits(home):
-                found = fork.slots, home
-        home = fork.home
+    scope = frame.scope
+    while isinstance(scope, Instance):
+        parallel = scope.parallel
+        if (limit := scope.node.state.concurrency) is not None:
+            if parallel.slots is None:
+                parallel.slots = Slots(parallel, limit)
+            if parallel.slots.waits(scope):
+                found = parallel.slots, scope
+        scope = parallel.scope
     return found

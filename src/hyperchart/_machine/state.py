@@ -76,7 +76,7 @@ class RunState(Configuration):
             for frame in begun.lineage() if begun else ():
                 self.unvalidated.pop(frame, None)
             if self._finished:
-                self.settle()
+                self._run_to_idle()
         except HyperchartError as error:
             self.fail(error.code, step.path, error.message)
 
@@ -95,17 +95,17 @@ class RunState(Configuration):
         self.agenda.pop(frame, None)
 
     def _open(self, step: facts.InvocationFact) -> ActionFrame:
-        act = self.invocations.get(step.invocation)
-        if act is None or act.phase not in TRANSITIONS[type(step)].sources:
+        frame = self.invocations.get(step.invocation)
+        if frame is None or frame.phase not in TRANSITIONS[type(step)].sources:
             raise ReplayMismatch("skipped", "the chart does not get to this attempt")
-        return act
+        return frame
 
     def _bound(self, step: facts.Bound) -> None:
         frame = self.frames.get(step.path)
         if frame is None or frame.parent is None:
             raise ReplayMismatch("skipped", "the chart does not get to this state")
         self.unvalidated.pop(frame, None)
-        frame.parent.home.inputs[frame.node] = self.with_defaults(frame, step.given, step.values)
+        frame.parent.scope.inputs[frame.node] = self.with_defaults(frame, step.given, step.values)
         self._pass_on(frame)
 
     def _converted(self, step: facts.Converted) -> None:
@@ -115,9 +115,9 @@ class RunState(Configuration):
             if (subchart.path, part, digest(given)) != about:
                 continue
             if part == "output":
-                subchart.home.results[subchart.node] = Result(step.value)
+                subchart.scope.results[subchart.node] = Result(step.value)
             else:
-                subchart.home.inputs[subchart.node] = self.with_defaults(subchart, given, step.value)
+                subchart.scope.inputs[subchart.node] = self.with_defaults(subchart, given, step.value)
                 self._pass_on(subchart)
             self.provisional = [self.read_again(later) for later in self.provisional[index + 1 :]]
             return
@@ -134,156 +134,158 @@ class RunState(Configuration):
                 pending.append(inner.child)
 
     def _spawned(self, step: facts.Spawned) -> None:
-        fork = self.frame_for(step, ParallelFrame)
-        if not isinstance(fork.node.state, model.Map):
+        parallel = self.frame_for(step, ParallelFrame)
+        if not isinstance(parallel.node.state, model.Map):
             raise ReplayMismatch("broken", "the state is no map now")
-        if fork.spawned:
+        if parallel.spawned:
             raise ReplayMismatch("skipped", "the map's earlier visit does not end")
-        self._count(step, fork)
-        fork.spawned, fork.visit = step.seq, step.visit
-        self.spawn(fork, step.items)
+        self._count(step, parallel)
+        parallel.spawned, parallel.visit = step.seq, step.visit
+        self.spawn(parallel, step.items)
 
     def _invoked(self, step: facts.Invoked) -> None:
-        act = self.frame_for(step, ActionFrame)
-        last = act.invoked
-        if act.phase != "ready" or step.attempt != (last.attempt + 1 if last else 1):
+        frame = self.frame_for(step, ActionFrame)
+        last = frame.invoked
+        if frame.phase != "ready" or step.attempt != (last.attempt + 1 if last else 1):
             raise ReplayMismatch("skipped", "the chart does not get to this attempt")
-        if (kind := act.node.state.action.kind) != step.action:
+        if (kind := frame.node.state.action.kind) != step.action:
             raise ReplayMismatch("broken", f"the action was of the kind '{step.action}' and is '{kind}' now")
         if last is None:
-            self._count(step, act)
+            self._count(step, frame)
         elif last.visit != step.visit:
             raise ReplayMismatch("skipped", f"the chart does not get to visit {step.visit} of this state")
         else:
-            self.agenda.pop(act, None)
-            act.retry_count = act.retried = None
-            act.questions = act.answers = ()
-        act.invoked, act.phase = step, "running"
-        self.invocations[step.seq] = act
+            self.agenda.pop(frame, None)
+            frame.retry_count = frame.retried = None
+            frame.questions = frame.answers = ()
+        frame.invoked, frame.phase = step, "running"
+        self.invocations[step.seq] = frame
         if kind == "agent":
             self.conversations[step.path] = step.seq
         if self.caught:
             self.caught.pop(step.path, None)
-        home = act.home
-        while isinstance(home, Instance) and not home.started:
-            home.started = True
-            home = home.fork.home
+        scope = frame.scope
+        while isinstance(scope, Instance) and not scope.started:
+            scope.started = True
+            scope = scope.parallel.scope
 
     def _action_completed(self, step: facts.ActionCompleted) -> None:
-        act = self._open(step)
-        self._pin(step, act)
-        if act.invoked and act.invoked.guarded:
-            act.claim, act.phase = step, "validating"
+        frame = self._open(step)
+        self._pin(step, frame)
+        if frame.invoked and frame.invoked.guarded:
+            frame.claim, frame.phase = step, "validating"
         else:
-            self._accept(act, step, step.artifacts)
+            self._accept(frame, step, step.artifacts)
 
     def _validated(self, step: facts.Validated) -> None:
-        act = self._open(step)
-        claim, retries = act.claim, act.node.state.retries
-        assert claim is not None and act.invoked is not None
-        act.claim = None
-        self._pin(step, act)
+        frame = self._open(step)
+        claim, retries = frame.claim, frame.node.state.retries
+        assert claim is not None and frame.invoked is not None
+        frame.claim = None
+        self._pin(step, frame)
         if step.ok:
-            self._accept(act, claim, claim.artifacts | step.artifacts)
-        elif retries is not None and (count := act.invoked.attempt) > retries:
+            self._accept(frame, claim, claim.artifacts | step.artifacts)
+        elif retries is not None and (count := frame.invoked.attempt) > retries:
             times = "once" if count == 1 else f"{count} times"
             self._catch(
-                act, "RETRIES_EXHAUSTED", f"rejected {times}" + (f": {step.reason}" if step.reason else "")
+                frame, "RETRIES_EXHAUSTED", f"rejected {times}" + (f": {step.reason}" if step.reason else "")
             )
         else:
             del self.invocations[step.invocation]
-            act.phase, act.reason = "ready", step.reason
-            self.agenda[act] = None
+            frame.phase, frame.reason = "ready", step.reason
+            self.agenda[frame] = None
 
-    def _pin(self, step: facts.ActionCompleted | facts.Validated, act: ActionFrame) -> None:
+    def _pin(self, step: facts.ActionCompleted | facts.Validated, frame: ActionFrame) -> None:
         for pinned in step.artifacts.values():
-            self.pins[posixpath.normpath(pinned.path)] = pinned, act.home
-        for home in act.home.outward() if step.artifacts else ():
-            if isinstance(home, Instance):
-                home.fork.has_artifacts = True
+            self.pins[posixpath.normpath(pinned.path)] = pinned, frame.scope
+        for scope in frame.scope.outward() if step.artifacts else ():
+            if isinstance(scope, Instance):
+                scope.parallel.has_artifacts = True
 
-    def own_pins(self, act: ActionFrame, paths: Iterable[str]) -> tuple[facts.ArtifactRef, ...]:
+    def own_pins(self, frame: ActionFrame, paths: Iterable[str]) -> tuple[facts.ArtifactRef, ...]:
         """The latest pins at those paths. What another item or worker wrote is not this one's."""
         found = filter(None, (self.pins.get(posixpath.normpath(path)) for path in paths))
-        return tuple(pin for pin, home in found if home in act.home.outward() or act.home in home.outward())
+        return tuple(
+            pin for pin, scope in found if scope in frame.scope.outward() or frame.scope in scope.outward()
+        )
 
     def _accept(
-        self, act: ActionFrame, claim: facts.ActionCompleted, artifacts: dict[str, facts.ArtifactRef]
+        self, frame: ActionFrame, claim: facts.ActionCompleted, artifacts: dict[str, facts.ArtifactRef]
     ) -> None:
-        node = act.node
+        node = frame.node
         if (route := node.routes.get(claim.event)) is None:
             known = ", ".join(node.routes) or "none"
             self._catch(
-                act, "UNHANDLED_EVENT", f"nothing handles the event '{claim.event}' (handled: {known})"
+                frame, "UNHANDLED_EVENT", f"nothing handles the event '{claim.event}' (handled: {known})"
             )
             return
         del self.invocations[claim.invocation]
         if not artifacts:
-            act.home.results[node] = Result(claim.output)
+            frame.scope.results[node] = Result(claim.output)
         elif claim.by and claim.by.edits:
-            act.home.results[node] = Result(claim.output)
-            review.keep_edits(act, claim)
+            frame.scope.results[node] = Result(claim.output)
+            review.keep_edits(frame, claim)
         else:
-            act.home.results[node] = Result(claim.output, artifacts, claim.seq)
-        self.moved_by(act, claim.event)
-        self.take(route, act, claim.output, node.state.action.reply)
+            frame.scope.results[node] = Result(claim.output, artifacts, claim.seq)
+        self.moved_by(frame, claim.event)
+        self.take(route, frame, claim.output, node.state.action.reply)
 
-    def _catch(self, act: ActionFrame, code: str, message: str) -> None:
-        assert act.invoked is not None
-        del self.invocations[act.invoked.seq]
-        act.phase = "ready"
-        if not (route := act.node.route("on_error")):
-            self.fail(code, act.path, message)
+    def _catch(self, frame: ActionFrame, code: str, message: str) -> None:
+        assert frame.invoked is not None
+        del self.invocations[frame.invoked.seq]
+        frame.phase = "ready"
+        if not (route := frame.node.route("on_error")):
+            self.fail(code, frame.path, message)
             return
-        self.caught[act.path] = act.invoked
-        if isinstance(act.home, Instance):
-            act.home.trouble = message
-        self.moved_by(act, f"{code}: {message}")
-        self.take(route, act, {"code": code, "message": message})
+        self.caught[frame.path] = frame.invoked
+        if isinstance(frame.scope, Instance):
+            frame.scope.trouble = message
+        self.moved_by(frame, f"{code}: {message}")
+        self.take(route, frame, {"code": code, "message": message})
 
     def _failed(self, step: facts.Failed) -> None:
         self._catch(self._open(step), step.code, step.message)
 
     def _deadline_passed(self, step: facts.DeadlinePassed) -> None:
-        act = self._open(step)
-        if not (route := act.node.route("after")):
+        frame = self._open(step)
+        if not (route := frame.node.route("after")):
             raise ReplayMismatch("broken", "the state timed out, and has no deadline now")
         del self.invocations[step.invocation]
-        self.moved_by(act, "its deadline")
-        self.take(route, act)
+        self.moved_by(frame, "its deadline")
+        self.take(route, frame)
 
     def _retry_scheduled(self, step: facts.RetryScheduled) -> None:
-        act = self._open(step)
-        act.phase, act.deferred = "deferred", step
+        frame = self._open(step)
+        frame.phase, frame.deferred = "deferred", step
         if step.cause != "budget":
-            act.retry_count = RetryCount(act.waits_at(step.progress) + 1, step)
+            frame.retry_count = RetryCount(frame.waits_at(step.progress) + 1, step)
 
     def _retried(self, step: facts.Retried) -> None:
-        act = self._open(step)
-        act.retry_count, act.retried = None, Retry(step.at, restarted=False)
+        frame = self._open(step)
+        frame.retry_count, frame.retried = None, Retry(step.at, restarted=False)
 
     def _outcome_unknown(self, step: facts.OutcomeUnknown) -> None:
-        act = self._open(step)
-        act.phase, act.doubted = "doubted", step.seq
+        frame = self._open(step)
+        frame.phase, frame.doubted = "doubted", step.seq
 
     def _gate_opened(self, step: facts.GateOpened) -> None:
-        act = self._open(step)
-        act.phase, act.questions = "asking", (*act.questions, step)
+        frame = self._open(step)
+        frame.phase, frame.questions = "asking", (*frame.questions, step)
 
     def _gate_answered(self, step: facts.GateAnswered) -> None:
-        act = self._open(step)
-        if step.by.gate not in (still_open := act.gates):
+        frame = self._open(step)
+        if step.by.gate not in (still_open := frame.gates):
             raise ReplayMismatch("skipped", "the action does not open this gate")
-        if act.phase == "asking":
-            act.answers += (step,)
+        if frame.phase == "asking":
+            frame.answers += (step,)
         if len(still_open) == 1:
-            act.phase = "answered"
+            frame.phase = "answered"
 
     def _restarted(self, step: facts.Restarted) -> None:
-        act = self._open(step)
-        act.phase = "running"
-        if act.retried:
-            act.retried = act.retried._replace(restarted=True)
+        frame = self._open(step)
+        frame.phase = "running"
+        if frame.retried:
+            frame.retried = frame.retried._replace(restarted=True)
 
     def _merging(self, step: facts.Step) -> Instance:
         instance = self.frame_for(step, Instance)
@@ -316,30 +318,30 @@ class RunState(Configuration):
             assert actor.node.initial is not None
             self.enter(actor.node.initial, worker, UNBOUND)
 
-    def addressee(self, post: SendFrame) -> Actor:
-        placement = post.node.addressee(post.node.state.to)
-        return next(actor for frame in post.lineage() for actor in frame.actors if actor.node is placement)
+    def addressee(self, sender: SendFrame) -> Actor:
+        placement = sender.node.addressee(sender.node.state.to)
+        return next(actor for frame in sender.lineage() for actor in frame.actors if actor.node is placement)
 
     def _enqueued(self, step: facts.Enqueued) -> None:
-        post = self.frame_for(step, SendFrame)
-        state, actor = post.node.state, self.addressee(post)
-        if post.awaited:
+        sender = self.frame_for(step, SendFrame)
+        state, actor = sender.node.state, self.addressee(sender)
+        if sender.awaited:
             raise ReplayMismatch("skipped", "the state's earlier call gets no reply")
         if (actor.path, state.event) != (step.to, step.event) or (len(step.inputs) > 1 and not state.batch):
             raise ReplayMismatch(
                 "broken", f"it sent {step.event} to '{step.to}', and sends something else now"
             )
-        self._count(step, post)
+        self._count(step, sender)
         for index, input in enumerate(step.inputs):
             id = f"{step.path}:{step.visit}:{index}"
-            actor.mailbox[id] = QueuedMessage(id, step.event, input, post if state.call else None, index)
+            actor.mailbox[id] = QueuedMessage(id, step.event, input, sender if state.call else None, index)
         for watcher in actor.watchers:
             watcher.load += len(step.inputs)
         self.agenda[actor] = None
         if state.call:
-            post.awaited, post.replies = len(step.inputs), [None] * len(step.inputs)
+            sender.awaited, sender.replies = len(step.inputs), [None] * len(step.inputs)
         else:
-            self.take(post.node.route("target"), post)
+            self.take(sender.node.route("target"), sender)
 
     def _accepted(self, step: facts.Accepted) -> None:
         actor = self.frame_for(step, Actor)
@@ -359,7 +361,7 @@ class RunState(Configuration):
 
     def _replied(self, step: facts.Replied) -> None:
         frame = self.frame_for(step, Frame)
-        worker = frame.home
+        worker = frame.scope
         assert isinstance(worker, Worker) and worker.message is not None
         message, caller = worker.message, worker.message.caller
         if message.id != step.message:
@@ -382,7 +384,7 @@ class RunState(Configuration):
         if caller.awaited:
             return
         output = caller.replies if state.batch else step.output
-        caller.home.results[caller.node] = Result(None if output is UNSET else output)
+        caller.scope.results[caller.node] = Result(None if output is UNSET else output)
         self.moved_by(caller, step.event or "its reply")
         if state.target is not None:
             self.take(caller.node.route("target"), caller)
@@ -412,11 +414,11 @@ class RunState(Configuration):
     def exits(self, step: facts.Step) -> Frame | None:
         """The scope that this step would leave, cancelling whatever else is active in it."""
         if isinstance(step, facts.ActionCompleted | facts.Validated) and (
-            act := self.invocations.get(step.invocation)
+            frame := self.invocations.get(step.invocation)
         ):
-            claim = step if isinstance(step, facts.ActionCompleted) else act.claim if step.ok else None
-            if claim and (route := act.node.routes.get(claim.event)) and route[0].source is not act.node:
-                scope = self.leaver(act, route[0].source)
+            claim = step if isinstance(step, facts.ActionCompleted) else frame.claim if step.ok else None
+            if claim and (route := frame.node.routes.get(claim.event)) and route[0].source is not frame.node:
+                scope = self.leaver(frame, route[0].source)
                 return scope if isinstance(scope, ParallelFrame | CompoundFrame) else None
         return None
 

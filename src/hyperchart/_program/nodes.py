@@ -84,13 +84,13 @@ class Node(Generic[S_co]):
         "children",
         "compiled",
         "exits",
-        "home",
         "id",
         "initial",
         "namespace",
         "parent",
         "path",
         "routes",
+        "scope",
         "state",
     )
 
@@ -110,7 +110,7 @@ class Node(Generic[S_co]):
         """Every event that it or a state around it handles. None bubbles out of an actor or sub-chart."""
         self.namespace: Node = self
         """The root, sub-chart or placement that the state paths in its refs start from."""
-        self.home: Node = self
+        self.scope: Node = self
         """The nearest map, placement or root around it: each instance of that has its own results."""
         self.chart: Node = self
         """The root or sub-chart whose document it was written in."""
@@ -123,7 +123,7 @@ class Node(Generic[S_co]):
             outer = parent.state
             opens_chart = isinstance(outer, model.Chart | model.Subchart)
             self.namespace = parent if opens_chart or isinstance(outer, model.ActorDecl) else parent.namespace
-            self.home = parent if isinstance(outer, model.Map | model.ActorDecl) else parent.home
+            self.scope = parent if isinstance(outer, model.Map | model.ActorDecl) else parent.scope
             self.chart = parent if opens_chart else parent.chart
             self.base = parent.inner_base
 

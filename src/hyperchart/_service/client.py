@@ -160,8 +160,8 @@ class Client:
         from hyperchart._runtime.run.remote_review import changes_here
 
         history, run = load_run(self.engine.store, run_id)
-        act = gates.asker(run, gate)
-        return changes_here(GateFiles(self.engine, run_id, history, run, act)) if act else []
+        frame = gates.asker(run, gate)
+        return changes_here(GateFiles(self.engine, run_id, history, run, frame)) if frame else []
 
     def export(self, run_id: str, file: Path) -> None:
         """Write the run's journal, chart, artifacts and transcripts to one archive."""

@@ -94,8 +94,8 @@ class Foreground:
 
     def takes_output(self, gate: gates.Gate, event: str) -> bool:
         """Retrying or failing an interrupted action needs none."""
-        act = gates.asker(self._leased.run, gate.seq_id)
-        return act is not None and not gates.decides_crash(act, event)
+        frame = gates.asker(self._leased.run, gate.seq_id)
+        return frame is not None and not gates.decides_crash(frame, event)
 
     def respond(
         self, gate: gates.Gate, event: str, output: Json | UnsetType, edits: gates.Edits | None

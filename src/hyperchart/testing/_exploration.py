@@ -138,12 +138,12 @@ class _Search:
 
     def _expand(self, situation: _Situation, saved: bytes, *, reduce: bool) -> None:
         harness = self._copier.load(saved)
-        acts = sorted(harness.run.invocations.values(), key=lambda frame: frame.path)
-        groups = [moves for frame in acts if (moves := self._choices.moves(frame))]
+        actions = sorted(harness.run.invocations.values(), key=lambda frame: frame.path)
+        groups = [moves for frame in actions if (moves := self._choices.moves(frame))]
         situation.full, situation.ends, situation.onward = True, False, []
         if not groups and harness.machine.busy:
             groups = [[SPIN]]
-        if any(frame.node.path in self._choices.unplayable for frame in acts):
+        if any(frame.node.path in self._choices.unplayable for frame in actions):
             situation.ends = True
         elif not groups:
             fault, situation.ends = deadlock(harness.run), True

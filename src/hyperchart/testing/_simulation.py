@@ -223,7 +223,7 @@ class _Player:
             return (
                 None if frame.gates else replace(reply, event=model.FAILED, message=message, permanent=True)
             )
-        handling = frame.home.message if isinstance(frame.home, Worker) else None
+        handling = frame.scope.message if isinstance(frame.scope, Worker) else None
         lap = frame.path, handling and handling.id, self._replies.advances + self._guards.advances
         edge = ranked[self._laps[lap] // _LAPS % len(ranked)]
         self._laps[lap] += 1

@@ -70,7 +70,7 @@ class StateKeys:
             key = "spawn", target
         elif target and ref.selector in ("join_result_of", "join_artifact_of"):
             self._joined.add(target)
-            key = "spawn", target.home
+            key = "spawn", target.scope
         else:
             return 0
         return self._bits.setdefault(key, 1 << len(self._bits))
@@ -104,7 +104,7 @@ class StateKeys:
         elif isinstance(frame, CompoundFrame):
             inner, live = self._branch(frame, run)
         if node.inputs:
-            inner.append(_blurred(frame.home.inputs.get(node)))
+            inner.append(_blurred(frame.scope.inputs.get(node)))
         if frame is run.root:
             inner.append(
                 sorted(encode(self._actor(a, run)) for a in run.frames.values() if isinstance(a, Actor))
@@ -124,20 +124,20 @@ class StateKeys:
             inner.append(sorted(self._kept(branch, live)))
         return inner, live
 
-    def _kept(self, home: Scope, live: int) -> Iterator[tuple[str, str, bytes]]:
+    def _kept(self, scope: Scope, live: int) -> Iterator[tuple[str, str, bytes]]:
         bits = self._bits
-        for node, result in home.results.items():
+        for node, result in scope.results.items():
             if node in self._joined or live & bits.get(("result", node), 0):
                 yield "result", node.path, _blurred(result.output)
-        for node, values in home.inputs.items():
+        for node, values in scope.inputs.items():
             if live & bits.get(("args", node), 0):
                 yield "args", node.path, _blurred(values)
-        for node, fork in home.spawns.items():
+        for node, parallel in scope.spawns.items():
             if live & bits.get(("spawn", node), 0):
-                yield "spawn", node.path, encode(self._spawn(fork))
+                yield "spawn", node.path, encode(self._spawn(parallel))
 
-    def _spawn(self, fork: ParallelFrame) -> list[bytes]:
-        return sorted(encode((i.failure is None, sorted(self._kept(i, 0)))) for i in fork.instances())
+    def _spawn(self, parallel: ParallelFrame) -> list[bytes]:
+        return sorted(encode((i.failure is None, sorted(self._kept(i, 0)))) for i in parallel.instances())
 
     def _actor(self, actor: Actor, run: RunState) -> Json:
         def shown(message: QueuedMessage | None) -> Json:

@@ -42,7 +42,7 @@ class Steering:
 
     def ranked(self, frame: ActionFrame) -> list[Edge]:
         """The ways out of an action, best first. An actor aims at the reply that suits its caller."""
-        message = frame.home.message if isinstance(frame.home, Worker) else None
+        message = frame.scope.message if isinstance(frame.scope, Worker) else None
         caller = message.caller if message else None
         key = frame.node, caller.node if caller else None
         if key not in self._ranked:
@@ -61,7 +61,7 @@ class Steering:
 
     def _for_caller(self, frame: ActionFrame, caller: SendFrame) -> dict[Node, int]:
         onward = {edge.event: self._plain.get(edge.target, _NEVER) for edge in edges(caller.node)}
-        replies = (node for node in frame.home.node.children.values() if is_a(node, model.Reply))
+        replies = (node for node in frame.scope.node.children.values() if is_a(node, model.Reply))
         return self._distances({node: onward.get(node.state.event, _NEVER) for node in replies})
 
 

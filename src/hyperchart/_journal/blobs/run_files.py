@@ -124,15 +124,15 @@ class RunFiles:
         folder, key = self._invocations / str(invocation), self._folder_key(invocation)
         if self.remote is None or not folder.is_dir() or not self.may_publish():
             return
-        with disk.reporting(folder), _ledger(folder) as ledger:
+        with disk.reporting(folder), _synced_files(folder) as synced:
             here = {name: disk.version(status) for name, status in disk.walk(folder)}
             for name, version in here.items():
-                if name not in ledger or ledger[name][0] != version:
+                if name not in synced or synced[name][0] != version:
                     with suppress(FileNotFoundError):  # The action may still be at work in the folder.
-                        ledger[name] = [version, self.remote.put(f"{key}/{name}", folder / name)]
-            for name in ledger.keys() - here.keys():
+                        synced[name] = [version, self.remote.put(f"{key}/{name}", folder / name)]
+            for name in synced.keys() - here.keys():
                 self.remote.remove(f"{key}/{name}")
-                del ledger[name]
+                del synced[name]
 
     def write(self, invocation: int, name: str, content: bytes) -> None:
         """Put a file in that folder, durably, and publish it."""
@@ -160,16 +160,16 @@ class RunFiles:
                     return folder
                 self._make_area(self._invocations)
                 disk.make_folder(folder)
-            with _ledger(folder) as ledger:
+            with _synced_files(folder) as synced:
                 for name, version in self.remote.versions(key).items():
                     target = folder / name
-                    if not disk.stays_inside(name) or not _is_behind(target, ledger.get(name), version):
+                    if not disk.stays_inside(name) or not _is_behind(target, synced.get(name), version):
                         continue
                     disk.make_folder(target.parent)
                     with disk.scratch(target.parent) as (file, path):
                         if self.remote.get(f"{key}/{name}", file):
                             disk.atomic_replace(file, path, target)
-                            ledger[name] = [disk.version(target.stat()), version]
+                            synced[name] = [disk.version(target.stat()), version]
         return folder
 
     def blobs(self) -> list[str]:
@@ -301,7 +301,7 @@ def locked(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _ledger(folder: Path) -> Iterator[dict[str, list[str]]]:
+def _synced_files(folder: Path) -> Iterator[dict[str, list[str]]]:
     """Each file's local and remote version when the two were last alike, held under a lock.
 
     It tells a file that is out of date from one that an action on this machine is still writing.
@@ -311,12 +311,12 @@ def _ledger(folder: Path) -> Iterator[dict[str, list[str]]]:
             before = decode(file.read_bytes())
         except ValueError:  # New, or cut short by a kill. Then every local file counts as changed.
             before = {}
-        ledger = dict(before)
+        synced = dict(before)
         try:
-            yield ledger
+            yield synced
         finally:
-            if ledger != before:
-                file.write_text(encode_text(ledger), encoding="utf-8")
+            if synced != before:
+                file.write_text(encode_text(synced), encoding="utf-8")
 
 
 def _is_behind(path: Path, synced: list[str] | None, uploaded: str) -> bool:

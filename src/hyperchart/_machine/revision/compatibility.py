@@ -136,9 +136,9 @@ def _failed_or_interrupted(trace: Trace, accepted: Collection[Visit]) -> set[Fra
     """The visits that hold no result and may begin anew, so that it costs nothing if they no longer fit."""
     run = trace.run
     found: set[Frame] = {
-        act
-        for act in run.invocations.values()
-        if not act.gates and act.claim is None and act.node.state.on_crash == "retry"
+        frame
+        for frame in run.invocations.values()
+        if not frame.gates and frame.claim is None and frame.node.state.on_crash == "retry"
     }
     last = trace.frames[-1] if run.fault and trace.frames else None
     failed = (
@@ -201,11 +201,13 @@ def _outcomes(steps: Sequence[facts.Step]) -> tuple[set[Visit], set[Visit]]:
 def _require_route(run: RunState, step: facts.Step, old: Frame) -> None:
     """An event that lost its route is broken, even where `on_error` would now catch it."""
     if isinstance(step, facts.ActionCompleted | facts.Validated) and (
-        act := run.invocations.get(step.invocation)
+        frame := run.invocations.get(step.invocation)
     ):
-        claim = act.claim if isinstance(step, facts.Validated) else step
-        decisive = step.ok if isinstance(step, facts.Validated) else act.invoked and not act.invoked.guarded
-        if claim and decisive and claim.event in old.node.routes and claim.event not in act.node.routes:
+        claim = frame.claim if isinstance(step, facts.Validated) else step
+        decisive = (
+            step.ok if isinstance(step, facts.Validated) else frame.invoked and not frame.invoked.guarded
+        )
+        if claim and decisive and claim.event in old.node.routes and claim.event not in frame.node.routes:
             raise ReplayMismatch("broken", f"it ended with {claim.event}, which has no route now")
 
 

@@ -111,9 +111,9 @@ def _saw_edits(run: RunState, step: facts.Step, answers: Sequence[facts.Answerer
     if isinstance(step, facts.ActionCompleted) and step.by:
         seen = step.by.followed | step.by.replaced
         return any(seen.get(path) == by.followed[path] for by in answers for path in by.replaced)
-    if not isinstance(step, facts.Invoked) or not isinstance(act := run.frames.get(step.path), ActionFrame):
+    if not isinstance(step, facts.Invoked) or not isinstance(frame := run.frames.get(step.path), ActionFrame):
         return False
-    reader, state = Evaluator(run.visits, act), act.node.state
+    reader, state = Evaluator(run.visits, frame), frame.node.state
     for part in filter(None, (state.action, state.validate)):
         with suppress(HyperchartError):  # A guard may read what its action has yet to make.
             reader.request(part)
@@ -124,14 +124,18 @@ def _saw_edits(run: RunState, step: facts.Step, answers: Sequence[facts.Answerer
 def reopened_invocations(run: RunState, still_open: Collection[int]) -> set[int]:
     """Invocations that a cut left open though they had ended. They begin anew, under new ids and keys."""
     return {
-        seq for seq, act in run.invocations.items() if seq not in still_open and act.phase != "validating"
+        seq for seq, frame in run.invocations.items() if seq not in still_open and frame.phase != "validating"
     }
 
 
 def resumable_invocations(run: RunState) -> set[int]:
     """The open invocations that can go on as they are. A failure closed gates, and deadlines have run on."""
     over = run.ended or run.fault
-    return {seq for seq, act in run.invocations.items() if not (over and (act.gates or act.node.state.after))}
+    return {
+        seq
+        for seq, frame in run.invocations.items()
+        if not (over and (frame.gates or frame.node.state.after))
+    }
 
 
 def reusable_invocations(trace: Trace, dropped: Collection[int], targets: Collection[int]) -> tuple[int, ...]:

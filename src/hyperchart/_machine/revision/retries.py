@@ -84,17 +84,17 @@ class _Undone:
                 self._worked_in.update(".".join(parts[:depth]) for depth in range(len(parts) + 1))
 
     def disturbs(self, run: RunState, failure: facts.Failed) -> bool:
-        if (act := run.invocations.get(failure.invocation)) is None:
+        if (frame := run.invocations.get(failure.invocation)) is None:
             return True
-        if (worktree := _worktree_of(run, act)) is not None and worktree in self._worked_in:
+        if (worktree := _worktree_of(run, frame)) is not None and worktree in self._worked_in:
             return True
-        declared = Evaluator(run.visits, act).request(act.node.state.action).artifacts
+        declared = Evaluator(run.visits, frame).request(frame.node.state.action).artifacts
         return not self._pinned.isdisjoint(declared.values())
 
 
-def _worktree_of(run: RunState, act: ActionFrame) -> str | None:
+def _worktree_of(run: RunState, frame: ActionFrame) -> str | None:
     """The path of the instance whose worktree it works in: empty for the run's own, None for none."""
-    for home in act.home.outward():
-        if isinstance(home, Instance) and home.node.state.worktree:
-            return home.path
+    for scope in frame.scope.outward():
+        if isinstance(scope, Instance) and scope.node.state.worktree:
+            return scope.path
     return "" if run.program.has_worktrees else None

@@ -33,8 +33,8 @@ def failures(trace: Trace) -> dict[str, list[int]]:
         paths.update(run.caught)
     for scope in _failed_scopes(trace) if at_failed_final else ():
         if not any(path.startswith(scope) for path in paths):
-            sequels = (step for step in reversed(trace.steps) if isinstance(step, facts.InvocationFact))
-            paths.update(next(([step.path] for step in sequels if step.path.startswith(scope)), []))
+            later_facts = (step for step in reversed(trace.steps) if isinstance(step, facts.InvocationFact))
+            paths.update(next(([step.path] for step in later_facts if step.path.startswith(scope)), []))
     return found | latest_visits(trace, paths)
 
 

@@ -80,7 +80,7 @@ class LocalRunner:
             leased.engine, leased.run_id, leased.history, leased.run.program
         )
         if self._worktrees:
-            phases: dict[int, str] = {seq: act.phase for seq, act in leased.run.invocations.items()}
+            phases: dict[int, str] = {seq: frame.phase for seq, frame in leased.run.invocations.items()}
             async for invocation, outcome in self._worktrees.unrecorded(phases):
                 if outcome is None:
                     leased.machine.attach(invocation)

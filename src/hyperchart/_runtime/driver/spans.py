@@ -88,8 +88,8 @@ class Spans:
 
     def _continue(self, invocation: int) -> None:
         """An attempt that began under another driver, or runs again after a backoff."""
-        if (act := self._leased.run.invocations.get(invocation)) and act.invoked:
-            self._begin(act.invoked)
+        if (frame := self._leased.run.invocations.get(invocation)) and frame.invoked:
+            self._begin(frame.invoked)
 
     def _follow(self, fact: facts.InvocationFact) -> None:
         span = self._open[fact.invocation]

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from hyperchart._runtime.run.leased_run import LeasedRun
 
 
-def spans_for(session: "LeasedRun") -> "Spans | None":
+def spans_for(leased: "LeasedRun") -> "Spans | None":
     # Whoever has set a provider has imported this module, so there is no need to import it to find out.
     if (trace := sys.modules.get("opentelemetry.trace")) is None:
         return None
@@ -16,4 +16,4 @@ def spans_for(session: "LeasedRun") -> "Spans | None":
         return None
     from hyperchart._runtime.driver.spans import Spans
 
-    return Spans(session)
+    return Spans(leased)

@@ -1,4 +1,4 @@
-"""What differs between two editions of a chart, state by state."""
+"""What differs between two versions of a chart, state by state."""
 
 from collections.abc import Iterator
 
@@ -51,14 +51,14 @@ def reguarded(old: LoadedChart, new: LoadedChart) -> dict[str, str]:
     return {path: digest(parts) for path, parts in was.items() if action(parts) == now.get(path)}
 
 
-def _fields(node: Node, edition: LoadedChart) -> dict[str, str]:
+def _fields(node: Node, loaded: LoadedChart) -> dict[str, str]:
     fields = {"kind": type(node.state).__name__} | describe(node.state, without=_NESTED)
     if node.template is not None:
         fields["template"] = describe(node.template, without=_NESTED)
     elif isinstance(node.state, model.Subchart):
         fields["chart"] = describe(node.state.chart, without=_NESTED)
     elif is_a(node, model.ActionState):
-        fields |= {key: part for key, part in definition(node, edition.pin).items() if key != "guard"}
+        fields |= {key: part for key, part in definition(node, loaded.pin).items() if key != "guard"}
     return dict(_flat("", fields))
 
 

@@ -51,19 +51,19 @@ class Explanation(Struct, frozen=True, kw_only=True):
 def explain(engine: Engine, run_id: str, chart_of: ChartOf) -> Explanation:
     replay = Replay(engine.store, run_id)
     history, trace = replay.history, replay.trace()
-    edition = chart_of(history.pin, replay.program)
-    return explanation_of(run_id, history, trace, edition, compared(history, trace, edition, strictly=True))
+    loaded = chart_of(history.pin, replay.program)
+    return explanation_of(run_id, history, trace, loaded, compared(history, trace, loaded, strictly=True))
 
 
-def compared(history: History, trace: Trace, edition: LoadedChart, *, strictly: bool = False) -> Comparison:
-    """How a history, which is under its pinned chart, fits another edition.
+def compared(history: History, trace: Trace, loaded: LoadedChart, *, strictly: bool = False) -> Comparison:
+    """How a history, which is under its pinned chart, fits another version.
 
     `strictly` finds stale also what a deploy has kept, since no person has said that it is equal.
     """
-    _require_arguments(trace, edition.program.chart, Path(edition.pin.directory))
-    guards = reguarded(LoadedChart(history.pin, trace.program), edition)
+    _require_arguments(trace, loaded.program.chart, Path(loaded.pin.directory))
+    guards = reguarded(LoadedChart(history.pin, trace.program), loaded)
     kept = history.decided if strictly else history.kept
-    return check_compatibility(trace, edition.program, edition.definitions(), kept, history.carried, guards)
+    return check_compatibility(trace, loaded.program, loaded.definitions(), kept, history.carried, guards)
 
 
 def _require_arguments(trace: Trace, chart: model.Chart, directory: Path) -> None:
@@ -83,20 +83,20 @@ def explanation_of(
     run_id: str,
     history: History,
     trace: Trace,
-    edition: LoadedChart,
+    loaded: LoadedChart,
     comparison: Comparison,
 ) -> Explanation:
     groups: defaultdict[tuple[str, Fit], list[tuple[int, str]]] = defaultdict(list)
     for step, frame in zip(trace.steps, trace.frames, strict=True):
         mark = comparison.marks.get(step.seq)
         groups[frame.node.path, mark.fit if mark else "compatible"].append((step.seq, step.path))
-    editions = {history.pins[-1][0]: LoadedChart(history.pin, trace.program)}
+    versions = {history.pins[-1][0]: LoadedChart(history.pin, trace.program)}
 
-    def edition_at(seq: int) -> LoadedChart:
+    def chart_at(seq: int) -> LoadedChart:
         since, pin = next(entry for entry in reversed(history.pins) if entry[0] < seq)
-        if since not in editions:
-            editions[since] = LoadedChart(pin, program_of(pin))
-        return editions[since]
+        if since not in versions:
+            versions[since] = LoadedChart(pin, program_of(pin))
+        return versions[since]
 
     states = []
     for (path, fit), found in sorted(groups.items(), key=lambda group: _WORST_FIRST.index(group[0][1])):
@@ -109,7 +109,7 @@ def explanation_of(
                 first_seq_id=first,
                 instances=tuple(dict.fromkeys(concrete for _, concrete in found)),
                 reason="" if fit == "compatible" else comparison.marks[first].why,
-                changes=() if fit == "compatible" else tuple(changes_at(path, edition_at(first), edition)),
+                changes=() if fit == "compatible" else tuple(changes_at(path, chart_at(first), loaded)),
             )
         )
     counts = {fit: sum(state.facts for state in states if state.status == fit) for fit in _WORST_FIRST[::-1]}
@@ -118,7 +118,7 @@ def explanation_of(
         compatible=not comparison.marks,
         counts=counts,
         states=tuple(states),
-        changes=tuple(changes_between(LoadedChart(history.pin, trace.program), edition)),
+        changes=tuple(changes_between(LoadedChart(history.pin, trace.program), loaded)),
         next=tuple(command.format(run_id) for command in _choices(counts, trace)),
     )
 

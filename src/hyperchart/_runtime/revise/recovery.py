@@ -66,13 +66,13 @@ def resume(
         replay = Replay(engine.store, run_id)
         history = replay.history
         along = workdir and restore.moved_along(history.pin, history.workdir, str(workdir.path.resolve()))
-        edition = chart_of(along or history.pin, replay.program)
-        if (edits != "pinned" and is_edit(history.pin, edition.pin)) or (
+        loaded = chart_of(along or history.pin, replay.program)
+        if (edits != "pinned" and is_edit(history.pin, loaded.pin)) or (
             edits == "keep" and history.undecided
         ):
-            return _revise(engine, lease, replay, edition, "edit", lambda *_: {}, edits, options, workdir)
+            return _revise(engine, lease, replay, loaded, "edit", lambda *_: {}, edits, options, workdir)
         run = replay.projection(lease)
-        return Revision(None, _as_it_is(engine, lease, replay.history, run, edition, options, workdir))
+        return Revision(None, _as_it_is(engine, lease, replay.history, run, loaded, options, workdir))
 
 
 def adopt(
@@ -110,8 +110,8 @@ def retry(
 
     with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
         replay = Replay(engine.store, run_id)
-        edition = chart_of(replay.history.pin, replay.program)
-        return _revise(engine, lease, replay, edition, "retry", failures, edits, options, workdir)
+        loaded = chart_of(replay.history.pin, replay.program)
+        return _revise(engine, lease, replay, loaded, "retry", failures, edits, options, workdir)
 
 
 def redo(
@@ -142,8 +142,8 @@ def redo(
 
     with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
         replay = Replay(engine.store, run_id)
-        edition = chart_of(replay.history.pin, replay.program)
-        return _revise(engine, lease, replay, edition, "redo", visits, edits, options, workdir, stale)
+        loaded = chart_of(replay.history.pin, replay.program)
+        return _revise(engine, lease, replay, loaded, "redo", visits, edits, options, workdir, stale)
 
 
 def rewind(
@@ -157,7 +157,7 @@ def rewind(
     dry_run: bool = False,
     planned_at: int | None = None,
 ) -> Revision:
-    """Go back to the run as it was at the fact `to`, or to just before a state or the first misfit."""
+    """Go back to the run as it was at the fact `to`, or to just before a state or the first mismatch."""
     if (before is not None) + (to is not None) + to_compatible != 1:
         raise HyperchartError(
             "INVALID_REWIND", "say where to, with one of --before PATH, --to SEQ_ID and --to-compatible"
@@ -174,8 +174,8 @@ def rewind(
             if found := _visits(trace, [before], set_aside=again):
                 _cut_from(draft, min(seqs[0] for seqs in found.values()))
         else:
-            edition = chart_of(current.history.pin, current.program)
-            if marks := compared(then, trace, edition).marks:
+            loaded = chart_of(current.history.pin, current.program)
+            if marks := compared(then, trace, loaded).marks:
                 _cut_from(draft, min(marks))
         draft.finish(afresh=True)
         remaining = {step.seq for step in draft.steps}
@@ -255,10 +255,10 @@ def fork(
 
 
 def _put_down(engine: Engine, lease: Lease) -> Summary:
-    session = LeasedRun.load(engine, lease)
-    if error := align_worktrees(engine, lease.run_id, session.history, session.run.program):
-        session.note(facts.Stopped, code=error.code, message=error.message)
-    return session.park()
+    leased = LeasedRun.load(engine, lease)
+    if error := align_worktrees(engine, lease.run_id, leased.history, leased.run.program):
+        leased.note(facts.Stopped, code=error.code, message=error.message)
+    return leased.park()
 
 
 @contextmanager
@@ -275,9 +275,9 @@ def lease_idle_run(
         return
     with lease_run(engine, run_id) as lease:
         if lease.unread():
-            session = LeasedRun.load(engine, lease)
-            session.take_commands()
-            session.commit()
+            leased = LeasedRun.load(engine, lease)
+            leased.take_commands()
+            leased.commit()
         _require_unchanged(engine, run_id, planned_at)
         yield lease
 
@@ -297,7 +297,7 @@ def _revise(
     engine: Engine,
     lease: Lease | None,
     replay: Replay,
-    edition: LoadedChart,
+    loaded: LoadedChart,
     operation: Operation,
     select: Selection,
     edits: Edits,
@@ -308,22 +308,22 @@ def _revise(
     """With no options `given`, the run is revised and not resumed."""
     run_id, history, trace = replay.run_id, replay.history, replay.trace()
     draft, chosen = RevisionBuilder(trace), select(history, trace)
-    edited = edits != "pinned" and is_edit(history.pin, edition.pin)
+    edited = edits != "pinned" and is_edit(history.pin, loaded.pin)
     outages: list[facts.Failed] = []
     if operation == "retry" and (found := retries.provider_failures(trace, chosen)):
-        changed = compared(history, trace, edition).differing() if edited else ()
+        changed = compared(history, trace, loaded).differing() if edited else ()
         chosen, outages = retries.narrow(trace, chosen, found, changed)
         draft.continued = {failure.invocation for failure in outages}
     if chosen:
         draft.cut([seq for seqs in chosen.values() for seq in seqs])
     if edited or redo_stale or (edits == "keep" and history.undecided):
         rest = draft.trace()
-        comparison = compared(history, rest, edition, strictly=edits == "keep")
+        comparison = compared(history, rest, loaded, strictly=edits == "keep")
         fits = {mark.fit for mark in comparison.marks.values()}
-        keeps = edits == "keep" or (edits == "deploy" and not _repeats_work(rest, edition, comparison))
+        keeps = edits == "keep" or (edits == "deploy" and not _repeats_work(rest, loaded, comparison))
         if "broken" in fits or (fits and not keeps and not redo_stale):
-            raise _refusal(run_id, history, rest, edition, comparison, operation)
-        draft.adopt(edition.program, comparison, redo_stale=redo_stale)
+            raise _refusal(run_id, history, rest, loaded, comparison, operation)
+        draft.adopt(loaded.program, comparison, redo_stale=redo_stale)
     run = draft.finish()
     # The winner of a race is among the restarted. Reused, it would cancel the target at once.
     reusable = reusable_invocations(trace, draft.dropped, draft.targets | draft.restarted)
@@ -335,17 +335,17 @@ def _revise(
     reasons |= dict.fromkeys(draft.targets, "target")
     outages = [failure for failure in outages if failure.invocation in run.invocations]
     reasons |= {failure.invocation: "continued" for failure in outages}
-    adopted = tuple(changes_between(LoadedChart(history.pin, trace.program), edition)) if edited else ()
+    adopted = tuple(changes_between(LoadedChart(history.pin, trace.program), loaded)) if edited else ()
     plan = _plan(engine, run_id, operation, trace.steps, reasons, adopted)
     if lease is None:
         return Revision(plan, summary_of(engine, run_id, replay, trace.run))
     if not (edited or draft.dropped or draft.kept or (operation == "retry" and trace.ends)):
-        return Revision(plan, _as_it_is(engine, lease, history, trace.run, edition, given, workdir))
+        return Revision(plan, _as_it_is(engine, lease, history, trace.run, loaded, given, workdir))
     options = merged_options(history.options, given or NO_OPTIONS)
-    edition.require_code(run)
-    require_base(run_id, history, edition.program)
-    check_agents(engine, edition, options)
-    moving.move(engine, lease, history, run, None if edited else edition.pin, workdir)
+    loaded.require_code(run)
+    require_base(run_id, history, loaded.program)
+    check_agents(engine, loaded, options)
+    moving.move(engine, lease, history, run, None if edited else loaded.pin, workdir)
     require_workdir(run_id, history)
     undone = earlier_files.without(trace, draft.dropped, engine.files(run_id))
     unkept = review.edits_in(step for step in trace.steps if step.seq in draft.dropped)
@@ -355,7 +355,7 @@ def _revise(
         at=0,
         operation=operation,
         targets=(*chosen, *(("--stale",) if redo_stale else ())),
-        pin=edition.pin if edited else None,
+        pin=loaded.pin if edited else None,
         voided=joined(draft.voided()),
         kept=draft.kept,
         undecided=tuple(draft.kept) if edits == "deploy" else (),
@@ -369,9 +369,9 @@ def _revise(
     for fact in written:
         if isinstance(fact, facts.Retried):
             run.apply(fact)
-    session = LeasedRun(engine, lease, history, run)
-    session.machine.facts += written
-    return Revision(structs.replace(plan, saved=saved), _go_on(session, edition, given and options))
+    leased = LeasedRun(engine, lease, history, run)
+    leased.machine.facts += written
+    return Revision(structs.replace(plan, saved=saved), _go_on(leased, loaded, given and options))
 
 
 def _repeats_work(trace: Trace, chart: LoadedChart, comparison: Comparison) -> bool:
@@ -394,36 +394,36 @@ def _as_it_is(
     lease: Lease,
     history: History,
     run: RunState,
-    edition: LoadedChart,
+    loaded: LoadedChart,
     given: facts.RunOptions | None,
     workdir: moving.Workdir | None,
 ) -> LeasedRun | Summary:
     if run.ended:
         return LeasedRun(engine, lease, history, run).park()
     options = merged_options(history.options, given or NO_OPTIONS)
-    check_agents(engine, edition, options)
-    moving.move(engine, lease, history, run, edition.pin, workdir)
-    return _go_on(LeasedRun(engine, lease, history, run), edition, options)
+    check_agents(engine, loaded, options)
+    moving.move(engine, lease, history, run, loaded.pin, workdir)
+    return _go_on(LeasedRun(engine, lease, history, run), loaded, options)
 
 
-def _go_on(session: LeasedRun, edition: LoadedChart, options: facts.RunOptions | None) -> LeasedRun:
-    session.prepare(edition)
-    session.agents_ready = True
+def _go_on(leased: LeasedRun, loaded: LoadedChart, options: facts.RunOptions | None) -> LeasedRun:
+    leased.prepare(loaded)
+    leased.agents_ready = True
     if options:
-        session.go_on(options)
-    session.commit()
-    return session
+        leased.go_on(options)
+    leased.commit()
+    return leased
 
 
 def _refusal(
     run_id: str,
     history: History,
     trace: Trace,
-    edition: LoadedChart,
+    loaded: LoadedChart,
     comparison: Comparison,
     operation: Operation,
 ) -> HyperchartError:
-    explanation = explanation_of(run_id, history, trace, edition, comparison)
+    explanation = explanation_of(run_id, history, trace, loaded, comparison)
     lines = ["the chart was edited in a way that touches finished work", *explanation_lines(explanation)]
     if operation != "edit":
         flags = "--pinned" if explanation.counts["broken"] else "--keep-stale or --pinned"

@@ -92,8 +92,8 @@ def _replayed(file: Path, read: Callable[[], Iterator[facts.Fact]]) -> tuple[His
     steps = (fact for fact in stream if history.counts(fact) and isinstance(fact, facts.Step))
     try:
         return history, Trace(program_of(history.pin), started.args, steps)
-    except ReplayMismatch as misfit:
+    except ReplayMismatch as mismatch:
         raise HyperchartError(
             "INVALID_ARCHIVE",
-            f"cannot import {file}: fact {history.seq} does not fit its chart: {misfit.why}",
+            f"cannot import {file}: fact {history.seq} does not fit its chart: {mismatch.why}",
         ) from None

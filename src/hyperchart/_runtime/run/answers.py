@@ -71,25 +71,28 @@ def submit(
         require_json(answer.output, "the output")
         if len(encode(answer.output)) > _limits.REPLY_BYTES:
             raise HyperchartError("INVALID_ANSWER", f"the output is over {_limits.REPLY_BYTES:,} bytes")
-    if (act := gates.asker(run, answer.gate)) is None:
+    if (frame := gates.asker(run, answer.gate)) is None:
         require_recorded(store, run_id, answer, run)
         _post_options(store, run_id, options)
         return None
-    given, output = answer.output, gates.checked_output(act, answer.gate, answer.event, answer.output)
-    schema, directory = gates.question_at(act, answer.gate).reply_schema, Path(pin.directory, act.node.base)
-    if not gates.decides_crash(act, answer.event):
+    given, output = answer.output, gates.checked_output(frame, answer.gate, answer.event, answer.output)
+    schema, directory = (
+        gates.question_at(frame, answer.gate).reply_schema,
+        Path(pin.directory, frame.node.base),
+    )
+    if not gates.decides_crash(frame, answer.event):
         try:
             output = contracts.validated(schema, output, directory)
         except contracts.Refused as error:
             message = f"the output for gate {answer.gate} is invalid: {error.message}"
             raise HyperchartError("INVALID_ANSWER", message) from None
     answer = structs.replace(answer, output=output)
-    files = GateFiles(engine, run_id, history, run, act)
+    files = GateFiles(engine, run_id, history, run, frame)
     if files.followed and not _is_decided(store, run_id, history, answer.gate):
-        if act.deadline is not None and now() > act.deadline:
+        if frame.deadline is not None and now() > frame.deadline:
             raise _too_late(run_id, answer)
         try:
-            settled = remote_review.settle(files, answer)
+            settled = remote_review.apply_review(files, answer)
         except HyperchartError:
             if not _is_decided(store, run_id, history, answer.gate):
                 raise
@@ -102,7 +105,7 @@ def submit(
         answer = structs.replace(answer, edits=None)
     _post_options(store, run_id, options)
     try:
-        queued = inbox.post(store, run_id, inbox.Respond(answer), expires=act.deadline)
+        queued = inbox.post(store, run_id, inbox.Respond(answer), expires=frame.deadline)
     except HyperchartError as error:
         if error.code != "MAIL_EXPIRED":
             raise

@@ -26,8 +26,8 @@ def blocked_reason(engine: Engine, record: RunRecord, history: History, run: Run
         return None
     hosts = cluster.hosts(of_cluster=True)
     for waiting in cluster.waiting(run_id):
-        if (act := run.invocations.get(waiting.invocation)) and (
-            fault := _holds_up(waiting, run_id, history, act.path, hosts)
+        if (frame := run.invocations.get(waiting.invocation)) and (
+            fault := _holds_up(waiting, run_id, history, frame.path, hosts)
         ):
             return fault
     if not hosts:

@@ -59,17 +59,17 @@ class ReviewOutcome(Struct, frozen=True):
 
 class GateFiles:
     def __init__(
-        self, engine: Engine, run_id: str, history: History, run: RunState, act: ActionFrame
+        self, engine: Engine, run_id: str, history: History, run: RunState, frame: ActionFrame
     ) -> None:
-        self.engine, self.run_id, self.history, self.run, self.act = engine, run_id, history, run, act
-        self.followed = review.latest(act) if act.phase == "running" else {}
+        self.engine, self.run_id, self.history, self.run, self.frame = engine, run_id, history, run, frame
+        self.followed = review.latest(frame) if frame.phase == "running" else {}
         """Only a `user` action approves files. Other gates ask about work that is not done."""
 
     def changes(self) -> list[ChangedFile]:
         copies, found = self._copies, []
         for held in self.followed.values():
             pinned = held.pinned
-            copy = copies.find(self.act.path, held.home.path, pinned) if copies else None
+            copy = copies.find(self.frame.path, held.scope.path, pinned) if copies else None
             if copies and not copy:
                 continue
             workdir = copy.workdir if copy else Path(self.history.workdir)
@@ -78,7 +78,7 @@ class GateFiles:
                 found.append(change)
         return found
 
-    def settle(self, answer: gates.Answer) -> ReviewOutcome:
+    def apply_review(self, answer: gates.Answer) -> ReviewOutcome:
         """Refuse the answer, or do with the changes as it says. A standing answer discards them."""
         changes = self.changes()
         if answer.unattended:  # With nobody there to ask, the run's own committed work is not undone.
@@ -99,7 +99,7 @@ class GateFiles:
     def _keep(self, changes: Sequence[ChangedFile]) -> dict[str, facts.ArtifactRef]:
         """All are checked before any is stored, since a file that the store has is not saved again."""
         writers, holders = self._writers(), dict[tuple[str, str], list[review.Held]]()
-        for held in review.held(self.act):
+        for held in review.held(self.frame):
             holders.setdefault(review.version(held.pinned.path, held.pinned.sha256), []).append(held)
         for change in changes:
             path = change.pinned.path
@@ -138,7 +138,7 @@ class GateFiles:
     def _unkept(self, code: str, why: str, remedy: str) -> HyperchartError:
         return HyperchartError(
             code,
-            f"{why}; gate {self.act.gates[0]} is still open, so {remedy} and answer again, "
+            f"{why}; gate {self.frame.gates[0]} is still open, so {remedy} and answer again, "
             "or use --edits discard to go on with what was pinned",
         )
 
@@ -171,13 +171,13 @@ class GateFiles:
     def _writers(self) -> dict[tuple[Path | None, str], str]:
         """The states of this run that are at work on a file, by its worktree and path."""
         found, copies = {}, self._copies
-        for act in self.run.invocations.values():
-            state = act.node.state
-            for part in (state.action, state.validate) if act.phase in ("running", "validating") else ():
+        for frame in self.run.invocations.values():
+            state = frame.node.state
+            for part in (state.action, state.validate) if frame.phase in ("running", "validating") else ():
                 for artifact in part.artifacts.values() if part else ():
                     with suppress(HyperchartError):
-                        path = normpath(Evaluator(self.run.visits, act).text(artifact.path))
-                        found[copies.workdir_of(act.path) if copies else None, path] = act.path
+                        path = normpath(Evaluator(self.run.visits, frame).text(artifact.path))
+                        found[copies.workdir_of(frame.path) if copies else None, path] = frame.path
         return found
 
     @cached_property

@@ -60,7 +60,11 @@ class LeasedRun:
         self.definitions = checked.definitions() if checked else {}
         self._chart_dir = chart_dir
         self.machine = Interpreter(
-            run, history.seq, self.definitions, offers=history.offers(), types=Types(self._code_dir)
+            run,
+            history.seq,
+            self.definitions,
+            cached_results=history.cached_results(),
+            types=Types(self._code_dir),
         )
         self._consumed: list[int] = []
         self._written: list[facts.Fact] = []
@@ -138,8 +142,8 @@ class LeasedRun:
             case inbox.Stop():
                 self.stop("STOPPED", f"it was stopped by {command.who}")
             case inbox.Steer():
-                if act := self.run.invocations.get(command.invocation):
-                    self.note(facts.Steered, path=act.path, **msgspec.structs.asdict(command))
+                if frame := self.run.invocations.get(command.invocation):
+                    self.note(facts.Steered, path=frame.path, **msgspec.structs.asdict(command))
             case inbox.Configure():
                 self._configure(merged_options(self.history.options, command.options))
                 self.agents_ready = False

@@ -32,12 +32,12 @@ class _Reply(Struct, frozen=True):
     refusal: facts.Fault | None = None
 
 
-def settle(files: GateFiles, answer: gates.Answer) -> ReviewOutcome:
+def apply_review(files: GateFiles, answer: gates.Answer) -> ReviewOutcome:
     """Raises if the answer would approve other bytes than the run goes on with."""
     if not files.followed:
         return ReviewOutcome()
     if (there := _whereabouts(files)) is None:
-        return files.settle(answer)
+        return files.apply_review(answer)
     if settled := _ask(files, there, answer):
         return settled
     if answer.unattended or answer.edits == "discard":
@@ -131,10 +131,10 @@ def _served(engine: Engine, run_id: str, answer: gates.Answer, host: str) -> Rev
     from hyperchart._runtime import placement
 
     history, run = load_run(engine.store, run_id)
-    if (act := gates.asker(run, answer.gate)) is None:
+    if (frame := gates.asker(run, answer.gate)) is None:
         return ReviewOutcome()  # Posting the answer finds out what has closed the gate.
     if ClusterStore(engine.store).placement(run_id):
         here = placement.deliver_if_here(engine, run_id, history, run.program, host)
     else:
         here = os.path.isdir(history.workdir)
-    return GateFiles(engine, run_id, history, run, act).settle(answer) if here else None
+    return GateFiles(engine, run_id, history, run, frame).apply_review(answer) if here else None

@@ -70,8 +70,10 @@ class Replay:
     def folding(self) -> Iterator[None]:
         try:
             yield
-        except ReplayMismatch as misfit:
-            message = f"fact {self.history.seq} of '{self.run_id}' does not fit the run's chart: {misfit.why}"
+        except ReplayMismatch as mismatch:
+            message = (
+                f"fact {self.history.seq} of '{self.run_id}' does not fit the run's chart: {mismatch.why}"
+            )
             raise HyperchartError("JOURNAL_DAMAGED", message) from None
 
     def _unread(self) -> Iterator[facts.Fact]:

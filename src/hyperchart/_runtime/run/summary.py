@@ -104,7 +104,9 @@ def summarise(engine: Engine, run_id: str, history: History, run: RunState) -> S
         usage=Spend(
             history.input_tokens, history.output_tokens, history.known_cost_usd if history.priced else None
         ),
-        waits=() if ended else tuple(_pause(act, act.alarm) for act in run.invocations.values() if act.alarm),
+        waits=()
+        if ended
+        else tuple(_pause(frame, frame.alarm) for frame in run.invocations.values() if frame.alarm),
         tags=history.started.tags,
         workdir=history.workdir,
         branch=branch,
@@ -114,15 +116,15 @@ def summarise(engine: Engine, run_id: str, history: History, run: RunState) -> S
     )
 
 
-def _pause(act: ActionFrame, until: int) -> Pause:
-    if act.phase == "deferred" and act.deferred:
-        return Pause(act.path, until, act.deferred.cause, act.deferred.message)
-    return Pause(act.path, until, "wait", "")
+def _pause(frame: ActionFrame, until: int) -> Pause:
+    if frame.phase == "deferred" and frame.deferred:
+        return Pause(frame.path, until, frame.deferred.cause, frame.deferred.message)
+    return Pause(frame.path, until, "wait", "")
 
 
 def only_waits(run: RunState) -> bool:
     """Whether nothing can happen until a person answers or a time comes."""
-    return all(act.waits_for for act in run.invocations.values()) and not has_steps_to_take(run)
+    return all(frame.waits_for for frame in run.invocations.values()) and not has_steps_to_take(run)
 
 
 def has_steps_to_take(run: RunState) -> bool:
@@ -136,7 +138,11 @@ def has_steps_to_take(run: RunState) -> bool:
         )
         return ready and not blocker(frame)
 
-    if run.fault or not run.invocations or any(act.phase == "answered" for act in run.invocations.values()):
+    if (
+        run.fault
+        or not run.invocations
+        or any(action.phase == "answered" for action in run.invocations.values())
+    ):
         return True
     return any(map(could_start, run.agenda))
 

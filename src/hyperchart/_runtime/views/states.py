@@ -116,7 +116,7 @@ class Occurrence(Struct, frozen=True, kw_only=True):
 
 
 class States:
-    """A snapshot, made in one pass. Make another once the tracker has taken more steps."""
+    """A snapshot, made in one pass. Make another once the history has taken more steps."""
 
     def __init__(
         self, run: VisitHistory, *, halted: bool = False, blocked: Mapping[str, str] | None = None
@@ -168,10 +168,10 @@ class States:
 
     def maps(self) -> list[State]:
         """The maps that are under way."""
-        forks = (
+        parallels = (
             frame for frame in self._run.frames.values() if isinstance(frame, ParallelFrame) and frame.spawned
         )
-        return [self._view(self._run.marks[fork.path]) for fork in forks]
+        return [self._view(self._run.marks[parallel.path]) for parallel in parallels]
 
     def actors(self, state: str | None = None) -> list[str]:
         """The concrete path of every actor, or of each occurrence of this one."""
@@ -188,7 +188,7 @@ class States:
             phase=actor.phase,
             input=None if actor.input is UNSET else actor.input,
             queued=len(actor.mailbox),
-            mailbox=tuple(map(_letter, islice(islice(actor.mailbox.values(), offset, None), limit))),
+            mailbox=tuple(map(_message_view, islice(islice(actor.mailbox.values(), offset, None), limit))),
             workers=tuple(map(_desk, actor.workers)),
         )
 
@@ -350,7 +350,7 @@ def _wait(mark: LastVisit) -> tuple[str | None, int | None, str | None]:
             return mark.node.waits_for, None, None
 
 
-def _letter(message: QueuedMessage) -> MessageView:
+def _message_view(message: QueuedMessage) -> MessageView:
     return MessageView(
         message.id, message.event, message.input, message.caller.path if message.caller else None
     )
@@ -359,5 +359,5 @@ def _letter(message: QueuedMessage) -> MessageView:
 def _desk(worker: Worker) -> WorkerView:
     node = worker.child.node if worker.child else worker.receive
     return WorkerView(
-        worker.path, node.id if node else None, _letter(worker.message) if worker.message else None
+        worker.path, node.id if node else None, _message_view(worker.message) if worker.message else None
     )

@@ -67,9 +67,9 @@ class VisitHistory(RunState):
     def apply(self, step: facts.Step) -> None:
         self._at = step.at
         if type(step) is facts.Invoked and (frame := self.frames.get(step.path)):
-            home = frame.home
-            while isinstance(home, Instance) and not home.started:  # Until now it waited for a slot.
-                self.marks[home.path].since, home = step.at, home.fork.home
+            scope = frame.scope
+            while isinstance(scope, Instance) and not scope.started:  # Until now it waited for a slot.
+                self.marks[scope.path].since, scope = step.at, scope.parallel.scope
         super().apply(step)
         if type(step) is facts.Invoked and step.attempt == 1:
             self.marks[step.path].since = step.at

@@ -334,7 +334,7 @@ class AcpConversation:
 
     def _has_placeholder(self, call: Json) -> bool:
         """The protocol has no way to change a call, so here a secret cannot be put back."""
-        given, paths = call.get("raw_input"), [context["path"] for context in call.get("locations", ())]
+        given, paths = call.get("raw_input"), [each["path"] for each in call.get("locations", ())]
         if call.get("kind") not in ("edit", "execute"):
             return False
         try:
@@ -349,7 +349,7 @@ class AcpConversation:
         if kind == "execute":
             return "bash" in session.agent.tools
         if kind in _NEEDS:
-            paths = [context["path"] for context in call.get("locations", ())] or ["."]
+            paths = [each["path"] for each in call.get("locations", ())] or ["."]
             return any(
                 all(session.access.refusal(tool, path) is None for path in paths) for tool in _NEEDS[kind]
             )
@@ -403,9 +403,7 @@ class AcpConversation:
             return
         del self._calls[call["tool_call_id"]]
         text = "\n".join(part.get("content", {}).get("text", "") for part in call.get("content", ()))
-        paths = (
-            [context["path"] for context in call.get("locations", ())] if call.get("kind") == "read" else []
-        )
+        paths = [each["path"] for each in call.get("locations", ())] if call.get("kind") == "read" else []
         if status == "completed" and (closed := next(filter(session.access.is_closed_env_file, paths), None)):
             text = MASK
             what = f"the ACP agent read {closed}, which is not in the action's `reads`, without asking"

@@ -86,8 +86,8 @@ def state(run: RunIndex, query: Query) -> Json:
     found = states.state(path)
     mark = run.run.marks[path] if found else None
     attempts = run.attempts_at.get(path, [])
-    act = run.run.frames.get(path)
-    asks = isinstance(act, ActionFrame) and act.gates and gates.asker(run.run, act.gates[0])
+    frame = run.run.frames.get(path)
+    asks = isinstance(frame, ActionFrame) and frame.gates and gates.asker(run.run, frame.gates[0])
     return {
         "path": path,
         "written": node.path,
@@ -145,8 +145,8 @@ def occurrences(run: RunIndex, query: Query) -> Json:
 def _page(run: RunIndex, states: States, paths: list[str], query: Query) -> Json:
     def item(path: str) -> str:
         frame = run.run.marks[path].frame
-        homes = frame.home.outward() if frame else ()
-        value = next((home.item for home in homes if isinstance(home, Instance)), "")
+        scopes = frame.scope.outward() if frame else ()
+        value = next((scope.item for scope in scopes if isinstance(scope, Instance)), "")
         return value if isinstance(value, str) else to_text(value)
 
     counts = Counter(states.statuses[path] for path in paths)
@@ -161,8 +161,8 @@ def _page(run: RunIndex, states: States, paths: list[str], query: Query) -> Json
 
 def mailbox(run: RunIndex, query: Query) -> Json:
     actor = run.states(run.summary()).actor(query.path, offset=query.offset, limit=PAGE)
-    letters = actor.mailbox if actor else ()
-    return {"total": actor.queued if actor else 0, "rows": [_message(run, each.id) for each in letters]}
+    queued = actor.mailbox if actor else ()
+    return {"total": actor.queued if actor else 0, "rows": [_message(run, each.id) for each in queued]}
 
 
 def _actor(run: RunIndex, states: States, frame: Actor) -> Json:
@@ -216,15 +216,15 @@ def _step(run: RunIndex, step: facts.Step) -> Json:
     return _fact(step) | {"messages": [_message(run, id) for id in ids], "more": count - len(ids)}
 
 
-def _gate(run: RunIndex, act: ActionFrame) -> Json:
-    gate = gates.gate_of(act, act.gates[0])
+def _gate(run: RunIndex, frame: ActionFrame) -> Json:
+    gate = gates.gate_of(frame, frame.gates[0])
     choices = []
     for event in gate.events:
-        if not gates.is_result(act, event):
+        if not gates.is_result(frame, event):
             choices.append({"event": event, "target": None, "kind": event.lower()})
-        elif target := act.node.routes[event][0].find_target():
+        elif target := frame.node.routes[event][0].find_target():
             choices.append({"event": event, "target": target.path, "kind": kind_of(target)})
-    followed = gates.followed(act)
+    followed = gates.followed(frame)
     # What the prompt names comes first, then the newest.
     paths = sorted(followed, key=lambda path: (path not in gate.prompt, -run.versions[path][-1][0]))
     artifacts = [_artifact(run, path, followed[path], gate.seq_id) for path in paths[:PAGE]]
@@ -244,10 +244,10 @@ def _artifact(run: RunIndex, path: str, sha256: str, upto: int) -> Json:
 
 def _attempt(run: RunIndex, attempt: Attempt) -> Json:
     invoked, request = attempt.invoked, attempt.request
-    told = {facts.kind_of(fact): fact for fact in attempt.sequels}
+    told = {facts.kind_of(fact): fact for fact in attempt.later_facts}
     pinned = [
         each
-        for fact in attempt.sequels
+        for fact in attempt.later_facts
         if isinstance(fact, facts.ActionCompleted | facts.Validated)
         for each in fact.artifacts.values()
     ]
@@ -265,10 +265,10 @@ def _attempt(run: RunIndex, attempt: Attempt) -> Json:
         "claim": told.get("claimed"),
         "verdict": told.get("judged"),
         "failure": told.get("failed"),
-        "notes": [_fact(fact) for fact in attempt.sequels if not isinstance(fact, plain)][-PAGE:],
+        "notes": [_fact(fact) for fact in attempt.later_facts if not isinstance(fact, plain)][-PAGE:],
         "artifacts": [_artifact(run, each.path, each.sha256, invoked.seq) for each in pinned],
-        "usage": _usage(attempt.sequels),
-        "models": sorted({fact.usage.model for fact in attempt.sequels if isinstance(fact, facts.Spent)}),
+        "usage": _usage(attempt.later_facts),
+        "models": sorted({fact.usage.model for fact in attempt.later_facts if isinstance(fact, facts.Spent)}),
     }
 
 

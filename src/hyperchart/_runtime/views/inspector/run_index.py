@@ -31,7 +31,7 @@ class Attempt(Struct, gc=False):
     inputs: dict[str, Json] | None = None
     request: Request | None = None
     """The last three are unknown for a rewound attempt, which the chart as it is now may not even have."""
-    sequels: tuple[facts.Fact, ...] = ()
+    later_facts: tuple[facts.Fact, ...] = ()
     """Every later fact about it, in order."""
 
 
@@ -133,13 +133,13 @@ class RunIndex:
             self._index(fact)
 
     def _resolve(self, attempt: Attempt) -> None:
-        if (act := self.run.invocations.get(attempt.invoked.seq)) is None:
+        if (frame := self.run.invocations.get(attempt.invoked.seq)) is None:
             return
-        attempt.node, attempt.inputs = act.node, act.home.inputs.get(act.node)
-        attempt.request = _request(self.run, act)
+        attempt.node, attempt.inputs = frame.node, frame.scope.inputs.get(frame.node)
+        attempt.request = _request(self.run, frame)
 
     def _follow(self, attempt: Attempt, fact: facts.Fact) -> None:
-        attempt.sequels += (fact,)
+        attempt.later_facts += (fact,)
         outcome: Outcome
         match fact:
             case facts.Spent():
@@ -177,7 +177,7 @@ class RunIndex:
             self.replied[step.message] = step
 
 
-def _request(run: VisitHistory, act: ActionFrame) -> Request | None:
+def _request(run: VisitHistory, frame: ActionFrame) -> Request | None:
     with suppress(HyperchartError):  # Work that was kept across an edit may read what is not there.
-        return Evaluator(run.visits, act).request(act.node.state.action)
+        return Evaluator(run.visits, frame).request(frame.node.state.action)
     return None
