@@ -19,7 +19,7 @@ every_fork = threading.Event()
 
 def _hold() -> None:
     """A signal may reach the child before it has run at all."""
-    ours = every_fork.is_set() or _usercode.current.get(None)
+    ours = every_fork.is_set() or _usercode.current.get(None) is not None
     _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS) if ours else None
 
 
