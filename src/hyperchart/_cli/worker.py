@@ -69,7 +69,7 @@ def worker(
     """Wake the runs that are due and take over interrupted ones. With --temporal, also serve a cluster."""
     if queues and not temporal:
         console.note("warning: --queue has no effect without --temporal: a run on one machine ignores queues")
-    terms = WorkerOptions(
+    options = WorkerOptions(
         temporal=temporal,
         queues=tuple(dict.fromkeys(queues or ("default",))) if temporal else (),
         slots=slots,
@@ -81,7 +81,7 @@ def worker(
     log = logging.getLogger("hyperchart")
     log.addHandler(_Notes())
     log.propagate = False
-    asyncio.new_event_loop().run_until_complete(Worker(load_settings(), terms).serve())
+    asyncio.new_event_loop().run_until_complete(Worker(load_settings(), options).serve())
     # If Temporal is out of reach its pollers are still there, and cannot be cancelled.
     sys.stdout.flush()
     os._exit(0)

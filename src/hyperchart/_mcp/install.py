@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hyperchart._errors import HyperchartError
+from hyperchart._values import to_utf8
 
 NAME = "hyperchart"
 PLUGIN = Path(__file__).parent / "plugin"
@@ -88,8 +89,8 @@ def _with_server(file: Path, entry: dict[str, Any], defaults: dict[str, str]) ->
         )
     if servers[NAME] == old and json.detect_encoding(raw) == "utf-8":
         return None
-    # Plain UTF-8 is the one encoding that every host reads. A lone surrogate goes back to its JSON escape.
-    return new.replace("\n", "\r\n" if "\r\n" in text else "\n").encode(errors="backslashreplace")
+    # Plain UTF-8 is the one encoding that every host reads.
+    return to_utf8(new.replace("\n", "\r\n" if "\r\n" in text else "\n"))
 
 
 def _read(file: Path) -> bytes:

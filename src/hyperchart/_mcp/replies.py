@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from hyperchart._runtime.run.summary import Summary
+from hyperchart._values import sendable
 
 Reply: TypeAlias = dict[str, Any]
 
@@ -32,7 +33,7 @@ _OF_A_RUN = (
 
 
 def clip(text: str, most: int = VALUE_CHARS) -> str:
-    text = text.encode(errors="backslashreplace").decode()
+    text = sendable(text)
     return text if len(text) <= most else f"{text[:most]}… [cut: {len(text) - most:,} more characters]"
 
 
