@@ -85,20 +85,28 @@ from hyperchart._usercode import Context, Event, Rejection, Verdict, context, re
 
 if TYPE_CHECKING:
     from hyperchart._actions.agents.interface import AgentSession, AgentSpec
-    from hyperchart._runtime.api import Gate, Run, import_run, open_run, run, run_async, runs
+    from hyperchart._machine.gates import Gate
+    from hyperchart._service.blocking import Run, import_run, open_run, run, run_async, runs
+    from hyperchart._service.events import RunEvent
+    from hyperchart._service.handle import RunHandle
+    from hyperchart._service.runtime import Runtime
 else:
 
     def __getattr__(name: str) -> object:
         """Building or checking a chart does not pay for importing the runtime."""
         if name not in __all__:
             raise AttributeError(f"module 'hyperchart' has no attribute '{name}'")
-        if name in ("AgentSession", "AgentSpec"):
-            from hyperchart._actions.agents import interface
+        from importlib import import_module
 
-            return getattr(interface, name)
-        from hyperchart._runtime import api
-
-        return getattr(api, name)
+        module = {
+            "AgentSession": "_actions.agents.interface",
+            "AgentSpec": "_actions.agents.interface",
+            "Gate": "_machine.gates",
+            "RunEvent": "_service.events",
+            "RunHandle": "_service.handle",
+            "Runtime": "_service.runtime",
+        }.get(name, "_service.blocking")
+        return getattr(import_module(f"hyperchart.{module}"), name)
 
 
 __all__ = [
@@ -132,6 +140,9 @@ __all__ = [
     "Rejection",
     "Resume",
     "Run",
+    "RunEvent",
+    "RunHandle",
+    "Runtime",
     "Script",
     "SelfEndpoint",
     "State",

@@ -15,7 +15,6 @@ from hyperchart._chart import forms, ref_syntax
 from hyperchart._cli.app import COMMANDS, cli
 from hyperchart._machine import facts
 from hyperchart._mcp.server import build_server
-from hyperchart._runtime import api
 from hyperchart._runtime.revise.explain import Explanation
 from hyperchart._runtime.revise.plans import Plan
 from hyperchart._runtime.run.summary import Summary
@@ -23,6 +22,7 @@ from hyperchart._runtime.views.cost import Cost
 from hyperchart._runtime.views.graph import Graph
 from hyperchart._runtime.views.output import Attempt
 from hyperchart._runtime.views.states import Occurrence, State, Written
+from hyperchart._service.handle import Editing
 
 FILE = Path(__file__).with_name("surface.txt")
 PRINTED = (Summary, Plan, Explanation, Cost, Graph, Attempt, State, Written, Occurrence)
@@ -46,7 +46,7 @@ def python():
                 for member in sorted(m for m in members | set(inspect.get_annotations(found)) if m[0] != "_"):
                     value = getattr(found, member, None)
                     yield call(f"{name}.{member}", value) if inspect.isfunction(value) else f"{name}.{member}"
-    yield f"driving keywords: {' '.join(api.Editing.__annotations__)}"
+    yield f"driving keywords: {' '.join(Editing.__annotations__)}"
 
 
 def commands():

@@ -37,6 +37,7 @@ def _revise(kind: Callable[..., requests.Request], run: str, how: Manner, given:
 
 @click.command()
 @click.argument("run")
+@click.option("--workdir", metavar="DIR", help="A new folder for the run, which gets its artifacts.")
 @_edit_options
 @driving_options
 def resume(run: str, how: Manner, **given: Any) -> int:

@@ -6,6 +6,7 @@ it for a worker. One that leaves nothing for this process to do returns the run'
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import UNSET, UnsetType, structs
@@ -85,9 +86,17 @@ def check_agents(engine: Engine, edition: LoadedChart, options: facts.RunOptions
 
 
 def restart(
-    engine: Engine, run_id: str, chart_of: ChartOf, *, options: facts.RunOptions = NO_OPTIONS
+    engine: Engine,
+    run_id: str,
+    chart_of: ChartOf,
+    *,
+    options: facts.RunOptions = NO_OPTIONS,
+    spare: Path | None = None,
 ) -> LeasedRun:
-    """A new run of the chart as it is now, with the same arguments, options, tags and working directory."""
+    """A new run of the chart as it is now, with the same arguments, options, tags and working directory.
+
+    If that folder is gone, `spare` takes its place.
+    """
     replay = Replay(engine.store, run_id)
     for _ in replay.steps():
         pass
@@ -100,15 +109,15 @@ def restart(
         history.started.args,
         tags=history.started.tags,
         options=options,
-        workdir=Path(history.workdir),
+        workdir=spare if spare and not os.path.isdir(history.workdir) else Path(history.workdir),
     )
 
 
 def wake(engine: Engine, run_id: str) -> LeasedRun | Summary:
-    """Take up a run that is due, under its pinned chart. One that was stopped stays so."""
+    """Take up a run that is due, under its pinned chart. One that is stopped or a Runtime's is left."""
     with lease_run(engine, run_id) as lease:
         leased = LeasedRun.load(engine, lease)
-        if leased.run.ended or leased.history.stopped:
+        if leased.run.ended or leased.history.stopped or leased.history.options.needs_deps:
             return leased.park()
         try:
             leased.prepare()
@@ -130,15 +139,16 @@ def respond(
     on_saved: answers.OnSaved | None = None,
     options: facts.RunOptions = NO_OPTIONS,
     drive: bool = True,
+    prepare: Callable[[LeasedRun], None] = LeasedRun.prepare,
 ) -> LeasedRun | Summary:
-    """Answer a gate, by id or path. Without `drive`, the leased run is only fit to be detached or parked."""
+    """Answer a gate, by id or path. With `drive`, `prepare` first refuses a run that could not go on."""
     gate = answers.gate_id(engine, run_id, gate)
     answer = gates.Answer(gate=gate, event=event, output=output, who=who or this_user(), edits=edits)
     queued = None
     deadline = time.monotonic() + _DRIVER_TIMEOUT_S
     while True:
         try:
-            return _respond_here(engine, run_id, answer, options, on_saved, drive=drive)
+            return _respond_here(engine, run_id, answer, options, on_saved, prepare if drive else None)
         except HyperchartError as error:
             if error.code != "RUN_BUSY":
                 raise
@@ -175,8 +185,7 @@ def _respond_here(
     answer: gates.Answer,
     options: facts.RunOptions,
     on_saved: answers.OnSaved | None,
-    *,
-    drive: bool,
+    prepare: Callable[[LeasedRun], None] | None,
 ) -> LeasedRun | Summary:
     with lease_run(engine, run_id) as lease:
         leased = LeasedRun.load(engine, lease)
@@ -188,8 +197,8 @@ def _respond_here(
             answers.submit(engine, run_id, leased.history, leased.run, answer)
             if leased.run.ended or leased.history.stopped:
                 return leased.park()
-        if drive:
-            leased.prepare()
+        if prepare:
+            prepare(leased)
         if is_new:
             answers.submit(engine, run_id, leased.history, leased.run, answer, on_saved)
         leased.go_on(merged_options(leased.history.options, options))

@@ -78,8 +78,9 @@ def _carry_out(engine: Engine, request: Request, charts: Charts) -> Applied:
             return _start(engine, request, charts)
         case requests.Restart():
             chart_of = partial(_chart_for, request, charts)
-            options = _options(request, charts)
-            return Applied(operations.restart(engine, request.run_id, chart_of, options=options))
+            options, release = _options(request, charts), _release(charts)
+            spare = release and release.workdir
+            return Applied(operations.restart(engine, request.run_id, chart_of, options=options, spare=spare))
         case requests.Respond():
             return _respond(engine, request, charts)
         case requests.Resume() | requests.Retry() | requests.Redo():
@@ -130,6 +131,7 @@ def _respond(engine: Engine, request: requests.Respond, charts: Charts) -> Appli
             on_saved=saved.append,
             options=_options(request, charts),
             drive=not request.temporal,
+            prepare=release.prepare if (release := _release(charts)) else LeasedRun.prepare,
         )
     except HyperchartError as error:
         if not saved:
@@ -142,7 +144,7 @@ def _respond(engine: Engine, request: requests.Respond, charts: Charts) -> Appli
 def _go_on(
     engine: Engine, request: requests.Resume | requests.Retry | requests.Redo, charts: Charts
 ) -> Applied:
-    from hyperchart._runtime.revise import recovery
+    from hyperchart._runtime.revise import moving, recovery
 
     run_id, chart_of = request.run_id, partial(_chart_for, request, charts)
     options, release = _options(request, charts), _release(charts)
@@ -157,6 +159,7 @@ def _go_on(
         else "refuse"
     )
     if isinstance(request, requests.Resume):
+        workdir = workdir if request.workdir is None else moving.Workdir(Path(request.workdir))
         plan, run = recovery.resume(engine, run_id, chart_of, edits=edits, options=options, workdir=workdir)
         return Applied(run, plan)
     revise = (

@@ -115,7 +115,8 @@ def _wake(settings: Settings, run_id: str, parent: BinaryIO) -> int:
         _log.warning("%s: %s: %s", run_id, error.code, masked_error(error, settings).message)
         return 1
     _log.warning(children.outcome_line(run))
-    return int(run.error is not None and run.error.code == "STORE_FAILED")
+    # One that is still due, as a Runtime's run is, must not be woken again at once.
+    return int(run.status == "running" or (run.error is not None and run.error.code == "STORE_FAILED"))
 
 
 def _drive_for_worker(foreground: Foreground, parent: BinaryIO) -> Summary:

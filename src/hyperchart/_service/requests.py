@@ -110,6 +110,9 @@ class Respond(Driving, frozen=True, kw_only=True):
 class Resume(Editing, frozen=True, kw_only=True):
     """Go on after a crash, a stop or a pause."""
 
+    workdir: str | None = None
+    """A new folder for the run, which gets its artifacts."""
+
 
 class Retry(Editing, frozen=True, kw_only=True):
     """Run the failed actions and items again, and what depends on them."""

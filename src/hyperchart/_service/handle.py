@@ -1,0 +1,289 @@
+"""The operations on one run, from async code. `hc.Run` is these same methods, waited for."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
+
+import msgspec
+from msgspec import UNSET
+from typing_extensions import TypeVar
+
+from hyperchart._authoring.builders.states import State
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.gates import Gate
+from hyperchart._runtime.engine import absolute
+from hyperchart._runtime.run.replay import load_run
+from hyperchart._service import requests
+from hyperchart._service.events import RunEvent, events
+from hyperchart._service.given import File
+from hyperchart._service.hosting import Host
+from hyperchart._service.run_view import RunView, Seen
+from hyperchart._service.standing import StandingHost
+from hyperchart._usercode import conversion
+
+if TYPE_CHECKING:
+    from hyperchart._runtime.revise.explain import Explanation
+
+T_co = TypeVar("T_co", covariant=True)
+R = TypeVar("R", default=Any)
+
+
+class Options(TypedDict, total=False):
+    """How to drive a run. Model, executor and limits stay with it once given."""
+
+    model: str
+    executor: str
+    max_cost: float
+    """In US dollars."""
+    max_tokens: int
+    answers: Mapping[str, str]
+    """The event with which to answer the gate at each path, unattended."""
+
+
+class Driving(Options, total=False):
+    """The options of everything that drives a run. A Runtime has no use for these three."""
+
+    wait: bool
+    """Stay at gates until they are answered from elsewhere, and do not return `waiting`."""
+    detach: bool
+    """Go on in a background process, and return at once."""
+    temporal: str
+    """The address of the Temporal server whose workers are to drive the run."""
+
+
+class Editing(Driving, total=False):
+    """The options of going on under a chart that may have been edited."""
+
+    keep_stale: bool
+    """Adopt an edit even though it changes finished work, which then counts as equal."""
+    pinned: bool
+    """Ignore edits, and use the chart as the run has it."""
+
+
+class RunHandle(RunView[T_co]):
+    """A run of an `hc.Runtime`, as it was last seen. The parameter is the type of its output.
+
+    A method that changes the run returns this object, updated, once its request is durable. The Runtime
+    does the work that follows; `wait`, `result` and `events` say how that goes.
+    """
+
+    def __init__(self, host: Host, seen: Seen) -> None:
+        self._host, self._seen = host, seen
+
+    async def refresh(self) -> Self:
+        """Look at the run again."""
+        self._seen.summary = await self._host.look(self.id)
+        return self
+
+    async def wait(self) -> Self:
+        """Wait until the run has ended, is stopped, or only waits for an answer or a time."""
+        self._seen.summary = await self._standing.rest(self.id, at_gates=True)
+        return self
+
+    async def result(self) -> T_co:
+        """Wait for the end, and give the output. `RUN_NOT_COMPLETE` if the run fails or is stopped."""
+        self._seen.summary = await self._standing.rest(self.id, at_gates=False)
+        return await self._host.call(lambda: self.output)
+
+    async def result_of(self, state: State[R] | str) -> R:
+        """The latest accepted result of a state, as its declared type. `NO_RESULT` if it has none yet.
+
+        Give the state itself, or its path, such as `review` or `files#3.review`.
+        """
+
+        def read() -> R:
+            _, run = load_run(self._host.engine.store, self.id)
+            found: R = self._seen.declarations().result(self.id, run, state)
+            return found
+
+        return await self._host.call(read)
+
+    async def events(self, after: int = 0) -> AsyncGenerator[RunEvent, None]:
+        """The run's events past the `seq` given, and then each as it happens, until the run has ended."""
+        if type(after) is not int or not 0 <= after < 2**62:
+            raise HyperchartError("INVALID_OPTION", f"after takes the seq of an event, or 0, not {after!r}")
+        self._standing.require_open()
+        try:
+            async with aclosing(events(self._host.service.drivers, self.id, after=after)) as stream:
+                async for event in stream:
+                    yield event
+        except Exception:
+            self._standing.require_open()
+            raise
+
+    async def respond(
+        self,
+        seq_id: int | str | Gate,
+        event: str,
+        output: object = UNSET,
+        *,
+        edits: Literal["keep", "discard"] | None = None,
+        **driving: Unpack[Driving],
+    ) -> Self:
+        """Answer a gate, given as itself, by its id or by the path at which it is open now.
+
+        If a file that the gate follows differs from its pin, the answer is refused with `ARTIFACT_CHANGED`,
+        unless `edits` says to `keep` what is on disk, or to `discard` it, which saves it first.
+        """
+        gate = seq_id.seq_id if isinstance(seq_id, Gate) else seq_id
+        try:
+            given = UNSET if output is UNSET else conversion.to_json(output)
+        except conversion.Unconvertible as error:
+            raise HyperchartError("INVALID_ANSWER", f"the output cannot be stored: {error}") from None
+        request = requests.Respond(
+            run_id=self.id, gate=gate, event=event, output=given, edits=edits, **fields_of(driving, Driving)
+        )
+        return await self._do(request, driving)
+
+    async def resume(self, *, workdir: File | None = None, **how: Unpack[Editing]) -> Self:
+        """Go on after a crash or a stop, under the chart as it is now, and perhaps in a new folder."""
+        request = requests.Resume(run_id=self.id, workdir=folder(workdir), **fields_of(how, Editing))
+        return await self._do(request, how)
+
+    async def retry(
+        self, *, dry_run: bool = False, planned_at: int | None = None, **how: Unpack[Editing]
+    ) -> Self:
+        """Run the failed actions and failed items again, and what depends on them.
+
+        With the `planned_at` of a dry run's plan, it is refused if the run has moved on since. So are `redo`,
+        `rewind` and `fork`.
+        """
+        request = requests.Retry(
+            run_id=self.id, dry_run=dry_run, planned_at=planned_at, **fields_of(how, Editing)
+        )
+        return await self._do(request, how)
+
+    async def redo(
+        self,
+        *paths: str,
+        stale: bool = False,
+        dry_run: bool = False,
+        planned_at: int | None = None,
+        **how: Unpack[Editing],
+    ) -> Self:
+        """Run these states again, or all that an edit made stale, and what depends on them."""
+        fields = fields_of(how, Editing)
+        request = requests.Redo(
+            run_id=self.id, paths=paths, stale=stale, dry_run=dry_run, planned_at=planned_at, **fields
+        )
+        return await self._do(request, how)
+
+    async def rewind(
+        self,
+        *,
+        before: str | None = None,
+        to: int | None = None,
+        to_compatible: bool = False,
+        dry_run: bool = False,
+        planned_at: int | None = None,
+    ) -> Self:
+        """Move the run back, and leave it stopped."""
+        return await self._do(
+            requests.Rewind(
+                run_id=self.id,
+                before=before,
+                to=to,
+                to_compatible=to_compatible,
+                dry_run=dry_run,
+                planned_at=planned_at,
+            )
+        )
+
+    async def fork(
+        self,
+        *,
+        to: int | None = None,
+        run_id: str | None = None,
+        workdir: File | None = None,
+        planned_at: int | None = None,
+    ) -> "RunHandle[T_co]":
+        """A new, stopped run that shares this one's history up to the fact `to`."""
+        request = requests.Fork(
+            run_id=self.id, to=to, new_id=run_id, workdir=folder(workdir), planned_at=planned_at
+        )
+        return await self._another()._do(request)
+
+    async def restart(self, **driving: Unpack[Driving]) -> "RunHandle[T_co]":
+        """A new run with the same arguments."""
+        request = requests.Restart(run_id=self.id, **fields_of(driving, Driving))
+        return await self._another()._do(request, driving)
+
+    async def stop(self) -> Self:
+        """Stop the run so that it can be resumed, and wait until its actions have let go."""
+        return await self._do(requests.Stop(run_id=self.id))
+
+    async def steer(self, path: str, message: str) -> Self:
+        """Send a message to the agent that is at work at `path`."""
+        return await self._do(requests.Steer(run_id=self.id, path=path, message=message))
+
+    async def explain(self) -> "Explanation":
+        """How the chart, as it is now, fits the journal."""
+
+        def read() -> "Explanation":
+            from hyperchart._runtime.revise.explain import explain
+
+            return explain(self._host.engine, self.id, self._host.charts.current)
+
+        return await self._host.call(read)
+
+    async def log(self, *, rewound: bool = False) -> list[dict[str, Any]]:
+        """The run's facts, oldest first. `rewound` includes those that were set aside."""
+        from hyperchart._runtime.views.log import as_data
+
+        client = self._host.client
+        return await self._host.call(lambda: [as_data(*e) for e in client.entries(self.id, rewound=rewound)])
+
+    async def attempts(self, path: str) -> list[dict[str, Any]]:
+        """Each attempt at this state, oldest first, with what it printed or said and how it ended."""
+
+        def read() -> list[dict[str, Any]]:
+            from hyperchart._runtime.views.output import Attempts, transcribed
+
+            engine = self._host.engine
+            return [transcribed(engine, self.id, each) for each in Attempts(engine.store, self.id, path).all]
+
+        return await self._host.call(read)
+
+    async def cost(self) -> dict[str, Any]:
+        """Tokens, money and time, by state and by model."""
+        found = await self._host.call(self._host.client.cost, self.id)
+        data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(found))
+        return data
+
+    async def export(self, file: File) -> None:
+        """Write the run's journal, chart, artifacts and transcripts to one archive."""
+        await self._host.call(self._host.client.export, self.id, Path(file))
+
+    async def delete(self, *, force: bool = False) -> None:
+        """Remove the run. `force` goes ahead even if its worktrees hold the only copy of something."""
+        await self._host.call(self._host.client.delete, self.id, force=force)
+
+    @property
+    def _standing(self) -> StandingHost:
+        assert isinstance(self._host, StandingHost)
+        return self._host
+
+    def _another(self) -> "RunHandle[T_co]":
+        return RunHandle(self._host, self._seen.another())
+
+    async def _do(self, request: requests.Request, driving: Driving | None = None) -> Self:
+        outcome = await self._host.submit(request, detach=bool(driving and driving.get("detach")))
+        self._seen.summary = outcome.summary
+        if isinstance(request, requests.Editing | requests.Rewind | requests.Fork):
+            self._seen.plan = outcome.plan
+        return self
+
+
+def fields_of(given: Mapping[str, Any], allowed: type) -> dict[str, Any]:
+    """A method's keywords, as the fields of its request."""
+    if unknown := given.keys() - allowed.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
+    names = {"max_cost": "max_cost_usd"}
+    fields = {names.get(name, name): value for name, value in given.items() if value is not None}
+    fields.pop("detach", None)
+    return fields | {"answers": dict(fields.get("answers", {}))}
+
+
+def folder(given: File | None) -> str | None:
+    return None if given is None else str(absolute(given))

@@ -1,0 +1,117 @@
+"""What `hc.Run` and `hc.RunHandle` both show of a run without being asked to look again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.gates import Gate
+from hyperchart._runtime.declarations import Declarations
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run.replay import history_of
+from hyperchart._runtime.run.summary import FailedItem, Notice, Spend, Status, Summary
+from hyperchart._runtime.run.versions import program_of
+from hyperchart._service.given import GivenChart
+from hyperchart._service.hosting import first_fact
+from hyperchart._settings import Settings
+from hyperchart._values import Json
+
+if TYPE_CHECKING:
+    from hyperchart._runtime.revise.plans import Plan
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass
+class Seen:
+    """A run as it was last seen. A `Run` shares it with the handle that does its work."""
+
+    settings: Settings
+    summary: Summary
+    given: GivenChart | None = None
+    """The chart, if the program gave it."""
+    plan: "Plan | None" = None
+    args: dict[str, Json] | None = None
+
+    def another(self) -> "Seen":
+        return replace(self, plan=None)
+
+    def declarations(self) -> Declarations:
+        if self.given:
+            return Declarations(self.given.loaded.pin, self.given.loaded.program, self.given.chart)
+        with Engine(self.settings) as engine:
+            pin = history_of(engine.store, self.summary.run_id).pin
+        return Declarations(pin, program_of(pin))
+
+
+class RunView(Generic[T_co]):
+    _seen: Seen
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}: {self.status}>"
+
+    @property
+    def id(self) -> str:
+        """What names the run in its store."""
+        return self._seen.summary.run_id
+
+    @property
+    def status(self) -> Status:
+        """`running`, `waiting`, `complete`, `failed`, `stopped`, or `interrupted` if its driver died."""
+        return self._seen.summary.status
+
+    @property
+    def args(self) -> Any:
+        """The arguments that the run was started with, as the chart's declared type."""
+        seen = self._seen
+        if seen.args is None:
+            with Engine(seen.settings) as engine:
+                seen.args = first_fact(engine, self.id).args
+        return seen.declarations().args(self.id, seen.args)
+
+    @property
+    def tags(self) -> Mapping[str, str]:
+        """Those that the run was started with."""
+        return dict(self._seen.summary.tags)
+
+    @property
+    def output(self) -> T_co:
+        """The chart's `output`, as its declared type. Raises unless the run is complete."""
+        if self.status != "complete":
+            why = f": {self.error.message}" if self.error else ""
+            raise HyperchartError(
+                "RUN_NOT_COMPLETE", f"'{self.id}' has no output, as it is {self.status}{why}"
+            )
+        output: T_co = self._seen.declarations().output(self.id, self._seen.summary.output)
+        return output
+
+    @property
+    def gates(self) -> list[Gate]:
+        """The questions that wait for an answer."""
+        return list(self._seen.summary.gates)
+
+    @property
+    def error(self) -> facts.Fault | None:
+        """Why it failed or stopped."""
+        return self._seen.summary.error
+
+    @property
+    def failed_items(self) -> list[FailedItem]:
+        """The items of maps that ended at a failed final."""
+        return list(self._seen.summary.failed_items)
+
+    @property
+    def notify(self) -> Notice | None:
+        """What the final that the run reached has to tell its owner."""
+        return self._seen.summary.notify
+
+    @property
+    def usage(self) -> Spend:
+        """The tokens and money that it has spent."""
+        return self._seen.summary.usage
+
+    @property
+    def plan(self) -> "Plan | None":
+        """What the latest retry, redo, rewind or edit through this object kept and ran, or would have."""
+        return self._seen.plan
