@@ -19,8 +19,9 @@ from hyperchart._journal.blobs import ownership
 from hyperchart._machine import facts, gates
 from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
+from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine, absolute, now, this_host, this_user
-from hyperchart._runtime.paths import static_path, unknown_path
+from hyperchart._runtime.paths import unknown_path
 from hyperchart._runtime.run import answers, inbox
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
 from hyperchart._runtime.run.replay import Replay, load_run
@@ -247,7 +248,7 @@ def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
         for seq, act in run.invocations.items()
         if act.node.state.action.kind == "agent" and act.phase in ("running", "deferred")
     }
-    found = [path] if path in working else [other for other in working if static_path(other) == path]
+    found = [path] if path in working else [other for other in working if StatePath(other).static == path]
     if len(found) != 1:
         raise unknown_path(path, working, "single agent at work")
     inbox.post(engine.store, run_id, inbox.Steer(working[found[0]], message, this_user()))
