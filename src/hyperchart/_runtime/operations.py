@@ -47,22 +47,22 @@ def start(
     tags: dict[str, str] | None = None,
 ) -> LeasedRun:
     """Check everything that can be checked, and only then create the run."""
-    edition = chart if isinstance(chart, LoadedChart) else load_chart(chart, engine.settings)
-    args = checked_arguments(edition, args)
-    check_agents(engine, edition, options)
-    chart_id, workdir = edition.program.chart.id, absolute(workdir)
+    loaded = chart if isinstance(chart, LoadedChart) else load_chart(chart, engine.settings)
+    args = checked_arguments(loaded, args)
+    check_agents(engine, loaded, options)
+    chart_id, workdir = loaded.program.chart.id, absolute(workdir)
     generated_id = new_run_id(chart_id) if run_id is None else ""
     run_id = generated_id if run_id is None else run_id
     started = facts.RunStarted(
         seq=1,
         at=now(),
-        pin=edition.pin,
+        pin=loaded.pin,
         args=args,
         workdir=str(workdir),
         host=this_host(),
         salt=os.urandom(12).hex(),
         options=options,
-        commit=starting_commit(engine, run_id, edition.program, edition.pin, workdir),
+        commit=starting_commit(engine, run_id, loaded.program, loaded.pin, workdir),
         generated_id=generated_id,
         tags=tags or {},
     )
@@ -70,20 +70,20 @@ def start(
     history.counts(started)
     require_workdir(chart_id, history)
     lease = ownership.create_run(engine.store, engine.files(run_id), chart_id, [started])
-    leased = LeasedRun(engine, lease, history, RunState(edition.program, args))
-    leased.definitions.update(edition.definitions())
+    leased = LeasedRun(engine, lease, history, RunState(loaded.program, args))
+    leased.definitions.update(loaded.definitions())
     leased.agents_ready = True
     return leased
 
 
-def checked_arguments(edition: LoadedChart, given: dict[str, Json]) -> dict[str, Json]:
+def checked_arguments(loaded: LoadedChart, given: dict[str, Json]) -> dict[str, Json]:
     require_json(given, "the arguments")
-    return contracts.arguments(edition.program.chart, given, Path(edition.pin.directory))
+    return contracts.arguments(loaded.program.chart, given, Path(loaded.pin.directory))
 
 
-def check_agents(engine: Engine, edition: LoadedChart, options: facts.RunOptions) -> None:
-    if has_agents(edition.program):
-        agents.preflight(edition.program, edition.pin.agents, options, engine.settings)
+def check_agents(engine: Engine, loaded: LoadedChart, options: facts.RunOptions) -> None:
+    if has_agents(loaded.program):
+        agents.preflight(loaded.program, loaded.pin.agents, options, engine.settings)
 
 
 def restart(
@@ -244,9 +244,9 @@ def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
             "RUN_NOT_LIVE", f"'{run_id}' is {summary.status}, so no agent is at work to steer"
         )
     working = {
-        act.path: seq
-        for seq, act in run.invocations.items()
-        if act.node.state.action.kind == "agent" and act.phase in ("running", "deferred")
+        frame.path: seq
+        for seq, frame in run.invocations.items()
+        if frame.node.state.action.kind == "agent" and frame.phase in ("running", "deferred")
     }
     found = [path] if path in working else [other for other in working if StatePath(other).static == path]
     if len(found) != 1:

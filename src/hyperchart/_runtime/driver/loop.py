@@ -280,10 +280,10 @@ class Driver:
     def _answer_unattended(self, invocations: Collection[int]) -> None:
         run = self.leased.run
         for invocation in invocations:
-            act = run.invocations.get(invocation)
-            if act is None or invocation not in act.gates:
+            frame = run.invocations.get(invocation)
+            if frame is None or invocation not in frame.gates:
                 continue
-            if event := self._unattended.get(act.path) or self._unattended.get(act.node.path):
+            if event := self._unattended.get(frame.path) or self._unattended.get(frame.node.path):
                 try:
                     self.respond(invocation, event, unattended=True)
                 except HyperchartError as error:
@@ -291,7 +291,9 @@ class Driver:
                         self.stop(error.code, error.message)
 
     def _sits_out(self) -> bool:
-        alarms = [alarm for act in self.leased.run.invocations.values() if (alarm := act.alarm) is not None]
+        alarms = [
+            alarm for frame in self.leased.run.invocations.values() if (alarm := frame.alarm) is not None
+        ]
         return bool(alarms) and (
             self._longest_wait_ms is None or min(alarms) - now() <= self._longest_wait_ms
         )
