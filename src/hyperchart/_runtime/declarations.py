@@ -48,7 +48,7 @@ class Declarations(NamedTuple):
         if (node := run.program.node_at(path)) is None:
             raise unknown_path(path, run.program.nodes)
         if (result := _latest(run, path)) is None:
-            in_map = node.home is not run.program.root and "#" not in path
+            in_map = "#" not in path and any(isinstance(each.state, model.Map) for each in node.lineage())
             hint = "; name an item, as in map#key.state" if in_map else ""
             raise HyperchartError("NO_RESULT", f"'{path}' of '{run_id}' has no result{hint}")
         stored = None if result.output is UNSET else result.output

@@ -324,7 +324,7 @@ def require_workdir(run_id: str, history: History) -> None:
         raise HyperchartError(
             "WORKDIR_MISSING",
             f"the run's working directory {history.workdir} (on {history.host}) is not here; "
-            f"put it back, or move the run with: hyperchart fork {run_id} --workdir DIR",
+            f"put it back, or move the run with: hyperchart resume {run_id} --workdir DIR",
         )
 
 
