@@ -147,7 +147,7 @@ def _reply_type(program: Program) -> dict[str, Json] | None:
     ref = program.chart.output
     if not isinstance(ref, Ref) or ref.selector != "result" or ref.path or ref.as_json:
         return None
-    action = getattr(getattr(program.nodes.get(ref.target or ""), "state", None), "action", None)
+    action = node.action if (node := program.nodes.get(ref.target or "")) else None
     return action.reply[PYTHON_TYPE] if action and is_derived(action.reply) else None
 
 
