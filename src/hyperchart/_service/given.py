@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from hyperchart._authoring import Chart, source_of_chart
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Program
@@ -13,6 +12,7 @@ from hyperchart._service.charts import ChartFiles
 from hyperchart._settings import Settings
 
 if TYPE_CHECKING:
+    from hyperchart._authoring import Chart
     from hyperchart._runtime.revise.releases import Release
 
 File: TypeAlias = str | os.PathLike[str]
@@ -22,11 +22,13 @@ class GivenChart(NamedTuple):
     """A chart that has been checked, with its code loaded."""
 
     loaded: LoadedChart
-    chart: Chart[Any, Any] | None
+    chart: "Chart[Any, Any] | None"
     """None if it was given as a file."""
 
     @classmethod
-    def load(cls, chart: Chart[Any, Any] | File, settings: Settings) -> "GivenChart":
+    def load(cls, chart: "Chart[Any, Any] | File", settings: Settings) -> "GivenChart":
+        from hyperchart._authoring import Chart, source_of_chart
+
         if isinstance(chart, Chart):
             return cls(load_chart(source_of_chart(chart), settings), chart)
         return cls(ChartFiles(settings).named(os.fspath(chart)), None)

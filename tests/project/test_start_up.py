@@ -1,0 +1,29 @@
+"""What starting costs: the public names are imported on first use, and commands import what they need."""
+
+import ast
+import inspect
+from importlib import import_module
+
+from support.cli import Project
+from support.hosting import chart, gate
+
+import hyperchart as hc
+
+
+def test_each_public_name_is_the_one_that_type_checkers_see():
+    [block] = [node for node in ast.parse(inspect.getsource(hc)).body if isinstance(node, ast.If)]
+    declared = {
+        each.name: getattr(import_module(line.module), each.name)
+        for line in block.body
+        for each in line.names
+    }
+    assert [name for name in hc.__all__ if getattr(hc, name) is not declared[name]] == []
+    assert set(hc.__all__) <= set(dir(hc))
+
+
+def test_a_command_imports_no_builders_for_a_json_chart_and_no_event_loop_to_read_a_run(tmp_path):
+    project = Project(tmp_path, PYTHONPROFILEIMPORTTIME="1")
+    project.write("c.json", chart(approve=gate()))
+    assert "_authoring" not in project.run("run", "c.json", status=3).stderr
+    imported = project.run("status", "last").stderr
+    assert "_service.client" in imported and "asyncio" not in imported
