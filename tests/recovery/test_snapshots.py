@@ -1,5 +1,6 @@
 """Long runs open from a snapshot, which never changes what they are."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -116,6 +117,20 @@ def test_a_long_run_is_opened_answered_and_finished_without_reading_its_past(pro
     assert reads_little(lambda: refused(run.respond, asked, "AGAIN"))
     assert reads_little(lambda: hc.open_run("r").output)
     assert (run.status, run.output) == ("complete", f"a{LONG}")
+
+
+def test_a_runtime_finishes_a_long_run_without_reading_its_past(project, read):
+    parked(project)
+    read.clear()
+
+    async def finish():
+        async with hc.Runtime(charts=["chart.json"]) as runtime:
+            run = await runtime.get("r")
+            await run.respond("ask", "GO")
+            return await run.result()
+
+    assert asyncio.run(finish()) == f"a{LONG}"
+    assert len(read) < FEW
 
 
 def test_a_short_run_has_no_snapshot_and_a_long_one_gets_no_new_one_for_a_few_facts(project):

@@ -234,9 +234,8 @@ def stop(engine: Engine, run_id: str) -> Summary:
 
 def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
     """Send a message to the agent at `path`. A path without keys will do if only one agent fits it."""
-    replay = Replay(engine.store, run_id)
-    run = replay.projection()
-    summary = summary_of(engine, run_id, replay, run)
+    history, run = load_run(engine.store, run_id)
+    summary = summary_of(engine, run_id, (history, run))
     if not message.strip():
         raise HyperchartError("INVALID_MESSAGE", "the message is empty")
     if summary.status not in ("running", "waiting") or not engine.store.record(run_id).driver:

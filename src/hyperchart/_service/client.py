@@ -140,7 +140,7 @@ class Client:
 
         replay = Replay(self.engine.store, run_id)
         visits = track(replay)
-        summary = summary_of(self.engine, run_id, replay, visits)
+        summary = summary_of(self.engine, run_id, (replay.history, visits))
         return RunStates(summary, graph_of(replay.program), states_of(visits, summary), now())
 
     def entries(self, run_id: str, *, rewound: bool = False) -> Iterator[tuple[facts.Fact, bool]]:

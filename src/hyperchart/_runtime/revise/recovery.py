@@ -187,7 +187,7 @@ def rewind(
             engine, run_id, "rewind", sorted([*revived, *trace.steps], key=attrgetter("seq")), reasons, ()
         )
         if lease is None:
-            return Revision(plan, summary_of(engine, run_id, current, trace.run))
+            return Revision(plan, summary_of(engine, run_id, (current.history, trace.run)))
         target = before or (f"fact {to}" if to else "what is compatible")
         revised = _going_back("rewind", draft, then, current.history, target)
         undone = earlier_files.without(trace, reasons, engine.files(run_id))
@@ -338,7 +338,7 @@ def _revise(
     adopted = tuple(changes_between(LoadedChart(history.pin, trace.program), loaded)) if edited else ()
     plan = _plan(engine, run_id, operation, trace.steps, reasons, adopted)
     if lease is None:
-        return Revision(plan, summary_of(engine, run_id, replay, trace.run))
+        return Revision(plan, summary_of(engine, run_id, (history, trace.run)))
     if not (edited or draft.dropped or draft.kept or (operation == "retry" and trace.ends)):
         return Revision(plan, _as_it_is(engine, lease, history, trace.run, loaded, given, workdir))
     options = merged_options(history.options, given or NO_OPTIONS)

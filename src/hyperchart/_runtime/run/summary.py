@@ -18,7 +18,7 @@ from hyperchart._machine.slots import blocker
 from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.relocation import may_have_moved
-from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.replay import load_run
 from hyperchart._runtime.run.versions import version_of
 from hyperchart._runtime.run.worktrees import branch_and_workdir
 from hyperchart._values import Json
@@ -147,18 +147,15 @@ def has_steps_to_take(run: RunState) -> bool:
     return any(map(could_start, run.agenda))
 
 
-def summary_of(
-    engine: Engine, run_id: str, replay: Replay | None = None, run: RunState | None = None
-) -> Summary:
-    """From the journal itself. Give `replay` and its projection if they are at hand."""
+def summary_of(engine: Engine, run_id: str, loaded: tuple[History, RunState] | None = None) -> Summary:
+    """From the journal itself. Give the run as `loaded` if it is at hand."""
     before = engine.store.record(run_id)
-    replay = replay or Replay(engine.store, run_id)
-    run = run or replay.projection()
-    summary = summarise(engine, run_id, replay.history, run)
+    history, run = loaded or load_run(engine.store, run_id)
+    summary = summarise(engine, run_id, history, run)
     if summary.status == "running" and engine.settings.store:
         from hyperchart._runtime.run.blocked import blocked_reason
 
-        summary = msgspec.structs.replace(summary, error=blocked_reason(engine, before, replay.history, run))
+        summary = msgspec.structs.replace(summary, error=blocked_reason(engine, before, history, run))
     if summary.status == "running" and (blocked := engine.locks.waits(run_id)):
         waits = (Pause(path, None, "file", str(blocker)) for path, blocker in blocked)
         summary = msgspec.structs.replace(summary, waits=(*summary.waits, *waits))

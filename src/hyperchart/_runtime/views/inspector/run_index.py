@@ -95,7 +95,7 @@ class RunIndex:
     def summary(self) -> Summary:
         if self.until is not None:
             return summarise(self.engine, self.run_id, self.history, self.run)
-        summary = summary_of(self.engine, self.run_id, self.replay, self.run)
+        summary = summary_of(self.engine, self.run_id, (self.replay.history, self.run))
         # A driver that has let go since the facts were read was not interrupted.
         if summary.status == "interrupted" and any(
             self.engine.store.read(self.run_id, after=self.history.seq)
