@@ -229,9 +229,8 @@ class LeasedRun:
 
     def keep_snapshot(self) -> None:
         """Fold what has been committed since the last snapshot into a new one. Any thread may call it."""
-        self.history.snapshot_seq = (
-            self.history.seq
-        )  # Even if it fails, so that it is not tried at each turn.
+        # Even if it fails, so that it is not tried at each turn.
+        self.history.snapshot_seq = self.history.seq
         with suppress(HyperchartError):
             load_run(self.engine.store, self.run_id, lease=self.lease)
         self._busy_since = now()
