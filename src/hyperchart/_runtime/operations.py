@@ -70,10 +70,7 @@ def start(
     history.counts(started)
     require_workdir(chart_id, history)
     lease = ownership.create_run(engine.store, engine.files(run_id), chart_id, [started])
-    leased = LeasedRun(engine, lease, history, RunState(loaded.program, args))
-    leased.definitions.update(loaded.definitions())
-    leased.agents_ready = True
-    return leased
+    return LeasedRun(engine, lease, history, RunState(loaded.program, args), loaded)
 
 
 def checked_arguments(loaded: LoadedChart, given: dict[str, Json]) -> dict[str, Json]:

@@ -68,7 +68,7 @@ class LocalRunner:
 
     async def start(self) -> None:
         leased = self._leased
-        if not leased.definitions:
+        if not leased.has_code:
             await asyncio.to_thread(leased.prepare)
         if self._place.application is None:
             self._place = structs.replace(self._place, application=Application.on_this_loop())
@@ -99,7 +99,7 @@ class LocalRunner:
             return result
         if (options := self._leased.history.options) is not self._place.options:
             self._place = structs.replace(self._place, options=options)
-        if work.node.state.action.kind == "agent" and not self._leased.agents_ready:
+        if work.node.state.action.kind == "agent":
             # Whoever only answers a gate needs no model or key, until an agent is to run.
             async with self._preparing:
                 await asyncio.to_thread(self._leased.prepare_agents)

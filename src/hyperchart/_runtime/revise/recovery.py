@@ -369,9 +369,9 @@ def _revise(
     for fact in written:
         if isinstance(fact, facts.Retried):
             run.apply(fact)
-    leased = LeasedRun(engine, lease, history, run)
+    leased = LeasedRun(engine, lease, history, run, loaded)
     leased.machine.facts += written
-    return Revision(structs.replace(plan, saved=saved), _go_on(leased, loaded, given and options))
+    return Revision(structs.replace(plan, saved=saved), _go_on(leased, given and options))
 
 
 def _repeats_work(trace: Trace, chart: LoadedChart, comparison: Comparison) -> bool:
@@ -403,12 +403,11 @@ def _as_it_is(
     options = merged_options(history.options, given or NO_OPTIONS)
     check_agents(engine, loaded, options)
     moving.move(engine, lease, history, run, loaded.pin, workdir)
-    return _go_on(LeasedRun(engine, lease, history, run), loaded, options)
+    return _go_on(LeasedRun(engine, lease, history, run, loaded), options)
 
 
-def _go_on(leased: LeasedRun, loaded: LoadedChart, options: facts.RunOptions | None) -> LeasedRun:
-    leased.prepare(loaded)
-    leased.agents_ready = True
+def _go_on(leased: LeasedRun, options: facts.RunOptions | None) -> LeasedRun:
+    leased.prepare()
     if options:
         leased.go_on(options)
     leased.commit()

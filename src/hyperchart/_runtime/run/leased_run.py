@@ -56,13 +56,14 @@ class LeasedRun:
         self.engine, self.lease, self.history, self.run = engine, lease, history, run
         self.run_id = lease.run_id
         self.dispatcher = dispatcher_of(engine, lease)
-        self.agents_ready = checked is not None
-        self.definitions = checked.definitions() if checked else {}
+        self._chart = checked
+        self._agents_checked = checked is not None
+        self._definitions = checked.definitions() if checked else {}
         self._chart_dir = chart_dir
         self.machine = Interpreter(
             run,
             history.seq,
-            self.definitions,
+            self._definitions,
             cached_results=history.cached_results(),
             types=Types(self._code_dir),
         )
@@ -86,26 +87,31 @@ class LeasedRun:
     def _code_dir(self) -> Path:
         return self._chart_dir or Path(self.history.pin.directory)
 
+    @property
+    def has_code(self) -> bool:
+        return self._chart is not None
+
     def prepare(self, chart: LoadedChart | None = None) -> None:
         """Refuse unless the run can be driven, and load its pinned chart's code unless `chart` has it."""
         history, program = self.history, self.run.program
         require_base(self.run_id, history, program)
         if self._chart_dir or self.dispatcher.remote:
-            chart = chart or LoadedChart(history.pin, program)
+            chart = chart or self._chart or LoadedChart(history.pin, program)
         else:
             require_workdir(self.run_id, history)
-        if chart or not self.definitions:
-            chart = chart or pinned_chart(history.pin, program)
-            chart.require_code(self.run)
-            self.definitions.update(chart.definitions())
+            chart = chart or self._chart or pinned_chart(history.pin, program)
+        chart.require_code(self.run)
+        if chart is not self._chart:
+            self._chart = chart
+            self._definitions.update(chart.definitions())
 
     def prepare_agents(self) -> None:
         """Refuse unless the agents can run here, under the run's options as they are now."""
-        if not self.agents_ready and has_agents(self.run.program):
+        if not self._agents_checked and has_agents(self.run.program):
             agents.preflight(
                 self.run.program, self.history.pin.agents, self.history.options, self.engine.settings
             )
-        self.agents_ready = True
+        self._agents_checked = True
 
     def hand_to_cluster(self) -> None:
         """The run goes on there once it is parked."""
@@ -146,7 +152,7 @@ class LeasedRun:
                     self.note(facts.Steered, path=frame.path, **msgspec.structs.asdict(command))
             case inbox.Configure():
                 self._configure(merged_options(self.history.options, command.options))
-                self.agents_ready = False
+                self._agents_checked = False
             case inbox.Spent():
                 self.note(facts.Spent, **msgspec.structs.asdict(command))
             case inbox.Saved():
