@@ -11,7 +11,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, Literal, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
@@ -49,6 +49,8 @@ class StandingHost(Host):
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._resting: dict[str, tuple[float, float]] = {}
         """For a due run that could not be driven: when to try again, and how long this rest is."""
+        self._busy = asyncio.Semaphore(_AT_ONCE)
+        """For reads and starts, which come in bursts. Each busy thread is a rival of the loop for the GIL."""
         self._due = asyncio.Event()
         self._begun: set[asyncio.Task[Any]] = set()
         self.closed = False
@@ -58,9 +60,10 @@ class StandingHost(Host):
         return chart_id in self._versions
 
     async def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        self.require_open()
         try:
-            return await super().call(function, *args, **kwargs)
+            async with self._busy:
+                self.require_open()
+                return await super().call(function, *args, **kwargs)
         except Exception:
             self.require_open()
             raise
@@ -144,7 +147,8 @@ class StandingHost(Host):
                 self.charts.named(record.chart)
                 if self._is_behind(record, to_answer=True):
                     await self._take_up(record.id, "answer")
-            outcome = await self.service.submit(request, "background")
+            async with self._busy if isinstance(request, requests.Start) else nullcontext():
+                outcome = await self.service.submit(request, "background")
             self._wake_on_time(outcome.summary.run_id)
             return outcome
 
