@@ -85,6 +85,7 @@ def test_a_reply_that_nests_too_deeply_fails_its_action(project):
 def test_any_file_past_the_limit_is_refused_by_name(project, name, command):
     write = {"action": {"kind": "agent", "name": "writer"}, "transitions": {"DONE": "done"}}
     project.write("c.json", chart({"write": write}))
+    project.write("agents/writer.md", "You write.")
     with project.write(name, "").open("wb") as file:
         file.truncate(_limits.DOCUMENT_BYTES + 1)
     message = project.refusal(*command)["message"]
