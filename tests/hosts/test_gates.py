@@ -31,7 +31,7 @@ def test_a_host_without_forms_runs_a_chart_and_passes_the_answer_on(project):
         run = host.call("run", file="c.json")["run_id"]
         (asked,) = host.call("wait", run=run)["gates"]
         assert (asked["prompt"], asked["events"], asked["reply_schema"]) == ("Ship?", ["SHIP", "DROP"], REPLY)
-        assert host.call("gates")["gates"] == [{"run_id": run, **asked}]
+        assert host.call("gates")["gates"] == [{"run_id": run, "chart": "demo", **asked}]
         which = {"run": run, "seq_id": asked["seq_id"]}
         assert host.call("respond", **which)["gates"] == [asked]
         assert "INVALID_ANSWER" in host.refusal("respond", **which, event="--help")
