@@ -221,7 +221,9 @@ def test_an_import_killed_among_the_files_leaves_no_run_and_can_be_repeated(arch
     assert_whole(target)
 
 
-@pytest.mark.parametrize("rounds", [400, pytest.param(20_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "rounds", [400, pytest.param(20_000, marks=[pytest.mark.slow, pytest.mark.timeout(900)])]
+)
 def test_a_cut_or_garbled_archive_is_refused_or_arrives_whole(archive, target, rounds):
     chance, whole, refusals = random.Random(4), archive.read_bytes(), 0
     with closing(open_store(target)) as store:

@@ -15,7 +15,7 @@ from support.journals import child, files_in, history, refused
 from support.services import Postgres, shared, use_s3
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import open_files, open_store
+from hyperchart._journal import disk, open_files, open_store
 from hyperchart._journal.blobs import labels, ownership
 from hyperchart._settings import Settings, load_settings
 
@@ -58,6 +58,14 @@ def ids(settings):
 def another_store(settings):
     address = settings.store and shared(Postgres).new_address()
     return replace(settings, home=settings.project / "other home", store=address)
+
+
+@kinds("sqlite-home", "sqlite-folder")
+def test_a_label_that_a_kill_left_half_written_does_not_take_the_folder(settings):
+    (folder := open_files(settings, "r").local).mkdir(parents=True)
+    (folder / f".0123{disk.SCRATCH}").write_text('{"store"')
+    create(settings)
+    assert ids(settings) == ["r"]
 
 
 def test_a_users_folder_with_the_name_of_a_run_is_refused_and_kept(settings):

@@ -16,6 +16,8 @@ from hyperchart._settings import HOME_NAME
 CHUNK = 1024 * 1024
 LOCAL_ONLY = ".lock"
 """A file whose name ends this way is never published, copied or exported."""
+SCRATCH = f".partial{LOCAL_ONLY}"
+"""Ends the name of a file that is still being written, or whose writer was killed."""
 
 
 def make_home(home: Path) -> None:
@@ -70,7 +72,7 @@ def sync_folder(folder: Path) -> None:
 @contextmanager
 def scratch(folder: Path) -> Iterator[tuple[BinaryIO, Path]]:
     """A new, private file for `atomic_replace` to move into place. If it is not moved, it is removed."""
-    path = folder / f".{os.urandom(8).hex()}.partial{LOCAL_ONLY}"
+    path = folder / f".{os.urandom(8).hex()}{SCRATCH}"
     try:
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             yield file, path

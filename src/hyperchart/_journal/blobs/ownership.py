@@ -102,7 +102,7 @@ def _take_folders(store: Store, files: RunFiles, label: Label) -> None:
     if local and mine and local.disposable:
         files.remove(remote_too=_owns_remote(store, files, local))
         files.key = files.local.relative_to(files.home).as_posix()
-    elif os.path.lexists(files.local) and (not files.local.is_dir() or os.listdir(files.local)):
+    elif _holds_something(files.local):
         copies = local is None and files.remote is not None and labels.is_run_folder(files.local)
         if store.settings.store is None or not (mine or copies):
             raise _taken(run_id, str(files.local))
@@ -115,6 +115,13 @@ def _take_folders(store: Store, files: RunFiles, label: Label) -> None:
         if not remote.reserve(files.key, labels.NAME, labels.encode(_for_remote(label))):
             raise _taken(run_id, f"{store.settings.blobs}/{files.key}")
     _write(files, label, remote_too=False)
+
+
+def _holds_something(folder: Path) -> bool:
+    """A kill while the first label is written leaves only a scratch file."""
+    if not folder.is_dir():
+        return os.path.lexists(folder)
+    return not all(name.endswith(disk.SCRATCH) for name in os.listdir(folder))
 
 
 def _is_mine(store: Store, label: Label) -> bool:

@@ -33,6 +33,6 @@ def saved_under(root: Path, label: str) -> Iterator[tuple[str, str]]:
         # A folder holds one saved file. Whatever stood in that file's place is somewhere down this line.
         while copy.is_dir() and not copy.is_symlink() and len(inside := os.listdir(copy)) == 1:
             copy /= inside[0]
-        whole = not copy.name.endswith(f".partial{disk.LOCAL_ONLY}")
+        whole = not copy.name.endswith(disk.SCRATCH)
         if whole and copy != folder and not (copy.is_dir() and not os.listdir(copy)):
             yield copy.relative_to(folder).as_posix(), str(copy)
