@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -227,7 +226,11 @@ class Types:
     """Runs a chart's types for the machine, which runs no user code itself."""
 
     def __init__(self, chart_dir: Callable[[], Path]) -> None:
-        self._folder = cache(lambda base: chart_dir() / base)
+        self._chart_dir = chart_dir
+        self._folders: dict[str, Path] = {}
+
+    def _folder(self, base: str) -> Path:
+        return self._folders.get(base) or self._folders.setdefault(base, self._chart_dir() / base)
 
     def value(self, node: Node, schema: model.Schema, value: Json | UnsetType) -> Json | UnsetType:
         return validated(schema, value, self._folder(node.base))

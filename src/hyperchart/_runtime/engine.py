@@ -3,6 +3,7 @@
 import getpass
 import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -21,7 +22,7 @@ class Engine:
     def files(self, run_id: str) -> RunFiles:
         return open_files(self.settings, run_id)
 
-    @property
+    @cached_property
     def locks(self) -> PathLocks:
         return self.store.path_locks("" if self.settings.shared_workdir else this_host())
 

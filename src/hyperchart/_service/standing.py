@@ -54,6 +54,7 @@ class StandingHost(Host):
         self._due = asyncio.Event()
         self._begun: set[asyncio.Task[Any]] = set()
         self.closed = False
+        service.drivers.on_let_go = self._wake_on_time
         self._upkeep = [asyncio.create_task(self._sweep()), asyncio.create_task(self._review())]
 
     def hosts(self, run_id: str, chart_id: str) -> bool:
@@ -78,11 +79,15 @@ class StandingHost(Host):
 
     async def look(self, run_id: str) -> Summary:
         """The run as it is under this release."""
-        record = await self.call(self.engine.store.record, run_id)
-        if self._is_behind(record):
-            await self._whole(self._visit, run_id, "look")
-            record = await self.call(self.engine.store.record, run_id)
-        return await self.call(summary_of_record, self.engine, record)
+
+        def if_current() -> Summary | None:
+            record = self.engine.store.record(run_id)
+            return None if self._is_behind(record) else summary_of_record(self.engine, record)
+
+        if summary := await self.call(if_current):
+            return summary
+        await self._whole(self._visit, run_id, "look")
+        return await super().look(run_id)
 
     async def rest(self, run_id: str, *, at_gates: bool) -> Summary:
         """Wait until the run has ended or is stopped; with `at_gates`, or until it only waits."""
@@ -148,9 +153,7 @@ class StandingHost(Host):
                 if self._is_behind(record, to_answer=True):
                     await self._take_up(record.id, "answer")
             async with self._busy if isinstance(request, requests.Start) else nullcontext():
-                outcome = await self.service.submit(request, "background")
-            self._wake_on_time(outcome.summary.run_id)
-            return outcome
+                return await self.service.submit(request, "background")
 
     def _is_behind(self, record: RunRecord, *, to_answer: bool = False) -> bool:
         """Whether the run may not yet be in this release, judging by what its last driver left."""
@@ -174,7 +177,6 @@ class StandingHost(Host):
         else:
             if isinstance(run, LeasedRun):
                 self.service.drivers.start(run)
-                self._wake_on_time(run_id)
 
     async def _visit(self, run_id: str, why: Literal["due", "look"]) -> None:
         """One run's trouble is no reason to leave the others."""
@@ -197,22 +199,17 @@ class StandingHost(Host):
         rest = min(self._resting.get(run_id, (0, 0.5))[1] * 2, _LONGEST_REST_S)
         self._resting[run_id] = time.monotonic() + rest, rest
 
-    def _wake_on_time(self, run_id: str) -> None:
-        """When the driver lets go: sweep at the end of a short wait, or put the run off after a fault."""
-
-        def let_go(driving: asyncio.Future[Summary]) -> None:
-            if driving.cancelled() or driving.exception():
-                return self._put_off(run_id)
-            summary = driving.result()
-            if summary.error and summary.error.code in ("STORE_FAILED", "FACT_TOO_LARGE"):
-                return self._put_off(run_id)
-            self._resting.pop(run_id, None)
-            times = (*(wait.until for wait in summary.waits), *(gate.expires_at for gate in summary.gates))
-            if (soonest := min(filter(None, times), default=None)) and soonest - now() < 4000 * _SWEEP_S:
-                driving.get_loop().call_later((soonest + 1 - now()) / 1000, self._due.set)
-
-        if driving := self.service.drivers.driving(run_id):
-            driving.add_done_callback(let_go)
+    def _wake_on_time(self, run_id: str, driven: asyncio.Future[Summary]) -> None:
+        """A driver has let go: sweep at the end of a short wait, or put the run off after a fault."""
+        if driven.cancelled() or driven.exception():
+            return self._put_off(run_id)
+        summary = driven.result()
+        if summary.error and summary.error.code in ("STORE_FAILED", "FACT_TOO_LARGE"):
+            return self._put_off(run_id)
+        self._resting.pop(run_id, None)
+        times = (*(wait.until for wait in summary.waits), *(gate.expires_at for gate in summary.gates))
+        if (soonest := min(filter(None, times), default=None)) and soonest - now() < 4000 * _SWEEP_S:
+            driven.get_loop().call_later((soonest + 1 - now()) / 1000, self._due.set)
 
     async def _sweep(self) -> None:
         loop = asyncio.get_running_loop()

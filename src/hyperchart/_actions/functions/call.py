@@ -6,11 +6,11 @@ application's loop, in a task of its own. Users' validators and serialisers run 
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from msgspec import UNSET, structs
 
@@ -31,19 +31,11 @@ from hyperchart._values import Json
 T = TypeVar("T")
 
 Outcome: TypeAlias = ActionResult | Verdict | Failure
-Begun: TypeAlias = Outcome | Awaitable[object]
+Pending: TypeAlias = Awaitable[object] | Callable[[], Awaitable[object]]
+"""An async function is called only where it is awaited, so one that is cancelled first leaves no warning."""
+Begun: TypeAlias = Outcome | Pending
 
 _QUICK_S = 0.000_2
-
-
-class _Later:
-    """Makes no coroutine until it is awaited, so one that is cancelled first leaves no warning."""
-
-    def __init__(self, call: Callable[[], Awaitable[object]]) -> None:
-        self._call = call
-
-    def __await__(self) -> Generator[Any, None, object]:
-        return self._call().__await__()
 
 
 class Call:
@@ -109,6 +101,10 @@ class Call:
         """Make the call, which may block for ever. A result has no artifacts yet."""
         return copy_context().run(self._begin)
 
+    def launch(self, pending: Pending | None = None) -> asyncio.Future[Outcome]:
+        """Go on in a task of its own, so nothing that it does with cancellation is taken for the driver's."""
+        return self._application.bridge.create_task(partial(self._finish, pending))
+
     async def outcome(self, begun: Awaitable[Begun] | None = None) -> Outcome:
         """`begun` gives the result of `begin`, if that was called already."""
         task = None
@@ -116,19 +112,20 @@ class Call:
             pending = None
             # Even for an async function, selecting from an artifact reads files.
             if begun or not self.callee.is_async or self.work.request.needs:
-                found = await (begun or in_thread(self.begin))
-                if not isinstance(found, Awaitable):
+                if isinstance(found := await (begun or in_thread(self.begin)), Outcome):
                     return found
                 pending = found
-            # In a task of its own, nothing that it does with cancellation can be taken for the driver's.
-            task = self._application.bridge.create_task(partial(self._finish, pending))
-            return await asyncio.shield(task)
+            return await asyncio.shield(task := self.launch(pending))
         except asyncio.CancelledError:
-            self.cancelled = True
-            if task is not None:
-                task.cancel()
-                await asyncio.wait([task], timeout=GRACE_S)
+            await self.cancel(task)
             raise
+
+    async def cancel(self, launched: asyncio.Future[Outcome] | None) -> None:
+        """Tell it that its result is not wanted, and give its task a while to clean up."""
+        self.cancelled = True
+        if launched is not None:
+            launched.cancel()
+            await asyncio.wait([launched], timeout=GRACE_S)
 
     def _begin(self) -> Begun:
         callee, began = self.callee, time.perf_counter()
@@ -143,7 +140,7 @@ class Call:
         except BaseException as error:
             return self._failed(error)
         if callee.is_async:
-            return _Later(partial(callee.function, *leading, **keywords))
+            return partial(callee.function, *leading, **keywords)
         try:
             returned: object = callee.function(*leading, **keywords)
             if type(returned) is not Event and isinstance(returned, Awaitable):
@@ -153,12 +150,13 @@ class Call:
         except BaseException as error:
             return self._failed(error)
 
-    async def _finish(self, begun: Awaitable[object] | None) -> Outcome:
+    async def _finish(self, pending: Begun | None) -> Outcome:
         """The part that runs on the application's loop."""
         _usercode.current.set(_usercode.Context(self))
-        if not isinstance(pending := self._begin() if begun is None else begun, Awaitable):
+        if isinstance(pending := self._begin() if pending is None else pending, Outcome):
             return pending
         try:
+            pending = pending if isinstance(pending, Awaitable) else pending()
             return self._read(await pending)
         except (KeyboardInterrupt, GeneratorExit):
             raise
@@ -194,8 +192,8 @@ class Call:
         return error.failure if self._event is None else guard_fault(error)
 
 
-def quick_call(work: Perform | Validate, context: ActionContext) -> Call | None:
-    """The call, if it is all of this work and the function's latest call was over at once."""
+def plain_call(work: Perform | Validate, context: ActionContext) -> Call | None:
+    """The call, if it is all of this work."""
     state, request = work.node.state, work.request
     code = state.validate if isinstance(work, Validate) else state.action
     if not isinstance(code, (model.Function, model.ImportGuard)):
@@ -203,10 +201,9 @@ def quick_call(work: Perform | Validate, context: ActionContext) -> Call | None:
     if request.needs or request.artifacts or state.action.artifacts:
         return None
     try:
-        call = Call(work, context)
+        return Call(work, context)
     except ActionFault:
         return None
-    return call if call.callee.quick else None
 
 
 def guard_fault(fault: ActionFault) -> Verdict | Failure:

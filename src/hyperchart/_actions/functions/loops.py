@@ -24,6 +24,8 @@ class Portal:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
+        self.context = Context()
+        """For the engine's own callbacks on this loop, each of which would otherwise keep a copy."""
         self._calls: deque[tuple[Context, Callable[..., object], tuple[object, ...]]] = deque()
         self._due = False
 
@@ -57,6 +59,8 @@ class Bridge(NamedTuple):
 
 
 class _FarTask(asyncio.Future[T]):
+    __slots__ = ("_bridge", "_task")
+
     def __init__(self, bridge: Bridge, make: Callable[[], Coroutine[Any, Any, T]]) -> None:
         super().__init__(loop=bridge.near.loop)
         self._bridge = bridge
@@ -71,7 +75,10 @@ class _FarTask(asyncio.Future[T]):
 
     def _begin(self, make: Callable[[], Coroutine[Any, Any, T]]) -> None:
         self._task = asyncio.create_task(make())
-        self._task.add_done_callback(lambda _: self._bridge.near.post(self._end))
+        self._task.add_done_callback(self._report, context=self._bridge.far.context)
+
+    def _report(self, task: object) -> None:
+        self._bridge.near.post(self._end)
 
     def _end(self) -> None:
         if self._task.cancelled():

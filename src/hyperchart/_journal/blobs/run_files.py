@@ -33,7 +33,7 @@ class RunFiles:
     def __init__(self, home: Path, key: str, remote: BlobStore | None = None) -> None:
         self.local = home / key
         """The run's folder on this machine. It may not exist: `make_local` makes it."""
-        self.may_publish: Callable[[], bool] = lambda: True
+        self.may_publish: Callable[[], bool] | None = None
         """A worker whose work was given to another must not write over that one's output."""
         self.home = home
         self.key = key
@@ -41,8 +41,14 @@ class RunFiles:
         if remote is not None and (label := labels.read(self.local)) and label.key:
             self.key = label.key
         self.remote = remote
-        self._blobs = self.local / "blobs"
-        self._invocations = self.local / "invocations"
+
+    @property
+    def _blobs(self) -> Path:
+        return self.local / "blobs"
+
+    @property
+    def _invocations(self) -> Path:
+        return self.local / "invocations"
 
     def make_local(self) -> Path:
         """Not durably: most runs never store a file, and the first that is stored sees to that."""
@@ -122,7 +128,7 @@ class RunFiles:
     def publish(self, invocation: int) -> None:
         """Copy what changed in that folder to the blob store, if there is one."""
         folder, key = self._invocations / str(invocation), self._folder_key(invocation)
-        if self.remote is None or not folder.is_dir() or not self.may_publish():
+        if self.remote is None or not folder.is_dir() or (self.may_publish and not self.may_publish()):
             return
         with disk.reporting(folder), _synced_files(folder) as synced:
             here = {name: disk.version(status) for name, status in disk.walk(folder)}

@@ -1,9 +1,9 @@
 """How the actions of a run that is driven in this process reach its journal, and those who watch it."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TypeAlias
 
 from hyperchart._actions.agents import transcript
 from hyperchart._actions.context import LiveItem
@@ -13,13 +13,14 @@ from hyperchart._machine import facts
 from hyperchart._runtime.run import inbox
 from hyperchart._runtime.run.leased_run import LeasedRun
 
+Listener: TypeAlias = Callable[[str, Sequence[facts.Fact] | LiveItem], None]
+"""Is given a run's id, with the facts of a commit or a live item."""
+
 
 class LocalChannel:
-    def __init__(
-        self, leased: LeasedRun, wake: Callable[[], None], listener: Callable[[LiveItem], None] | None
-    ) -> None:
+    def __init__(self, leased: LeasedRun, wake: Callable[[], None], listener: Listener | None) -> None:
         self._leased, self._wake, self._listener = leased, wake, listener
-        self._steering: defaultdict[int, asyncio.Queue[str]] = defaultdict(asyncio.Queue)
+        self._steering: dict[int, asyncio.Queue[str]] = {}
         self.closed = False
         """Whether the driver has let go of the run."""
 
@@ -39,15 +40,20 @@ class LocalChannel:
                 try:
                     received[invocation].remove(Secrets(engine.settings).label(fact.message))
                 except ValueError:
-                    self._steering[invocation].put_nowait(fact.message)
+                    self._queue(invocation).put_nowait(fact.message)
 
     def saw(self, committed: Sequence[facts.Fact]) -> None:
         """A queue lasts as long as its invocation, which may wait out a backoff with no task."""
         for fact in committed:
             if type(fact) is facts.Steered:
-                self._steering[fact.invocation].put_nowait(fact.message)
+                self._queue(fact.invocation).put_nowait(fact.message)
         for closed in [each for each in self._steering if each not in self._leased.run.invocations]:
             del self._steering[closed]
+        if self._listener:
+            self._listener(self._leased.run_id, committed)
+
+    def _queue(self, invocation: int) -> asyncio.Queue[str]:
+        return self._steering.setdefault(invocation, asyncio.Queue())
 
     def spent(self, invocation: int, path: str, usage: facts.Usage) -> None:
         leased = self._leased
@@ -65,7 +71,7 @@ class LocalChannel:
         return self._leased.history.limited
 
     async def steering(self, invocation: int) -> str:
-        return await self._steering[invocation].get()
+        return await self._queue(invocation).get()
 
     def saved(self, file: str, saved_as: str) -> None:
         self._leased.note(facts.FileSaved, file=file, saved_as=saved_as)
@@ -73,4 +79,4 @@ class LocalChannel:
 
     def show(self, item: LiveItem) -> None:
         if self._listener:
-            self._listener(item)
+            self._listener(self._leased.run_id, item)

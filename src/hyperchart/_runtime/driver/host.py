@@ -7,7 +7,8 @@ The rules, which let runs live inside someone else's application:
 2. Nothing else does. Drivers commit, wait for locks and talk to agents on a loop in a thread of the engine's
    own, and blocking calls go to the engine's own threads. A process that exists only to drive runs has
    nobody to hold up, so it does without the thread.
-3. A run costs nothing here unless it is being driven.
+3. A run costs nothing here unless it is being driven, and then it keeps few objects alive. A full garbage
+   collection stops the application's loop for a time in proportion to them, and one closure is three or more.
 """
 
 import asyncio
@@ -66,7 +67,11 @@ class Drivers:
         self._to_engine = Bridge(self._caller, self._engine)
         self._application = Application(Bridge(self._engine, self._caller), deps)
         self._commits = SharedCommits()
-        self._driving: dict[Driver, asyncio.Future[Summary]] = {}
+        self._driving: dict[asyncio.Future[Summary], Driver] = {}
+        self._unheeded: set[asyncio.Future[Summary]] = set()
+        """Those in the background, whose errors nobody else will see."""
+        self.on_let_go: Callable[[str, asyncio.Future[Summary]], None] | None = None
+        """Is given the id of each run whose driver has ended, with its result."""
         self._by_run: dict[str, asyncio.Future[Summary]] = {}
         self._subscribers: dict[str, tuple[Subscriber, ...]] = {}
         self._closing = self._closed = False
@@ -78,35 +83,28 @@ class Drivers:
 
     def driver(self, run: LeasedRun, **how: Unpack[Driving]) -> Driver:
         """A driver to give to `launch`, for a host without the thread that wants to direct it."""
-        watcher = how.get("watcher")
-
-        def saw(new: Sequence[Fact]) -> None:
-            if watcher:
-                watcher(new)
-            self._publish(run.run_id, new)
-
-        def show(item: LiveItem) -> None:
-            if run.run_id in self._subscribers:
-                masked = Secrets(self.engine.settings).hide(item.data)
-                self._publish(run.run_id, [structs.replace(item, data=masked)])
-
-        how["watcher"] = saw
-        return Driver(run, listener=show, application=self._application, commits=self._commits, **how)
+        return Driver(
+            run, listener=self._publish, application=self._application, commits=self._commits, **how
+        )
 
     def launch(self, driver: Driver) -> asyncio.Future[Summary]:
         """Set a driver going. Cancelling the result stops the run, and waits for that."""
         if self._closing:
             driver.hand_over(at_once=True)
-        run_id = driver.leased.run_id
-        self._driving[driver] = self._by_run[run_id] = task = self._to_engine.create_task(driver.run)
-
-        def forget(_: object) -> None:
-            del self._driving[driver]
-            if self._by_run.get(run_id) is task:  # The next driver may have begun already.
-                del self._by_run[run_id]
-
-        task.add_done_callback(forget)
+        task = self._by_run[driver.leased.run_id] = self._to_engine.create_task(driver.run)
+        self._driving[task] = driver
+        task.add_done_callback(self._let_go, context=self._caller.context)
         return task
+
+    def _let_go(self, task: asyncio.Future[Summary]) -> None:
+        run_id = self._driving.pop(task).leased.run_id
+        if self._by_run.get(run_id) is task:  # The next driver may have begun already.
+            del self._by_run[run_id]
+        if task in self._unheeded and not task.cancelled() and (error := task.exception()):
+            _log.warning("%s could not be driven: %s", run_id, error)
+        self._unheeded.discard(task)
+        if self.on_let_go:
+            self.on_let_go(run_id, task)
 
     def driving(self, run_id: str) -> asyncio.Future[Summary] | None:
         """The result of the driver that has the run here, if one does."""
@@ -118,14 +116,8 @@ class Drivers:
 
     def start(self, run: LeasedRun, **how: Unpack[Driving]) -> asyncio.Future[Summary]:
         """Drive a run in the background. By default it is parked at any timed wait, to be woken when due."""
-
-        def report(task: asyncio.Future[Summary]) -> None:
-            if not task.cancelled() and (error := task.exception()):
-                _log.warning("%s could not be driven: %s", run.run_id, error)
-
         how.setdefault("longest_wait_ms", 0)
-        task = self.launch(self.driver(run, **how))
-        task.add_done_callback(report)
+        self._unheeded.add(task := self.launch(self.driver(run, **how)))
         return task
 
     def subscribe(self, run_id: str, subscriber: Subscriber) -> Callable[[], None]:
@@ -170,16 +162,20 @@ class Drivers:
                 self._engine.post(self._engine.loop.stop)
 
     async def _hand_over(self, *, at_once: bool, timeout: float | None) -> None:
-        for driver in self._driving:
+        for driver in self._driving.values():
             self._engine.post(partial(driver.hand_over, at_once=at_once))
         if self._driving:
-            await asyncio.wait(self._driving.values(), timeout=timeout)
+            await asyncio.wait(self._driving, timeout=timeout)
 
-    def _publish(self, run_id: str, items: Sequence[Fact | LiveItem]) -> None:
+    def _publish(self, run_id: str, news: Sequence[Fact] | LiveItem) -> None:
+        if not (subscribers := self._subscribers.get(run_id)):
+            return
+        if isinstance(news, LiveItem):
+            news = structs.replace(news, data=Secrets(self.engine.settings).hide(news.data))
         # Either way, they arrive before the driver's result does.
         post = self._caller.loop.call_soon if self._caller is self._engine else self._caller.post
-        for subscriber in self._subscribers.get(run_id, ()):
-            post(subscriber, items)
+        for subscriber in subscribers:
+            post(subscriber, [news] if isinstance(news, LiveItem) else news)
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._engine.loop) as runner:

@@ -10,7 +10,6 @@ more than a quick one does. So the thread also takes the driver's turns between 
 """
 
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from time import monotonic
@@ -18,10 +17,9 @@ from typing import TypeAlias
 
 from hyperchart._actions.functions.call import Begun, Call, Outcome
 from hyperchart._actions.functions.threads import Job
-from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict
+from hyperchart._machine.effects import Perform, Validate
 from hyperchart._machine.facts import Fact
 from hyperchart._machine.interpreter import Interpreter
-from hyperchart._runtime.driver.runner import Runner
 from hyperchart._runtime.driver.tasks import Tasks
 
 _Calls: TypeAlias = Generator[Call, Outcome, None]
@@ -32,30 +30,14 @@ _BATCH_S = 0.01
 
 
 class InlineBatch:
-    def __init__(
-        self,
-        machine: Interpreter,
-        runner: Runner,
-        tasks: Tasks,
-        *,
-        allowed: Callable[[], bool],
-        turn: Callable[[], Sequence[Fact]],
-    ) -> None:
+    def __init__(self, machine: Interpreter, tasks: Tasks, turn: Callable[[], Sequence[Fact]]) -> None:
         """`turn` takes the finished work, decides and commits, and leaves the loop alone."""
-        self._machine, self._runner, self._tasks = machine, runner, tasks
-        self._allowed, self._turn = allowed, turn
-        self.queue: deque[Call] = deque()
+        self._machine, self._tasks, self._turn, self.queue = machine, tasks, turn, tasks.queue
 
-    def take(self, work: Perform | Validate) -> bool:
-        """Queue the work, if it is one quick call."""
-        if call := self._runner.quick_call(work) if self._allowed() and not self._tasks.leaving else None:
-            self.queue.append(call)
-        return call is not None
-
-    def run(self) -> list[Fact]:
+    def run(self, allowed: Callable[[], bool]) -> list[Fact]:
         """Block for one batch, and give the facts that it committed. Other work is left as effects."""
         span, new = _BATCH_S / 10 if self._tasks.at_work else _BATCH_S, list[Fact]()
-        calls = self._calls(monotonic() + span, new)
+        calls = self._calls(monotonic() + span, new, allowed)
         if (first := next(calls, None)) and (left := _Race(calls, first).run(span + 0.001)):
             self._adopt(*left)
         if self.queue and not self.queue[0].callee.quick:
@@ -64,7 +46,7 @@ class InlineBatch:
             self.queue.clear()
         return new
 
-    def _calls(self, until: float, new: list[Fact]) -> _Calls:
+    def _calls(self, until: float, new: list[Fact], allowed: Callable[[], bool]) -> _Calls:
         machine, queue = self._machine, self.queue
         while queue:
             while queue:
@@ -74,7 +56,7 @@ class InlineBatch:
                     self._tasks.finished_with(call.work, (yield call))
             new += self._turn()
             for effect in machine.effects:
-                if not isinstance(effect, (Perform, Validate)) or not self.take(effect):
+                if not (isinstance(effect, Perform | Validate) and allowed() and self._tasks.enqueue(effect)):
                     del machine.effects[: len(queue)]
                     return
             machine.effects.clear()
@@ -121,11 +103,7 @@ class _Race:
             while True:
                 begun = self._call.begin()
                 with self._turn:
-                    if (
-                        self._over
-                        or self._call.told
-                        or not isinstance(begun, (ActionResult, Verdict, Failure))
-                    ):
+                    if self._over or self._call.told or not isinstance(begun, Outcome):
                         return begun
                     self._call = None
                     try:

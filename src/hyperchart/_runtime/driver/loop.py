@@ -18,11 +18,11 @@ from typing import TypeAlias
 
 from msgspec import UNSET, UnsetType, structs
 
-from hyperchart._actions.context import Application, LiveItem
+from hyperchart._actions.context import Application
 from hyperchart._actions.secrets import Secrets
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
-from hyperchart._runtime.driver.channel import LocalChannel
+from hyperchart._runtime.driver.channel import Listener, LocalChannel
 from hyperchart._runtime.driver.commits import SharedCommits
 from hyperchart._runtime.driver.inline_batch import InlineBatch
 from hyperchart._runtime.driver.runner import LocalRunner, Runner
@@ -53,7 +53,7 @@ class Driver:
         longest_wait_ms: int | None = None,
         unattended: Mapping[str, str] | None = None,
         watcher: Watcher | None = None,
-        listener: Callable[[LiveItem], None] | None = None,
+        listener: Listener | None = None,
         application: Application | None = None,
         commits: SharedCommits | None = None,
         runner: Runner | None = None,
@@ -61,8 +61,8 @@ class Driver:
         """`wait` stays at gates. A timed wait is sat out, unless it is longer than `longest_wait_ms`.
 
         `unattended` answers gates by path, with or without instance keys. `watcher` sees each commit, and
-        `listener` each live item. With no `runner`, actions run here, or else the driver only follows the
-        workers that have the run.
+        `listener` the live items too. With no `runner`, actions run here, or else the driver only follows
+        the workers that have the run.
         """
         self.leased = leased
         self.wait = wait
@@ -73,13 +73,10 @@ class Driver:
         self._notifier = leased.notifier
         self._spans = spans_for(leased)
         self._commits = commits or SharedCommits()
-        self._channel = LocalChannel(leased, self._wake, listener)
+        self._channel = LocalChannel(leased, wake := self._wake, listener)
         self._may_follow = runner is None
         self._runner = runner or LocalRunner(leased, self._channel, application)
-        self._tasks = Tasks(leased, self._runner, self._spans, self._wake, self._stop_for)
-        self._batch = InlineBatch(
-            self._machine, self._runner, self._tasks, allowed=self._may_batch, turn=self._decide_and_commit
-        )
+        self._tasks = Tasks(leased, self._runner, self._spans, wake, self._stop_for)
         self._halt: tuple[str, str] | None = None
         self._draining = False
         self._has_commands = True
@@ -93,16 +90,16 @@ class Driver:
         return await (self._spans.around(self._run()) if self._spans else self._run())
 
     async def _run(self) -> Summary:
-        leased, loop = self.leased, asyncio.get_running_loop()
+        leased, self._loop = self.leased, asyncio.get_running_loop()
         self._commits.drivers += 1
         try:
-            leased.lease.watch(lambda: self._command_came(loop))
+            leased.lease.watch(self._command_came)
             self._answer_unattended(tuple(leased.run.invocations))
             if self._notifier:
                 self._notifier.start(self._wake, self._unattended)
             try:
                 await self._start()
-                while (summary := await self._drive(loop)) is None:
+                while (summary := await self._drive()) is None:
                     self._has_commands = True
             except asyncio.CancelledError:
                 if not leased.parked:
@@ -120,6 +117,9 @@ class Driver:
             if self._notifier:
                 await self._notifier.cancel()
             leased.lease.release()
+            # These refer back to the driver and the machine, which would then wait for a full collection.
+            del self._tasks, self._channel, self._runner
+            leased.run.on_cancel = None
         return summary
 
     async def _follow(self) -> Summary:
@@ -128,6 +128,7 @@ class Driver:
         def saw(new: Sequence[facts.Fact]) -> None:
             if self._watcher:
                 self._watcher(new)
+            self._channel.saw(new)
             self._answer_unattended([fact.seq for fact in new if isinstance(fact, facts.Invoked)])
 
         self._answer_unattended(tuple(self.leased.run.invocations))
@@ -190,13 +191,13 @@ class Driver:
         except (HyperchartError, OSError) as error:
             self._stop_for(error, self.leased.run_id)
 
-    async def _drive(self, loop: asyncio.AbstractEventLoop) -> Summary | None:
-        machine = self._machine
+    async def _drive(self) -> Summary | None:
+        machine, loop = self._machine, self._loop
         while True:
             await self._turn()
             if machine.run.ended or self._halt:
                 return await self._wind_up()
-            busy = machine.busy or self._woken or self._batch.queue or self._tasks.finished
+            busy = machine.busy or self._woken or self._tasks.queue or self._tasks.finished
             if self.leased.wants_snapshot(waiting=not (busy or self._tasks.at_work)):
                 await asyncio.to_thread(self.leased.keep_snapshot)
                 continue
@@ -226,20 +227,20 @@ class Driver:
         self._woken, self._sleep = False, None
         self._decide()
         self._act(await self._commits.commit(self.leased))
-        if self._batch.queue and self._going:
-            self._act(self._batch.run())
+        if self._tasks.queue and self._going:
+            self._act(InlineBatch(self._machine, self._tasks, self._decide_and_commit).run(self._may_batch))
 
     def _act(self, committed: Sequence[facts.Fact]) -> None:
         self._announce(committed)
         if self._machine.effects and self._going:
-            self._tasks.dispatch(self._batch.take)
+            self._tasks.dispatch(batching=self._may_batch())
 
     @property
     def _going(self) -> bool:
         return not (self._halt or self._machine.run.ended)
 
     def _may_batch(self) -> bool:
-        return self._going and self._commits.drivers == 1 and not self._spans
+        return self._going and self._commits.drivers == 1
 
     def _decide_and_commit(self) -> Sequence[facts.Fact]:
         self._decide()
@@ -267,9 +268,9 @@ class Driver:
     def _announce(self, new: Sequence[facts.Fact]) -> None:
         if not new:
             return
-        self._channel.saw(new)
         if self._watcher:
             self._watcher(new)
+        self._channel.saw(new)
         if self._notifier:
             self._notifier.saw(new)
         if self._spans:
@@ -298,7 +299,7 @@ class Driver:
             self._longest_wait_ms is None or min(alarms) - now() <= self._longest_wait_ms
         )
 
-    def _stop_for(self, error: Exception, path: str) -> None:
+    def _stop_for(self, error: BaseException, path: str) -> None:
         if isinstance(error, HyperchartError):
             self.stop(error.code, error.message)
         elif isinstance(error, OSError):
@@ -350,7 +351,7 @@ class Driver:
         if self._sleep is not None and not self._sleep.done():
             self._sleep.set_result(None)
 
-    def _command_came(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _command_came(self) -> None:
         self._has_commands = True  # At once, since an inline batch may be keeping the loop waiting.
         with suppress(RuntimeError):  # The loop has closed, and the lease is about to be released.
-            loop.call_soon_threadsafe(self._wake)
+            self._loop.call_soon_threadsafe(self._wake)

@@ -1,6 +1,7 @@
 """Where a driver's effects are carried out: the seam, and the runner for this process and its children."""
 
 import asyncio
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -8,7 +9,7 @@ from msgspec import structs
 
 from hyperchart._actions import execute
 from hyperchart._actions.context import ActionContext, Application, Channel
-from hyperchart._actions.functions.call import Call, quick_call
+from hyperchart._actions.functions.call import Call, plain_call
 from hyperchart._machine.effects import ActionResult, Failure, Merge, Perform, Validate, Verdict
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.run.leased_run import LeasedRun
@@ -16,6 +17,8 @@ from hyperchart._runtime.run.worktrees import open_worktrees
 
 if TYPE_CHECKING:
     from hyperchart._actions.worktrees import Worktrees
+
+_shared_path = lru_cache(Path)
 
 
 class Lost(Exception):
@@ -35,8 +38,8 @@ class Runner(Protocol):
     async def merge(self, merge: Merge) -> tuple[str, tuple[str, ...]]:
         """The branch's commit, and the files that conflict with it; none if it was merged."""
 
-    def quick_call(self, work: Perform | Validate) -> Call | None:
-        """The work as one call that an inline batch may make, if it is that."""
+    def plain_call(self, work: Perform | Validate) -> Call | None:
+        """The work as one call of a function, if it is only that. The driver may then make it itself."""
         return None
 
     async def finish(self) -> None:
@@ -55,8 +58,8 @@ class LocalRunner:
         self._place = ActionContext(
             run_id=leased.run_id,
             salt=history.salt,
-            workdir=Path(history.workdir),
-            chart_dir=Path(history.pin.directory),
+            workdir=_shared_path(history.workdir),
+            chart_dir=_shared_path(history.pin.directory),
             agents=history.pin.agents,
             options=history.options,
             settings=engine.settings,
@@ -91,8 +94,8 @@ class LocalRunner:
         if self._worktrees:
             await self._worktrees.finish()
 
-    def quick_call(self, work: Perform | Validate) -> Call | None:
-        return None if self._worktrees or work.invocation in self._left else quick_call(work, self._place)
+    def plain_call(self, work: Perform | Validate) -> Call | None:
+        return None if self._worktrees or work.invocation in self._left else plain_call(work, self._place)
 
     async def perform(self, work: Perform) -> ActionResult | Failure:
         if result := self._left.pop(work.invocation, None):

@@ -7,16 +7,18 @@ The rules:
 2. Cancelled work may take a while to let go of its processes, locks and files. What follows it waits.
 3. A fault of the action is an outcome. Trouble of the engine's own, such as a full disk, is not: the run
    stops, and can be resumed.
+4. A plain call of an async function has only its task on the application's loop, and none here.
 """
 
 import asyncio
 import random
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hyperchart._actions.context import OverBudget
-from hyperchart._actions.functions.call import Outcome
+from hyperchart._actions.functions.call import Call, Outcome
 from hyperchart._actions.secrets import masked
 from hyperchart._machine.effects import Cancel, Failure, Merge, Perform, Validate, Work
 from hyperchart._runtime.driver.runner import Lost, Runner
@@ -37,30 +39,64 @@ class Tasks:
         runner: Runner,
         spans: "Spans | None",
         wake: Callable[[], None],
-        stop_for: Callable[[Exception, str], None],
+        stop_for: Callable[[BaseException, str], None],
     ) -> None:
         self._machine, self._engine = leased.machine, leased.engine
         self._runner, self._spans, self._wake, self._stop_for = runner, spans, wake, stop_for
-        self.at_work: dict[int, tuple[asyncio.Task[None], str]] = {}
+        self.at_work: dict[int, tuple[asyncio.Future[Any], str]] = {}
         """By invocation, each with its path."""
-        self.leaving: dict[asyncio.Task[None], str] = {}
+        self._calls: dict[asyncio.Future[Outcome], Call] = {}
+        """Those of them that are plain calls."""
+        self.queue: deque[Call] = deque()
+        """Quick sync calls that wait for an inline batch."""
+        self.leaving: dict[asyncio.Future[Any], str] = {}
         """Cancelled work that has not yet let go, with its path."""
         self.finished: list[tuple[int, Outcome | None]] = []
         """By invocation. None is an agent that paused at the run's limit."""
 
-    def dispatch(self, taken: Callable[[Perform | Validate], bool]) -> None:
-        """Carry out the machine's effects, whose facts must be durable. Work that is `taken` gets no task."""
+    def dispatch(self, *, batching: bool) -> None:
+        """Carry out the machine's effects, whose facts must be durable. If `batching`, queue quick calls."""
         machine = self._machine
         effects, machine.effects = machine.effects, []
-        cancelled: list[asyncio.Task[None]] = []
+        cancelled: list[asyncio.Future[Any]] = []
         for effect in effects:
             if isinstance(effect, Cancel):
                 cancelled += self._cancel(effect.invocation)
             elif isinstance(effect, Merge):
                 self.at_work[_MERGE] = asyncio.create_task(self._merge(effect)), ""
-            elif effect.invocation in machine.run.invocations and not taken(effect):
-                before = cancelled + [task for task, path in self.leaving.items() if path == effect.path]
-                self.start(effect, partial(self._carry_out, effect, before))
+            elif effect.invocation in machine.run.invocations:
+                call = self._plain_call(effect)
+                if call and call.callee.is_async:
+                    self._calls[task := call.launch()] = call
+                    self.at_work[effect.invocation] = task, effect.path
+                    task.add_done_callback(self._call_ended)
+                elif call and call.callee.quick and batching:
+                    self.queue.append(call)
+                else:
+                    before = cancelled + [task for task, path in self.leaving.items() if path == effect.path]
+                    self.start(effect, partial(self._carry_out, effect, before))
+
+    def enqueue(self, work: Perform | Validate) -> bool:
+        """Queue the work, if it is one call of a function whose latest call was over at once."""
+        if (call := self._plain_call(work)) is None or not call.callee.quick:
+            return False
+        self.queue.append(call)
+        return True
+
+    def _plain_call(self, work: Perform | Validate) -> Call | None:
+        return None if self._spans or self.leaving else self._runner.plain_call(work)
+
+    def _call_ended(self, task: asyncio.Future[Outcome]) -> None:
+        if (call := self._calls.pop(task, None)) is None:
+            return
+        if task.cancelled():  # By the application, before it began.
+            self._machine.lose(call.work.invocation)
+        elif error := task.exception():
+            self._stop_for(error, call.path)
+        else:
+            self.finished_with(call.work, task.result())
+        del self.at_work[call.work.invocation]
+        self._wake()
 
     def start(self, work: Work, doing: Callable[[], Awaitable[Outcome]]) -> asyncio.Task[None]:
         task = asyncio.create_task(self._work(work, doing))
@@ -87,15 +123,19 @@ class Tasks:
         if self.leaving:
             await asyncio.wait(list(self.leaving))
 
-    def _cancel(self, invocation: int) -> list[asyncio.Task[None]]:
+    def _cancel(self, invocation: int) -> list[asyncio.Future[Any]]:
         if (entry := self.at_work.pop(invocation, None)) is None:
             return []
-        task, self.leaving[entry[0]] = entry
+        task, path = entry
+        if call := self._calls.pop(task, None):
+            task = asyncio.create_task(call.cancel(task))
+        else:
+            task.cancel()
+        self.leaving[task] = path
         task.add_done_callback(self.leaving.pop)
-        task.cancel()
         return [task]
 
-    async def _carry_out(self, work: Perform | Validate, before: list[asyncio.Task[None]]) -> Outcome:
+    async def _carry_out(self, work: Perform | Validate, before: list[asyncio.Future[Any]]) -> Outcome:
         if before:
             await asyncio.wait(before)
         runner = self._runner

@@ -11,6 +11,7 @@ The rules:
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, assert_never
 
@@ -65,7 +66,7 @@ class LeasedRun:
             history.seq,
             self._definitions,
             cached_results=history.cached_results(),
-            types=Types(self._code_dir),
+            types=Types(partial(_code_dir, history, chart_dir)),
         )
         self._consumed: list[int] = []
         self._written: list[facts.Fact] = []
@@ -83,9 +84,6 @@ class LeasedRun:
     @classmethod
     def load(cls, engine: Engine, lease: Lease, chart_dir: Path | None = None) -> "LeasedRun":
         return cls(engine, lease, *load_run(engine.store, lease.run_id, lease=lease), chart_dir=chart_dir)
-
-    def _code_dir(self) -> Path:
-        return self._chart_dir or Path(self.history.pin.directory)
 
     @property
     def has_code(self) -> bool:
@@ -285,6 +283,10 @@ class LeasedRun:
         """Record a stop, unless the run has ended or is stopped already."""
         if not self.run.ended and not self.history.stopped:
             self.note(facts.Stopped, code=code, message=message)
+
+
+def _code_dir(history: History, given: Path | None) -> Path:
+    return given or Path(history.pin.directory)
 
 
 @contextmanager
