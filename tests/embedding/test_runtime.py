@@ -7,10 +7,12 @@ import signal
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import date, timedelta
+from typing import Any
+from uuid import UUID, uuid4
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from support.documents import chart as document
 from support.documents import gate, sh
 from support.embedding import on_a_loop, refused, story, until
@@ -287,3 +289,43 @@ async def test_a_wrong_request_is_refused_and_makes_no_run(project):
                 await call
         assert await runtime.runs() == []
     assert not project.home.exists()
+
+
+class Loose(BaseModel, extra="allow"):
+    id: UUID = Field(default_factory=uuid4)
+    anything: Any = None
+    mapping: dict = {}
+    members: set = set()
+
+
+loose = hc.chart(
+    id="loose",
+    args=Loose,
+    initial="ask",
+    states={
+        "ask": hc.state(hc.user(prompt="?", reply=Loose), transitions={"OK": "done"}),
+        "done": hc.final(),
+    },
+)
+
+
+@on_a_loop
+async def test_arguments_and_answers_are_repeats_only_if_equal_where_they_have_no_type_too(project):
+    async with hc.Runtime([loose]) as runtime:
+        for first, second in (
+            ({"anything": date(2030, 1, 1)}, {"anything": date(2030, 1, 2)}),
+            ({"anything": [1]}, {"anything": [True]}),
+            ({"mapping": {"sum": 1}}, {"mapping": {"sum": 2}}),
+            ({"mapping": {"sum": 1}}, {"mapping": {}}),
+            ({"members": {1}}, {"members": {2}}),
+            ({"extra": 1}, {"extra": 2}),
+            ({"extra": 1}, {}),
+        ):
+            run = await (await runtime.start(loose, Loose(**first))).wait()
+            await runtime.start(loose, Loose(**first), run_id=run.id)
+            with refused("RUN_EXISTS"):
+                await runtime.start(loose, Loose(**second), run_id=run.id)
+            await run.respond(asked := run.gates[0], "OK", first)
+            await (await run.wait()).respond(asked, "OK", first)
+            with refused("ANSWER_CONFLICT"):
+                await run.respond(asked, "OK", second)

@@ -14,7 +14,7 @@ from msgspec import UNSET
 
 from hyperchart import _limits
 from hyperchart._usercode import aliases, pytypes
-from hyperchart._usercode.differences import LOST, Difference, differences
+from hyperchart._usercode.differences import LOST, Difference, differences, unequal
 from hyperchart._usercode.flat import flat_fields, flat_json
 from hyperchart._values import Json, encode, to_text
 
@@ -121,14 +121,12 @@ class Converter:
 
         `original` is the model that `given` was written from, which knows the fields that nobody set.
         """
-        value, again = self.read(given), self.read(given)
-        made = {found.path for found in differences(value, again, self.kind)}
-        if type(original) is type(value):
-            value = original
-        return all(
-            found.path in made or (found.defaulted and _was_drawn(value, found))
-            for found in differences(value, self.read(stored), self.kind)
-        )
+        value, again = (self.read(self.validated(given)) for _ in range(2))
+        made, kept = set(unequal(value, again)), self.read(stored)
+        source = original if type(original) is type(value) else self.read(given)
+        unset = (found for found in differences(source, kept, self.kind) if found.defaulted)
+        made.update(found.path for found in unset if _was_drawn(source, found))
+        return made.issuperset(unequal(value, kept))
 
 
 def _was_drawn(value: Any, found: Difference) -> bool:

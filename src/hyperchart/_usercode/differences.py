@@ -56,6 +56,26 @@ def differences(
         yield Difference(path, before, after)
 
 
+def unequal(one: Any, other: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Where two values differ that were both read from JSON, so that a place with no type counts too."""
+    parts, others = _parts(one), _parts(other)
+    if parts is None or others is None or _name(type(one)) != _name(type(other)):
+        if isinstance(one, bool) != isinstance(other, bool) or not (_equal(one, other) or _alike(one, other)):
+            yield path
+        return
+    for key in parts | others:
+        yield from unequal(parts.get(key, LOST), others.get(key, LOST), (*path, str(key)))
+
+
+def _parts(value: Any) -> dict[Any, Any] | None:
+    if pytypes.is_record(type(value)):
+        fields = {name: getattr(value, name, LOST) for name in pytypes.fields(type(value))}
+        return fields | (getattr(value, "__pydantic_extra__", None) or {})
+    if isinstance(value, _SEQUENCES):
+        return dict(enumerate(value))
+    return dict(value) if isinstance(value, Mapping) else None
+
+
 def _of_record(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[Difference]:
     # By name, since a file that was loaded again has new classes.
     if _name(type(after)) not in map(_name, type(before).__mro__):
