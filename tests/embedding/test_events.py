@@ -132,3 +132,15 @@ async def test_a_reader_that_stalls_holds_up_nothing_and_loses_only_the_oldest_l
             "action_finished",
             "run_ended",
         ]
+
+
+@on_a_loop
+async def test_a_stream_does_not_go_on_into_another_run_with_the_same_id(project):
+    file = project.write("c.json", document({"ask": gate()}))
+    async with hc.Runtime([file]) as runtime:
+        run = await (await runtime.start(file, run_id="r")).wait()
+        await anext(stream := run.events())
+        await run.delete()
+        await (await runtime.start(file, run_id="r", answers={"ask": "YES"})).wait()
+        with refused("RUN_NOT_FOUND"):
+            await collect(stream)

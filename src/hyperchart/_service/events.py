@@ -21,6 +21,7 @@ import msgspec
 from msgspec import UNSET, Struct, structs
 
 from hyperchart._actions.context import LiveItem
+from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts, gates
 from hyperchart._runtime.driver.host import Drivers
@@ -42,7 +43,7 @@ EventType: TypeAlias = Literal[
 
 _PAGE = 500
 _LIVE_BACKLOG = 10_000
-_POLL_S = 0.1
+_FIRST_POLL_S, _LONGEST_POLL_S = 0.1, 0.5
 _EVENTS_PER_TURN = 100
 """A reader that never awaits anything else must still let the rest of the application run."""
 
@@ -106,10 +107,10 @@ class _Listener:
                 self._heard = item.seq
         self._news.set()
 
-    async def wait(self) -> None:
+    async def wait(self, seconds: float) -> None:
         """Until there is news, or it is time to look for that of other processes."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(_POLL_S):
+            async with asyncio.timeout(seconds):
                 await self._news.wait()
         self._news.clear()
 
@@ -137,6 +138,7 @@ async def _pages(
 ) -> AsyncGenerator[list[facts.Fact | RunEvent], None]:
     reader, listener = _Reader(drivers.engine.store, run_id, after, while_live), _Listener()
     unsubscribe = drivers.subscribe(run_id, listener.hear)
+    delay = _FIRST_POLL_S
     try:
         while True:
             new, is_last = await drivers.call(reader.read)
@@ -147,7 +149,8 @@ async def _pages(
             if is_last:
                 return
             if len(new) < _PAGE:
-                await listener.wait()
+                delay = _FIRST_POLL_S if new else min(delay * 1.1, _LONGEST_POLL_S)
+                await listener.wait(delay)
     finally:
         unsubscribe()
 
@@ -156,6 +159,7 @@ class _Reader:
     def __init__(self, store: Store, run_id: str, after: int, while_live: bool) -> None:
         self._store, self._run_id, self._while_live = store, run_id, while_live
         self.seq = after
+        self._created_at: int | None = None
         self._end: int | None = None
         """The `seq` of the run's end, 0 if it has none that counts, and None before the first read."""
 
@@ -169,6 +173,11 @@ class _Reader:
             self._end = 0
             self._note([fact for fact in turns if fact.seq <= self.seq])
         new = list(islice(store.read(run_id, after=self.seq), _PAGE))
+        if new or self._created_at is None:
+            created_at = store.record(run_id).created_at
+            if self._created_at not in (None, created_at):
+                raise HyperchartError("RUN_NOT_FOUND", f"'{run_id}' was deleted, and another run has its id")
+            self._created_at = created_at
         self._note(new)
         self.seq = new[-1].seq if new else self.seq
         return new, len(new) < _PAGE and (at_rest if self._while_live else bool(self._end))
