@@ -1,5 +1,8 @@
 """The one kind of error that users are meant to see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class HyperchartError(Exception):
     """A refusal: nothing was changed, and the message says where, why and what to do."""
@@ -12,3 +15,23 @@ class HyperchartError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+@contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    """Like `contextlib.suppress`, for the refusals that have one of these codes."""
+    try:
+        yield
+    except HyperchartError as error:
+        if error.code not in codes:
+            raise
+
+
+@contextmanager
+def needing_extra(name: str, purpose: str) -> Iterator[None]:
+    """For a block that imports what only that extra installs. `MISSING_EXTRA`."""
+    try:
+        yield
+    except ImportError as error:
+        message = f"{purpose} needs the '{name}' extra ({error}); install 'hyperchart[{name}]'"
+        raise HyperchartError("MISSING_EXTRA", message) from None

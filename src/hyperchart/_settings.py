@@ -163,15 +163,22 @@ def _parse(file: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        if file.stat().st_size > _limits.DOCUMENT_BYTES:
-            raise _invalid(f"{file}: is larger than {_limits.DOCUMENT_BYTES // _limits.MIB} MiB")
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise _invalid(f"{file}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise _invalid(f"{file}: is not UTF-8 text; save it as UTF-8") from None
+        return tomllib.loads(read_text(file, "INVALID_SETTINGS"))
     except (ValueError, RecursionError) as error:
         raise _invalid(f"{file}: is not valid TOML: {error}") from None
+
+
+def read_text(file: Path, code: str) -> str:
+    """The text of a settings file or the like. One that cannot be read is refused with that code."""
+    try:
+        if file.stat().st_size <= _limits.DOCUMENT_BYTES:
+            return file.read_text(encoding="utf-8-sig")
+        problem = f"is larger than {_limits.DOCUMENT_BYTES // _limits.MIB} MiB"
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}"
+    except UnicodeDecodeError:
+        problem = "is not UTF-8 text; save it as UTF-8"
+    raise HyperchartError(code, f"{file}: {problem}")
 
 
 def _entry(table: str, name: str, value: object, file: Path) -> Any:

@@ -1,10 +1,8 @@
 """Choosing a store, and a place for files, from the settings."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from hyperchart._errors import HyperchartError
+from hyperchart._errors import needing_extra
 from hyperchart._journal.base import require_run_id
 from hyperchart._journal.blobs.folder import BlobStore, FolderBlobStore
 from hyperchart._journal.blobs.run_files import RunFiles
@@ -18,7 +16,7 @@ def open_store(settings: Settings, *, lease_seconds: float = 10) -> Store:
         from hyperchart._journal.sqlite.store import SqliteStore
 
         return SqliteStore(settings)
-    with _extra("postgres", "A postgresql:// store"):
+    with needing_extra("postgres", "a postgresql:// store"):
         from hyperchart._journal.postgres.store import PostgresStore
     store = PostgresStore(settings.store, lease_seconds=lease_seconds)
     store.settings = settings
@@ -45,16 +43,6 @@ def _blob_store(settings: Settings) -> BlobStore | None:
         return None
     if not settings.blobs.startswith("s3://"):
         return FolderBlobStore(Path(settings.blobs))
-    with _extra("s3", "Keeping files at an s3:// address"):
+    with needing_extra("s3", "keeping files at an s3:// address"):
         from hyperchart._journal.blobs.s3 import S3BlobStore
     return S3BlobStore(settings.blobs)
-
-
-@contextmanager
-def _extra(name: str, purpose: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise HyperchartError(
-            "MISSING_EXTRA", f"{purpose} needs the '{name}' extra ({error}). Install 'hyperchart[{name}]'."
-        ) from None

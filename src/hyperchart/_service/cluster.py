@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from hyperchart._errors import HyperchartError
+from hyperchart._errors import HyperchartError, needing_extra
 from hyperchart._settings import Settings
 
 if TYPE_CHECKING:
@@ -24,17 +24,12 @@ async def connect(settings: Settings, address: str) -> "Client":
             "INVALID_SETTINGS",
             "--temporal needs a store that workers share; set HYPERCHART_STORE to a postgresql:// address",
         )
-    try:
+    with needing_extra("temporal", "--temporal"):
         from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
         from temporalio.client import Client
         from temporalio.envconfig import ClientConfig
         from temporalio.runtime import Runtime, TelemetryConfig
         from temporalio.service import RPCError
-    except ImportError as error:
-        raise HyperchartError(
-            "MISSING_EXTRA",
-            f"--temporal needs the 'temporal' extra ({error}); install 'hyperchart[temporal]'",
-        ) from None
     try:
         config = ClientConfig.load_client_connect_config()
         config["target_host"] = address

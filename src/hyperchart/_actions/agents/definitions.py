@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hyperchart import _limits
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._program import Node, Program
-from hyperchart._settings import Settings
+from hyperchart._settings import Settings, read_text
 from hyperchart._values import Json
 
 _FOLDERS = (".agents", ".claude/agents", ".pi/agents")
@@ -102,14 +101,7 @@ def _locate(node: Node[model.ActionState], chart_dir: Path, settings: Settings) 
 
 
 def _read(file: Path) -> Json:
-    try:
-        if file.stat().st_size > _limits.DOCUMENT_BYTES:
-            raise _invalid(f"{file}: is larger than {_limits.DOCUMENT_BYTES // _limits.MIB} MiB")
-        text = file.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise _invalid(f"{file}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise _invalid(f"{file}: is not UTF-8 text; save it as UTF-8") from None
+    text = read_text(file, "INVALID_AGENT")
     lines = [line.rstrip() for line in text.split("\n")]
     opening = next((number for number, line in enumerate(lines) if line), 0)
     if lines[opening] != "---":

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -10,7 +10,7 @@ from msgspec import structs
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import artifacts, baselines, locking
 from hyperchart._actions.files.baselines import Baseline
-from hyperchart._errors import HyperchartError
+from hyperchart._errors import HyperchartError, ignoring
 from hyperchart._holders import LastUse
 from hyperchart._journal import RunFiles
 from hyperchart._machine import facts
@@ -21,6 +21,8 @@ from hyperchart._runtime.revise.plans import SavedFile
 
 _TIMEOUT_S = 60
 """How long a command waits for another run's action to be done with a file."""
+_LOST = ("BLOB_MISSING", "BLOB_DAMAGED")
+"""Redoing a state or a gate mends its lost artifact, so that loss must not stand in the way."""
 
 
 def restore(
@@ -55,13 +57,9 @@ def restore(
     with locked(engine, run_id, history, workdir, contents, _TIMEOUT_S):
         saved |= dict.fromkeys(_save_edits(edits, files, label, tuple(saved)))
         for path, content in contents.items():
-            try:
+            with ignoring(*_LOST) if path in redone else nullcontext():
                 if saved_as := _put(path, content, workdir, files, label):
                     saved[SavedFile(path, saved_as)] = None
-            except HyperchartError as error:
-                # Redoing a state mends its lost artifact, so that loss must not stand in the way.
-                if error.code not in ("BLOB_MISSING", "BLOB_DAMAGED") or path not in redone:
-                    raise
     return tuple(saved)
 
 
@@ -74,16 +72,11 @@ def _save_edits(
         if (path, pinned.sha256) in done:
             continue
         done.add((path, pinned.sha256))
-        try:
-            blob = files.blob(pinned.sha256)
-        except HyperchartError as error:
-            if error.code in ("BLOB_MISSING", "BLOB_DAMAGED"):  # Redoing the gate is what mends that.
-                continue
-            raise
         name = Path(path).name if os.path.isabs(path) or path.startswith("..") else path
-        copy = files.save(blob, Path(name), label)
-        copy.chmod(0o700 if pinned.executable else 0o600)
-        yield SavedFile(path, str(copy))
+        with ignoring(*_LOST):
+            copy = files.save(files.blob(pinned.sha256), Path(name), label)
+            copy.chmod(0o700 if pinned.executable else 0o600)
+            yield SavedFile(path, str(copy))
 
 
 def _put(path: str, content: Content, workdir: Path, files: RunFiles, label: str) -> str | None:
