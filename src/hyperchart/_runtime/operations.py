@@ -13,7 +13,7 @@ from msgspec import UNSET, UnsetType, structs
 
 from hyperchart._actions import agents, contracts
 from hyperchart._chart.source import Source
-from hyperchart._errors import HyperchartError
+from hyperchart._errors import HyperchartError, ignoring
 from hyperchart._journal.base import new_run_id
 from hyperchart._journal.blobs import ownership
 from hyperchart._machine import facts, gates
@@ -48,7 +48,8 @@ def start(
 ) -> LeasedRun:
     """Check everything that can be checked, and only then create the run."""
     loaded = chart if isinstance(chart, LoadedChart) else load_chart(chart, engine.settings)
-    args = checked_arguments(loaded, args)
+    require_json(args, "the arguments")
+    args = contracts.arguments(loaded.program.chart, args, Path(loaded.pin.directory))
     check_agents(engine, loaded, options)
     chart_id, workdir = loaded.program.chart.id, absolute(workdir)
     generated_id = new_run_id(chart_id) if run_id is None else ""
@@ -71,11 +72,6 @@ def start(
     require_workdir(chart_id, history)
     lease = ownership.create_run(engine.store, engine.files(run_id), chart_id, [started])
     return LeasedRun(engine, lease, history, RunState(loaded.program, args), loaded)
-
-
-def checked_arguments(loaded: LoadedChart, given: dict[str, Json]) -> dict[str, Json]:
-    require_json(given, "the arguments")
-    return contracts.arguments(loaded.program.chart, given, Path(loaded.pin.directory))
 
 
 def check_agents(engine: Engine, loaded: LoadedChart, options: facts.RunOptions) -> None:
@@ -132,24 +128,19 @@ def respond(
     event: str,
     output: Json | UnsetType = UNSET,
     *,
-    who: str | None = None,
     edits: gates.Edits | None = None,
     on_saved: answers.OnSaved | None = None,
     options: facts.RunOptions = NO_OPTIONS,
-    drive: bool = True,
-    prepare: Callable[[LeasedRun], None] = LeasedRun.prepare,
+    prepare: Callable[[LeasedRun], None] | None = LeasedRun.prepare,
 ) -> LeasedRun | Summary:
-    """Answer a gate, by id or path. With `drive`, `prepare` first refuses a run that could not go on."""
+    """Answer a gate, by id or path. `prepare` first refuses a run that could not be driven on here."""
     gate = answers.gate_id(engine, run_id, gate)
-    answer = gates.Answer(gate=gate, event=event, output=output, who=who or this_user(), edits=edits)
+    answer = gates.Answer(gate=gate, event=event, output=output, who=this_user(), edits=edits)
     queued = None
     deadline = time.monotonic() + _DRIVER_TIMEOUT_S
     while True:
-        try:
-            return _respond_here(engine, run_id, answer, options, on_saved, prepare if drive else None)
-        except HyperchartError as error:
-            if error.code != "RUN_BUSY":
-                raise
+        with ignoring("RUN_BUSY"):
+            return _respond_here(engine, run_id, answer, options, on_saved, prepare)
         if queued is None:
             history, run = load_run(engine.store, run_id)
             queued = answers.submit(engine, run_id, history, run, answer, on_saved, options)
@@ -209,15 +200,11 @@ def stop(engine: Engine, run_id: str) -> Summary:
     """Stop a run so that it can be resumed, and wait until its processes are gone."""
     asked, deadline = None, time.monotonic() + _DRIVER_TIMEOUT_S
     while True:
-        try:
-            with lease_run(engine, run_id) as lease:
-                leased = LeasedRun.load(engine, lease)
-                leased.take_commands()
-                leased.stop("STOPPED", f"it was stopped by {this_user()}")
-                return leased.park()
-        except HyperchartError as error:
-            if error.code != "RUN_BUSY":
-                raise
+        with ignoring("RUN_BUSY"), lease_run(engine, run_id) as lease:
+            leased = LeasedRun.load(engine, lease)
+            leased.take_commands()
+            leased.stop("STOPPED", f"it was stopped by {this_user()}")
+            return leased.park()
         # Whoever took the command may have been about to resume the run, and is then asked again.
         if asked is None or inbox.is_taken(engine.store, run_id, asked):
             asked = inbox.post(engine.store, run_id, inbox.Stop(this_user()))

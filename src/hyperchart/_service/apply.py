@@ -29,6 +29,7 @@ from hyperchart._service.given import GivenCharts
 from hyperchart._service.requests import Driving, Request
 
 if TYPE_CHECKING:
+    from hyperchart._runtime.revise.recovery import Revision
     from hyperchart._runtime.revise.releases import Release
 
 
@@ -83,10 +84,13 @@ def _carry_out(engine: Engine, request: Request, charts: Charts) -> Applied:
             return Applied(operations.restart(engine, request.run_id, chart_of, options=options, spare=spare))
         case requests.Respond():
             return _respond(engine, request, charts)
-        case requests.Resume() | requests.Retry() | requests.Redo():
-            return _go_on(engine, request, charts)
-        case requests.Rewind() | requests.Fork():
-            return _go_back(engine, request, charts)
+        case requests.Resume() | requests.Retry() | requests.Redo() | requests.Rewind() | requests.Fork():
+            seq = engine.store.length(request.run_id) if getattr(request, "dry_run", False) else None
+            if isinstance(request, requests.Editing):
+                plan, run = _go_on(engine, request, charts)
+            else:
+                plan, run = _go_back(engine, request, charts, seq)
+            return Applied(run, plan and structs.replace(plan, planned_at=seq))
         case requests.Stop():
             return Applied(operations.stop(engine, request.run_id))
         case requests.Steer():
@@ -120,6 +124,7 @@ def _respond(engine: Engine, request: requests.Respond, charts: Charts) -> Appli
     if request.answers:
         check_unattended(Replay(engine.store, request.run_id).program, request.answers)
     saved: list[SavedFile] = []
+    prepare = release.prepare if (release := _release(charts)) else LeasedRun.prepare
     try:
         run = operations.respond(
             engine,
@@ -130,8 +135,7 @@ def _respond(engine: Engine, request: requests.Respond, charts: Charts) -> Appli
             edits=request.edits,
             on_saved=saved.append,
             options=_options(request, charts),
-            drive=not request.temporal,
-            prepare=release.prepare if (release := _release(charts)) else LeasedRun.prepare,
+            prepare=None if request.temporal else prepare,
         )
     except HyperchartError as error:
         if not saved:
@@ -143,62 +147,40 @@ def _respond(engine: Engine, request: requests.Respond, charts: Charts) -> Appli
 
 def _go_on(
     engine: Engine, request: requests.Resume | requests.Retry | requests.Redo, charts: Charts
-) -> Applied:
+) -> "Revision":
     from hyperchart._runtime.revise import moving, recovery
 
-    run_id, chart_of = request.run_id, partial(_chart_for, request, charts)
-    options, release = _options(request, charts), _release(charts)
-    workdir = release and release.spare_workdir
-    edits: recovery.Edits = (
-        "pinned"
-        if request.pinned
-        else "keep"
-        if request.keep_stale
-        else release.edits
-        if release
-        else "refuse"
-    )
+    chart_of, release = partial(_chart_for, request, charts), _release(charts)
+    edits: recovery.Edits = release.edits if release else "refuse"
+    if request.pinned or request.keep_stale:
+        edits = "pinned" if request.pinned else "keep"
+    terms = recovery.Terms(chart_of, edits, _options(request, charts), release and release.spare_workdir)
     if isinstance(request, requests.Resume):
-        workdir = workdir if request.workdir is None else moving.Workdir(Path(request.workdir))
-        plan, run = recovery.resume(engine, run_id, chart_of, edits=edits, options=options, workdir=workdir)
-        return Applied(run, plan)
-    revise = (
-        partial(recovery.redo, paths=request.paths, stale=request.stale)
-        if isinstance(request, requests.Redo)
-        else partial(recovery.retry)
-    )
-    seq = engine.store.length(run_id) if request.dry_run else None
-    plan, run = revise(
-        engine,
-        run_id,
-        chart_of,
-        edits=edits,
-        options=options,
-        dry_run=request.dry_run,
-        planned_at=request.planned_at,
-        workdir=workdir,
-    )
-    return Applied(run, plan and structs.replace(plan, planned_at=seq))
+        if request.workdir is not None:
+            terms = terms._replace(workdir=moving.Workdir(Path(request.workdir)))
+        return recovery.resume(engine, request.run_id, terms)
+    terms = terms._replace(dry_run=request.dry_run, planned_at=request.planned_at)
+    if isinstance(request, requests.Retry):
+        return recovery.retry(engine, request.run_id, terms)
+    return recovery.redo(engine, request.run_id, terms, request.paths, stale=request.stale)
 
 
-def _go_back(engine: Engine, request: requests.Rewind | requests.Fork, charts: Charts) -> Applied:
+def _go_back(
+    engine: Engine, request: requests.Rewind | requests.Fork, charts: Charts, last: int | None
+) -> "Revision":
+    """A dry run is given the run's `last` fact."""
     from hyperchart._runtime.revise import recovery
 
     run_id, to, planned_at = request.run_id, request.to, request.planned_at
-    seq = engine.store.length(run_id) if request.dry_run else None
     rewind = partial(
         recovery.rewind, engine, run_id, charts.current, dry_run=request.dry_run, planned_at=planned_at
     )
     if isinstance(request, requests.Rewind):
-        plan, run = rewind(before=request.before, to=to, to_compatible=request.to_compatible)
-    elif request.dry_run:  # A fork keeps what a rewind to the same fact would.
-        plan, run = rewind(to=seq if to is None else to)
-    else:
-        workdir = _folder(request.workdir)
-        plan, run = recovery.fork(
-            engine, run_id, to=to, new_id=request.new_id, workdir=workdir, planned_at=planned_at
-        )
-    return Applied(run, plan and structs.replace(plan, planned_at=seq))
+        return rewind(before=request.before, to=to, to_compatible=request.to_compatible)
+    if request.dry_run:  # A fork keeps what a rewind to the same fact would.
+        return rewind(to=last if to is None else to)
+    workdir = _folder(request.workdir)
+    return recovery.fork(engine, run_id, to=to, new_id=request.new_id, workdir=workdir, planned_at=planned_at)
 
 
 def _chart_for(request: Driving, charts: Charts, pin: ChartVersion, program: Program) -> LoadedChart:

@@ -31,7 +31,7 @@ from hyperchart._runtime.operations import NO_OPTIONS, check_agents
 from hyperchart._runtime.paths import unknown_path
 from hyperchart._runtime.revise import earlier_files, moving, restore
 from hyperchart._runtime.revise.changes import Change, changes_between
-from hyperchart._runtime.revise.explain import compared, explanation_lines, explanation_of
+from hyperchart._runtime.revise.explain import Explanation, compared, explanation_lines, explanation_of
 from hyperchart._runtime.revise.plans import Plan, SavedFile, Why, plan_of
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
 from hyperchart._runtime.run.replay import Replay
@@ -51,51 +51,42 @@ class Revision(NamedTuple):
     outcome: LeasedRun | Summary
 
 
-def resume(
-    engine: Engine,
-    run_id: str,
-    chart_of: ChartOf,
-    *,
-    edits: Edits = "refuse",
-    options: facts.RunOptions = NO_OPTIONS,
-    workdir: moving.Workdir | None = None,
-) -> Revision:
+class Terms(NamedTuple):
+    """How a run is to go on."""
+
+    chart_of: ChartOf
+    edits: Edits
+    options: facts.RunOptions | None
+    """None if it is only revised, so that one that is stopped stays so."""
+    workdir: moving.Workdir | None
+    dry_run: bool = False
+    planned_at: int | None = None
+
+
+def resume(engine: Engine, run_id: str, terms: Terms) -> Revision:
     """Go on under the chart as it is now."""
     with lease_idle_run(engine, run_id) as lease:
         assert lease is not None
         replay = Replay(engine.store, run_id)
-        history = replay.history
+        history, edits, workdir = replay.history, terms.edits, terms.workdir
         along = workdir and restore.moved_along(history.pin, history.workdir, str(workdir.path.resolve()))
-        loaded = chart_of(along or history.pin, replay.program)
+        loaded = terms.chart_of(along or history.pin, replay.program)
         if (edits != "pinned" and is_edit(history.pin, loaded.pin)) or (
             edits == "keep" and history.undecided
         ):
-            return _revise(engine, lease, replay, loaded, "edit", lambda *_: {}, edits, options, workdir)
+            return _revise(engine, lease, replay, loaded, "edit", lambda *_: {}, terms)
         run = replay.projection(lease)
-        return Revision(None, _as_it_is(engine, lease, replay.history, run, loaded, options, workdir))
+        return Revision(None, _as_it_is(engine, lease, replay.history, run, loaded, terms))
 
 
-def adopt(
-    engine: Engine, lease: Lease, chart: LoadedChart, edits: Edits, workdir: moving.Workdir
-) -> LeasedRun:
-    """Put a run under an edited chart, and nothing more: one that is stopped stays so."""
-    replay = Replay(engine.store, lease.run_id)
-    _, run = _revise(engine, lease, replay, chart, "edit", lambda *_: {}, edits, None, workdir)
+def adopt(engine: Engine, lease: Lease, chart: LoadedChart, terms: Terms) -> LeasedRun:
+    """Put a run that is leased already under an edited chart."""
+    _, run = _revise(engine, lease, Replay(engine.store, lease.run_id), chart, "edit", lambda *_: {}, terms)
     assert isinstance(run, LeasedRun)
     return run
 
 
-def retry(
-    engine: Engine,
-    run_id: str,
-    chart_of: ChartOf,
-    *,
-    edits: Edits = "refuse",
-    options: facts.RunOptions = NO_OPTIONS,
-    dry_run: bool = False,
-    planned_at: int | None = None,
-    workdir: moving.Workdir | None = None,
-) -> Revision:
+def retry(engine: Engine, run_id: str, terms: Terms) -> Revision:
     def failures(history: History, trace: Trace) -> dict[str, list[int]]:
         found, ended = targets.failures(trace), trace.run.ended
         cut_short = history.revised and history.revised.operation == "retry" and not only_waits(trace.run)
@@ -108,25 +99,10 @@ def retry(
             raise HyperchartError("NOTHING_TO_RETRY", f"nothing in '{run_id}' has failed; {hint}")
         return found
 
-    with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
-        replay = Replay(engine.store, run_id)
-        loaded = chart_of(replay.history.pin, replay.program)
-        return _revise(engine, lease, replay, loaded, "retry", failures, edits, options, workdir)
+    return _run_again(engine, run_id, "retry", failures, terms)
 
 
-def redo(
-    engine: Engine,
-    run_id: str,
-    chart_of: ChartOf,
-    paths: Sequence[str] = (),
-    *,
-    stale: bool = False,
-    edits: Edits = "refuse",
-    options: facts.RunOptions = NO_OPTIONS,
-    dry_run: bool = False,
-    planned_at: int | None = None,
-    workdir: moving.Workdir | None = None,
-) -> Revision:
+def redo(engine: Engine, run_id: str, terms: Terms, paths: Sequence[str], *, stale: bool) -> Revision:
     if not paths and not stale:
         raise HyperchartError(
             "NOTHING_TO_REDO", "name the states to redo, or give --stale for all that were edited"
@@ -140,10 +116,16 @@ def redo(
         found = _visits(trace, paths, set_aside=last.targets).items()
         return {path: seqs for path, seqs in found if path not in last.targets or seqs[-1] > last.seq}
 
-    with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
+    return _run_again(engine, run_id, "redo", visits, terms, stale)
+
+
+def _run_again(
+    engine: Engine, run_id: str, operation: Operation, select: Selection, terms: Terms, stale: bool = False
+) -> Revision:
+    with lease_idle_run(engine, run_id, dry_run=terms.dry_run, planned_at=terms.planned_at) as lease:
         replay = Replay(engine.store, run_id)
-        loaded = chart_of(replay.history.pin, replay.program)
-        return _revise(engine, lease, replay, loaded, "redo", visits, edits, options, workdir, stale)
+        loaded = terms.chart_of(replay.history.pin, replay.program)
+        return _revise(engine, lease, replay, loaded, operation, select, terms, stale)
 
 
 def rewind(
@@ -300,13 +282,10 @@ def _revise(
     loaded: LoadedChart,
     operation: Operation,
     select: Selection,
-    edits: Edits,
-    given: facts.RunOptions | None,
-    workdir: moving.Workdir | None,
+    terms: Terms,
     redo_stale: bool = False,
 ) -> Revision:
-    """With no options `given`, the run is revised and not resumed."""
-    run_id, history, trace = replay.run_id, replay.history, replay.trace()
+    run_id, history, trace, edits = replay.run_id, replay.history, replay.trace(), terms.edits
     draft, chosen = RevisionBuilder(trace), select(history, trace)
     edited = edits != "pinned" and is_edit(history.pin, loaded.pin)
     outages: list[facts.Failed] = []
@@ -322,7 +301,7 @@ def _revise(
         fits = {mark.fit for mark in comparison.marks.values()}
         keeps = edits == "keep" or (edits == "deploy" and not _repeats_work(rest, loaded, comparison))
         if "broken" in fits or (fits and not keeps and not redo_stale):
-            raise _refusal(run_id, history, rest, loaded, comparison, operation)
+            raise _refusal(explanation_of(run_id, history, rest, loaded, comparison), operation)
         draft.adopt(loaded.program, comparison, redo_stale=redo_stale)
     run = draft.finish()
     # The winner of a race is among the restarted. Reused, it would cancel the target at once.
@@ -340,12 +319,12 @@ def _revise(
     if lease is None:
         return Revision(plan, summary_of(engine, run_id, (history, trace.run)))
     if not (edited or draft.dropped or draft.kept or (operation == "retry" and trace.ends)):
-        return Revision(plan, _as_it_is(engine, lease, history, trace.run, loaded, given, workdir))
-    options = merged_options(history.options, given or NO_OPTIONS)
+        return Revision(plan, _as_it_is(engine, lease, history, trace.run, loaded, terms))
+    options = merged_options(history.options, terms.options or NO_OPTIONS)
     loaded.require_code(run)
     require_base(run_id, history, loaded.program)
     check_agents(engine, loaded, options)
-    moving.move(engine, lease, history, run, None if edited else loaded.pin, workdir)
+    moving.move(engine, lease, history, run, None if edited else loaded.pin, terms.workdir)
     require_workdir(run_id, history)
     undone = earlier_files.without(trace, draft.dropped, engine.files(run_id))
     unkept = review.edits_in(step for step in trace.steps if step.seq in draft.dropped)
@@ -371,7 +350,7 @@ def _revise(
             run.apply(fact)
     leased = LeasedRun(engine, lease, history, run, loaded)
     leased.machine.facts += written
-    return Revision(structs.replace(plan, saved=saved), _go_on(leased, given and options))
+    return Revision(structs.replace(plan, saved=saved), _go_on(leased, terms.options and options))
 
 
 def _repeats_work(trace: Trace, chart: LoadedChart, comparison: Comparison) -> bool:
@@ -390,19 +369,13 @@ def _repeats_work(trace: Trace, chart: LoadedChart, comparison: Comparison) -> b
 
 
 def _as_it_is(
-    engine: Engine,
-    lease: Lease,
-    history: History,
-    run: RunState,
-    loaded: LoadedChart,
-    given: facts.RunOptions | None,
-    workdir: moving.Workdir | None,
+    engine: Engine, lease: Lease, history: History, run: RunState, loaded: LoadedChart, terms: Terms
 ) -> LeasedRun | Summary:
     if run.ended:
         return LeasedRun(engine, lease, history, run).park()
-    options = merged_options(history.options, given or NO_OPTIONS)
+    options = merged_options(history.options, terms.options or NO_OPTIONS)
     check_agents(engine, loaded, options)
-    moving.move(engine, lease, history, run, loaded.pin, workdir)
+    moving.move(engine, lease, history, run, loaded.pin, terms.workdir)
     return _go_on(LeasedRun(engine, lease, history, run, loaded), options)
 
 
@@ -414,15 +387,7 @@ def _go_on(leased: LeasedRun, options: facts.RunOptions | None) -> LeasedRun:
     return leased
 
 
-def _refusal(
-    run_id: str,
-    history: History,
-    trace: Trace,
-    loaded: LoadedChart,
-    comparison: Comparison,
-    operation: Operation,
-) -> HyperchartError:
-    explanation = explanation_of(run_id, history, trace, loaded, comparison)
+def _refusal(explanation: Explanation, operation: Operation) -> HyperchartError:
     lines = ["the chart was edited in a way that touches finished work", *explanation_lines(explanation)]
     if operation != "edit":
         flags = "--pinned" if explanation.counts["broken"] else "--keep-stale or --pinned"
@@ -469,8 +434,7 @@ def _going_back(
 ) -> facts.Revised:
     """The revision that makes the run what it was `then`, less what the draft sets aside."""
     # The chart's file stays where it is now, even if the run has moved since.
-    here = latest.pin
-    pin = structs.replace(then.pin, directory=here.directory, file=here.file, variable=here.variable)
+    pin = moving.placed(then.pin, latest.pin)
     since = [(then.seq + 1, latest.seq)] if latest.seq > then.seq else []
     return facts.Revised(
         seq=0,

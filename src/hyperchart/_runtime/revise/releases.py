@@ -110,7 +110,8 @@ class Release(NamedTuple):
     def _adopt(self, run: LeasedRun) -> LeasedRun:
         chart = self.chart_of(run.history.pin, run.run.program)
         if is_edit(run.history.pin, chart.pin):
-            return recovery.adopt(run.engine, run.lease, chart, self.edits, self.spare_workdir)
+            terms = recovery.Terms(self.chart_of, self.edits, None, self.spare_workdir)
+            return recovery.adopt(run.engine, run.lease, chart, terms)
         self.prepare(run)
         return run
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from hyperchart._actions.files import baselines
 from hyperchart._actions.secrets import Secrets
@@ -23,12 +22,6 @@ from hyperchart._runtime.run.leased_run import LeasedRun, lease_run
 from hyperchart._runtime.run.replay import history_of
 from hyperchart._runtime.run.summary import Summary, only_waits
 from hyperchart._runtime.run.versions import program_of
-
-
-class Arrival(NamedTuple):
-    summary: Summary
-    saved: tuple[SavedFile, ...]
-    """Files that were in the way of the run's artifacts."""
 
 
 def export_run(engine: Engine, run_id: str, target: Path) -> None:
@@ -62,8 +55,11 @@ def _holds_something_else(file: Path) -> bool:
 
 def import_run(
     engine: Engine, file: Path, *, run_id: str | None = None, workdir: Path | None = None
-) -> Arrival:
-    """Add the run in an archive, whole or not at all. Nothing in it is run."""
+) -> tuple[Summary, tuple[SavedFile, ...]]:
+    """Add the run in an archive, whole or not at all. Nothing in it is run.
+
+    Also gives the files that were in the way of its artifacts.
+    """
     saved: tuple[SavedFile, ...] = ()
 
     def arrive(chosen: str, read: Callable[[], Iterator[facts.Fact]]) -> list[facts.Fact]:
@@ -81,7 +77,7 @@ def import_run(
 
     run_id = archive.import_run(engine.store, engine.files, file, run_id=run_id, arrive=arrive)
     with lease_run(engine, run_id) as lease:
-        return Arrival(LeasedRun.load(engine, lease).park(), saved)
+        return LeasedRun.load(engine, lease).park(), saved
 
 
 def _replayed(file: Path, read: Callable[[], Iterator[facts.Fact]]) -> tuple[History, Trace]:
