@@ -92,11 +92,10 @@ class Worker:
         from hyperchart._cluster.jobs import Jobs
         from hyperchart._cluster.member import Member
         from hyperchart._cluster.temporal import Queues
-        from hyperchart._journal.postgres.cluster import ClusterStore
 
         options, engine = self._options, self._engine
         slots = options.slots or ACTION_SLOTS
-        queues = Queues(client, ClusterStore(engine.store).identity())
+        queues = Queues(client, engine.store.identity())
         jobs = Jobs(engine, self._name, options.host, slots)
         self._member = Member(engine, queues, jobs, options.host, self._poked.set)
         self._member.start(options.queues, slots)

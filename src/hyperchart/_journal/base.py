@@ -7,13 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, Unpack
 
 from hyperchart import _limits
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import codec, listing
 from hyperchart._journal.codec import Row
-from hyperchart._journal.store import InboxItem, Lease, RunRecord
+from hyperchart._journal.store import Filters, Lease, RunRecord
 from hyperchart._machine.facts import Fact, Forked, RunStarted
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -41,7 +41,7 @@ class Parking(NamedTuple):
     """For `listing.PARK`, and the run's `number`."""
 
 
-class BaseLease(ABC):
+class BaseLease(Lease):
     def __init__(self, store: "BaseStore", run_id: str, number: int, epoch: int) -> None:
         self._batches = store
         self.run_id = run_id
@@ -108,15 +108,6 @@ class BaseLease(ABC):
     @abstractmethod
     def discard(self) -> None:
         """Remove the draft."""
-
-    @abstractmethod
-    def unread(self, *, locked: bool = False) -> list[InboxItem]: ...
-
-    @abstractmethod
-    def watch(self, wake: Callable[[], None]) -> None: ...
-
-    @abstractmethod
-    def release(self) -> None: ...
 
 
 class BaseStore(ABC):
@@ -221,15 +212,8 @@ class BaseStore(ABC):
             raise self._not_found(run_id)
         return found[0]
 
-    def records(
-        self,
-        *,
-        status: str | None = None,
-        chart: str | None = None,
-        tags: Mapping[str, str] | None = None,
-        limit: int | None = None,
-    ) -> list[RunRecord]:
-        wanted = listing.Filter(status, chart, tags or {}, limit)
+    def records(self, **filters: Unpack[Filters]) -> list[RunRecord]:
+        wanted = listing.Filter(**filters)
         return list(filter(wanted.admits, self._records(wanted)))
 
     def _not_found(self, name: str) -> HyperchartError:

@@ -39,15 +39,15 @@ class Dialect(NamedTuple):
 
 
 class Filter(NamedTuple):
-    status: str | None
-    chart: str | None
-    tags: Mapping[str, str]
-    limit: int | None
+    status: str | None = None
+    chart: str | None = None
+    tags: Mapping[str, str] | None = None
+    limit: int | None = None
 
     def where(self, runs: str, dialect: Dialect) -> tuple[str, dict[str, object]]:
         """A condition on the table `runs`, and its values. One query, so no run slips between two."""
         # The epochs are subtracted since Postgres keeps statistics on an expression, but not on a comparison.
-        tags = {f"tag{index}": key for index, key in enumerate(tag_keys(self.tags))}
+        tags = {f"tag{index}": key for index, key in enumerate(tag_keys(self.tags or {}))}
         kind = _NEEDS_FACT.get(self.status or "")
         decided = [
             "NOT draft",

@@ -1,7 +1,7 @@
 """The interface that every store of facts has. A refusal is a `HyperchartError` with the code named."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, TypedDict, Unpack
 
 from msgspec import Struct
 
@@ -25,6 +25,17 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     """When a parked run next needs a driver."""
     summary: Json | None
     """What its last driver left for listings. A cache: None unless the run is parked."""
+
+
+class Filters(TypedDict, total=False):
+    """Which runs to list. They are found by index. None is the same as no filter."""
+
+    status: str | None
+    chart: str | None
+    """A chart's id."""
+    tags: Mapping[str, str] | None
+    """A run must have all of them."""
+    limit: int | None
 
 
 class InboxItem(Struct, frozen=True, kw_only=True):
@@ -126,14 +137,7 @@ class Store(Protocol):
 
     def record(self, run_id: str) -> RunRecord: ...
 
-    def records(
-        self,
-        *,
-        status: str | None = None,
-        chart: str | None = None,
-        tags: Mapping[str, str] | None = None,
-        limit: int | None = None,
-    ) -> list[RunRecord]:
+    def records(self, **filters: Unpack[Filters]) -> list[RunRecord]:
         """The newest runs of that chart that have all those tags, by index, newest first.
 
         With `status` these are candidates: up to `limit` runs that were parked with it, and each run that

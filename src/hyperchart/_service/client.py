@@ -1,13 +1,13 @@
 """What needs neither a driver nor users' code: reading runs, exporting them and deleting them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from types import TracebackType
-from typing import TYPE_CHECKING, NamedTuple, Self, TypedDict, Unpack, get_args
+from typing import TYPE_CHECKING, NamedTuple, Self, Unpack, get_args
 
 from msgspec import structs
 
 from hyperchart._errors import HyperchartError
+from hyperchart._journal.store import Filters as Filters
 from hyperchart._machine import facts, gates
 from hyperchart._machine.gates import Gate
 from hyperchart._runtime.engine import Engine, now
@@ -21,17 +21,6 @@ if TYPE_CHECKING:
     from hyperchart._runtime.views.cost import Cost
     from hyperchart._runtime.views.graph import Graph
     from hyperchart._runtime.views.states import States
-
-
-class Filters(TypedDict, total=False):
-    """Which runs to list. They are found by index. None is the same as no filter."""
-
-    status: str | None
-    chart: str | None
-    """A chart's id."""
-    tags: Mapping[str, str] | None
-    """A run must have all of them."""
-    limit: int | None
 
 
 def checked(filters: Filters) -> Filters:
@@ -88,9 +77,7 @@ class Client:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def resolve(self, name: str, *, prefix: bool = False) -> str:

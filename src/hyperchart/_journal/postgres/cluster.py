@@ -6,7 +6,8 @@ Only the holder of a run's lease adds or removes the run's jobs.
 """
 
 from collections.abc import Collection, Sequence
-from typing import Any, LiteralString, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from hyperchart._journal.postgres.leases import NOW, RUN_CHANNEL, SERVER_START
 from hyperchart._journal.postgres.pool import Connection, one
@@ -73,15 +74,7 @@ class ClusterStore:
     def __init__(self, store: Store) -> None:
         assert isinstance(store, PostgresStore)
         self._pool = store.pool
-        self._lease_ms = store.lease_ms
-
-    def _all(self, query: LiteralString, **values: Any) -> list[Any]:
-        values["lease"] = self._lease_ms
-        return self._pool.run(lambda db: db.execute(query, values).fetchall())
-
-    def identity(self) -> str:
-        """A random name that tells this store from others."""
-        return str(self._all("SELECT id FROM hyperchart_cluster")[0][0])
+        self._all = partial(store.pool.all, lease=store.lease_ms)
 
     def place(self, lease: Lease, placement: Assignment, *, replace: bool) -> None:
         """A run that the cluster already has keeps its `since`, and without `replace` all the rest."""

@@ -87,6 +87,10 @@ class Pool:
                         raise
             repeated = True
 
+    def all(self, query: LiteralString, **values: object) -> list[Any]:
+        """The rows of a query that is safe to repeat."""
+        return self.run(lambda db: db.execute(query, values).fetchall())
+
     def transact(self, work: Callable[[Connection], T], *, timeout: float | None = None) -> T:
         """Do work in a transaction, which is repeated only if it is sure not to have been committed."""
 

@@ -1,14 +1,13 @@
 """A run at a glance: what every command prints, and what `Run` holds."""
 
 import os
-from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, Unpack
 
 import msgspec
 from msgspec import Struct
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal.store import RunRecord
+from hyperchart._journal.store import Filters, RunRecord
 from hyperchart._machine.decisions import Ending, ending
 from hyperchart._machine.facts import Fault
 from hyperchart._machine.frames import ActionFrame, Frame, ParallelFrame, SendFrame
@@ -101,9 +100,7 @@ def summarise(engine: Engine, run_id: str, history: History, run: RunState) -> S
         notify=notice,
         gates=tuple(open_gates(run)),
         failed_items=tuple(FailedItem(path, item.message) for path, item in run.failed_items.items()),
-        usage=Spend(
-            history.input_tokens, history.output_tokens, history.known_cost_usd if history.priced else None
-        ),
+        usage=spend_of(history),
         waits=()
         if ended
         else tuple(_pause(frame, frame.alarm) for frame in run.invocations.values() if frame.alarm),
@@ -114,6 +111,11 @@ def summarise(engine: Engine, run_id: str, history: History, run: RunState) -> S
         created_at=history.started.at,
         updated_at=history.updated_at,
     )
+
+
+def spend_of(history: History) -> Spend:
+    cost_usd = history.known_cost_usd if history.priced else None
+    return Spend(history.input_tokens, history.output_tokens, cost_usd)
 
 
 def _pause(frame: ActionFrame, until: int) -> Pause:
@@ -197,18 +199,11 @@ def _abandoned(record: RunRecord, summary: Summary) -> bool:
     return not record.parked or (summary.status == "running" and record.wake_at is None)
 
 
-def summaries(
-    engine: Engine,
-    *,
-    status: str | None = None,
-    chart: str | None = None,
-    tags: Mapping[str, str] | None = None,
-    limit: int | None = None,
-) -> list[Summary]:
+def summaries(engine: Engine, **filters: Unpack[Filters]) -> list[Summary]:
     """The newest runs that have that status, chart and all those tags, newest first."""
     found: list[Summary] = []
     # The index gives candidates: only its journal can tell the status of a run that is not parked.
-    for record in engine.store.records(status=status, chart=chart, tags=tags, limit=limit):
+    for record in engine.store.records(**filters):
         try:
             summary = summary_of_record(engine, record)
         except (HyperchartError, ValueError) as error:
@@ -220,6 +215,6 @@ def summaries(
             summary = Summary(
                 run_id=record.id, chart=record.chart, status="interrupted", error=fault, tags=record.tags
             )
-        if status in (None, summary.status):
+        if filters.get("status") in (None, summary.status):
             found.append(summary)
-    return found[:limit]
+    return found[: filters.get("limit")]

@@ -6,7 +6,7 @@ from hyperchart._machine import facts
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.replay import Replay
-from hyperchart._runtime.run.summary import Spend
+from hyperchart._runtime.run.summary import Spend, spend_of
 from hyperchart._runtime.views.graph import graph_of
 from hyperchart._runtime.views.states import States
 from hyperchart._runtime.views.visit_history import track
@@ -31,7 +31,5 @@ class LiveStates:
     def look(self, blocked: Mapping[str, str]) -> tuple[States, Spend, int]:
         """The states, what has been spent, and the time."""
         history = self._leased.history
-        spend = Spend(
-            history.input_tokens, history.output_tokens, history.known_cost_usd if history.priced else None
-        )
-        return States(self._visits, halted=history.stopped is not None, blocked=blocked), spend, now()
+        states = States(self._visits, halted=history.stopped is not None, blocked=blocked)
+        return states, spend_of(history), now()
