@@ -128,16 +128,14 @@ def _run(args: list[str]) -> int:
         _refuse(HyperchartError("USAGE", error.format_message()), as_json)
         if context_ is not None:
             console.note(f"see: {context_.command_path} --help")
-    except HyperchartError as error:
-        _refuse(error, as_json)
     except BrokenPipeError:
         raise
-    except OSError as error:
-        _refuse(HyperchartError("SYSTEM_ERROR", str(error)), as_json)
+    except (HyperchartError, OSError) as error:
+        _refuse(error, as_json)
     return REFUSED
 
 
-def _refuse(error: HyperchartError, as_json: bool) -> None:
+def _refuse(error: HyperchartError | OSError, as_json: bool) -> None:
     from hyperchart._service.masking import masked_error
 
     error = masked_error(error)

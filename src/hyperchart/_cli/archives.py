@@ -19,10 +19,8 @@ def export(run: str, file: Path, as_json: bool) -> None:
     with Client.open() as client:
         run_id = client.resolve(run, prefix=True)
         client.export(run_id, file)
-    if as_json:
-        console.print_json({"run_id": run_id, "file": str(file.resolve())})
-    else:
-        console.print_lines([f"exported {run_id} to {file}"])
+    exported = {"run_id": run_id, "file": str(file.resolve())}
+    console.print_result(as_json, exported, [f"exported {run_id} to {file}"])
 
 
 @click.command("import")

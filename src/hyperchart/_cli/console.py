@@ -155,6 +155,14 @@ def print_json(value: object) -> None:
     write((to_json(value), "\n"))
 
 
+def print_result(as_json: bool, value: object, lines: Iterable[str]) -> None:
+    """A command's result, in the form that was asked for."""
+    if as_json:
+        print_json(value)
+    else:
+        print_lines(lines)
+
+
 def note(*lines: str) -> None:
     if lines:
         sys.stderr.write(safe("\n".join(lines)) + "\n")

@@ -5,7 +5,7 @@ import sys
 import click
 
 from hyperchart._cli import console, report
-from hyperchart._cli.driving import Manner, carry_out
+from hyperchart._cli.driving import Manner, act_on
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.run.summary import Summary
 from hyperchart._service.apply import apply
@@ -18,8 +18,7 @@ from hyperchart._service.requests import Steer, Stop
 @console.json_option
 def stop(run: str, as_json: bool) -> None:
     """Stop RUN so that it can be resumed, and wait until its processes are gone."""
-    with Client.open() as client:
-        carry_out(client, Stop(run_id=client.resolve(run, prefix=True)), Manner(as_json=as_json))
+    act_on(run, Stop, Manner(as_json=as_json))
 
 
 @click.command()
@@ -54,10 +53,7 @@ def delete(run: str, yes: bool, force: bool, as_json: bool) -> None:
         else:
             _confirm(run_id)
         client.delete(run_id, force=force)
-    if as_json:
-        console.print_json({"run_id": run_id, "deleted": True})
-    else:
-        console.print_lines([f"deleted {run_id}"])
+    console.print_result(as_json, {"run_id": run_id, "deleted": True}, [f"deleted {run_id}"])
 
 
 def _require_repeatable(client: Client, name: str, run_id: str) -> None:

@@ -62,6 +62,12 @@ def driving_options(command: Callable[..., int]) -> Callable[..., int]:
     return decorated
 
 
+def act_on(run: str, kind: Callable[..., Request], how: Manner, **fields: Any) -> int:
+    """Carry out a request with these fields on the run that was named."""
+    with Client.open() as client:
+        return carry_out(client, kind(run_id=client.resolve(run, prefix=True), **fields, **how.options), how)
+
+
 def carry_out(client: Client, request: Request, how: Manner, charts: Charts | None = None) -> int:
     """Apply the request, do the work that it leaves, print the run, and give the exit status."""
     applied = apply(client.engine, request, charts)

@@ -45,12 +45,7 @@ def install(host: str, project: bool, as_json: bool) -> None:
 
     _require_extra()
     done = set_up(host, load_settings().project if project else None)
-    if as_json:
-        console.print_json(
-            {"host": host, **{key: path and str(path) for key, path in done._asdict().items()}}
-        )
-        return
+    paths = {key: path and str(path) for key, path in done._asdict().items()}
     saved = [f"the skill that was there is now {done.saved}"] if done.saved else []
-    console.print_lines(
-        [f"server: {done.settings}", f"skill: {done.skill}", *saved, f"restart {host} to load them"]
-    )
+    lines = [f"server: {done.settings}", f"skill: {done.skill}", *saved, f"restart {host} to load them"]
+    console.print_result(as_json, {"host": host, **paths}, lines)

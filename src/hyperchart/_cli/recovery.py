@@ -1,4 +1,7 @@
-"""`resume`, `explain`, `retry`, `redo`, `rewind` and `fork`."""
+"""`resume`, `explain`, `retry`, `redo`, `rewind` and `fork`.
+
+Each option is named as the field of the request that it gives.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +9,7 @@ from typing import Any
 import click
 
 from hyperchart._cli import console
-from hyperchart._cli.driving import Manner, carry_out, driving_options
+from hyperchart._cli.driving import Manner, act_on, driving_options
 from hyperchart._runtime.revise.explain import explanation_lines
 from hyperchart._service import requests
 from hyperchart._service.client import Client
@@ -29,12 +32,6 @@ def _edit_options(command: Callable[..., int]) -> Callable[..., int]:
     return keep(pinned(command))
 
 
-def _revise(kind: Callable[..., requests.Request], run: str, how: Manner, given: dict[str, Any]) -> int:
-    """Each option is named as the field of the request that it gives."""
-    with Client.open() as client:
-        return carry_out(client, kind(run_id=client.resolve(run, prefix=True), **given, **how.options), how)
-
-
 @click.command()
 @click.argument("run")
 @click.option("--workdir", metavar="DIR", help="A new folder for the run, which gets its artifacts.")
@@ -42,7 +39,7 @@ def _revise(kind: Callable[..., requests.Request], run: str, how: Manner, given:
 @driving_options
 def resume(run: str, how: Manner, **given: Any) -> int:
     """Continue RUN after a crash, stop or pause, with its chart file as it is now."""
-    return _revise(requests.Resume, run, how, given)
+    return act_on(run, requests.Resume, how, **given)
 
 
 @click.command()
@@ -53,10 +50,7 @@ def explain(run: str, as_json: bool) -> int:
     with Client.open() as client:
         run_id = client.resolve(run, prefix=True)
     explanation = Explain(run_id).answer(client.settings)
-    if as_json:
-        console.print_json(explanation)
-    else:
-        console.print_lines(explanation_lines(explanation))
+    console.print_result(as_json, explanation, explanation_lines(explanation))
     return 0 if explanation.compatible else 1
 
 
@@ -67,7 +61,7 @@ def explain(run: str, as_json: bool) -> int:
 @driving_options
 def retry(run: str, how: Manner, **given: Any) -> int:
     """Run the failed actions and failed items of RUN again, and what depends on them."""
-    return _revise(requests.Retry, run, how, given)
+    return act_on(run, requests.Retry, how, **given)
 
 
 @click.command()
@@ -83,7 +77,7 @@ def redo(run: str, how: Manner, **given: Any) -> int:
     A PATH is a state, such as review, or a part of a map, such as 'modules#7' or 'modules#7.fix'.
     With no key, as in modules.fix, it means that state in every item.
     """
-    return _revise(requests.Redo, run, how, given)
+    return act_on(run, requests.Redo, how, **given)
 
 
 @click.command()
@@ -95,7 +89,7 @@ def redo(run: str, how: Manner, **given: Any) -> int:
 @console.json_option
 def rewind(run: str, as_json: bool, **given: Any) -> int:
     """Move RUN back and leave it stopped. Nothing is deleted, and no outside effect is undone."""
-    return _revise(requests.Rewind, run, Manner(as_json=as_json), given)
+    return act_on(run, requests.Rewind, Manner(as_json=as_json), **given)
 
 
 @click.command()
@@ -106,4 +100,4 @@ def rewind(run: str, as_json: bool, **given: Any) -> int:
 @console.json_option
 def fork(run: str, as_json: bool, **given: Any) -> int:
     """Make a new, stopped run that shares RUN's history so far."""
-    return _revise(requests.Fork, run, Manner(as_json=as_json), given)
+    return act_on(run, requests.Fork, Manner(as_json=as_json), **given)

@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from hyperchart._cli import console
 from hyperchart._cli.arguments import likely_typos, run_arguments
-from hyperchart._cli.driving import Manner, carry_out, driving_options
+from hyperchart._cli.driving import Manner, act_on, carry_out, driving_options
 from hyperchart._machine.gates import Edits
 from hyperchart._service.charts import ChartFiles
 from hyperchart._service.client import Client
@@ -66,10 +66,7 @@ def respond(
     GATE is the gate's id, or the path at which it is open now.
     """
     output = UNSET if output_json is None else json_in(output_json, "--output-json", "INVALID_ANSWER")
-    with Client.open() as client:
-        run_id = client.resolve(run, prefix=True)
-        request = Respond(run_id=run_id, gate=gate, event=event, output=output, edits=edits, **how.options)
-        return carry_out(client, request, how)
+    return act_on(run, Respond, how, gate=gate, event=event, output=output, edits=edits)
 
 
 @click.command()
@@ -77,5 +74,4 @@ def respond(
 @driving_options
 def restart(run: str, how: Manner) -> int:
     """Start a new run of RUN's chart, with the same arguments."""
-    with Client.open() as client:
-        return carry_out(client, Restart(run_id=client.resolve(run, prefix=True), **how.options), how)
+    return act_on(run, Restart, how)

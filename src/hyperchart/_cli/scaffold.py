@@ -83,8 +83,6 @@ def init(as_json: bool) -> None:
             kept.append(name)
         else:
             written.append(name)
-    if as_json:
-        console.print_json({"written": written, "kept": kept})
-    else:
-        lines = [*(f"wrote {name}" for name in written), *(f"kept {name}, which was there" for name in kept)]
-        console.print_lines([*lines, "next: hyperchart simulate hello"])
+    lines = [*(f"wrote {name}" for name in written), *(f"kept {name}, which was there" for name in kept)]
+    lines.append("next: hyperchart simulate hello")
+    console.print_result(as_json, {"written": written, "kept": kept}, lines)

@@ -30,7 +30,7 @@ def view(target: str | None, port: int, no_open: bool, html: Path | None, as_jso
                 "USAGE", "--html writes one run or chart; name it, such as: view last --html OUT"
             )
         _web.write_page(settings, target, html)
-        _tell(as_json, "file", str(html.resolve()))
+        console.print_result(as_json, {"file": str(html.resolve())}, [str(html.resolve())])
         return
     console.reserve_stdin()
     with closing(_web.serve_in_background(settings, port=port)) as inspector:
@@ -38,7 +38,7 @@ def view(target: str | None, port: int, no_open: bool, html: Path | None, as_jso
         ended = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ended.set())
-        _tell(as_json, "url", address)
+        console.print_result(as_json, {"url": address}, [address])
         console.note("Whoever has this address can act on your runs. Ctrl-C ends the inspector, but no run.")
         if not no_open and _has_desktop():
             import webbrowser
@@ -46,13 +46,6 @@ def view(target: str | None, port: int, no_open: bool, html: Path | None, as_jso
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         while not ended.wait(1):
             pass
-
-
-def _tell(as_json: bool, key: str, value: str) -> None:
-    if as_json:
-        console.print_json({key: value})
-    else:
-        console.print_lines([value])
 
 
 def _has_desktop() -> bool:

@@ -7,7 +7,8 @@ this server lives for hours while the chart, its modules and its packages are ed
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from inspect import Parameter, signature
+from typing import Annotated, Any, TypeVar
 
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
@@ -26,10 +27,33 @@ RunName = Annotated[str, Field(description="A whole run id, or 'last'")]
 ChartFile = Annotated[str, Field(description="A .py, .yaml or .json file, or the name of a chart in charts/")]
 Offset = Annotated[int, Field(ge=0, le=2**53, description="The next_offset of the reply before")]
 SeqId = Annotated[int, Field(ge=0, le=2**53)]
-Model = Annotated[str | None, Field(description="The model for agents, such as anthropic:claude-sonnet-4-6")]
-MaxCost = Annotated[float | None, Field(description="Stop, resumably, at this many US dollars")]
-MaxTokens = Annotated[int | None, Field(description="Stop, resumably, after this many tokens")]
-Temporal = Annotated[str | None, Field(description="A Temporal server, whose workers then drive the run")]
+
+Tool = TypeVar("Tool", bound=Callable[..., replies.Reply])
+
+_DRIVING = {
+    "model": Annotated[
+        str | None, Field(description="The model for agents, such as anthropic:claude-sonnet-4-6")
+    ],
+    "executor": str | None,
+    "max_cost": Annotated[float | None, Field(description="Stop, resumably, at this many US dollars")],
+    "max_tokens": Annotated[int | None, Field(description="Stop, resumably, after this many tokens")],
+    "temporal": Annotated[
+        str | None, Field(description="A Temporal server, whose workers then drive the run")
+    ],
+}
+"""The options of every tool that leaves work. There are no standing answers: only the person answers."""
+
+
+def driving_options(tool: Tool) -> Tool:
+    """Offer those options in place of the tool's `**how`, in which they then reach it."""
+    declared = signature(tool)
+    *own, _ = declared.parameters.values()
+    shared = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _DRIVING.items()
+    ]
+    tool.__signature__ = declared.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
+    return tool
 
 
 @contextmanager
@@ -61,19 +85,9 @@ def ask(query: Query) -> Any:
 
 def submit(kind: Callable[..., Request], run: str | None, **fields: Any) -> Outcome:
     """Make a request about that run, or about none, and have it carried out."""
+    if "max_cost" in fields:
+        fields["max_cost_usd"] = fields.pop("max_cost")
     with opened() as client:
         if run is not None:
             fields["run_id"] = client.resolve(run)
         return children.submit(client.settings, kind(**fields))
-
-
-def driving(
-    model: str | None,
-    executor: str | None,
-    max_cost: float | None,
-    max_tokens: int | None,
-    temporal: str | None,
-) -> dict[str, Any]:
-    """The options of every tool that leaves work. There are no standing answers: only the person answers."""
-    limits = {"max_cost_usd": max_cost, "max_tokens": max_tokens}
-    return {"model": model, "executor": executor, "temporal": temporal, **limits}

@@ -13,18 +13,7 @@ from pydantic import BaseModel, Field
 
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.gates import Edits, Gate
-from hyperchart._mcp.calls import (
-    MaxCost,
-    MaxTokens,
-    Model,
-    RunName,
-    SeqId,
-    Temporal,
-    driving,
-    opened,
-    refusals,
-    submit,
-)
+from hyperchart._mcp.calls import RunName, SeqId, driving_options, opened, refusals, submit
 from hyperchart._mcp.forms import Form
 from hyperchart._mcp.replies import Reply, clip, of_run
 from hyperchart._runtime.run.gate_files import listed
@@ -154,6 +143,7 @@ def _ask_named_gate(
     return seen and _question(seen, ctx)
 
 
+@driving_options
 def respond(
     run: RunName,
     seq_id: Annotated[SeqId | str, Field(description="The gate's id or path", union_mode="left_to_right")],
@@ -169,16 +159,12 @@ def respond(
         Edits | None,
         Field(description="After ARTIFACT_CHANGED, their choice: go on with the files on disk, or the run's"),
     ] = None,
-    model: Model = None,
-    executor: str | None = None,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    temporal: Temporal = None,
+    **how: Any,
 ) -> Reply:
     """Record the person's answer to a gate, and continue the run in the background. Give only an answer that
     they chose. Without `event`, the host asks them in a form, if it can.
     """
-    how = driving(model, executor, max_cost, max_tokens, temporal) | {"edits": edits}
+    how["edits"] = edits
     if seen is not None:
         return _record(seen, asked, **how) or _left_open(seen.summary, asked)
     assert event is not None

@@ -6,20 +6,7 @@ from typing import Annotated, Any
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
-from hyperchart._mcp.calls import (
-    ChartFile,
-    MaxCost,
-    MaxTokens,
-    Model,
-    Offset,
-    RunName,
-    SeqId,
-    Temporal,
-    ask,
-    driving,
-    opened,
-    submit,
-)
+from hyperchart._mcp.calls import ChartFile, Offset, RunName, SeqId, ask, driving_options, opened, submit
 from hyperchart._mcp.replies import Reply, of_run, short
 from hyperchart._service import requests
 from hyperchart._service.queries import Explain
@@ -30,35 +17,27 @@ DryRun = Annotated[bool, Field(description="Only give the plan")]
 PlannedAt = Annotated[SeqId | None, Field(description="From the dry run's plan: refuse if it is out of date")]
 
 
+@driving_options
 def run(
     file: ChartFile,
     args: dict[str, Any] | None = None,
     run_id: str | None = None,
     tags: Annotated[dict[str, str] | None, Field(description="Text to find the run by")] = None,
-    model: Model = None,
-    executor: str | None = None,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    temporal: Temporal = None,
+    **how: Any,
 ) -> Reply:
     """Check a chart and start a run of it in the background. Then call `wait`."""
-    how = driving(model, executor, max_cost, max_tokens, temporal)
     fields = {"chart": file, "args": args or {}, "run_id": run_id, "tags": tags or {}}
     return of_run(submit(requests.Start, None, **fields, **how).summary)
 
 
+@driving_options
 def resume(
     run: RunName,
     keep_stale: KeepStale = False,
     pinned: Pinned = False,
-    model: Model = None,
-    executor: str | None = None,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    temporal: Temporal = None,
+    **how: Any,
 ) -> Reply:
     """Continue a stopped or interrupted run in the background, with its chart file as it is now."""
-    how = driving(model, executor, max_cost, max_tokens, temporal)
     return of_run(submit(requests.Resume, run, keep_stale=keep_stale, pinned=pinned, **how).summary)
 
 
@@ -80,26 +59,23 @@ def explain(run: RunName, offset: Offset = 0) -> Reply:
     return short(explained | {"states": states, "next": "; ".join(explained["next"])}, offset)
 
 
+@driving_options
 def retry(
     run: RunName,
     dry_run: DryRun = False,
     planned_at: PlannedAt = None,
     keep_stale: KeepStale = False,
     pinned: Pinned = False,
-    model: Model = None,
-    executor: str | None = None,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    temporal: Temporal = None,
     offset: Offset = 0,
+    **how: Any,
 ) -> Reply:
     """Run the failed actions and items again in the background, and what depends on them."""
-    how = driving(model, executor, max_cost, max_tokens, temporal)
     return _revise(
         requests.Retry, run, dry_run, planned_at, offset, keep_stale=keep_stale, pinned=pinned, **how
     )
 
 
+@driving_options
 def redo(
     run: RunName,
     paths: Annotated[tuple[str, ...], Field(description="States, such as modules#7.fix")] = (),
@@ -108,15 +84,10 @@ def redo(
     planned_at: PlannedAt = None,
     keep_stale: KeepStale = False,
     pinned: Pinned = False,
-    model: Model = None,
-    executor: str | None = None,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    temporal: Temporal = None,
     offset: Offset = 0,
+    **how: Any,
 ) -> Reply:
     """Run some states again in the background, and what depends on them. See the cost first with dry_run."""
-    how = driving(model, executor, max_cost, max_tokens, temporal)
     edits = {"stale": stale, "keep_stale": keep_stale, "pinned": pinned}
     return _revise(requests.Redo, run, dry_run, planned_at, offset, paths=paths, **edits, **how)
 

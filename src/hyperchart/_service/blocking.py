@@ -21,7 +21,7 @@ from hyperchart._runtime.run.summary import Status
 from hyperchart._service import requests
 from hyperchart._service.client import Client
 from hyperchart._service.given import File, GivenChart, GivenCharts
-from hyperchart._service.handle import Editing, RunHandle, fields_of, folder
+from hyperchart._service.handle import Editing, NewRun, RunHandle, fields_of, folder
 from hyperchart._service.hosting import Host, host_for_a_call
 from hyperchart._service.run_view import RunView, Seen
 from hyperchart._settings import Settings, load_settings
@@ -33,6 +33,10 @@ T_co = TypeVar("T_co", covariant=True)
 SomeRun = TypeVar("SomeRun", bound="Run[Any]")
 
 _INTERRUPT_POLL_S = 0.05
+
+
+class _Starting(NewRun, Editing):
+    """The options of `run`."""
 
 
 def _waited(
@@ -88,34 +92,11 @@ class Run(RunView[T_co]):
 
 
 @overload
-def run(
-    chart: Chart[None, T],
-    *,
-    run_id: str = ...,
-    tags: Mapping[str, str] = ...,
-    workdir: File = ...,
-    **how: Unpack[Editing],
-) -> Run[T]: ...
+def run(chart: Chart[None, T], **how: Unpack[_Starting]) -> Run[T]: ...
 @overload
-def run(
-    chart: Chart[A, T],
-    args: A,
-    *,
-    run_id: str = ...,
-    tags: Mapping[str, str] = ...,
-    workdir: File = ...,
-    **how: Unpack[Editing],
-) -> Run[T]: ...
+def run(chart: Chart[A, T], args: A, **how: Unpack[_Starting]) -> Run[T]: ...
 @overload
-def run(
-    chart: File,
-    args: Mapping[str, Any] = ...,
-    *,
-    run_id: str = ...,
-    tags: Mapping[str, str] = ...,
-    workdir: File = ...,
-    **how: Unpack[Editing],
-) -> Run[Any]: ...
+def run(chart: File, args: Mapping[str, Any] = ..., **how: Unpack[_Starting]) -> Run[Any]: ...
 def run(
     chart: Chart[Any, Any] | File,
     args: object = None,
@@ -134,34 +115,11 @@ def run(
 
 
 @overload
-async def run_async(
-    chart: Chart[None, T],
-    *,
-    run_id: str = ...,
-    tags: Mapping[str, str] = ...,
-    workdir: File = ...,
-    **how: Unpack[Editing],
-) -> Run[T]: ...
+async def run_async(chart: Chart[None, T], **how: Unpack[_Starting]) -> Run[T]: ...
 @overload
-async def run_async(
-    chart: Chart[A, T],
-    args: A,
-    *,
-    run_id: str = ...,
-    tags: Mapping[str, str] = ...,
-    workdir: File = ...,
-    **how: Unpack[Editing],
-) -> Run[T]: ...
+async def run_async(chart: Chart[A, T], args: A, **how: Unpack[_Starting]) -> Run[T]: ...
 @overload
-async def run_async(
-    chart: File,
-    args: Mapping[str, Any] = ...,
-    *,
-    run_id: str = ...,
-    tags: Mapping[str, str] = ...,
-    workdir: File = ...,
-    **how: Unpack[Editing],
-) -> Run[Any]: ...
+async def run_async(chart: File, args: Mapping[str, Any] = ..., **how: Unpack[_Starting]) -> Run[Any]: ...
 async def run_async(
     chart: Chart[Any, Any] | File,
     args: object = None,

@@ -52,10 +52,8 @@ def _serve(parent: BinaryIO) -> int:
         else:
             _reply(parent, {"result": _result(settings, message)})
         return 0
-    except HyperchartError as error:
+    except (HyperchartError, OSError) as error:
         refusal = masked_error(error, settings)
-    except OSError as error:
-        refusal = masked_error(HyperchartError("SYSTEM_ERROR", str(error)), settings)
     _log.warning("%s: %s", refusal.code, refusal.message)
     _reply(
         parent, {"error": (refusal.code, refusal.message), "diagnostics": getattr(refusal, "diagnostics", ())}

@@ -29,6 +29,14 @@ T_co = TypeVar("T_co", covariant=True)
 R = TypeVar("R", default=Any)
 
 
+class NewRun(TypedDict, total=False):
+    """What a run can be given as it starts, besides its arguments."""
+
+    run_id: str | None
+    tags: Mapping[str, str] | None
+    workdir: File | None
+
+
 class Options(TypedDict, total=False):
     """How to drive a run. Model, executor and limits stay with it once given."""
 

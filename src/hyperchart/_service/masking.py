@@ -13,8 +13,10 @@ from hyperchart._settings import Settings, load_settings
 __all__ = ["for_page", "masked_diagnostics", "masked_error"]
 
 
-def masked_error(error: HyperchartError, settings: Settings | None = None) -> HyperchartError:
+def masked_error(error: HyperchartError | OSError, settings: Settings | None = None) -> HyperchartError:
     """Call it in the process that raised the error: a chart may have loaded secrets into its environment."""
+    if isinstance(error, OSError):
+        error = HyperchartError("SYSTEM_ERROR", str(error))
     if isinstance(error, ChartError):
         return ChartError(masked_diagnostics(error.diagnostics, settings))
     return HyperchartError(error.code, _secrets(settings).hide(error.message))

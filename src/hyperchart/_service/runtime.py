@@ -16,7 +16,7 @@ from hyperchart._runtime.revise.releases import Release
 from hyperchart._runtime.run.summary import Status, Summary
 from hyperchart._service import requests
 from hyperchart._service.given import File, GivenChart, GivenCharts
-from hyperchart._service.handle import Options, RunHandle, fields_of, folder
+from hyperchart._service.handle import NewRun, Options, RunHandle, fields_of, folder
 from hyperchart._service.hosting import first_fact, open_hosts
 from hyperchart._service.run_view import Seen
 from hyperchart._service.service import Service
@@ -27,6 +27,10 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 OnEdit = Literal["keep", "hold"]
+
+
+class _Starting(NewRun, Options):
+    """The options of `Runtime.start`."""
 
 
 class Runtime:
@@ -91,36 +95,12 @@ class Runtime:
             await in_thread(host.engine.store.close)
 
     @overload
-    async def start(
-        self,
-        chart: Chart[None, T],
-        *,
-        run_id: str | None = ...,
-        tags: Mapping[str, str] | None = ...,
-        workdir: File | None = ...,
-        **options: Unpack[Options],
-    ) -> RunHandle[T]: ...
+    async def start(self, chart: Chart[None, T], **options: Unpack[_Starting]) -> RunHandle[T]: ...
+    @overload
+    async def start(self, chart: Chart[A, T], args: A, **options: Unpack[_Starting]) -> RunHandle[T]: ...
     @overload
     async def start(
-        self,
-        chart: Chart[A, T],
-        args: A,
-        *,
-        run_id: str | None = ...,
-        tags: Mapping[str, str] | None = ...,
-        workdir: File | None = ...,
-        **options: Unpack[Options],
-    ) -> RunHandle[T]: ...
-    @overload
-    async def start(
-        self,
-        chart: File,
-        args: Mapping[str, Any] = ...,
-        *,
-        run_id: str | None = ...,
-        tags: Mapping[str, str] | None = ...,
-        workdir: File | None = ...,
-        **options: Unpack[Options],
+        self, chart: File, args: Mapping[str, Any] = ..., **options: Unpack[_Starting]
     ) -> RunHandle[Any]: ...
     async def start(
         self,

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from starlette.applications import Starlette
@@ -185,8 +185,7 @@ def _json(value: object) -> Response:
     return Response(encode(value), media_type="application/json")
 
 
-def _refused(site: Site, request: Request, error: Exception) -> Response:
-    if not isinstance(error, HyperchartError):
-        error = HyperchartError("SYSTEM_ERROR", str(error))
+def _refused(site: Site, request: Request, raised: Any) -> Response:
+    error = masked_error(raised, site.client.settings)
     status = 500 if error.code == "SYSTEM_ERROR" else 404 if error.code.endswith("NOT_FOUND") else 400
-    return refusal(status, error.code, masked_error(error, site.client.settings).message)
+    return refusal(status, error.code, error.message)
