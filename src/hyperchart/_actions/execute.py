@@ -49,9 +49,9 @@ async def _perform(work: Perform, context: ActionContext) -> ActionResult | Fail
     if isinstance(action, model.Script):
         return await perform_script(action, work, context)
     if isinstance(action, model.Agent):
-        from hyperchart._actions.agents import perform_agent
+        from hyperchart._actions.agents import dispatch
 
-        return await perform_agent(work, context)
+        return await dispatch.perform(work, context)
     assert not isinstance(action, model.User | model.Wait), "gates and waits are the machine's own"
     assert_never(action)
 

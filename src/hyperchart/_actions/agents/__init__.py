@@ -4,7 +4,6 @@ A chart without agents must not pay for them, so everything but the definitions 
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from hyperchart._actions.agents.definitions import (
     agent_nodes,
@@ -12,23 +11,12 @@ from hyperchart._actions.agents.definitions import (
     find_definitions,
     without_restrictions,
 )
-from hyperchart._machine.effects import ActionResult, Failure, Perform
 from hyperchart._machine.facts import RunOptions, Usage
 from hyperchart._program import Program
 from hyperchart._settings import Settings
 from hyperchart._values import Json
 
-if TYPE_CHECKING:  # Reading a run imports this module, and must not pay for asyncio.
-    from hyperchart._actions.context import ActionContext
-
-__all__ = [
-    "definition_key",
-    "find_definitions",
-    "perform_agent",
-    "preflight",
-    "recount",
-    "without_restrictions",
-]
+__all__ = ["definition_key", "find_definitions", "preflight", "recount", "without_restrictions"]
 
 
 def preflight(program: Program, agents: Mapping[str, Json], options: RunOptions, settings: Settings) -> None:
@@ -46,10 +34,3 @@ def recount(uncounted: Mapping[int, Usage], options: RunOptions, settings: Setti
     from hyperchart._actions.agents.models import counted
 
     return {seq: now for seq, usage in uncounted.items() if (now := counted(usage, settings)) != usage}
-
-
-async def perform_agent(work: Perform, context: "ActionContext") -> ActionResult | Failure:
-    """Hold the agent's conversation until it finishes or fails. Raises `OverBudget` at a limit."""
-    from hyperchart._actions.agents import dispatch
-
-    return await dispatch.perform(work, context)

@@ -62,13 +62,11 @@ class ProcessGroup:
         stdin: Stream = DEVNULL,
         stdout: Stream = DEVNULL,
         stderr: Stream = DEVNULL,
-        *,
-        limit: int = 2 * _limits.REPLY_BYTES,
     ) -> Process:
-        """Start a child in the group. `limit` is the longest line that can be read from a `PIPE`."""
+        """Start a child in the group."""
         loop = asyncio.get_running_loop()
         transport, protocol = await loop.subprocess_exec(
-            lambda: SubprocessStreamProtocol(limit, loop),
+            lambda: SubprocessStreamProtocol(2 * _limits.REPLY_BYTES, loop),
             *argv,
             cwd=cwd,
             env=env,

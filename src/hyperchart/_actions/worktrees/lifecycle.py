@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from hyperchart._actions.worktrees.checkout import run_branch
+from hyperchart._actions.worktrees.edits import some
 from hyperchart._actions.worktrees.git import Git, git_session, names_in
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import ChartVersion
@@ -12,7 +13,6 @@ from hyperchart._settings import FILE_NAME, HOME_NAME
 
 _NEVER_NEEDED = {HOME_NAME, FILE_NAME, "__pycache__", ".agents", ".claude", ".pi"}
 """Names that are read from the user's checkout, if at all."""
-_SHOWN = 10
 ORIGIN = "repository"
 """The file beside the worktrees that names their repository, so that deleting a run needs no journal."""
 
@@ -44,11 +44,10 @@ async def starting_commit(run_id: str, workdir: Path, home: Path, pin: ChartVers
             ):
                 own.add(directory)  # A folder that holds the chart and nothing of the project.
     if unseen := [change[3:] for change in changes if not _is_own(Path(top), change[3:], own)]:
-        more = f" and {len(unseen) - _SHOWN} more" if len(unseen) > _SHOWN else ""
         raise HyperchartError(
             "UNCOMMITTED_CHANGES",
             f"the run's worktrees would not see the uncommitted changes in {top}: "
-            f"{', '.join(unseen[:_SHOWN])}{more}. Commit, stash or ignore them first",
+            f"{some(unseen)}. Commit, stash or ignore them first",
         )
     return commit
 

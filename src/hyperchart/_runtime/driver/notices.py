@@ -14,7 +14,6 @@ import subprocess
 import tempfile
 from collections import deque
 from collections.abc import Callable, Container, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -27,6 +26,7 @@ from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.run.summary import Summary
+from hyperchart._runtime.run.worktrees import blocking
 from hyperchart._runtime.views.advice import next_commands, respond_command
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -102,8 +102,7 @@ class Notifier:
         """Deliver an ending that no driver will, such as one that a crash left untold. It blocks."""
         if self._ending() and not self._tried_ending:
             self._leased.commit()  # Only what is durable is told.
-            with ThreadPoolExecutor(1) as pool:  # This thread may have a loop of its own.
-                pool.submit(asyncio.run, self._deliver_ending()).result()
+            blocking(self._deliver_ending())
             self._leased.commit()
 
     def next_wake(self, otherwise: int | None) -> int | None:

@@ -55,10 +55,10 @@ Piece: TypeAlias = Printed | dict[str, Json]
 class Attempts:
     """The attempts at one state that count, oldest first."""
 
-    def __init__(self, store: Store, run_id: str, path: str, *, until: int | None = None) -> None:
+    def __init__(self, store: Store, run_id: str, path: str) -> None:
         """A path without keys will do if it fits only one state that has run."""
         self._store = store
-        self._replay = replay = Replay(store, run_id, until=until)
+        self._replay = replay = Replay(store, run_id)
         self._run = RunState(replay.program, replay.history.started.args)
         self._wanted = path
         self._found: dict[int, Attempt] = {}

@@ -150,16 +150,6 @@ class States:
         is_map = isinstance(mark.frame, ParallelFrame) and isinstance(mark.node.state, model.Map)
         return [] if is_map else list(self._below(mark.node, path, path in self._sealed))
 
-    def instances(
-        self, path: str, *, status: Status | None = None, offset: int = 0, limit: int | None = None
-    ) -> list[State]:
-        """Of the map at this concrete path, in key order."""
-        marks = self._run.marks[path].children.values() if path in self.statuses else ()
-        chosen = (
-            m for m in marks if isinstance(m.frame, Instance) and status in (None, self.statuses[m.path])
-        )
-        return [self._view(mark) for mark in islice(islice(chosen, offset, None), limit)]
-
     def active(self) -> list[State]:
         """The actions and calls that are under way."""
         frames = (frame for frame in self._run.frames.values() if isinstance(frame, ActionFrame | SendFrame))
