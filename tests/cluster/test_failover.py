@@ -188,10 +188,13 @@ import os, time
 from pathlib import Path
 
 def square(number: int):
-    with open(Path(os.environ["NOTES"], "ran"), "a") as notes:
+    ran = Path(os.environ["NOTES"], "ran")
+    with ran.open("a") as notes:
         print(number, time.time_ns() // 1_000_000, file=notes)
+    # By order of starting: workers take items in no set order, and late ones would fill every slot.
+    batch = min(len(ran.read_text().splitlines()) // 35, 5)
     time.sleep(0.1)
-    while not Path(os.environ["NOTES"], f"batch{number // 35}").exists():
+    while not ran.with_name(f"batch{batch}").exists():
         time.sleep(0.1)
     Path(f"{number}.txt").write_text(str(number**2))
     return number**2

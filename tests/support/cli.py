@@ -92,8 +92,7 @@ class Project:
             env={**self.env, **(env or {})},
             encoding="utf-8",
             start_new_session=True,
-            # A test run that was itself started in the background ignores SIGINT, and so would its children.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=_heed_signals,
             **streams,
         ) as process:
             try:
@@ -114,6 +113,12 @@ class Project:
 
     def wait_for_file(self, name: str) -> None:
         eventually((self.root / name).exists, name)
+
+
+def _heed_signals() -> None:
+    """Tests started in the background or under `nohup` ignore these, and so would their children."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def eventually(look: Callable[[], T | None], what: str = "the condition") -> T:
