@@ -71,6 +71,11 @@ class Callee:
                 raise self._invalid(f"needs the argument '{name}'")
         self._reader(self._event)
 
+    def check_value(self, name: str, value: Json) -> None:
+        """Raise what the parameter's type raises for this value."""
+        if read := self._reader(self._named.get(name) or self._others):
+            read(value)
+
     def bind(
         self, args: Mapping[str, Json], event: _usercode.Event[str, Json] | None, context: "ActionContext"
     ) -> tuple[list[Any], dict[str, Any]]:

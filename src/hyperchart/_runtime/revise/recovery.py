@@ -29,7 +29,7 @@ from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine, this_user
 from hyperchart._runtime.operations import NO_OPTIONS, check_agents
 from hyperchart._runtime.paths import unknown_path
-from hyperchart._runtime.revise import earlier_files, moving, restore
+from hyperchart._runtime.revise import earlier_files, kept_results, moving, restore
 from hyperchart._runtime.revise.changes import Change, changes_between
 from hyperchart._runtime.revise.explain import Explanation, compared, explanation_lines, explanation_of
 from hyperchart._runtime.revise.plans import Plan, SavedFile, Why, plan_of
@@ -289,6 +289,7 @@ def _revise(
     draft, chosen = RevisionBuilder(trace), select(history, trace)
     edited = edits != "pinned" and is_edit(history.pin, loaded.pin)
     outages: list[facts.Failed] = []
+    stale: set[str] = set()
     if operation == "retry" and (found := retries.provider_failures(trace, chosen)):
         changed = compared(history, trace, loaded).differing() if edited else ()
         chosen, outages = retries.narrow(trace, chosen, found, changed)
@@ -303,7 +304,11 @@ def _revise(
         if "broken" in fits or (fits and not keeps and not redo_stale):
             raise _refusal(explanation_of(run_id, history, rest, loaded, comparison), operation)
         draft.adopt(loaded.program, comparison, redo_stale=redo_stale)
+        if edits == "deploy":
+            pairs = zip(rest.steps, rest.frames, strict=True)
+            stale = {frame.node.path for step, frame in pairs if step.seq in comparison.fingerprints}
     run = draft.finish()
+    kept_results.require_usable(run_id, run, sorted(stale), Path(loaded.pin.directory))
     # The winner of a race is among the restarted. Reused, it would cancel the target at once.
     reusable = reusable_invocations(trace, draft.dropped, draft.targets | draft.restarted)
     reasons: dict[int, Why] = dict.fromkeys(draft.dropped, "follows")
