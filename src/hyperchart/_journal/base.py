@@ -187,6 +187,9 @@ class BaseStore(ABC):
         if found and name in ("last", found[0]):
             return found[0]
         found = list(islice(filter(self._is_generated, self._ids(name, _ALL)), 6)) if found and prefix else []
+        if not found and name == "last":
+            problem = f"There are no runs in {self.place}. Start one with `hyperchart run FILE`."
+            raise HyperchartError("RUN_NOT_FOUND", problem)
         if not found:
             raise self._not_found(name)
         if len(found) == 1:
@@ -217,10 +220,7 @@ class BaseStore(ABC):
         return list(filter(wanted.admits, self._records(wanted)))
 
     def _not_found(self, name: str) -> HyperchartError:
-        if name == "last":
-            problem = f"There are no runs in {self.place}. Start one with `hyperchart run FILE`."
-        else:
-            problem = f"There is no run {name[:200]!r} in {self.place}. `hyperchart runs` lists them."
+        problem = f"There is no run {name!r:.200} in {self.place}. `hyperchart runs` lists them."
         return HyperchartError("RUN_NOT_FOUND", problem)
 
     @abstractmethod
@@ -312,14 +312,14 @@ def _stem(chart_id: str) -> str:
 
 
 def is_run_id(text: str) -> bool:
-    return text != "last" and _RUN_ID.fullmatch(text) is not None
+    return isinstance(text, str) and text != "last" and _RUN_ID.fullmatch(text) is not None
 
 
 def require_run_id(text: str) -> None:
     if not is_run_id(text):
         raise HyperchartError(
             "INVALID_RUN_ID",
-            f"{text[:200]!r} cannot be a run id. Use up to 128 ASCII letters, digits, '_', '.' and '-', "
+            f"{text!r:.200} cannot be a run id. Use text: up to 128 ASCII letters, digits, '_', '.' and '-', "
             "starting with a letter or a digit; 'last' is reserved.",
         )
 

@@ -23,7 +23,7 @@ from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine, absolute, now, this_host, this_user
 from hyperchart._runtime.paths import unknown_path
 from hyperchart._runtime.run import answers, inbox
-from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
+from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options
 from hyperchart._runtime.run.replay import Replay, load_run
 from hyperchart._runtime.run.summary import Summary, has_steps_to_take, summarise, summary_of
 from hyperchart._runtime.run.versions import ChartOf, LoadedChart, has_agents, load_chart
@@ -52,6 +52,8 @@ def start(
     args = contracts.arguments(loaded.program.chart, args, Path(loaded.pin.directory))
     check_agents(engine, loaded, options)
     chart_id, workdir = loaded.program.chart.id, absolute(workdir)
+    if not workdir.is_dir():
+        raise HyperchartError("WORKDIR_MISSING", f"the run cannot work in {workdir}; make that folder first")
     generated_id = new_run_id(chart_id) if run_id is None else ""
     run_id = generated_id if run_id is None else run_id
     started = facts.RunStarted(
@@ -69,7 +71,6 @@ def start(
     )
     history = History(started, ())
     history.counts(started)
-    require_workdir(chart_id, history)
     lease = ownership.create_run(engine.store, engine.files(run_id), chart_id, [started])
     return LeasedRun(engine, lease, history, RunState(loaded.program, args), loaded)
 

@@ -189,6 +189,8 @@ def request_from(data: Json) -> Request:
 
 
 def require_tags(tags: Mapping[str, str]) -> None:
+    if not isinstance(tags, Mapping):
+        raise _invalid(f"tags take a dict of names and values, not {tags!r}")
     for name, value in tags.items():
         # With `=` in its name, a tag could not be asked for as NAME=VALUE.
         if (
