@@ -47,6 +47,9 @@ async def test_a_runtimes_run_is_not_driven_on_another_loop(project):
         with refused("WOULD_DEADLOCK"):
             hc.open_run("r").respond("ask", "GO")
         assert hc.open_run("r").stop().status == "stopped"
+        run, here = hc.open_run("r"), id(asyncio.get_running_loop())
+        assert (await asyncio.to_thread(run.respond, "ask", "GO")).output == here
+        assert (await asyncio.to_thread(run.redo, "look")).output == here
 
 
 @on_a_loop

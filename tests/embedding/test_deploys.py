@@ -219,3 +219,66 @@ def test_only_code_that_can_still_run_must_exist(releases, project, host):
     assert respond() == "complete"
     with refused("MODULE_LOAD_FAILED"):
         hc.open_run("r").redo("reserve", pinned=True)
+
+
+QUOTING = """
+import hyperchart as hc
+from pydantic import BaseModel
+
+class Quote(BaseModel):
+    net: int
+    {field}
+
+@hc.function
+def quote() -> Quote:
+    return Quote.model_validate({{"net": 10, "tax": 2}})
+
+@hc.function
+def bill(due: {kind}) -> int:
+    return getattr(due, "tax", due)
+
+quoted = hc.state(quote(), transitions={{"DONE": "pay"}})
+pay = hc.state(hc.user(prompt="Paid?"), transitions={{"PAID": "bill", "AGAIN": "quote"}})
+billed = hc.state(bill(due=hc.result(quoted){path}), transitions={{"DONE": "sent"}})
+sent = hc.state(hc.user(prompt="Sent?"), transitions={{"SENT": "done", "AGAIN": "quote"}})
+states = {{"quote": quoted, "pay": pay, "bill": billed, "sent": sent, "done": hc.final()}}
+chart = hc.chart(id="c", output=hc.result(billed), initial="quote", states=states)
+"""
+
+
+@pytest.mark.parametrize(
+    ("field", "kind", "path", "tax"),
+    [("tax: int", "Quote", "", 2), ("tax: int", "int", ".tax", 2), ("tax: int = 0", "Quote", "", 0)],
+)
+@on_a_loop
+async def test_a_run_is_held_if_what_lies_ahead_cannot_use_a_kept_result(project, field, kind, path, tax):
+    old = project.write("v1/chart.py", QUOTING.format(field="", kind="int", path=".net"))
+    new = project.write("v2/chart.py", QUOTING.format(field=field, kind=kind, path=path))
+    async with hc.Runtime([old]) as runtime:
+        await (await runtime.start("c", run_id="before")).wait()
+        await (await runtime.start("c", run_id="past", answers={"pay": "PAID"})).wait()
+    async with hc.Runtime([new]) as runtime:
+        before, past = await runtime.get("before"), await runtime.get("past")
+        assert await (await past.respond("sent", "SENT")).result() == 10
+        if tax:
+            assert "'bill' can no longer use the result that 'quote' gave" in before.error.message
+            with refused("CHART_STALE"):
+                await before.respond("pay", "PAID")
+            await (await before.redo(stale=True)).wait()
+        await before.respond("pay", "PAID", answers={"sent": "SENT"})
+        assert await before.result() == tax
+
+
+@pytest.mark.parametrize("removed", ["before the opening", "after it"])
+@on_a_loop
+async def test_other_hosts_can_answer_a_run_once_its_release_is_removed(releases, removed):
+    old, new = releases.make(), releases.make()
+    async with hc.Runtime([old], workdir=old.parent if removed != "after it" else None) as runtime:
+        await (await runtime.start("c", run_id="r")).wait()
+    if removed != "after it":
+        shutil.rmtree(old.parent)
+    async with hc.Runtime([new]):
+        await until(lambda: str(new.parent) in str(hc.open_run("r").log()))
+    shutil.rmtree(old.parent, ignore_errors=True)
+    assert hc.open_run("r").respond("pay", "PAID").output == 2
+    assert releases.done[-1] == "ship v2 v2"

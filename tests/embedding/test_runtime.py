@@ -280,6 +280,10 @@ async def test_a_wrong_request_is_refused_and_makes_no_run(project):
         for call, code in (
             (runtime.start(checkout, {"prices": "x"}), "INVALID_ARGUMENTS"),
             (runtime.start(checkout, ORDER, run_id="a b"), "INVALID_RUN_ID"),
+            (runtime.start(checkout, ORDER, run_id=uuid4()), "INVALID_RUN_ID"),
+            (runtime.get(7), "RUN_NOT_FOUND"),
+            (runtime.start(checkout, ORDER, workdir="missing"), "WORKDIR_MISSING"),
+            (runtime.runs(tags=["north"]), "INVALID_OPTION"),
             (runtime.start(checkout, ORDER, tags={"tenant": 7}), "INVALID_OPTION"),
             (runtime.start(checkout, ORDER, max_cost=-1), "INVALID_OPTION"),
             (runtime.runs(status="done"), "INVALID_OPTION"),
@@ -329,3 +333,29 @@ async def test_arguments_and_answers_are_repeats_only_if_equal_where_they_have_n
             await (await run.wait()).respond(asked, "OK", first)
             with refused("ANSWER_CONFLICT"):
                 await run.respond(asked, "OK", second)
+
+
+@on_a_loop
+async def test_standing_answers_outlast_a_timed_wait_and_the_runtime(project):
+    pause = {"action": {"kind": "wait", "delay_ms": 50}, "transitions": {"DONE": "ask"}}
+    file = project.write("c.json", document({"pause": pause, "ask": gate()}))
+    async with hc.Runtime([file]) as runtime:
+        await runtime.start(file, run_id="r", answers={"ask": "YES"})
+    async with hc.Runtime([file]) as runtime:
+        await (run := await runtime.get("r")).result()
+        assert (await (await run.redo("ask")).wait()).status == "waiting"
+
+
+@on_a_loop
+async def test_starting_again_with_a_folder_moves_a_run_that_waits_and_resumes_none(project):
+    folder = project.write("other/note.txt", "").parent
+    async with hc.Runtime([checkout], deps=(shop := Shop())) as runtime:
+        waiting, stopped = await at_the_gate(runtime, "waiting"), await at_the_gate(runtime, "stopped")
+        await stopped.stop()
+        shop.door.clear()
+        await runtime.start(checkout, ORDER, run_id="running", answers={"pay": "PAID"})
+        await until(lambda: shop.calls)
+        for name in ("waiting", "stopped", "running"):
+            assert (await runtime.start(checkout, ORDER, run_id=name, workdir=folder)).status == name
+        assert (await waiting.log())[-1]["workdir"] == str(folder)
+        shop.door.set()

@@ -55,6 +55,8 @@ class RunOptions(Record, frozen=True, kw_only=True):
     max_tokens: int | None = None
     needs_deps: bool | None = None
     """A Runtime with `deps` has driven the run, so no host without them may."""
+    answers: dict[str, str] | None = None
+    """The standing answers that a Runtime is to give, by the path of their gate."""
 
 
 class ArtifactRef(Record, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@
 2. What a request changes is durable when `apply` returns, and no action has been started.
 3. A request that leaves work to do gives a `LeasedRun`, which the caller must drive, detach or park.
 4. Only a Runtime has `deps`. Any other host parks the run of one that has them, and the Runtime finds it due.
+5. A Runtime drives a run in many stretches, so standing answers that are meant for one are journaled.
 """
 
 from functools import partial
@@ -62,14 +63,23 @@ def apply(engine: Engine, request: Request, charts: Charts | None = None) -> App
 
         require_cluster(engine.settings, temporal.strip())
     applied = _carry_out(engine, request, charts or ChartFiles(engine.settings))
-    if isinstance(run := applied.run, LeasedRun) and run.history.options.needs_deps and not _release(charts):
-        return applied._replace(run=run.park())
-    if temporal and isinstance(applied.run, LeasedRun):
-        try:
-            applied.run.hand_to_cluster()
-        except BaseException:
-            applied.run.lease.release()
-            raise
+    if not isinstance(run := applied.run, LeasedRun):
+        return applied
+    assert isinstance(request, Driving)
+    try:
+        options, release = run.history.options, _release(charts)
+        answers = request.answers if release or options.needs_deps else None
+        answers = answers or (options.answers if isinstance(request, requests.Respond) else None)
+        if answers != options.answers:
+            run.go_on(structs.replace(options, answers=answers))
+            run.commit()
+        if options.needs_deps and not release:
+            return applied._replace(run=run.park())
+        if temporal:
+            run.hand_to_cluster()
+    except BaseException:
+        run.lease.release()
+        raise
     return applied
 
 

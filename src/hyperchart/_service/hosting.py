@@ -53,6 +53,8 @@ class Host:
     async def submit(self, request: requests.Request, *, detach: bool = False) -> Outcome:
         if self._blocked:
             self._refuse_deadlock(request)
+        if not detach and (passed_on := self._pass_to_a_runtime(request)):
+            return await passed_on
         return await self.service.submit(request, "detach" if detach else "drive")
 
     async def look(self, run_id: str) -> Summary:
@@ -80,16 +82,45 @@ class Host:
             "RUN_EXISTS", f"the run '{run_id}' {differs}; give a new run_id, or open that run"
         )
 
+    async def carry_out_for_another(
+        self, request: requests.Respond | requests.Editing | requests.Restart
+    ) -> Outcome:
+        """Carry out a request, and the work that it leaves."""
+        return await self.submit(request)
+
+    def _pass_to_a_runtime(self, request: requests.Request) -> asyncio.Future[Outcome] | None:
+        """A Runtime of this process does the work of its runs, so their async functions stay on its loop."""
+        if self.service.charts or not isinstance(
+            request, requests.Respond | requests.Editing | requests.Restart
+        ):
+            return None
+        if request.temporal or getattr(request, "dry_run", False):
+            return None
+        for host, loop in self._others():
+            if loop is not self._blocked and loop.is_running():
+                record = self.engine.store.record(request.run_id)
+                if not record.driver and host.hosts(record.id, record.chart):
+                    work = host.carry_out_for_another(request)
+                    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+        return None
+
+    def _others(self) -> list[tuple["Host", asyncio.AbstractEventLoop]]:
+        """The other hosts of this process on the same store, newest first, each with its loop."""
+
+        def place(host: Host) -> object:
+            return host.engine.settings.store or host.engine.settings.home
+
+        hosts = reversed(list(open_hosts.items()))
+        return [(host, loop) for host, loop in hosts if host is not self and place(host) == place(self)]
+
     def _refuse_deadlock(self, request: requests.Request) -> None:
         if not isinstance(request, requests.Respond | requests.Editing | requests.Stop):
             return
-        record, settings = self.engine.store.record(request.run_id), self.engine.settings
+        record = self.engine.store.record(request.run_id)
         if getattr(request, "dry_run", False) or (isinstance(request, requests.Stop) and not record.driver):
             return
-        for host, loop in list(open_hosts.items()):
-            other = host.engine.settings
-            same_store = (other.store or other.home) == (settings.store or settings.home)
-            if loop is self._blocked and same_store and host.hosts(record.id, record.chart):
+        for host, loop in self._others():
+            if loop is self._blocked and host.hosts(record.id, record.chart):
                 name = type(request).__name__.lower()
                 raise HyperchartError(
                     "WOULD_DEADLOCK",

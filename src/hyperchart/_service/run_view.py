@@ -1,6 +1,7 @@
 """What `hc.Run` and `hc.RunHandle` both show of a run without being asked to look again."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -13,7 +14,7 @@ from hyperchart._runtime.run.replay import history_of
 from hyperchart._runtime.run.summary import FailedItem, Notice, Spend, Status, Summary
 from hyperchart._runtime.run.versions import program_of
 from hyperchart._service.given import GivenChart
-from hyperchart._service.hosting import first_fact
+from hyperchart._service.hosting import Host, first_fact, open_hosts
 from hyperchart._settings import Settings
 from hyperchart._values import Json
 
@@ -33,6 +34,13 @@ class Seen:
     """The chart, if the program gave it."""
     plan: "Plan | None" = None
     args: dict[str, Json] | None = None
+    host: Host | None = None
+
+    def engine(self) -> AbstractContextManager[Engine]:
+        """That of its host while that is open, as connecting anew would hold up the application's loop."""
+        return (
+            nullcontext(self.host.engine) if self.host and self.host in open_hosts else Engine(self.settings)
+        )
 
     def another(self) -> "Seen":
         return replace(self, plan=None)
@@ -40,7 +48,7 @@ class Seen:
     def declarations(self) -> Declarations:
         if self.given:
             return Declarations(self.given.loaded.pin, self.given.loaded.program, self.given.chart)
-        with Engine(self.settings) as engine:
+        with self.engine() as engine:
             pin = history_of(engine.store, self.summary.run_id).pin
         return Declarations(pin, program_of(pin))
 
@@ -66,7 +74,7 @@ class RunView(Generic[T_co]):
         """The arguments that the run was started with, as the chart's declared type."""
         seen = self._seen
         if seen.args is None:
-            with Engine(seen.settings) as engine:
+            with seen.engine() as engine:
                 seen.args = first_fact(engine, self.id).args
         return seen.declarations().args(self.id, seen.args)
 

@@ -134,8 +134,12 @@ class Runtime:
                     raise
         assert run_id is not None
         run = await self.get(run_id)
-        if workdir is not None and request.workdir != run._seen.summary.workdir:
-            await run.resume(workdir=workdir)
+        if workdir is not None and request.workdir != run._seen.summary.workdir and run.status == "waiting":
+            try:
+                await run.resume(workdir=workdir, answers=options.get("answers", {}))
+            except HyperchartError as error:
+                if error.code != "RUN_BUSY":
+                    raise
         return run
 
     @overload
@@ -176,7 +180,8 @@ class Runtime:
 
     def _handle(self, summary: Summary) -> RunHandle[Any]:
         host = self._host
-        return RunHandle(host, Seen(host.engine.settings, summary, host.given.by_id.get(summary.chart)))
+        given = host.given.by_id.get(summary.chart)
+        return RunHandle(host, Seen(host.engine.settings, summary, given, host=host))
 
     def _given(self, chart: Chart[Any, Any] | File) -> GivenChart:
         name = chart.id if isinstance(chart, Chart) else os.fspath(chart)

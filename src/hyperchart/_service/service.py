@@ -92,7 +92,9 @@ class Service:
         outcome, run = await self.drivers.call(carry_out)
         if run:
             assert isinstance(request, Driving)
-            self.drivers.start(run, wait=request.wait, unattended=request.answers)
+            self.drivers.start(
+                run, wait=request.wait, unattended=request.answers or run.history.options.answers
+            )
         return outcome
 
     async def _stop_once_applied(self, applying: "asyncio.Task[Applied]") -> None:

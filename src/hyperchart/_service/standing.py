@@ -3,17 +3,21 @@
 1. The store says which runs need a driver, so a run that only waits costs nothing here, and several
    processes need no word between them. Whichever takes the lease drives.
 2. A run is brought into this release before it is shown, answered or woken. After opening, one pass does
-   that for the runs that wait, so an edited deadline or a run that cannot go on needs no visitor.
+   that for the runs that wait, so an edited deadline or a run that cannot go on needs no visitor, and other
+   hosts find a run's code in this release's folder.
 3. This process does one thing at a time to a run, so its own upkeep never makes a request find it busy.
 """
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import nullcontext, suppress
 from typing import Any, Literal, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
+
+from msgspec import structs
 
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import RunRecord
@@ -77,12 +81,22 @@ class StandingHost(Host):
             )
         return await self._whole(self._submit, request)
 
+    async def carry_out_for_another(
+        self, request: requests.Respond | requests.Editing | requests.Restart
+    ) -> Outcome:
+        outcome = await self.submit(structs.replace(request, wait=False))
+        with suppress(HyperchartError):  # The request stands, even if the Runtime closes meanwhile.
+            return structs.replace(
+                outcome, summary=await self.rest(outcome.summary.run_id, at_gates=not request.wait)
+            )
+        return outcome
+
     async def look(self, run_id: str) -> Summary:
         """The run as it is under this release."""
 
         def if_current() -> Summary | None:
             record = self.engine.store.record(run_id)
-            return None if self._is_behind(record) else summary_of_record(self.engine, record)
+            return None if self._is_behind(record, "look") else summary_of_record(self.engine, record)
 
         if summary := await self.call(if_current):
             return summary
@@ -150,12 +164,12 @@ class StandingHost(Host):
             if isinstance(request, requests.Respond):
                 record = await self.service.drivers.call(self.engine.store.record, request.run_id)
                 self.charts.named(record.chart)
-                if self._is_behind(record, to_answer=True):
+                if self._is_behind(record, "answer"):
                     await self._take_up(record.id, "answer")
             async with self._busy if isinstance(request, requests.Start) else nullcontext():
                 return await self.service.submit(request, "background")
 
-    def _is_behind(self, record: RunRecord, *, to_answer: bool = False) -> bool:
+    def _is_behind(self, record: RunRecord, why: Literal["answer", "look", "review"]) -> bool:
         """Whether the run may not yet be in this release, judging by what its last driver left."""
         left = record.summary or {}
         if (
@@ -164,9 +178,15 @@ class StandingHost(Host):
             or left.get("status") in ("complete", "failed")
         ):
             return False
-        if left.get("status") == "stopped" and not to_answer:
+        if left.get("status") == "stopped" and why != "answer":
             return left["error"]["code"] in HELD and left["updated_at"] < self.release.opened_at
-        return bool(left.get("version") != self._versions[record.chart])
+        if left.get("version") != self._versions[record.chart]:
+            return True
+        # A look leaves a folder that exists, or two releases that are both up would move the run to and fro.
+        directory = left.get("directory", "")
+        if why == "review" and directory != self.given.named(record.chart).pin.directory:
+            return True
+        return why == "look" and not os.path.isdir(directory)
 
     async def _take_up(self, run_id: str, why: Literal["due", "answer", "look"]) -> None:
         try:
@@ -176,7 +196,7 @@ class StandingHost(Host):
                 raise
         else:
             if isinstance(run, LeasedRun):
-                self.service.drivers.start(run)
+                self.service.drivers.start(run, unattended=run.history.options.answers)
 
     async def _visit(self, run_id: str, why: Literal["due", "look"]) -> None:
         """One run's trouble is no reason to leave the others."""
@@ -232,7 +252,7 @@ class StandingHost(Host):
     async def _review(self) -> None:
         def behind(chart: str, status: str) -> list[str]:
             records = self.engine.store.records(status=status, chart=chart)
-            return [record.id for record in records if self._is_behind(record)]
+            return [record.id for record in records if self._is_behind(record, "review")]
 
         for chart in self._versions:
             for status in ("waiting", "stopped"):

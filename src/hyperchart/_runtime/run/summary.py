@@ -179,6 +179,7 @@ def to_cache(engine: Engine, summary: Summary, history: History) -> Json:
         **msgspec.to_builtins(summary),
         "home": str(engine.settings.home),
         "version": version_of(history.pin),
+        "directory": history.pin.directory,
     }
 
 
