@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeAlias, TypeVar
 
 from hyperchart import _authoring
 from hyperchart._actions import contracts
@@ -28,6 +28,8 @@ from hyperchart._settings import Settings
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+Continuing: TypeAlias = requests.Respond | requests.Resume | requests.Retry | requests.Redo | requests.Restart
 
 open_hosts: dict["Host", asyncio.AbstractEventLoop] = {}
 """Those of this process, each with the loop that its async functions run on."""
@@ -82,17 +84,13 @@ class Host:
             "RUN_EXISTS", f"the run '{run_id}' {differs}; give a new run_id, or open that run"
         )
 
-    async def carry_out_for_another(
-        self, request: requests.Respond | requests.Editing | requests.Restart
-    ) -> Outcome:
+    async def carry_out_for_another(self, request: Continuing) -> Outcome:
         """Carry out a request, and the work that it leaves."""
         return await self.submit(request)
 
     def _pass_to_a_runtime(self, request: requests.Request) -> asyncio.Future[Outcome] | None:
         """A Runtime of this process does the work of its runs, so their async functions stay on its loop."""
-        if self.service.charts or not isinstance(
-            request, requests.Respond | requests.Editing | requests.Restart
-        ):
+        if self.service.charts or not isinstance(request, Continuing):
             return None
         if request.temporal or getattr(request, "dry_run", False):
             return None

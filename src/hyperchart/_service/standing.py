@@ -29,7 +29,7 @@ from hyperchart._runtime.run.versions import version_of
 from hyperchart._service import requests
 from hyperchart._service.apply import Outcome
 from hyperchart._service.given import GivenCharts
-from hyperchart._service.hosting import Host
+from hyperchart._service.hosting import Continuing, Host
 from hyperchart._service.service import Service
 
 P = ParamSpec("P")
@@ -81,9 +81,7 @@ class StandingHost(Host):
             )
         return await self._whole(self._submit, request)
 
-    async def carry_out_for_another(
-        self, request: requests.Respond | requests.Editing | requests.Restart
-    ) -> Outcome:
+    async def carry_out_for_another(self, request: Continuing) -> Outcome:
         outcome = await self.submit(structs.replace(request, wait=False))
         with suppress(HyperchartError):  # The request stands, even if the Runtime closes meanwhile.
             return structs.replace(
