@@ -211,4 +211,4 @@ class _Tokens:
             raise self.error("the path has an empty step", "join field names with single dots")
         if target is None and selector in _NEEDS_TARGET:
             raise self.error(f"{selector}() needs '{parameters[0]}'", usage)
-        return Ref(cast(Selector, selector), target, path, artifact, skip_missing, as_json, at)
+        return Ref(cast(Selector, selector), target, path, artifact, skip_missing, as_json, at=at)
