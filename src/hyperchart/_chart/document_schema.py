@@ -83,9 +83,10 @@ def _by_kind(forms: dict[str, str], default: str | None = None) -> Json:
 _SCHEMA = _use("schema")
 _STATES = _table(_use("any_state"), {"pattern": _ID}), "The states inside, by id."
 _INITIAL = _NAME, "The id of the state inside that is entered first."
-_ON_DONE = _NAME, "The sibling that is entered when this state completes."
 _ACTORS = _table(_use("placement"), {"pattern": _ID}), "Actors that live as long as this does, by name."
-_ROUTE = _either(_NAME, _use("transition"))
+_TRANSITION = _either(_NAME, _use("transition"))
+_ROUTE = _either(_NAME, _use("transition"), _list(_TRANSITION) | {"minItems": 1})
+_ON_DONE = _ROUTE, "The sibling that is entered when this state completes."
 _TRANSITIONS = _table(_ROUTE, {"not": {"const": "FAILED"}}), "For each event, the sibling that it leads to."
 _INPUT = _table(_either(_SCHEMA, {"type": "null"})), "The schema of each input. A default makes one optional."
 _ON_REENTER = _either({"const": "restart"}, _use("resume")), "Whether agents start afresh on a later visit."
@@ -142,7 +143,7 @@ def _charts() -> dict[str, Json]:
 
 
 def _states() -> dict[str, Json]:
-    kinds = "state compound parallel map final subchart send send_batch call call_batch receive reply"
+    kinds = "state compound parallel map choice final subchart send send_batch call call_batch receive reply"
     shared = {"states": _STATES, "on_done": _ON_DONE, "transitions": _TRANSITIONS, "actors": _ACTORS}
     return {
         "any_state": _by_kind({kind: kind for kind in kinds.split()}, default="state"),
@@ -187,6 +188,13 @@ def _states() -> dict[str, Json]:
             worktree=(_either({"type": "boolean"}, _use("worktree")), "Gives each instance a git worktree."),
             on_conflict=(_NAME, "The state inside that an instance enters when its merge conflicts."),
         ),
+        "choice": _form(
+            "Goes on at once, by the first condition that holds.",
+            "kind choices",
+            kind=_kind("choice"),
+            choices=(_ROUTE, "Where it may go, in order. Every entry has an 'if' but the last."),
+            input=_INPUT,
+        ),
         "final": _form(
             "Ends the chart, or the state around it.",
             "kind",
@@ -204,7 +212,7 @@ def _states() -> dict[str, Json]:
             ),
             args=(_either(_REF, {"type": "object"}), "Its arguments."),
             on_done=_ON_DONE,
-            on_failed=(_NAME, "The sibling that is entered when it ends on a failed final."),
+            on_failed=(_ROUTE, "The sibling that is entered when it ends on a failed final."),
         ),
     }
 
@@ -212,8 +220,9 @@ def _states() -> dict[str, Json]:
 def _state_parts() -> dict[str, Json]:
     return {
         "transition": _form(
-            "A route that may carry data.",
+            "A route that may carry data, and in a list may have a condition.",
             "target",
+            **{"if": (_REF, "One expression. The first entry for which it is true is taken.")},
             target=(_NAME, "A sibling's id."),
             input=({"type": "object"}, "Values for the target's inputs; event() reads the event's output."),
         ),

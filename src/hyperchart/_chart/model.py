@@ -11,6 +11,7 @@ from typing import ClassVar, Literal, TypeAlias, get_args
 
 from msgspec import UNSET, Struct, UnsetType
 
+from hyperchart._chart.expressions import Expr
 from hyperchart._chart.refs import Ref, Template, Value
 from hyperchart._chart.source import At
 from hyperchart._values import Json
@@ -114,6 +115,12 @@ IDLE_ACTIONS = frozenset(action.kind for action in get_args(Action) if action.wa
 class Transition(Part, frozen=True, kw_only=True):
     target: str
     input: dict[str, Value] = {}
+    condition: Expr | None = None
+    """Its `if`."""
+
+
+Transitions: TypeAlias = tuple[Transition, ...]
+"""Those of one trigger. The first whose condition holds is taken, and only the last has none."""
 
 
 class After(Part, frozen=True, kw_only=True):
@@ -147,14 +154,14 @@ class ActorDecl(Part, frozen=True, kw_only=True):
 class ActionState(Part, frozen=True, kw_only=True):
     action: Action
     input: dict[str, Schema] = {}
-    transitions: dict[str, Transition] = {}
+    transitions: dict[str, Transitions] = {}
     after: After | None = None
     validate: Guard | None = None
     on_reject: Literal["resume", "restart"] = "resume"
     retries: int | None = None
     on_reenter: Template | None = None
     """The message of `resume`; None means `restart`."""
-    on_error: Transition | None = None
+    on_error: Transitions = ()
     backoff: Backoff | None = None
     on_crash: Literal["retry", "ask", "fail"] = "retry"
     hermetic: bool = False
@@ -163,8 +170,8 @@ class ActionState(Part, frozen=True, kw_only=True):
 
 class Container(Part, frozen=True, kw_only=True):
     states: dict[str, State]
-    on_done: str | None = None
-    transitions: dict[str, Transition] = {}
+    on_done: Transitions = ()
+    transitions: dict[str, Transitions] = {}
     actors: dict[str, ActorDecl] = {}
 
 
@@ -188,6 +195,11 @@ class Map(Container, frozen=True, kw_only=True):
     """The child that an instance enters when its merge conflicts."""
 
 
+class Choice(Part, frozen=True, kw_only=True):
+    choices: Transitions
+    input: dict[str, Schema] = {}
+
+
 class Final(Part, frozen=True, kw_only=True):
     outcome: Literal["complete", "failed"] = "complete"
     notify: Notify | None = None
@@ -204,7 +216,7 @@ class Send(Part, frozen=True, kw_only=True):
     batch: bool = False
     call: bool = False
     target: str | None = None
-    transitions: dict[str, Transition] = {}
+    transitions: dict[str, Transitions] = {}
 
 
 class Receive(Part, frozen=True, kw_only=True):
@@ -220,8 +232,8 @@ class Reply(Part, frozen=True, kw_only=True):
 class Subchart(Part, frozen=True, kw_only=True):
     chart: Chart
     args: Value = {}
-    on_done: str | None = None
-    on_failed: str | None = None
+    on_done: Transitions = ()
+    on_failed: Transitions = ()
 
 
 class Unreadable(Part, frozen=True, kw_only=True):
@@ -229,7 +241,7 @@ class Unreadable(Part, frozen=True, kw_only=True):
 
 
 State: TypeAlias = (
-    ActionState | Compound | Parallel | Map | Final | Send | Receive | Reply | Subchart | Unreadable
+    ActionState | Compound | Parallel | Map | Choice | Final | Send | Receive | Reply | Subchart | Unreadable
 )
 
 

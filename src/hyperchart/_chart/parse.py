@@ -2,7 +2,7 @@
 
 The parser finds the mistakes that show in one state alone, and goes on past each with as much of the
 model as can be had. Whatever needs a look at another state is left to the compiler: a missing `initial`
-is read as "", and a missing `on_done` or call `target` as None.
+is read as "", a missing `on_done` as no transitions, and a missing call `target` as None.
 """
 
 from msgspec import UNSET
@@ -11,6 +11,7 @@ from hyperchart import _limits
 from hyperchart._chart import forms, model, parse_actions, parse_actors, parse_data, parse_states
 from hyperchart._chart.cursor import Cursor, LimitReachedError, Reading
 from hyperchart._chart.hints import nearest, printable
+from hyperchart._chart.parse_routes import optional_route, transitions
 from hyperchart._chart.refs import Value
 from hyperchart._chart.schemas import constant_mismatch
 from hyperchart._chart.source import At, Diagnostic
@@ -118,6 +119,8 @@ class _ChartReader:
         match kind:
             case "state":
                 return parse_states.action_state(fields)
+            case "choice":
+                return parse_states.choice(fields)
             case "final":
                 return parse_states.final(fields)
             case "receive":
@@ -131,7 +134,7 @@ class _ChartReader:
 
     def container(self, fields: Cursor, kind: str) -> model.Compound | model.Parallel | model.Map:
         at, states, actors = fields.at, self.states(fields), self.actors(fields)
-        on_done, routes = fields.get("on_done").name(), parse_states.transitions(fields.get("transitions"))
+        on_done, routes = optional_route(fields, "on_done"), transitions(fields.get("transitions"))
         if kind == "parallel":
             return model.Parallel(at=at, states=states, on_done=on_done, transitions=routes, actors=actors)
         initial = fields.get("initial").name() or ""
@@ -158,7 +161,7 @@ class _ChartReader:
         written = fields.need("chart")
         chart = None if written.raw is None else _ChartReader(self.depth).chart(written)
         args = parse_data.ref_or(fields.get("args"), (dict,), "a mapping or one ref")
-        on_done, on_failed = fields.get("on_done").name(), fields.get("on_failed").name()
+        on_done, on_failed = optional_route(fields, "on_done"), optional_route(fields, "on_failed")
         if chart is None:
             return model.Unreadable(at=fields.at)
         return model.Subchart(

@@ -5,7 +5,8 @@ from typing import Literal
 from hyperchart import _limits
 from hyperchart._chart import model, parse_actions
 from hyperchart._chart.cursor import Cursor
-from hyperchart._chart.parse_data import input_schemas, template, template_or_artifact, values
+from hyperchart._chart.parse_data import input_schemas, template, template_or_artifact
+from hyperchart._chart.parse_routes import optional_route, transitions
 from hyperchart._chart.refs import Ref, Template
 
 _ON_REJECT: tuple[Literal["resume", "restart"], ...] = ("resume", "restart")
@@ -26,7 +27,7 @@ def action_state(fields: Cursor) -> model.ActionState | model.Unreadable:
         on_reject=fields.get("on_reject", "INVALID_ON_REJECT").choice(_ON_REJECT) or "resume",
         retries=fields.get("retries", "INVALID_RETRIES").integer(0),
         on_reenter=on_reenter(fields),
-        on_error=None if fields.raw.get("on_error") is None else _transition(fields.get("on_error")),
+        on_error=optional_route(fields, "on_error", has_event=True),
         backoff=_backoff(fields.get("backoff", "INVALID_BACKOFF")),
         on_crash=fields.get("on_crash").choice(_ON_CRASH) or "retry",
         hermetic=fields.get("hermetic").flag(),
@@ -59,29 +60,12 @@ def _check_together(fields: Cursor, state: model.ActionState) -> None:
                 fields.get(name).fault("INVALID_FIELD", problem, "remove it")
 
 
-def transitions(part: Cursor) -> dict[str, model.Transition]:
-    found = {}
-    for event, entry in part.entries():
-        if not routes_failed(event, entry) and (transition := _transition(entry)):
-            found[event] = transition
-    return found
-
-
-def routes_failed(event: str, entry: Cursor) -> bool:
-    if event == model.FAILED:
-        fix = "catch an action's failure with 'on_error', or name the event something else"
-        entry.fault("RESERVED_FAILED_TRANSITION", "routes FAILED, which is reserved for failures", fix)
-    return event == model.FAILED
-
-
-def _transition(part: Cursor) -> model.Transition | None:
-    if isinstance(part.raw, dict) and (fields := part.form("transition")):
-        target, bound = fields.need("target").name(), values(fields.get("input"), binding=True)
-        return model.Transition(at=part.at, target=target, input=bound) if target else None
-    if part.raw is None or isinstance(part.raw, list):
-        part.wrong("a state's id, or a mapping with 'target'")
-        return None
-    return model.Transition(at=part.at, target=target) if (target := part.name()) else None
+def choice(fields: Cursor) -> model.Choice | model.Unreadable:
+    fields.need("choices")
+    choices, input = optional_route(fields, "choices"), input_schemas(fields.get("input"))
+    if not choices:
+        return model.Unreadable(at=fields.at)
+    return model.Choice(at=fields.at, choices=choices, input=input)
 
 
 def on_reenter(owner: Cursor) -> Template | None:

@@ -1,7 +1,7 @@
 """Where each state can go.
 
 A state declares its *exits*, which lead to its siblings. Those that share a trigger, such as one event,
-form a *route*: candidates in the order written, of which the machine takes one (`Configuration.take`).
+form a *route*: candidates in the order written, of which the machine takes the first whose condition holds.
 Whatever only reasons about a chart treats each candidate as an edge of its own that may be taken.
 
 `edges` looks one step ahead from a state that was just entered. That differs from its exits: an action
@@ -33,18 +33,20 @@ def connect(node: Node) -> None:
 def _exits(node: Node) -> Iterator[Edge]:
     state = node.state
     if isinstance(state, model.ActionState | model.Container | model.Send):
-        yield from (Edge(node, "transitions", event, each) for event, each in state.transitions.items())
+        for event, transitions in state.transitions.items():
+            yield from (Edge(node, "transitions", event, each) for each in transitions)
     match state:
         case model.ActionState():
             if state.after:
                 yield from _plain(node, "after", state.after.target, (*state.at, "after", "target"))
-            if state.on_error:
-                yield Edge(node, "on_error", "on_error", state.on_error)
+            yield from _route(node, "on_error", state.on_error)
+        case model.Choice():
+            yield from _route(node, "choices", state.choices)
         case model.Container() | model.Subchart():
             if not node.is_region:
-                yield from _plain(node, "on_done", state.on_done, (*state.at, "on_done"))
+                yield from _route(node, "on_done", state.on_done)
             if isinstance(state, model.Subchart):
-                yield from _plain(node, "on_failed", state.on_failed, (*state.at, "on_failed"))
+                yield from _route(node, "on_failed", state.on_failed)
         case model.Send() | model.Reply():
             yield from _plain(node, "target", state.target, (*state.at, "target"))
         case model.Receive():
@@ -56,6 +58,10 @@ def _exits(node: Node) -> Iterator[Edge]:
             pass
         case _:
             assert_never(state)
+
+
+def _route(node: Node, field: Field, transitions: model.Transitions) -> Route:
+    return tuple(Edge(node, field, field, each) for each in transitions)
 
 
 def _plain(node: Node, field: Field, target: str | None, at: At) -> Route:
@@ -89,7 +95,7 @@ def edges(node: Node) -> Iterator[Edge]:
         case model.ActionState():
             yield from (edge for event in events(node) for edge in node.routes[event])
             yield from (edge for edge in node.exits if edge.field != "transitions")
-        case model.Send() | model.Receive() | model.Reply():
+        case model.Choice() | model.Send() | model.Receive() | model.Reply():
             yield from node.exits
         case model.Final():
             yield from _after_final(node, failed=state.outcome == "failed")

@@ -61,6 +61,7 @@ def expressions(node: Node) -> Iterator[tuple[Node, Value]]:
     """Every value that is read at this state or on leaving it."""
     yield from ((actor, actor.state.input) for actor in node.actors.values())
     yield from ((edge.source, edge.transition.input) for edge in edges(node))
+    yield from ((edge.source, edge.condition) for edge in edges(node) if edge.condition is not None)
     yield from rendered(node)
     match state := node.state:
         case model.Final():
@@ -74,7 +75,7 @@ def expressions(node: Node) -> Iterator[tuple[Node, Value]]:
             yield node, None if state.output is UNSET else state.output
         case model.Subchart():
             yield node, state.args
-        case model.ActionState() | model.Container() | model.Receive():
+        case model.ActionState() | model.Container() | model.Choice() | model.Receive():
             pass
         case model.Chart() | model.ActorDecl() | model.Unreadable():
             pass

@@ -21,13 +21,14 @@ from typing import (
 )
 
 from hyperchart._chart import model
+from hyperchart._chart.expressions import Expr
 from hyperchart._chart.source import At
 
 Kind: TypeAlias = model.State | model.Chart | model.ActorDecl
 """All that a node can stand for. A plain `Node` is one of any kind."""
 
 Field: TypeAlias = Literal[
-    "transitions", "on_error", "after", "on_done", "on_failed", "target", "on", "initial", "on_conflict"
+    "transitions", "on_error", "after", "on_done", "on_failed", "choices", "target", "on", "initial", "on_conflict"
 ]
 """The fields of a document that name a state to go to. The last two name a child, the rest a sibling."""
 
@@ -54,6 +55,11 @@ class Edge(NamedTuple):
     def event(self) -> str | None:
         """The event that takes it, if one does. The state that gave the event then has a result."""
         return self.label if self.field == "transitions" else None
+
+    @property
+    def condition(self) -> Expr | None:
+        """What must hold for it to be taken. The last edge of a route has none."""
+        return self.transition.condition
 
     def find_target(self) -> Node | None:
         """The state that it leads to. In a chart with mistakes there may be none."""
@@ -145,7 +151,7 @@ class Node(Generic[S_co]):
                 return "reply" if state.call else None
             case model.Receive():
                 return "message"
-            case model.Container() | model.Subchart() | model.Final() | model.Reply():
+            case model.Container() | model.Subchart() | model.Choice() | model.Final() | model.Reply():
                 return None
             case model.Chart() | model.ActorDecl() | model.Unreadable():
                 return None
@@ -162,7 +168,7 @@ class Node(Generic[S_co]):
                 return state.chart
             case model.ActorDecl():
                 return self.template
-            case model.ActionState() | model.Final() | model.Unreadable():
+            case model.ActionState() | model.Choice() | model.Final() | model.Unreadable():
                 return None
             case model.Send() | model.Receive() | model.Reply():
                 return None
@@ -184,7 +190,7 @@ class Node(Generic[S_co]):
     @property
     def inputs(self) -> dict[str, model.Schema]:
         """The inputs that it declares."""
-        return self.state.input if isinstance(self.state, model.ActionState | model.Map) else {}
+        return self.state.input if isinstance(self.state, model.ActionState | model.Map | model.Choice) else {}
 
     @property
     def worktree(self) -> model.Worktree | None:
