@@ -49,8 +49,8 @@ def test_a_chart_with_every_field_parses_and_satisfies_the_schema():
     build = chart.states["build"]
     assert (build.on_crash, build.hermetic, build.queue, build.retries) == ("ask", True, "big", 0)
     assert build.action.exit_events == {0: "OK", 2: "AGAIN"}
-    assert build.on_error.input["why"] == Ref(
-        "event", None, ("message",), at=(*build.on_error.at, "input", "why")
+    assert build.on_error[0].input["why"] == Ref(
+        "event", None, ("message",), at=(*build.on_error[0].at, "input", "why")
     )
     assert chart.states["each"].worktree.setup.args == ("sync",)
     assert chart.states["part"].chart.base == "parts"
@@ -113,7 +113,7 @@ def test_numbers_and_booleans_serve_as_text():
         ("-n", "5"),
         {1: "NO"},
     )
-    assert (str(found.action.env["CI"]), found.transitions["NO"].target) == ("true", "2")
+    assert (str(found.action.env["CI"]), found.transitions["NO"][0].target) == ("true", "2")
 
 
 def test_null_is_absence_in_a_field_but_a_value_in_a_message():
@@ -137,7 +137,7 @@ def test_a_misspelt_field_is_reported_once_and_read_as_meant():
     state = {key: value for key, value in MAP.items() if key != "on_done"} | {"onDone": "s"}
     found, [diagnostic] = read(state)
     assert (diagnostic.code, diagnostic.fix) == ("UNKNOWN_FIELD", "did you mean 'on_done'?")
-    assert (diagnostic.path, diagnostic.at, found.on_done) == ("s", ("states", "s", "onDone"), "s")
+    assert (diagnostic.path, diagnostic.at, found.on_done[0].target) == ("s", ("states", "s", "onDone"), "s")
 
 
 @pytest.mark.parametrize(

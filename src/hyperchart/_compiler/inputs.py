@@ -45,7 +45,7 @@ def _check_bindings(context: CheckContext, edge: Edge, target: Node) -> None:
 
 def _check_entry(context: CheckContext, edge: Edge, target: Node) -> None:
     source, field, label, transition = edge
-    can_bind = field in ("transitions", "on_error")
+    can_bind = field in ("transitions", "on_error", "on_done", "on_failed", "choices")
     for node in receivers(target):
         for key, schema in node.inputs.items():
             if key in transition.input or has_default(schema):

@@ -1,8 +1,12 @@
 """Rules about how states fit together: what is where, and whether each name leads somewhere."""
 
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+
 from hyperchart._chart import model
 from hyperchart._compiler.context import CheckContext, is_opaque, local_path, name
 from hyperchart._compiler.flow import show_hops
+from hyperchart._compiler.graphs import components, postorder, shortest_cycle
 from hyperchart._program import Edge, Node, is_a
 
 _UNKNOWN_TARGET = {
@@ -72,10 +76,10 @@ def _check_target(context: CheckContext, node: Node, edge: Edge) -> None:
 
 
 def _check_completion(context: CheckContext, node: Node, state: model.Container | model.Subchart) -> None:
-    if node.is_region and state.on_done is not None:
+    if node.is_region and state.on_done:
         message = f"{name(node)} is a region, which waits for the others instead of going on"
         context.error("REGION_ON_DONE", node, (*state.at, "on_done"), message, "put on_done on the parallel")
-    elif not node.is_region and state.on_done is None:
+    elif not node.is_region and not state.on_done and (*state.at, "on_done") not in context.garbled:
         message = f"{name(node)} does not say where to go when it is done"
         context.error("MISSING_ON_DONE", node, state.at, message, "set on_done to a state beside it")
     children = [child.state for child in node.children.values()]
@@ -107,42 +111,48 @@ def _check_on_conflict(context: CheckContext, node: Node[model.Map]) -> None:
 
 
 def _check_settling(context: CheckContext) -> None:
-    """Find circles of containers that are done the moment they are entered."""
-    onward: dict[Node, tuple[str, Node]] = {}
-    finals: dict[Node, model.Final | None] = {}
-    """For a container, the final that it falls straight through to."""
+    """Find circles of choices, and of containers that are done the moment they are entered."""
+    onward: dict[Node, dict[Node, str]] = {}
+    """For each such state, the ones that can come next, with the field that leads there."""
+    outcomes: dict[Node, set[str]] = {}
     for node in reversed(context.nodes):  # Children come before their parents.
-        state = node.state
-        if is_opaque(node) or not isinstance(state, model.Compound | model.Parallel | model.Subchart):
+        state, fields = node.state, set[str]()
+        if is_opaque(node):
             continue
-        if isinstance(state, model.Parallel):
-            finals[node] = model.Final() if all(map(finals.get, node.children.values())) else None
-        else:
-            last, seen = node.initial, set()
-            while last in onward and last not in seen:
-                seen.add(last)
-                last = onward[last][1]
-            finals[node] = last.state if last and isinstance(last.state, model.Final) else None
-        if final := finals[node]:
-            failing = isinstance(state, model.Subchart) and final.outcome == "failed"
-            for edge in node.route("on_failed" if failing else "on_done"):
-                if target := edge.find_target():
-                    onward[node] = edge.field, target
-    walked: dict[Node, Node] = {}
-    for start in reversed(onward):
-        node = start
-        while node in onward and node not in walked:
-            walked[node] = start
-            node = onward[node][1]
-        if walked.get(node) is start:
-            hops = [(node, *onward[node])]
-            while (last := hops[-1][2]) is not node:
-                hops.append((last, *onward[last]))
-            context.error(
-                "ON_DONE_CYCLE",
-                node,
-                (*node.state.at, onward[node][0]),
-                f"{name(node)} is done as soon as it is entered, and is then entered again, for ever",
-                f"put an action on the way, or lead {local_path(node)!r} somewhere else",
-                show_hops(hops),
-            )
+        if isinstance(state, model.Choice):
+            fields = {"choices"}
+        elif isinstance(state, model.Compound | model.Parallel | model.Subchart):
+            outcomes[node] = _outcomes_at_once(node, onward, outcomes)
+            tells = isinstance(state, model.Subchart)
+            fields = {"on_failed" if tells and each == "failed" else "on_done" for each in outcomes[node]}
+        if fields:
+            edges = (edge for edge in node.exits if edge.field in fields)
+            onward[node] = {target: edge.field for edge in edges if (target := edge.find_target())}
+    graph = {node: list(onward[node]) for node in reversed(onward)}
+    order = {node: index for index, node in enumerate(graph)}
+    for group in components(graph):
+        if cycle := shortest_cycle(min(group, key=order.__getitem__), graph, group):
+            _report_cycle(context, [(one, onward[one][other], other) for one, other in pairwise(cycle)])
+
+
+def _outcomes_at_once(
+    node: Node, onward: Mapping[Node, Iterable[Node]], outcomes: Mapping[Node, set[str]]
+) -> set[str]:
+    """Those of the finals that a container falls straight through to; none if it may do anything first."""
+    if isinstance(node.state, model.Parallel):
+        return {"complete"} if all(map(outcomes.get, node.children.values())) else set()
+    passed = postorder([node.initial] if node.initial else [], lambda each: onward.get(each, ()))
+    finals = [each.state for each in passed if isinstance(each.state, model.Final)]
+    at_once = len(finals) == sum(each not in onward for each in passed)
+    return {final.outcome for final in finals} if at_once else set()
+
+
+def _report_cycle(context: CheckContext, hops: list[tuple[Node, str, Node]]) -> None:
+    node, field, _ = hops[0]
+    if any(isinstance(source.state, model.Choice) for source, _, _ in hops):
+        code, message = "CHOICE_CYCLE", f"{name(node)} can be entered again with nothing but choices between"
+    else:
+        code = "ON_DONE_CYCLE"
+        message = f"{name(node)} is done as soon as it is entered, and is then entered again, for ever"
+    fix = f"put an action on the way, or lead {local_path(node)!r} somewhere else"
+    context.error(code, node, (*node.state.at, field), message, fix, show_hops(hops))

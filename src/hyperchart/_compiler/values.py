@@ -65,7 +65,7 @@ class _Values:
             case model.Subchart():
                 self._compute(node)
                 self._subchart_arguments(node.of(model.Subchart), site)
-            case model.Compound() | model.Parallel() | model.Receive() | model.Unreadable():
+            case model.Compound() | model.Parallel() | model.Choice() | model.Receive() | model.Unreadable():
                 pass
             case _:
                 assert_never(state)

@@ -127,7 +127,7 @@ class Configuration:
             return
         elif isinstance(state, model.Send):
             frame = SendFrame(node.of(model.Send), path, branch)
-        elif isinstance(state, model.Reply):
+        elif isinstance(state, model.Reply | model.Choice):
             frame = Frame(node, path, branch)
         elif isinstance(state, model.Receive):
             assert isinstance(branch, Worker)

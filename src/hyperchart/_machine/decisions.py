@@ -65,7 +65,7 @@ class Decider:
                 return self._end(seq, at)
             case model.ActionState() | model.ActorDecl() | model.Send() | model.Container():
                 return None  # Those of their frames that make steps were handled above.
-            case model.Subchart() | model.Final() | model.Receive() | model.Unreadable():
+            case model.Subchart() | model.Choice() | model.Final() | model.Receive() | model.Unreadable():
                 return None
             case _:
                 assert_never(state)

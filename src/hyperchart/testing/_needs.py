@@ -74,7 +74,7 @@ class Needs:
                 self._add_send(node.of(model.Send))
             case model.ActorDecl():
                 self._add_actor(node.of(model.ActorDecl))
-            case model.ActionState() | model.Container() | model.Receive() | model.Reply():
+            case model.ActionState() | model.Container() | model.Choice() | model.Receive() | model.Reply():
                 pass
             case model.Chart() | model.Unreadable():
                 pass

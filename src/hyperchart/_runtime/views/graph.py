@@ -112,7 +112,7 @@ def _detail(part: Kind | model.Action) -> str:
             return part.template if part.pool is None else f"{part.pool} x {part.template}"
         case model.Send() | model.Reply():
             return part.event or ""
-        case model.User() | model.Container() | model.Final() | model.Receive():
+        case model.User() | model.Container() | model.Choice() | model.Final() | model.Receive():
             return ""
         case model.Chart() | model.Unreadable():
             return ""
