@@ -180,7 +180,7 @@ class Wayward(World):
     def outcome_of(self, work):
         state, random = work.node.state, self.random
         if not isinstance(work, Perform):
-            return Verdict(state.on_error is None or random.random() < 0.5)
+            return Verdict(not state.on_error or random.random() < 0.5)
         if state.after and state.after.delay_ms == 1 and random.random() < 0.7:
             return None
         if state.on_error and random.random() < 0.3:

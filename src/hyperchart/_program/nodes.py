@@ -28,7 +28,16 @@ Kind: TypeAlias = model.State | model.Chart | model.ActorDecl
 """All that a node can stand for. A plain `Node` is one of any kind."""
 
 Field: TypeAlias = Literal[
-    "transitions", "on_error", "after", "on_done", "on_failed", "choices", "target", "on", "initial", "on_conflict"
+    "transitions",
+    "on_error",
+    "after",
+    "on_done",
+    "on_failed",
+    "choices",
+    "target",
+    "on",
+    "initial",
+    "on_conflict",
 ]
 """The fields of a document that name a state to go to. The last two name a child, the rest a sibling."""
 
@@ -190,7 +199,9 @@ class Node(Generic[S_co]):
     @property
     def inputs(self) -> dict[str, model.Schema]:
         """The inputs that it declares."""
-        return self.state.input if isinstance(self.state, model.ActionState | model.Map | model.Choice) else {}
+        return (
+            self.state.input if isinstance(self.state, model.ActionState | model.Map | model.Choice) else {}
+        )
 
     @property
     def worktree(self) -> model.Worktree | None:
