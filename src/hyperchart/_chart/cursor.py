@@ -20,6 +20,10 @@ Word = TypeVar("Word", bound=str)
 LARGEST_INTEGER = 2**53 - 1
 """The largest that every JSON reader holds exactly."""
 
+DIALECT = 2
+"""How a document is read. In 1, which stored runs may have, a script's `args` and an agent's `model` are
+taken as they are written, `${{ }}` and all."""
+
 
 class LimitReachedError(Exception):
     """The rest of the document is not read. The reason is the last diagnostic."""
@@ -28,7 +32,8 @@ class LimitReachedError(Exception):
 class Reading:
     """What is gathered while one document is read."""
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: int = DIALECT) -> None:
+        self.dialect = dialect
         self.diagnostics: list[Diagnostic] = []
         self.states = 0
         self.schemas: dict[bytes, tuple[Json, str | None]] = {}

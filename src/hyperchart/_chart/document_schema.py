@@ -42,6 +42,10 @@ def _either(*choices: Json) -> Json:
     return {"anyOf": list(choices)}
 
 
+def _given(name: str) -> Json:
+    return {"required": [name], "properties": {name: {"not": {"type": "null"}}}}
+
+
 def _kind(name: str) -> tuple[Json, str]:
     return {"const": name}, "What this is."
 
@@ -157,7 +161,10 @@ def _states() -> dict[str, Json]:
             after=(_use("after"), "A deadline for each attempt."),
             validate=(_use("any_guard"), "A guard that must accept the result."),
             on_reject=({"enum": ["resume", "restart"]}, "Whether a rejected agent keeps its conversation."),
-            retries=({"type": "integer", "minimum": 0}, "Rejections allowed in one visit; by default any."),
+            retries=(
+                _either({"type": "integer", "minimum": 0}, _REF),
+                "Rejections allowed in one visit; by default any.",
+            ),
             on_reenter=_ON_REENTER,
             on_error=(_ROUTE, "Where a failure leads, in place of failing the run."),
             backoff=(_use("backoff"), "Runs a failed action again before it counts as failed."),
@@ -182,7 +189,7 @@ def _states() -> dict[str, Json]:
             over=(_either(_REF, {"type": ["array", "object"]}), "The items: one ref, a list or a mapping."),
             initial=_INITIAL,
             **shared,
-            concurrency=(_POSITIVE, "How many instances run at once."),
+            concurrency=(_either(_POSITIVE, _REF), "How many instances run at once."),
             input=_INPUT,
             on_reenter=_ON_REENTER,
             worktree=(_either({"type": "boolean"}, _use("worktree")), "Gives each instance a git worktree."),
@@ -229,7 +236,7 @@ def _state_parts() -> dict[str, Json]:
         "after": _form(
             "A deadline.",
             "delay_ms target",
-            delay_ms=(_DELAY | {"minimum": 1}, "Milliseconds from the start of the attempt."),
+            delay_ms=(_either(_DELAY | {"minimum": 1}, _REF), "Milliseconds from the start of the attempt."),
             target=(_NAME, "The sibling that is entered when it passes."),
         ),
         "resume": _form(
@@ -268,8 +275,11 @@ def _state_parts() -> dict[str, Json]:
 def _actions() -> dict[str, Json]:
     command = {
         "kind": _kind("script"),
-        "command": (_NAME, "The program. No shell is involved, and refs are not expanded."),
-        "args": (_list(_TEXT), "Its arguments. Refs are not expanded; pass values by env."),
+        "command": (_NAME, "The program. No shell is involved, and it holds no expression."),
+        "args": (
+            _list(_TEXT),
+            "Its arguments: templates. An expression of a list gives one for each element.",
+        ),
         "env": (_table(_TEXT), "Environment variables: templates or artifact refs."),
     }
     stdin = _TEXT, "A template for its standard input."
@@ -290,7 +300,7 @@ def _actions() -> dict[str, Json]:
             task=(_TEXT, "A template for what it is asked to do."),
             reads=(_list(_TEXT), "Files that it is given: path templates or artifact refs."),
             **results,
-            model=(_NAME, "Overrides the definition's model."),
+            model=(_NAME, "A template that overrides the definition's model."),
             thinking=(_NAME, "Overrides the definition's thinking level."),
             tools=(_list(_NAME), "Overrides the definition's tools."),
         ),
@@ -315,10 +325,15 @@ def _actions() -> dict[str, Json]:
         ),
         "wait": _form(
             "A sleep that survives a restart.",
-            "kind delay_ms",
+            "kind",
             kind=_kind("wait"),
-            delay_ms=(_DELAY, "Its length in milliseconds."),
-        ),
+            delay_ms=(_either(_DELAY, _REF), "Its length in milliseconds."),
+            until=(
+                {"type": "string"},
+                "In place of delay_ms: a template for an ISO 8601 time with an offset.",
+            ),
+        )
+        | {"oneOf": [_given("delay_ms"), _given("until")]},
         "script_guard": _form("A command that accepts by exiting 0.", "kind command", **command, **results),
         "import_guard": _form(
             "A Python function that gives a verdict.", "kind module name", kind=_kind("import"), **python

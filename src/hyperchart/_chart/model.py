@@ -49,7 +49,7 @@ class Agent(Part, frozen=True, kw_only=True):
     """Path templates, and artifact refs that stand alone."""
     artifacts: dict[str, Artifact] = {}
     reply: Schema = None
-    model: str | None = None
+    model: str | Template | Expr | None = None
     thinking: str | None = None
     tools: tuple[str, ...] | None = None
 
@@ -60,7 +60,8 @@ class Script(Part, frozen=True, kw_only=True):
     kind: ClassVar[str] = "script"
     waits_for: ClassVar[WaitsFor] = "work"
     command: str
-    args: tuple[str, ...] = ()
+    args: tuple[str | Template | Expr, ...] = ()
+    """Each gives one argument, but an expression of a list gives one for each element."""
     env: dict[str, Template | Ref] = {}
     """Templates, and artifact refs that stand alone."""
     stdin: Template | None = None
@@ -93,7 +94,9 @@ class Wait(Part, frozen=True, kw_only=True):
     waits_for: ClassVar[WaitsFor] = "time"
     artifacts: ClassVar[dict[str, Artifact]] = {}
     reply: ClassVar[Schema] = None
-    delay_ms: int
+    delay_ms: int | Expr | None = None
+    until: Template | Expr | None = None
+    """An ISO 8601 time, in place of `delay_ms`."""
 
 
 class ImportGuard(Part, frozen=True, kw_only=True):
@@ -124,7 +127,7 @@ Transitions: TypeAlias = tuple[Transition, ...]
 
 
 class After(Part, frozen=True, kw_only=True):
-    delay_ms: int
+    delay_ms: int | Expr
     target: str
 
 
@@ -158,7 +161,7 @@ class ActionState(Part, frozen=True, kw_only=True):
     after: After | None = None
     validate: Guard | None = None
     on_reject: Literal["resume", "restart"] = "resume"
-    retries: int | None = None
+    retries: int | Expr | None = None
     on_reenter: Template | None = None
     """The message of `resume`; None means `restart`."""
     on_error: Transitions = ()
@@ -187,7 +190,7 @@ class Map(Container, frozen=True, kw_only=True):
     over: Value
     """One ref, or a constant list or record."""
     initial: str
-    concurrency: int | None = None
+    concurrency: int | Expr | None = None
     input: dict[str, Schema] = {}
     on_reenter: Template | None = None
     worktree: Worktree | None = None

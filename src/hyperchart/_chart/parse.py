@@ -9,18 +9,19 @@ from msgspec import UNSET
 
 from hyperchart import _limits
 from hyperchart._chart import forms, model, parse_actions, parse_actors, parse_data, parse_states
-from hyperchart._chart.cursor import Cursor, LimitReachedError, Reading
+from hyperchart._chart.cursor import DIALECT, Cursor, LimitReachedError, Reading
 from hyperchart._chart.hints import nearest, printable
 from hyperchart._chart.parse_routes import optional_route, transitions
+from hyperchart._chart.parse_settings import whole_number
 from hyperchart._chart.refs import Value
 from hyperchart._chart.schemas import constant_mismatch
 from hyperchart._chart.source import At, Diagnostic
 from hyperchart._values import Json
 
 
-def parse(document: Json) -> tuple[model.Chart | None, list[Diagnostic]]:
+def parse(document: Json, dialect: int = DIALECT) -> tuple[model.Chart | None, list[Diagnostic]]:
     """The chart and its mistakes. There is no chart if the document is no mapping, or is past a limit."""
-    reading = Reading()
+    reading = Reading(dialect)
     return _read(document, reading), reading.diagnostics
 
 
@@ -150,7 +151,7 @@ class _ChartReader:
             on_done=on_done,
             transitions=routes,
             actors=actors,
-            concurrency=fields.get("concurrency", "INVALID_MAP").integer(1),
+            concurrency=whole_number(fields.get("concurrency", "INVALID_MAP"), 1),
             input=parse_data.input_schemas(fields.get("input")),
             on_reenter=parse_states.on_reenter(fields),
             worktree=_worktree(fields),

@@ -5,8 +5,13 @@ import re
 from hyperchart import _limits
 from hyperchart._chart import forms, model
 from hyperchart._chart.cursor import Cursor
+from hyperchart._chart.expressions import Expr
+from hyperchart._chart.hints import quote
+from hyperchart._chart.interpreters import Word, find_injection
 from hyperchart._chart.parse_data import schema, template, template_or_artifact, values
-from hyperchart._chart.refs import Ref, Template
+from hyperchart._chart.parse_settings import instant, model_name, text_or_data, whole_number
+from hyperchart._chart.ref_syntax import OPEN
+from hyperchart._chart.refs import Ref, Template, expressions_in
 
 _EXIT_STATUS = re.compile(r"[0-9]{1,3}")
 
@@ -28,7 +33,7 @@ def action(part: Cursor) -> model.Action | None:
         case "user":
             return _user(fields)
         case _:
-            return model.Wait(at=part.at, delay_ms=fields.need("delay_ms").integer(0, _limits.DELAY_MS) or 0)
+            return _wait(fields)
 
 
 def guard(part: Cursor) -> model.Guard | None:
@@ -58,7 +63,7 @@ def _agent(fields: Cursor) -> model.Agent:
         reads=tuple(filter(None, map(template_or_artifact, fields.get("reads").elements()))),
         artifacts=_artifacts(fields.get("artifacts")),
         reply=schema(fields.get("reply")),
-        model=fields.get("model").name(),
+        model=model_name(fields.get("model")),
         thinking=fields.get("thinking").name(),
         tools=None if tools.raw is None else tuple(filter(None, map(Cursor.name, tools.elements()))),
     )
@@ -69,16 +74,51 @@ def script(fields: Cursor) -> model.Script:
     for word in command, *args:
         if isinstance(word.raw, str) and "\0" in word.raw:
             word.fault("INVALID_FIELD", "holds a NUL, which no command line can", "pass the text by 'stdin'")
+    program, entries = command.name() or "", tuple(text_or_data(word) or "" for word in args)
+    if OPEN in program:
+        fix = "name the program, and put the expression in 'args'; to let data name it, use 'command: env'"
+        command.fault("INVALID_FIELD", "cannot hold an expression", fix)
+    if not all(isinstance(entry, str) for entry in entries):
+        _refuse_values_as_code(program, entries, args)
     return model.Script(
         at=fields.at,
-        command=command.name() or "",
-        args=tuple(word.text() or "" for word in args),
+        command=program,
+        args=entries,
         env=_env(fields.get("env")),
         stdin=template(fields.get("stdin")),
         exit_events=_exit_events(fields.get("exit_events")),
         artifacts=_artifacts(fields.get("artifacts")),
         reply=schema(fields.get("reply")),
     )
+
+
+def _refuse_values_as_code(
+    program: str, entries: tuple[str | Template | Expr, ...], args: list[Cursor]
+) -> None:
+    if (found := find_injection([Word(program), *map(_word, entries)])) is None:
+        return
+    part = args[found.position - 1]
+    if found.as_option:
+        problem = f"lets a value spell an option of {quote(found.program)}, and an option can run code"
+        part.fault("VALUE_AS_CODE", problem, "write the whole name of the option in the chart")
+        return
+    written = next(expressions_in(entries[found.position - 1]))
+    problem = f"puts {written} into the program text of {quote(found.program)}, which would run it as code"
+    variable = f"${{{{ {written} }}}}".replace("\\", "\\\\").replace('"', '\\"')
+    fix = (
+        f'pass it in env, as in {found.env_form}, env: {{VALUE: "{variable}"}}; '
+        "for the characters ${{ themselves, write ${{ '${{' }}"
+    )
+    part.fault("VALUE_AS_CODE", problem, fix)
+
+
+def _word(entry: str | Template | Expr) -> Word:
+    """The entry with a blank for each expression."""
+    if isinstance(entry, str):
+        return Word(entry)
+    parts = entry.parts if isinstance(entry, Template) else (entry,)
+    text = "".join(part if isinstance(part, str) else "\0" for part in parts)
+    return Word(text, text.index("\0"))
 
 
 def _env(part: Cursor) -> dict[str, Template | Ref]:
@@ -130,6 +170,19 @@ def _user(fields: Cursor) -> model.User:
         options=tuple(options),
         reply=schema(fields.get("reply")),
     )
+
+
+def _wait(fields: Cursor) -> model.Wait:
+    delay, until = fields.get("delay_ms"), fields.get("until")
+    if delay.raw is not None and until.raw is not None:
+        until.fault("INVALID_WAIT", "is given beside 'delay_ms'", "remove one of the two")
+    elif "delay_ms" in fields.raw and until.raw is None:
+        fields.need("delay_ms")
+    elif delay.raw is None and until.raw is None:
+        fields.fault("MISSING_FIELD", "has no 'delay_ms'", "add the field 'delay_ms', or 'until' with a time")
+    if time := instant(until):
+        return model.Wait(at=fields.at, until=time)
+    return model.Wait(at=fields.at, delay_ms=whole_number(delay, 0, _limits.DELAY_MS) or 0)
 
 
 def _artifacts(part: Cursor) -> dict[str, model.Artifact]:

@@ -7,6 +7,7 @@ from hyperchart._chart import model, parse_actions
 from hyperchart._chart.cursor import Cursor
 from hyperchart._chart.parse_data import input_schemas, template, template_or_artifact
 from hyperchart._chart.parse_routes import optional_route, routes_failed, transitions  # noqa: F401
+from hyperchart._chart.parse_settings import whole_number
 from hyperchart._chart.refs import Ref, Template
 
 _ON_REJECT: tuple[Literal["resume", "restart"], ...] = ("resume", "restart")
@@ -25,7 +26,7 @@ def action_state(fields: Cursor) -> model.ActionState | model.Unreadable:
         after=_after(fields.get("after", "INVALID_AFTER")),
         validate=parse_actions.guard(fields.get("validate")),
         on_reject=fields.get("on_reject", "INVALID_ON_REJECT").choice(_ON_REJECT) or "resume",
-        retries=fields.get("retries", "INVALID_RETRIES").integer(0),
+        retries=whole_number(fields.get("retries", "INVALID_RETRIES"), 0),
         on_reenter=on_reenter(fields),
         on_error=optional_route(fields, "on_error", has_event=True),
         backoff=_backoff(fields.get("backoff", "INVALID_BACKOFF")),
@@ -82,7 +83,8 @@ def on_reenter(owner: Cursor) -> Template | None:
 def _after(part: Cursor) -> model.After | None:
     if (fields := part.form("after")) is None:
         return None
-    delay_ms, target = fields.need("delay_ms").integer(1, _limits.DELAY_MS), fields.need("target").name()
+    delay_ms = whole_number(fields.need("delay_ms"), 1, _limits.DELAY_MS)
+    target = fields.need("target").name()
     return model.After(at=part.at, delay_ms=delay_ms or 1, target=target) if target else None
 
 

@@ -35,7 +35,9 @@ class Request(Struct, frozen=True, omit_defaults=True):
     artifacts: dict[str, str] = {}
     """The paths that it must write, by name."""
     needs: tuple[ArtifactRef, ...] = ()
-    """Every pinned artifact that the fields above mention."""
+    """Every pinned artifact that the other fields mention."""
+    argv: tuple[str, ...] | None = None
+    """A script's arguments, unless the chart spells them all."""
 
 
 class ActionResult(Struct, frozen=True):
@@ -95,6 +97,8 @@ class Perform(Work, frozen=True, kw_only=True):
     """Whether this invocation ran before, and was interrupted or deferred, or asked something."""
     answered: tuple[tuple[GateOpened, GateAnswered], ...] = ()
     """All that this invocation has asked, in order, each with its answer."""
+    model: str | None = None
+    """An agent's model for this visit, if it comes from data."""
 
 
 class Validate(Work, frozen=True, kw_only=True):

@@ -21,7 +21,7 @@ def given(code: model.Action | model.Guard) -> list[Value]:
         case model.Agent():
             return [code.task, *code.reads]
         case model.Script():
-            return [code.stdin, *code.env.values()]
+            return [code.stdin, *code.env.values(), *code.args]
         case model.Function() | model.ImportGuard():
             return list(code.args.values())
         case model.User():
@@ -63,6 +63,7 @@ def expressions(node: Node) -> Iterator[tuple[Node, Value]]:
     yield from ((edge.source, edge.transition.input) for edge in edges(node))
     yield from ((edge.source, edge.condition) for edge in edges(node) if edge.condition is not None)
     yield from rendered(node)
+    yield from ((node, setting) for setting in node.settings.values())
     match state := node.state:
         case model.Final():
             if node.parent is node.chart and (output := node.document.output) is not UNSET:

@@ -22,6 +22,7 @@ from typing import (
 
 from hyperchart._chart import model
 from hyperchart._chart.expressions import Expr
+from hyperchart._chart.refs import Template
 from hyperchart._chart.source import At
 
 Kind: TypeAlias = model.State | model.Chart | model.ActorDecl
@@ -106,6 +107,7 @@ class Node(Generic[S_co]):
         "path",
         "routes",
         "scope",
+        "settings",
         "state",
     )
 
@@ -116,6 +118,8 @@ class Node(Generic[S_co]):
         self.parent = parent
         self.path: str = f"{parent.path}.{id}" if parent and parent.path else id
         """The path with no instance keys or workers, such as `projects.@editor.apply`."""
+        self.settings = _settings(state)
+        """Those that are worked out for each visit, by the names in `facts.VisitSettings`."""
         self.children: dict[str, Node] = {}
         self.actors: dict[str, Node[model.ActorDecl]] = {}
         self.initial: Node | None = None
@@ -303,6 +307,19 @@ class Node(Generic[S_co]):
             if node is self.chart:
                 break
         return None
+
+
+def _settings(state: Kind) -> dict[str, Template | Expr]:
+    written: dict[str, int | str | Template | Expr | None] = {}
+    if isinstance(state, model.Map):
+        written["concurrency"] = state.concurrency
+    elif isinstance(state, model.ActionState):
+        written["retries"], written["deadline_ms"] = state.retries, state.after and state.after.delay_ms
+        if isinstance(action := state.action, model.Wait):
+            written["delay_ms"], written["until"] = action.delay_ms, action.until
+        elif isinstance(action, model.Agent):
+            written["model"] = action.model
+    return {name: each for name, each in written.items() if each and not isinstance(each, int | str)}
 
 
 def is_a(node: Node | None, kind: type[S]) -> TypeGuard[Node[S]]:

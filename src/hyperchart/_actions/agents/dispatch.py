@@ -82,10 +82,14 @@ def _check(agent: AgentSpec) -> Iterator[str]:
 
 
 def _examine(
-    node: Node[model.ActionState], agents: Mapping[str, Json], options: RunOptions, settings: Settings
+    node: Node[model.ActionState],
+    agents: Mapping[str, Json],
+    options: RunOptions,
+    settings: Settings,
+    from_data: str | None = None,
 ) -> tuple[AgentSpec, list[str]]:
     definition = agents[definition_key(node)]
-    agent, problems = resolve(agent_of(node), definition, options, settings)
+    agent, problems = resolve(agent_of(node), definition, options, settings, from_data)
     agent, unkept = restrict(agent, definition.get("restrictions"), node)
     problems += unkept
     try:
@@ -105,16 +109,15 @@ def preflight(
     seen = set()
     for node in nodes:
         action = agent_of(node)
-        variant = (definition_key(node), action.model, action.thinking, action.tools)
+        variant = (definition_key(node), str(action.model), action.thinking, action.tools)
         # Whether a restriction can be kept depends on the state's files and place as well.
         if variant in seen and "restrictions" not in agents[definition_key(node)]:
             continue
         seen.add(variant)
         agent, problems = _examine(node, agents, options, settings)
-        problems += _check(agent)
         problems += _missing_servers(agent)
-        if options.max_cost_usd is not None:
-            problems += _missing_price(agent, settings)
+        if "model" not in node.settings:
+            problems += _unready(agent, options, settings)
         for problem in problems:
             names_by_problem.setdefault(problem, {})[agent.name] = None
         if agent.kind != "claude" and (absent := claude_only(agent)):
@@ -125,6 +128,13 @@ def preflight(
             f"agent {', '.join(map(repr, names))}: {problem}" for problem, names in names_by_problem.items()
         ]
         raise HyperchartError("AGENT_NOT_READY", Secrets(settings).hide("\n".join(lines)))
+
+
+def _unready(agent: AgentSpec, options: RunOptions, settings: Settings) -> Iterator[str]:
+    """The checks that need the model. For one that comes from data, they wait until the agent starts."""
+    yield from _check(agent)
+    if options.max_cost_usd is not None:
+        yield from _missing_price(agent, settings)
 
 
 def _missing_servers(agent: AgentSpec) -> Iterable[str]:
@@ -145,8 +155,10 @@ def _missing_price(agent: AgentSpec, settings: Settings) -> Iterable[str]:
 
 async def perform(work: Perform, context: ActionContext) -> ActionResult | Failure:
     agent, problems = await asyncio.to_thread(
-        _examine, work.node, context.agents, context.options, context.settings
+        _examine, work.node, context.agents, context.options, context.settings, work.model
     )
+    if work.model is not None and not problems:
+        problems = await asyncio.to_thread(list, _unready(agent, context.options, context.settings))
     if problems:
         return Failure("AGENT_NOT_READY", f"agent {agent.name!r}: {'; '.join(problems)}")
     await clients.wait_until_gone(await asyncio.to_thread(context.files.folder, work.invocation))

@@ -79,9 +79,13 @@ def plain_name(tool: str) -> str:
 
 
 def resolve(
-    action: model.Agent, definition: Json, options: RunOptions, settings: Settings
+    action: model.Agent,
+    definition: Json,
+    options: RunOptions,
+    settings: Settings,
+    from_data: str | None = None,
 ) -> tuple[AgentSpec, list[str]]:
-    """The agent, and what is wrong with it whichever executor runs it."""
+    """The agent, and what is wrong with it whichever executor runs it. `from_data` is a visit's model."""
     problems: list[str] = []
 
     def known(table: str, name: str | None, names: Iterable[str]) -> bool:
@@ -96,7 +100,8 @@ def resolve(
         if known("roles", definition.get("role"), settings.roles)
         else Role()
     )
-    models = (action.model, role.model, definition.get("model"), options.model, settings.model)
+    own = action.model if isinstance(action.model, str) else from_data
+    models = (own, role.model, definition.get("model"), options.model, settings.model)
     chosen = next((name for name in models if name and name != "inherit"), None)
     if chosen in ALIASES and chosen in settings.roles:
         chosen = settings.roles[chosen].model or chosen

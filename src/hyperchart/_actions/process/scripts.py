@@ -5,7 +5,7 @@ import errno
 import os
 import signal
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -128,8 +128,10 @@ async def _run(
     env |= {**ours, "HYPERCHART_IDEMPOTENCY_KEY": context.idempotency_key(work.invocation)}
     if work.request.text is not None:
         stdin = _values.to_utf8(work.request.text)
+    args = work.request.argv
+    argv = [script.command, *(map(str, script.args) if args is None else args)]
     try:
-        return await run_command(script, env, stdin, context, work.node.base, folder, prefix)
+        return await run_command(argv, env, stdin, context, work.node.base, folder, prefix)
     finally:
         await asyncio.to_thread(context.files.publish, work.invocation)
 
@@ -144,7 +146,7 @@ def _text_of(value: str | File | list[File], context: ActionContext) -> str:
 
 
 async def run_command(
-    script: model.Script,
+    argv: Sequence[str],
     env: Mapping[str, str],
     stdin: bytes,
     context: ActionContext,
@@ -153,7 +155,8 @@ async def run_command(
     prefix: str,
 ) -> Exit:
     """Run it in the working directory. Its output is added to `{prefix}stdout` and `{prefix}stderr`."""
-    _check_variables(env)
+    _check_passable(argv, env)
+    command = argv[0]
     chart_dir = Path(os.path.normpath(context.chart_dir / base))
     secrets = Secrets(context.settings, env)
     with ExitStack() as captures:
@@ -177,43 +180,53 @@ async def run_command(
                 source.write(stdin)
                 source.seek(0)
                 try:
-                    argv = [script.command, *script.args]
                     process = await group.spawn(
-                        argv, context.workdir, environment, source, stdout.sink, stderr.sink
+                        list(argv), context.workdir, environment, source, stdout.sink, stderr.sink
                     )
                 except (OSError, ValueError) as error:
-                    message = _why_not_started(error, script.command, env, context.workdir, chart_dir)
+                    message = _why_not_started(error, argv, env, context.workdir, chart_dir)
                     raise ActionFault("SCRIPT_NOT_STARTED", message) from None
             status = await process.wait()
             stdout.drain()
             printed = stdout.end
             await asyncio.wait([stdout.ended, stderr.ended], timeout=_LINGER_S)
             if status < 0 and group.wanted_terminal():
-                message = (
-                    f"{script.command} tried to use the terminal; give it its input through `stdin` or `env`"
-                )
+                message = f"{command} tried to use the terminal; give it its input through `stdin` or `env`"
                 raise ActionFault("SCRIPT_FAILED", message)
-    return Exit(script.command, status, stdout, stderr, printed)
+    return Exit(command, status, stdout, stderr, printed)
 
 
-def _check_variables(env: Mapping[str, str]) -> None:
+def _unpassable(text: str) -> str | None:
+    try:
+        return "a NUL character" if b"\0" in os.fsencode(text) else None
+    except UnicodeEncodeError as error:
+        return f"the character {text[error.start]!a}"
+
+
+def _check_passable(argv: Sequence[str], env: Mapping[str, str]) -> None:
+    for number, argument in enumerate(argv[1:], 1):
+        if problem := _unpassable(argument):
+            message = f"its argument {number} holds {problem}, which no command line can carry; {_REMEDY}"
+            raise ActionFault("SCRIPT_NOT_STARTED", f"cannot start {argv[0]!r}: {message}")
     for name, value in env.items():
-        try:
-            problem = "a NUL character" if b"\0" in os.fsencode(value) else None
-        except UnicodeEncodeError as error:
-            problem = f"the character {value[error.start]!a}"
-        if problem:
+        if problem := _unpassable(value):
             message = f"the variable {name} holds {problem}, which no environment can carry; {_REMEDY}"
             raise ActionFault("INVALID_ENV", message)
 
 
 def _why_not_started(
-    error: OSError | ValueError, command: str, env: Mapping[str, str], workdir: Path, chart_dir: Path
+    error: OSError | ValueError, argv: Sequence[str], env: Mapping[str, str], workdir: Path, chart_dir: Path
 ) -> str:
+    command, *args = argv
     problem = f"cannot start {command!r}: {reason_for(error)}"
     if isinstance(error, OSError) and error.errno == errno.E2BIG and env:
         size, name = max((len(os.fsencode(value)), name) for name, value in env.items())
-        return f"{problem}. Its largest variable, {name}, is {size:,} bytes; {_REMEDY}"
+        sizes = [len(os.fsencode(argument)) for argument in args]
+        if sum(sizes) + len(sizes) <= size:
+            return f"{problem}. Its largest variable, {name}, is {size:,} bytes; {_REMEDY}"
+        if max(sizes) * 2 > sum(sizes):
+            return f"{problem}. Its argument {sizes.index(max(sizes)) + 1} is {max(sizes):,} bytes; {_REMEDY}"
+        return f"{problem}. Its {len(sizes):,} arguments are {sum(sizes):,} bytes; {_REMEDY}"
     if not workdir.is_dir():
         return f"cannot start {command!r}: the working directory {workdir} is gone"
     if isinstance(error, FileNotFoundError):

@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias, assert_never
 from msgspec import Struct
 
 from hyperchart._chart import model
+from hyperchart._chart.expressions import Expr
+from hyperchart._chart.refs import Template
 from hyperchart._program import Edge, Kind, Node, Program
 from hyperchart._program.edges import conflicts
 
@@ -101,10 +103,10 @@ def _detail(part: Kind | model.Action) -> str:
         case model.Agent() | model.Function():
             return part.name
         case model.Script():
-            return " ".join((part.command, *part.args))
+            return " ".join((part.command, *map(_written, part.args)))
         case model.Wait():
-            return _delay(part.delay_ms)
-        case model.Map(concurrency=int(limit)):
+            return f"until {_written(part.until)}" if part.until else _delay(part.delay_ms or 0)
+        case model.Map(concurrency=limit) if limit is not None:
             return f"{limit} at a time"
         case model.Subchart():
             return part.chart.id
@@ -120,7 +122,13 @@ def _detail(part: Kind | model.Action) -> str:
             assert_never(part)
 
 
-def _delay(ms: int) -> str:
+def _written(text: str | Template | Expr) -> str:
+    return str(text) if isinstance(text, str | Template) else f"${{{{ {text} }}}}"
+
+
+def _delay(ms: int | Expr) -> str:
+    if not isinstance(ms, int):
+        return f"{ms} ms"
     units = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000))
     return next((f"{ms // size}{unit}" for unit, size in units if ms and not ms % size), f"{ms}ms")
 
