@@ -1,7 +1,7 @@
 """Entering, leaving and completing states.
 
 Everything here follows from the chart and the facts so far, so none of it is journaled. It runs until
-each active frame needs a fact of its own, and leaves those frames on the agenda.
+each active frame needs a fact of its own, and leaves those frames on the agenda, or in `choosing`.
 """
 
 from collections import OrderedDict, deque
@@ -19,6 +19,7 @@ from hyperchart._machine.facts import Fault
 from hyperchart._machine.frames import (
     ActionFrame,
     Actor,
+    ChoiceFrame,
     CompoundFrame,
     Frame,
     Instance,
@@ -28,7 +29,7 @@ from hyperchart._machine.frames import (
     SendFrame,
     Worker,
 )
-from hyperchart._program import Node, Program, Route
+from hyperchart._program import Edge, Node, Program, Route
 from hyperchart._values import Json
 
 UNBOUND: dict[str, Json] = {}
@@ -61,6 +62,8 @@ class Configuration:
         """Every active frame but the root and the workers, by concrete path."""
         self.agenda: OrderedDict[Frame, None] = OrderedDict()
         """The frames that may need a decision, oldest first."""
+        self.choosing: OrderedDict[ChoiceFrame, None] = OrderedDict()
+        """The choices that are yet to be made, oldest first."""
         self.unvalidated: dict[Frame, Json] = {}
         """What each of these frames was entered with, until its Python type has been asked about it."""
         self.provisional: list[Provisional] = []
@@ -68,7 +71,7 @@ class Configuration:
         self.invocations: dict[int, ActionFrame] = {}
         """The invocations that are open."""
         self.visits: dict[str, int] = {}
-        """How often each concrete path was invoked, spawned, sent from or placed."""
+        """How often each concrete path was invoked, spawned, sent from or placed; or entered, if it is a choice."""
         self.failed_items: dict[str, ItemFailure] = {}
         self.fault: Fault | None = None
         """Set once the run must fail; from then on nothing else is accepted."""
@@ -127,7 +130,10 @@ class Configuration:
             return
         elif isinstance(state, model.Send):
             frame = SendFrame(node.of(model.Send), path, branch)
-        elif isinstance(state, model.Reply | model.Choice):
+        elif isinstance(state, model.Choice):
+            self._enter_choice(node, path, branch, bound)
+            return
+        elif isinstance(state, model.Reply):
             frame = Frame(node, path, branch)
         elif isinstance(state, model.Receive):
             assert isinstance(branch, Worker)
@@ -143,6 +149,14 @@ class Configuration:
             assert_never(state)
         branch.child = self.frames[path] = frame
         self.agenda[frame] = None
+
+    def _enter_choice(self, node: Node, path: str, branch: CompoundFrame, bound: dict[str, Json]) -> None:
+        if inputs := node.inputs:
+            branch.scope.inputs[node] = bind_inputs(inputs, bound, path)
+        self.visits[path] = self.visits.get(path, 0) + 1
+        choice = self._await_choice(node.exits[0], path, branch)
+        if any(map(is_derived, inputs.values())):
+            self.unvalidated[choice] = {name: bound[name] for name in inputs if name in bound}
 
     def _enter_scope(self, node: Node, path: str, branch: CompoundFrame, bound: dict[str, Json]) -> None:
         state = node.state
@@ -224,16 +238,45 @@ class Configuration:
         schema: model.Schema = None,
         taint: str | None = None,
     ) -> None:
-        """Leave a state. This is the only way to do so, and the only place where a route becomes an edge.
+        """Leave a state. This is the only way to do so. A route of several edges then waits for `choose`.
 
         `frame` set it off, with `output` as what `event()` reads. The route may be that of a state around it.
         """
         edge, bound = route[0], UNBOUND
+        left = self.leaver(frame, edge.source)
+        if len(route) > 1:
+            assert left.parent is not None
+            self._close(left)
+            choice = self._await_choice(edge, left.path, left.parent)
+            choice.left, choice.trigger, choice.event, choice.taint = left, frame, output, taint
+            return
         if edge.transition.input:
             reader = Evaluator(self.visits, frame, edge.source)
             reader.event, reader.event_schema = output, schema
             bound = {name: reader.value(value) for name, value in edge.transition.input.items()}
-        left = self.leaver(frame, edge.source)
+        self._follow(edge, left, bound, taint)
+
+    def _await_choice(self, first: Edge, path: str, parent: Frame) -> ChoiceFrame:
+        choice = self.frames[path] = ChoiceFrame(first, path, parent)
+        self.choosing[choice] = None
+        if isinstance(parent, CompoundFrame):
+            parent.child = choice
+        return choice
+
+    def reader(self, choice: ChoiceFrame) -> Evaluator:
+        """Reads the conditions and the bindings of a choice."""
+        reader = Evaluator(self.visits, choice.trigger, choice.node)
+        reader.event, reader.event_schema = choice.event, choice.event_schema
+        return reader
+
+    def choose(self, choice: ChoiceFrame, entry: int) -> None:
+        edge, bound = choice.route[entry], UNBOUND
+        if edge.transition.input:
+            reader = self.reader(choice)
+            bound = {name: reader.value(value) for name, value in edge.transition.input.items()}
+        self._follow(edge, choice, bound, choice.taint)
+
+    def _follow(self, edge: Edge, left: Frame, bound: dict[str, Json], taint: str | None) -> None:
         self._close(left)
         if isinstance(left.parent, ParallelFrame):
             self._enter_region(edge.target, left.parent, bound)
@@ -260,10 +303,13 @@ class Configuration:
             if frame.invoked and self.invocations.pop(frame.invoked.seq, None) and self.on_cancel:
                 self.on_cancel(frame.invoked.seq)
             return
-        if isinstance(frame, ParallelFrame):
+        if isinstance(frame, ChoiceFrame):
+            del self.choosing[frame]
+        elif isinstance(frame, ParallelFrame):
             frame.slots = None
             for branch in frame.branches.values():
-                self._close(branch)
+                # A choice may stand in for a region that is to begin again.
+                self._close(self.frames.get(branch.path, branch) if self.choosing else branch)
         elif isinstance(frame, CompoundFrame) and frame.child:
             self._close(frame.child)
             frame.child = None

@@ -1,7 +1,8 @@
 """Everything that a journal can hold. These names and fields are the stored format.
 
 1. A *step* says what was accepted at one state, never which state came next. The chart decides that, so
-   the same steps can be folded under an edited chart.
+   the same steps can be folded under an edited chart. Only `Chosen` names a state, since a condition is
+   worked out once and a replay must not come to another answer.
 2. Nothing is changed or deleted. To undo steps, a `Revised` fact sets them aside.
 3. A *note* is any other fact. It is about the run as a whole or about what it cost, and is never set
    aside: money that was spent stays spent after a redo.
@@ -117,6 +118,22 @@ class Usage(Record, frozen=True, kw_only=True):
     """The counts are not the provider's: the reply broke off, or the settings gave them."""
 
 
+class Tested(Record, frozen=True, kw_only=True):
+    """A condition that was worked out. It is there to be shown, and nothing is decided from it again."""
+
+    condition: str
+    held: bool = False
+    values: dict[str, str] = {}
+    """What its parts came to, as JSON that is cut short."""
+
+
+class Pick(Record, frozen=True, kw_only=True):
+    """A choice that an edited chart makes in a run's past, where there is no `Chosen` for it."""
+
+    path: str
+    entry: int
+
+
 class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_field="kind"):
     seq: int
     """Its place in the run's journal, from 1, with no gaps."""
@@ -200,6 +217,8 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""
     items: dict[int, dict[str, Json]] = {}
     """Spawns that count with the items of an edited chart, so that the instances still in them are kept."""
+    choices: dict[int, tuple[Pick, ...]] = {}
+    """By `seq`: the picks that are folded straight after that fact. They replace those of earlier revisions."""
 
 
 class Stopped(Fact, frozen=True, kw_only=True, tag="stopped"):
@@ -264,6 +283,18 @@ class Converted(Step, frozen=True, kw_only=True, tag="converted"):
     part: Literal["args", "output"]
     given: Json
     value: Json
+
+
+class Chosen(Step, frozen=True, kw_only=True, tag="chosen"):
+    """One of a list of transitions was taken. `path` is the state that has the list."""
+
+    label: str
+    """The event that the list is for, or else its field, such as `on_done` or `choices`."""
+    entry: int
+    """Its place in the list, from 0."""
+    target: str
+    tested: tuple[Tested, ...] = ()
+    """The conditions that were tried, up to the entry's own. Of a long list, only the last few."""
 
 
 class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
@@ -439,6 +470,7 @@ AnyFact: TypeAlias = (
     | Bound
     | Converted
     | Spawned
+    | Chosen
     | Invoked
     | ActionCompleted
     | Validated

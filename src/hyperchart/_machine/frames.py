@@ -16,13 +16,14 @@ from hyperchart._chart import model
 from hyperchart._machine.facts import (
     ActionCompleted,
     ArtifactRef,
+    Chosen,
     GateAnswered,
     GateOpened,
     Invoked,
     RetryScheduled,
 )
 from hyperchart._machine.phases import Phase
-from hyperchart._program import Node
+from hyperchart._program import Edge, Node, Route
 from hyperchart._values import Json
 
 _NO_ARTIFACTS: Mapping[str, ArtifactRef] = {}
@@ -245,6 +246,43 @@ class SendFrame(Frame):
         Frame.__init__(self, node, path, parent)
         self.awaited = 0
         self.replies: list[Json] = []
+
+
+class ChoiceFrame(Frame):
+    """A `choice` state, or what stands in for a state that was left, until one of its transitions is chosen."""
+
+    __slots__ = ("event", "label", "left", "taint", "trigger", "written_in")
+    parent: Frame
+
+    def __init__(self, first: Edge, path: str, parent: Frame) -> None:
+        Frame.__init__(self, first.source, path, parent)
+        self.written_in, self.label = first.field, first.label
+        self.left: Frame | None = None
+        """The visit that has ended. None for a `choice` state."""
+        self.trigger: Frame = self
+        """The frame that set it off, which may be inside the one that was left."""
+        self.event: Json | UnsetType = UNSET
+        self.taint: str | None = None
+
+    @property
+    def route(self) -> Route:
+        return self.node.route(self.written_in, self.label)
+
+    @property
+    def event_schema(self) -> model.Schema:
+        node = self.trigger.node
+        if self.written_in != "transitions":
+            return None
+        if not isinstance(node.state, model.Send):
+            return node.of(model.ActionState).state.action.reply
+        actor = node.addressee(node.state.to)
+        assert actor is not None and actor.template is not None
+        return (actor.template.protocol[node.state.event].replies or {}).get(self.label)
+
+    def entry_of(self, step: Chosen) -> int | None:
+        """The entry that a stored choice means. An edit may have moved it within the list."""
+        entries = [index for index, edge in enumerate(self.route) if edge.transition.target == step.target]
+        return step.entry if step.entry in entries else next(iter(entries), None)
 
 
 class QueuedMessage(NamedTuple):

@@ -10,6 +10,7 @@
    the order of the journal and by nothing else.
 5. Only `step` starts an action. A process that holds a run just to record an answer never calls it, and so
    leaves no invocation that was recorded as started and never was.
+6. A choice takes no time. It is made in the call that led to it, so nothing else can come between.
 """
 
 import heapq
@@ -23,6 +24,7 @@ from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
 from hyperchart._machine.backoff import next_wait
+from hyperchart._machine.choices import LoopGuard, decide
 from hyperchart._machine.decisions import Decider, Types, deadlock
 from hyperchart._machine.effects import (
     ActionResult,
@@ -36,9 +38,12 @@ from hyperchart._machine.effects import (
     Verdict,
 )
 from hyperchart._machine.evaluator import Evaluator
-from hyperchart._machine.frames import ActionFrame, Actor, Frame, Instance
+from hyperchart._machine.frames import ActionFrame, Actor, ChoiceFrame, Frame, Instance
 from hyperchart._machine.slots import blocker
 from hyperchart._machine.state import RunState
+
+_WITHIN_A_CHOICE = (facts.Chosen, facts.Bound, facts.Converted)
+"""The steps that are recorded while choices are being made, or just before."""
 
 
 class CachedResult(NamedTuple):
@@ -58,8 +63,12 @@ class Interpreter:
         *,
         cached_results: tuple[CachedResult, ...] = (),
         types: Types | None = None,
+        steered: bool = False,
     ) -> None:
-        """Take over a projection whose journal ends at `seq`. Whatever was running then has been lost."""
+        """Take over a projection whose journal ends at `seq`. Whatever was running then has been lost.
+
+        If `steered`, the caller makes each choice in `run.choosing` with `choose`; until then it is not busy.
+        """
         self.run = run
         self.seq = seq
         self.facts: list[facts.Fact] = []
@@ -71,6 +80,7 @@ class Interpreter:
         self.held_back: list[ActionFrame] = []
         """The actions that the pause has kept from starting."""
         self._decider = Decider(run, definitions, types)
+        self._steered, self._has_types, self._loops = steered, types is not None, LoopGuard()
         self._cached = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in cached_results}
         self._timers: list[tuple[int, int]] = []
         self._idle: set[int] = set()
@@ -90,8 +100,10 @@ class Interpreter:
     def busy(self) -> bool:
         """Whether `step` has anything to do. If nothing is awaited either, that is to end in deadlock."""
         run = self.run
+        if run.choosing and not (run.fault or run.provisional):
+            return run.ended is None and not self._steered
         awaits = run.invocations or self._merges or self.held_back
-        return run.ended is None and bool(run.agenda or run.fault or not awaits)
+        return run.ended is None and bool(run.agenda or run.fault or run.choosing or not awaits)
 
     def step(self, now: int) -> None:
         """Make the next decision, which appends few facts if any. Call it while `busy`."""
@@ -101,6 +113,9 @@ class Interpreter:
             return
         if run.provisional:
             self._convert(now)
+            return
+        if run.choosing:
+            self._make_choices(now, validate=True)
             return
         if not run.agenda:
             run.fault = deadlock(run)
@@ -123,6 +138,26 @@ class Interpreter:
                 self._record(step)
         except HyperchartError as error:
             run.fail(error.code, frame.path or (run.root.final or frame.node).path, error.message)
+
+    def _make_choices(self, now: int, *, validate: bool) -> None:
+        """Without `validate`, stop at one that may read what a Python type has yet to see."""
+        run = self.run
+        while run.choosing and not (run.fault or self._steered):
+            choice = next(iter(run.choosing))
+            if not validate and any(each in run.unvalidated for each in choice.lineage()):
+                return
+            self.choose(choice, now)
+
+    def choose(self, choice: ChoiceFrame, now: int, entry: int | None = None) -> None:
+        """Take the first transition whose condition holds, or else the `entry` that is given."""
+        try:
+            if self.run.unvalidated:
+                self._bind(choice, now)
+            if not self.run.fault:
+                self._loops.count(choice)
+                self._record(decide(self.run, choice, self.seq + 1, now, entry))
+        except HyperchartError as error:
+            self.run.fail(error.code, choice.path, error.message)
 
     def _bind(self, frame: Frame, now: int) -> None:
         """Validate what the frame and the scopes around it were entered with, before anything reads it."""
@@ -153,6 +188,8 @@ class Interpreter:
         self.facts.append(fact)
         if self.run.provisional and isinstance(fact, facts.Step) and type(fact) is not facts.Converted:
             self._convert(fact.at)
+        if self.run.choosing and isinstance(fact, facts.Step) and not isinstance(fact, _WITHIN_A_CHOICE):
+            self._make_choices(fact.at, validate=self._has_types)
 
     def _follow(self, frame: ActionFrame, kind: type[facts.InvocationFact], now: int, **fields: Any) -> None:
         assert frame.invoked is not None
@@ -183,6 +220,8 @@ class Interpreter:
 
     def _invoke(self, frame: ActionFrame, now: int) -> None:
         invoked, request = self._decider.invoke(frame, self.seq + 1, now)
+        if self._loops.seen:
+            self._loops = LoopGuard()
         if self._cached and (
             cached := self._cached.pop((frame.path, invoked.definition, invoked.inputs), None)
         ):

@@ -12,8 +12,8 @@
 """
 
 import posixpath
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from msgspec import UNSET
 
@@ -24,6 +24,7 @@ from hyperchart._machine.configuration import UNBOUND, Configuration
 from hyperchart._machine.frames import (
     ActionFrame,
     Actor,
+    ChoiceFrame,
     CompoundFrame,
     Frame,
     Instance,
@@ -42,6 +43,12 @@ from hyperchart._values import Json, digest
 
 F = TypeVar("F", bound=Frame)
 
+Picks: TypeAlias = Mapping[int, tuple[facts.Pick, ...]]
+"""As in `facts.Revised.choices`."""
+NO_PICKS: Picks = {}
+START = 1
+"""The `seq` of the fact that starts a run."""
+
 
 class ReplayMismatch(Exception):
     """`skipped`: the chart does not get to this step. `broken`: it does, but cannot apply it."""
@@ -53,7 +60,7 @@ class ReplayMismatch(Exception):
 
 
 class RunState(Configuration):
-    def __init__(self, program: Program, args: dict[str, Json]) -> None:
+    def __init__(self, program: Program, args: dict[str, Json], picks: Picks = NO_PICKS) -> None:
         self.ended: facts.RunEnded | None = None
         self.conversations: dict[str, int] = {}
         """The latest invocation of each agent state."""
@@ -61,7 +68,10 @@ class RunState(Configuration):
         """The states whose latest visit failed and took `on_error`."""
         self.pins: dict[str, tuple[facts.ArtifactRef, Scope]] = {}
         """By normalised path: the latest pin, accepted or not, and the scope that made it."""
+        self._picks = picks
         super().__init__(program, args)
+        for pick in picks.get(START, ()):
+            self.pick(pick)
 
     def apply(self, step: facts.Step) -> None:
         if self.fault and not isinstance(step, facts.RunEnded):
@@ -79,12 +89,27 @@ class RunState(Configuration):
                 self._run_to_idle()
         except HyperchartError as error:
             self.fail(error.code, step.path, error.message)
+        if self._picks:
+            for pick in self._picks.get(step.seq, ()):
+                self.pick(pick)
+
+    def pick(self, pick: facts.Pick) -> None:
+        """It has no effect if a revision has taken away part of what led to the choice."""
+        choice = self.frames.get(pick.path)
+        if isinstance(choice, ChoiceFrame) and 0 <= pick.entry < len(choice.route) and not self.fault:
+            try:
+                self.choose(choice, pick.entry)
+                self._run_to_idle()
+            except HyperchartError as error:
+                self.fail(error.code, pick.path, error.message)
 
     def frame_for(self, step: facts.Step, kind: type[F]) -> F:
         frame = self.frames.get(step.path)
         if frame is None:
             raise ReplayMismatch("skipped", "the chart does not get to this state")
         if type(frame) is not kind:
+            if kind is ChoiceFrame or (isinstance(frame, ChoiceFrame) and frame.left):
+                raise ReplayMismatch("skipped", "the chart does not get to this visit of the state")
             raise ReplayMismatch("broken", "the state is of another kind now")
         return frame
 
@@ -142,6 +167,12 @@ class RunState(Configuration):
         self._count(step, parallel)
         parallel.spawned, parallel.visit = step.seq, step.visit
         self.spawn(parallel, step.items)
+
+    def _chosen(self, step: facts.Chosen) -> None:
+        choice = self.frame_for(step, ChoiceFrame)
+        if choice.label != step.label or (entry := choice.entry_of(step)) is None:
+            raise ReplayMismatch("skipped", f"the state does not go on to '{step.target}'")
+        self.choose(choice, entry)
 
     def _invoked(self, step: facts.Invoked) -> None:
         frame = self.frame_for(step, ActionFrame)
@@ -427,6 +458,7 @@ _FOLDS: dict[type[facts.Step], Callable[[RunState, Any], None]] = {
     facts.Bound: RunState._bound,
     facts.Converted: RunState._converted,
     facts.Spawned: RunState._spawned,
+    facts.Chosen: RunState._chosen,
     facts.Invoked: RunState._invoked,
     facts.ActionCompleted: RunState._action_completed,
     facts.Validated: RunState._validated,

@@ -66,6 +66,8 @@ def describe(fact: facts.Fact) -> str:
             return f"inputs validated{_value(fact.values)}"
         case facts.Spawned():
             return f"spawned {_many(len(fact.items), 'item')}"
+        case facts.Chosen():
+            return _chosen(fact)
         case facts.Merged():
             return f"merged as {fact.commit[:10]}"
         case facts.Conflicted():
@@ -138,6 +140,16 @@ def _invoked(fact: facts.Invoked) -> str:
         f", {name} {n}" for name, n in (("visit", fact.visit), ("attempt", fact.attempt)) if n > 1
     )
     return f"{what}{counts}: {fact.text}" if fact.text else what + counts
+
+
+def _chosen(fact: facts.Chosen) -> str:
+    what = f"chose {fact.target}" + ("" if fact.label == "choices" else f" for {fact.label}")
+    reasons = [
+        f"{each.condition} is {'true' if each.held else 'false'}"
+        + (f" ({', '.join(map(' = '.join, each.values.items()))})" if each.values else "")
+        for each in fact.tested
+    ]
+    return f"{what}: {'; '.join(reasons)}" if reasons else what
 
 
 def _by(who: facts.Answerer | None) -> str:

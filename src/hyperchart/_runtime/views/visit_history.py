@@ -12,13 +12,14 @@ from hyperchart._chart import model
 from hyperchart._machine import facts
 from hyperchart._machine.frames import (
     Actor,
+    ChoiceFrame,
     CompoundFrame,
     Frame,
     Instance,
     ParallelFrame,
     Worker,
 )
-from hyperchart._machine.state import RunState
+from hyperchart._machine.state import NO_PICKS, Picks, RunState
 from hyperchart._program import Node, Program, Route
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._values import Json
@@ -59,10 +60,10 @@ class LastVisit:
 class VisitHistory(RunState):
     """Further steps can be applied at any time, each at a constant cost."""
 
-    def __init__(self, program: Program, args: dict[str, Json], started_at: int = 0) -> None:
+    def __init__(self, program: Program, args: dict[str, Json], started_at: int = 0, picks: Picks = NO_PICKS) -> None:
         self.marks: dict[str, LastVisit] = {}
         self._at = started_at
-        super().__init__(program, args)
+        super().__init__(program, args, picks)
 
     def apply(self, step: facts.Step) -> None:
         self._at = step.at
@@ -125,6 +126,11 @@ class VisitHistory(RunState):
             self._end(mark, "failed" if isinstance(frame, CompoundFrame) and frame.failed else "done")
         super().take(route, frame, output, schema, taint)
 
+    def choose(self, choice: ChoiceFrame, entry: int) -> None:
+        if choice.left is None:
+            self._end(self.marks[choice.path], "done")
+        super().choose(choice, entry)
+
     def end_instance(self, instance: Instance) -> None:
         self._end(self.marks[instance.path], "done" if instance.failure is None else "failed")
         super().end_instance(instance)
@@ -162,7 +168,7 @@ class VisitHistory(RunState):
 def track(replay: Replay) -> VisitHistory:
     """In place of `replay.projection()`."""
     started = replay.history.started
-    run = VisitHistory(replay.program, started.args, started.at)
+    run = VisitHistory(replay.program, started.args, started.at, replay.history.choices)
     with replay.folding():
         for step in replay.steps():
             run.apply(step)
