@@ -217,8 +217,8 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""
     items: dict[int, dict[str, Json]] = {}
     """Spawns that count with the items of an edited chart, so that the instances still in them are kept."""
-    choices: dict[int, tuple[Pick, ...]] = {}
-    """By `seq`: the picks that are folded straight after that fact. They replace those of earlier revisions."""
+    choices: dict[int, tuple[Pick, ...]] | None = None
+    """By `seq`: the picks that are folded straight after that fact. If given, they replace all earlier ones."""
 
 
 class Stopped(Fact, frozen=True, kw_only=True, tag="stopped"):

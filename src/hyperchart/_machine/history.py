@@ -57,6 +57,7 @@ class History:
         self.undecided: set[int] = set()
         self.carried: dict[int, str] = {}
         self.items: dict[int, dict[str, Json]] = {}
+        self.choices: dict[int, tuple[facts.Pick, ...]] = {}
         self._reusable: set[int] = set()
         self.voided: tuple[tuple[int, int], ...] = ()
         self._lows: list[int] = []
@@ -118,6 +119,8 @@ class History:
         self.carried = {seq: each for seq, each in self.carried.items() if seq not in revision.kept} | carried
         self.undecided = (self.undecided & self.kept.keys()) - revision.kept.keys() | {*revision.undecided}
         self.items |= revision.items
+        if revision.choices is not None:
+            self.choices = revision.choices
         self._reusable.update(revision.reusable)
         self.voided = joined((*self.voided, *revision.voided))
         self._lows = [low for low, _ in self.voided]

@@ -80,7 +80,7 @@ class Interpreter:
         self.held_back: list[ActionFrame] = []
         """The actions that the pause has kept from starting."""
         self._decider = Decider(run, definitions, types)
-        self._steered, self._has_types, self._loops = steered, types is not None, LoopGuard()
+        self._steered, self._loops = steered, LoopGuard()
         self._cached = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in cached_results}
         self._timers: list[tuple[int, int]] = []
         self._idle: set[int] = set()
@@ -115,7 +115,7 @@ class Interpreter:
             self._convert(now)
             return
         if run.choosing:
-            self._make_choices(now, validate=True)
+            self._make_choices(now)
             return
         if not run.agenda:
             run.fault = deadlock(run)
@@ -139,14 +139,10 @@ class Interpreter:
         except HyperchartError as error:
             run.fail(error.code, frame.path or (run.root.final or frame.node).path, error.message)
 
-    def _make_choices(self, now: int, *, validate: bool) -> None:
-        """Without `validate`, stop at one that may read what a Python type has yet to see."""
+    def _make_choices(self, now: int) -> None:
         run = self.run
         while run.choosing and not (run.fault or self._steered):
-            choice = next(iter(run.choosing))
-            if not validate and any(each in run.unvalidated for each in choice.lineage()):
-                return
-            self.choose(choice, now)
+            self.choose(next(iter(run.choosing)), now)
 
     def choose(self, choice: ChoiceFrame, now: int, entry: int | None = None) -> None:
         """Take the first transition whose condition holds, or else the `entry` that is given."""
@@ -189,7 +185,7 @@ class Interpreter:
         if self.run.provisional and isinstance(fact, facts.Step) and type(fact) is not facts.Converted:
             self._convert(fact.at)
         if self.run.choosing and isinstance(fact, facts.Step) and not isinstance(fact, _WITHIN_A_CHOICE):
-            self._make_choices(fact.at, validate=self._has_types)
+            self._make_choices(fact.at)
 
     def _follow(self, frame: ActionFrame, kind: type[facts.InvocationFact], now: int, **fields: Any) -> None:
         assert frame.invoked is not None

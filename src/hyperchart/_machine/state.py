@@ -12,7 +12,7 @@
 """
 
 import posixpath
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from msgspec import UNSET
@@ -43,7 +43,7 @@ from hyperchart._values import Json, digest
 
 F = TypeVar("F", bound=Frame)
 
-Picks: TypeAlias = Mapping[int, tuple[facts.Pick, ...]]
+Picks: TypeAlias = Mapping[int, Sequence[facts.Pick]]
 """As in `facts.Revised.choices`."""
 NO_PICKS: Picks = {}
 START = 1

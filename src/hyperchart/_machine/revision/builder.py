@@ -6,14 +6,15 @@ from hyperchart._machine import facts
 from hyperchart._machine.frames import Frame, Instance, ParallelFrame
 from hyperchart._machine.history import amended
 from hyperchart._machine.revision.compatibility import Comparison
+from hyperchart._machine.revision.past_choices import relied_on
 from hyperchart._machine.revision.replay import (
     Trace,
     reopened_invocations,
     replay_without,
     resumable_invocations,
 )
-from hyperchart._machine.revision.targets import fatal_steps
-from hyperchart._machine.state import RunState
+from hyperchart._machine.revision.targets import fatal_steps, needs_mending
+from hyperchart._machine.state import Picks, RunState
 from hyperchart._program import Program
 from hyperchart._values import Json, encode
 
@@ -36,6 +37,7 @@ class RevisionBuilder:
         self.carried: dict[int, str] = {}
         self.items: dict[int, dict[str, Json]] = {}
         """The spawns that go on with other items."""
+        self.picks: Picks = before.picks
         self.continued: set[int] = set()
         """Invocations that go on as they are, once their failure is set aside."""
         self._run: RunState | None = None
@@ -48,17 +50,19 @@ class RevisionBuilder:
 
     def _revive(self) -> None:
         """A failure that ended the run would end it again before any target could start."""
-        if self._run and self._run.fault and self.steps:
+        if self._run and self._run.fault and self.steps and not needs_mending(self._run):
             fatal = fatal_steps(self.before, self.steps[-1])
             self.restarted.update(fatal)
             self._replay_without(fatal, hold=False)
 
     def _replay_without(self, targets: Collection[int], *, hold: bool) -> None:
-        self._run, dropped = replay_without(
-            self.program, self.before.args, self._left(), set(targets), hold=hold
-        )
+        self._run, dropped = self._try_without(targets, hold=hold)
         self.dropped |= dropped
-        self.steps = [step for step in self.steps if step.seq not in dropped]
+        self.steps = [step for step in self.steps if step.seq not in self.dropped]
+
+    def _try_without(self, targets: Collection[int], *, hold: bool) -> tuple[RunState, set[int]]:
+        args, steps = self.before.args, self._left()
+        return replay_without(self.program, args, steps, set(targets), hold=hold, picks=self.picks)
 
     def _left(self) -> Iterator[tuple[facts.Step, Frame]]:
         """The steps that still count, each with the frame that it first belonged to."""
@@ -67,12 +71,13 @@ class RevisionBuilder:
 
     def trace(self) -> Trace:
         """The history as it stands."""
-        return Trace(self.program, self.before.args, self.steps) if self.dropped else self.before
+        return Trace(self.program, self.before.args, self.steps, self.picks) if self.dropped else self.before
 
     def adopt(self, program: Program, comparison: Comparison, *, redo_stale: bool) -> None:
         """Go on under another chart. Stale work is run again, or else counts as equal from now on."""
         lost = self._after_skipped(comparison) if redo_stale else set()
-        self.program = program
+        self.program, self.picks = program, comparison.picks
+        self.dropped |= comparison.outdated
         self.restarted |= comparison.superseded
         stale = comparison.fingerprints.keys() | comparison.excused if redo_stale else set()
         resized = comparison.resized if redo_stale else {}
@@ -88,6 +93,10 @@ class RevisionBuilder:
         self._replay_without(lost | (stale - self.items.keys()) | comparison.superseded, hold=bool(stale))
         if stale:
             self._revive()
+        if self.picks:
+            steps = (step for step, _ in self._left())
+            self.picks = relied_on(RunState(program, self.before.args), steps, self.picks)
+            self._replay_without((), hold=False)
         self.items = {seq: items for seq, items in self.items.items() if seq not in self.dropped}
         noted = comparison.marks.keys() | self.items.keys()
         self.carried = {
@@ -102,7 +111,7 @@ class RevisionBuilder:
         invoked = (step.seq for step in self.steps if isinstance(step, facts.Invoked))
         if not (skipped := {seq for seq in invoked if seq in marks and marks[seq].fit == "skipped"}):
             return set()
-        return replay_without(self.program, self.before.args, self._left(), skipped, hold=False)[1]
+        return self._try_without(skipped, hold=False)[1]
 
     def _change_items(self, spawns: Mapping[int, facts.Spawned], stale: set[int]) -> set[int]:
         """Let each map whose items were edited keep its equal ones, and give the steps that are lost.
@@ -110,7 +119,7 @@ class RevisionBuilder:
         That is all that would fall with the stale steps, but for the equal instances and for the actors
         that are still there, which keep as much of their history as stays equal.
         """
-        run, lost = replay_without(self.program, self.before.args, self._left(), stale, hold=True)
+        run, lost = self._try_without(stale, hold=True)
         spared: set[Frame] = set()
         for step, old in self._left():
             if (new := spawns.get(step.seq)) and isinstance(old, ParallelFrame) and _is_next(new, run):
@@ -133,6 +142,10 @@ class RevisionBuilder:
             self.restarted |= reopened
             self._replay_without(reopened, hold=False)
         return self._run
+
+    def picks_in_place_of(self, earlier: Picks) -> dict[int, tuple[facts.Pick, ...]] | None:
+        """For `Revised.choices`: None if the earlier ones stand."""
+        return None if self.picks == earlier else {seq: tuple(each) for seq, each in self.picks.items()}
 
     def voided(self) -> list[tuple[int, int]]:
         """As ranges, which run on over notes and over steps that were void already."""

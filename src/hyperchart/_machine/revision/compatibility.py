@@ -20,8 +20,9 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.decisions import Decider
 from hyperchart._machine.frames import ActionFrame, Frame
+from hyperchart._machine.revision.past_choices import PastChoices
 from hyperchart._machine.revision.replay import Trace
-from hyperchart._machine.state import ReplayMismatch, RunState
+from hyperchart._machine.state import Picks, ReplayMismatch, RunState
 from hyperchart._program import Program
 from hyperchart._values import Json, digest
 
@@ -50,6 +51,10 @@ class Comparison(NamedTuple):
     """For each spawn in `fingerprints` that the chart can make: the one that it would make now."""
     resized: dict[int, str]
     """The pools in `fingerprints` that differ only in size, each with its new fingerprint."""
+    picks: Picks
+    """The choices that the chart makes in the history, and that none of its steps stands for."""
+    outdated: set[int]
+    """The choices that the chart does not make as they were journaled. Only a changed route has a mark."""
 
     def differing(self) -> set[int]:
         """Every step that the edited chart would not make as it was, finished or not."""
@@ -71,13 +76,18 @@ def check_compatibility(
     """
     run = RunState(program, trace.args)
     decider = Decider(run, definitions)
-    result = Comparison({}, {}, set(), set(), {}, {}, {})
+    choices = PastChoices(run, trace)
+    result = Comparison({}, {}, set(), set(), {}, {}, {}, choices.picks, choices.outdated)
     accepted, ended = _outcomes(trace.steps)
     abandoned = _failed_or_interrupted(trace, accepted)
     served = {step.path for step in trace.steps if isinstance(step, facts.Accepted)}
     unfinished: list[tuple[facts.Step, Frame, str]] = []
     stuck: set[tuple[str, int]] = set()
     for step, old in zip(trace.steps, trace.frames, strict=True):
+        try:
+            choices.before(step)
+        except ReplayMismatch as mismatch:
+            result.marks[step.seq] = Compatibility(mismatch.fit, mismatch.why)
         frame, then = run.frames.get(step.path), carried.get(step.seq) or _fingerprint(step)
         proposal, now = (
             (None, then) if frame is None or then is None else _proposed(run, decider, frame, step)
@@ -85,13 +95,17 @@ def check_compatibility(
         try:
             if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
                 raise ReplayMismatch("skipped", "the worker's earlier messages differ")
-            _require_route(run, step, old)
-            run.apply(step)
+            if isinstance(step, facts.Chosen):
+                choices.fold(step)
+            else:
+                _require_route(run, step, old)
+                run.apply(step)
+                choices.after(step)
         except ReplayMismatch as mismatch:
             if old in abandoned:
                 result.superseded.add(step.seq)
             else:
-                result.marks[step.seq] = Compatibility(mismatch.fit, mismatch.why)
+                result.marks.setdefault(step.seq, Compatibility(mismatch.fit, mismatch.why))
             if isinstance(step, facts.Accepted):
                 stuck.add((step.path, step.worker))
             continue

@@ -11,35 +11,66 @@ can go on from. So no fact needs to record its causes, and nothing that is kept 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
+from math import inf
+
+from msgspec import Struct
 
 from hyperchart._chart import model
 from hyperchart._chart.refs import Template
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review
 from hyperchart._machine.evaluator import Evaluator
-from hyperchart._machine.frames import ActionFrame, Actor, Frame
-from hyperchart._machine.state import ReplayMismatch, RunState
+from hyperchart._machine.frames import ActionFrame, Actor, ChoiceFrame, Frame
+from hyperchart._machine.state import NO_PICKS, START, Picks, ReplayMismatch, RunState
 from hyperchart._program import Program
 from hyperchart._values import Json
+
+
+class Wait(Struct):
+    """A choice was open between two facts."""
+
+    since: int
+    """The last step before it that was no choice."""
+    until: float = inf
 
 
 class Trace:
     """A history folded step by step, remembering the frame that each step belonged to."""
 
-    def __init__(self, program: Program, args: dict[str, Json], steps: Iterable[facts.Step]) -> None:
-        self.program, self.args = program, args
-        self.run = RunState(program, args)
+    def __init__(self, program: Program, args: dict[str, Json], steps: Iterable[facts.Step], picks: Picks = NO_PICKS) -> None:
+        self.program, self.args, self.picks = program, args, picks
+        self.run = RunState(program, args, picks)
         self.steps: list[facts.Step] = []
         """Without the run's end, which is decided anew after any revision."""
         self.frames: list[Frame] = []
+        """A choice among a state's transitions belongs to the visit that it ends."""
         self.ends: list[int] = []
+        self.waits: dict[tuple[str, str], list[Wait]] = {}
+        """By path and label, in order."""
+        self._open: dict[Frame, Wait] = {}
+        since = START
         for step in steps:
+            if self.run.choosing:
+                self._note_choices(since, step)
+            if not isinstance(step, facts.Chosen):
+                since = step.seq
             if isinstance(step, facts.RunEnded):
                 self.ends.append(step.seq)
             else:
                 self.steps.append(step)
-                self.frames.append(self.run.frames.get(step.path, self.run.root))
+                frame = self.run.frames.get(step.path, self.run.root)
+                self.frames.append(frame.left or frame if isinstance(frame, ChoiceFrame) else frame)
             self.run.apply(step)
+        self._note_choices(since)
+
+    def _note_choices(self, since: int, step: facts.Step | None = None) -> None:
+        for choice in list(takewhile(lambda each: each not in self._open, reversed(self.run.choosing))):
+            earlier = self.waits.setdefault((choice.path, choice.label), [])
+            if earlier and earlier[-1].until == inf:  # Its scope was left.
+                earlier.pop()
+            earlier.append(self._open.setdefault(choice, Wait(since)))
+        if isinstance(step, facts.Chosen) and (made := self.run.frames.get(step.path)) in self._open:
+            self._open.pop(made).until = step.seq
 
 
 def replay_without(
@@ -49,6 +80,7 @@ def replay_without(
     targets: Collection[int],
     *,
     hold: bool,
+    picks: Picks = NO_PICKS,
 ) -> tuple[RunState, set[int]]:
     """Fold without the targets; give the projection, and the steps that fell out with them.
 
@@ -56,7 +88,7 @@ def replay_without(
     where work is to run again falls out too. Otherwise the old winner of that race would cancel the target
     before it could start.
     """
-    run, dropped = RunState(program, args), set()
+    run, dropped = RunState(program, args, picks), set()
     held: set[Frame] = set()
     stuck: set[tuple[str, int]] = set()
     unbound: set[Frame] = set()

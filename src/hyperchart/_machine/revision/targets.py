@@ -6,6 +6,7 @@ from hyperchart._chart import model
 from hyperchart._machine import facts
 from hyperchart._machine.frames import CompoundFrame, Frame, Worker
 from hyperchart._machine.revision.replay import Trace
+from hyperchart._machine.state import RunState
 
 
 def latest_visits(trace: Trace, paths: Collection[str]) -> dict[str, list[int]]:
@@ -25,17 +26,22 @@ def failures(trace: Trace) -> dict[str, list[int]]:
     paths = {path for path in run.failed_items if path not in run.frames}
     found: dict[str, list[int]] = {}
     at_failed_final = run.root.failed or run.root.tainted or (run.fault and run.fault.code == "FAILED_FINAL")
-    if run.fault and trace.steps and not at_failed_final:
+    if run.fault and trace.steps and not at_failed_final and not needs_mending(run):
         found[trace.steps[-1].path] = fatal_steps(trace, trace.steps[-1])
     # A caught failure was planned for. It is run again only if the run is the worse for it, or if
     # there is nothing else that a retry could mean.
-    if at_failed_final or not (paths or found or (run.ended and run.ended.error)):
+    if at_failed_final or not (paths or found or needs_mending(run) or (run.ended and run.ended.error)):
         paths.update(run.caught)
     for scope in _failed_scopes(trace) if at_failed_final else ():
         if not any(path.startswith(scope) for path in paths):
             later_facts = (step for step in reversed(trace.steps) if isinstance(step, facts.InvocationFact))
             paths.update(next(([step.path] for step in later_facts if step.path.startswith(scope)), []))
     return found | latest_visits(trace, paths)
+
+
+def needs_mending(run: RunState) -> bool:
+    """Whether the chart is at fault, and not the step that brought that out. Its result is sound, and stays."""
+    return run.fault is not None and run.fault.code == "EXPRESSION_FAILED"
 
 
 def fatal_steps(trace: Trace, last: facts.Step) -> list[int]:

@@ -11,6 +11,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.effects import Request
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, CompoundFrame
+from hyperchart._machine.state import Picks
 from hyperchart._program import Node, Program, StatePath
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.replay import Replay
@@ -38,9 +39,9 @@ class Attempt(Struct, gc=False):
 class _Traveller(VisitHistory):
     """Also remembers which arrows were followed."""
 
-    def __init__(self, program: Program, args: dict[str, Json], started_at: int) -> None:
+    def __init__(self, program: Program, args: dict[str, Json], started_at: int, picks: Picks) -> None:
         self.taken: set[tuple[str, str]] = set()
-        super().__init__(program, args, started_at)
+        super().__init__(program, args, started_at, picks)
 
     def enter(
         self, node: Node, branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
@@ -56,7 +57,7 @@ class RunIndex:
         self.replay = replay = Replay(engine.store, run_id, until=until)
         self.history, self.program = replay.history, replay.program
         started = self.history.started
-        self.run = _Traveller(self.program, started.args, started.at)
+        self.run = _Traveller(self.program, started.args, started.at, self.history.choices)
         self.run.on_cancel = self._cancel
         self.latest: facts.Fact = started
         self.attempts: dict[int, Attempt] = {}
