@@ -3,19 +3,21 @@
 This happens once for each choice. The answer is journaled as `Chosen`, and a replay follows that.
 """
 
-from hyperchart import _limits
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.configuration import Configuration
 from hyperchart._machine.frames import ChoiceFrame, Worker
 
+REPEATED_CHOICES = 10_000
 _CONDITIONS = 8
 """How many of the conditions that were tried a fact shows, and how many values of each."""
 _CHARACTERS = 300
 """Where a condition, one of its parts or a value is cut short."""
 
 
-def decide(run: Configuration, choice: ChoiceFrame, seq: int, at: int, entry: int | None = None) -> facts.Chosen:
+def decide(
+    run: Configuration, choice: ChoiceFrame, seq: int, at: int, entry: int | None = None
+) -> facts.Chosen:
     """With an `entry`, no condition is read. One that cannot be worked out raises `HyperchartError`."""
     tested = _test(run, choice) if entry is None else []
     if entry is None:
@@ -67,12 +69,14 @@ class LoopGuard:
 
     def count(self, choice: ChoiceFrame) -> None:
         message = choice.scope.message if isinstance(choice.scope, Worker) else None
-        key = (choice.path, message.id.partition(":")[0], message.position) if message else (choice.path, "", 0)
+        key = (
+            (choice.path, message.id.partition(":")[0], message.position) if message else (choice.path, "", 0)
+        )
         self._repeats += key in self.seen
         self.seen.add(key)
-        if self._repeats > _limits.REPEATED_CHOICES:
+        if self._repeats > REPEATED_CHOICES:
             raise HyperchartError(
                 "ENDLESS_LOOP",
-                f"choices were repeated {_limits.REPEATED_CHOICES:,} times with no action between them; "
+                f"choices were repeated {REPEATED_CHOICES:,} times with no action between them; "
                 "change the conditions so that the loop ends, or put an action on its way",
             )

@@ -71,7 +71,7 @@ class Configuration:
         self.invocations: dict[int, ActionFrame] = {}
         """The invocations that are open."""
         self.visits: dict[str, int] = {}
-        """How often each concrete path was invoked, spawned, sent from or placed; or entered, if it is a choice."""
+        """How often each concrete path was invoked, spawned, sent from, placed or entered as a choice."""
         self.failed_items: dict[str, ItemFailure] = {}
         self.fault: Fault | None = None
         """Set once the run must fail; from then on nothing else is accepted."""

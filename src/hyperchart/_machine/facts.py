@@ -218,7 +218,7 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     items: dict[int, dict[str, Json]] = {}
     """Spawns that count with the items of an edited chart, so that the instances still in them are kept."""
     choices: dict[int, tuple[Pick, ...]] | None = None
-    """By `seq`: the picks that are folded straight after that fact. If given, they replace all earlier ones."""
+    """By `seq`: the picks that are folded straight after that fact. If given, they replace earlier ones."""
 
 
 class Stopped(Fact, frozen=True, kw_only=True, tag="stopped"):

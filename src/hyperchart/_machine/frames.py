@@ -249,7 +249,7 @@ class SendFrame(Frame):
 
 
 class ChoiceFrame(Frame):
-    """A `choice` state, or what stands in for a state that was left, until one of its transitions is chosen."""
+    """A `choice` state, or what stands in for a state that was left, until a transition is chosen."""
 
     __slots__ = ("event", "label", "left", "taint", "trigger", "written_in")
     parent: Frame

@@ -41,7 +41,7 @@ class PastChoices:
         self._note_new(step.seq)
 
     def before(self, step: facts.Step) -> None:
-        """Pick wherever the history has no choice to come, unless this step validates what the choice reads."""
+        """Pick wherever the history has no choice to come, unless this step validates what is read."""
         if not self._unseen or isinstance(step, facts.Converted):
             return
         validated = self._run.frames.get(step.path) if isinstance(step, facts.Bound) else None
@@ -118,7 +118,7 @@ def relied_on(run: RunState, steps: Iterable[facts.Step], picks: Picks) -> dict[
     made: list[tuple[int, facts.Pick]] = []
     needed: set[int] = set()
     inside: defaultdict[Frame, dict[Frame, list[int]]] = defaultdict(dict)
-    """For each frame and each of its children: the picks at or inside that child, by their place in `made`."""
+    """For each frame and each of its children: the picks at or inside it, by their place in `made`."""
 
     def pick_after(seq: int) -> None:
         for pick in picks.get(seq, ()):

@@ -37,7 +37,9 @@ class Wait(Struct):
 class Trace:
     """A history folded step by step, remembering the frame that each step belonged to."""
 
-    def __init__(self, program: Program, args: dict[str, Json], steps: Iterable[facts.Step], picks: Picks = NO_PICKS) -> None:
+    def __init__(
+        self, program: Program, args: dict[str, Json], steps: Iterable[facts.Step], picks: Picks = NO_PICKS
+    ) -> None:
         self.program, self.args, self.picks = program, args, picks
         self.run = RunState(program, args, picks)
         self.steps: list[facts.Step] = []

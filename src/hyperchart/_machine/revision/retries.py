@@ -59,7 +59,12 @@ def narrow(
     found = {path: each for path, each in found.items() if not any(seq in edited for seq in targets[path])}
     seqs = {seq for each in keeping(found).targets.values() for seq in each}
     run, dropped = replay_without(
-        trace.program, trace.args, zip(trace.steps, trace.frames, strict=True), seqs, hold=True, picks=trace.picks
+        trace.program,
+        trace.args,
+        zip(trace.steps, trace.frames, strict=True),
+        seqs,
+        hold=True,
+        picks=trace.picks,
     )
     undone = _Undone([step for step in trace.steps if step.seq in dropped])
     return keeping(

@@ -40,7 +40,7 @@ def failures(trace: Trace) -> dict[str, list[int]]:
 
 
 def needs_mending(run: RunState) -> bool:
-    """Whether the chart is at fault, and not the step that brought that out. Its result is sound, and stays."""
+    """Whether the chart is at fault, and not the last step, whose result is sound and stays."""
     return run.fault is not None and run.fault.code == "EXPRESSION_FAILED"
 
 

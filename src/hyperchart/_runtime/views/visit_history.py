@@ -60,7 +60,9 @@ class LastVisit:
 class VisitHistory(RunState):
     """Further steps can be applied at any time, each at a constant cost."""
 
-    def __init__(self, program: Program, args: dict[str, Json], started_at: int = 0, picks: Picks = NO_PICKS) -> None:
+    def __init__(
+        self, program: Program, args: dict[str, Json], started_at: int = 0, picks: Picks = NO_PICKS
+    ) -> None:
         self.marks: dict[str, LastVisit] = {}
         self._at = started_at
         super().__init__(program, args, picks)
