@@ -35,3 +35,13 @@ AGENT_FAILED_REPLIES = 20
 """Replies of an agent in a row in which every tool call fails."""
 AGENT_TOOL_CALLS = 10_000
 """Tool calls of one attempt of an agent."""
+EXPRESSION_TOKENS = 10_000
+"""Names, numbers, texts and signs in one expression."""
+EXPRESSION_DEPTH = 50
+"""Parts of an expression inside one another. Each operator of a chain, and each `for`, is a level."""
+EXPRESSION_STEPS = 2_000_000
+"""Work on one expression. A step is about one operator applied, one element handled or 32 characters."""
+EXPRESSION_SIZE = 32 * MIB
+"""A value that an expression makes: its characters, and 8 for each value in it."""
+EXPRESSION_DIGITS = 308
+"""A whole number in arithmetic, which is then always within the range of a float."""

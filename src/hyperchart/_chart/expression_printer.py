@@ -107,7 +107,7 @@ def _ref(ref: Ref) -> str:
 
 
 def _field(name: str) -> str:
-    is_name = name.isidentifier() and _WORD.fullmatch(name) and not iskeyword(name)
+    is_name = name.isidentifier() and _WORD.fullmatch(name) and not iskeyword(name) and name[:2] != "__"
     return f".{name}" if is_name else f"[{name!r}]"
 
 
