@@ -63,7 +63,7 @@ class Cursor(Struct, gc=False):
         raise LimitReachedError
 
     def _record(self, code: str, problem: str, fix: str) -> None:
-        path, subject = _locate(self.at)
+        path, subject = locate(self.at)
         found = Diagnostic(code=code, message=f"{subject} {problem}", fix=fix, path=path, at=self.at)
         self.reading.diagnostics.append(found)
 
@@ -179,7 +179,7 @@ _ABSENT = Cursor(None, (), Reading())
 """Stands for every absent field. Nothing is ever reported on it."""
 
 
-def _locate(at: At) -> tuple[str, str]:
+def locate(at: At) -> tuple[str, str]:
     """The path of the state that holds a part, and how a message names the part."""
     ids: list[str] = []
     owner = "the chart"

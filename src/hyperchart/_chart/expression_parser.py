@@ -1,4 +1,4 @@
-"""From Python's syntax tree to ours. Whatever is outside the subset is refused, with what to write instead."""
+"""From Python's syntax tree to ours. What is outside the subset is refused, with what to write instead."""
 
 import ast
 import math
@@ -180,7 +180,9 @@ class _Parser:
                 return tree.index(expr(node.value), tree.Constant(self._name(node), at=at))
             case ast.Subscript(slice=ast.Slice(lower=start, upper=stop, step=step)):
                 value = expr(node.value)
-                return tree.Slice(value, *[expr(each) if each else None for each in (start, stop, step)], at=at)
+                return tree.Slice(
+                    value, *[expr(each) if each else None for each in (start, stop, step)], at=at
+                )
             case ast.Subscript():
                 return tree.index(expr(node.value), expr(node.slice))
             case ast.UnaryOp(op=ast.Not()):
@@ -255,7 +257,9 @@ class _Parser:
                 raise self._error(node, "an expression cannot wait", "remove 'async'")
             over, written = self.expr(clause.iter), clause.target
             is_several = isinstance(written, ast.Tuple | ast.List)
-            target = tuple(map(self._bind, cast(ast.List, written).elts)) if is_several else self._bind(written)
+            target = (
+                tuple(map(self._bind, cast(ast.List, written).elts)) if is_several else self._bind(written)
+            )
             clauses.append(tree.Clause(target, over, tuple(map(self.expr, clause.ifs))))
             self._descend(written)
         if isinstance(node, ast.DictComp):
@@ -263,7 +267,9 @@ class _Parser:
         else:
             key, element = None, self.expr(node.elt)
         del self._variables[outer:]
-        return tree.Comprehension(element, tuple(clauses), key, isinstance(node, ast.GeneratorExp), at=self._at)
+        return tree.Comprehension(
+            element, tuple(clauses), key, isinstance(node, ast.GeneratorExp), at=self._at
+        )
 
     def _bind(self, node: ast.expr) -> str:
         if not isinstance(node, ast.Name) or self._name(node) in _CONSTANTS:
@@ -287,7 +293,11 @@ class _Parser:
         if name in SIGNATURES:
             return self._ref(node, name)
         if name not in FUNCTIONS:
-            fix = f"write {METHODS[name].usage}" if name in METHODS else suggest(name, [*SIGNATURES, *FUNCTIONS])
+            fix = (
+                f"write {METHODS[name].usage}"
+                if name in METHODS
+                else suggest(name, [*SIGNATURES, *FUNCTIONS])
+            )
             raise self._error(node, f"there is no function {quote(name)}", _INSTEAD.get(name, fix))
         if name == "json" and not node.args and [each.arg for each in node.keywords] == ["ref"]:
             return tree.json_of(self.expr(node.keywords[0].value))

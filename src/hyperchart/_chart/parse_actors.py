@@ -3,10 +3,17 @@
 from hyperchart import _limits
 from hyperchart._chart import model
 from hyperchart._chart.cursor import Cursor
-from hyperchart._chart.parse_data import lone_ref, optional_value, ref_or, schema, unchecked_template, value
+from hyperchart._chart.parse_data import (
+    lone_expression,
+    optional_value,
+    ref_or,
+    schema,
+    unchecked_template,
+    value,
+)
 from hyperchart._chart.parse_states import routes_failed, transitions
 from hyperchart._chart.ref_syntax import OPEN
-from hyperchart._chart.refs import Value
+from hyperchart._chart.refs import Ref, Value
 
 
 def protocol(part: Cursor) -> dict[str, model.Message]:
@@ -90,7 +97,7 @@ def send(part: Cursor, kind: str) -> model.Send | model.Unreadable:
 def _is_self(part: Cursor) -> bool:
     if (found := unchecked_template(part)) is None:
         return False
-    if (ref := lone_ref(found)) and ref.selector == "self" and not ref.as_json:
+    if isinstance(ref := lone_expression(found), Ref) and ref.selector == "self" and not ref.as_json:
         return True
     part.wrong("an actor's name or ${{ self() }}", "actors are addressed statically; name a placement")
     return False

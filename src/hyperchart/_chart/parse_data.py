@@ -4,6 +4,7 @@ from msgspec import UNSET, UnsetType
 
 from hyperchart import _limits
 from hyperchart._chart.cursor import Cursor
+from hyperchart._chart.expressions import Expr
 from hyperchart._chart.hints import printable
 from hyperchart._chart.model import Schema
 from hyperchart._chart.ref_syntax import OPEN, RefSyntaxError, parse_template
@@ -39,17 +40,28 @@ def unchecked_template(part: Cursor) -> Template | None:
         return None
 
 
-def lone_ref(found: Template) -> Ref | None:
-    """The template's ref, if all else is blank, like the newline that ends a YAML block."""
-    parts = [part for part in found.parts if isinstance(part, Ref) or part.strip()]
-    return parts[0] if len(parts) == 1 and isinstance(parts[0], Ref) else None
+def lone_expression(found: Template) -> Expr | None:
+    """The template's expression, if all else is blank, like the newline that ends a YAML block."""
+    parts = [part for part in found.parts if not isinstance(part, str) or part.strip()]
+    return parts[0] if len(parts) == 1 and not isinstance(parts[0], str) else None
+
+
+def expression(part: Cursor, *, binding: bool = False) -> Expr | None:
+    """A field that must be one `${{ }}`."""
+    if isinstance(part.raw, str) and OPEN in part.raw:
+        found = template(part, binding=binding)
+        if found is None or (lone := lone_expression(found)) is not None:
+            return found and lone
+    example = "${{ visit() < 3 and arg('careful') }}"
+    part.wrong("one expression", f"put all of it in one pair of braces, as in {example}")
+    return None
 
 
 def template_or_artifact(part: Cursor) -> Template | Ref | None:
     """An entry of `reads`, `env` or `notify.artifacts`."""
     found = template(part)
-    ref = lone_ref(found) if found else None
-    return ref if ref and ref.selector in ARTIFACT_SELECTORS and not ref.as_json else found
+    ref = lone_expression(found) if found else None
+    return ref if isinstance(ref, Ref) and ref.selector in ARTIFACT_SELECTORS and not ref.as_json else found
 
 
 def value(part: Cursor, *, binding: bool = False) -> Value:
@@ -78,14 +90,14 @@ def values(part: Cursor, *, binding: bool = False) -> dict[str, Value]:
 
 
 def ref_or(part: Cursor, kinds: tuple[type, ...], wanted: str) -> Value:
-    """One ref, or else a value of one of those kinds. None if it is neither."""
+    """One expression, or else a value of one of those kinds. None if it is neither."""
     if isinstance(part.raw, kinds):
         return value(part)
     if isinstance(part.raw, str):
         if (found := template(part)) is None:
             return None
-        if ref := lone_ref(found):
-            return ref
+        if lone := lone_expression(found):
+            return lone
     if part.raw is not None:
         part.wrong(wanted, f"write {wanted}; a ref looks like ${{{{ result('plan', 'items') }}}}")
     return None

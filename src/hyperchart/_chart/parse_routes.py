@@ -4,9 +4,7 @@ from msgspec import structs
 
 from hyperchart._chart import model
 from hyperchart._chart.cursor import Cursor
-from hyperchart._chart.expressions import Expr
-from hyperchart._chart.parse_data import lone_ref, template, values
-from hyperchart._chart.ref_syntax import OPEN
+from hyperchart._chart.parse_data import expression, values
 
 
 def transitions(part: Cursor) -> dict[str, model.Transitions]:
@@ -57,20 +55,10 @@ def _transition(part: Cursor, *, has_event: bool) -> model.Transition | None:
             input=values(fields.get("input"), binding=has_event),
         )
         if "if" in part.raw:
-            condition = _condition(fields.child("if", "INVALID_CONDITION"), has_event=has_event)
+            condition = expression(fields.child("if", "INVALID_CONDITION"), binding=has_event)
             transition = structs.replace(transition, condition=condition)
         return transition if transition.target else None
     if part.raw is None or isinstance(part.raw, list):
         part.wrong("a state's id, or a mapping with 'target'")
         return None
     return model.Transition(at=part.at, target=target) if (target := part.name()) else None
-
-
-def _condition(part: Cursor, *, has_event: bool) -> Expr | None:
-    if isinstance(part.raw, str) and OPEN in part.raw:
-        found = template(part, binding=has_event)
-        if found is None or (condition := lone_ref(found)) is not None:
-            return found and condition
-    example = "${{ visit() < 3 and arg('careful') }}"
-    part.wrong("one expression", f"put the whole condition in one pair of braces, as in {example}")
-    return None

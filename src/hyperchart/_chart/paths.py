@@ -20,10 +20,13 @@ def straying(template: Template, path: str) -> str | None:
 
 
 def first_straying(
-    code: model.Action | model.Guard, artifacts: dict[str, str], reads: list[str]
+    code: model.Action | model.Guard, artifacts: dict[str, str], reads: list[tuple[int | None, str]]
 ) -> str | None:
-    """`reads` are the rendered paths of the reads that are no artifact refs."""
+    """`reads` is what `Request.plain_reads` gives."""
     pairs = [(artifact.path, artifacts[name]) for name, artifact in code.artifacts.items()]
     if isinstance(code, model.Agent):
-        pairs += zip((read for read in code.reads if isinstance(read, Template)), reads, strict=False)
+        templates = (read for read in code.reads if isinstance(read, Template))
+        for position, path in reads:
+            if entry := next(templates, None) if position is None else code.reads[position]:
+                pairs.append((entry if isinstance(entry, Template) else Template((entry,)), path))
     return next(filter(None, (straying(*pair) for pair in pairs)), None)

@@ -45,13 +45,20 @@ class ExpressionError(HyperchartError):
         """Whether a value had a type that its place never takes, which `check` finds if there are schemas."""
 
 
-def calculate(expr: Expr, read: Read, field_default: FieldDefault | None = None) -> Json:
-    """The expression's value. Raises `ExpressionError`, or `Unknown` if `read` does."""
-    calculation = _Calculation(expr, read, field_default, None)
+def calculate(
+    expr: Expr, read: Read, field_default: FieldDefault | None = None, work: Operators | None = None
+) -> Json:
+    """The expression's value. Raises `ExpressionError`, or `Unknown` if `read` does.
+
+    Expressions that are given the same `work` share one limit of steps.
+    """
+    work = work or Operators()
+    calculation = _Calculation(expr, read, field_default, None, work)
     value = calculation.run(expr)
     if type(value) in (list, dict) and not isinstance(expr, Ref):
         try:
-            measure(value, {})
+            size = measure(value, {})
+            work.spend(size.values // 8 + size.characters // 64)
         except OperandError as error:
             raise calculation.failure(expr, error) from None
     return value
@@ -65,14 +72,16 @@ def holds(
     `values` is filled with what decided it: each ref that was read and each operand that was compared, as
     text, with its value as JSON text that is cut short.
     """
-    calculation = _Calculation(expr, read, field_default, values)
+    calculation = _Calculation(expr, read, field_default, values, Operators())
     try:
         value = calculation.run(expr)
     except Unknown:
         if (value := calculation.truth(expr)) is None:
             raise
     if type(value) is not bool:
-        problem = f"a condition must be True or False, and this is {kind_of(value)}; compare it with something"
+        problem = (
+            f"a condition must be True or False, and this is {kind_of(value)}; compare it with something"
+        )
         raise calculation.failure(expr, OperandError(problem, wrong_type=True), {str(expr): value})
     return value
 
@@ -106,13 +115,18 @@ def _cut(shown: str) -> str:
 
 class _Calculation:
     def __init__(
-        self, expr: Expr, read: Read, field_default: FieldDefault | None, values: dict[str, str] | None
+        self,
+        expr: Expr,
+        read: Read,
+        field_default: FieldDefault | None,
+        values: dict[str, str] | None,
+        work: Operators,
     ) -> None:
         self._expr = expr
         self._read = read
         self._field_default = field_default
         self._values = values
-        self._work = Operators()
+        self._work = work
         self._refs: dict[str, Json] = {}
         """What has been read, by the text of the ref."""
 
@@ -177,7 +191,9 @@ class _Calculation:
                 items = [self._compile(item, cells) for item in expr.items]
                 return lambda: [item() for item in items]
             case tree.DictOf():
-                entries = [(self._key(key, cells), self._compile(value, cells)) for key, value in expr.entries]
+                entries = [
+                    (self._key(key, cells), self._compile(value, cells)) for key, value in expr.entries
+                ]
                 return lambda: {key(): value() for key, value in entries}
             case tree.Index():
                 return self._index(expr, cells)
@@ -191,7 +207,9 @@ class _Calculation:
                 signed = number if expr.operator == "+" else lambda value: -number(value)
                 return self._apply(expr, signed, [expr.operand], cells)
             case tree.Binary():
-                return self._apply(expr, partial(work.arithmetic, expr.operator), [expr.left, expr.right], cells)
+                return self._apply(
+                    expr, partial(work.arithmetic, expr.operator), [expr.left, expr.right], cells
+                )
             case tree.Logic():
                 return self._logic(expr, cells)
             case tree.Compare():
@@ -297,7 +315,9 @@ class _Calculation:
             work.spend(8)
             if not names:
                 return function(work, *given)
-            return function(work, *given[: -len(names)], **dict(zip(names, given[-len(names) :], strict=True)))
+            return function(
+                work, *given[: -len(names)], **dict(zip(names, given[-len(names) :], strict=True))
+            )
 
         return self._apply(expr, call, tree.children(expr), cells)
 

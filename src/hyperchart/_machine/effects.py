@@ -38,6 +38,14 @@ class Request(Struct, frozen=True, omit_defaults=True):
     """Every pinned artifact that the other fields mention."""
     argv: tuple[str, ...] | None = None
     """A script's arguments, unless the chart spells them all."""
+    origins: tuple[int, ...] = ()
+    """Unless each template in `reads` gave one plain path: for each read, its entry, or -1 if pinned."""
+
+    def plain_reads(self) -> list[tuple[int | None, str]]:
+        """The paths that are not pinned, each with its entry of `reads`, or None for the next template."""
+        if self.origins:
+            return [(n, read.path) for n, read in zip(self.origins, self.reads, strict=True) if n >= 0]
+        return [(None, read.path) for read in self.reads if read.sha256 is None]
 
 
 class ActionResult(Struct, frozen=True):

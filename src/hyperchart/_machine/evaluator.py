@@ -1,4 +1,4 @@
-"""Filling in refs, values and requests from what a run has accepted so far."""
+"""Filling in expressions, values and requests from what a run has accepted so far."""
 
 import posixpath
 from collections import Counter
@@ -8,13 +8,17 @@ from typing import NoReturn, assert_never
 from msgspec import UNSET, UnsetType, structs
 
 from hyperchart._chart import model
+from hyperchart._chart.expressions import Comprehension, Expr, Slice, Variable
+from hyperchart._chart.parse_data import lone_expression
 from hyperchart._chart.paths import COPIES
 from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value
 from hyperchart._chart.schemas import EACH, default_at
 from hyperchart._errors import HyperchartError
+from hyperchart._machine.calculation import calculate, holds
 from hyperchart._machine.effects import File, Request
 from hyperchart._machine.facts import ArtifactRef
 from hyperchart._machine.frames import ActionFrame, Frame, Instance, ParallelFrame, Result, Scope, Worker
+from hyperchart._machine.operators import Operators
 from hyperchart._program import Node
 from hyperchart._values import Json, digest, to_text
 
@@ -22,7 +26,17 @@ from hyperchart._values import Json, digest, to_text
 class Evaluator:
     """Reads as one state sees the run. A read that cannot be made raises `HyperchartError`."""
 
-    __slots__ = ("_contested", "_opened", "event", "event_schema", "frame", "needs", "node", "visits")
+    __slots__ = (
+        "_contested",
+        "_opened",
+        "_work",
+        "event",
+        "event_schema",
+        "frame",
+        "needs",
+        "node",
+        "visits",
+    )
 
     def __init__(self, visits: dict[str, int], frame: Frame, node: Node | None = None) -> None:
         self.visits = visits
@@ -36,6 +50,8 @@ class Evaluator:
         """The artifacts that were read as paths, as opposed to by a selection."""
         self._contested: Collection[str] = ()
         """The paths of which several versions are read."""
+        self._work: Operators | None = None
+        """The steps left to all the expressions that it fills in."""
 
     def request(self, action: model.Action | model.Guard) -> Request:
         """A path can hold only one version of a file. Whoever reads several gets the paths of copies."""
@@ -45,12 +61,14 @@ class Evaluator:
             pins = (*given.values(), *self._opened)
             versions = {(posixpath.normpath(pinned.path), pinned.sha256) for pinned in pins}
             if contested := {path for path, n in Counter(path for path, _ in versions).items() if n > 1}:
-                self._contested, self.needs = contested, given
+                self._contested, self.needs, self._work = contested, given, None
                 return self._request(action)
         return request
 
     def _request(self, action: model.Action | model.Guard) -> Request:
-        text, env, args, reads, artifacts = None, {}, {}, [], {}
+        text, env, args, artifacts = None, {}, {}, {}
+        reads: list[File] = []
+        origins: tuple[int, ...] = ()
         for name, artifact in action.artifacts.items():
             artifacts[name] = self.text(artifact.path)
         if isinstance(action, (model.Function, model.ImportGuard)):
@@ -58,49 +76,90 @@ class Evaluator:
                 args[name] = self.value(value, files=True)
         elif isinstance(action, model.Script):
             text = self.text(action.stdin) if action.stdin else None
-            env = {name: self.value(value, files=True) for name, value in action.env.items()}
+            env = {name: self._variable(value) for name, value in action.env.items()}
         elif isinstance(action, model.Agent):
             text = self.text(action.task) if action.task else None
-            for read in action.reads:
-                reads += [File(self.text(read))] if isinstance(read, Template) else self.files(read)
+            reads, origins = self._reads(action.reads)
         elif isinstance(action, model.User):
             text = self.text(action.prompt)
         elif not isinstance(action, model.Wait):
             assert_never(action)
-        return Request(text, env, args, tuple(reads), artifacts, tuple(self.needs.values()))
+        return Request(text, env, args, tuple(reads), artifacts, tuple(self.needs.values()), origins=origins)
+
+    def _variable(self, value: Template | Ref) -> str | File | list[File]:
+        found = self.value(value, files=True)
+        if isinstance(value, Ref) and value.default is not None and not isinstance(found, File):
+            return _word(value, found)
+        return found  # type: ignore[no-any-return]
+
+    def _reads(self, entries: tuple[Template | Ref, ...]) -> tuple[list[File], tuple[int, ...]]:
+        """An agent's files, and `Request.origins`."""
+        files, origins = [], []
+        for position, entry in enumerate(entries):
+            for path in self.paths(entry):
+                files.append(File(path) if isinstance(path, str) else path)
+                origins.append(position if isinstance(path, str) else -1)
+        plain = [origin for origin in origins if origin >= 0]
+        as_written = plain == [n for n, entry in enumerate(entries) if isinstance(entry, Template)]
+        return files, () if as_written else tuple(origins)
+
+    def paths(self, entry: Template | Ref) -> list[str | File]:
+        """What an entry of a list of files stands for. One expression may give several, or None for none."""
+        lone = entry if isinstance(entry, Ref) else lone_expression(entry)
+        if lone is None:
+            return [self.value(entry)]
+        found = self.value(lone, files=True)
+        if isinstance(entry, Template) and isinstance(found, str):
+            return ["".join([part if isinstance(part, str) else found for part in entry.parts])]
+        paths = found if isinstance(found, list) else [found]
+        return [path if isinstance(path, File) else _word(lone, path) for path in paths if path is not None]
 
     def value(self, value: Value, *, files: bool = False) -> Json:
         """With `files`, an artifact ref gives a `File`; otherwise its path."""
         if isinstance(value, Ref):
             if files and value.selector in ARTIFACT_SELECTORS and not value.as_json:
+                if value.default is not None and self._lacks(value):
+                    return self.value(value.default, files=True)
                 found = self.files(value)
                 return found[0] if value.selector == "artifact_of" else found
-            return self.ref(value) if value.as_json else self._read(value)
+            if value.default is None and not value.dotted:
+                return to_text(self.read(value)) if value.as_json else self.read(value)
+        if value is None or isinstance(value, str | int | float):
+            return value
         if isinstance(value, dict):
             return {key: self.value(item, files=files) for key, item in value.items()}
         if isinstance(value, list):
             return [self.value(item, files=files) for item in value]
-        return self.text(value) if isinstance(value, Template) else value
+        if isinstance(value, Template):
+            return self.text(value)
+        reading, self._work = _Reading(self), self._work or Operators()
+        given = calculate(value, reading.read, reading.field_default, self._work)
+        return reading.with_files(given) if files else given
 
     def text(self, template: Template) -> str:
-        return "".join([part if isinstance(part, str) else self._word(part) for part in template.parts])
+        return "".join(
+            [part if isinstance(part, str) else _word(part, self.value(part)) for part in template.parts]
+        )
 
-    def _word(self, ref: Ref) -> str:
-        value = self.ref(ref)
-        if isinstance(value, str):
-            return value
-        if not isinstance(value, bool | int | float):
-            found = "null" if value is None else "a list" if isinstance(value, list) else "an object"
-            raise HyperchartError(
-                "INVALID_TEMPLATE_VALUE", f"{ref} is {found}; write json({ref}) in a template"
-            )
-        return to_text(value)
+    def condition(self, expr: Expr, values: dict[str, str] | None = None) -> bool:
+        """Any failure is `EXPRESSION_FAILED`. `values` is filled with what decided it, as text."""
+        reading = _Reading(self)
+        return holds(expr, reading.read, values, reading.field_default)
 
-    def ref(self, ref: Ref) -> Json:
-        value = self._read(ref)
-        return to_text(value) if ref.as_json else value
+    def _lacks(self, ref: Ref) -> bool:
+        """Whether the result or artifact that a ref names does not exist, so that its default stands in."""
+        producer, frame = self._state(ref), self.frame
+        result = self._scope(producer).results.get(producer)
+        if ref.selector == "result":
+            return result is None or (result.output is UNSET and not ref.path)
+        if isinstance(frame, ActionFrame) and frame.node is producer and frame.claim:
+            return False
+        return result is None or (ref.artifact or next(iter(producer.artifacts), "")) not in result.artifacts
 
-    def _read(self, ref: Ref) -> Json:
+    def read(self, ref: Ref) -> Json:
+        """A ref's value before any `json()`, or `UNSET` if its default stands in."""
+        if ref.default is not None and self._lacks(ref):
+            return UNSET
         match ref.selector:
             case "result":
                 producer = self._state(ref)
@@ -224,14 +283,14 @@ class Evaluator:
             if isinstance(value, dict) and key in value:
                 value = value[key]
                 continue
-            schema, prefix = self._schema(ref)
+            schema, prefix = self.schema(ref)
             absent = value is UNSET or isinstance(value, dict)
             value = default_at(schema, (*prefix, *ref.path[:depth])) if absent else UNSET
             if value is UNSET:
                 _missing(ref, f"the value has no field '{'.'.join(ref.path[:depth])}'")
         return value
 
-    def _schema(self, ref: Ref) -> tuple[model.Schema, tuple[str, ...]]:
+    def schema(self, ref: Ref) -> tuple[model.Schema, tuple[str, ...]]:
         """The schema that describes what a ref reads, and the path within it to where its own starts."""
         actor = self.node.actor
         match ref.selector:
@@ -241,17 +300,110 @@ class Evaluator:
                 return self.event_schema, ()
             case "arg" if ref.target in self.node.document.args:
                 return self.node.document.args[ref.target].schema, ()
+            case "arg" if ref.target is None:
+                declared = self.node.document.args
+                return self._record({name: each.schema for name, each in declared.items()}, ref)
+            case "input" if ref.target is None and (declarer := self._declarer(ref)):
+                return self._record(declarer.inputs, ref)
             case "input" if ref.target and (declarer := self._declarer(ref)):
                 return declarer.inputs[ref.target], ()
             case "actor_input" if actor and actor.template:
                 return actor.template.input, ()
             case "message_input" if actor and actor.template:
                 return actor.template.protocol[ref.target or ""].input, ()
-            case "item" if isinstance(over := (instance := self._instance(ref)).node.state.over, Ref):
-                schema, prefix = Evaluator(self.visits, instance.parallel)._schema(over)
+            case "item" if isinstance(
+                over := _source((instance := self._instance(ref)).node.state.over), Ref
+            ):
+                schema, prefix = Evaluator(self.visits, instance.parallel).schema(over)
                 return schema, (*prefix, *over.path, *(() if over.selector == "join_result_of" else (EACH,)))
             case _:
                 return None, ()
+
+    @staticmethod
+    def _record(fields: dict[str, model.Schema], ref: Ref) -> tuple[model.Schema, tuple[str, ...]]:
+        """For `arg().name`: a schema with that field, whose own `$ref`s still lead somewhere."""
+        inner = fields.get(ref.path[0]) if ref.path else None
+        definitions = inner.get("$defs", {}) if isinstance(inner, dict) else {}
+        return {"properties": fields, "$defs": definitions}, ()
+
+
+class _Reading:
+    """The refs that one expression has read. A value is known by its identity wherever it then goes."""
+
+    __slots__ = ("_defaults", "_evaluator", "_files", "_places", "_unplaced")
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+        self._files: dict[str, File] = {}
+        self._unplaced: list[tuple[Ref, Json]] = []
+        self._places: dict[int, tuple[model.Schema, tuple[str, ...], Json]] = {}
+        """For each dict read: the schema of its ref, its path in that, and itself, to keep its id."""
+        self._defaults: dict[tuple[int, tuple[str, ...]], Json] = {}
+
+    def read(self, ref: Ref) -> Json:
+        value = self._evaluator.read(ref)
+        if ref.selector in ARTIFACT_SELECTORS and value is not UNSET:
+            self._files.update((file.path, file) for file in self._evaluator.files(ref))
+        elif isinstance(value, list | dict):
+            self._unplaced.append((ref, value))
+        return value
+
+    def field_default(self, record: dict[str, Json], name: str) -> Json:
+        """So `f.lines` in a comprehension is what `item('each', 'lines')` would be."""
+        while self._unplaced:
+            ref, value = self._unplaced.pop()
+            schema, prefix = self._evaluator.schema(ref)
+            for each in () if schema is None else value if ref.selector == "join_result_of" else [value]:
+                self._place(each, schema, (*prefix, *ref.path))
+        if (place := self._places.get(id(record))) is None:
+            return UNSET
+        schema, path = place[0], (*place[1], name)
+        if (id(schema), path) not in self._defaults:
+            default = self._defaults[id(schema), path] = default_at(schema, path)
+            self._place(default, schema, path)
+        return self._defaults[id(schema), path]
+
+    def _place(self, value: Json, schema: model.Schema, path: tuple[str, ...]) -> None:
+        if isinstance(value, list):
+            path = (*path, EACH)
+            for item in value:
+                self._place(item, schema, path)
+        elif isinstance(value, dict) and id(value) not in self._places:
+            self._places[id(value)] = schema, path, value
+            for key, item in value.items():
+                if isinstance(item, list | dict):
+                    self._place(item, schema, (*path, key))
+
+    def with_files(self, value: Json) -> Json:
+        """Each path that came from an artifact ref, and is unchanged, as that file."""
+        if not self._files:
+            return value
+        if isinstance(value, list):
+            return [self.with_files(item) for item in value]
+        if isinstance(value, dict):
+            return {key: self.with_files(item) for key, item in value.items()}
+        return self._files.get(value, value)
+
+
+def _word(expr: Expr, value: Json) -> str:
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, bool | int | float):
+        found = "null" if value is None else "a list" if isinstance(value, list) else "an object"
+        raise HyperchartError(
+            "INVALID_TEMPLATE_VALUE", f"{expr} is {found}; write json({expr}) in a template"
+        )
+    return to_text(value)
+
+
+def _source(over: Value) -> Value:
+    """The list whose elements these are, if they are only filtered or sliced."""
+    match over:
+        case Slice():
+            return _source(over.value)
+        case Comprehension(element=Variable(name=name), clauses=[clause], key=None) if clause.target == name:
+            return _source(clause.over)
+    return over
 
 
 def _result_schema(node: Node) -> tuple[model.Schema, tuple[str, ...]]:

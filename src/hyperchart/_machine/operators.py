@@ -121,7 +121,9 @@ def measure(value: Json, known: dict[int, Size], depth: int = 0) -> Size:
 
 def _require_depth(depth: int) -> None:
     if depth > _limits.VALUE_DEPTH:
-        raise OperandError(f"a value is nested more than {_limits.VALUE_DEPTH} levels deep, which is the limit")
+        raise OperandError(
+            f"a value is nested more than {_limits.VALUE_DEPTH} levels deep, which is the limit"
+        )
 
 
 class Operators:

@@ -41,8 +41,7 @@ def _refusal(work: Perform | Validate) -> Failure | Verdict | None:
     assert code is not None
     if not (request.artifacts or request.reads):
         return None
-    plain = [read.path for read in request.reads if read.sha256 is None]
-    if not (problem := first_straying(code, request.artifacts, plain)):
+    if not (problem := first_straying(code, request.artifacts, request.plain_reads())):
         return None
     if isinstance(work, Perform):
         return Failure("INVALID_ARTIFACT_PATH", problem, "permanent")

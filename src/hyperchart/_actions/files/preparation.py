@@ -62,8 +62,7 @@ class _Preparation:
         state, request = work.node.state, work.request
         code = state.action if isinstance(work, Perform) else state.validate
         assert code is not None
-        plain = [read.path for read in request.reads if read.sha256 is None]
-        if problem := first_straying(code, request.artifacts, plain):
+        if problem := first_straying(code, request.artifacts, request.plain_reads()):
             raise ActionFault("INVALID_ARTIFACT_PATH", problem)
         self.is_agent = isinstance(code, model.Agent)
         self.in_process = isinstance(code, model.Function | model.ImportGuard)

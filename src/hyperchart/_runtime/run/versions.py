@@ -10,8 +10,9 @@ from msgspec import NODEFAULT, UNSET, Struct, structs
 from hyperchart._actions import agents
 from hyperchart._actions.preflight import load_code, preflight, source_key
 from hyperchart._chart import model
+from hyperchart._chart.expressions import Expr
 from hyperchart._chart.parse import parse
-from hyperchart._chart.refs import Ref, Template
+from hyperchart._chart.refs import Template
 from hyperchart._chart.schemas import PYTHON_TYPE
 from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError
@@ -141,7 +142,7 @@ def definition(node: Node[model.ActionState], pin: ChartVersion) -> dict[str, Js
 
 def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
     """A part of a chart as JSON, the same however it was spelt. Fields at their default are left out."""
-    if isinstance(part, Ref):
+    if isinstance(part, Expr):
         return f"${{{{ {part} }}}}"
     if isinstance(part, Template):
         return str(part)
