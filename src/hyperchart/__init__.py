@@ -1,5 +1,6 @@
 """Durable, typed statecharts for AI agents, scripts and human decisions."""
 
+import builtins as _builtins
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -35,6 +36,34 @@ if TYPE_CHECKING:
         send,
         send_batch,
     )
+    from hyperchart._authoring.builders.calculations import (
+        Condition,
+        abs,
+        all,
+        and_,
+        any,
+        flatten,
+        float,
+        if_else,
+        int,
+        is_in,
+        is_none,
+        is_not_none,
+        len,
+        literal,
+        max,
+        min,
+        not_,
+        not_in,
+        or_,
+        range,
+        round,
+        select,
+        select_dict,
+        sorted,
+        str,
+        sum,
+    )
     from hyperchart._authoring.builders.functions import Function, Guard, function, guard
     from hyperchart._authoring.builders.proxies import Template
     from hyperchart._authoring.builders.records import CommandResult, FailedItem, Failure
@@ -51,11 +80,13 @@ if TYPE_CHECKING:
         key,
         message_input,
         result,
+        run_id,
         visit,
     )
     from hyperchart._authoring.builders.states import (
         After,
         Backoff,
+        Choice,
         Compound,
         Endpoint,
         Map,
@@ -68,6 +99,7 @@ if TYPE_CHECKING:
         Worktree,
         after,
         backoff,
+        choice,
         compound,
         failed,
         final,
@@ -77,6 +109,7 @@ if TYPE_CHECKING:
         resume,
         state,
         transition,
+        when,
         worktree,
     )
     from hyperchart._authoring.builders.templates import Text, bind, json, t
@@ -96,6 +129,7 @@ else:
         "_chart.source",
         *(f"_authoring.builders.{each}" for each in ("templates", "records", "states", "actions")),
         *(f"_authoring.builders.{each}" for each in ("selectors", "functions", "actors", "proxies")),
+        "_authoring.builders.calculations",
         "_authoring.charts",
     )
     """Where every name that is not in `_RUNNING` is looked for. The first module that has it wins."""
@@ -120,7 +154,8 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        # By now `sorted` may be this module's own.
+        return _builtins.sorted({*globals(), *__all__})
 
 
 __all__ = [
@@ -133,8 +168,10 @@ __all__ = [
     "Backoff",
     "Chart",
     "ChartError",
+    "Choice",
     "CommandResult",
     "Compound",
+    "Condition",
     "Context",
     "Endpoint",
     "Event",
@@ -167,11 +204,15 @@ __all__ = [
     "Verdict",
     "Void",
     "Worktree",
+    "abs",
     "actor",
     "actor_input",
     "actor_pool",
     "after",
     "agent",
+    "all",
+    "and_",
+    "any",
     "arg",
     "artifact",
     "artifact_of",
@@ -180,6 +221,7 @@ __all__ = [
     "call",
     "call_batch",
     "chart",
+    "choice",
     "compound",
     "context",
     "contract",
@@ -187,40 +229,63 @@ __all__ = [
     "failed",
     "failed_items",
     "final",
+    "flatten",
+    "float",
     "function",
     "guard",
+    "if_else",
     "import_run",
     "input",
+    "int",
+    "is_in",
+    "is_none",
+    "is_not_none",
     "item",
     "join_artifact_of",
     "join_result_of",
     "json",
     "key",
+    "len",
+    "literal",
     "map",
+    "max",
     "message",
     "message_input",
+    "min",
+    "not_",
+    "not_in",
     "notify",
     "open_run",
+    "or_",
     "parallel",
     "protocol",
+    "range",
     "receive",
     "reject",
     "reply",
     "result",
     "resume",
+    "round",
     "run",
     "run_async",
+    "run_id",
     "runs",
     "script",
+    "select",
+    "select_dict",
     "self",
     "send",
     "send_batch",
+    "sorted",
     "state",
+    "str",
     "subchart",
+    "sum",
     "t",
     "transition",
     "user",
     "visit",
     "wait",
+    "when",
     "worktree",
 ]

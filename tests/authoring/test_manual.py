@@ -23,7 +23,7 @@ def test_every_code_that_a_python_chart_can_get_has_an_entry():
     package = Path(hc.__file__).parent
     source = "".join(file.read_text(encoding="utf-8") for file in package.glob("_authoring/**/*.py"))
     manual = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("docs/diagnostics/*.md"))
-    codes = set(re.findall(r'"([A-Z]+(?:_[A-Z]+)+)"', source)) - {"INVALID_ARGUMENTS"}
+    codes = set(re.findall(r'"([A-Z]+(?:_[A-Z]+)+)"', source)) - {"INVALID_ARGUMENTS", "IS_OP"}
     assert codes <= set(re.findall(r"^## (\w+)", manual, flags=re.M))
 
 

@@ -1,13 +1,14 @@
 import pytest
-from support.python_mistakes import AT_CHECK, AT_IMPORT, IN_THE_EDITOR, SHOP
+from support.python_mistakes import AT_CHECK, AT_IMPORT, IN_THE_EDITOR, MERGE, SHOP
 
 import hyperchart as hc
 
 CHECKED = {name: each for name, each in (IN_THE_EDITOR | AT_CHECK).items() if each.code}
 
 
-def test_the_chart_has_no_mistake_of_its_own(checked):
-    assert checked(SHOP) == ()
+@pytest.mark.parametrize("text", [SHOP, MERGE], ids=["shop", "merge"])
+def test_the_chart_has_no_mistake_of_its_own(checked, text):
+    assert checked(text) == ()
 
 
 @pytest.mark.parametrize("name", CHECKED)

@@ -1,9 +1,10 @@
-"""Mistakes in a Python chart, each as a change to the correct chart `tests/authoring/charts/shop.py`."""
+"""Mistakes in a Python chart, each as a change to a correct chart in `tests/authoring/charts`."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 SHOP = (Path(__file__).parents[1] / "authoring/charts/shop.py").read_text(encoding="utf-8")
+MERGE = (Path(__file__).parents[1] / "authoring/charts/merge.py").read_text(encoding="utf-8")
 
 
 class Mistake(NamedTuple):
@@ -13,15 +14,17 @@ class Mistake(NamedTuple):
     """What `check` reports. None for code that only runs later."""
     at: str = ""
     """Text on the line that is blamed, if that is not the changed one."""
+    chart: str = SHOP
 
     @property
     def text(self):
-        assert SHOP.count(self.right) == 1, self.right
-        return SHOP.replace(self.right, self.wrong)
+        assert self.chart.count(self.right) == 1, self.right
+        return self.chart.replace(self.right, self.wrong)
 
     @property
     def line(self):
-        return self.text.count("\n", 0, self.text.index(self.at) if self.at else SHOP.index(self.right)) + 1
+        offset = self.text.index(self.at) if self.at else self.chart.index(self.right)
+        return self.text.count("\n", 0, offset) + 1
 
     @property
     def statement(self):
@@ -38,6 +41,10 @@ def _who(value, code):
 
 def _before_quote(statement, code):
     return Mistake("quote = hc.state(", f"{statement}\nquote = hc.state(", code)
+
+
+def _merge(right, wrong, code, at=""):
+    return Mistake(right, wrong, code, at, MERGE)
 
 
 _LOG = 'hc.send(to=hc.self(), event=Till.LOG, input=Note(text="booked"), target="booked")'
@@ -89,6 +96,24 @@ IN_THE_EDITOR = {
     "args of a sub-chart": Mistake("hc.bind(Note, text=hc.result(counted))", "order", "TYPE_MISMATCH"),
     "region": Mistake('"counting": counting}', '"counting": counting, "x": hc.final()}', "INVALID_REGION"),
     "on_reject": Mistake('on_reject="restart"', 'on_reject="again"', "INVALID_ON_REJECT"),
+    "field in a condition": _merge("hc.arg(Job).careful", "hc.arg(Job).carful", "UNKNOWN_REF_FIELD"),
+    "field in where": _merge("file.lines > 200", "file.lnes > 200", "UNKNOWN_REF_FIELD"),
+    "field in a lambda": _merge("file.path.upper()", "file.pth.upper()", "UNKNOWN_REF_FIELD"),
+    "field in an inner lambda": _merge("other.lines >", "other.size >", "UNKNOWN_REF_FIELD"),
+    "field of an element": _merge("files[0].path", "files[0].name", "UNKNOWN_REF_FIELD"),
+    "method": _merge(".startswith(", ".beginswith(", "REF_MISUSED"),
+    "number below text": _merge("hc.visit() < 3", 'hc.visit() < "3"', None),
+    "text above a number": _merge("file.lines > 200", "file.path > 200", None, "hc.choice(hc"),
+    "number equal to text": _merge("job.rounds == 0", 'job.rounds == "0"', None),
+    "text plus a number": _merge("job.rounds + 1", "job.branch + 1", None),
+    "text as a condition": _merge("hc.visit() < 3", "job.branch", None),
+    "list as a condition": _merge("hc.visit() < 3", "job.reviewers", None),
+    "visit as a condition": _merge("hc.visit() < 3", "hc.visit()", None),
+    "length as a condition": _merge("hc.visit() < 3", "hc.len(job.branch)", None),
+    "length of a number": _merge("hc.len(big) > 0", "hc.len(job.rounds) > 0", None),
+    "text as a setting": _merge("delay_ms=job.rounds + 1", "delay_ms=job.branch", None),
+    "expression as an argument": _merge("lines=hc.sum(sizes)", "lines=hc.str(sizes)", "TYPE_MISMATCH"),
+    "one text as arguments": _merge('["-n", job.branch, job.reviewers]', '"-n"', "INVALID_FIELD"),
 }
 
 AT_IMPORT = {
@@ -101,28 +126,24 @@ AT_IMPORT = {
             '"%s" % order.customer',
             '"%d" % order.budget',
             '"{}".format(order.customer)',
-            '"a" + order.customer',
-            "order.budget + 1",
+            "order.budget**2",
             "if order.coupon: pass",
             'order.coupon or "none"',
-            'order.customer == "ada"',
+            "0 < order.budget < 9",
             '"tea" in order.skus',
             'order.customer in ["ada"]',
             'order.customer in {"ada"}',
             "len(order.skus)",
             "for sku in order.skus: pass",
-            "order.skus[0]",
-            "order.customer.upper()",
+            "order.customer.title()",
             'Path("out") / order.customer',
-            'hc.t("{a}", a=order.customer).strip()',
+            'hc.t("{a}", a=order.customer).title()',
             'hc.agent("a", task=f"{order.customer!r}")',
             'hc.agent("a", task=f"{[order.customer]}")',
         )
     },
-    "concurrency": Mistake("    concurrency=2", "    concurrency=order.budget", "REF_NOT_ALLOWED", "hc.map("),
     "pool size": Mistake("Clerk, concurrency=2", "Clerk, concurrency=order.budget", "REF_NOT_ALLOWED"),
-    "retries": Mistake("retries=1", "retries=order.budget", "REF_NOT_ALLOWED", "quote = "),
-    "script argument": _before_quote('hc.script("echo", [order.customer])', "REF_NOT_ALLOWED"),
+    "script command": _before_quote("hc.script(order.customer)", "REF_NOT_ALLOWED"),
     "missing placeholder": Mistake(", who=order.customer", "", "INVALID_TEMPLATE"),
     "unused placeholder": Mistake("who=order.customer", "who=order.customer, b=1", "INVALID_TEMPLATE"),
     "dotted placeholder": Mistake("{who}", "{who.name}", "INVALID_TEMPLATE"),
@@ -136,6 +157,12 @@ AT_CHECK = {
     "is": _before_quote("known = order.coupon is None", "REF_TESTED"),
     "isinstance": _before_quote("known = isinstance(order.coupon, str)", "REF_TESTED"),
     "match": _before_quote("match order.coupon:\n    case None: pass", "REF_TESTED"),
+    "is in a lambda": _merge("file.path.upper()", '"?" if file.path is None else file.path', "REF_TESTED"),
+    "is on an expression": _before_quote("known = order.skus[0].strip() is None", "REF_TESTED"),
+    "is in a named function": _before_quote(
+        "def mark(sku): return '?' if sku is None else sku\nhc.select(order.skus, mark)", "REF_TESTED"
+    ),
+    "no last entry": _merge('"repair"), "gave-up"]', '"repair")]', "MISSING_DEFAULT"),
     "unknown target": Mistake('"EMPTY": "empty"', '"EMPTY": "emty"', "UNKNOWN_TRANSITION_TARGET"),
     "never placed": _who("hc.result(hc.state(price(skus=[]))).total", "UNKNOWN_INPUT_RESULT"),
     "not dominated": Mistake(

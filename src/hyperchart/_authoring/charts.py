@@ -25,7 +25,9 @@ from hyperchart._authoring.builders.states import (
     ChartPart,
     State,
     States,
+    Target,
     body_of,
+    exit_of,
     name_of,
     record_schema,
 )
@@ -114,11 +116,13 @@ def chart(
 
 
 @overload
-def subchart(chart: Chart[None, T], *, on_done: str, on_failed: str | None = None) -> State[T]: ...
+def subchart(chart: Chart[None, T], *, on_done: Target, on_failed: Target | None = None) -> State[T]: ...
 @overload
-def subchart(chart: Chart[A, T], args: A, *, on_done: str, on_failed: str | None = None) -> State[T]: ...
 def subchart(
-    chart: Chart[Any, Any], args: object = None, *, on_done: str, on_failed: str | None = None
+    chart: Chart[A, T], args: A, *, on_done: Target, on_failed: Target | None = None
+) -> State[T]: ...
+def subchart(
+    chart: Chart[Any, Any], args: object = None, *, on_done: Target, on_failed: Target | None = None
 ) -> State[Any]:
     """Another chart as one state. It sees only its own `args`, and its output is the state's result."""
     inner = part_of("the sub-chart", chart, Chart, "what hc.chart() returns")
@@ -133,8 +137,8 @@ def subchart(
         kind="subchart",
         chart=inner,
         args=values,
-        on_done=name_of("'on_done'", on_done),
-        on_failed=name_of("'on_failed'", on_failed),
+        on_done=exit_of("'on_done'", on_done),
+        on_failed=exit_of("'on_failed'", on_failed),
     )
 
 

@@ -61,7 +61,11 @@ def _explained(error: LoadError) -> tuple[str, str]:
     if names_a_ref and type(cause).__name__ == "ValidationError":
         return "REF_MISUSED", "a model cannot be made from refs; write hc.bind(Model, field=ref)"
     if names_a_ref and isinstance(cause, TypeError):
-        return "REF_MISUSED", "a ref has no value until the chart runs; use hc.t(), or pass it to a function"
+        forms = "hc.t(), hc.literal(text).join(ref) or hc.is_in(ref, text)"
+        return (
+            "REF_MISUSED",
+            f"a ref has no value until the chart runs; use {forms}, or pass it to a function",
+        )
     if isinstance(cause, SystemExit):
         return _FAILED, 'put what runs the chart under if __name__ == "__main__":'
     if isinstance(cause, ModuleNotFoundError):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from pathlib import PurePath
-from typing import Annotated, Any, Generic, TypeAlias, overload
+from typing import Annotated, Any, Generic, Protocol, TypeAlias, overload
 
 from typing_extensions import TypeForm, TypeVar
 
@@ -21,13 +21,14 @@ from hyperchart._authoring.builders.parts import (
     given,
     listed,
     schema_of,
+    setting,
     static,
     table,
     text_of,
     tree_of,
     wrong,
 )
-from hyperchart._authoring.builders.proxies import Read, Ref
+from hyperchart._authoring.builders.proxies import Operation, Proxy, Read, Ref
 from hyperchart._authoring.builders.records import CommandResult
 from hyperchart._authoring.builders.templates import Text, json
 from hyperchart._chart.refs import ARTIFACT_SELECTORS
@@ -61,7 +62,16 @@ class Artifact(Part, Generic[T]):
 
 Artifacts: TypeAlias = Mapping[str, Text | PurePath | Artifact[Any] | Mapping[str, Any]]
 Env: TypeAlias = Mapping[str, Text | int | float | PurePath | Sequence[PurePath]]
-Words: TypeAlias = list[str] | tuple[str, ...]
+Word: TypeAlias = Text | int | float | PurePath
+Files: TypeAlias = Sequence[Text | PurePath | Sequence[PurePath] | None]
+
+
+class Words(Protocol):
+    """A list or tuple of a script's arguments. One text is not, since its `in` takes only text."""
+
+    def __iter__(self) -> Iterator[Word | Sequence[Word]]: ...
+    def __contains__(self, value: object, /) -> bool: ...
+    def __getitem__(self, index: int, /) -> object: ...
 
 
 @overload
@@ -92,7 +102,7 @@ def agent(
     task: Text | None = None,
     reply: TypeForm[R] = ABSENT,
     artifacts: Artifacts | None = None,
-    reads: Sequence[Text | PurePath | Sequence[PurePath]] | None = None,
+    reads: Files | None = None,
     model: str | None = None,
     thinking: str | None = None,
     tools: Sequence[str] | None = None,
@@ -105,7 +115,7 @@ def agent(
         reads=files_of("reads", reads),
         artifacts=artifacts_of(artifacts),
         reply=optional_schema(reply),
-        model=static("'model'", model),
+        model=setting(model),
         thinking=static("'thinking'", thinking),
         tools=static("'tools'", tools),
     )
@@ -142,11 +152,11 @@ def script(
     reply: Any = ABSENT,
     exit_events: Mapping[int, str] | None = None,
 ) -> Script[Any]:
-    """A command, run with no shell. `command` and `args` are fixed; values travel in `env` or `stdin`."""
+    """A command, run with no shell. Each of `args` is one argument, and a list is one for each element."""
     return Script(
         kind="script",
         command=static("a script's command", command),
-        args=static("a script's argument", args),
+        args=_arguments(args),
         env=table("env", env, _variable),
         stdin=text_of(stdin),
         exit_events=static("'exit_events'", exit_events),
@@ -165,9 +175,22 @@ def user(*, prompt: Text, options: Sequence[str] | None = None, reply: TypeForm[
     )
 
 
-def wait(delay: timedelta | None = None, *, delay_ms: int | None = None) -> Action[None]:
-    """A sleep that survives restarts. It ends with the state's only event."""
-    return Action(kind="wait", delay_ms=milliseconds("delay", delay, delay_ms))
+def wait(
+    delay: timedelta | None = None, *, delay_ms: int | None = None, until: datetime | Text | None = None
+) -> Action[None]:
+    """A sleep that survives restarts, for a while or `until` a time. It ends with the state's only event."""
+    if isinstance(until, datetime) and until.utcoffset() is None:
+        refuse(
+            "INVALID_PART", "'until' has no time zone, so it names no moment", "give it one, as tzinfo=UTC"
+        )
+    return Action(kind="wait", delay_ms=delay_of(delay, delay_ms), until=setting(until))
+
+
+def delay_of(delay: timedelta | None, delay_ms: int | None) -> Any:
+    """Like `milliseconds`, where the number may be a ref."""
+    if isinstance(delay, Proxy):
+        refuse("REF_NOT_ALLOWED", "'delay' is a timedelta, so it cannot be a ref", "write delay_ms=ref")
+    return setting(delay_ms) if delay is None else milliseconds("delay", delay, delay_ms)
 
 
 def milliseconds(name: str, span: timedelta | None, ms: int | None) -> Any:
@@ -179,6 +202,25 @@ def milliseconds(name: str, span: timedelta | None, ms: int | None) -> Any:
     if ms is not None:
         refuse("INVALID_PART", f"both '{name}' and '{name}_ms' are given", "remove one of the two")
     return math.ceil(span / timedelta(milliseconds=1))
+
+
+def _arguments(args: object) -> Any:
+    if not given(args):
+        return ABSENT
+    entries = [args] if isinstance(args, Ref) else args
+    if not isinstance(entries, list | tuple):
+        return static("a script's arguments", entries)
+    return [_argument(each) for each in _spread(entries)]
+
+
+def _argument(value: object) -> object:
+    """A ref is left to the compiler, since a list has a meaning here that it has in no other text."""
+    tree = tree_of(value)
+    return Value(tree) if isinstance(tree, Read) else tree if tree is None else text_of(value)
+
+
+def _spread(entries: Sequence[object]) -> list[object]:
+    return [each for entry in entries for each in (entry if isinstance(entry, list | tuple) else [entry])]
 
 
 def optional_schema(annotation: Annotation) -> Any:
@@ -197,8 +239,7 @@ def files_of(name: str, entries: Any) -> Any:
     if not given(entries):
         return ABSENT
     entries = [entries] if isinstance(entries, Ref) else listed(name, entries)
-    flat = [each for entry in entries for each in (entry if isinstance(entry, list | tuple) else [entry])]
-    return [_text_or_artifact(entry) for entry in flat]
+    return [_text_or_artifact(entry) for entry in _spread(entries) if entry is not None]
 
 
 def _variable(name: str, value: object) -> object:
@@ -209,4 +250,13 @@ def _variable(name: str, value: object) -> object:
 
 def _text_or_artifact(value: object) -> object:
     tree = tree_of(value)
-    return Value(tree) if isinstance(tree, Read) and tree.selector in ARTIFACT_SELECTORS else text_of(value)
+    return Value(tree) if reads_artifact(tree) else text_of(value)
+
+
+def reads_artifact(tree: object) -> bool:
+    """Whether a value may be a file, a list of files or a default for one, which are more than their text."""
+    if isinstance(tree, list):
+        return any(map(reads_artifact, tree))
+    if isinstance(tree, Read) and isinstance(tree.source, Operation):
+        return any(map(reads_artifact, tree.source.operands))
+    return isinstance(tree, Read) and tree.source in ARTIFACT_SELECTORS

@@ -156,6 +156,13 @@ def static(name: str, value: object) -> Json:
     return tree
 
 
+def setting(value: object) -> Any:
+    """An option that is a constant, or is worked out when its state is entered."""
+    if not given(value):
+        return ABSENT
+    return Value(tree_of(value))
+
+
 def text_of(value: object) -> Any:
     """A place that always holds text."""
     if not given(value):

@@ -1,26 +1,28 @@
 """What an author holds in place of values that exist only once the chart runs.
 
-Type checkers believe that a ref is the value itself, so Python must refuse every use of one but
-reading a field. Builders take the plain `Read` out of each `Ref` at once, and keep only that.
+Type checkers believe that a ref is the value itself. So each use of one either builds an expression with
+that meaning, or is refused: `operators.py` gives `Proxy` both kinds of method. Builders take the plain
+`Read` out of each `Ref` at once, and keep only that, so that their own `==` and `in` never meet a proxy.
 """
 
 from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeAlias, get_args
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from hyperchart._authoring.builders.locations import Location, here, refuse
+from hyperchart._authoring.builders.locations import Location, refuse
+from hyperchart._chart.expressions import MethodName, Selector
 from hyperchart._chart.hints import suggest
-from hyperchart._chart.refs import Selector
 from hyperchart._usercode import pytypes
 from hyperchart._usercode.pytypes import Annotation
 
 MARKER = "<hyperchart ref:"
 """How the `repr` of a proxy begins. Text that holds it was made from one by mistake."""
+
+METHODS: tuple[str, ...] = get_args(MethodName)
 
 Later: TypeAlias = Callable[[], Annotation]
 """A type that is worked out when it is needed, by when its forward references exist."""
@@ -39,22 +41,100 @@ class Step(NamedTuple):
     name: str
     site: Location | None = None
     """Where the attribute was read. None if `name` is a JSON key, from a path or a subscript."""
+    dotted: bool = False
+    """Whether it was taken from the ref, and not given to the ref's builder."""
 
 
 class Reading(NamedTuple):
     path: tuple[str, ...]
     annotation: Annotation
     fault: Fault | None = None
+    dotted: int = 0
+    """How many of the path's last keys come from dotted steps."""
 
 
 def unknown() -> Annotation:
     return Any
 
 
-class Read(Struct, frozen=True, eq=False):
-    """A ref, before the objects that it names have places in a chart."""
+class Variable(Struct, frozen=True, eq=False):
+    """The parameter of a lambda that `hc.select` has called."""
 
-    selector: Selector
+    name: str
+    """As the author wrote it. The document has another if this one would hide something."""
+
+
+class Operation(Struct, frozen=True, eq=False):
+    """One step of an expression.
+
+    | Kind | `name` | Operands |
+    |---|---|---|
+    | `literal` | | The value |
+    | `default` | | A ref, and its `default=` |
+    | `unary`, `binary`, `compare`, `logic` | The operator | Its operands |
+    | `index`, `slice` | | The value, then the key or the three bounds |
+    | `call`, `method` | The function or method | The arguments; for a method, its value first |
+    | `if` | | The condition and the two values |
+    | `select` | `list`, `dict` | What is looped over, the condition or None, the element, and a dict's key |
+    | `flatten` | | The list of lists |
+    """
+
+    kind: OperationKind
+    name: str
+    operands: tuple[Tree, ...]
+    keywords: dict[str, Tree]
+    size: int
+    depth: int
+    variable: Variable | None = None
+    """What a `select` binds."""
+    symbol: str = ""
+    """`&`, `|` or `~`, if it was written so. They bind more tightly than the words that they stand for."""
+
+    def __str__(self) -> str:
+        shown = [_shown(each) if self.size < 12 else "..." for each in self.operands]
+        match self.kind:
+            case "literal" | "default":
+                return shown[0]
+            case "binary" | "compare" | "logic":
+                return f"({f' {self.name} '.join(shown[:4])})"
+            case "unary":
+                return f"({self.name} {shown[0]})"
+            case "index" | "slice":
+                return f"{shown[0]}[...]"
+            case "method":
+                return f"{shown[0]}.{self.name}(...)"
+            case "call":
+                return f"{self.name}({', '.join(shown[:4])})"
+        return f"{'if_else' if self.kind == 'if' else self.kind}(...)"
+
+
+OperationKind: TypeAlias = Literal[
+    "literal",
+    "default",
+    "unary",
+    "binary",
+    "compare",
+    "logic",
+    "index",
+    "slice",
+    "call",
+    "method",
+    "if",
+    "select",
+    "flatten",
+]
+
+
+def _shown(tree: Tree) -> str:
+    if isinstance(tree, Read | Bound):
+        return str(tree)
+    return "..." if isinstance(tree, list | dict | Pieces) or len(repr(tree)) > 40 else repr(tree)
+
+
+class Read(Struct, frozen=True, eq=False):
+    """A ref or an expression, before the objects that it names have places in a chart."""
+
+    source: Selector | Operation | Variable
     site: Location
     target: object = None
     """A name; or a state, artifact, message or map's `over`."""
@@ -70,6 +150,7 @@ class Read(Struct, frozen=True, eq=False):
     def follow(self) -> Reading:
         """The steps as JSON keys, and the type at their end."""
         path: list[str] = []
+        dotted = 0
         annotation = self.root()
         for index, step in enumerate(self.steps):
             annotation = pytypes.list_of(annotation) if index == self.each else annotation
@@ -79,13 +160,22 @@ class Read(Struct, frozen=True, eq=False):
             if found is _ABSENT and step.site:
                 return Reading((), Any, _no_field(annotation, step))
             path.append(key)
+            dotted += step.dotted
             annotation = Any if found is _ABSENT else found
         annotation = pytypes.list_of(annotation) if self.each == len(self.steps) else annotation
-        return Reading(tuple(path), str if self.as_json else annotation)
+        return Reading(tuple(path), str if self.as_json else annotation, None, dotted)
+
+    @property
+    def operation(self) -> Operation | None:
+        """The operation whose value this is, if nothing has been read from it since."""
+        is_whole = not self.steps and not self.as_json
+        return self.source if is_whole and isinstance(self.source, Operation) else None
 
     def __str__(self) -> str:
         target = repr(self.target) if isinstance(self.target, str) else "" if self.target is None else "..."
-        return ".".join((f"{self.selector}({target})", *(step.name for step in self.steps)))
+        start = self.source.name if isinstance(self.source, Variable) else str(self.source)
+        start += f"({target})" if isinstance(self.source, str) else ""
+        return ".".join((start, *(step.name for step in self.steps)))
 
 
 _ABSENT: Any = object()
@@ -127,25 +217,6 @@ def _no_field(annotation: Annotation, step: Step) -> Fault:
     return Fault("UNKNOWN_REF_FIELD", message, fix, step.site)
 
 
-_IN_TEXT = 'write hc.t("... {name}", name=ref)'
-_DECIDE = "decide in a function or an agent, and route on its event"
-_COMPUTE = "pass it to a function, which gets the real value"
-_ITERATE = "use hc.map(over=ref), or pass it to a function"
-_ARITHMETIC = "sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or"
-
-_MISUSES = (
-    ("str format bytes fspath", "be turned into text", _IN_TEXT),
-    ("add radd", "be added to", f"for text, {_IN_TEXT}; otherwise {_COMPUTE}"),
-    ("bool", "be tested with if, and, or or not", _DECIDE),
-    ("eq ne lt le gt ge hash contains", "be compared", _DECIDE),
-    ("len iter reversed next aiter", "be counted or looped over", _ITERATE),
-    ("call", "be called", _COMPUTE),
-    ("setattr delattr setitem delitem", "be changed", _COMPUTE),
-    ("int float complex index round trunc floor ceil neg pos abs invert", "be used as a number", _COMPUTE),
-    (" ".join(f"{name} r{name}" for name in _ARITHMETIC.split()), "be used in arithmetic", _COMPUTE),
-)
-
-
 def misuse(proxy: object, use: str, fix: str) -> NoReturn:
     name = repr(proxy).removeprefix(MARKER).removesuffix(">").strip()
     refuse("REF_MISUSED", f"{name} has no value until the chart runs, so it cannot {use}", fix)
@@ -161,17 +232,8 @@ class Proxy:
         return self
 
 
-def _refusal(use: str, fix: str) -> Callable[..., NoReturn]:
-    return lambda self, /, *args, **kwargs: misuse(self, use, fix)
-
-
-for _names, _use, _fix in _MISUSES:
-    for _name in _names.split():
-        setattr(Proxy, f"__{_name}__", _refusal(_use, _fix))
-
-
 class Ref(Proxy):
-    """Its only attribute is private, so that any public name is a field."""
+    """Its only attribute is private, so that any public name is a field until it is called."""
 
     __slots__ = ("_hyperchart",)
     _hyperchart: Read | Bound
@@ -179,31 +241,16 @@ class Ref(Proxy):
     def __init__(self, inside: Read | Bound) -> None:
         object.__setattr__(self, "_hyperchart", inside)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return _step(self, Step(name, here()))
-
-    def __getitem__(self, key: object) -> Any:
-        if type(key) is not str:
-            misuse(self, "be indexed or sliced", _ITERATE)
-        return _step(self, Step(key))
-
     def __repr__(self) -> str:
         return f"{MARKER} {self._hyperchart}>"
 
 
-def _step(ref: Ref, step: Step) -> Any:
-    inside = ref._hyperchart
-    if isinstance(inside, Bound):
-        key, _ = _field(inside.model, step)
-        if key not in inside.fields:
-            refuse(*_no_field(inside.model, step)[:3])
-        found = inside.fields[key]
-        return Ref(found) if isinstance(found, Read | Bound) else inside.given.get(key, found)
-    if inside.as_json:
-        misuse(ref, "have a field read after hc.json()", "read the field first: hc.json(ref.field)")
-    return Ref(replace(inside, steps=(*inside.steps, step)))
+def field_of(bound: Bound, step: Step) -> Any:
+    key, _ = _field(bound.model, step)
+    if key not in bound.fields:
+        refuse(*_no_field(bound.model, step)[:3])
+    found = bound.fields[key]
+    return Ref(found) if isinstance(found, Read | Bound) else bound.given.get(key, found)
 
 
 class Bound(Struct, frozen=True, eq=False):
@@ -245,16 +292,6 @@ class Template(_Text):
     def __repr__(self) -> str:
         text = "".join(part if isinstance(part, str) else f"{{{part}}}" for part in self._hyperchart.parts)
         return f"{MARKER} t({text[:60]!r})>"
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name.startswith("_"):
-                raise AttributeError(name)
-            misuse(self, f"be given .{name}", "apply it to the text before you pass that to hc.t()")
-
-        def __getitem__(self, key):
-            misuse(self, "be indexed or sliced", _COMPUTE)
 
 
 Tree: TypeAlias = Any

@@ -10,11 +10,13 @@ from typing_extensions import TypeForm
 
 from hyperchart._authoring.builders.actions import Artifact
 from hyperchart._authoring.builders.actors import Message, message_of
+from hyperchart._authoring.builders.calculations import Count
 from hyperchart._authoring.builders.locations import here, refuse
-from hyperchart._authoring.builders.parts import ABSENT, Part, annotation_in, given, static, wrong
+from hyperchart._authoring.builders.operators import apply
+from hyperchart._authoring.builders.parts import ABSENT, Part, annotation_in, given, static, tree_of, wrong
 from hyperchart._authoring.builders.proxies import Later, Proxy, Read, Ref, Step, Template, unknown
 from hyperchart._authoring.builders.records import FailedItem
-from hyperchart._authoring.builders.states import Many, Map, State
+from hyperchart._authoring.builders.states import Choice, Many, Map, State
 from hyperchart._authoring.emit import assignability
 from hyperchart._authoring.emit.scopes import artifacts_in
 from hyperchart._chart.refs import Selector
@@ -23,6 +25,7 @@ from hyperchart._usercode.pytypes import Annotation
 
 T = TypeVar("T")
 K = TypeVar("K")
+D = TypeVar("D")
 
 
 @overload
@@ -48,7 +51,7 @@ def event(schema: TypeForm[T], /) -> T: ...
 @overload
 def event(path: str = ...) -> Any: ...
 def event(path: Any = None) -> Any:
-    """In a transition's `input`: the output of the event that is being routed."""
+    """In a transition's condition or `input`: the output of the event that is being routed."""
     return _typed_or_path("event", path)
 
 
@@ -75,10 +78,27 @@ def message_input(message: Any, path: str | None = None) -> Any:
 @overload
 def result(state: State[T], /) -> T: ...
 @overload
-def result(state: State[Any] | str, path: str = ...) -> Any: ...
-def result(state: Any, path: str | None = None) -> Any:
-    """The latest accepted output of a state that has run on every route to here."""
-    return Ref(Read("result", here(), state, _result_type(state), _steps(path)))
+def result(state: State[T], /, *, default: D) -> T | D: ...
+@overload
+def result(state: State[T], /, *, select: Callable[[T], K], default: D) -> K | D: ...
+@overload
+def result(state: State[Any] | str, path: str = ..., *, default: object = ...) -> Any: ...
+def result(state: Any, path: str | None = None, *, select: Any = None, default: object = ABSENT) -> Any:
+    """The latest accepted output of a state that has run on every route to here.
+
+    With a `default`, the state need not have run. `select` then reads a field of an output that there is.
+    """
+    steps = _steps(path if select is None else select)
+    return _or_default(Read("result", here(), state, _result_type(state), steps), default)
+
+
+def _or_default(read: Read, default: object) -> Any:
+    return Ref(read) if default is ABSENT else apply("default", "", read, tree_of(default))
+
+
+def run_id() -> str:
+    """The id of the run, so that each run can have its own paths."""
+    return cast(str, Ref(Read("run_id", here(), root=lambda: str)))
 
 
 @overload
@@ -105,11 +125,11 @@ def failed_items(map: Map | str) -> list[FailedItem]:
     return cast(list[FailedItem], Ref(Read("failed_items", here(), map, lambda: list[FailedItem])))
 
 
-def visit(state: State[Any] | str | None = None) -> int:
+def visit(state: State[Any] | Choice | str | None = None) -> Count:
     """Which visit this is, from 1, to this state or another."""
-    if state is not None:
+    if state is not None and not isinstance(state, Choice):
         _result_type(state)
-    return cast(int, Ref(Read("visit", here(), state, lambda: int)))
+    return cast(Count, Ref(Read("visit", here(), state, lambda: int)))
 
 
 @overload
@@ -130,20 +150,36 @@ def key(map: Many[Any] | str | None = None) -> str:
 @overload
 def artifact_of(source: Artifact[Any] | State[Any] | str, /, artifact: str | None = None) -> Path: ...
 @overload
+def artifact_of(
+    source: Artifact[Any] | State[Any] | str, /, artifact: str | None = None, *, default: D
+) -> Path | D: ...
+@overload
 def artifact_of(source: Artifact[T], /, *, select: Callable[[T], K]) -> K: ...
 @overload
+def artifact_of(source: Artifact[T], /, *, select: Callable[[T], K], default: D) -> K | D: ...
+@overload
 def artifact_of(
-    source: Artifact[Any] | State[Any] | str, /, artifact: str | None = None, *, select: str
+    source: Artifact[Any] | State[Any] | str,
+    /,
+    artifact: str | None = None,
+    *,
+    select: str,
+    default: object = ...,
 ) -> Any: ...
-def artifact_of(state: Any, artifact: str | None = None, *, select: Any = None) -> Any:
-    """The path of a file that an earlier state wrote; with `select`, a part of its content."""
+def artifact_of(
+    state: Any, artifact: str | None = None, *, select: Any = None, default: object = ABSENT
+) -> Any:
+    """The path of a file that an earlier state wrote; with `select`, a part of its content.
+
+    With a `default`, that state need not have run.
+    """
     name, steps = _artifact_name(state, artifact), _steps(select)
     if select is not None and not steps:
         refuse(
             "INVALID_PART", "'select' chooses no field", "choose one, as in select=lambda file: file.title"
         )
     root: Later = (lambda: _shape(state, name)) if steps else lambda: Path
-    return Ref(Read("artifact_of", here(), state, root, steps, artifact=name))
+    return _or_default(Read("artifact_of", here(), state, root, steps, artifact=name), default)
 
 
 def join_artifact_of(
@@ -184,9 +220,9 @@ def _steps(path: object) -> tuple[Step, ...]:
     chosen = path(Ref(probe))
     found = chosen._hyperchart if isinstance(chosen, Ref) else None
     if not isinstance(found, Read) or found.site is not probe.site or found.as_json:
-        fix = "read fields and nothing else, as in select=lambda file: file.title"
+        fix = "read fields and nothing else, as in select=lambda file: file.title; hc.select() can do more"
         refuse("INVALID_PART", "'select' does not return a field of its argument", fix)
-    return found.steps
+    return tuple(step._replace(dotted=False) for step in found.steps)
 
 
 def _result_type(state: object) -> Later:

@@ -11,8 +11,10 @@ from typing_extensions import TypeVar
 
 from hyperchart import _limits
 from hyperchart._authoring.builders import locations
-from hyperchart._authoring.builders.actions import Action, Script, files_of, milliseconds
+from hyperchart._authoring.builders.actions import Action, Script, delay_of, files_of, milliseconds
+from hyperchart._authoring.builders.calculations import Condition
 from hyperchart._authoring.builders.functions import Function, Guard, GuardFunction
+from hyperchart._authoring.builders.operators import condition_of
 from hyperchart._authoring.builders.parts import (
     ABSENT,
     Part,
@@ -21,6 +23,7 @@ from hyperchart._authoring.builders.parts import (
     given,
     part_of,
     schema_of,
+    setting,
     static,
     table,
     text_of,
@@ -74,6 +77,10 @@ class Compound(Node):
     """A state with one active child, or a region of a parallel."""
 
 
+class Choice(Node):
+    """A state that runs nothing, and leaves at once by the first of its entries that holds."""
+
+
 class Map(Node):
     """A state that runs its children once for each item."""
 
@@ -94,7 +101,7 @@ class Endpoint(Nested, Generic[Protocol]):
 
 
 class Transition(Part):
-    """A route that gives its target inputs."""
+    """A route that gives its target inputs, or has a condition."""
 
 
 class After(Part):
@@ -130,8 +137,9 @@ class ChartPart(Nested):
         return None if self._given_output is None else assignability.type_of_given(self._given_output)
 
 
-Target: TypeAlias = str | Transition | Mapping[str, Any]
-"""Where an event leads: the name of a sibling, or a `transition` with inputs."""
+Entry: TypeAlias = str | Transition | Mapping[str, Any]
+Target: TypeAlias = Entry | Sequence[Entry]
+"""Where an event leads: a sibling's name, a `transition` with inputs, or `when`s and then one of those."""
 Routes: TypeAlias = Mapping[str, Target]
 States: TypeAlias = Mapping[str, Node]
 Actors: TypeAlias = Mapping[str, Endpoint[Any]]
@@ -147,13 +155,30 @@ def transition(target: str, *, input: object = None) -> Transition:
     )
 
 
+def when(condition: Condition, target: str | Transition, *, input: object = None) -> Transition:
+    """An entry of a list of routes, or of a `choice`. The first whose condition holds is taken."""
+    test = condition_of("the condition of hc.when()", condition)
+    if not isinstance(target, Transition):
+        target = transition(target, input=input)
+    elif given(input) or "if" in target._fields:
+        fix = "give it a name and input=, and join conditions with &"
+        locations.refuse("INVALID_PART", "the target of hc.when() has an input or condition of its own", fix)
+    return Transition(**{"if": test}, **target._fields)
+
+
+def choice(*choices: Target, input: Inputs | None = None) -> Choice:
+    """A state that only decides: some `when`s, and last the way to go if none of them holds."""
+    entries = [each for entry in choices for each in (entry if isinstance(entry, list | tuple) else [entry])]
+    return Choice(kind="choice", input=_inputs(input), choices=route_of("hc.choice()", entries))
+
+
 @overload
 def after(delay: timedelta, target: str) -> After: ...
 @overload
 def after(*, delay_ms: int, target: str) -> After: ...
 def after(delay: timedelta | None = None, target: str = ABSENT, *, delay_ms: int | None = None) -> After:
     """Go to `target` if the action is still running after this long."""
-    return After(delay_ms=milliseconds("delay", delay, delay_ms), target=name_of("'target'", target))
+    return After(delay_ms=delay_of(delay, delay_ms), target=name_of("'target'", target))
 
 
 def resume(message: Text) -> Resume:
@@ -180,7 +205,7 @@ def backoff(
 def notify(
     prompt: Text | None = None,
     *,
-    artifacts: Sequence[PurePath | Sequence[PurePath]] | None = None,
+    artifacts: Sequence[PurePath | Sequence[PurePath] | None] | None = None,
     scope: State[Any] | Map | str | None = None,
 ) -> Notify:
     """A message and files for the end of a run. `input()`, `key()` and `item()` are read as in `scope`."""
@@ -219,9 +244,9 @@ def state(
         after=built("'after'", after, After, _BUILDERS["after"]),
         validate=_guard(validate),
         on_reject=static("'on_reject'", on_reject),
-        retries=static("'retries'", retries),
+        retries=setting(retries),
         on_reenter=_on_reenter(on_reenter),
-        on_error=_route("'on_error'", on_error) if given(on_error) else ABSENT,
+        on_error=route_of("'on_error'", on_error) if given(on_error) else ABSENT,
         backoff=built("'backoff'", backoff, Backoff, _BUILDERS["backoff"]),
         on_crash=static("'on_crash'", on_crash),
         hermetic=static("'hermetic'", hermetic) or ABSENT,
@@ -244,7 +269,7 @@ def compound(
     initial: str,
     states: States,
     transitions: Routes | None = None,
-    on_done: str | None = None,
+    on_done: Target | None = None,
     actors: Actors | None = None,
 ) -> Compound:
     """A group of states. Its `transitions` take the events that they leave unhandled."""
@@ -259,7 +284,7 @@ def parallel(
     *,
     states: Mapping[str, Compound],
     transitions: Routes | None = None,
-    on_done: str | None = None,
+    on_done: Target | None = None,
     actors: Actors | None = None,
 ) -> Node:
     """Regions that run at once. It is done when all of them are."""
@@ -272,7 +297,7 @@ def map(
     initial: str,
     states: States,
     concurrency: int | None = None,
-    on_done: str | None = None,
+    on_done: Target | None = None,
     input: Inputs | None = None,
     on_reenter: OnReenter | None = None,
     transitions: Routes | None = None,
@@ -292,7 +317,7 @@ def map(
     node = Map(
         kind="map",
         over=Value(tree_of(items)),
-        concurrency=static("'concurrency'", concurrency),
+        concurrency=setting(concurrency),
         input=_inputs(input),
         on_reenter=_on_reenter(on_reenter),
         worktree=trees,
@@ -315,7 +340,7 @@ def name_of(name: str, target: object) -> Any:
 
 
 def routes_of(transitions: Routes | None) -> Any:
-    return table("transitions", transitions, _route)
+    return table("transitions", transitions, route_of)
 
 
 def states_of(states: States) -> Any:
@@ -323,20 +348,39 @@ def states_of(states: States) -> Any:
     return table("states", states, lambda name, node: part_of(name, node, Node, wanted))
 
 
-def _route(name: str, target: object) -> object:
+def route_of(name: str, target: object) -> object:
+    if isinstance(target, list | tuple):
+        entries = [_entry(f"an entry of {name}", each) for each in target]
+        return [Transition(target=each) if isinstance(each, str) else each for each in entries]
+    entry = _entry(name, target)
+    return [entry] if isinstance(entry, Transition) and "if" in entry._fields else entry
+
+
+def exit_of(name: str, target: Target | None) -> object:
+    """`on_done` or `on_failed`."""
+    return route_of(name, target) if given(target) else ABSENT
+
+
+def _entry(name: str, target: object) -> object:
+    if isinstance(target, Mapping) and "if" in target:
+        rest = {key: value for key, value in target.items() if key != "if"}
+        return when(target["if"], built(name, rest, Transition, transition))
     if isinstance(target, Transition | Mapping):
         return built(name, target, Transition, transition)
+    if isinstance(target, Proxy):
+        fix = "write [hc.when(condition, 'one'), 'other'], so that every route can be checked"
+        locations.refuse("REF_NOT_ALLOWED", f"{name} is a state's name, so it cannot be a ref", fix)
     return None if target is None else name_of(name, target)
 
 
 def body_of(
-    states: States, on_done: str | None, routes: Routes | None, actors: Actors | None
+    states: States, on_done: Target | None, routes: Routes | None, actors: Actors | None
 ) -> dict[str, Any]:
     wanted = "an actor or pool that has been called with its input, as in Worker(...)"
     return {
         "actors": table("actors", actors, lambda name, actor: part_of(name, actor, Endpoint, wanted)),
         "states": states_of(states),
-        "on_done": name_of("'on_done'", on_done),
+        "on_done": exit_of("'on_done'", on_done),
         "transitions": routes_of(routes),
     }
 

@@ -12,6 +12,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from hyperchart._authoring.builders.locations import here, refuse
+from hyperchart._authoring.builders.operators import apply
 from hyperchart._authoring.builders.parts import clean, is_t_string, scalar_text, tree_of, wrong
 from hyperchart._authoring.builders.proxies import Bound, Fault, Pieces, Proxy, Read, Ref, Template, Tree
 from hyperchart._authoring.emit import assignability
@@ -107,7 +108,7 @@ def json(value: object, /) -> str:
 
 def json_parts(tree: Tree) -> Iterator[Tree]:
     if isinstance(tree, Pieces) or (isinstance(tree, Read) and tree.as_json):
-        refuse("INVALID_TEMPLATE", "hc.json() cannot quote a template", "apply it to each ref instead")
+        tree = tree_of(apply("literal", "", tree))
     if isinstance(tree, Bound):
         for fault in tree.faults:
             refuse(*fault[:3])

@@ -140,9 +140,10 @@ def _reply_states(actor: Scope) -> Iterator[tuple[str, Scope]]:
         if scope.fields.get("kind") == "reply":
             yield name, scope
         else:
-            single = [scope.fields.get(field) for field in ("target", "after", "on_error")]
+            single = [scope.fields.get(field) for field in ("target", "after", "on_error", "choices")]
             routes = (*single, *scope.fields.get("transitions", {}).values())
-            pending.extend((name, scope.sibling(route)) for route in routes)
+            entries = [each for route in routes for each in (route if isinstance(route, list) else [route])]
+            pending.extend((name, scope.sibling(each)) for each in entries)
 
 
 def event_type(scope: Scope, event: str) -> Annotation:
@@ -172,7 +173,7 @@ def input_types(scope: Scope) -> dict[str, Annotation]:
 
 def check_declared_type(spot: Spot, read: Read, path: tuple[str, ...]) -> bool:
     """Whether `arg(Model)`, or its like, names a type that the declaration bears out."""
-    if read.selector not in ("arg", "input", "event", "actor_input") or (expected := read.root()) is Any:
+    if read.source not in ("arg", "input", "event", "actor_input") or (expected := read.root()) is Any:
         return True
     declared, what, keyword = _declaration(spot, read, path)
     reason = None
@@ -184,7 +185,7 @@ def check_declared_type(spot: Spot, read: Read, path: tuple[str, ...]) -> bool:
         keys = [field.key for field in pytypes.fields(record).values()]
         reason = None if path[0] in keys else f"{record.__name__} has no field '{path[0]}'"
     if reason is not None:
-        message = f"{read.selector}({describe(expected)}) disagrees with {what}: {reason}"
+        message = f"{read.source}({describe(expected)}) disagrees with {what}: {reason}"
         spot.report("DECLARATION_MISMATCH", message, f"use the same type here and as {keyword}", read.site)
     return reason is None
 
@@ -192,12 +193,12 @@ def check_declared_type(spot: Spot, read: Read, path: tuple[str, ...]) -> bool:
 def _declaration(spot: Spot, read: Read, path: tuple[str, ...]) -> tuple[Annotation, str, str]:
     """`Any` where the ref is out of place altogether, which the compiler reports."""
     root = spot.scope.root
-    if read.selector == "event":
+    if read.source == "event":
         return spot.event, "the event's output", "the action's reply="
-    if read.selector == "arg":
+    if read.source == "arg":
         declared = Any if root.owner else annotation_in(root.fields.get("args"))
         return declared, "the chart's arguments", "the chart's args="
-    if read.selector == "actor_input":
+    if read.source == "actor_input":
         declared = annotation_in(root.fields.get("input")) if root.owner else Any
         return declared, "the actor's input", "the actor's input="
     for scope in (spot.lender or spot.scope).outward():

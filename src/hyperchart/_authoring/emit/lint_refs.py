@@ -1,18 +1,20 @@
 """Finding `is`, `isinstance` and `match` applied to a ref: the three tests that Python lets no object refuse.
 
 This reads syntax, so it sees only names that are plainly bound to a ref. It stays silent about a name
-that is ever bound to anything else in its scope.
+that is ever bound to anything else in its scope. The parameter of a function that is given to `hc.select`
+is such a name.
 """
 
 import ast
 import functools
+import inspect
 import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import TypeAlias
 
-from hyperchart._authoring.builders import selectors, templates
+from hyperchart._authoring.builders import calculations, selectors, templates
 from hyperchart._authoring.builders.locations import Location, syntax_tree
 from hyperchart._authoring.builders.proxies import Proxy
 from hyperchart._chart.source import Diagnostic
@@ -48,12 +50,28 @@ class _Search:
     def __init__(self, file: Executed, builders: frozenset[str]) -> None:
         self.file = file
         self.builders = builders
+        self.callbacks = set(self._callbacks())
+        """The lambdas that `hc.select` is given, and the names of the functions."""
+
+    def _callbacks(self) -> Iterator[ast.AST | str]:
+        selects = (calculations.select, calculations.select_dict)
+        for node in ast.walk(syntax_tree(self.file)):
+            if isinstance(node, ast.Call) and any(self.named(node.func) is each for each in selects):
+                for given in (*node.args[1:], *(keyword.value for keyword in node.keywords)):
+                    yield given.id if isinstance(given, ast.Name) else given
 
     def scope(self, scope: ast.AST, outer: _Names, *, judged: bool) -> Iterator[Diagnostic]:
         nodes = list(_own_nodes(scope))
         bindings = _bindings(nodes)
         names = outer.new_child(dict.fromkeys(bindings, False))
+        element = None
+        if isinstance(scope, (*_FUNCTIONS, ast.Lambda)) and getattr(scope, "name", scope) in self.callbacks:
+            element = next((each.arg for each in (*scope.args.posonlyargs, *scope.args.args)), None)
+            judged = True
         for name, values in bindings.items() if judged else ():
+            if name == element and len(values) == 1:
+                names[name] = True
+                continue
             held = isinstance(scope, ast.Module) and isinstance(self.file.namespace.get(name), Proxy)
             names[name] = (held and len(values) == 1) or all(
                 self.is_ref(value, names, judged) for value in values
@@ -74,10 +92,16 @@ class _Search:
                 return names.get(name, False)
             case ast.Attribute(value) | ast.Subscript(value) | ast.NamedExpr(_, value):
                 return self.is_ref(value, names, judged)
+            case ast.BinOp(left, _, right) | ast.Compare(left, [ast.cmpop()], [right]):
+                is_answered = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot)
+                return not is_answered and any(self.is_ref(side, names, judged) for side in (left, right))
+            case ast.UnaryOp(_, value):
+                return self.is_ref(value, names, judged)
             case ast.Call(callee) if judged:
                 found = self.named(callee)
-                module = getattr(found, "__module__", None) if callable(found) else None
-                return module == selectors.__name__ or found is templates.bind
+                module = getattr(found, "__module__", None) if inspect.isfunction(found) else None
+                is_builder = module in (selectors.__name__, calculations.__name__) or found is templates.bind
+                return is_builder or self.is_ref(callee, names, judged)
         return False
 
     def named(self, node: ast.expr) -> object:
@@ -92,7 +116,7 @@ class _Search:
         return Diagnostic(
             code="REF_TESTED",
             message=f"{ast.unparse(subject)} is a ref, so `{test}` tests the ref and never its value",
-            fix="decide in a function or an agent, and route on its event",
+            fix="write hc.is_none(ref) or ref == value, in hc.when() or hc.if_else(), or use a function",
             file=str(self.file.namespace["__file__"]),
             line=subject.lineno,
         )

@@ -1,18 +1,21 @@
 """Writing refs, templates and values as a document spells them."""
 
+from functools import partial, reduce
 from typing import Any
 
 from msgspec.structs import replace
 
-from hyperchart._authoring.builders.actions import Artifact
+from hyperchart._authoring.builders.actions import Artifact, reads_artifact
 from hyperchart._authoring.builders.actors import Message
 from hyperchart._authoring.builders.parts import Part
 from hyperchart._authoring.builders.proxies import Bound, Pieces, Read, Step, Tree
 from hyperchart._authoring.builders.templates import json_parts
 from hyperchart._authoring.emit import assignability, checks
+from hyperchart._authoring.emit.expressions import ExpressionWriter, Unwritable
 from hyperchart._authoring.emit.findings import Spot
 from hyperchart._authoring.emit.scopes import Placed, Scope
 from hyperchart._chart import refs
+from hyperchart._chart.expressions import Constant, Expr, Selector, index, json_of
 from hyperchart._usercode import pytypes
 from hyperchart._values import Json
 
@@ -30,16 +33,16 @@ _NEVER_PLACED = {
 def write_text(pieces: Pieces, spot: Spot) -> str:
     if pieces.site is not None:
         spot.findings.positions.sites[spot.at] = pieces.site
-    parts: list[str | refs.Ref] = []
+    parts: list[str | Expr] = []
     for part in pieces.parts:
         if isinstance(part, Read) and (fault := assignability.not_text(part)):
             spot.report(*fault)
         elif isinstance(part, Read) and (fields := _outer_inputs(part, spot)) is not None:
             parts += (
-                each if isinstance(each, str) else _ref(each, spot) or "" for each in json_parts(fields)
+                each if isinstance(each, str) else _whole(each, spot) or "" for each in json_parts(fields)
             )
         else:
-            parts.append(part if isinstance(part, str) else _ref(part, spot) or "")
+            parts.append(part if isinstance(part, str) else _whole(part, spot) or "")
     return str(refs.Template(tuple(parts)))
 
 
@@ -47,7 +50,7 @@ def write_value(tree: Tree, spot: Spot) -> Json:
     if isinstance(tree, str):
         return str(refs.Template((tree,))) if "${{" in tree else tree
     if isinstance(tree, list):
-        return [write_value(item, spot / index) for index, item in enumerate(tree)]
+        return [write_value(item, spot / place) for place, item in enumerate(tree)]
     if isinstance(tree, dict):
         return {key: write_value(item, spot / key) for key, item in tree.items()}
     if isinstance(tree, Bound):
@@ -56,7 +59,7 @@ def write_value(tree: Tree, spot: Spot) -> Json:
     if isinstance(tree, Read):
         if (fields := _outer_inputs(tree, spot)) is not None:
             return write_text(Pieces((tree,)), spot) if tree.as_json else write_value(fields, spot)
-        ref = _ref(tree, spot)
+        ref = _whole(tree, spot)
         return None if ref is None else str(refs.Template((ref,)))
     if isinstance(tree, Pieces):
         return _text_as_value(tree, spot)
@@ -70,7 +73,7 @@ def _text_as_value(pieces: Pieces, spot: Spot) -> str:
             kinds = {form.kind for form in pytypes.forms(assignability.type_of(read))}
             if kinds <= {"bool", "int", "float"}:
                 return write_text(replace(pieces, parts=(replace(read, as_json=True),)), spot)
-            if kinds != {"str"} or read.selector in refs.ARTIFACT_SELECTORS:
+            if kinds != {"str"} or reads_artifact(read):
                 return "${{ '' }}" + write_text(pieces, spot)
     return write_text(pieces, spot)
 
@@ -99,7 +102,7 @@ def _fields(read: Read, names: list[str]) -> dict[str, Read]:
 
 def _outer_inputs(read: Read, spot: Spot) -> dict[str, Read] | None:
     """The fields of a whole `input(Model)`, where a bare `input()` would not be just those."""
-    if read.selector != "input" or read.steps or (record := pytypes.record_of(read.root())) is None:
+    if read.source != "input" or read.steps or (record := pytypes.record_of(read.root())) is None:
         return None
     names = [field.key for field in pytypes.fields(record).values()]
     declaring = [
@@ -108,10 +111,24 @@ def _outer_inputs(read: Read, spot: Spot) -> dict[str, Read] | None:
     return None if [list(found) for found in declaring] == [names] else _fields(read, names)
 
 
-def _ref(read: Read, spot: Spot) -> refs.Ref | None:
-    """None if it has a mistake that leaves nothing to write."""
+def _whole(read: Read, spot: Spot) -> Expr | None:
+    """What stands in one `${{ }}`. None if it has a mistake that leaves nothing to write."""
+    if isinstance(read.source, str):
+        return _ref(read, read.source, spot, alone=True)
+    try:
+        return ExpressionWriter(spot, partial(_operand, spot)).write(read, {})
+    except Unwritable:
+        return None
+
+
+def _operand(spot: Spot, read: Read, selector: Selector) -> Expr | dict[str, Read] | None:
+    return _outer_inputs(read, spot) or _ref(read, selector, spot, alone=False)
+
+
+def _ref(read: Read, selector: Selector, spot: Spot, *, alone: bool) -> Expr | None:
+    """A ref that stands `alone` has all its fields in its path: digests of stored runs depend on that."""
     spot.findings.ref_sites.append(read.site)
-    path, _, fault = read.follow()
+    path, _, fault, dotted = read.follow()
     if fault is not None:
         spot.report(*fault)
         return None
@@ -119,13 +136,13 @@ def _ref(read: Read, spot: Spot) -> refs.Ref | None:
         return None
     target: Any = read.target
     artifact = read.artifact
-    if read.selector in ("arg", "input") and path:
+    if selector in ("arg", "input") and path and "." not in path[0]:
         target, path = path[0], path[1:]
     elif isinstance(target, Message):
         checks.check_message(spot, target, spot.scope.root.part)
         target = target._name
     elif isinstance(target, Part):
-        if (placed := write_path(target, spot, _NEVER_PLACED[read.selector])) is None:
+        if (placed := write_path(target, spot, _NEVER_PLACED[selector])) is None:
             return None
         target, artifact = placed.scope.path, placed.artifact or artifact
     elif target is not None and not isinstance(target, str):
@@ -133,19 +150,24 @@ def _ref(read: Read, spot: Spot) -> refs.Ref | None:
             _report_no_map(read, spot)
             return None
         target = found.path
-    if (dotted := next((key for key in path if "." in key), None)) is not None:
-        message = f"the field {dotted!r} has a dot in its JSON name, so no path can reach it"
-        spot.report("UNKNOWN_REF_FIELD", message, "pass the record around it to a function")
+    split = max(0, len(path) - dotted)
+    if alone and not any("." in key for key in path):
+        split = len(path)
+    if (key := next((key for key in path[:split] if "." in key), None)) is not None:
+        message = f"the field {key!r} has a dot in its JSON name, so no path can reach it"
+        spot.report("UNKNOWN_REF_FIELD", message, "read it from the ref, and not in 'select'")
         return None
-    return refs.Ref(read.selector, target, path, artifact, read.skip_missing, read.as_json)
+    ref: Expr = refs.Ref(selector, target, path[:split], artifact, read.skip_missing)
+    ref = reduce(index, map(Constant, path[split:]), ref)
+    return json_of(ref) if read.as_json else ref
 
 
 def _report_no_map(read: Read, spot: Spot) -> None:
     if spot.scope.root.owner is not None:
-        message = f"an actor reads {read.selector}(), which belongs to the chart around it"
+        message = f"an actor reads {read.source}(), which belongs to the chart around it"
         spot.report("ACTOR_ISOLATION_VIOLATION", message, "pass it in the actor's input or in a message")
     else:
-        message = f"{read.selector}() is read outside any map with that 'over'"
+        message = f"{read.source}() is read outside any map with that 'over'"
         spot.report("INVALID_MAP_REF", message, "give it the same value as the map's 'over', inside that map")
 
 

@@ -6,12 +6,12 @@ inside the innermost container that has any.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from hyperchart._authoring.builders.actions import Artifact
 from hyperchart._authoring.builders.parts import Part, tree_of
-from hyperchart._authoring.builders.proxies import Read
+from hyperchart._authoring.builders.proxies import Bound, Operation, Pieces, Read, Variable
 from hyperchart._authoring.builders.states import Map
 
 
@@ -75,7 +75,7 @@ class Scope:
         """The nearest map around here that has this `over`."""
         maps = [(scope, scope.part) for scope in self.outward() if isinstance(scope.part, Map)]
         for scope, node in maps:
-            if node._over is over or _same(scope.fields["over"].tree, over):
+            if node._over is over or _same(scope.fields["over"].tree, _comparable(over)):
                 return scope
         return None
 
@@ -102,20 +102,30 @@ def artifacts_in(state: Part) -> dict[str, object]:
     }
 
 
-def _same(tree: object, over: object) -> bool:
+def _same(tree: object, over: object, bound: Mapping[Variable | None, Variable | None] = {}) -> bool:
     """Whether two values read the same thing, though they were written twice."""
     if tree is over:
         return True
-    if isinstance(tree, Read) and isinstance(over, Read):
-        alike = (tree.selector, tree.artifact, tree.skip_missing) == (
-            over.selector,
-            over.artifact,
-            over.skip_missing,
-        )
-        return alike and tree.follow().path == over.follow().path and _same(tree.target, over.target)
-    if isinstance(tree, Read | Part) or isinstance(over, Read | Part):
-        return False
-    return _comparable(tree) == _comparable(over)
+    match tree, over:
+        case Read() as one, Read() as other:
+            alike = (one.artifact, one.skip_missing) == (other.artifact, other.skip_missing)
+            alike = alike and one.as_json == other.as_json and one.follow().path == other.follow().path
+            return alike and _same(one.source, other.source, bound) and _same(one.target, other.target)
+        case Operation() as one, Operation() as other:
+            inside = {**bound, one.variable: other.variable}
+            parts = [[each.kind, each.name, each.keywords, *each.operands] for each in (one, other)]
+            return _same(parts[0], parts[1], inside)
+        case Variable() as one, Variable():
+            return bound.get(one) is over
+        case Pieces() as one, Pieces() as other:
+            return _same(list(one.parts), list(other.parts), bound)
+        case Bound() as one, Bound() as other:
+            return _same(one.fields, other.fields, bound)
+        case list() as one, list() as other:
+            return len(one) == len(other) and all(_same(a, b, bound) for a, b in zip(one, other, strict=True))
+        case dict() as one, dict() as other:
+            return one.keys() == other.keys() and all(_same(one[key], other[key], bound) for key in one)
+    return tree == over
 
 
 def _comparable(value: object) -> object:

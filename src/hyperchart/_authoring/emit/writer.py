@@ -67,6 +67,8 @@ class _ChartWriter:
                     }
                 case "on_error":
                     written[name] = self.route(field, inner, Failure)
+                case "on_done" | "on_failed" | "choices":
+                    written[name] = self.route(field, inner, Any)
                 case "input" if scope.parent and not isinstance(field, Value):
                     written[name] = self.inputs(field, inner)
                 case "args" if isinstance(field, Schema):
@@ -117,10 +119,16 @@ class _ChartWriter:
         return field
 
     def route(self, route: object, spot: Spot, event: Annotation) -> Json:
+        if isinstance(route, list):
+            return [self.route(entry, spot / index, event) for index, entry in enumerate(route)]
         if not isinstance(route, Transition):
             return route
         spot.enter(route)
-        written = {"target": route._fields.get("target")}
+        written: dict[str, Json] = {}
+        if "if" in route._fields:
+            # A condition that cannot be written has been reported. Its entry must not pass for the last.
+            written["if"] = write_value(route._fields["if"], (spot / "if").routing(event)) or "${{ True }}"
+        written["target"] = route._fields.get("target")
         if "input" in route._fields:
             inner, target = (spot / "input").routing(event), spot.scope.sibling(route)
             written["input"] = write_bindings(route._fields["input"].tree, inner, target and target.entered())
