@@ -93,14 +93,10 @@ def _sum(work: Operators, value: Json, start: Json = 0) -> Json:
         work.make(list, len(start) + sum(map(len, items)))
         return start + [element for item in items for element in item]
     work.spend(len(items))
-    total = number(start)
     try:
-        # `sum` rounds floats differently from one version of Python to the next, and a replay must not.
-        for item in items:
-            total += number(item)
+        return number(sum(map(number, items), number(start)))
     except OverflowError:
         raise OperandError("the sum is too large for a number") from None
-    return number(total)
 
 
 def _range(work: Operators, *given: Json) -> Json:
