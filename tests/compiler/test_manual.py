@@ -14,7 +14,7 @@ from hyperchart._loading.charts import load_file
 DOCS = Path(__file__).parents[2] / "docs"
 ENTRIES = {
     section.partition("\n")[0]: (page, *re.findall(r"```yaml\n(.*?)```", section, re.S))
-    for page in ("rules", "refs", "actors", "warnings")
+    for page in ("rules", "refs", "types", "actors", "warnings")
     for section in (DOCS / "diagnostics" / f"{page}.md").read_text(encoding="utf-8").split("\n## ")[1:]
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, TypeVar
 
 from hyperchart._chart import hints, model
+from hyperchart._chart.expressions import Expr
 from hyperchart._chart.source import At, Diagnostic
 from hyperchart._program import Kind, Node, Program, is_a
 
@@ -140,6 +141,11 @@ def name(node: Node) -> str:
     if node.actor:
         return f"{node.id!r} of {node.actor.state.template}"
     return repr(local_path(node)) if node.id else "the chart"
+
+
+def shortened(expr: Expr) -> str:
+    """The expression as a message shows it."""
+    return text if len(text := str(expr)) <= 200 else f"{text[:120]} … {text[-60:]}"
 
 
 def listed(names: Iterable[str], conjunction: str = "and") -> str:

@@ -53,7 +53,8 @@ def _fix(producer: Node, route: Sequence[Link]) -> str:
     for link in route:
         if link.label in ("after", "on_error", "on_failed") and producer in link.source.node.lineage():
             return f"{name(producer)} gives nothing on its {link.label} route; lead that to another state"
-    return f"send every route through {local_path(producer)!r}, or pass the value as a transition input"
+    otherwise = "pass the value as a transition input, or read it with default="
+    return f"send every route through {local_path(producer)!r}, {otherwise}"
 
 
 class _Certainty:

@@ -15,7 +15,7 @@ from hyperchart._program import Edge, Node
 from hyperchart._program.edges import edges
 
 Moment: TypeAlias = Literal["enter", "end", "leave"]
-"""A state is entered; a container's body, or a chart, ends well; a state is left by an exit that binds."""
+"""A state is entered; a container's body, or a chart, ends well; a state is left by an exit that reads."""
 
 _HOPS = 12
 """The longest route that is shown in full."""
@@ -43,6 +43,8 @@ class Link(NamedTuple):
     """The event or field that takes it; empty for a step into or out of a container."""
     accepts: Node | None = None
     """The action, call, sub-chart or map that has completed if this link is taken."""
+    edge: Edge | None = None
+    """The edge that is taken with it."""
 
 
 class Flow:
@@ -62,7 +64,7 @@ class Flow:
         return self._point(node, "end")
 
     def leave(self, edge: Edge) -> Point:
-        """Where the bindings of an exit are read."""
+        """Where the condition and bindings of an exit are read."""
         return self._point(edge.source, "leave", edge.transition.at)
 
     @cached_property
@@ -100,21 +102,27 @@ class Flow:
             if edge.field != "on_done" or edge.source is node:
                 self._take(here, edge, node if edge.field in ("transitions", "target", "on_done") else None)
         for edge in node.exits:
-            if edge.transition.input and (target := edge.find_target()):
+            if reads_values(edge) and (target := edge.find_target()):
                 _link(self.leave(edge), self.enter(target))
             if edge.field == "on_done":
                 self._take(self.end(node), edge, node)
 
     def _take(self, point: Point, edge: Edge, accepts: Node | None) -> None:
         label = "" if edge.field == "initial" else edge.label
-        if edge.transition.input:
-            _link(point, self.leave(edge), label, accepts)
+        if reads_values(edge):
+            _link(point, self.leave(edge), label, accepts, edge)
         elif target := edge.find_target():
-            _link(point, self.enter(target), label, accepts)
+            _link(point, self.enter(target), label, accepts, edge)
 
 
-def _link(source: Point, target: Point, label: str = "", accepts: Node | None = None) -> None:
-    link = Link(source, target, label, accepts)
+def reads_values(edge: Edge) -> bool:
+    return bool(edge.transition.input) or edge.transition.condition is not None
+
+
+def _link(
+    source: Point, target: Point, label: str = "", accepts: Node | None = None, edge: Edge | None = None
+) -> None:
+    link = Link(source, target, label, accepts, edge)
     source.outgoing.append(link)
     target.incoming.append(link)
 

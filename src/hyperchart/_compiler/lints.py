@@ -66,6 +66,8 @@ def _varies(ref: Ref, node: Node, scope: Node) -> bool:
     match ref.selector:
         case "visit":
             return False  # Each copy counts from 1.
+        case "run_id":
+            return False
         case "key" | "item":
             source: Node | None = node.enclosing_map(ref.target)
             if ref.selector == "key" and source is not scope and isinstance(scope.state, model.Map):

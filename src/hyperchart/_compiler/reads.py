@@ -1,4 +1,4 @@
-"""Rules about one ref: that it names something, that this is in sight, and what type it gives."""
+"""Rules about one ref: that it names something, that this is in sight, and the type of what it reads."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -7,10 +7,11 @@ from typing import assert_never
 from msgspec import Struct
 
 from hyperchart._chart import model
-from hyperchart._chart.refs import Ref
-from hyperchart._compiler.context import CheckContext, body_of, is_opaque, listed, local_path, name
+from hyperchart._chart.expressions import Expr, Ref
+from hyperchart._compiler.context import CheckContext, body_of, is_opaque, listed, local_path, name, shortened
 from hyperchart._compiler.dominance import Need
 from hyperchart._compiler.flow import Flow, Point
+from hyperchart._compiler.narrowing import Known
 from hyperchart._compiler.sources import FAILED_ITEMS, arguments_of, output_of
 from hyperchart._compiler.types import INTEGER, TEXT, UNKNOWN, Type, list_of, record
 from hyperchart._program import Node, is_a
@@ -25,10 +26,12 @@ class RefPosition(Struct, frozen=True):
     point: Point
     """When they are read."""
     event: Type = UNKNOWN
-    """What `event()` gives, in a binding."""
+    """What `event()` gives, in a binding or a condition."""
     in_guard: bool = False
     scope: Node | None = None
     """The state to read `input()`, `visit()`, `key()` and `item()` at, as from inside it, if not `node`."""
+    known: Known = {}
+    """What the conditions of the route have shown by then."""
 
 
 class Reads:
@@ -50,16 +53,18 @@ class Reads:
         self.arguments_read: dict[Node, dict[str, None]] = {}
         """For the root and each sub-chart, the arguments that it reads by name."""
 
-    def type_of(self, ref: Ref, site: RefPosition) -> Type:
-        """What the ref gives, before any `json()`. After a mistake that is unknown, so no other follows."""
+    def source_of(self, ref: Ref, site: RefPosition) -> Type:
+        """What the ref's path starts from: for `arg()` all the arguments, and for a join one result.
+
+        After a mistake that is unknown, so no other follows.
+        """
         if site.node.actor and ref.selector in _NOT_IN_ACTORS:
             return self._refuse_outside_read(ref, site)
         match ref.selector:
             case "arg":
                 if ref.target is not None:
                     self.arguments_read.setdefault(site.node.chart, {})[ref.target] = None
-                keys = ref.path if ref.target is None else (ref.target, *ref.path)
-                return self._select(self._arguments[site.node.chart], keys, ref, site)
+                return self._arguments[site.node.chart]
             case "result" | "join_result_of":
                 return self._result(ref, site)
             case "artifact_of" | "join_artifact_of":
@@ -67,7 +72,7 @@ class Reads:
             case "input":
                 return self._input(ref, site)
             case "event":
-                return self._select(site.event, ref.path, ref, site)
+                return site.event
             case "visit":
                 return self._visit(ref, site)
             case "key" | "item":
@@ -76,6 +81,8 @@ class Reads:
                 return self._failed_items(ref, site)
             case "actor_input" | "message_input":
                 return self._actor_local(ref, site)
+            case "run_id":
+                return TEXT
             case "self":
                 return UNKNOWN  # The parser refuses it as data.
             case _:
@@ -91,21 +98,6 @@ class Reads:
         if ref.target and (close := self._context.nearest(ref.target, site.node.namespace.children)):
             fix = f"did you mean {close!r}? If not, {fix}"
         return self._refuse("ACTOR_ISOLATION_VIOLATION", ref, site, why, fix)
-
-    def _select(self, given: Type, keys: tuple[str, ...], ref: Ref, site: RefPosition) -> Type:
-        for key in keys:
-            field, names = given.field(key), given.field_names
-            if given.options and not field.options:
-                if "object" in given.kinds:
-                    why, fix = f"there is no field {key!r}", self._context.suggest(key, names, "declare it")
-                else:
-                    why, fix = f"{given} has no field {key!r}", "read the value whole"
-                return self._refuse("NO_SUCH_FIELD", ref, site, why, fix)
-            if key not in names and (close := self._context.nearest(key, names)):
-                message = f"{reading(ref, site)}, but the field {key!r} is not declared"
-                self._context.warn("UNDECLARED_FIELD", site.node, ref.at, message, f"did you mean {close!r}?")
-            given = field
-        return given
 
     @cached_property
     def _paths(self) -> dict[Node, dict[str, None]]:
@@ -156,12 +148,11 @@ class Reads:
             if isinstance(state, model.Map):
                 fix = "use join_result_of() with a state inside the map"
             return self._refuse("UNKNOWN_INPUT_RESULT", ref, site, f"{name(producer)} has no result", fix)
-        selected = self._select(output, ref.path, ref, site)
         if ref.selector == "result":
             self._need_one(producer, ref, site)
-            return selected
-        self._need_all(producer, ref, site)
-        return list_of(selected)
+        else:
+            self._need_all(producer, ref, site)
+        return output
 
     def _artifact(self, ref: Ref, site: RefPosition) -> Type:
         producer = self._find("UNKNOWN_FILE_SOURCE", ref, site)
@@ -192,7 +183,7 @@ class Reads:
         if producer is site.node and key not in producer.of(model.ActionState).state.action.artifacts:
             why, fix = f"the guard has yet to write {key!r}", "read it in a later state"
             return self._refuse("NON_DOMINATED_REF", ref, site, why, fix)
-        return self._select(Type(declared[key].shape), ref.path, ref, site)
+        return Type(declared[key].shape)
 
     def _in_sight(self, node: Node, site: RefPosition) -> bool:
         """Whether the site is inside the same instance of every map around the node."""
@@ -209,8 +200,10 @@ class Reads:
             why = f"{name(producer)} runs once for each item of {name(producer.scope)}"
             fix = f"read them all with join_{ref.selector.removesuffix('_of')}_of({ref.target!r})"
             self._refuse("INVALID_MAP_REF", ref, site, why, fix)
+        elif ref.default is not None:
+            return
         elif producer is site.node and site.point.moment == "enter":
-            fix = "pass the value from an earlier visit as a transition input"
+            fix = "read what an earlier visit gave with default=, or pass it as a transition input"
             if site.in_guard:
                 fix = "a guard is given the claimed output as its event, on stdin if it is a script"
             self._refuse("NON_DOMINATED_REF", ref, site, "it has not been accepted itself yet", fix)
@@ -271,9 +264,8 @@ class Reads:
         self._check_scope(declarer.scope, ref, site)
         declared = declarer.inputs
         if ref.target is None:
-            whole = record({key: Type(schema) for key, schema in declared.items()})
-            return self._select(whole, ref.path, ref, site)
-        return self._select(Type(declared[ref.target]), ref.path, ref, site)
+            return record({key: Type(schema) for key, schema in declared.items()})
+        return Type(declared[ref.target])
 
     def _check_scope(self, scope: Node, ref: Ref, site: RefPosition) -> None:
         """A notify's scope may name a state in a map, whose items are all over when the run ends."""
@@ -286,8 +278,9 @@ class Reads:
         node = self._find("INVALID_VISIT_REF", ref, site) if ref.target else site.scope or site.node
         if node is None or (ref.target is None and site.scope is site.node):
             return INTEGER  # A map's on_reenter message is read at each of its agents.
-        if not isinstance(node.state, model.ActionState | model.Send):
-            why, fix = f"{name(node)} is no action, and has no visits", "name an action state in visit()"
+        if not isinstance(node.state, model.ActionState | model.Send | model.Choice):
+            why = f"{name(node)} is no action or choice, and has no visits"
+            fix = "name an action state in visit()"
             self._refuse("INVALID_VISIT_REF", ref, site, why, fix)
         elif ref.target and not self._in_sight(node, site):
             why = f"each item of {name(node.scope)} counts its own visits"
@@ -309,7 +302,7 @@ class Reads:
         self._check_scope(fan_out, ref, site)
         if ref.selector == "key":
             return TEXT
-        return self._select(self._computed(fan_out).element(), ref.path, ref, site)
+        return self._computed(fan_out).element()
 
     def _actor_local(self, ref: Ref, site: RefPosition) -> Type:
         template = site.node.namespace.template
@@ -326,7 +319,7 @@ class Reads:
                 self._refuse("", ref, site, "the actor does not exist yet", "read the chart's own values")
             return UNKNOWN
         if ref.selector == "actor_input":
-            return self._select(Type(template.input), ref.path, ref, site)
+            return Type(template.input)
         event = ref.target or ""
         if event not in template.protocol:
             fix = self._context.suggest(event, template.protocol, "add it to the protocol")
@@ -338,15 +331,16 @@ class Reads:
             why = f"it may be handling {listed(others, 'or')}"
             fix = "read the message that is being handled; give each message its own states"
             return self._refuse("MESSAGE_NOT_HANDLED", ref, site, why, fix)
-        return self._select(Type(template.protocol[event].input), ref.path, ref, site)
+        return Type(template.protocol[event].input)
 
 
-def reading(ref: Ref, site: RefPosition) -> str:
-    """The start of a message about the ref."""
-    return f"{'the guard of ' if site.in_guard else ''}{name(site.node)} reads {ref}"
+def reading(expr: Expr, site: RefPosition) -> str:
+    """The start of a message about the expression."""
+    verb = "reads" if isinstance(expr, Ref) else "works out"
+    return f"{'the guard of ' if site.in_guard else ''}{name(site.node)} {verb} {shortened(expr)}"
 
 
 def _code(code: str, site: RefPosition) -> str:
     """Whatever a placement's input cannot read, the mistake has one name."""
     is_placement = isinstance(site.node.state, model.ActorDecl)
-    return "INVALID_ACTOR_PLACEMENT_REF" if is_placement and code != "NO_SUCH_FIELD" else code
+    return "INVALID_ACTOR_PLACEMENT_REF" if is_placement else code

@@ -1,12 +1,12 @@
 """What can be known of a value from its JSON Schema.
 
 A type never says less is possible than the schema allows: a keyword that is not understood is ignored.
-So when two types have no value in common, the mismatch is certain.
+So when two types have no value in common, the mismatch is certain. A type is a union of *options*. With
+none, there is no such value; with one that may be anything, the type is unknown.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import Any, NamedTuple
 
 from hyperchart._chart.model import Schema
@@ -25,6 +25,7 @@ _WORDS = {
 }
 KINDS = frozenset(_WORDS)
 PRINTABLE = frozenset({"string", "fraction", "integer", "boolean"})
+NUMBERS = frozenset({"fraction", "integer"})
 COLLECTIONS = frozenset({"array", "object"})
 
 _LIMITS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "pattern")
@@ -42,30 +43,41 @@ class _Part(NamedTuple):
         return schema if isinstance(schema, Type) else Type(schema, self.root)
 
 
-class _Option(NamedTuple):
+class Option(NamedTuple):
     """One alternative of a type: a value that satisfies all of these parts."""
 
     kinds: frozenset[str] = KINDS
     values: tuple[Json, ...] | None = None
     parts: tuple[_Part, ...] = ()
+    narrowed: tuple[tuple[str, "Type"], ...] = ()
+    """The fields of which a condition has shown more than the parts say."""
 
-    def meet(self, other: "_Option") -> "_Option":
+    def meet(self, other: "Option") -> "Option":
         kinds, values = self.kinds & other.kinds, self.values
         if values is None:
             values = other.values
         elif other.values is not None:
-            allowed = set(map(_identity, other.values))
-            values = tuple(value for value in values if _identity(value) in allowed)
+            allowed = set(map(identity, other.values))
+            values = tuple(value for value in values if identity(value) in allowed)
         if values is not None:
-            values = tuple(value for value in values if _kind(value) in kinds)
-            kinds = frozenset(map(_kind, values))
-        return _Option(kinds, values, self.parts + other.parts)
+            values = tuple(value for value in values if kind_of(value) in kinds)
+            kinds = frozenset(map(kind_of, values))
+        return Option(kinds, values, self.parts + other.parts, self.narrowed + other.narrowed)
 
     def names(self, keyword: str) -> list[str]:
         """The fields under `properties` or `required`."""
         return [name for part in self.parts for name in part.keywords.get(keyword, ())]
 
+    @property
+    def is_enum(self) -> bool:
+        """Whether a schema lists its values, as opposed to a chart that happens to give them."""
+        return self.values is not None and bool(self.parts)
+
     def field(self, name: str) -> "Type":
+        if self.narrowed and (known := dict(self.narrowed).get(name)):
+            return known
+        if self.values is not None:
+            return either(literal(v[name]) for v in self.values if isinstance(v, dict) and name in v)
         found = []
         for part in self.parts:
             if name in (properties := part.keywords.get("properties", {})):
@@ -75,6 +87,8 @@ class _Option(NamedTuple):
         return Type({"allOf": found})
 
     def item(self, index: int) -> "Type":
+        if self.values is not None:
+            return either(literal(v[index]) for v in self.values if isinstance(v, list) and index < len(v))
         found = []
         for part in self.parts:
             leading = part.keywords.get("prefixItems", ())
@@ -83,15 +97,21 @@ class _Option(NamedTuple):
 
     def leading(self) -> int:
         """How many items have a schema of their own."""
+        if self.values is not None:
+            return max((len(value) for value in self.values if isinstance(value, list)), default=0)
         return max((len(part.keywords.get("prefixItems", ())) for part in self.parts), default=0)
 
     def least(self) -> int:
         return max((int(part.keywords.get("minItems", 0)) for part in self.parts), default=0)
 
-    def elements(self) -> Iterator["Type"]:
+    def items(self) -> Iterator["Type"]:
         if "array" in self.kinds:
             yield from map(self.item, range(self.leading() + 1))
-        if "object" in self.kinds:
+
+    def fields(self) -> Iterator["Type"]:
+        if self.values is not None:
+            yield from (literal(each) for v in self.values if isinstance(v, dict) for each in v.values())
+        elif "object" in self.kinds:
             yield from map(self.field, self.names("properties"))
             yield self.field("\0")  # Stands for every name that the schema does not list.
 
@@ -102,8 +122,12 @@ class _Option(NamedTuple):
     def __str__(self) -> str:
         if self.values is not None and len(self.values) <= 6:
             return " or ".join(text if len(text := to_text(v)) < 40 else f"{text[:36]}…" for v in self.values)
-        kinds = self.kinds - {"integer"} if "fraction" in self.kinds else self.kinds
-        return " or ".join(word for kind, word in _WORDS.items() if kind in kinds)
+        return in_words(self.kinds)
+
+
+def in_words(kinds: frozenset[str]) -> str:
+    shown = kinds - {"integer"} if "fraction" in kinds else kinds
+    return " or ".join(word for kind, word in _WORDS.items() if kind in shown)
 
 
 class Type:
@@ -113,15 +137,35 @@ class Type:
         self._root = schema if root is None else root
 
     @cached_property
-    def options(self) -> list[_Option]:
+    def options(self) -> list[Option]:
         try:
             return _expand(self._schema, self._root, iter(range(_STEPS)), 0)
         except _TooIntricate:
-            return [_Option()]
+            return [Option()]
 
     @property
     def kinds(self) -> frozenset[str]:
         return frozenset().union(*(option.kinds for option in self.options))
+
+    @property
+    def is_known(self) -> bool:
+        """Whether anything rules out some kind of value. Only then can an operation be refused."""
+        return all(option.kinds != KINDS for option in self.options)
+
+    def only(self, kinds: frozenset[str]) -> "Type":
+        """Those of its values that are of these kinds."""
+        return union(both for option in self.options if (both := option.meet(Option(kinds))).kinds)
+
+    def with_default(self) -> "Type":
+        """What a read gives. A schema's `default` is not validated, so it may be of another kind."""
+        kinds = self.kinds
+        stray = [
+            literal(part.keywords["default"])
+            for option in self.options
+            for part in option.parts
+            if "default" in part.keywords and kind_of(part.keywords["default"]) not in kinds
+        ]
+        return either([self, *stray]) if stray else self
 
     @cached_property
     def field_names(self) -> Collection[str]:
@@ -131,27 +175,49 @@ class Type:
         """The type of a field. It has no options if there can be no such field."""
         return either(option.field(name) for option in self.options if "object" in option.kinds)
 
+    def items(self) -> "Type":
+        """Any item of a list. It has no options if the list is always empty."""
+        return either(each for option in self.options for each in option.items())
+
+    def fields(self) -> "Type":
+        """Any value of a record. It has no options if the record is always empty."""
+        return either(each for option in self.options for each in option.fields())
+
     def element(self) -> "Type":
         """Any item of a list, or any value of a record."""
-        found = either(each for option in self.options for each in option.elements())
+        found = either([self.items(), self.fields()])
         return found if found.options else UNKNOWN
 
     def __str__(self) -> str:
         return " or ".join(dict.fromkeys(map(str, self.options))) or "nothing"
 
 
-UNKNOWN = Type(None)
-TEXT = Type({"type": "string"})
-INTEGER = Type({"type": "integer"})
-NULL = Type({"type": "null"})
+def union(options: Iterable[Option]) -> Type:
+    # Expanded at once, so that a long path of fields does not nest types without end.
+    found = list({id(option): option for option in options}.values())
+    if len(found) > _OPTIONS:
+        plain = frozenset().union(*(option.kinds for option in found if not option.kinds & COLLECTIONS))
+        found = [option for option in found if option.kinds & COLLECTIONS] + [Option(plain)] * bool(plain)
+    result = Type(None)
+    result.options = found if len(found) <= _OPTIONS else [Option()]
+    return result
 
 
 def either(types: Iterable[Type]) -> Type:
-    union = Type(None)
-    options = list(islice((option for each in types for option in each.options), _OPTIONS + 1))
-    # Expanded at once, so that a long path of fields does not nest types without end.
-    union.options = options if len(options) <= _OPTIONS else [_Option()]
-    return union
+    return union(option for each in types for option in each.options)
+
+
+def literal(value: Json) -> Type:
+    return union([Option(frozenset({kind_of(value)}), (value,))])
+
+
+UNKNOWN = Type(None)
+NOTHING = Type(False)
+TEXT = Type({"type": "string"})
+INTEGER = Type({"type": "integer"})
+NUMBER = Type({"type": "number"})
+BOOLEAN = Type({"type": "boolean"})
+NULL = Type({"type": "null"})
 
 
 def record(fields: Mapping[str, Type]) -> Type:
@@ -159,6 +225,11 @@ def record(fields: Mapping[str, Type]) -> Type:
     return Type(
         {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
     )
+
+
+def record_of(value: Type) -> Type:
+    """An object with any fields, all of this type."""
+    return Type({"type": "object", "additionalProperties": value})
 
 
 def list_of(item: Type) -> Type:
@@ -203,7 +274,7 @@ class _Comparison:
                     reason = reason or inside[0]
         return reason or f"{where} is {given}, where {wanted} is needed"
 
-    def _inside(self, kind: str, given: _Option, wanted: _Option, path: tuple[str, ...]) -> str | None:
+    def _inside(self, kind: str, given: Option, wanted: Option, path: tuple[str, ...]) -> str | None:
         if kind == "object":
             names = dict.fromkeys(given.names("required") + wanted.names("required"))
             pairs = ((name, given.field(name), wanted.field(name)) for name in names)
@@ -219,11 +290,11 @@ class _TooIntricate(Exception):
     pass
 
 
-def _expand(schema: Schema, root: Schema, steps: Iterator[int], depth: int) -> list[_Option]:
+def _expand(schema: Schema, root: Schema, steps: Iterator[int], depth: int) -> list[Option]:
     if isinstance(schema, Type):
         return schema.options
     if not isinstance(schema, dict):
-        return [] if schema is False else [_Option()]
+        return [] if schema is False else [Option()]
     if next(steps, None) is None or depth > _DEPTH:
         raise _TooIntricate
     if "$id" in schema:
@@ -237,9 +308,9 @@ def _expand(schema: Schema, root: Schema, steps: Iterator[int], depth: int) -> l
                 [each for part in schema[keyword] for each in _expand(part, root, steps, depth + 1)]
             )
     if "const" in schema or "enum" in schema:
-        factors.append([_Option(values=(schema["const"],) if "const" in schema else tuple(schema["enum"]))])
+        factors.append([Option(values=(schema["const"],) if "const" in schema else tuple(schema["enum"]))])
     parts = () if schema.keys() == {"allOf"} else (_Part(schema, root),)
-    options = [_Option(_declared_kinds(schema), None, parts)]
+    options = [Option(_declared_kinds(schema), None, parts)]
     for factor in factors:
         options = [both for one in options for other in factor if (both := one.meet(other)).kinds]
         if len(options) > _OPTIONS or any(len(option.parts) > _OPTIONS for option in options):
@@ -253,7 +324,7 @@ def _declared_kinds(schema: dict[str, Json]) -> frozenset[str]:
     return KINDS & (names | {"integer", "fraction"} if "number" in names else names)
 
 
-def _kind(value: Json) -> str:
+def kind_of(value: Json) -> str:
     if isinstance(value, bool):
         return "boolean"
     if isinstance(value, int | float):
@@ -263,7 +334,7 @@ def _kind(value: Json) -> str:
     return "null" if value is None else "string"
 
 
-def _identity(value: Json) -> tuple[str, Json]:
+def identity(value: Json) -> tuple[str, Json]:
     """Equal for values that JSON takes as equal. Collections are all taken as possibly equal."""
-    kind = _kind(value)
+    kind = kind_of(value)
     return kind, None if kind in COLLECTIONS else value

@@ -3,24 +3,39 @@
 from collections.abc import Iterable
 from typing import assert_never
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from hyperchart._chart import model
-from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value, refs_in
+from hyperchart._chart.expressions import Expr, Ref
+from hyperchart._chart.parse_data import lone_expression
+from hyperchart._chart.refs import Template, Value, expressions_in
 from hyperchart._chart.schemas import constant_mismatch, is_typed
 from hyperchart._chart.source import At
 from hyperchart._compiler import types
 from hyperchart._compiler.actors import message_of
-from hyperchart._compiler.context import CheckContext, body_of, is_opaque, local_path, name
+from hyperchart._compiler.context import CheckContext, body_of, is_opaque, local_path, name, shortened
 from hyperchart._compiler.dominance import check_dominance
-from hyperchart._compiler.flow import Flow
+from hyperchart._compiler.flow import Flow, reads_values
+from hyperchart._compiler.inference import Inference
 from hyperchart._compiler.inputs import has_default
+from hyperchart._compiler.narrowing import Known, assume
 from hyperchart._compiler.reads import Reads, RefPosition, reading
 from hyperchart._compiler.sources import FAILURE, arguments_of, output_of
 from hyperchart._compiler.types import Type
 from hyperchart._program import Edge, Node
 from hyperchart._program.edges import receivers
 from hyperchart._program.expressions import requested
+from hyperchart._program.nodes import Route
+
+_SETTINGS: dict[str, tuple[str, dict[str, str | int]]] = {
+    "delay_ms": ("delay_ms", {"type": "integer", "minimum": 0}),
+    "deadline_ms": ("after.delay_ms", {"type": "integer", "minimum": 1}),
+    "retries": ("retries", {"type": "integer", "minimum": 0}),
+    "concurrency": ("concurrency", {"type": "integer", "minimum": 1}),
+    "model": ("model", {"type": "string"}),
+    "until": ("until", {"type": "string"}),
+}
+"""For each setting that may come from data: its field in a document, and what it takes."""
 
 
 def check_values(context: CheckContext, flow: Flow, handled: dict[Node, list[str]]) -> None:
@@ -40,6 +55,7 @@ class _Values:
         self._handled = handled
         self._computed: dict[Node, Type] = {}
         self.reads = Reads(context, flow, handled, self._compute)
+        self._inference = Inference(context, self.reads)
 
     def check(self, node: Node) -> None:
         site = RefPosition(node, self._flow.enter(node))
@@ -69,9 +85,10 @@ class _Values:
                 pass
             case _:
                 assert_never(state)
-        for edge in node.exits:
-            if edge.transition.input:
-                self._bindings(node, edge)
+        for setting, value in node.settings.items():
+            self._setting(setting, value, site)
+        for field, label in dict.fromkeys(edge[1:3] for edge in node.exits if reads_values(edge)):
+            self._route(node.routes[label] if field == "transitions" else node.route(field))
 
     def _compute(self, node: Node) -> Type:
         """The type of a map's `over` or a chart's `output`. It is checked when first asked for."""
@@ -91,8 +108,8 @@ class _Values:
         return self._computed[node]
 
     def _value(self, value: Value, site: RefPosition, *, may_select: bool = False) -> Type:
-        if isinstance(value, Ref):
-            return self._ref(value, site, may_select=may_select)
+        if value is None or isinstance(value, str | int | float):
+            return types.literal(value)
         if isinstance(value, Template):
             self._template(value, site)
             return types.TEXT
@@ -100,41 +117,80 @@ class _Values:
             return types.sequence([self._value(item, site, may_select=may_select) for item in value])
         if isinstance(value, dict):
             return types.record({k: self._value(v, site, may_select=may_select) for k, v in value.items()})
-        return Type({"const": value})
-
-    def _ref(self, ref: Ref, site: RefPosition, *, may_select: bool = False) -> Type:
-        given = self.reads.type_of(ref, site)
-        if ref.selector in ARTIFACT_SELECTORS and ref.path and (ref.as_json or not may_select):
-            self._context.error(
-                "MISPLACED_SELECT",
-                site.node,
-                ref.at,
-                f"{reading(ref, site)}, but no file is opened to fill in text, messages or inputs",
-                "let it stand alone in env, reads or a function's args, or put the field in a reply",
-            )
-            return types.UNKNOWN
-        return types.TEXT if ref.as_json else given
+        return self._inference.type_of(value, site, may_select=may_select)
 
     def _template(self, template: Template | None, site: RefPosition) -> None:
-        for ref in refs_in(template):
-            given = self._ref(ref, site)
-            kinds, fix = given.kinds, f"write json({ref}), or read one of its fields"
-            if kinds and not kinds & types.PRINTABLE:
-                message = f"{reading(ref, site)} into text, but it is {given}"
-                self._context.error("NOT_TEXT", site.node, ref.at, message, fix)
-            elif kinds - types.PRINTABLE and kinds != types.KINDS:
-                message = (
-                    f"{reading(ref, site)} into text, which fails the run for some values: it is {given}"
-                )
-                self._context.warn("MAYBE_NOT_TEXT", site.node, ref.at, message, f"write json({ref})")
+        for expr in expressions_in(template):
+            self._printable(expr, self._value(expr, site), site, "into text")
+
+    def _printable(self, expr: Expr, given: Type, site: RefPosition, use: str, what: str = "it") -> None:
+        kinds = given.kinds
+        if not kinds - types.PRINTABLE or kinds == types.KINDS:
+            return
+        start, fix = f"{reading(expr, site)} {use}", f"write json({shortened(expr)})"
+        if kinds & types.PRINTABLE:
+            message = f"{start}, which fails the run for some values: {what} is {given}"
+            self._context.warn("MAYBE_NOT_TEXT", site.node, expr.at, message, fix)
+        else:
+            message = f"{start}, but {what} is {given}"
+            self._context.error("NOT_TEXT", site.node, expr.at, message, f"{fix}, or read one of its fields")
 
     def _action(self, action: model.Action | model.Guard, site: RefPosition) -> None:
-        self._value(requested(action), site, may_select=True)
+        if isinstance(action, model.Script):
+            for argument in action.args:
+                if not isinstance(argument, str):
+                    self._argument(argument, site)
+            for variable in action.env.values():
+                if isinstance(variable, Ref) and variable.default is not None:
+                    self._printable(variable, self._stand_in(variable, site), site, "into text")
+            action = structs.replace(action, args=()) if action.args else action
+        elif isinstance(action, model.Agent) and action.reads:
+            self._files(action.reads, site)
+            action = structs.replace(action, reads=())
+        for value in requested(action):
+            if value is not None:
+                self._value(value, site, may_select=True)
+
+    def _stand_in(self, artifact: Ref, site: RefPosition) -> Type:
+        """The file, or else its default."""
+        assert artifact.default is not None
+        return types.either([types.TEXT, self._value(artifact.default, site, may_select=True)])
+
+    def _files(self, entries: Iterable[Template | Ref], site: RefPosition) -> None:
+        """An entry that is one expression may give a list of files, and None for no file."""
+        for entry in entries:
+            lone = entry if isinstance(entry, Ref) else lone_expression(entry)
+            given = self._value(entry if lone is None else lone, site, may_select=True)
+            if lone is None or not given.is_known or (isinstance(entry, Ref) and entry.path):
+                continue
+            if (paths := _spread(given)).is_known:
+                self._printable(lone, paths.only(types.KINDS - {"null"}), site, "as files", "one")
+
+    def _argument(self, argument: Template | Expr, site: RefPosition) -> None:
+        """An entry of a script's `args` is one argument, or a list of them."""
+        given = self._value(argument, site)
+        if not isinstance(argument, Template) and given.is_known:
+            self._printable(
+                argument, _spread(given), site, "as arguments", "one" if "array" in given.kinds else "it"
+            )
+
+    def _setting(self, setting: str, value: Template | Expr, site: RefPosition) -> None:
+        field, schema = _SETTINGS[setting]
+        given = self._value(value, site)
+        reason = types.conflict(given, wanted := Type(schema))
+        # A number may turn out whole, but a value of another kind is always a mistake.
+        if not reason and given.is_known and (others := given.kinds - wanted.kinds - types.NUMBERS):
+            reason = f"it may be {types.in_words(others)}, where {wanted} is needed"
+        if reason:
+            message = f"{name(site.node)} gives `{field}` a value that does not fit: {reason}"
+            convert = "str()" if "string" in wanted.kinds else "int()"
+            fix = f"convert it with {convert}, or give a fallback after `or`"
+            self._context.error("SCHEMA_MISMATCH", site.node, value.at, message, fix)
 
     def _map(self, node: Node[model.Map], site: RefPosition) -> None:
         state, over = node.state, self._compute(node)
-        if isinstance(state.over, Ref) and over.kinds and not over.kinds & types.COLLECTIONS:
-            message = f"{name(node)} is a map over {state.over}, which is {over}"
+        if isinstance(state.over, Expr) and over.kinds and not over.kinds & types.COLLECTIONS:
+            message = f"{name(node)} is a map over {shortened(state.over)}, which is {over}"
             fix = "read a list or a record"
             self._context.error("NOT_A_COLLECTION", node, (*state.at, "over"), message, fix)
         inside = RefPosition(node, site.point, scope=node)
@@ -153,7 +209,8 @@ class _Values:
             if scope is None or is_opaque(scope):
                 return
             site = RefPosition(node, site.point, scope=None if scope is node else scope)
-        self._value([notify.prompt, *notify.artifacts], site, may_select=True)
+        self._template(notify.prompt, site)
+        self._files(notify.artifacts, site)
 
     def _fit(
         self, value: Value, given: Type, schema: model.Schema, site: RefPosition, at: At, what: str
@@ -173,14 +230,30 @@ class _Values:
             message = f"{name(site.node)} gives {what} a value that cannot fit: {reason}"
             self._context.error("SCHEMA_MISMATCH", site.node, at, message, "change the value, or that schema")
 
-    def _bindings(self, node: Node, edge: Edge) -> None:
-        point, event = self._flow.leave(edge), FAILURE
-        if edge.field != "on_error":
-            # A container's transition may be taken by any action inside it.
-            event = types.either(output_of(link.source.node, edge.label) for link in point.incoming)
+    def _route(self, route: Route) -> None:
+        """An edge is tried only if the conditions before it were false, and binds only if its own is true."""
+        known: Known = {}
+        for edge in filter(reads_values, route):
+            site = self._leaving(edge, known)
+            if edge.condition is not None:
+                self._inference.check_condition(edge.condition, site)
+                site = structs.replace(site, known=assume(known, edge.condition, True))
+                known = assume(known, edge.condition, False)
+            self._bindings(edge, site)
+
+    def _leaving(self, edge: Edge, known: Known) -> RefPosition:
+        node, point = edge.source, self._flow.leave(edge)
+        if edge.field != "transitions":
+            return RefPosition(
+                node, point, FAILURE if edge.field == "on_error" else types.UNKNOWN, known=known
+            )
+        # A container's transition may be taken by any action inside it.
+        event = types.either(output_of(link.source.node, edge.label) for link in point.incoming)
         # A map's transition is taken from within one of its items.
         scope = node if isinstance(node.state, model.Map) else None
-        site = RefPosition(node, point, event if event.options else types.UNKNOWN, scope=scope)
+        return RefPosition(node, point, event if event.options else types.UNKNOWN, scope=scope, known=known)
+
+    def _bindings(self, edge: Edge, site: RefPosition) -> None:
         target = edge.find_target()
         nodes = receivers(target) if target else []
         for key, value in edge.transition.input.items():
@@ -197,10 +270,10 @@ class _Values:
         elif isinstance(state.input, list):
             for index, item in enumerate(state.input):
                 self._fit(item, self._value(item, site), schema, site, (*state.at, "inputs", index), what)
-        elif isinstance(state.input, Ref):
+        elif isinstance(state.input, Expr):
             given, at = self._value(state.input, site), (*state.at, "inputs")
             if given.kinds and "array" not in given.kinds:
-                message = f"{name(node)} sends {state.input} as a batch, but it is {given}"
+                message = f"{name(node)} sends {shortened(state.input)} as a batch, but it is {given}"
                 self._context.error("NOT_A_COLLECTION", node, at, message, "read a list, or send one message")
             else:
                 self._fit(state.input, given.element(), schema, site, at, what)
@@ -246,7 +319,12 @@ def _check_arguments_read(context: CheckContext, node: Node[model.Subchart], key
                 context.warn("MISSING_ARGUMENT", node, (*state.at, "args"), message, f"add {key!r} to `args`")
 
 
+def _spread(given: Type) -> Type:
+    """The value, or each item if it is a list."""
+    return types.either([given.only(types.KINDS - {"array"}), given.items()])
+
+
 def _is_constant(value: Value) -> bool:
     if isinstance(value, list | dict):
         return all(map(_is_constant, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, Ref | Template)
+    return value is None or isinstance(value, str | int | float)
