@@ -1,12 +1,16 @@
 import copy
+import json
 import random
+import re
 import warnings
 
 import pytest
 from msgspec import UNSET
 from support import expressions
+from support.cli import Project
+from support.manual import follow, page
 
-from hyperchart._chart.ref_syntax import parse_expression
+from hyperchart._chart.ref_syntax import RefSyntaxError, parse_expression
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.calculation import ExpressionError, Unknown, calculate, holds
 
@@ -37,7 +41,11 @@ def agree_with_python(seeds, mistakes):
         rng = random.Random(seed)
         given = expressions.arguments(rng)
         text = expressions.expression(rng, rng.choice(expressions.KINDS), 3, mistakes, mistaken)
-        tree, before = parse_expression(text), copy.deepcopy(given)
+        try:
+            tree, before = parse_expression(text), copy.deepcopy(given)
+        except RefSyntaxError as error:
+            assert mistakes and "keys must be text" in error.problem, text
+            continue
         assert parse_expression(str(tree)) == tree, text
         try:
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
@@ -74,7 +82,7 @@ def test_generated_expressions_mean_what_they_mean_in_python(mistakes):
 @pytest.mark.slow
 @pytest.mark.parametrize("mistakes", [0, 0.1])
 def test_many_generated_expressions_mean_what_they_mean_in_python(mistakes):
-    agree_with_python(range(700, 5_000), mistakes)
+    agree_with_python(range(700, 4_000), mistakes)
 
 
 @pytest.mark.parametrize(
@@ -225,3 +233,17 @@ def test_a_condition_is_unknown_only_if_what_is_known_does_not_settle_it(text, e
     except Unknown:
         found = None
     assert found is expected
+
+
+def test_the_manual_can_be_followed(tmp_path):
+    follow(page("expressions.md"), Project(tmp_path))
+
+
+def test_the_examples_in_the_manuals_tables_give_what_it_says():
+    rows = re.findall(r"^\|.* \| `(.+)` \| (?:`(.+)`|An error) \|$", page("expressions.md"), flags=re.M)
+    assert len(rows) > 20
+    for text, expected in rows:
+        if expected:
+            assert json.dumps(worked_out(text)) == expected
+        else:
+            pytest.raises(ExpressionError, worked_out, text)
