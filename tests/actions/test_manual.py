@@ -16,6 +16,10 @@ def test_the_example_gives_the_output_that_the_manual_states(tmp_path):
     assert f"output is `{project.json('run', 'chart.yaml')['output']}`" in PAGE
 
 
+def test_the_section_on_arguments_can_be_followed(tmp_path):
+    follow(PAGE.partition("### Arguments")[2].partition("### Processes")[0], Project(tmp_path))
+
+
 def test_the_manual_has_every_code_that_an_action_can_fail_with():
     package = Path(hyperchart._actions.__file__).parent
     files = [

@@ -28,3 +28,10 @@ def instant_of(text: str) -> int:
     if time.tzinfo is None:
         raise ValueError("has no offset from UTC, so it would mean another time on another machine")
     return -((_EPOCH - time) // timedelta(milliseconds=1))
+
+
+def instant_text(ms: int) -> str:
+    """In UTC. An offset can put a time just outside the years that have a date, so that is cut off."""
+    since = timedelta(milliseconds=ms)
+    first, last = (bound.replace(tzinfo=UTC) - _EPOCH for bound in (datetime.min, datetime.max))
+    return (_EPOCH + min(max(since, first), last)).isoformat().replace("+00:00", "Z")

@@ -8,13 +8,13 @@ import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, Protocol, assert_never
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, structs
 
 from hyperchart import _limits
 from hyperchart._chart import model
 from hyperchart._chart.schemas import is_derived, is_typed, mismatch
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts
+from hyperchart._machine import facts, visit_settings
 from hyperchart._machine.configuration import Provisional
 from hyperchart._machine.effects import Request
 from hyperchart._machine.evaluator import Evaluator
@@ -43,11 +43,14 @@ class Ending(NamedTuple):
 
 
 class Decider:
-    def __init__(self, run: RunState, definitions: Mapping[str, str], types: Types | None = None) -> None:
+    def __init__(
+        self, run: RunState, definitions: Mapping[str, str], types: Types | None = None, epoch: int = 0
+    ) -> None:
         self._run = run
         self._definitions = definitions
         """The digest of each action state's definition, by node path."""
         self._types = types
+        self._epoch = epoch
 
     def propose(self, frame: Frame, seq: int, at: int) -> facts.Step | None:
         if isinstance(frame, ActionFrame):
@@ -107,12 +110,14 @@ class Decider:
         run, state, last = self._run, frame.node.state, frame.invoked
         action = state.action
         request = Evaluator(run.visits, frame).request(action)
+        settings = self._settings(frame, last) if frame.node.settings else None
         continues = None
         if isinstance(action, model.Agent):
             if last is not None:
                 continues = last.seq if state.on_reject == "resume" else None
             elif reentry(frame.node) is not None:
                 continues = run.conversations.get(frame.path)
+        inputs = request if continues is None else (request, self.message(frame, first=last is None))
         invoked = facts.Invoked(
             seq=seq,
             at=at,
@@ -121,14 +126,19 @@ class Decider:
             attempt=last.attempt + 1 if last else 1,
             action=action.kind,
             definition=self._definitions.get(frame.node.path, ""),
-            inputs=digest(
-                request if continues is None else (request, self.message(frame, first=last is None))
-            ),
+            inputs=digest((inputs, settings.model) if settings and settings.model else inputs),
             text=None if isinstance(action, model.Script) else request.text,
             guarded=state.validate is not None,
             continues=continues,
+            settings=settings,
         )
         return invoked, request
+
+    def _settings(self, frame: ActionFrame, last: facts.Invoked | None) -> facts.VisitSettings | None:
+        if last is not None:
+            return last.settings
+        found = visit_settings.work_out(self._run.visits, frame)
+        return found if found.until is None else structs.replace(found, until=found.until - self._epoch)
 
     def message(self, frame: ActionFrame, *, first: bool) -> str | None:
         """What an agent that goes on with its conversation is told, at a visit's first attempt or later."""
@@ -151,7 +161,12 @@ class Decider:
                 f"the key {bad[:80]!r} may hold only letters, digits, '_' and '-'; map over a list instead",
             )
         return facts.Spawned(
-            seq=seq, at=at, path=parallel.path, visit=visits.get(parallel.path, 0) + 1, items=over
+            seq=seq,
+            at=at,
+            path=parallel.path,
+            visit=visits.get(parallel.path, 0) + 1,
+            items=over,
+            settings=visit_settings.work_out(visits, parallel) if parallel.node.settings else None,
         )
 
     def _enqueue(self, sender: SendFrame, seq: int, at: int) -> facts.Enqueued:

@@ -15,6 +15,7 @@ from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value
 from hyperchart._chart.schemas import EACH, default_at
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.calculation import calculate, holds
+from hyperchart._machine.command_lines import arguments_of
 from hyperchart._machine.effects import File, Request
 from hyperchart._machine.facts import ArtifactRef
 from hyperchart._machine.frames import ActionFrame, Frame, Instance, ParallelFrame, Result, Scope, Worker
@@ -66,7 +67,7 @@ class Evaluator:
         return request
 
     def _request(self, action: model.Action | model.Guard) -> Request:
-        text, env, args, artifacts = None, {}, {}, {}
+        text, env, args, artifacts, argv = None, {}, {}, {}, None
         reads: list[File] = []
         origins: tuple[int, ...] = ()
         for name, artifact in action.artifacts.items():
@@ -77,6 +78,7 @@ class Evaluator:
         elif isinstance(action, model.Script):
             text = self.text(action.stdin) if action.stdin else None
             env = {name: self._variable(value) for name, value in action.env.items()}
+            argv = arguments_of(action, self.value)
         elif isinstance(action, model.Agent):
             text = self.text(action.task) if action.task else None
             reads, origins = self._reads(action.reads)
@@ -84,7 +86,7 @@ class Evaluator:
             text = self.text(action.prompt)
         elif not isinstance(action, model.Wait):
             assert_never(action)
-        return Request(text, env, args, tuple(reads), artifacts, tuple(self.needs.values()), origins=origins)
+        return Request(text, env, args, tuple(reads), artifacts, tuple(self.needs.values()), argv, origins)
 
     def _variable(self, value: Template | Ref) -> str | File | list[File]:
         found = self.value(value, files=True)

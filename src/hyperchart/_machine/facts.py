@@ -37,6 +37,8 @@ class ChartVersion(Record, frozen=True, kw_only=True):
     """Agent definitions, by name; a sub-chart's are under `folder/name`."""
     sources: dict[str, str] = {}
     """The source of functions and guards without comments, by `module:name`. Only for comparing."""
+    dialect: int = 1
+    """How the document is to be read; see `_chart.cursor.DIALECT`."""
 
 
 class ChartPlace(Record, frozen=True, kw_only=True):
@@ -99,6 +101,20 @@ class Question(Record, frozen=True, kw_only=True):
     reply_schema: Json = None
     tool: Json = None
     """The call that waits for approval, if it is about one: its `id`, `name` and `arguments`."""
+
+
+class VisitSettings(Record, frozen=True, kw_only=True):
+    """What the settings of a state that come from data came to for one visit."""
+
+    delay_ms: int | None = None
+    """Of a `wait`."""
+    until: int | None = None
+    """Of a `wait`, in milliseconds since the epoch."""
+    deadline_ms: int | None = None
+    """The `delay_ms` of `after`."""
+    retries: int | None = None
+    model: str | None = None
+    concurrency: int | None = None
 
 
 class Usage(Record, frozen=True, kw_only=True):
@@ -267,6 +283,7 @@ class Step(Fact, frozen=True, kw_only=True):
 class Spawned(Step, frozen=True, kw_only=True, tag="spawned"):
     visit: int
     items: dict[str, Json]
+    settings: VisitSettings | None = None
 
 
 class Bound(Step, frozen=True, kw_only=True, tag="bound"):
@@ -316,6 +333,8 @@ class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
     """The invocation whose conversation an agent goes on with."""
     reuses: int | None = None
     """The voided invocation whose result a hermetic action takes in place of running."""
+    settings: VisitSettings | None = None
+    """The same in every attempt of a visit."""
 
 
 class InvocationFact(Step, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
 
+from hyperchart import _limits
 from hyperchart._chart import model
 from hyperchart._machine.facts import (
     ActionCompleted,
@@ -21,6 +22,7 @@ from hyperchart._machine.facts import (
     GateOpened,
     Invoked,
     RetryScheduled,
+    VisitSettings,
 )
 from hyperchart._machine.phases import Phase
 from hyperchart._program import Edge, Node, Route
@@ -28,6 +30,7 @@ from hyperchart._values import Json
 
 _NO_ARTIFACTS: Mapping[str, ArtifactRef] = {}
 _NO_EDITS: Mapping[str, int] = {}
+_NO_SETTINGS = VisitSettings()
 
 
 class Result(Struct, frozen=True, gc=False):
@@ -125,7 +128,16 @@ class Instance(Scope):
 class ParallelFrame(Frame):
     """Several branches at once: a parallel's regions, or a map's instances."""
 
-    __slots__ = ("branches", "files", "has_artifacts", "slots", "spawned", "unfinished", "visit")
+    __slots__ = (
+        "branches",
+        "concurrency",
+        "files",
+        "has_artifacts",
+        "slots",
+        "spawned",
+        "unfinished",
+        "visit",
+    )
     node: Node[model.Map | model.Parallel]
 
     def __init__(self, node: Node, path: str, parent: Frame) -> None:
@@ -135,6 +147,8 @@ class ParallelFrame(Frame):
         self.spawned = 0
         """For a map: the `seq` of its spawn, once there is one."""
         self.visit = 0
+        self.concurrency: int | None = None
+        """For a map that is spawned: its limit in this visit, if it has one."""
         self.slots: Slots | None = None
         self.has_artifacts = False
         """For a map: whether anything in it has pinned one. If not, a gate need not look at its instances."""
@@ -193,11 +207,23 @@ class ActionFrame(Frame):
         self.answers: tuple[GateAnswered, ...] = ()
 
     @property
+    def settings(self) -> VisitSettings:
+        """Those that came from data, once the visit has begun."""
+        return (self.invoked and self.invoked.settings) or _NO_SETTINGS
+
+    @property
+    def retries(self) -> int | None:
+        """How many rejections this visit may have, if there is a bound."""
+        written = self.node.state.retries
+        return written if written is None or isinstance(written, int) else self.settings.retries
+
+    @property
     def deadline(self) -> int | None:
         after = self.node.state.after
         if after is None or self.invoked is None or self.phase in ("ready", "validating"):
             return None
-        return (self.retried or self.invoked).at + after.delay_ms
+        delay_ms = after.delay_ms if isinstance(after.delay_ms, int) else self.settings.deadline_ms
+        return None if delay_ms is None else (self.retried or self.invoked).at + delay_ms
 
     @property
     def awaits_retry(self) -> bool:
@@ -217,7 +243,10 @@ class ActionFrame(Frame):
         if self.phase == "deferred" and self.deferred:
             return self.deferred.until
         if self.phase == "running" and self.invoked and isinstance(action, model.Wait):
-            return self.invoked.at + action.delay_ms
+            began, settings = self.invoked.at, self.settings
+            if action.until is not None and settings.until is not None:
+                return min(max(began, settings.until), began + _limits.DELAY_MS)
+            return began + (action.delay_ms if isinstance(action.delay_ms, int) else settings.delay_ms or 0)
         return None
 
     @property

@@ -64,10 +64,12 @@ class Interpreter:
         cached_results: tuple[CachedResult, ...] = (),
         types: Types | None = None,
         steered: bool = False,
+        epoch: int = 0,
     ) -> None:
         """Take over a projection whose journal ends at `seq`. Whatever was running then has been lost.
 
         If `steered`, the caller makes each choice in `run.choosing` with `choose`; until then it is not busy.
+        A virtual clock that starts at 0 gives as `epoch` the real time that this stands for.
         """
         self.run = run
         self.seq = seq
@@ -79,7 +81,7 @@ class Interpreter:
         """While set, no action starts; results and verdicts are still taken."""
         self.held_back: list[ActionFrame] = []
         """The actions that the pause has kept from starting."""
-        self._decider = Decider(run, definitions, types)
+        self._decider = Decider(run, definitions, types, epoch)
         self._steered, self._loops = steered, LoopGuard()
         self._cached = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in cached_results}
         self._timers: list[tuple[int, int]] = []
@@ -264,6 +266,7 @@ class Interpreter:
             message=message,
             again=again,
             answered=gates.answered(frame) if again else (),
+            model=invoked.settings.model if invoked.settings and "model" in frame.node.settings else None,
         )
 
     def _pins(self, frame: ActionFrame, request: Request) -> tuple[facts.ArtifactRef, ...]:

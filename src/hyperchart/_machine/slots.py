@@ -9,7 +9,7 @@ def blocker(frame: Frame) -> tuple[Slots, Instance] | None:
     scope = frame.scope
     while isinstance(scope, Instance):
         parallel = scope.parallel
-        if (limit := scope.node.state.concurrency) is not None:
+        if (limit := parallel.concurrency) is not None:
             if parallel.slots is None:
                 parallel.slots = Slots(parallel, limit)
             if parallel.slots.waits(scope):

@@ -15,11 +15,11 @@ import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts, review
+from hyperchart._machine import facts, review, visit_settings
 from hyperchart._machine.configuration import UNBOUND, Configuration
 from hyperchart._machine.frames import (
     ActionFrame,
@@ -165,6 +165,10 @@ class RunState(Configuration):
         if parallel.spawned:
             raise ReplayMismatch("skipped", "the map's earlier visit does not end")
         self._count(step, parallel)
+        if isinstance(limit := parallel.node.state.concurrency, int | None):
+            parallel.concurrency = limit
+        else:
+            parallel.concurrency = visit_settings.completed(step.settings, self.visits, parallel).concurrency
         parallel.spawned, parallel.visit = step.seq, step.visit
         self.spawn(parallel, step.items)
 
@@ -190,6 +194,11 @@ class RunState(Configuration):
             frame.retry_count = frame.retried = None
             frame.questions = frame.answers = ()
         frame.invoked, frame.phase = step, "running"
+        if frame.node.settings:
+            stored = last.settings if last and not step.settings else step.settings
+            frame.invoked = structs.replace(
+                step, settings=visit_settings.completed(stored, self.visits, frame)
+            )
         self.invocations[step.seq] = frame
         if kind == "agent":
             self.conversations[step.path] = step.seq
@@ -210,7 +219,7 @@ class RunState(Configuration):
 
     def _validated(self, step: facts.Validated) -> None:
         frame = self._open(step)
-        claim, retries = frame.claim, frame.node.state.retries
+        claim, retries = frame.claim, frame.retries
         assert claim is not None and frame.invoked is not None
         frame.claim = None
         self._pin(step, frame)

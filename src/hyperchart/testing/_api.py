@@ -115,7 +115,7 @@ def _scenario(
     if stray := list(_simulation.stray_keys(program, own)):
         raise HyperchartError("INVALID_SCENARIO", "\n".join(stray))
     chosen = base.args if args is None else arguments_of(args)
-    return Scenario(chosen, base.replies | own.replies, base.guards | own.guards)
+    return Scenario(chosen, base.replies | own.replies, base.guards | own.guards, base.start)
 
 
 def _parsed(scenario: Mapping[str, Any]) -> Scenario:

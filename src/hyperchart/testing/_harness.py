@@ -1,9 +1,10 @@
 """The real machine with no world around it. `simulate` and `explore` both play on this stage.
 
 The harness runs the machine until it needs an answer, and takes answers in whatever order its player
-chooses. It reads no clock: `now` is whatever the player last set.
+chooses. Its `now` is whatever the player last set, from 0. Only a `wait` with `until` asks what time 0 is.
 """
 
+import time
 from collections import Counter
 
 from msgspec import UNSET, UnsetType
@@ -88,11 +89,18 @@ class _Watched(RunState):
 
 class Harness:
     def __init__(
-        self, program: Program, args: dict[str, Json], *, made_up: bool = False, repeatable: bool = False
+        self,
+        program: Program,
+        args: dict[str, Json],
+        *,
+        made_up: bool = False,
+        repeatable: bool = False,
+        start: int | None = None,
     ) -> None:
         self.run = _Watched(program, args)
         self.types = DryTypes(program, made_up=made_up, repeatable=repeatable)
-        self.machine = Interpreter(self.run, 1, {}, types=self.types)
+        epoch = time.time_ns() // 1_000_000 if start is None else start
+        self.machine = Interpreter(self.run, 1, {}, types=self.types, epoch=epoch)
         self.now = 0
         self.backlog = 0
         """The messages that were sent and are not yet answered."""

@@ -21,6 +21,11 @@ Holder: TypeAlias = tuple[Any, ...]
 """Something that holds a value: its kind, then the node and names that tell which one."""
 
 TEXT, ANYWHERE = ("text",), ("anywhere",)
+_COUNT = {"type": "integer", "minimum": 1}
+_SETTINGS: dict[str, model.Schema] = {
+    "until": {"type": "string", "format": "date-time"},
+    "model": {"type": "string"},
+}
 _DEEPEST = 12
 """A loop may wrap a value once more each time round, so it is followed only this far."""
 
@@ -60,6 +65,9 @@ class Needs:
                 self._flow(edge.source, edge.transition.input, Place(("input", entered)), event)
         for reader, value in rendered(node):
             self._flow(reader, value, Place(ANYWHERE))
+        for name, setting in node.settings.items():
+            self.schemas[Place(("setting", name))] = _SETTINGS.get(name, _COUNT)
+            self._flow(node, setting, Place(("setting", name)))
         match state := node.state:
             case model.Map():
                 self._flow(node, state.over, Place(("items", node)))

@@ -31,6 +31,11 @@ class Invocation(Struct, kw_only=True, repr_omit_defaults=True):
     stdin: str | None = None
     env: dict[str, Any] | None = None
     args: dict[str, Any] | None = None
+    argv: list[str] | None = None
+    """A script's arguments, if any comes from an expression."""
+    model: str | None = None
+    """An agent's model, if it comes from an expression."""
+    guard_argv: list[str] | None = None
     guard_env: dict[str, Any] | None = None
     guard_args: dict[str, Any] | None = None
     reads: list[Any] | None = None

@@ -9,6 +9,7 @@ from msgspec import UNSET, Struct, UnsetType
 from hyperchart import _limits
 from hyperchart._chart import model
 from hyperchart._chart.hints import describe, quote, suggest
+from hyperchart._chart.instants import EXAMPLE, instant_of
 from hyperchart._chart.source import At
 from hyperchart._errors import HyperchartError
 from hyperchart._loading.documents import read_written
@@ -40,6 +41,8 @@ class Scenario(Struct, frozen=True):
     """None if they are to be made up."""
     replies: dict[str, list[Reply]] = {}
     guards: dict[str, list[Ruling]] = {}
+    start: int | None = None
+    """When the run begins, in milliseconds since the epoch. None for now."""
 
 
 _REPLY = {"event": str, "output": object, "duration_ms": int, "when": str, "message": str}
@@ -61,7 +64,8 @@ def read_scenario(file: Path) -> Scenario:
 
 def parse_scenario(data: Json, where: Callable[[At], str] = lambda at: "") -> Scenario:
     parser = _Parser(where)
-    fields = parser.fields({} if data is None else data, (), {"args": dict, "replies": dict, "guards": dict})
+    known = {"args": dict, "replies": dict, "guards": dict, "start": str}
+    fields = parser.fields({} if data is None else data, (), known)
     return Scenario(
         fields.get("args", {}),
         {
@@ -72,6 +76,7 @@ def parse_scenario(data: Json, where: Callable[[At], str] = lambda at: "") -> Sc
             key: [parser.ruling(*e) for e in _entries(fields, "guards", key)]
             for key in fields.get("guards", ())
         },
+        parser.start(fields["start"]) if "start" in fields else None,
     )
 
 
@@ -111,6 +116,12 @@ class _Parser:
         if type(value) not in (int, float) or not 0 <= value <= _limits.DELAY_MS or value != int(value):
             self.refuse(at, f"is {describe(value)}; write whole milliseconds, from 0 to {_limits.DELAY_MS}")
         return int(value)
+
+    def start(self, text: str) -> int:
+        try:
+            return instant_of(text)
+        except ValueError as error:
+            self.refuse(("start",), f"{error}; write a time such as {EXAMPLE}")
 
     def reply(self, data: Json, at: At) -> Reply:
         if isinstance(data, str):

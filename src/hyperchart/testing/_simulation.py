@@ -79,7 +79,10 @@ class _Player:
         self._fakes = FakeValues(program)
         self._args = self._arguments(made_up)
         self._harness = Harness(
-            program, self._args, made_up=made_up or (scenario.args is None and bool(self._args))
+            program,
+            self._args,
+            made_up=made_up or (scenario.args is None and bool(self._args)),
+            start=scenario.start,
         )
         self._budget = StepBudget(_REPEATED_FACTS)
         self._replies = _Table(scenario.replies, self._budget)
@@ -178,6 +181,8 @@ class _Player:
             task=request.text if kind == "agent" else None,
             prompt=request.text if kind == "user" else None,
             stdin=request.text if kind == "script" else None,
+            argv=None if request.argv is None else list(request.argv),
+            model=work.model,
             env=_shown_env(request.env),
             args=_shown(request.args) or None,
             reads=_shown(list(request.reads)) or None,
@@ -185,7 +190,7 @@ class _Player:
             resumed=work.continues is not None,
             message=work.message,
         )
-        text = "\n".join(_strings(row.env, row.args, request.text))
+        text = "\n".join((*(row.argv or ()), *_strings(row.env, row.args, request.text)))
         self._rows.append(row)
         self._latest[work.invocation] = row, text
         if work.invocation in self._harness.refused:
@@ -238,6 +243,7 @@ class _Player:
 
     def _validate(self, work: Validate) -> None:
         row, text = self._latest[work.invocation]
+        row.guard_argv = None if work.request.argv is None else list(work.request.argv)
         row.guard_env, row.guard_args = _shown_env(work.request.env), _shown(work.request.args) or None
         refused = work.invocation in self._harness.refused
         ruling = Ruling(False) if refused else self._guards.take(work.path, text)

@@ -83,9 +83,13 @@ class StateKeys:
         node, inner = frame.node, list[Json]()
         live = self._live[node]
         if isinstance(frame, ActionFrame):
-            counted = frame.node.state.on_error and frame.node.state.retries and frame.invoked
+            counted = frame.node.state.on_error and frame.retries and frame.invoked
             claim = frame.claim and (frame.claim.event, _blurred(frame.claim.output))
-            inner = [frame.phase, claim, frame.invoked.attempt if counted and frame.invoked else 0]
+            inner = [
+                frame.phase,
+                claim,
+                (frame.invoked.attempt, frame.retries) if counted and frame.invoked else 0,
+            ]
         elif isinstance(frame, SendFrame):
             kept = self._bits.get(("result", node))
             inner = [frame.awaited, sorted(_blurred(r) for r in frame.replies) if kept else None]

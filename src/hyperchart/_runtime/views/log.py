@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from hyperchart._chart.instants import instant_text
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
 from hyperchart._machine.gates import opens_gate
@@ -65,7 +66,7 @@ def describe(fact: facts.Fact) -> str:
         case facts.Bound():
             return f"inputs validated{_value(fact.values)}"
         case facts.Spawned():
-            return f"spawned {_many(len(fact.items), 'item')}"
+            return f"spawned {_many(len(fact.items), 'item')}{_settings(fact.settings)}"
         case facts.Chosen():
             return _chosen(fact)
         case facts.Merged():
@@ -139,7 +140,15 @@ def _invoked(fact: facts.Invoked) -> str:
     counts = "".join(
         f", {name} {n}" for name, n in (("visit", fact.visit), ("attempt", fact.attempt)) if n > 1
     )
+    counts += _settings(fact.settings)
     return f"{what}{counts}: {fact.text}" if fact.text else what + counts
+
+
+def _settings(settings: facts.VisitSettings | None) -> str:
+    found = msgspec.to_builtins(settings) or {}
+    if "until" in found:
+        found["until"] = instant_text(found["until"])
+    return "".join(f", {name} {value}" for name, value in found.items())
 
 
 def _chosen(fact: facts.Chosen) -> str:

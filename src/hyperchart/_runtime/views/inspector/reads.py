@@ -259,7 +259,7 @@ def _attempt(run: RunIndex, attempt: Attempt) -> Json:
         "ended_at": attempt.ended_at,
         "task": invoked.text or (request and request.text),
         "inputs": attempt.inputs,
-        "args": request and request.args,
+        "args": request and (request.args if request.argv is None else request.argv),
         "env": request and request.env,
         "reads": [file.path for file in request.reads] if request else [],
         "claim": told.get("claimed"),
