@@ -21,6 +21,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, Actor, ChoiceFrame, Frame
+from hyperchart._machine.revision.lost_results import LostResults
 from hyperchart._machine.state import NO_PICKS, START, Picks, ReplayMismatch, RunState
 from hyperchart._program import Program
 from hyperchart._values import Json
@@ -99,6 +100,7 @@ def replay_without(
     """Each frame that has lost a step, with the frame that it stands for."""
     unkept: list[facts.Answerer] = []
     """The answers that fell out, and took a person's version of a file with them."""
+    lost = LostResults(program)
 
     def fits(step: facts.Step, old: Frame) -> bool:
         # A scope that is halted in one visit must not take the steps of its next one.
@@ -110,7 +112,7 @@ def replay_without(
             return False
         if held and run.exits(step) in held:
             return False
-        if unkept and _saw_edits(run, step, unkept):
+        if (unkept and _saw_edits(run, step, unkept)) or lost.are_read_by(step, old):
             return False
         try:
             run.apply(step)
@@ -123,6 +125,7 @@ def replay_without(
         if step.seq not in targets and worker not in stuck and fits(step, old):
             continue
         dropped.add(step.seq)
+        lost.lose(step, old)
         if isinstance(step, facts.Bound):
             unbound.add(old)
         if isinstance(step, facts.ActionCompleted) and step.by and step.by.replaced:
