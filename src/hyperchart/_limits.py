@@ -15,6 +15,8 @@ VALUE_DEPTH = 120
 MAP_ITEMS = 1_000_000
 """Items of one map, or messages of one batch."""
 POOL_WORKERS = 10_000
+REPEATED_CHOICES = 10_000
+"""Choices made where one was made already, with no action started in between."""
 REPLY_BYTES = 16 * MIB
 """A reply, as JSON. Anything larger belongs in an artifact."""
 ARCHIVE_BYTES = 256 * 1024 * MIB

@@ -92,8 +92,11 @@ states:
     kind: subchart
     chart: {id: part, base: parts, initial: end, states: {end: {kind: final}}}
     args: {depth: 1}
-    on_done: tell
+    on_done: size
     on_failed: end
+  size:
+    kind: choice
+    choices: [{if: "${{ arg('jobs') > 1 }}", target: tell}, end]
   tell: {kind: send_batch, to: clerks, event: PING, inputs: [{}], target: count}
   count: {kind: call_batch, to: clerks, event: COUNT, inputs: "${{ arg('note') }}", target: file}
   file: {kind: call, to: clerks, event: FILE, input: 1, transitions: {KEPT: end, LOST: end}}

@@ -8,6 +8,7 @@ import pytest
 from support import charts
 from support.chart_actions import without_tracebacks
 from support.checking import errors
+from support.conditions import reworded, routes_of
 
 import hyperchart as hc
 from hyperchart._machine import facts
@@ -71,7 +72,13 @@ def edited(document, random):
         state = random.choice(list(body["states"].values()))
         action, mark = state.get("action", {}), f"e{random.randrange(10**6)}"
         placed = [actor for each in bodies(new) for actor in each.get("actors", {}).values()]
-        match random.choice(["text", "text", "text", "insert", "skip", "limit", "guard", "actor", "output"]):
+        lists = [holder[key] for holder, key in routes_of(state) if isinstance(holder[key], list)]
+        kinds = ["text"] * 3 + ["insert", "skip", "limit", "guard", "actor", "output", "reword", "negate"]
+        match random.choice(kinds):
+            case "reword":
+                reworded(body, random, mark)
+            case "negate" if lists and len(route := random.choice(lists)) > 1:
+                route[0]["if"] = route[0]["if"].replace("${{", "${{ not (").replace("}}", ") }}")
             case "text" if action.get("kind") == "function":
                 action["args"]["label"] += mark
             case "text" if action.get("kind") == "user":
@@ -131,6 +138,25 @@ def test_after_each_edit_redoing_what_is_stale_gives_what_a_fresh_run_gives(proj
                 fresh = start(project, f"r{seed}-{number}", document)[1]
                 assert outcome(finished(run)) == outcome(finished(fresh)), (seed, number)
     assert fits["stale"] > len(seeds) / 2 and fits["skipped"]
+
+
+@seeds(6, 100)
+def test_an_edit_of_conditions_that_changes_no_past_choice_is_adopted_and_repeats_nothing(project, seeds):
+    for seed in seeds:
+        document, random = charts.generate(seed, size=8), Random(seed)
+        folder, run = start(project, f"r{seed}", document)
+        expected, made = outcome(finished(run)), charts.calls(folder)
+        for number in range(3):
+            for index in range(5):
+                reworded(random.choice(list(bodies(document))), random, f"e{number}{index}")
+            charts.install(document, folder)
+            assert run.explain().compatible, (seed, number)
+            assert outcome(run.resume()) == expected and charts.calls(folder) == made, (seed, number)
+        with Engine() as engine:
+            paths = [step.path for step in Replay(engine.store, run.id).steps() if hasattr(step, "attempt")]
+        assert outcome(finished(run.redo(*random.sample(paths, 1)) if paths else run)) == expected, seed
+        run.rewind(to=random.randint(1, len(journal(run))))
+        assert outcome(finished(run.resume())) == expected, seed
 
 
 @seeds(8, 200)

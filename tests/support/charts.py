@@ -19,12 +19,13 @@ from typing import NamedTuple
 from support import chart_actions
 from support.chart_actions import CRASH, HANG
 from support.checking import FAILED, FINAL, ref
+from support.conditions import choice, either_way, routes_of, when
 
 ARGS = {"topic": "tea", "items": ["a", "b", "c"]}
 FEATURES = frozenset(
     [
         *("compound", "parallel", "map", "subchart", "actors", "loop", "guard"),
-        *("deadline", "on_error", "gate", "wait", "artifacts", "escape"),
+        *("deadline", "on_error", "gate", "wait", "artifacts", "escape", "conditions"),
     ]
 )
 HOUR_MS = 3_600_000
@@ -44,7 +45,7 @@ def generate(seed, *, size=12, without=(), racy=False):
     With `racy`, an event may leave a parallel or map while siblings work, and a failure may go uncaught.
     """
     assert FEATURES.issuperset(without)
-    return _Generator(Random(seed), FEATURES.difference(without), racy, size).chart(0, "")
+    return _Generator(seed, FEATURES.difference(without), racy, size).chart(0, "")
 
 
 def install(document, folder):
@@ -89,9 +90,11 @@ class _Scope(NamedTuple):
 
 
 class _Generator:
-    def __init__(self, random, features, racy, size):
-        self.random, self.features, self.racy, self.left = random, features, racy, size
+    def __init__(self, seed, features, racy, size):
+        self.random, self.features, self.racy, self.left = Random(seed), features, racy, size
         self.ids = count(1)
+        # With a source and ids of their own, conditions leave the rest of a seed's chart as it is.
+        self.deciding, self.detours = Random(f"conditions {seed}"), count(1)
 
     def maybe(self, feature, chance):
         return feature in self.features and self.random.random() < chance
@@ -117,6 +120,9 @@ class _Generator:
         """A row of steps, and what is known at its end. With `fails`, it has a failed final too."""
         states, id, made = {}, f"s{next(self.ids)}", 0
         initial, steps = id, steps and self.random.randint(1, steps)
+        detours = {}
+        if self.decides(0.1):
+            initial = self.detour(scope, id, detours, chooses=True)
         while id != "done":
             self.left -= 1
             made += 1
@@ -125,9 +131,36 @@ class _Generator:
             mishap = "lost" if fails and self.random.random() < 0.5 else onward
             back = self.random.choice([*states, id])
             states[id], learnt = self.step(scope, id, onward, mishap, back)
+            self.add_conditions(scope, states[id], detours)
             scope, id = scope._replace(known=scope.known + learnt), onward
         ends = {"done": FINAL} | ({"lost": FAILED} if '"lost"' in json.dumps(states) else {})
-        return {"initial": initial, "states": states | ends}, scope.known
+        return {"initial": initial, "states": states | detours | ends}, scope.known
+
+    def decides(self, chance):
+        return "conditions" in self.features and self.deciding.random() < chance
+
+    def condition(self, scope, *more):
+        return either_way(self.deciding, [*more, *(call for sort, call in scope.known if sort == "text")])
+
+    def add_conditions(self, scope, state, detours):
+        """Send some of its routes round by other states, if a condition holds."""
+        for holder, key in routes_of(state):
+            if self.decides(0.2):
+                events = ["event('text')"] if key == "DONE" and "reply" in state.get("action", ()) else []
+                events += ["event('code')"] * (key == "on_error")
+                way = self.detour(scope, holder[key], detours, chooses=self.decides(0.5))
+                holder[key] = [when(self.condition(scope, *events, *events), way), holder[key]]
+
+    def detour(self, scope, target, detours, chooses):
+        id = f"d{next(self.detours)}"
+        if chooses:
+            way = self.detour(scope, target, detours, chooses=self.decides(0.2))
+            detours[id] = choice(when(self.condition(scope, "str(visit())"), way), target)
+        else:
+            args = {"label": f"{id}{scope.where} {ref('visit()')}", "events": ["DONE"]}
+            action = {"kind": "function", "module": _MODULE, "name": "act", "args": args}
+            detours[id] = {"action": action, "transitions": {"DONE": target}}
+        return id
 
     def step(self, scope, id, onward, mishap, back):
         kinds = (
@@ -258,6 +291,11 @@ class _Generator:
             "yes": {"kind": "reply", "event": "YES", "output": "yes", "target": "idle"},
             "no": {"kind": "reply", "event": "NO", "output": "no", "target": "idle"},
         }
+        if self.decides(0.3):
+            states["tell"]["transitions"]["DONE"] = [when("event('text') < '8'", "sort"), "settle"]
+            states["sort"] = choice(when("len(message_input('TELL')) % 2 == 0", "note"), "settle")
+            states["note"] = work("TELL", {"DONE": "settle"})
+            states["note"]["action"]["args"]["label"] += " noted"
         relays = [None, ("send", ref("self()"), "TELL")]
         relays += [relay for to in scope.actors for relay in (("send", to, "TELL"), ("call", to, "ASK"))]
         if relay := self.random.choice(relays):

@@ -89,7 +89,8 @@ _STATES = _table(_use("any_state"), {"pattern": _ID}), "The states inside, by id
 _INITIAL = _NAME, "The id of the state inside that is entered first."
 _ACTORS = _table(_use("placement"), {"pattern": _ID}), "Actors that live as long as this does, by name."
 _TRANSITION = _either(_NAME, _use("transition"))
-_ROUTE = _either(_NAME, _use("transition"), _list(_TRANSITION) | {"minItems": 1})
+_UNCONDITIONAL = {"not": {"type": "object", "required": ["if"]}}
+_ROUTE = _use("route")
 _ON_DONE = _ROUTE, "The sibling that is entered when this state completes."
 _TRANSITIONS = _table(_ROUTE, {"not": {"const": "FAILED"}}), "For each event, the sibling that it leads to."
 _INPUT = _table(_either(_SCHEMA, {"type": "null"})), "The schema of each input. A default makes one optional."
@@ -226,6 +227,9 @@ def _states() -> dict[str, Json]:
 
 def _state_parts() -> dict[str, Json]:
     return {
+        "route": _either(
+            _TRANSITION | _UNCONDITIONAL, _list(_TRANSITION) | {"contains": _UNCONDITIONAL, "maxContains": 1}
+        ),
         "transition": _form(
             "A route that may carry data, and in a list may have a condition.",
             "target",

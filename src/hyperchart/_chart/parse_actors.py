@@ -11,7 +11,7 @@ from hyperchart._chart.parse_data import (
     unchecked_template,
     value,
 )
-from hyperchart._chart.parse_states import routes_failed, transitions
+from hyperchart._chart.parse_routes import routes_failed, transitions
 from hyperchart._chart.ref_syntax import OPEN
 from hyperchart._chart.refs import Ref, Value
 

@@ -14,12 +14,13 @@ from hyperchart._values import encode
 
 
 def template(part: Cursor, *, binding: bool = False) -> Template | None:
-    """`binding` says that this is within a transition's `input`, the one place for `event()`."""
+    """`binding` says that this is within the `if` or `input` of a transition that an event takes."""
     found = unchecked_template(part)
     for ref in refs_in(found) if found else ():
         if ref.selector == "event" and not binding:
+            problem = "reads event() outside the 'if' or 'input' of an event's transition or of on_error"
             fix = "bind it to an input of the target state, and read that with input()"
-            part.fault("EVENT_OUTSIDE_BINDING", "reads event() outside a transition's 'input'", fix)
+            part.fault("EVENT_OUTSIDE_BINDING", problem, fix)
         elif ref.selector == "self":
             fix = "use self() only as the 'to' of a send or send_batch"
             part.fault("SELF_AS_DATA", "uses self() as data, but an actor is not a value", fix)

@@ -42,7 +42,7 @@ def _check_order(entry: Cursor, *, last: bool) -> None:
     if last and conditional:
         problem = "has an 'if', but no entry follows it, so the run could be left with no way on"
         entry.fault("MISSING_DEFAULT", problem, "write a list that ends with an entry without 'if'")
-    elif not last and not conditional:
+    elif not (last or conditional or isinstance(entry.raw, list | None)):
         problem = "has no 'if', so the entries after it are never taken"
         entry.fault("MISSING_CONDITION", problem, "give it an 'if', or move it to the end of the list")
 

@@ -6,7 +6,7 @@ from hyperchart import _limits
 from hyperchart._chart import model, parse_actions
 from hyperchart._chart.cursor import Cursor
 from hyperchart._chart.parse_data import input_schemas, template, template_or_artifact
-from hyperchart._chart.parse_routes import optional_route, routes_failed, transitions  # noqa: F401
+from hyperchart._chart.parse_routes import optional_route, transitions
 from hyperchart._chart.parse_settings import whole_number
 from hyperchart._chart.refs import Ref, Template
 

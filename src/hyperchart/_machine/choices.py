@@ -3,12 +3,12 @@
 This happens once for each choice. The answer is journaled as `Chosen`, and a replay follows that.
 """
 
+from hyperchart import _limits
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.configuration import Configuration
 from hyperchart._machine.frames import ChoiceFrame, Worker
 
-REPEATED_CHOICES = 10_000
 _CONDITIONS = 8
 """How many of the conditions that were tried a fact shows, and how many values of each."""
 _CHARACTERS = 300
@@ -74,9 +74,9 @@ class LoopGuard:
         )
         self._repeats += key in self.seen
         self.seen.add(key)
-        if self._repeats > REPEATED_CHOICES:
+        if self._repeats > _limits.REPEATED_CHOICES:
             raise HyperchartError(
                 "ENDLESS_LOOP",
-                f"choices were repeated {REPEATED_CHOICES:,} times with no action between them; "
+                f"choices were repeated {_limits.REPEATED_CHOICES:,} times with no action between them; "
                 "change the conditions so that the loop ends, or put an action on its way",
             )

@@ -20,7 +20,7 @@ from hyperchart._machine.facts import ChartVersion
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program
 from hyperchart._settings import Settings
-from hyperchart._values import Json, digest, encode
+from hyperchart._values import Json, digest, encode, to_text
 
 _INCIDENTAL = ("at", "unchanged")
 """Fields that have no bearing on a result that was accepted."""
@@ -150,7 +150,7 @@ def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
         described = {"kind": part.kind} if hasattr(part, "kind") else {}
         for name, default in _defaults(type(part)).items():
             if name not in _INCIDENTAL and name not in without and (value := getattr(part, name)) != default:
-                described[name] = describe(value)
+                described[name] = _describe_field(name, value)
         return described
     if isinstance(part, dict):
         return {str(key): describe(value) for key, value in part.items() if key != PYTHON_TYPE}
@@ -161,6 +161,29 @@ def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
         if part is UNSET
         else part
     )
+
+
+def _describe_field(name: str, value: Any) -> Json:
+    if name == "transitions":
+        return {event: _describe_route(each) for event, each in value.items()}
+    if name in ("on_done", "on_failed") and len(value) == 1 and not value[0].input:
+        return value[0].target
+    return (
+        _describe_route(value) if name in ("on_error", "on_done", "on_failed", "choices") else describe(value)
+    )
+
+
+def _describe_route(route: model.Transitions) -> Json:
+    """A list has a line for each entry, so that a comparison shows those that differ."""
+    if len(route) == 1:
+        return describe(route[0])
+    lines = []
+    for each in route:
+        condition = "else" if each.condition is None else f"if {each.condition}"
+        lines.append(
+            f"{condition}: {each.target}" + (f" {to_text(describe(each.input))}" if each.input else "")
+        )
+    return "\n".join(lines)
 
 
 @cache
