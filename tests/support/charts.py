@@ -157,7 +157,7 @@ class _Generator:
             way = self.detour(scope, target, detours, chooses=self.decides(0.2))
             detours[id] = choice(when(self.condition(scope, "str(visit())"), way), target)
         else:
-            args = {"label": f"{id}{scope.where} {ref('visit()')}", "events": ["DONE"]}
+            args = {"label": f"{id}{scope.where} {ref('visit()')}", "events": ["DONE"], "reads": []}
             action = {"kind": "function", "module": _MODULE, "name": "act", "args": args}
             detours[id] = {"action": action, "transitions": {"DONE": target}}
         return id
