@@ -158,7 +158,7 @@ def test_a_condition_that_fails_ends_the_run_with_its_place_and_keeps_the_result
     bench = begun({"a": step({"DONE": [when(condition, "b"), "done"]}), "b": step()})
     error = bench.finish("a", output={"n": 0}).run.ended.error
     assert (error.code, error.path) == ("EXPRESSION_FAILED", "a")
-    assert "for 'b' under DONE" in error.message and shown in error.message
+    assert "'transitions.DONE.0.if' of state 'a'" in error.message and shown in error.message
     assert len(bench.facts(facts.ActionCompleted)) == 1
 
 

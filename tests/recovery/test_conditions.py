@@ -22,6 +22,10 @@ def rounds(route, **more):
     return {"a": script("a", "b"), "b": script("b", route), "ask": gate(), **more}
 
 
+def giving(name, to, output):
+    return script(name, to, f"""echo '{{"type": "DONE", "output": '{output}'}}'""")
+
+
 TWICE = [when("visit() < 2", "a"), "ask"]
 
 
@@ -33,15 +37,13 @@ TWICE = [when("visit() < 2", "a"), "ask"]
         [when("visit() > 7", "done"), *TWICE],
         [when("visit() > 7", "a") | {"input": {}}, *TWICE],
         "size",
+        [when("visit() > 7", "done"), "size"],
     ],
 )
 def test_an_edit_that_changes_no_past_choice_is_adopted(project, monkeypatch, route):
     run = start(project, **rounds(TWICE))
     asked, size = run.gates, {"size": choice(when("visit('b') < 2", "a"), "ask")}
     write(project, **rounds(route, **size))
-    if route == "size":  # Each choice at 'b' led elsewhere, though no action did.
-        assert misfits(run) == {"b": "skipped"}
-        run.resume(keep_stale=True)
     assert run.explain().compatible and run.resume().gates == asked and calls(project) == []
     monkeypatch.delattr(Evaluator, "condition")
     assert hc.open_run(run.id).respond(asked[0], "GO").status == "complete"
@@ -96,9 +98,24 @@ def test_a_condition_that_cannot_be_worked_out_on_the_past_is_broken(project):
     assert refused(run.resume, keep_stale=True).code == "CHART_BROKEN"
 
 
+@pytest.mark.parametrize("before", ["b", [when("1 > 0", "b"), "done"]])
+def test_a_condition_may_read_what_an_edited_action_has_yet_to_give(project, before):
+    run = start(project, a=script("a", before), b=script("b"))
+    write(project, a=giving("a", [when("event() > 1", "b"), "done"], 2), b=script("b"))
+    assert run.redo(stale=True).status == "complete" and calls(project) == ["a", "b"]
+
+
+@pytest.mark.parametrize(("condition", "found"), [("1 > 0", {}), ("1 < 0", {"size": "skipped"})])
+def test_a_choice_state_that_is_removed_is_judged_by_where_it_led(project, condition, found):
+    size = choice(when("1 > 0", "lost"), "done")
+    run = start(project, a=script("a", [when("1 > 0", "size"), "done"]), size=size, lost=LOST)
+    write(project, a=script("a", [when(condition, "lost"), "done"]), lost=LOST)
+    assert misfits(run) == found
+
+
 def test_a_new_condition_after_a_map_reads_the_items_as_they_are_edited(project):
     def states(over, on_done):
-        each = {"kind": "map", "over": over, "concurrency": 1, "on_done": on_done, **body(w=script("w"))}
+        each = {"kind": "map", "over": over, "concurrency": 1, "on_done": on_done, **body(w=giving("w", "done", 1))}
         return {"each": each, "few": script("few"), "many": script("many")}
 
     run = start(project, **states({"x": 1, "y": 2}, "many"))
@@ -143,10 +160,9 @@ def test_after_a_failed_expression_is_mended_retry_repeats_no_action(project, pl
 
 
 def test_redoing_a_state_makes_its_choice_anew_and_redoing_a_choice_keeps_what_came_before(project):
-    counts = script("a", "size", """echo '{"event": "DONE", "output": '$(cat n)'}'""")
     project.write("n", "1")
     size = choice(when("result('a') > 1", "big"), "small")
-    run = start(project, a=counts, size=size, big=script("big"), small=script("small"))
+    run = start(project, a=giving("a", "size", "$(cat n)"), size=size, big=script("big"), small=script("small"))
     project.write("n", "2")
     assert run.redo("size").status == "complete" and calls(project) == ["small"]
     assert run.redo("a").status == "complete" and calls(project) == ["a", "big"]

@@ -40,11 +40,7 @@ def _test(run: Configuration, choice: ChoiceFrame) -> list[facts.Tested]:
         if edge.condition is None:
             break
         values: dict[str, str] = {}
-        try:
-            held = reader.condition(edge.condition, values)
-        except HyperchartError as error:
-            place = f"the condition for '{edge.transition.target}' under {choice.label}"
-            raise HyperchartError(error.code, f"{place}: {error.message}") from None
+        held = reader.condition(edge.condition, values)
         shown = {_short(part): _short(value) for part, value in list(values.items())[:_CONDITIONS]}
         tested.append(facts.Tested(condition=_short(str(edge.condition)), held=held, values=shown))
         if held:

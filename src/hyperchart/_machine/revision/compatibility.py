@@ -87,7 +87,9 @@ def check_compatibility(
         try:
             choices.before(step)
         except ReplayMismatch as mismatch:
-            result.marks[step.seq] = Compatibility(mismatch.fit, mismatch.why)
+            # A condition may read what stale work will give only once it has run again.
+            if not result.fingerprints:
+                result.marks[step.seq] = Compatibility(mismatch.fit, mismatch.why)
         frame, then = run.frames.get(step.path), carried.get(step.seq) or _fingerprint(step)
         proposal, now = (
             (None, then) if frame is None or then is None else _proposed(run, decider, frame, step)
@@ -105,7 +107,8 @@ def check_compatibility(
             if old in abandoned:
                 result.superseded.add(step.seq)
             else:
-                result.marks.setdefault(step.seq, Compatibility(mismatch.fit, mismatch.why))
+                fit = "skipped" if isinstance(step, facts.Chosen) and result.fingerprints else mismatch.fit
+                result.marks.setdefault(step.seq, Compatibility(fit, mismatch.why))
             if isinstance(step, facts.Accepted):
                 stuck.add((step.path, step.worker))
             continue

@@ -10,12 +10,14 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from itertools import pairwise, takewhile
 
+from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.choices import LoopGuard, decide
 from hyperchart._machine.frames import Actor, ChoiceFrame, CompoundFrame, Frame, ParallelFrame
 from hyperchart._machine.revision.replay import Trace
 from hyperchart._machine.state import START, Picks, ReplayMismatch, RunState
+from hyperchart._program import is_a
 
 
 class PastChoices:
@@ -25,10 +27,12 @@ class PastChoices:
         self.picks: dict[int, list[facts.Pick]] = {}
         self.outdated: set[int] = set()
         """The `Chosen` steps that do not stay."""
-        self._run, self._waits = run, trace.waits
+        self._run, self._former, self._waits = run, trace.program, trace.waits
         self._causes: dict[ChoiceFrame, int] = {}
         """The step after which each open choice can be made."""
         self._unseen: deque[ChoiceFrame] = deque()
+        self._leads_to: dict[str, str] = {}
+        """By path: where the choice states that are new or gone have led, since the last other step."""
         self._loops = LoopGuard()
         self._note_new(START)
 
@@ -36,6 +40,7 @@ class PastChoices:
         """Call it when a step other than a `Chosen` has been folded."""
         if isinstance(step, facts.Invoked) and self._loops.seen:
             self._loops = LoopGuard()
+        self._leads_to.clear()
         for choice in self._unseen:  # They waited for this step.
             self._causes[choice] = step.seq
         self._note_new(step.seq)
@@ -68,15 +73,27 @@ class PastChoices:
                 self._note_new(step.seq)
                 return
             self._pick(choice, now.entry)
-            target = now.target
+            self.before(step)
+            target: str | None = now.target
         elif node := self._run.program.node_at(step.path):
             route = [edge for edge in node.exits if edge.label == step.label]
             if len(route) != 1:
                 raise ReplayMismatch("skipped", "the chart does not get to this choice")
             target = route[0].transition.target
         else:
-            return  # The steps that follow tell whether the route is the same without that state.
-        if target != step.target:
+            target = self._leads_to.pop(step.path, None)
+        if target is not None:  # Else the state is gone, and the steps that follow tell if the route is too.
+            self._require_same_route(step, target)
+
+    def _require_same_route(self, step: facts.Chosen, target: str) -> None:
+        """It is the same also if a choice state on its way has come or gone."""
+        beside = step.path[: step.path.rfind(".") + 1]
+        while target != step.target and beside + target in self._leads_to:
+            target = self._leads_to.pop(beside + target)
+        former = beside + step.target
+        if is_a(self._former.node_at(former), model.Choice) and self._run.program.node_at(former) is None:
+            self._leads_to[former] = target
+        elif target != step.target:
             raise ReplayMismatch("skipped", f"it chose '{step.target}', and leads to '{target}' now")
 
     def _note_new(self, cause: int) -> None:
@@ -94,7 +111,7 @@ class PastChoices:
         try:
             return decide(self._run, choice, 0, 0)
         except HyperchartError as error:
-            raise ReplayMismatch("broken", f"at '{choice.path}', {error.message}") from None
+            raise ReplayMismatch("broken", error.message) from None
 
     def _pick(self, choice: ChoiceFrame, entry: int) -> None:
         run, cause, pick = self._run, self._causes[choice], facts.Pick(path=choice.path, entry=entry)
@@ -105,7 +122,9 @@ class PastChoices:
             run.fail(error.code, choice.path, error.message)
         if fault := run.fault:
             run.fault = None
-            raise ReplayMismatch("broken", f"at '{choice.path}', {fault.message}")
+            raise ReplayMismatch("broken", fault.message)
+        if choice.left is None:
+            self._leads_to[choice.path] = choice.route[entry].transition.target
         self.picks.setdefault(cause, []).append(pick)
         self._note_new(cause)
 
