@@ -115,7 +115,13 @@ def test_a_choice_state_that_is_removed_is_judged_by_where_it_led(project, condi
 
 def test_a_new_condition_after_a_map_reads_the_items_as_they_are_edited(project):
     def states(over, on_done):
-        each = {"kind": "map", "over": over, "concurrency": 1, "on_done": on_done, **body(w=giving("w", "done", 1))}
+        each = {
+            "kind": "map",
+            "over": over,
+            "concurrency": 1,
+            "on_done": on_done,
+            **body(w=giving("w", "done", 1)),
+        }
         return {"each": each, "few": script("few"), "many": script("many")}
 
     run = start(project, **states({"x": 1, "y": 2}, "many"))
@@ -147,7 +153,8 @@ def failing(place, value):
 
 
 @pytest.mark.parametrize(
-    "place", ["condition", "choice", "binding", "chosen binding", "on_error", "guarded", "env", "arguments", "join"]
+    "place",
+    ["condition", "choice", "binding", "chosen binding", "on_error", "guarded", "env", "arguments", "join"],
 )
 def test_after_a_failed_expression_is_mended_retry_repeats_no_action(project, place):
     run = start(project, **failing(place, "1 / len('')"))
@@ -162,7 +169,9 @@ def test_after_a_failed_expression_is_mended_retry_repeats_no_action(project, pl
 def test_redoing_a_state_makes_its_choice_anew_and_redoing_a_choice_keeps_what_came_before(project):
     project.write("n", "1")
     size = choice(when("result('a') > 1", "big"), "small")
-    run = start(project, a=giving("a", "size", "$(cat n)"), size=size, big=script("big"), small=script("small"))
+    run = start(
+        project, a=giving("a", "size", "$(cat n)"), size=size, big=script("big"), small=script("small")
+    )
     project.write("n", "2")
     assert run.redo("size").status == "complete" and calls(project) == ["small"]
     assert run.redo("a").status == "complete" and calls(project) == ["a", "big"]
