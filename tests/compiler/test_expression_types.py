@@ -48,6 +48,8 @@ DATA = closed(
     either={"anyOf": [closed(kind={"const": "n"}, v=INTEGER), closed(kind={"const": "s"}, v=STRING)]},
     unset={"type": "integer", "default": None},
     free={},
+    untyped={"properties": {"n": optional(INTEGER), "all": {"items": INTEGER}}},
+    row={"type": "array", "prefixItems": [INTEGER, STRING], "minItems": 2, "maxItems": 2},
 ) | {"$defs": {"File": FILE}}
 
 
@@ -119,6 +121,7 @@ result('a', default=None) is not None and result('a', default=None).n > 1
 $.free.a[0].b + 1 < $.free and range($.free / 2) and $.free.get('a').upper()
 arg('anything') is not None and arg('anything') + arg('other') == 'a'
 run_id() + '.txt'
+$.untyped.n is not None and $.untyped.n + sum($.untyped.all)
 1 / 0 + [1][5]
 """
 
@@ -141,6 +144,8 @@ TYPE_MISMATCH  $.ok + 1
 TYPE_MISMATCH  -$.s
 TYPE_MISMATCH  $.either.v + 1
 TYPE_MISMATCH  $.pair[0] + 1
+TYPE_MISMATCH  $.row[-1] + 1
+TYPE_MISMATCH  max([$.n], [], [$.s])
 TYPE_MISMATCH  [$.n] < [$.s]
 TYPE_MISMATCH  $.files[$.s]
 TYPE_MISMATCH  $.counts[0]
@@ -204,6 +209,7 @@ def test_a_mistake_is_reported_once_and_only_where_there_is_a_schema(code, text)
             "'b' works out $.s < 3, but $.s is a string and 3 is an integer, which cannot be put in order",
             "convert one of them with int(), float() or str()",
         ),
+        ("$.files.length + 1", "'b' reads $.files.length, but a list has no field 'length'", "use len()"),
         (
             "$.maybe + 1",
             "'b' works out $.maybe + 1, but $.maybe may be None",

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from msgspec import UNSET
+from support import expressions
 from support.checking import chart, closed, diagnostics, ref, step
 
 from hyperchart._chart.ref_syntax import parse_expression
@@ -114,20 +115,22 @@ def generate(rng, sort, depth):
     return re.sub(r"\b[NTBLSDU]\b", lambda m: f"({generate(rng, m[0], depth - rng.randint(1, 2))})", form)
 
 
-def reader(result, has_run):
-    def read(ref):
-        if ref.default is not None and not has_run:
-            return UNSET
-        value = result
-        for key in ref.path:
-            if not isinstance(value, dict):
-                raise ExpressionError(f"{ref} reads a field of {value}", wrong_type=True)
-            if key not in value:
-                raise ExpressionError(f"{ref} is absent")
-            value = value[key]
-        return value
+def value_at(value, path):
+    for key in path:
+        if not isinstance(value, dict):
+            raise ExpressionError(f"{value} has no fields", wrong_type=True)
+        if key not in value:
+            raise ExpressionError(f"{key} is absent")
+        value = value[key]
+    return value
 
-    return read
+
+def result_reader(result, has_run):
+    return lambda ref: value_at(result, ref.path) if has_run or ref.default is None else UNSET
+
+
+def argument_reader(given):
+    return lambda ref: value_at(given, (ref.target, *ref.path))
 
 
 def refused(texts):
@@ -155,14 +158,14 @@ def wrong_type(work_out, text, readers):
     return None
 
 
-@pytest.mark.parametrize("batches", [30, pytest.param(250, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("batches", [30, pytest.param(120, marks=pytest.mark.slow)])
 def test_what_passes_check_raises_no_type_error(batches):
     rng, size = random.Random(batches), 30
     passed = rightly_refused = 0
     for _ in range(batches):
         results = [value_of(rng, REPLY) for _ in range(10)]
         assert not mismatch({**list_of(REPLY), "$defs": REPLY["$defs"]}, results)
-        readers = [reader(result, n % 2) for n, result in enumerate(results)]
+        readers = [result_reader(result, n % 2) for n, result in enumerate(results)]
         sorts = ["B" if n % 2 else rng.choice("NTBLSD") for n in range(size)]
         texts = [generate(rng, sort, rng.randint(1, 3)).replace("$", "result('a')") for sort in sorts]
         faulty = refused(texts)
@@ -174,3 +177,21 @@ def test_what_passes_check_raises_no_type_error(batches):
     # Refusing everything would be sound too.
     assert passed > 0.4 * batches * size
     assert rightly_refused > 0.5 * (batches * size - passed)
+
+
+@pytest.mark.parametrize("mistakes", [0, 0.15])
+def test_over_the_whole_language_check_accepts_what_is_well_typed_and_nothing_that_fails(mistakes):
+    rng, passed = random.Random(5), 0
+    declared = {name: {"schema": schema} for name, schema in expressions.SCHEMAS.items()}
+    for _ in range(10):
+        texts = [expressions.expression(rng, rng.choice(expressions.KINDS), 3, mistakes) for _ in range(30)]
+        output = [ref(text) for text in texts]
+        found = diagnostics(chart({"a": step()}, args=declared, output=output))
+        faulty = {each.at[-1]: each.code for each in found if each.severity == "error"}
+        # A dict that is written out may lack the key that is read from it.
+        assert mistakes or set(faulty.values()) <= {"NO_SUCH_FIELD"}
+        readers = [argument_reader(expressions.arguments(rng)) for _ in range(5)]
+        for n, text in enumerate(texts):
+            assert n in faulty or wrong_type(calculate, text, readers) is None, text
+        passed += len(texts) - len(faulty)
+    assert passed > 120

@@ -165,7 +165,8 @@ class Inference:
             given = narrow(given, place.known.get(origin(ref)[0]))
         try:
             for depth, key in enumerate(keys):
-                given = self._field(Operand(_start_of(ref, len(keys) - depth), given), key, ref, place)
+                start = _start_of(ref, len(keys) - depth) if place.is_strict else ref
+                given = self._field(Operand(start, given), key, ref, place)
         except Mistake as mistake:
             self._report(mistake, ref, place)
             given = UNKNOWN
@@ -189,7 +190,7 @@ class Inference:
             if "object" in given.kinds:
                 fix = self._context.suggest(key, names, "declare it")
                 raise Mistake("NO_SUCH_FIELD", f"there is no field {key!r}", fix)
-            raise Mistake("NO_SUCH_FIELD", f"{given} has no field {key!r}", "read the value whole")
+            raise Mistake("NO_SUCH_FIELD", f"{given} has no field {key!r}", _without_field(given, key))
         if key not in names and (close := self._context.nearest(key, names)):
             why = f"the field {key!r} is not declared"
             self._report(Mistake("UNDECLARED_FIELD", why, f"did you mean {close!r}?"), expr, place)
@@ -280,6 +281,14 @@ def _start_of(ref: Ref, steps: int) -> Expr:
     """The ref without the last steps of its path."""
     path = ref.path[: max(len(ref.path) - steps, 0)]
     return structs.replace(ref, path=path, dotted=max(ref.dotted - steps, 0), as_json=False)
+
+
+def _without_field(given: Type, key: str) -> str:
+    if key in ("length", "size") and given.kinds & {"array", "string"}:
+        return "use len()"
+    if key in given.items().field_names:
+        return f"read it from each item, as in [x[{key!r}] for x in …]"
+    return "read the value whole"
 
 
 def _as_condition(condition: Expr, given: Type) -> str:

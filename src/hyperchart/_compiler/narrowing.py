@@ -102,7 +102,7 @@ def narrow(given: Type, shown: Shown | None) -> Type:
     if shown is None:
         return given
     given = shown.allowed.of(given)
-    if not shown.fields or not given.is_known:
+    if not shown.fields:
         return given
     kept = []
     for option in given.options:

@@ -6,7 +6,7 @@ it is unknown too, unless the operation always gives one type.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from itertools import islice, pairwise, product
 from typing import NamedTuple, assert_never
 
 from hyperchart._chart.expressions import Arithmetic, Constant, Expr, FunctionName, MethodName
@@ -38,7 +38,7 @@ _BOOLEAN = frozenset({"boolean"})
 _SEQUENCES = _TEXT | _LIST
 _ITERABLES = _SEQUENCES | _RECORD
 
-_STEPS = 500
+_STEPS = 2_000
 """Lists within lists are compared for this many steps. A recursive schema has no last level."""
 
 
@@ -59,7 +59,7 @@ class Operand(NamedTuple):
         return f"{'an item of ' if self.is_item else ''}{shortened(self.expr)}"
 
     def said_to_be(self, kinds: frozenset[str]) -> str:
-        return f"{self} {'is' if self.type.kinds <= kinds | NUMBERS else 'may be'} {in_words(kinds)}"
+        return f"{self} {'is' if self.type.kinds <= kinds else 'may be'} {in_words(kinds)}"
 
 
 def need(operand: Operand, kinds: frozenset[str], user: str, fix: str = "") -> None:
@@ -91,7 +91,7 @@ def _conversion(given: frozenset[str], wanted: frozenset[str]) -> str:
         return "convert it with int() or float()"
     if wanted == _TEXT:
         return "convert it with str() or json()"
-    return f"give it {in_words(wanted)}, or change the schema"
+    return "use another value, or change the schema"
 
 
 def _refuse_pair(left: Operand, right: Operand, one: str, other: str, verb: str) -> Mistake:
@@ -109,14 +109,18 @@ def iterate(operand: Operand, user: str) -> Operand:
     """What a `for` gets from it: items, characters or keys."""
     need(operand, _ITERABLES, user)
     given = operand.type
-    found = either([given.items(), TEXT]) if given.kinds & (_TEXT | _RECORD) else given.items()
+    found = either([given.items(), TEXT]) if _gives_text(given) else given.items()
     return Operand(operand.expr, found, is_item=True)
+
+
+def _gives_text(iterated: Type) -> bool:
+    return iterated.is_known and bool(iterated.kinds & (_TEXT | _RECORD))
 
 
 def unpack(item: Operand, count: int) -> list[Type]:
     """The variables of `for a, b in`."""
     need(item, _ITERABLES, "unpacking", "give the `for` one variable")
-    text = [TEXT] if item.type.kinds & (_TEXT | _RECORD) else []
+    text = [TEXT] if _gives_text(item.type) else []
     lists = item.type.only(_LIST).options
     return [either([*(each.item(place) for each in lists), *text]) for place in range(count)]
 
@@ -150,7 +154,8 @@ def _values(given: Type) -> list[Json]:
 
 def _items_at(option: Option, places: Sequence[Json]) -> Iterator[Type]:
     length = option.leading()
-    is_exact = option.values is None and option.least() == length and not option.item(length).options
+    is_closed = option.places() == length or not option.item(length).options
+    is_exact = is_closed and option.values is None and option.least() == length
     if not places or (min(map(int, places)) < 0 and not is_exact):
         yield from option.items()
     else:
@@ -213,20 +218,16 @@ def order(left: Operand, right: Operand, user: str) -> None:
     for operand in left, right:
         need(operand, NUMBERS | _SEQUENCES | _BOOLEAN, user)
     pending = [(left, right)]
-    for _ in range(_STEPS):
-        if not pending:
-            return
-        one, other = pending.pop()
-        if not one.type.is_known or not other.type.is_known:
+    for one, other in islice(pending, _STEPS):
+        if not all(each.type.is_known and each.type.options for each in (one, other)):
             continue
         for first, second in product(sorted(one.type.kinds), sorted(other.type.kinds)):
             if not ({first, second} <= NUMBERS or (first == second and first in _SEQUENCES | _BOOLEAN)):
                 raise _refuse_pair(one, other, first, second, "put in order")
-        for a, b in product(one.type.only(_LIST).options, other.type.only(_LIST).options):
-            pending += (
-                (Operand(one.expr, a.item(place), True), Operand(other.expr, b.item(place), True))
-                for place in range(max(a.leading(), b.leading()) + 1)
-            )
+        if lists := [each.type.only(_LIST).options for each in (one, other) if "array" in each.type.kinds]:
+            for place in range(max(option.places() for options in lists for option in options)):
+                a, b = (either(option.item(place) for option in options) for options in (lists[0], lists[-1]))
+                pending.append((Operand(one.expr, a, is_item=True), Operand(other.expr, b, is_item=True)))
 
 
 def contain(part: Operand, whole: Operand) -> None:
@@ -255,9 +256,10 @@ def call(function: FunctionName, given: Sequence[Operand], named: Mapping[str, O
             return BOOLEAN
         case "min" | "max":
             candidates = given if len(given) > 1 else [iterate(first, user)]
-            distinct = {id(each.type): each for each in candidates}.values()
-            for one, other in product(distinct, distinct):
+            for one, other in pairwise(candidates):
                 order(one, other, user)
+            every = candidates[0]._replace(type=either(each.type for each in candidates))
+            order(every, every, user)
             return either(each.type for each in (*candidates, *named.values()))
         case "sorted":
             order(item := iterate(first, user), item, user)

@@ -48,6 +48,7 @@ class Reads:
         self._handled = handled
         self._computed = computed
         self._arguments = {chart: arguments_of(body_of(chart)) for chart in context.charts}
+        self._outputs: dict[Node, Type] = {}
         self.needs: list[Need] = []
         """What must have completed for the refs seen so far to have values."""
         self.arguments_read: dict[Node, dict[str, None]] = {}
@@ -142,7 +143,7 @@ class Reads:
         if isinstance(state, model.Subchart):
             output = self._computed(producer)
         elif isinstance(state, model.ActionState) or (isinstance(state, model.Send) and state.call):
-            output = output_of(producer)
+            output = self._outputs.get(producer) or self._outputs.setdefault(producer, output_of(producer))
         else:
             fix = "name an action, a call or a sub-chart"
             if isinstance(state, model.Map):

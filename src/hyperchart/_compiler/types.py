@@ -84,7 +84,7 @@ class Option(NamedTuple):
                 found.append(part.inner(properties[name]))
             elif "patternProperties" not in part.keywords:
                 found.append(part.inner(part.keywords.get("additionalProperties")))
-        return Type({"allOf": found})
+        return found[0] if len(found) == 1 else Type({"allOf": found})
 
     def item(self, index: int) -> "Type":
         if self.values is not None:
@@ -104,9 +104,15 @@ class Option(NamedTuple):
     def least(self) -> int:
         return max((int(part.keywords.get("minItems", 0)) for part in self.parts), default=0)
 
+    def places(self) -> int:
+        """How many items may differ in type: the leading ones, and one for the rest if there may be more."""
+        count = self.leading()
+        is_closed = count and any(part.keywords.get("maxItems") == count for part in self.parts)
+        return count if is_closed else count + 1
+
     def items(self) -> Iterator["Type"]:
         if "array" in self.kinds:
-            yield from map(self.item, range(self.leading() + 1))
+            yield from map(self.item, range(self.places()))
 
     def fields(self) -> Iterator["Type"]:
         if self.values is not None:
@@ -127,7 +133,8 @@ class Option(NamedTuple):
 
 def in_words(kinds: frozenset[str]) -> str:
     shown = kinds - {"integer"} if "fraction" in kinds else kinds
-    return " or ".join(word for kind, word in _WORDS.items() if kind in shown)
+    words = [word for kind, word in _WORDS.items() if kind in shown]
+    return " or ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 class Type:
@@ -173,7 +180,8 @@ class Type:
 
     def field(self, name: str) -> "Type":
         """The type of a field. It has no options if there can be no such field."""
-        return either(option.field(name) for option in self.options if "object" in option.kinds)
+        found = [option.field(name) for option in self.options if "object" in option.kinds]
+        return found[0] if len(found) == 1 else either(found)
 
     def items(self) -> "Type":
         """Any item of a list. It has no options if the list is always empty."""

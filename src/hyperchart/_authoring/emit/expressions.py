@@ -99,9 +99,9 @@ class ExpressionWriter:
             return written
         if not kinds & {"str", "any"}:
             return tree.json_of(written)
-        # Of JSON's scalars, only text is its own `str`; a template writes the others as JSON.
-        is_text = tree.Compare(written, (("==", tree.Call("str", (written,))),))
-        return tree.IfElse(is_text, written, tree.json_of(written))
+        # A template writes text as it is, and other values as JSON, in which only text starts with a quote.
+        is_text = tree.Method(tree.json_of(written), "startswith", (tree.Constant('"'),))
+        return tree.IfElse(is_text, tree.Call("str", (written,)), tree.json_of(written))
 
     def operation(self, operation: Operation, names: Names) -> Expr:
         kind = operation.kind
