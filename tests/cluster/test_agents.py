@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from support.agent_clients import set_up
 from support.cli import eventually
-from support.cluster import chain, script
+from support.cluster import chain, fan, script
 from support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer, error, finish, read, write
 
 from hyperchart._machine import facts
@@ -140,3 +140,28 @@ def test_a_hermetic_agents_edit_in_place_outlives_its_killed_worker(cluster, ser
     cluster.wait_until("complete")
     assert [request.turn for request in server.requests] == [0, 1, 1]
     assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.ActionCompleted)] == [8, 6]
+
+
+def test_conditions_templated_arguments_and_settings_from_data_reach_a_worker(cluster, server):
+    server.script(finish("DONE"))
+    away = {"hermetic": True, "queue": "far"}
+    note = script('printf "%s\\n" "$WORKER" "$@" >> "$NOTES/ran"')
+    note["args"] += ["sh", "visit ${{ visit() }}", "${{ arg('words') }}"]
+    again = [{"if": "${{ visit('s0') < 2 }}", "target": "s0"}, "s1"]
+    deadline = {"delay_ms": "${{ arg('n') * 600000 }}", "target": "end"}
+    each = fan(2, {"action": {"kind": "wait", "delay_ms": "${{ item() + 1 }}"}}, on_done="s2")
+    steps = (
+        {"action": note, "transitions": {"DONE": again}, "after": deadline, **away},
+        each | {"concurrency": "${{ arg('n') }}"},
+        {"action": {"kind": "wait", "until": "${{ arg('day') }}T09:00:00Z"}},
+        {"action": scribe(model="openai-chat:${{ 'big' if arg('n') > 0 else 'small' }}"), **away},
+    )
+    given = {"n": 1, "day": "2001-01-01", "words": ["a b", "$(c)"]}
+    cluster.write("c.json", chain(*steps, args={k: {"schema": {}, "default": v} for k, v in given.items()}))
+    cluster.worker("home", ready=False)
+    cluster.worker("far", "--queue", "far", ready=False)
+    cluster.submit()
+    cluster.wait_until("complete")
+    assert cluster.noted("ran") == ["far", "visit 1", "a b", "$(c)", "far", "visit 2", "a b", "$(c)"]
+    assert [request.body["model"] for request in server.requests] == ["big"]
+    assert [fact.settings.concurrency for fact in cluster.journal(facts.Spawned)] == [1]

@@ -85,6 +85,8 @@ states:
             action: {kind: function, module: .sums, name: total, args: {of: [1, 2]}}
           nap:
             action: {kind: wait, delay_ms: 5}
+          sleep:
+            action: {kind: wait, until: 2030-01-31T09:00:00Z}
           ask:
             action: {kind: user, prompt: Go on?, options: [YES]}
     on_done: part

@@ -96,7 +96,7 @@ def test_only_an_artifact_ref_that_stands_alone_is_a_ref_in_env():
 
 
 def test_static_fields_are_not_expanded():
-    assert clean({"action": {**SCRIPT, "args": ["${{ broken"]}}).action.args == ("${{ broken",)
+    assert clean({"action": SCRIPT, "queue": "${{ broken"}).queue == "${{ broken"
 
 
 def test_numbers_and_booleans_serve_as_text():
@@ -169,7 +169,7 @@ def test_a_misspelt_field_is_reported_once_and_read_as_meant():
         ({"action": {"kind": "user", "prompt": "?"}, "queue": "gpu"}, "INVALID_FIELD", "does not apply"),
         ({"action": {"kind": "user", "prompt": "?"}, "on_crash": "ask"}, "INVALID_FIELD", "does not apply"),
         ({"action": {"kind": "wait", "delay_ms": 1}, "backoff": {}}, "INVALID_FIELD", "does not apply"),
-        ({**MAP, "concurrency": "${{ arg('n') }}"}, "INVALID_MAP", "cannot be a ref"),
+        ({"action": SCRIPT, "backoff": {"attempts": "${{ arg('n') }}"}}, "INVALID_BACKOFF", "cannot be a ref"),
         ({**MAP, "concurrency": 1.5}, "INVALID_MAP", "whole number"),
         ({**MAP, "over": "a ${{ arg('n') }}"}, "INVALID_MAP", "one ref"),
         ({**MAP, "over": {"a.b": 1}}, "INVALID_MAP", "key"),

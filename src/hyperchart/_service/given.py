@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Program
-from hyperchart._runtime.run.versions import LoadedChart, load_chart
+from hyperchart._runtime.run.versions import LoadedChart, in_dialect_of, load_chart
 from hyperchart._service.charts import ChartFiles
 from hyperchart._settings import Settings
 
@@ -60,4 +60,4 @@ class GivenCharts:
         return self.get(name).loaded
 
     def current(self, pin: ChartVersion, program: Program) -> LoadedChart:
-        return self.named(pin.document["id"])
+        return in_dialect_of(pin, program, self.named(pin.document["id"]))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from hyperchart._chart import model
+from hyperchart._chart.refs import Template
 from hyperchart._program import Node, is_a
 from hyperchart._runtime.run.versions import LoadedChart, definition, describe
 from hyperchart._values import Json, digest, to_text
@@ -59,6 +60,11 @@ def _fields(node: Node, loaded: LoadedChart) -> dict[str, str]:
         fields["chart"] = describe(node.state.chart, without=_NESTED)
     elif is_a(node, model.ActionState):
         fields |= {key: part for key, part in definition(node, loaded.pin).items() if key != "guard"}
+        for field, code in ("action", node.state.action), ("validate", node.state.validate):
+            if isinstance(code, model.Script) and code.args:
+                # So that the characters `${{` differ from an expression, which an edit may make of them.
+                written = [Template((each,)) if isinstance(each, str) else each for each in code.args]
+                fields[field] |= {"args": describe(written)}
     return dict(_flat("", fields))
 
 

@@ -10,6 +10,7 @@ from msgspec import NODEFAULT, UNSET, Struct, structs
 from hyperchart._actions import agents
 from hyperchart._actions.preflight import load_code, preflight, source_key
 from hyperchart._chart import model
+from hyperchart._chart.cursor import DIALECT
 from hyperchart._chart.expressions import Expr
 from hyperchart._chart.parse import parse
 from hyperchart._chart.refs import Template
@@ -60,6 +61,7 @@ def load_chart(source: Source, settings: Settings, checked: Program | None = Non
         variable=source.variable,
         agents=agents.find_definitions(checked, source.directory, settings) if has_agents(checked) else {},
         sources=preflight(checked, source.directory),
+        dialect=DIALECT,
     )
     return LoadedChart(pin, checked)
 
@@ -68,7 +70,18 @@ def current_chart(pin: ChartVersion, program: Program, settings: Settings) -> Lo
     """A run's chart as its file has it now."""
     if (source := source_now(pin, settings)) is None:
         return pinned_chart(pin, program)
-    return load_chart(source, settings, program if encode(source.document) == encode(pin.document) else None)
+    if encode(source.document) != encode(pin.document):
+        return load_chart(source, settings)
+    return in_dialect_of(pin, program, load_chart(source, settings, program))
+
+
+def in_dialect_of(pin: ChartVersion, program: Program, loaded: LoadedChart) -> LoadedChart:
+    """Until a run's document is edited, it means what it meant when the run pinned it."""
+    if pin.dialect == loaded.pin.dialect or encode(pin.document) != encode(loaded.pin.document):
+        return loaded
+    if program is not loaded.program and program.chart == loaded.program.chart:
+        return loaded
+    return LoadedChart(structs.replace(loaded.pin, dialect=pin.dialect), program, loaded.lacks_code)
 
 
 def is_edit(old: ChartVersion, new: ChartVersion) -> bool:
@@ -115,7 +128,7 @@ def source_now(pin: ChartVersion, settings: Settings) -> Source | None:
 
 def program_of(pin: ChartVersion) -> Program:
     """A pinned chart passed the checks of its day, so it is not checked again."""
-    chart, _ = parse(pin.document)
+    chart, _ = parse(pin.document, pin.dialect)
     if chart is None:
         raise HyperchartError("JOURNAL_DAMAGED", "the chart that the run pinned cannot be read")
     return Program(chart)
