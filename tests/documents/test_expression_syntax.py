@@ -146,3 +146,15 @@ def test_garbage_is_refused_or_means_something():
 @pytest.mark.slow
 def test_much_garbage_is_refused_or_means_something():
     feed_garbage(range(2_500, 40_000))
+
+
+@pytest.mark.parametrize("selector", [*SIGNATURES, "len", "nothing"])
+def test_a_plain_ref_is_read_the_same_with_and_without_spaces(selector):
+    def read(text):
+        try:
+            return parse_template(text)
+        except RefSyntaxError as error:
+            return error.fix
+
+    for given in "", "'a.b'", "'a', 'b.c'", "'a', 'b..c'":
+        assert read(f"${{{{ {selector}({given}) }}}}.") == read(f"${{{{{selector}({given})}}}}.")

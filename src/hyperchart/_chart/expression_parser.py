@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from typing import NamedTuple, cast
 
 from hyperchart import _limits
@@ -113,7 +114,23 @@ _COMPARISONS: dict[type, tree.Comparison] = {
     ast.Is: "is",
     ast.IsNot: "is not",
 }
+_PLAIN = re.compile(r" (\w++)\((?:'([\w.-]++)'(?:, '([\w-]++(?:\.[\w-]++)*+)')?)?\) }}")
 _EXAMPLE = "write an expression such as arg('topic') or visit('test') < 3"
+
+
+def parse_plain(text: str, start: int, at: At) -> tuple[tree.Ref, int] | None:
+    """A short cut for the commonest refs, such as `result('plan', 'title')`: the ref, and where it ends."""
+    if found := _PLAIN.match(text, start):
+        selector, target, path = found.groups()
+        takes = SIGNATURES.get(selector, ("path",))
+        if target is None:
+            fits = selector in SIGNATURES and selector not in _NEEDS_TARGET
+        else:
+            fits = takes[:1] not in ((), ("path",)) and (path is None or takes[1:2] == ("path",))
+        if fits:
+            steps = tuple(path.split(".")) if path else ()
+            return tree.Ref(cast(tree.Selector, selector), target, steps, at=at), found.end()
+    return None
 
 
 def parse_scanned(scan: Scan, at: At) -> Expr:

@@ -1,6 +1,6 @@
 """The syntax of `${{ ... }}` inside strings. Nothing is evaluated, and a text is read in one pass."""
 
-from hyperchart._chart.expression_parser import SIGNATURES, parse_scanned
+from hyperchart._chart.expression_parser import SIGNATURES, parse_plain, parse_scanned
 from hyperchart._chart.expression_scanner import OPEN, RefSyntaxError, Scan
 from hyperchart._chart.expressions import Constant, Expr
 from hyperchart._chart.refs import Template
@@ -14,6 +14,11 @@ def parse_expression(text: str, at: At = ()) -> Expr:
     return parse_scanned(Scan(text, 0, closed=False), at)
 
 
+def _parse_enclosed(text: str, start: int, at: At) -> tuple[Expr, int]:
+    scan = Scan(text, start)
+    return parse_scanned(scan, at), scan.end
+
+
 def parse_template(text: str, at: At = ()) -> Template:
     """Split text into literal runs and expressions. Raises `RefSyntaxError`."""
     parts: list[str | Expr] = []
@@ -21,8 +26,7 @@ def parse_template(text: str, at: At = ()) -> Template:
     done = 0
     while (start := text.find(OPEN, done)) >= 0:
         literal.append(text[done:start])
-        scan = Scan(text, start + len(OPEN))
-        found, done = parse_scanned(scan, at), scan.end
+        found, done = parse_plain(text, start + len(OPEN), at) or _parse_enclosed(text, start + len(OPEN), at)
         if isinstance(found, Constant) and isinstance(found.value, str):
             literal.append(found.value)
         else:

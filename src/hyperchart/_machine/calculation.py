@@ -373,8 +373,11 @@ class _Calculation:
 
 def _cost(expr: Expr) -> int:
     """The steps of working it out once, apart from what its operations pay for themselves."""
+    parts = tree.children(expr)
+    if isinstance(expr, tree.ListOf | tree.DictOf | tree.Slice):
+        return 4 + len(parts) + sum(map(_cost, parts))
     own = 1 if isinstance(expr, tree.Constant | tree.Variable | tree.Index) else 2
-    return own + sum(map(_cost, tree.children(expr)))
+    return own + sum(map(_cost, parts))
 
 
 def _unpacked(item: Json, count: int) -> Json:

@@ -25,7 +25,7 @@ from hyperchart._machine.frames import (
     Instance,
     ParallelFrame,
     Result,
-    Scope,
+    Root,
     SendFrame,
     Worker,
 )
@@ -51,9 +51,9 @@ class Provisional(NamedTuple):
 
 
 class Configuration:
-    def __init__(self, program: Program, args: dict[str, Json]) -> None:
+    def __init__(self, program: Program, args: dict[str, Json], run_id: str) -> None:
         self.program = program
-        self.root = Scope(program.root, "", None)
+        self.root = Root(program.root, run_id)
         # An edit may have added an argument since the run began.
         self.root.inputs[program.root] = args | {
             name: default for name, default in defaults_of(program.chart).items() if name not in args

@@ -289,7 +289,8 @@ def ending(run: RunState) -> Ending:
     if (notify := final.state.notify) is None:
         return Ending(output, None)
     reader = Evaluator(run.visits, root, final.find(notify.scope) if notify.scope else final)
-    paths = [file.path for ref in notify.artifacts for file in reader.files(ref)]
+    files = [file for ref in notify.artifacts for file in reader.paths(ref)]
+    paths = [file if isinstance(file, str) else file.path for file in files]
     return Ending(
         output, {"prompt": reader.text(notify.prompt) if notify.prompt else None, "artifacts": paths}
     )

@@ -18,7 +18,16 @@ from hyperchart._machine.calculation import calculate, holds
 from hyperchart._machine.command_lines import arguments_of
 from hyperchart._machine.effects import File, Request
 from hyperchart._machine.facts import ArtifactRef
-from hyperchart._machine.frames import ActionFrame, Frame, Instance, ParallelFrame, Result, Scope, Worker
+from hyperchart._machine.frames import (
+    ActionFrame,
+    Frame,
+    Instance,
+    ParallelFrame,
+    Result,
+    Root,
+    Scope,
+    Worker,
+)
 from hyperchart._machine.operators import Operators
 from hyperchart._program import Node
 from hyperchart._values import Json, digest, to_text
@@ -182,6 +191,8 @@ class Evaluator:
                 return self._select(ref, found) if ref.path else found
             case "visit":
                 return self._visit(ref)
+            case "run_id":
+                return next(scope.run_id for scope in self.frame.scope.outward() if isinstance(scope, Root))
             case "message_input":
                 message = self._worker(ref).message
                 if message is None or message.event != ref.target:

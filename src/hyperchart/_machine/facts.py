@@ -185,6 +185,12 @@ class Forked(Fact, frozen=True, kw_only=True, tag="forked"):
     """As in `RunStarted`."""
 
 
+class Renamed(Fact, frozen=True, kw_only=True, tag="renamed"):
+    """A run that reads `run_id()` was imported under another id. The facts before this one had `parent`."""
+
+    parent: str
+
+
 class Moved(Fact, frozen=True, kw_only=True, tag="moved"):
     """The run's working directory or its chart is in another place from here on."""
 
@@ -477,6 +483,7 @@ class RunEnded(Step, frozen=True, kw_only=True, tag="run_ended"):
 AnyFact: TypeAlias = (
     RunStarted
     | Forked
+    | Renamed
     | Moved
     | Configured
     | Revised

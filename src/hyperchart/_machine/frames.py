@@ -105,6 +105,14 @@ class Scope(CompoundFrame):
             yield scope
 
 
+class Root(Scope):
+    __slots__ = ("run_id",)
+
+    def __init__(self, node: Node, run_id: str) -> None:
+        Scope.__init__(self, node, "", None)
+        self.run_id = run_id
+
+
 class Instance(Scope):
     __slots__ = ("failure", "item", "key", "latest", "merging", "parallel", "started", "trouble")
     node: Node[model.Map]

@@ -51,7 +51,7 @@ def _sort_key(work: Operators, items: list[Json], passes: int) -> Callable[[Json
         return None
 
     def before(one: Json, other: Json) -> int:
-        work.spend(4)
+        work.spend(8)
         return -1 if work.order("<", one, other) else 1
 
     return cmp_to_key(before)
@@ -64,6 +64,8 @@ def _extreme(sign: str) -> Callable[..., Json]:
             if default is UNSET:
                 raise OperandError("the list is empty; give default=")
             return default
+        if _sort_key(work, items, 1) is None:
+            return min(items) if sign == "<" else max(items)
         work.spend(len(items) * 2)
         best = items[0]
         for item in items[1:]:
@@ -112,7 +114,7 @@ def _range(work: Operators, *given: Json) -> Json:
 def _round(work: Operators, value: Json, ndigits: Json = None) -> Json:
     if ndigits is None:
         return number(round(number(value)))
-    work.spend(50)
+    work.spend(100)
     try:
         # No number has a digit further than 400 places from the point that rounding could change.
         return number(round(number(value), max(-400, min(whole(ndigits), 400))))
@@ -125,7 +127,7 @@ def _written(write: Callable[[Json], str]) -> Callable[[Operators, Json], str]:
         if type(value) is str and write is str:
             return value
         size = measure([value], {}, -1)
-        work.spend(10 + size.values * 6 + size.characters // 16)
+        work.spend(40 + size.values * 6 + size.characters // 16)
         found = write(value)
         work.make(str, len(found))
         return found

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from hyperchart._machine import facts
 from hyperchart._machine.interpreter import CachedResult
+from hyperchart._machine.run_ids import DRY_RUN
 from hyperchart._values import Json
 
 F = TypeVar("F", bound=facts.Fact)
@@ -31,7 +32,7 @@ def joined(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
     return tuple(merged)
 
 
-HEADS = (facts.RunStarted, facts.Revised, facts.Forked, facts.Moved)
+HEADS = (facts.RunStarted, facts.Revised, facts.Forked, facts.Renamed, facts.Moved)
 """The facts that say which chart a run has, which of its steps count, and where it is."""
 
 
@@ -48,6 +49,8 @@ class History:
 
     def __init__(self, started: facts.RunStarted, heads: Iterable[facts.Fact]) -> None:
         self.started = started
+        self.run_ids = DRY_RUN
+        """Set by whoever knows what the run is called now."""
         self.pin = started.pin
         self.pins = [(started.seq, started.pin)]
         """Every chart that the run has had, with the fact that pinned it."""

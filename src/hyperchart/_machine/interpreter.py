@@ -71,6 +71,8 @@ class Interpreter:
         If `steered`, the caller makes each choice in `run.choosing` with `choose`; until then it is not busy.
         A virtual clock that starts at 0 gives as `epoch` the real time that this stands for.
         """
+        if not run.ended:
+            run.name_as_of(seq + 1)
         self.run = run
         self.seq = seq
         self.facts: list[facts.Fact] = []

@@ -38,6 +38,7 @@ from hyperchart._machine.frames import (
     Worker,
 )
 from hyperchart._machine.phases import TRANSITIONS
+from hyperchart._machine.run_ids import DRY_RUN, RunIds
 from hyperchart._program import Program
 from hyperchart._values import Json, digest
 
@@ -60,7 +61,9 @@ class ReplayMismatch(Exception):
 
 
 class RunState(Configuration):
-    def __init__(self, program: Program, args: dict[str, Json], picks: Picks = NO_PICKS) -> None:
+    def __init__(
+        self, program: Program, args: dict[str, Json], picks: Picks = NO_PICKS, ids: RunIds = DRY_RUN
+    ) -> None:
         self.ended: facts.RunEnded | None = None
         self.conversations: dict[str, int] = {}
         """The latest invocation of each agent state."""
@@ -69,11 +72,19 @@ class RunState(Configuration):
         self.pins: dict[str, tuple[facts.ArtifactRef, Scope]] = {}
         """By normalised path: the latest pin, accepted or not, and the scope that made it."""
         self._picks = picks
-        super().__init__(program, args)
+        self._ids = ids if len(ids) > 1 else ()
+        super().__init__(program, args, ids[0][1])
         for pick in picks.get(START, ()):
             self.pick(pick)
 
+    def name_as_of(self, seq: int) -> None:
+        """Make `run_id()` give what it gave when that fact was made."""
+        if self._ids:
+            self.root.run_id = next(id for until, id in self._ids if seq < until)
+
     def apply(self, step: facts.Step) -> None:
+        if self._ids:
+            self.name_as_of(step.seq)
         if self.fault and not isinstance(step, facts.RunEnded):
             raise ReplayMismatch("skipped", f"the run has failed by then: {self.fault.message}")
         begun = self.frames.get(step.path) if self.unvalidated else None

@@ -62,7 +62,9 @@ class RevisionBuilder:
 
     def _try_without(self, targets: Collection[int], *, hold: bool) -> tuple[RunState, set[int]]:
         args, steps = self.before.args, self._left()
-        return replay_without(self.program, args, steps, set(targets), hold=hold, picks=self.picks)
+        return replay_without(
+            self.program, args, steps, set(targets), hold=hold, picks=self.picks, ids=self.before.ids
+        )
 
     def _left(self) -> Iterator[tuple[facts.Step, Frame]]:
         """The steps that still count, each with the frame that it first belonged to."""
@@ -71,7 +73,10 @@ class RevisionBuilder:
 
     def trace(self) -> Trace:
         """The history as it stands."""
-        return Trace(self.program, self.before.args, self.steps, self.picks) if self.dropped else self.before
+        before = self.before
+        return (
+            Trace(self.program, before.args, self.steps, self.picks, before.ids) if self.dropped else before
+        )
 
     def adopt(self, program: Program, comparison: Comparison, *, redo_stale: bool) -> None:
         """Go on under another chart. Stale work is run again, or else counts as equal from now on."""
@@ -95,7 +100,9 @@ class RevisionBuilder:
             self._revive()
         if self.picks:
             steps = (step for step, _ in self._left())
-            self.picks = relied_on(RunState(program, self.before.args), steps, self.picks)
+            self.picks = relied_on(
+                RunState(program, self.before.args, ids=self.before.ids), steps, self.picks
+            )
             self._replay_without((), hold=False)
         self.items = {seq: items for seq, items in self.items.items() if seq not in self.dropped}
         noted = comparison.marks.keys() | self.items.keys()

@@ -74,7 +74,7 @@ def check_compatibility(
     `kept` and `carried` are those of the revisions so far, as in `facts.Revised`.
     `reguarded` has the former definition of each state in which nothing but the guard differs.
     """
-    run = RunState(program, trace.args)
+    run = RunState(program, trace.args, ids=trace.ids)
     decider = Decider(run, definitions)
     choices = PastChoices(run, trace)
     result = Comparison({}, {}, set(), set(), {}, {}, {}, choices.picks, choices.outdated)
@@ -84,6 +84,7 @@ def check_compatibility(
     unfinished: list[tuple[facts.Step, Frame, str]] = []
     stuck: set[tuple[str, int]] = set()
     for step, old in zip(trace.steps, trace.frames, strict=True):
+        run.name_as_of(step.seq)
         try:
             choices.before(step)
         except ReplayMismatch as mismatch:

@@ -22,6 +22,7 @@ from hyperchart._machine import facts, review
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, Actor, ChoiceFrame, Frame
 from hyperchart._machine.revision.lost_results import LostResults
+from hyperchart._machine.run_ids import DRY_RUN, RunIds
 from hyperchart._machine.state import NO_PICKS, START, Picks, ReplayMismatch, RunState
 from hyperchart._program import Program
 from hyperchart._values import Json
@@ -39,10 +40,15 @@ class Trace:
     """A history folded step by step, remembering the frame that each step belonged to."""
 
     def __init__(
-        self, program: Program, args: dict[str, Json], steps: Iterable[facts.Step], picks: Picks = NO_PICKS
+        self,
+        program: Program,
+        args: dict[str, Json],
+        steps: Iterable[facts.Step],
+        picks: Picks = NO_PICKS,
+        ids: RunIds = DRY_RUN,
     ) -> None:
-        self.program, self.args, self.picks = program, args, picks
-        self.run = RunState(program, args, picks)
+        self.program, self.args, self.picks, self.ids = program, args, picks, ids
+        self.run = RunState(program, args, picks, ids)
         self.steps: list[facts.Step] = []
         """Without the run's end, which is decided anew after any revision."""
         self.frames: list[Frame] = []
@@ -84,6 +90,7 @@ def replay_without(
     *,
     hold: bool,
     picks: Picks = NO_PICKS,
+    ids: RunIds = DRY_RUN,
 ) -> tuple[RunState, set[int]]:
     """Fold without the targets; give the projection, and the steps that fell out with them.
 
@@ -91,7 +98,7 @@ def replay_without(
     where work is to run again falls out too. Otherwise the old winner of that race would cancel the target
     before it could start.
     """
-    run, dropped = RunState(program, args, picks), set()
+    run, dropped = RunState(program, args, picks, ids), set()
     held: set[Frame] = set()
     stuck: set[tuple[str, int]] = set()
     unbound: set[Frame] = set()

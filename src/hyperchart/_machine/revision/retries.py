@@ -65,6 +65,7 @@ def narrow(
         seqs,
         hold=True,
         picks=trace.picks,
+        ids=trace.ids,
     )
     undone = _Undone([step for step in trace.steps if step.seq in dropped])
     return keeping(

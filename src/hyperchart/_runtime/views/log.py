@@ -101,6 +101,8 @@ def _note(fact: facts.Fact) -> str:
             return f"run of '{fact.pin.document['id']}' started{_value(fact.args or UNSET)}"
         case facts.Forked():
             return f"continues {fact.parent} in {fact.workdir}"
+        case facts.Renamed():
+            return f"was called {fact.parent} until it was imported"
         case facts.Moved() if not fact.folders:
             places = {"works in": fact.workdir, "has its chart in": fact.chart and fact.chart.directory}
             return "now " + ", and ".join(f"{what} {place}" for what, place in places.items() if place)

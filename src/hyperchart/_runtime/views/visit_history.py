@@ -19,6 +19,7 @@ from hyperchart._machine.frames import (
     ParallelFrame,
     Worker,
 )
+from hyperchart._machine.run_ids import DRY_RUN, RunIds
 from hyperchart._machine.state import NO_PICKS, Picks, RunState
 from hyperchart._program import Node, Program, Route
 from hyperchart._runtime.run.replay import Replay
@@ -61,11 +62,16 @@ class VisitHistory(RunState):
     """Further steps can be applied at any time, each at a constant cost."""
 
     def __init__(
-        self, program: Program, args: dict[str, Json], started_at: int = 0, picks: Picks = NO_PICKS
+        self,
+        program: Program,
+        args: dict[str, Json],
+        started_at: int = 0,
+        picks: Picks = NO_PICKS,
+        ids: RunIds = DRY_RUN,
     ) -> None:
         self.marks: dict[str, LastVisit] = {}
         self._at = started_at
-        super().__init__(program, args, picks)
+        super().__init__(program, args, picks, ids)
 
     def apply(self, step: facts.Step) -> None:
         self._at = step.at
@@ -170,7 +176,9 @@ class VisitHistory(RunState):
 def track(replay: Replay) -> VisitHistory:
     """In place of `replay.projection()`."""
     started = replay.history.started
-    run = VisitHistory(replay.program, started.args, started.at, replay.history.choices)
+    run = VisitHistory(
+        replay.program, started.args, started.at, replay.history.choices, replay.history.run_ids
+    )
     with replay.folding():
         for step in replay.steps():
             run.apply(step)
