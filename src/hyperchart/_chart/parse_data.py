@@ -50,9 +50,10 @@ def lone_expression(found: Template) -> Expr | None:
 def expression(part: Cursor, *, binding: bool = False) -> Expr | None:
     """A field that must be one `${{ }}`."""
     if isinstance(part.raw, str) and OPEN in part.raw:
-        found = template(part, binding=binding)
-        if found is None or (lone := lone_expression(found)) is not None:
-            return found and lone
+        if (found := template(part, binding=binding)) is None:
+            return None
+        if lone := lone_expression(found):
+            return lone
     example = "${{ visit() < 3 and arg('careful') }}"
     part.wrong("one expression", f"put all of it in one pair of braces, as in {example}")
     return None

@@ -103,6 +103,12 @@ def is_archive(file: Path) -> bool:
     return True
 
 
+def run_id_in(file: Path) -> str:
+    """What the run was called when it was exported."""
+    with _reading(file), zipfile.ZipFile(file) as opened:
+        return _Reader(opened, file).manifest.run_id
+
+
 def _write_journal(archive: zipfile.ZipFile, facts: Iterator[Fact]) -> int:
     last = 0
     with archive.open(_JOURNAL, "w", force_zip64=True) as entry:

@@ -18,6 +18,7 @@ from hyperchart._journal.base import new_run_id
 from hyperchart._journal.blobs import ownership
 from hyperchart._machine import facts, gates
 from hyperchart._machine.history import History
+from hyperchart._machine.run_ids import run_ids
 from hyperchart._machine.state import RunState
 from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine, absolute, now, this_host, this_user
@@ -67,10 +68,11 @@ def start(
         tags=tags or {},
     )
     history = History(started, ())
+    history.run_ids = run_ids(run_id)
     history.counts(started)
     require_workdir(chart_id, history)
     lease = ownership.create_run(engine.store, engine.files(run_id), chart_id, [started])
-    return LeasedRun(engine, lease, history, RunState(loaded.program, args), loaded)
+    return LeasedRun(engine, lease, history, RunState(loaded.program, args, ids=history.run_ids), loaded)
 
 
 def checked_arguments(loaded: LoadedChart, given: dict[str, Json]) -> dict[str, Json]:

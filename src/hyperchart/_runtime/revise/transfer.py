@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from hyperchart._actions.files import baselines
 from hyperchart._actions.secrets import Secrets
+from hyperchart._chart.refs import refs_in
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import archive
 from hyperchart._machine import facts
 from hyperchart._machine.history import HEADS, History, amended
 from hyperchart._machine.revision.replay import Trace
+from hyperchart._machine.run_ids import run_ids
 from hyperchart._machine.state import ReplayMismatch
+from hyperchart._program.expressions import expressions
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.revise import restore
 from hyperchart._runtime.revise.earlier_files import pins_in
@@ -68,10 +71,14 @@ def import_run(
 
     def arrive(chosen: str, read: Callable[[], Iterator[facts.Fact]]) -> list[facts.Fact]:
         nonlocal saved
-        history, trace = _replayed(file, read)
+        former = chosen if run_id is None else archive.run_id_in(file)
+        history, trace = _replayed(file, read, former)
         new: list[facts.Fact] = []
+        if former != chosen and _reads_its_id(history):
+            new.append(facts.Renamed(seq=0, at=0, parent=former))
         if workdir is not None:
-            new, saved = restore.move(engine, chosen, chosen, history, pins_in(trace.steps), workdir)
+            moved, saved = restore.move(engine, chosen, chosen, history, pins_in(trace.steps), workdir)
+            new += moved
         # No worker should take it up before someone asks.
         if not (trace.run.ended or history.stopped or only_waits(trace.run)):
             new.append(
@@ -84,14 +91,22 @@ def import_run(
         return Arrival(LeasedRun.load(engine, lease).park(), saved)
 
 
-def _replayed(file: Path, read: Callable[[], Iterator[facts.Fact]]) -> tuple[History, Trace]:
+def _reads_its_id(history: History) -> bool:
+    nodes = (node for _, pin in history.pins for node in program_of(pin).nodes.values())
+    values = (value for node in nodes for _, value in expressions(node))
+    return any(ref.selector == "run_id" for value in values for ref in refs_in(value))
+
+
+def _replayed(file: Path, read: Callable[[], Iterator[facts.Fact]], run_id: str) -> tuple[History, Trace]:
     started, *heads = (fact for fact in read() if isinstance(fact, HEADS))
     assert isinstance(started, facts.RunStarted)
     history = History(started, heads)
     stream = (amended(fact, history.items) for fact in read())
     steps = (fact for fact in stream if history.counts(fact) and isinstance(fact, facts.Step))
     try:
-        return history, Trace(program_of(history.pin), started.args, steps)
+        return history, Trace(
+            program_of(history.pin), started.args, steps, history.choices, run_ids(run_id, heads)
+        )
     except ReplayMismatch as mismatch:
         raise HyperchartError(
             "INVALID_ARCHIVE",

@@ -16,6 +16,7 @@ from hyperchart._journal.store import Lease, Store
 from hyperchart._machine import facts
 from hyperchart._machine.history import HEADS, History, amended
 from hyperchart._machine.revision.replay import Trace
+from hyperchart._machine.run_ids import run_ids
 from hyperchart._machine.state import ReplayMismatch, RunState
 from hyperchart._program import Program
 from hyperchart._runtime.run import snapshots
@@ -41,10 +42,12 @@ class Replay:
 
     def projection(self, lease: Lease | None = None) -> RunState:
         """Where the run is, from its snapshot on. With its lease, a new snapshot is left if one is due."""
-        run = self._from_snapshot()
+        run, history = self._from_snapshot(), self.history
         if run is None:
             with self.folding():
-                run = self._fold(RunState(self.program, self.history.started.args))
+                run = self._fold(
+                    RunState(self.program, history.started.args, history.choices, history.run_ids)
+                )
         if lease and snapshots.is_due(self.history, run):
             snapshots.save(self._store, lease, run, self.history)
         return run
@@ -63,8 +66,9 @@ class Replay:
         return run
 
     def trace(self) -> Trace:
+        history = self.history
         with self.folding():
-            return Trace(self.program, self.history.started.args, self.steps())
+            return Trace(self.program, history.started.args, self.steps(), history.choices, history.run_ids)
 
     @contextmanager
     def folding(self) -> Iterator[None]:
@@ -109,6 +113,7 @@ def history_of(store: Store, run_id: str, *, until: int | None = None) -> Histor
                 history.follow(move)
     if latest:
         history.follow(latest)
+    history.run_ids = run_ids(run_id, heads)
     return history
 
 

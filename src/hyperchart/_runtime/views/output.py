@@ -59,7 +59,8 @@ class Attempts:
         """A path without keys will do if it fits only one state that has run."""
         self._store = store
         self._replay = replay = Replay(store, run_id, until=until)
-        self._run = RunState(replay.program, replay.history.started.args)
+        history = replay.history
+        self._run = RunState(replay.program, history.started.args, history.choices, history.run_ids)
         self._wanted = path
         self._found: dict[int, Attempt] = {}
         self._open: dict[int, Attempt] = {}
