@@ -105,7 +105,7 @@ def test_a_condition_may_read_what_an_edited_action_has_yet_to_give(project, bef
     assert run.redo(stale=True).status == "complete" and calls(project) == ["a", "b"]
 
 
-@pytest.mark.parametrize(("condition", "found"), [("1 > 0", {}), ("1 < 0", {"size": "skipped"})])
+@pytest.mark.parametrize(("condition", "found"), [("1 > 0", {}), ("1 < 0", {"a": "skipped", "size": "skipped"})])
 def test_a_choice_state_that_is_removed_is_judged_by_where_it_led(project, condition, found):
     size = choice(when("1 > 0", "lost"), "done")
     run = start(project, a=script("a", [when("1 > 0", "size"), "done"]), size=size, lost=LOST)

@@ -7,17 +7,15 @@ is a *pick*. The revision stores the picks, so that a replay still reads no cond
 
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, takewhile
 
-from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.choices import LoopGuard, decide
 from hyperchart._machine.frames import Actor, ChoiceFrame, CompoundFrame, Frame, ParallelFrame
 from hyperchart._machine.revision.replay import Trace
 from hyperchart._machine.state import START, Picks, ReplayMismatch, RunState
-from hyperchart._program import is_a
 
 
 class PastChoices:
@@ -27,12 +25,14 @@ class PastChoices:
         self.picks: dict[int, list[facts.Pick]] = {}
         self.outdated: set[int] = set()
         """The `Chosen` steps that do not stay."""
-        self._run, self._former, self._waits = run, trace.program, trace.waits
+        self._run, self._waits, self._onward = run, trace.waits, _onward(trace.steps)
         self._causes: dict[ChoiceFrame, int] = {}
         """The step after which each open choice can be made."""
+        self._latest = START
+        """The last step that was folded."""
         self._unseen: deque[ChoiceFrame] = deque()
-        self._leads_to: dict[str, str] = {}
-        """By path: where the choice states that are new or gone have led, since the last other step."""
+        self._picked: dict[str, str] = {}
+        """By path: the targets of the choice states that were picked for since the last other step."""
         self._loops = LoopGuard()
         self._note_new(START)
 
@@ -40,9 +40,10 @@ class PastChoices:
         """Call it when a step other than a `Chosen` has been folded."""
         if isinstance(step, facts.Invoked) and self._loops.seen:
             self._loops = LoopGuard()
-        self._leads_to.clear()
+        self._picked.clear()
         for choice in self._unseen:  # They waited for this step.
             self._causes[choice] = step.seq
+        self._latest = step.seq
         self._note_new(step.seq)
 
     def before(self, step: facts.Step) -> None:
@@ -61,39 +62,39 @@ class PastChoices:
                 self._pick(choice, self._decide(choice).entry)
         self._unseen += later
 
-    def fold(self, step: facts.Chosen) -> None:
-        """Go on as the edited chart does. Raises `ReplayMismatch` if that is by another route."""
-        choice = self._run.frames.get(step.path)
+    def fold(self, step: facts.Chosen, *, astray: bool) -> None:
+        """Go on as the edited chart does. Raises `ReplayMismatch` if that is by another route.
+
+        `astray` says that earlier steps did not fit, so a choice that is not there may be one not reached.
+        """
+        choice, node = self._run.frames.get(step.path), self._run.program.node_at(step.path)
+        route = [edge for edge in node.exits if edge.label == step.label] if node else []
         self.outdated.add(step.seq)
         if isinstance(choice, ChoiceFrame) and choice.label == step.label:
             now = self._decide(choice)
             if now.entry == choice.entry_of(step):
                 self._run.apply(step)
                 self.outdated.remove(step.seq)
+                self._latest = step.seq
                 self._note_new(step.seq)
-                return
-            self._pick(choice, now.entry)
-            self.before(step)
-            target: str | None = now.target
-        elif node := self._run.program.node_at(step.path):
-            route = [edge for edge in node.exits if edge.label == step.label]
-            if len(route) != 1:
-                raise ReplayMismatch("skipped", "the chart does not get to this choice")
-            target = route[0].transition.target
-        else:
-            target = self._leads_to.pop(step.path, None)
-        if target is not None:  # Else the state is gone, and the steps that follow tell if the route is too.
-            self._require_same_route(step, target)
+            else:
+                self._pick(choice, now.entry)
+                self.before(step)
+                self._require_same_route(step, now.target)
+        elif astray:
+            raise ReplayMismatch("skipped", "the chart does not get to this choice")
+        elif len(route) == 1 and route[0].field != "choices":
+            self._require_same_route(step, route[0].transition.target)
 
     def _require_same_route(self, step: facts.Chosen, target: str) -> None:
-        """It is the same also if a choice state on its way has come or gone."""
-        beside = step.path[: step.path.rfind(".") + 1]
-        while target != step.target and beside + target in self._leads_to:
-            target = self._leads_to.pop(beside + target)
-        former = beside + step.target
-        if is_a(self._former.node_at(former), model.Choice) and self._run.program.node_at(former) is None:
-            self._leads_to[former] = target
-        elif target != step.target:
+        """It is the same also if choice states on its way have come or gone."""
+        beside = _beside(step)
+        then, now = [step], [target]
+        while (following := self._onward.get(then[-1].seq)) is not None:
+            then.append(following)
+        while beside + now[-1] in self._picked:
+            now.append(self._picked.pop(beside + now[-1]))
+        if {each.target for each in then}.isdisjoint(now):
             raise ReplayMismatch("skipped", f"it chose '{step.target}', and leads to '{target}' now")
 
     def _note_new(self, cause: int) -> None:
@@ -124,9 +125,29 @@ class PastChoices:
             run.fault = None
             raise ReplayMismatch("broken", fault.message)
         if choice.left is None:
-            self._leads_to[choice.path] = choice.route[entry].transition.target
+            self._picked[choice.path] = choice.route[entry].transition.target
         self.picks.setdefault(cause, []).append(pick)
-        self._note_new(cause)
+        # What comes after a join needs the other branches' steps as well.
+        joined = any(isinstance(each, ParallelFrame) and not each.unfinished for each in choice.lineage())
+        self._note_new(self._latest if joined else cause)
+
+
+def _beside(step: facts.Step) -> str:
+    """How the paths of its state's siblings begin."""
+    return step.path[: step.path.rfind(".") + 1]
+
+
+def _onward(steps: Sequence[facts.Step]) -> dict[int, facts.Chosen]:
+    """By the `seq` of each choice that led to a choice state: what was chosen there."""
+    found: dict[int, facts.Chosen] = {}
+    ahead: dict[str, facts.Chosen] = {}
+    for step in reversed(steps):
+        if isinstance(step, facts.Chosen):
+            if following := ahead.get(_beside(step) + step.target):
+                found[step.seq] = following
+            if step.label == "choices":
+                ahead[step.path] = step
+    return found
 
 
 def relied_on(run: RunState, steps: Iterable[facts.Step], picks: Picks) -> dict[int, tuple[facts.Pick, ...]]:
