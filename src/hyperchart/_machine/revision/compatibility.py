@@ -99,7 +99,7 @@ def check_compatibility(
             if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
                 raise ReplayMismatch("skipped", "the worker's earlier messages differ")
             if isinstance(step, facts.Chosen):
-                choices.fold(step)
+                choices.fold(step, astray=bool(result.marks))
             else:
                 _require_route(run, step, old)
                 run.apply(step)
