@@ -420,6 +420,21 @@ def plain_id(plain: Plain) -> list[Any]:
     return [plain.count, plain.id]
 
 
+def test_a_condition_reads_what_the_types_made_of_an_input_and_of_a_sub_charts_output():
+    ends = {"done": hc.final(), "lost": hc.final(outcome="failed")}
+    inner = hc.chart(
+        id="inner", initial="done", states={"done": hc.final()}, output=hc.bind(Ticket, code=" x")
+    )
+    read = hc.result("a", "code")
+    bound = hc.transition("b", input={"ticket": {"code": "y "}})
+    states = {
+        "a": hc.subchart(inner, on_done=[hc.when(read != "X", "lost"), bound]),
+        "b": hc.choice(hc.when(hc.input("ticket", "code") == "Y", "done"), "lost", input={"ticket": Ticket}),
+    }
+    run = hc.run(hc.chart(id="test", initial="a", states=states | ends))
+    assert run.status == hc.open_run(run.id).status == "complete"
+
+
 def test_an_input_is_validated_once():
     given = {"name": "café", "count": "3"}
     first = hc.state(same(given), transitions={"DONE": hc.transition("b", input={"plain": hc.event()})})

@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 from support import charts
+from support.conditions import choice
 from support.pictures import picture
 from support.world import Bench, World, program_of, replayed
 
@@ -118,6 +119,14 @@ def test_a_gate_after_a_large_map_is_answered_without_reading_the_map():
     bench.machine = Interpreter(bench.run, len(bench.journal) + 1, {})
     bench.answer(bench.gates[0], "YES")
     assert bench.settle().run.ended.outcome == "complete"
+
+
+def test_open_choices_and_the_picks_of_an_edit_are_saved():
+    states = {"a": choice("b"), "b": choice("done"), "done": {"kind": "final"}}
+    program = program_of({"id": "c", "initial": "a", "states": states})
+    run = RunState(program, {}, {1: (facts.Pick(path="a", entry=0),)})
+    again = restored(saved(run), program)
+    assert picture(again) == picture(run) and [each.path for each in again.choosing] == ["b"]
 
 
 def test_a_value_of_an_unknown_type_is_refused_and_not_left_out():

@@ -3,6 +3,7 @@
 import pytest
 from support.checking import ref
 from support.conditions import choice, when
+from support.embedding import on_a_loop, until
 from support.revisions import LOST, body, calls, gate, refused, region, script, start, write
 
 import hyperchart as hc
@@ -105,7 +106,9 @@ def test_a_condition_may_read_what_an_edited_action_has_yet_to_give(project, bef
     assert run.redo(stale=True).status == "complete" and calls(project) == ["a", "b"]
 
 
-@pytest.mark.parametrize(("condition", "found"), [("1 > 0", {}), ("1 < 0", {"a": "skipped", "size": "skipped"})])
+@pytest.mark.parametrize(
+    ("condition", "found"), [("1 > 0", {}), ("1 < 0", {"a": "skipped", "size": "skipped"})]
+)
 def test_a_choice_state_that_is_removed_is_judged_by_where_it_led(project, condition, found):
     size = choice(when("1 > 0", "lost"), "done")
     run = start(project, a=script("a", [when("1 > 0", "size"), "done"]), size=size, lost=LOST)
@@ -127,6 +130,22 @@ def test_a_new_condition_after_a_map_reads_the_items_as_they_are_edited(project)
     run = start(project, **states({"x": 1, "y": 2}, "many"))
     write(project, **states({"y": 2}, [when("len(join_result_of('each.w')) > 1", "many"), "few"]))
     assert run.redo(stale=True).status == "complete" and calls(project) == ["few"]
+
+
+@pytest.mark.parametrize(
+    ("route", "status"),
+    [([when("visit() == 1", "a"), "ask"], "waiting"), ([when("visit() < 1", "a"), "ask"], "stopped")],
+)
+@on_a_loop
+async def test_a_deploy_goes_on_unless_a_changed_choice_would_set_finished_work_aside(project, route, status):
+    write(project, **rounds(TWICE))
+    async with hc.Runtime(["chart.json"]) as runtime:
+        await (await runtime.start("c", run_id="r")).wait()
+    write(project, **rounds(route))
+    calls(project)
+    async with hc.Runtime(["chart.json"]) as runtime:
+        await until(lambda: project.journal(facts.Revised) or project.journal(facts.Stopped))
+        assert (await (await runtime.get("r")).wait()).status == status and calls(project) == []
 
 
 def failing(place, value):

@@ -83,6 +83,7 @@ def check_compatibility(
     served = {step.path for step in trace.steps if isinstance(step, facts.Accepted)}
     unfinished: list[tuple[facts.Step, Frame, str]] = []
     stuck: set[tuple[str, int]] = set()
+    astray = False
     for step, old in zip(trace.steps, trace.frames, strict=True):
         run.name_as_of(step.seq)
         try:
@@ -99,7 +100,7 @@ def check_compatibility(
             if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
                 raise ReplayMismatch("skipped", "the worker's earlier messages differ")
             if isinstance(step, facts.Chosen):
-                choices.fold(step, astray=bool(result.marks))
+                choices.fold(step, astray=astray)
             else:
                 _require_route(run, step, old)
                 run.apply(step)
@@ -110,6 +111,7 @@ def check_compatibility(
             else:
                 fit = "skipped" if isinstance(step, facts.Chosen) and result.fingerprints else mismatch.fit
                 result.marks.setdefault(step.seq, Compatibility(fit, mismatch.why))
+                astray = True
             if isinstance(step, facts.Accepted):
                 stuck.add((step.path, step.worker))
             continue
