@@ -157,4 +157,4 @@ def test_a_plain_ref_is_read_the_same_with_and_without_spaces(selector):
             return error.fix
 
     for given in "", "'a.b'", "'a', 'b.c'", "'a', 'b..c'":
-        assert read(f"${{{{ {selector}({given}) }}}}.") == read(f"${{{{{selector}({given})}}}}.")
+        assert read(f"${{{{ {selector}({given}) }}}}.") == read(f"${{{{ {selector}( {given} ) }}}}.")

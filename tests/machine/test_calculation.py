@@ -68,8 +68,8 @@ def agree_with_python(seeds, mistakes):
     assert outcomes["value"] > outcomes["error"] > len(seeds) / 20
 
 
-STRICTER = ("'%' cannot take text", "it needs text, not")
-"""Python formats text with `%`, and has keys that are no text."""
+STRICTER = ("'%' cannot take text", "it needs text, not", "it needs a number, not")
+"""Python formats text with `%`, has keys that are no text, and gives any start as the sum of nothing."""
 LAXER = ("of type 'float'", "'float' object cannot", "not float", "slice indices", "tuple of str, not list")
 """Python takes no whole float for an integer, and no list for a tuple."""
 
@@ -246,4 +246,5 @@ def test_the_examples_in_the_manuals_tables_give_what_it_says():
         if expected:
             assert json.dumps(worked_out(text)) == expected
         else:
-            pytest.raises(ExpressionError, worked_out, text)
+            with pytest.raises(ExpressionError):
+                worked_out(text)

@@ -114,7 +114,7 @@ _COMPARISONS: dict[type, tree.Comparison] = {
     ast.Is: "is",
     ast.IsNot: "is not",
 }
-_PLAIN = re.compile(r" (\w++)\((?:'([\w.-]++)'(?:, '([\w-]++(?:\.[\w-]++)*+)')?)?\) }}")
+_PLAIN = re.compile(r" ?(\w++)\((?:'([\w.-]++)'(?:, ?'([\w-]++(?:\.[\w-]++)*+)')?)?\) ?}}")
 _EXAMPLE = "write an expression such as arg('topic') or visit('test') < 3"
 
 
