@@ -421,7 +421,7 @@ def plain_id(plain: Plain) -> list[Any]:
 
 
 def test_a_condition_reads_what_the_types_made_of_an_input_and_of_a_sub_charts_output():
-    ends = {"done": hc.final(), "lost": hc.final(outcome="failed")}
+    ends = {"done": hc.final(), "lost": hc.failed()}
     inner = hc.chart(
         id="inner", initial="done", states={"done": hc.final()}, output=hc.bind(Ticket, code=" x")
     )

@@ -56,7 +56,7 @@ class PastChoices:
             choice = self._unseen.popleft()
             if not self._run.is_active(choice) or self._is_awaited(choice, step):
                 continue
-            if validated in choice.lineage():
+            if validated and validated in choice.lineage():
                 later.append(choice)
             else:
                 self._pick(choice, self._decide(choice).entry)
@@ -105,7 +105,7 @@ class PastChoices:
     def _is_awaited(self, choice: ChoiceFrame, step: facts.Step) -> bool:
         """Whether the history too had this choice open when it came to this step."""
         waits = self._waits.get((choice.path, choice.label), [])
-        index = bisect_left(waits, step.seq, key=lambda wait: wait.until)
+        index = bisect_left(waits, float(step.seq), key=lambda wait: wait.until)
         return index < len(waits) and waits[index].since < step.seq
 
     def _decide(self, choice: ChoiceFrame) -> facts.Chosen:
