@@ -426,10 +426,10 @@ def test_a_condition_reads_what_the_types_made_of_an_input_and_of_a_sub_charts_o
         id="inner", initial="done", states={"done": hc.final()}, output=hc.bind(Ticket, code=" x")
     )
     read = hc.result("a", "code")
-    bound = hc.transition("b", input={"ticket": {"code": "y "}})
+    bound = hc.transition("b", input={"plain": {"name": "café", "count": 3}})
     states = {
         "a": hc.subchart(inner, on_done=[hc.when(read != "X", "lost"), bound]),
-        "b": hc.choice(hc.when(hc.input("ticket", "code") == "Y", "done"), "lost", input={"ticket": Ticket}),
+        "b": hc.choice(hc.when(hc.len(hc.input("plain", "id")) > 0, "done"), "lost", input={"plain": Plain}),
     }
     run = hc.run(hc.chart(id="test", initial="a", states=states | ends))
     assert run.status == hc.open_run(run.id).status == "complete"

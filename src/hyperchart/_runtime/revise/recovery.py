@@ -361,6 +361,7 @@ def _revise(
         undecided=tuple(draft.kept) if edits == "deploy" else (),
         carried=draft.carried,
         items=draft.items,
+        choices=draft.picks_in_place_of(history.choices),
         reusable=reusable,
     )
     retried = [facts.Retried(seq=0, at=0, path=each.path, invocation=each.invocation) for each in outages]
@@ -386,6 +387,7 @@ def _repeats_work(trace: Trace, chart: LoadedChart, comparison: Comparison) -> b
     ) and any(
         (step.seq in skipped or step.seq in comparison.superseded) and frame.node.path in chart.program.nodes
         for step, frame in pairs
+        if not isinstance(step, facts.Chosen)
     )
 
 
@@ -483,6 +485,7 @@ def _going_back(
         undecided=tuple(sorted(then.undecided)),
         carried=then.carried,
         items=then.items,
+        choices=draft.picks_in_place_of(latest.choices),
     )
 
 

@@ -140,6 +140,7 @@ def has_steps_to_take(run: RunState) -> bool:
 
     if (
         run.fault
+        or run.choosing
         or not run.invocations
         or any(action.phase == "answered" for action in run.invocations.values())
     ):
