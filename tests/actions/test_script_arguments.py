@@ -136,3 +136,6 @@ class TestARunFromWhenArgumentsWereLiteral:
         assert not explained.compatible
         assert ("before", "action.args") in [(change.path, change.field) for change in explained.changes]
         self.finish(stored.resume(pinned=True))
+
+    def test_a_restart_is_a_new_run_and_reads_the_file_as_any_other_would(self, project, stored):
+        assert "VALUE_AS_CODE" in project.run("restart", "literal", status=2).stderr

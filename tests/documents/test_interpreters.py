@@ -54,6 +54,7 @@ pwsh -NoProfile -Command Write-Output @
 pwsh -ExecutionPolicy Bypass -c @
 powershell.exe Get-Item @
 ssh -p 22 host ls @
+ssh -o ProxyCommand=@ host
 su root -c @
 watch -n 1 ls @
 env sh -c @
@@ -180,6 +181,14 @@ def test_a_value_that_would_turn_into_code_fails_the_run_before_anything_starts(
     error = bench.run.ended.error
     assert (error.code, error.path, bench.started) == ("EXPRESSION_FAILED", "s", [])
     assert said in error.message
+
+
+def test_a_choice_among_constants_may_spell_an_option_and_hides_no_program_text():
+    flag = "\"${{ ['-x'] if arg('x') else [] }}\""
+    for value, argv in (True, ("-x", "tool.sh")), (False, ("tool.sh",)):
+        bench = Bench(chart({"s": step(action=script(f"bash {flag} tool.sh"))}), {"x": value}).settle()
+        assert bench.work("s").request.argv == argv
+    assert errors(chart({"s": step(action=script(f"bash {flag} -c @"))})) == ["VALUE_AS_CODE"]
 
 
 def test_an_expression_in_the_command_is_an_error():

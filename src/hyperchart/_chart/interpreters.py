@@ -6,13 +6,17 @@
    interpreter's options, which could turn the next word into program text.
 3. `check` asks with a blank for each expression. The machine asks again with the values, because a list
    moves the words after it, and any text may begin with a dash.
-4. Only the programs in the tables below are known. Where a wrapper's line can be read in two ways, both are.
+4. An expression that only picks among constants, such as `['-x'] if arg('trace') else []`, gives no value
+   in this sense, so it may spell an option.
+5. Only the programs in the tables below are known. Where a wrapper's line can be read in two ways, both are.
 """
 
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+from hyperchart._chart.expressions import Constant, Expr, IfElse, ListOf
 
 
 class Word(NamedTuple):
@@ -145,7 +149,8 @@ _INTERPRETERS = {
         "watch": _Interpreter(_SH, valued="-n --interval", text_from=0),
         "ssh": _Interpreter(
             "command: ssh, args: [-o, SendEnv=VALUE, HOST, 'echo \"$VALUE\"']",
-            valued="-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w",
+            code="-o",  # As in ProxyCommand=...
+            valued="-B -b -c -D -E -e -F -I -i -J -L -l -m -O -p -Q -R -S -W -w",
             text_from=1,
         ),
     }.items()
@@ -199,6 +204,16 @@ def find_injection(words: Sequence[Word]) -> Injection | None:
         if found:
             return found
     return None
+
+
+def spellings(expr: Expr) -> list[list[str]] | None:
+    """Each list of words that an expression can give, if the chart spells them all."""
+    if isinstance(expr, IfElse):
+        then, otherwise = spellings(expr.then), spellings(expr.otherwise)
+        return then and otherwise and then + otherwise
+    items = expr.items if isinstance(expr, ListOf) else (expr,)
+    words = [str(item.value) for item in items if isinstance(item, Constant)]
+    return [words] if len(words) == len(items) else None
 
 
 def _name(word: Word) -> str:

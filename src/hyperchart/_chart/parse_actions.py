@@ -1,13 +1,14 @@
 """Reading actions and guards."""
 
 import re
+from collections.abc import Iterator
 
 from hyperchart import _limits
 from hyperchart._chart import forms, model
 from hyperchart._chart.cursor import Cursor
 from hyperchart._chart.expressions import Expr
 from hyperchart._chart.hints import quote
-from hyperchart._chart.interpreters import Word, find_injection
+from hyperchart._chart.interpreters import Injection, Word, find_injection, spellings
 from hyperchart._chart.parse_data import schema, template, template_or_artifact, values
 from hyperchart._chart.parse_settings import instant, model_name, text_or_data, whole_number
 from hyperchart._chart.ref_syntax import OPEN
@@ -95,14 +96,32 @@ def script(fields: Cursor) -> model.Script:
 def _refuse_values_as_code(
     program: str, entries: tuple[str | Template | Expr, ...], args: list[Cursor]
 ) -> None:
-    if (found := find_injection([Word(program), *map(_word, entries)])) is None:
-        return
-    part = args[found.position - 1]
+    for words, numbers in _command_lines(program, entries):
+        if found := find_injection(words):
+            _refuse(found, entries[numbers[found.position]], args[numbers[found.position]])
+            return
+
+
+def _command_lines(
+    program: str, entries: tuple[str | Template | Expr, ...]
+) -> Iterator[tuple[list[Word], list[int]]]:
+    """Its words, and the entry of each: with blanks, then with each choice among constants made both ways."""
+    yield [Word(program), *map(_word, entries)], [0, *range(len(entries))]
+    choices = [None if isinstance(entry, str | Template) else spellings(entry) for entry in entries]
+    for pick in (0, -1) if any(choices) else ():
+        words, numbers = [Word(program)], [0]
+        for number, (entry, spelt) in enumerate(zip(entries, choices, strict=True)):
+            words += map(Word, spelt[pick]) if spelt else [_word(entry)]
+            numbers += [number] * (len(words) - len(numbers))
+        yield words, numbers
+
+
+def _refuse(found: Injection, entry: str | Template | Expr, part: Cursor) -> None:
     if found.as_option:
         problem = f"lets a value spell an option of {quote(found.program)}, and an option can run code"
         part.fault("VALUE_AS_CODE", problem, "write the whole name of the option in the chart")
         return
-    written = next(expressions_in(entries[found.position - 1]))
+    written = next(expressions_in(entry))
     problem = f"puts {written} into the program text of {quote(found.program)}, which would run it as code"
     variable = f"${{{{ {written} }}}}".replace("\\", "\\\\").replace('"', '\\"')
     fix = (

@@ -1,10 +1,11 @@
 """Filling in a script's arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from hyperchart._chart import model
+from hyperchart._chart.expressions import Expr
 from hyperchart._chart.hints import describe
-from hyperchart._chart.interpreters import Word, find_injection
+from hyperchart._chart.interpreters import Word, find_injection, spellings
 from hyperchart._chart.refs import Template, Value
 from hyperchart._errors import HyperchartError
 from hyperchart._values import Json, to_text
@@ -21,10 +22,9 @@ def arguments_of(script: model.Script, value_of: Callable[[Value], Json]) -> tup
         elif isinstance(entry, Template):
             first = entry.parts[0]
             words.append(Word(value_of(entry), len(first) if isinstance(first, str) else 0))
-        elif isinstance(value := value_of(entry), list):
-            words += (Word(_text(item, f"element {n} of {entry}", number), 0) for n, item in enumerate(value))
         else:
-            words.append(Word(_text(value, str(entry), number), 0))
+            value_at = None if spellings(entry) else 0
+            words += (Word(text, value_at) for text in _texts(value_of(entry), entry, number))
         entries += [number] * (len(words) - len(entries))
     if found := find_injection(words):
         given = f"`args.{entries[found.position]}` gives {describe(words[found.position].text)}"
@@ -42,17 +42,12 @@ def arguments_of(script: model.Script, value_of: Callable[[Value], Json]) -> tup
     return tuple(word.text for word in words[1:])
 
 
-def _text(value: Json, what: str, number: int) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bool | int | float):
-        return to_text(value)
-    found, fix = (
-        ("null", "for no argument, give an empty list")
-        if value is None
-        else (describe(value), "write json(...) to pass it as JSON")
-    )
-    raise HyperchartError(
-        "EXPRESSION_FAILED",
-        f"in `args.{number}`, {what} is {found}, and an argument is text, a number or a boolean; {fix}",
-    )
+def _texts(value: Json, entry: Expr, number: int) -> Iterator[str]:
+    for position, item in enumerate(value if isinstance(value, list) else [value]):
+        if isinstance(item, str | int | float):
+            yield item if isinstance(item, str) else to_text(item)
+            continue
+        what = f"element {position} of {entry}" if isinstance(value, list) else entry
+        fix = "for no argument, give an empty list" if item is None else "write json(...) to pass it as JSON"
+        problem = f"{what} is {describe(item)}, and an argument is text, a number or a boolean"
+        raise HyperchartError("EXPRESSION_FAILED", f"in `args.{number}`, {problem}; {fix}")

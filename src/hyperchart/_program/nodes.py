@@ -314,7 +314,8 @@ def _settings(state: Kind) -> dict[str, Template | Expr]:
     if isinstance(state, model.Map):
         written["concurrency"] = state.concurrency
     elif isinstance(state, model.ActionState):
-        written["retries"], written["deadline_ms"] = state.retries, state.after and state.after.delay_ms
+        written["retries"] = state.retries
+        written["deadline_ms"] = state.after.delay_ms if state.after else None
         if isinstance(action := state.action, model.Wait):
             written["delay_ms"], written["until"] = action.delay_ms, action.until
         elif isinstance(action, model.Agent):

@@ -22,7 +22,7 @@ from hyperchart._runtime.run.answers import check_unattended
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.summary import Summary
-from hyperchart._runtime.run.versions import LoadedChart, pinned_chart
+from hyperchart._runtime.run.versions import LoadedChart, in_current_dialect, pinned_chart
 from hyperchart._service import requests
 from hyperchart._service.charts import ChartFiles, Charts
 from hyperchart._service.given import GivenCharts
@@ -210,6 +210,7 @@ def _chart_for(request: Driving, charts: Charts, pin: ChartVersion, program: Pro
         pin = placed(pin, charts.current(pin, program).pin)
     chart = pinned_chart(pin, program) if pinned else charts.current(pin, program)
     if isinstance(request, requests.Restart):
+        chart = chart if pinned else in_current_dialect(chart)
         chart.require_code()
     check_unattended(chart.program, request.answers)
     return chart

@@ -64,7 +64,7 @@ def read_scenario(file: Path) -> Scenario:
 
 def parse_scenario(data: Json, where: Callable[[At], str] = lambda at: "") -> Scenario:
     parser = _Parser(where)
-    known = {"args": dict, "replies": dict, "guards": dict, "start": str}
+    known: dict[str, type] = {"args": dict, "replies": dict, "guards": dict, "start": str}
     fields = parser.fields({} if data is None else data, (), known)
     return Scenario(
         fields.get("args", {}),

@@ -84,6 +84,17 @@ def in_dialect_of(pin: ChartVersion, program: Program, loaded: LoadedChart) -> L
     return LoadedChart(structs.replace(loaded.pin, dialect=pin.dialect), program, loaded.lacks_code)
 
 
+def in_current_dialect(loaded: LoadedChart) -> LoadedChart:
+    """For a new run, which reads the document as any other new run would."""
+    from hyperchart._compiler import compile_chart
+
+    pin, program = loaded.pin, loaded.program
+    if pin.dialect != DIALECT and parse(pin.document) != (program.chart, []):
+        file = Path(pin.file) if pin.file else None
+        program = compile_chart(Source(document=pin.document, directory=Path(pin.directory), file=file))
+    return LoadedChart(structs.replace(pin, dialect=DIALECT), program, loaded.lacks_code)
+
+
 def is_edit(old: ChartVersion, new: ChartVersion) -> bool:
     return encode((old.document, old.agents, old.sources)) != encode((new.document, new.agents, new.sources))
 
