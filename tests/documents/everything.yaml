@@ -85,6 +85,8 @@ states:
             action: {kind: function, module: .sums, name: total, args: {of: [1, 2]}}
           nap:
             action: {kind: wait, delay_ms: 5}
+          sleep:
+            action: {kind: wait, until: 2030-01-31T09:00:00Z}
           ask:
             action: {kind: user, prompt: Go on?, options: [YES]}
     on_done: part
@@ -92,8 +94,11 @@ states:
     kind: subchart
     chart: {id: part, base: parts, initial: end, states: {end: {kind: final}}}
     args: {depth: 1}
-    on_done: tell
+    on_done: size
     on_failed: end
+  size:
+    kind: choice
+    choices: [{if: "${{ arg('jobs') > 1 }}", target: tell}, end]
   tell: {kind: send_batch, to: clerks, event: PING, inputs: [{}], target: count}
   count: {kind: call_batch, to: clerks, event: COUNT, inputs: "${{ arg('note') }}", target: file}
   file: {kind: call, to: clerks, event: FILE, input: 1, transitions: {KEPT: end, LOST: end}}

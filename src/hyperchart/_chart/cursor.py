@@ -20,6 +20,10 @@ Word = TypeVar("Word", bound=str)
 LARGEST_INTEGER = 2**53 - 1
 """The largest that every JSON reader holds exactly."""
 
+DIALECT = 2
+"""How a document is read. In 1, which stored runs may have, a script's `args` and an agent's `model` are
+taken as they are written, `${{ }}` and all."""
+
 
 class LimitReachedError(Exception):
     """The rest of the document is not read. The reason is the last diagnostic."""
@@ -28,7 +32,8 @@ class LimitReachedError(Exception):
 class Reading:
     """What is gathered while one document is read."""
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: int = DIALECT) -> None:
+        self.dialect = dialect
         self.diagnostics: list[Diagnostic] = []
         self.states = 0
         self.schemas: dict[bytes, tuple[Json, str | None]] = {}
@@ -58,7 +63,7 @@ class Cursor(Struct, gc=False):
         raise LimitReachedError
 
     def _record(self, code: str, problem: str, fix: str) -> None:
-        path, subject = _locate(self.at)
+        path, subject = locate(self.at)
         found = Diagnostic(code=code, message=f"{subject} {problem}", fix=fix, path=path, at=self.at)
         self.reading.diagnostics.append(found)
 
@@ -174,7 +179,7 @@ _ABSENT = Cursor(None, (), Reading())
 """Stands for every absent field. Nothing is ever reported on it."""
 
 
-def _locate(at: At) -> tuple[str, str]:
+def locate(at: At) -> tuple[str, str]:
     """The path of the state that holds a part, and how a message names the part."""
     ids: list[str] = []
     owner = "the chart"

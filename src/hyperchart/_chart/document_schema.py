@@ -42,6 +42,10 @@ def _either(*choices: Json) -> Json:
     return {"anyOf": list(choices)}
 
 
+def _given(name: str) -> Json:
+    return {"required": [name], "properties": {name: {"not": {"type": "null"}}}}
+
+
 def _kind(name: str) -> tuple[Json, str]:
     return {"const": name}, "What this is."
 
@@ -83,9 +87,11 @@ def _by_kind(forms: dict[str, str], default: str | None = None) -> Json:
 _SCHEMA = _use("schema")
 _STATES = _table(_use("any_state"), {"pattern": _ID}), "The states inside, by id."
 _INITIAL = _NAME, "The id of the state inside that is entered first."
-_ON_DONE = _NAME, "The sibling that is entered when this state completes."
 _ACTORS = _table(_use("placement"), {"pattern": _ID}), "Actors that live as long as this does, by name."
-_ROUTE = _either(_NAME, _use("transition"))
+_TRANSITION = _either(_NAME, _use("transition"))
+_UNCONDITIONAL = {"not": {"type": "object", "required": ["if"]}}
+_ROUTE = _use("route")
+_ON_DONE = _ROUTE, "The sibling that is entered when this state completes."
 _TRANSITIONS = _table(_ROUTE, {"not": {"const": "FAILED"}}), "For each event, the sibling that it leads to."
 _INPUT = _table(_either(_SCHEMA, {"type": "null"})), "The schema of each input. A default makes one optional."
 _ON_REENTER = _either({"const": "restart"}, _use("resume")), "Whether agents start afresh on a later visit."
@@ -142,7 +148,7 @@ def _charts() -> dict[str, Json]:
 
 
 def _states() -> dict[str, Json]:
-    kinds = "state compound parallel map final subchart send send_batch call call_batch receive reply"
+    kinds = "state compound parallel map choice final subchart send send_batch call call_batch receive reply"
     shared = {"states": _STATES, "on_done": _ON_DONE, "transitions": _TRANSITIONS, "actors": _ACTORS}
     return {
         "any_state": _by_kind({kind: kind for kind in kinds.split()}, default="state"),
@@ -156,7 +162,10 @@ def _states() -> dict[str, Json]:
             after=(_use("after"), "A deadline for each attempt."),
             validate=(_use("any_guard"), "A guard that must accept the result."),
             on_reject=({"enum": ["resume", "restart"]}, "Whether a rejected agent keeps its conversation."),
-            retries=({"type": "integer", "minimum": 0}, "Rejections allowed in one visit; by default any."),
+            retries=(
+                _either({"type": "integer", "minimum": 0}, _REF),
+                "Rejections allowed in one visit; by default any.",
+            ),
             on_reenter=_ON_REENTER,
             on_error=(_ROUTE, "Where a failure leads, in place of failing the run."),
             backoff=(_use("backoff"), "Runs a failed action again before it counts as failed."),
@@ -181,11 +190,18 @@ def _states() -> dict[str, Json]:
             over=(_either(_REF, {"type": ["array", "object"]}), "The items: one ref, a list or a mapping."),
             initial=_INITIAL,
             **shared,
-            concurrency=(_POSITIVE, "How many instances run at once."),
+            concurrency=(_either(_POSITIVE, _REF), "How many instances run at once."),
             input=_INPUT,
             on_reenter=_ON_REENTER,
             worktree=(_either({"type": "boolean"}, _use("worktree")), "Gives each instance a git worktree."),
             on_conflict=(_NAME, "The state inside that an instance enters when its merge conflicts."),
+        ),
+        "choice": _form(
+            "Goes on at once, by the first condition that holds.",
+            "kind choices",
+            kind=_kind("choice"),
+            choices=(_ROUTE, "Where it may go, in order. Every entry has an 'if' but the last."),
+            input=_INPUT,
         ),
         "final": _form(
             "Ends the chart, or the state around it.",
@@ -204,23 +220,27 @@ def _states() -> dict[str, Json]:
             ),
             args=(_either(_REF, {"type": "object"}), "Its arguments."),
             on_done=_ON_DONE,
-            on_failed=(_NAME, "The sibling that is entered when it ends on a failed final."),
+            on_failed=(_ROUTE, "The sibling that is entered when it ends on a failed final."),
         ),
     }
 
 
 def _state_parts() -> dict[str, Json]:
     return {
+        "route": _either(
+            _TRANSITION | _UNCONDITIONAL, _list(_TRANSITION) | {"contains": _UNCONDITIONAL, "maxContains": 1}
+        ),
         "transition": _form(
-            "A route that may carry data.",
+            "A route that may carry data, and in a list may have a condition.",
             "target",
+            **{"if": (_REF, "One expression. The first entry for which it is true is taken.")},
             target=(_NAME, "A sibling's id."),
             input=({"type": "object"}, "Values for the target's inputs; event() reads the event's output."),
         ),
         "after": _form(
             "A deadline.",
             "delay_ms target",
-            delay_ms=(_DELAY | {"minimum": 1}, "Milliseconds from the start of the attempt."),
+            delay_ms=(_either(_DELAY | {"minimum": 1}, _REF), "Milliseconds from the start of the attempt."),
             target=(_NAME, "The sibling that is entered when it passes."),
         ),
         "resume": _form(
@@ -259,8 +279,11 @@ def _state_parts() -> dict[str, Json]:
 def _actions() -> dict[str, Json]:
     command = {
         "kind": _kind("script"),
-        "command": (_NAME, "The program. No shell is involved, and refs are not expanded."),
-        "args": (_list(_TEXT), "Its arguments. Refs are not expanded; pass values by env."),
+        "command": (_NAME, "The program. No shell is involved, and it holds no expression."),
+        "args": (
+            _list(_TEXT),
+            "Its arguments: templates. An expression of a list gives one for each element.",
+        ),
         "env": (_table(_TEXT), "Environment variables: templates or artifact refs."),
     }
     stdin = _TEXT, "A template for its standard input."
@@ -281,7 +304,7 @@ def _actions() -> dict[str, Json]:
             task=(_TEXT, "A template for what it is asked to do."),
             reads=(_list(_TEXT), "Files that it is given: path templates or artifact refs."),
             **results,
-            model=(_NAME, "Overrides the definition's model."),
+            model=(_NAME, "A template that overrides the definition's model."),
             thinking=(_NAME, "Overrides the definition's thinking level."),
             tools=(_list(_NAME), "Overrides the definition's tools."),
         ),
@@ -306,10 +329,15 @@ def _actions() -> dict[str, Json]:
         ),
         "wait": _form(
             "A sleep that survives a restart.",
-            "kind delay_ms",
+            "kind",
             kind=_kind("wait"),
-            delay_ms=(_DELAY, "Its length in milliseconds."),
-        ),
+            delay_ms=(_either(_DELAY, _REF), "Its length in milliseconds."),
+            until=(
+                {"type": "string"},
+                "In place of delay_ms: a template for an ISO 8601 time with an offset.",
+            ),
+        )
+        | {"oneOf": [_given("delay_ms"), _given("until")]},
         "script_guard": _form("A command that accepts by exiting 0.", "kind command", **command, **results),
         "import_guard": _form(
             "A Python function that gives a verdict.", "kind module name", kind=_kind("import"), **python

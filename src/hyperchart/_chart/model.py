@@ -11,6 +11,7 @@ from typing import ClassVar, Literal, TypeAlias, get_args
 
 from msgspec import UNSET, Struct, UnsetType
 
+from hyperchart._chart.expressions import Expr
 from hyperchart._chart.refs import Ref, Template, Value
 from hyperchart._chart.source import At
 from hyperchart._values import Json
@@ -48,7 +49,7 @@ class Agent(Part, frozen=True, kw_only=True):
     """Path templates, and artifact refs that stand alone."""
     artifacts: dict[str, Artifact] = {}
     reply: Schema = None
-    model: str | None = None
+    model: str | Template | Expr | None = None
     thinking: str | None = None
     tools: tuple[str, ...] | None = None
 
@@ -59,7 +60,8 @@ class Script(Part, frozen=True, kw_only=True):
     kind: ClassVar[str] = "script"
     waits_for: ClassVar[WaitsFor] = "work"
     command: str
-    args: tuple[str, ...] = ()
+    args: tuple[str | Template | Expr, ...] = ()
+    """Each gives one argument, but an expression of a list gives one for each element."""
     env: dict[str, Template | Ref] = {}
     """Templates, and artifact refs that stand alone."""
     stdin: Template | None = None
@@ -92,7 +94,9 @@ class Wait(Part, frozen=True, kw_only=True):
     waits_for: ClassVar[WaitsFor] = "time"
     artifacts: ClassVar[dict[str, Artifact]] = {}
     reply: ClassVar[Schema] = None
-    delay_ms: int
+    delay_ms: int | Expr | None = None
+    until: Template | Expr | None = None
+    """An ISO 8601 time, in place of `delay_ms`."""
 
 
 class ImportGuard(Part, frozen=True, kw_only=True):
@@ -114,10 +118,16 @@ IDLE_ACTIONS = frozenset(action.kind for action in get_args(Action) if action.wa
 class Transition(Part, frozen=True, kw_only=True):
     target: str
     input: dict[str, Value] = {}
+    condition: Expr | None = None
+    """Its `if`."""
+
+
+Transitions: TypeAlias = tuple[Transition, ...]
+"""Those of one trigger. The first whose condition holds is taken, and only the last has none."""
 
 
 class After(Part, frozen=True, kw_only=True):
-    delay_ms: int
+    delay_ms: int | Expr
     target: str
 
 
@@ -147,14 +157,14 @@ class ActorDecl(Part, frozen=True, kw_only=True):
 class ActionState(Part, frozen=True, kw_only=True):
     action: Action
     input: dict[str, Schema] = {}
-    transitions: dict[str, Transition] = {}
+    transitions: dict[str, Transitions] = {}
     after: After | None = None
     validate: Guard | None = None
     on_reject: Literal["resume", "restart"] = "resume"
-    retries: int | None = None
+    retries: int | Expr | None = None
     on_reenter: Template | None = None
     """The message of `resume`; None means `restart`."""
-    on_error: Transition | None = None
+    on_error: Transitions = ()
     backoff: Backoff | None = None
     on_crash: Literal["retry", "ask", "fail"] = "retry"
     hermetic: bool = False
@@ -163,8 +173,8 @@ class ActionState(Part, frozen=True, kw_only=True):
 
 class Container(Part, frozen=True, kw_only=True):
     states: dict[str, State]
-    on_done: str | None = None
-    transitions: dict[str, Transition] = {}
+    on_done: Transitions = ()
+    transitions: dict[str, Transitions] = {}
     actors: dict[str, ActorDecl] = {}
 
 
@@ -180,12 +190,17 @@ class Map(Container, frozen=True, kw_only=True):
     over: Value
     """One ref, or a constant list or record."""
     initial: str
-    concurrency: int | None = None
+    concurrency: int | Expr | None = None
     input: dict[str, Schema] = {}
     on_reenter: Template | None = None
     worktree: Worktree | None = None
     on_conflict: str | None = None
     """The child that an instance enters when its merge conflicts."""
+
+
+class Choice(Part, frozen=True, kw_only=True):
+    choices: Transitions
+    input: dict[str, Schema] = {}
 
 
 class Final(Part, frozen=True, kw_only=True):
@@ -204,7 +219,7 @@ class Send(Part, frozen=True, kw_only=True):
     batch: bool = False
     call: bool = False
     target: str | None = None
-    transitions: dict[str, Transition] = {}
+    transitions: dict[str, Transitions] = {}
 
 
 class Receive(Part, frozen=True, kw_only=True):
@@ -220,8 +235,8 @@ class Reply(Part, frozen=True, kw_only=True):
 class Subchart(Part, frozen=True, kw_only=True):
     chart: Chart
     args: Value = {}
-    on_done: str | None = None
-    on_failed: str | None = None
+    on_done: Transitions = ()
+    on_failed: Transitions = ()
 
 
 class Unreadable(Part, frozen=True, kw_only=True):
@@ -229,7 +244,7 @@ class Unreadable(Part, frozen=True, kw_only=True):
 
 
 State: TypeAlias = (
-    ActionState | Compound | Parallel | Map | Final | Send | Receive | Reply | Subchart | Unreadable
+    ActionState | Compound | Parallel | Map | Choice | Final | Send | Receive | Reply | Subchart | Unreadable
 )
 
 

@@ -35,7 +35,17 @@ class Request(Struct, frozen=True, omit_defaults=True):
     artifacts: dict[str, str] = {}
     """The paths that it must write, by name."""
     needs: tuple[ArtifactRef, ...] = ()
-    """Every pinned artifact that the fields above mention."""
+    """Every pinned artifact that the other fields mention."""
+    argv: tuple[str, ...] | None = None
+    """A script's arguments, unless the chart spells them all."""
+    origins: tuple[int, ...] = ()
+    """Unless each template in `reads` gave one plain path: for each read, its entry, or -1 if pinned."""
+
+    def plain_reads(self) -> list[tuple[int | None, str]]:
+        """The paths that are not pinned, each with its entry of `reads`, or None for the next template."""
+        if self.origins:
+            return [(n, read.path) for n, read in zip(self.origins, self.reads, strict=True) if n >= 0]
+        return [(None, read.path) for read in self.reads if read.sha256 is None]
 
 
 class ActionResult(Struct, frozen=True):
@@ -95,6 +105,8 @@ class Perform(Work, frozen=True, kw_only=True):
     """Whether this invocation ran before, and was interrupted or deferred, or asked something."""
     answered: tuple[tuple[GateOpened, GateAnswered], ...] = ()
     """All that this invocation has asked, in order, each with its answer."""
+    model: str | None = None
+    """An agent's model for this visit, if it comes from data."""
 
 
 class Validate(Work, frozen=True, kw_only=True):

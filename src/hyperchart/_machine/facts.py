@@ -1,7 +1,8 @@
 """Everything that a journal can hold. These names and fields are the stored format.
 
 1. A *step* says what was accepted at one state, never which state came next. The chart decides that, so
-   the same steps can be folded under an edited chart.
+   the same steps can be folded under an edited chart. Only `Chosen` names a state, since a condition is
+   worked out once and a replay must not come to another answer.
 2. Nothing is changed or deleted. To undo steps, a `Revised` fact sets them aside.
 3. A *note* is any other fact. It is about the run as a whole or about what it cost, and is never set
    aside: money that was spent stays spent after a redo.
@@ -36,6 +37,8 @@ class ChartVersion(Record, frozen=True, kw_only=True):
     """Agent definitions, by name; a sub-chart's are under `folder/name`."""
     sources: dict[str, str] = {}
     """The source of functions and guards without comments, by `module:name`. Only for comparing."""
+    dialect: int = 1
+    """How the document is to be read; see `_chart.cursor.DIALECT`."""
 
 
 class ChartPlace(Record, frozen=True, kw_only=True):
@@ -102,6 +105,20 @@ class Question(Record, frozen=True, kw_only=True):
     """The call that waits for approval, if it is about one: its `id`, `name` and `arguments`."""
 
 
+class VisitSettings(Record, frozen=True, kw_only=True):
+    """What the settings of a state that come from data came to for one visit."""
+
+    delay_ms: int | None = None
+    """Of a `wait`."""
+    until: int | None = None
+    """Of a `wait`, in milliseconds since the epoch."""
+    deadline_ms: int | None = None
+    """The `delay_ms` of `after`."""
+    retries: int | None = None
+    model: str | None = None
+    concurrency: int | None = None
+
+
 class Usage(Record, frozen=True, kw_only=True):
     model: str
     input_tokens: int = 0
@@ -117,6 +134,22 @@ class Usage(Record, frozen=True, kw_only=True):
     """The reply came with no usage, so its counts say nothing."""
     estimated: bool = False
     """The counts are not the provider's: the reply broke off, or the settings gave them."""
+
+
+class Tested(Record, frozen=True, kw_only=True):
+    """A condition that was worked out. It is there to be shown, and nothing is decided from it again."""
+
+    condition: str
+    held: bool = False
+    values: dict[str, str] = {}
+    """What its parts came to, as JSON that is cut short."""
+
+
+class Pick(Record, frozen=True, kw_only=True):
+    """A choice that an edited chart makes in a run's past, where there is no `Chosen` for it."""
+
+    path: str
+    entry: int
 
 
 class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_field="kind"):
@@ -152,6 +185,12 @@ class Forked(Fact, frozen=True, kw_only=True, tag="forked"):
     salt: str
     generated_id: str | None = None
     """As in `RunStarted`."""
+
+
+class Renamed(Fact, frozen=True, kw_only=True, tag="renamed"):
+    """A run that reads `run_id()` was imported under another id. The facts before this one had `parent`."""
+
+    parent: str
 
 
 class Moved(Fact, frozen=True, kw_only=True, tag="moved"):
@@ -202,6 +241,8 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""
     items: dict[int, dict[str, Json]] = {}
     """Spawns that count with the items of an edited chart, so that the instances still in them are kept."""
+    choices: dict[int, tuple[Pick, ...]] | None = None
+    """By `seq`: the picks that are folded straight after that fact. If given, they replace earlier ones."""
 
 
 class Stopped(Fact, frozen=True, kw_only=True, tag="stopped"):
@@ -250,6 +291,7 @@ class Step(Fact, frozen=True, kw_only=True):
 class Spawned(Step, frozen=True, kw_only=True, tag="spawned"):
     visit: int
     items: dict[str, Json]
+    settings: VisitSettings | None = None
 
 
 class Bound(Step, frozen=True, kw_only=True, tag="bound"):
@@ -266,6 +308,18 @@ class Converted(Step, frozen=True, kw_only=True, tag="converted"):
     part: Literal["args", "output"]
     given: Json
     value: Json
+
+
+class Chosen(Step, frozen=True, kw_only=True, tag="chosen"):
+    """One of a list of transitions was taken. `path` is the state that has the list."""
+
+    label: str
+    """The event that the list is for, or else its field, such as `on_done` or `choices`."""
+    entry: int
+    """Its place in the list, from 0."""
+    target: str
+    tested: tuple[Tested, ...] = ()
+    """The conditions that were tried, up to the entry's own. Of a long list, only the last few."""
 
 
 class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
@@ -287,6 +341,8 @@ class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
     """The invocation whose conversation an agent goes on with."""
     reuses: int | None = None
     """The voided invocation whose result a hermetic action takes in place of running."""
+    settings: VisitSettings | None = None
+    """The same in every attempt of a visit."""
 
 
 class InvocationFact(Step, frozen=True, kw_only=True):
@@ -429,6 +485,7 @@ class RunEnded(Step, frozen=True, kw_only=True, tag="run_ended"):
 AnyFact: TypeAlias = (
     RunStarted
     | Forked
+    | Renamed
     | Moved
     | Configured
     | Revised
@@ -441,6 +498,7 @@ AnyFact: TypeAlias = (
     | Bound
     | Converted
     | Spawned
+    | Chosen
     | Invoked
     | ActionCompleted
     | Validated

@@ -12,21 +12,25 @@ from typing import Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
 
+from hyperchart import _limits
 from hyperchart._chart import model
 from hyperchart._machine.facts import (
     ActionCompleted,
     ArtifactRef,
+    Chosen,
     GateAnswered,
     GateOpened,
     Invoked,
     RetryScheduled,
+    VisitSettings,
 )
 from hyperchart._machine.phases import Phase
-from hyperchart._program import Node
+from hyperchart._program import Edge, Node, Route
 from hyperchart._values import Json
 
 _NO_ARTIFACTS: Mapping[str, ArtifactRef] = {}
 _NO_EDITS: Mapping[str, int] = {}
+_NO_SETTINGS = VisitSettings()
 
 
 class Result(Struct, frozen=True, gc=False):
@@ -101,6 +105,14 @@ class Scope(CompoundFrame):
             yield scope
 
 
+class Root(Scope):
+    __slots__ = ("run_id",)
+
+    def __init__(self, node: Node, run_id: str) -> None:
+        Scope.__init__(self, node, "", None)
+        self.run_id = run_id
+
+
 class Instance(Scope):
     __slots__ = ("failure", "item", "key", "latest", "merging", "parallel", "started", "trouble")
     node: Node[model.Map]
@@ -124,7 +136,16 @@ class Instance(Scope):
 class ParallelFrame(Frame):
     """Several branches at once: a parallel's regions, or a map's instances."""
 
-    __slots__ = ("branches", "files", "has_artifacts", "slots", "spawned", "unfinished", "visit")
+    __slots__ = (
+        "branches",
+        "concurrency",
+        "files",
+        "has_artifacts",
+        "slots",
+        "spawned",
+        "unfinished",
+        "visit",
+    )
     node: Node[model.Map | model.Parallel]
 
     def __init__(self, node: Node, path: str, parent: Frame) -> None:
@@ -134,6 +155,8 @@ class ParallelFrame(Frame):
         self.spawned = 0
         """For a map: the `seq` of its spawn, once there is one."""
         self.visit = 0
+        self.concurrency: int | None = None
+        """For a map that is spawned: its limit in this visit, if it has one."""
         self.slots: Slots | None = None
         self.has_artifacts = False
         """For a map: whether anything in it has pinned one. If not, a gate need not look at its instances."""
@@ -192,11 +215,23 @@ class ActionFrame(Frame):
         self.answers: tuple[GateAnswered, ...] = ()
 
     @property
+    def settings(self) -> VisitSettings:
+        """Those that came from data, once the visit has begun."""
+        return (self.invoked and self.invoked.settings) or _NO_SETTINGS
+
+    @property
+    def retries(self) -> int | None:
+        """How many rejections this visit may have, if there is a bound."""
+        written = self.node.state.retries
+        return written if written is None or isinstance(written, int) else self.settings.retries
+
+    @property
     def deadline(self) -> int | None:
         after = self.node.state.after
         if after is None or self.invoked is None or self.phase in ("ready", "validating"):
             return None
-        return (self.retried or self.invoked).at + after.delay_ms
+        delay_ms = after.delay_ms if isinstance(after.delay_ms, int) else self.settings.deadline_ms
+        return None if delay_ms is None else (self.retried or self.invoked).at + delay_ms
 
     @property
     def awaits_retry(self) -> bool:
@@ -216,7 +251,10 @@ class ActionFrame(Frame):
         if self.phase == "deferred" and self.deferred:
             return self.deferred.until
         if self.phase == "running" and self.invoked and isinstance(action, model.Wait):
-            return self.invoked.at + action.delay_ms
+            began, settings = self.invoked.at, self.settings
+            if action.until is not None and settings.until is not None:
+                return min(max(began, settings.until), began + _limits.DELAY_MS)
+            return began + (action.delay_ms if isinstance(action.delay_ms, int) else settings.delay_ms or 0)
         return None
 
     @property
@@ -245,6 +283,43 @@ class SendFrame(Frame):
         Frame.__init__(self, node, path, parent)
         self.awaited = 0
         self.replies: list[Json] = []
+
+
+class ChoiceFrame(Frame):
+    """A `choice` state, or what stands in for a state that was left, until a transition is chosen."""
+
+    __slots__ = ("event", "label", "left", "taint", "trigger", "written_in")
+    parent: Frame
+
+    def __init__(self, first: Edge, path: str, parent: Frame) -> None:
+        Frame.__init__(self, first.source, path, parent)
+        self.written_in, self.label = first.field, first.label
+        self.left: Frame | None = None
+        """The visit that has ended. None for a `choice` state."""
+        self.trigger: Frame = self
+        """The frame that set it off, which may be inside the one that was left."""
+        self.event: Json | UnsetType = UNSET
+        self.taint: str | None = None
+
+    @property
+    def route(self) -> Route:
+        return self.node.route(self.written_in, self.label)
+
+    @property
+    def event_schema(self) -> model.Schema:
+        node = self.trigger.node
+        if self.written_in != "transitions":
+            return None
+        if not isinstance(node.state, model.Send):
+            return node.of(model.ActionState).state.action.reply
+        actor = node.addressee(node.state.to)
+        assert actor is not None and actor.template is not None
+        return (actor.template.protocol[node.state.event].replies or {}).get(self.label)
+
+    def entry_of(self, step: Chosen) -> int | None:
+        """The entry that a stored choice means. An edit may have moved it within the list."""
+        entries = [index for index, edge in enumerate(self.route) if edge.transition.target == step.target]
+        return step.entry if step.entry in entries else next(iter(entries), None)
 
 
 class QueuedMessage(NamedTuple):

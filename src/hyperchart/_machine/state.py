@@ -12,18 +12,19 @@
 """
 
 import posixpath
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypeVar
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts, review
+from hyperchart._machine import facts, review, visit_settings
 from hyperchart._machine.configuration import UNBOUND, Configuration
 from hyperchart._machine.frames import (
     ActionFrame,
     Actor,
+    ChoiceFrame,
     CompoundFrame,
     Frame,
     Instance,
@@ -37,10 +38,17 @@ from hyperchart._machine.frames import (
     Worker,
 )
 from hyperchart._machine.phases import TRANSITIONS
+from hyperchart._machine.run_ids import DRY_RUN, RunIds
 from hyperchart._program import Program
 from hyperchart._values import Json, digest
 
 F = TypeVar("F", bound=Frame)
+
+Picks: TypeAlias = Mapping[int, Sequence[facts.Pick]]
+"""As in `facts.Revised.choices`."""
+NO_PICKS: Picks = {}
+START = 1
+"""The `seq` of the fact that starts a run."""
 
 
 class ReplayMismatch(Exception):
@@ -53,7 +61,9 @@ class ReplayMismatch(Exception):
 
 
 class RunState(Configuration):
-    def __init__(self, program: Program, args: dict[str, Json]) -> None:
+    def __init__(
+        self, program: Program, args: dict[str, Json], picks: Picks = NO_PICKS, ids: RunIds = DRY_RUN
+    ) -> None:
         self.ended: facts.RunEnded | None = None
         self.conversations: dict[str, int] = {}
         """The latest invocation of each agent state."""
@@ -61,9 +71,20 @@ class RunState(Configuration):
         """The states whose latest visit failed and took `on_error`."""
         self.pins: dict[str, tuple[facts.ArtifactRef, Scope]] = {}
         """By normalised path: the latest pin, accepted or not, and the scope that made it."""
-        super().__init__(program, args)
+        self._picks = picks
+        self._ids = ids if len(ids) > 1 else ()
+        super().__init__(program, args, ids[0][1])
+        for pick in picks.get(START, ()):
+            self.pick(pick)
+
+    def name_as_of(self, seq: int) -> None:
+        """Make `run_id()` give what it gave when that fact was made."""
+        if self._ids:
+            self.root.run_id = next(id for until, id in self._ids if seq < until)
 
     def apply(self, step: facts.Step) -> None:
+        if self._ids:
+            self.name_as_of(step.seq)
         if self.fault and not isinstance(step, facts.RunEnded):
             raise ReplayMismatch("skipped", f"the run has failed by then: {self.fault.message}")
         begun = self.frames.get(step.path) if self.unvalidated else None
@@ -79,12 +100,27 @@ class RunState(Configuration):
                 self._run_to_idle()
         except HyperchartError as error:
             self.fail(error.code, step.path, error.message)
+        if self._picks:
+            for pick in self._picks.get(step.seq, ()):
+                self.pick(pick)
+
+    def pick(self, pick: facts.Pick) -> None:
+        """It has no effect if a revision has taken away part of what led to the choice."""
+        choice = self.frames.get(pick.path)
+        if isinstance(choice, ChoiceFrame) and 0 <= pick.entry < len(choice.route) and not self.fault:
+            try:
+                self.choose(choice, pick.entry)
+                self._run_to_idle()
+            except HyperchartError as error:
+                self.fail(error.code, pick.path, error.message)
 
     def frame_for(self, step: facts.Step, kind: type[F]) -> F:
         frame = self.frames.get(step.path)
         if frame is None:
             raise ReplayMismatch("skipped", "the chart does not get to this state")
         if type(frame) is not kind:
+            if kind is ChoiceFrame or (isinstance(frame, ChoiceFrame) and frame.left):
+                raise ReplayMismatch("skipped", "the chart does not get to this visit of the state")
             raise ReplayMismatch("broken", "the state is of another kind now")
         return frame
 
@@ -140,8 +176,18 @@ class RunState(Configuration):
         if parallel.spawned:
             raise ReplayMismatch("skipped", "the map's earlier visit does not end")
         self._count(step, parallel)
+        if isinstance(limit := parallel.node.state.concurrency, int | None):
+            parallel.concurrency = limit
+        else:
+            parallel.concurrency = visit_settings.completed(step.settings, self.visits, parallel).concurrency
         parallel.spawned, parallel.visit = step.seq, step.visit
         self.spawn(parallel, step.items)
+
+    def _chosen(self, step: facts.Chosen) -> None:
+        choice = self.frame_for(step, ChoiceFrame)
+        if choice.label != step.label or (entry := choice.entry_of(step)) is None:
+            raise ReplayMismatch("skipped", f"the state does not go on to '{step.target}'")
+        self.choose(choice, entry)
 
     def _invoked(self, step: facts.Invoked) -> None:
         frame = self.frame_for(step, ActionFrame)
@@ -159,6 +205,11 @@ class RunState(Configuration):
             frame.retry_count = frame.retried = None
             frame.questions = frame.answers = ()
         frame.invoked, frame.phase = step, "running"
+        if frame.node.settings:
+            stored = last.settings if last and not step.settings else step.settings
+            frame.invoked = structs.replace(
+                step, settings=visit_settings.completed(stored, self.visits, frame)
+            )
         self.invocations[step.seq] = frame
         if kind == "agent":
             self.conversations[step.path] = step.seq
@@ -179,7 +230,7 @@ class RunState(Configuration):
 
     def _validated(self, step: facts.Validated) -> None:
         frame = self._open(step)
-        claim, retries = frame.claim, frame.node.state.retries
+        claim, retries = frame.claim, frame.retries
         assert claim is not None and frame.invoked is not None
         frame.claim = None
         self._pin(step, frame)
@@ -427,6 +478,7 @@ _FOLDS: dict[type[facts.Step], Callable[[RunState, Any], None]] = {
     facts.Bound: RunState._bound,
     facts.Converted: RunState._converted,
     facts.Spawned: RunState._spawned,
+    facts.Chosen: RunState._chosen,
     facts.Invoked: RunState._invoked,
     facts.ActionCompleted: RunState._action_completed,
     facts.Validated: RunState._validated,

@@ -21,7 +21,7 @@ def given(code: model.Action | model.Guard) -> list[Value]:
         case model.Agent():
             return [code.task, *code.reads]
         case model.Script():
-            return [code.stdin, *code.env.values()]
+            return [code.stdin, *code.env.values(), *code.args]
         case model.Function() | model.ImportGuard():
             return list(code.args.values())
         case model.User():
@@ -61,7 +61,9 @@ def expressions(node: Node) -> Iterator[tuple[Node, Value]]:
     """Every value that is read at this state or on leaving it."""
     yield from ((actor, actor.state.input) for actor in node.actors.values())
     yield from ((edge.source, edge.transition.input) for edge in edges(node))
+    yield from ((edge.source, edge.condition) for edge in edges(node) if edge.condition is not None)
     yield from rendered(node)
+    yield from ((node, setting) for setting in node.settings.values())
     match state := node.state:
         case model.Final():
             if node.parent is node.chart and (output := node.document.output) is not UNSET:
@@ -74,7 +76,7 @@ def expressions(node: Node) -> Iterator[tuple[Node, Value]]:
             yield node, None if state.output is UNSET else state.output
         case model.Subchart():
             yield node, state.args
-        case model.ActionState() | model.Container() | model.Receive():
+        case model.ActionState() | model.Container() | model.Choice() | model.Receive():
             pass
         case model.Chart() | model.ActorDecl() | model.Unreadable():
             pass

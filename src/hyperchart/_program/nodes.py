@@ -21,13 +21,24 @@ from typing import (
 )
 
 from hyperchart._chart import model
+from hyperchart._chart.expressions import Expr
+from hyperchart._chart.refs import Template
 from hyperchart._chart.source import At
 
 Kind: TypeAlias = model.State | model.Chart | model.ActorDecl
 """All that a node can stand for. A plain `Node` is one of any kind."""
 
 Field: TypeAlias = Literal[
-    "transitions", "on_error", "after", "on_done", "on_failed", "target", "on", "initial", "on_conflict"
+    "transitions",
+    "on_error",
+    "after",
+    "on_done",
+    "on_failed",
+    "choices",
+    "target",
+    "on",
+    "initial",
+    "on_conflict",
 ]
 """The fields of a document that name a state to go to. The last two name a child, the rest a sibling."""
 
@@ -54,6 +65,11 @@ class Edge(NamedTuple):
     def event(self) -> str | None:
         """The event that takes it, if one does. The state that gave the event then has a result."""
         return self.label if self.field == "transitions" else None
+
+    @property
+    def condition(self) -> Expr | None:
+        """What must hold for it to be taken. The last edge of a route has none."""
+        return self.transition.condition
 
     def find_target(self) -> Node | None:
         """The state that it leads to. In a chart with mistakes there may be none."""
@@ -91,6 +107,7 @@ class Node(Generic[S_co]):
         "path",
         "routes",
         "scope",
+        "settings",
         "state",
     )
 
@@ -101,6 +118,8 @@ class Node(Generic[S_co]):
         self.parent = parent
         self.path: str = f"{parent.path}.{id}" if parent and parent.path else id
         """The path with no instance keys or workers, such as `projects.@editor.apply`."""
+        self.settings = _settings(state)
+        """Those that are worked out for each visit, by the names in `facts.VisitSettings`."""
         self.children: dict[str, Node] = {}
         self.actors: dict[str, Node[model.ActorDecl]] = {}
         self.initial: Node | None = None
@@ -145,7 +164,7 @@ class Node(Generic[S_co]):
                 return "reply" if state.call else None
             case model.Receive():
                 return "message"
-            case model.Container() | model.Subchart() | model.Final() | model.Reply():
+            case model.Container() | model.Subchart() | model.Choice() | model.Final() | model.Reply():
                 return None
             case model.Chart() | model.ActorDecl() | model.Unreadable():
                 return None
@@ -162,7 +181,7 @@ class Node(Generic[S_co]):
                 return state.chart
             case model.ActorDecl():
                 return self.template
-            case model.ActionState() | model.Final() | model.Unreadable():
+            case model.ActionState() | model.Choice() | model.Final() | model.Unreadable():
                 return None
             case model.Send() | model.Receive() | model.Reply():
                 return None
@@ -184,7 +203,9 @@ class Node(Generic[S_co]):
     @property
     def inputs(self) -> dict[str, model.Schema]:
         """The inputs that it declares."""
-        return self.state.input if isinstance(self.state, model.ActionState | model.Map) else {}
+        return (
+            self.state.input if isinstance(self.state, model.ActionState | model.Map | model.Choice) else {}
+        )
 
     @property
     def worktree(self) -> model.Worktree | None:
@@ -286,6 +307,20 @@ class Node(Generic[S_co]):
             if node is self.chart:
                 break
         return None
+
+
+def _settings(state: Kind) -> dict[str, Template | Expr]:
+    written: dict[str, int | str | Template | Expr | None] = {}
+    if isinstance(state, model.Map):
+        written["concurrency"] = state.concurrency
+    elif isinstance(state, model.ActionState):
+        written["retries"] = state.retries
+        written["deadline_ms"] = state.after.delay_ms if state.after else None
+        if isinstance(action := state.action, model.Wait):
+            written["delay_ms"], written["until"] = action.delay_ms, action.until
+        elif isinstance(action, model.Agent):
+            written["model"] = action.model
+    return {name: each for name, each in written.items() if each and not isinstance(each, int | str)}
 
 
 def is_a(node: Node | None, kind: type[S]) -> TypeGuard[Node[S]]:

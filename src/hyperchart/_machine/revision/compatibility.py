@@ -20,8 +20,9 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.decisions import Decider
 from hyperchart._machine.frames import ActionFrame, Frame
+from hyperchart._machine.revision.past_choices import PastChoices
 from hyperchart._machine.revision.replay import Trace
-from hyperchart._machine.state import ReplayMismatch, RunState
+from hyperchart._machine.state import Picks, ReplayMismatch, RunState
 from hyperchart._program import Program
 from hyperchart._values import Json, digest
 
@@ -50,6 +51,10 @@ class Comparison(NamedTuple):
     """For each spawn in `fingerprints` that the chart can make: the one that it would make now."""
     resized: dict[int, str]
     """The pools in `fingerprints` that differ only in size, each with its new fingerprint."""
+    picks: Picks
+    """The choices that the chart makes in the history, and that none of its steps stands for."""
+    outdated: set[int]
+    """The choices that the chart does not make as they were journaled. Only a changed route has a mark."""
 
     def differing(self) -> set[int]:
         """Every step that the edited chart would not make as it was, finished or not."""
@@ -69,15 +74,24 @@ def check_compatibility(
     `kept` and `carried` are those of the revisions so far, as in `facts.Revised`.
     `reguarded` has the former definition of each state in which nothing but the guard differs.
     """
-    run = RunState(program, trace.args)
+    run = RunState(program, trace.args, ids=trace.ids)
     decider = Decider(run, definitions)
-    result = Comparison({}, {}, set(), set(), {}, {}, {})
+    choices = PastChoices(run, trace)
+    result = Comparison({}, {}, set(), set(), {}, {}, {}, choices.picks, choices.outdated)
     accepted, ended = _outcomes(trace.steps)
     abandoned = _failed_or_interrupted(trace, accepted)
     served = {step.path for step in trace.steps if isinstance(step, facts.Accepted)}
     unfinished: list[tuple[facts.Step, Frame, str]] = []
     stuck: set[tuple[str, int]] = set()
+    astray = False
     for step, old in zip(trace.steps, trace.frames, strict=True):
+        run.name_as_of(step.seq)
+        try:
+            choices.before(step)
+        except ReplayMismatch as mismatch:
+            # A condition may read what stale work will give only once it has run again.
+            if not result.fingerprints:
+                result.marks[step.seq] = Compatibility(mismatch.fit, mismatch.why)
         frame, then = run.frames.get(step.path), carried.get(step.seq) or _fingerprint(step)
         proposal, now = (
             (None, then) if frame is None or then is None else _proposed(run, decider, frame, step)
@@ -85,13 +99,19 @@ def check_compatibility(
         try:
             if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
                 raise ReplayMismatch("skipped", "the worker's earlier messages differ")
-            _require_route(run, step, old)
-            run.apply(step)
+            if isinstance(step, facts.Chosen):
+                choices.fold(step, astray=astray)
+            else:
+                _require_route(run, step, old)
+                run.apply(step)
+                choices.after(step)
         except ReplayMismatch as mismatch:
             if old in abandoned:
                 result.superseded.add(step.seq)
             else:
-                result.marks[step.seq] = Compatibility(mismatch.fit, mismatch.why)
+                fit = "skipped" if isinstance(step, facts.Chosen) and result.fingerprints else mismatch.fit
+                result.marks.setdefault(step.seq, Compatibility(fit, mismatch.why))
+                astray = True
             if isinstance(step, facts.Accepted):
                 stuck.add((step.path, step.worker))
             continue

@@ -10,8 +10,10 @@ from msgspec import NODEFAULT, UNSET, Struct, structs
 from hyperchart._actions import agents
 from hyperchart._actions.preflight import load_code, preflight, source_key
 from hyperchart._chart import model
+from hyperchart._chart.cursor import DIALECT
+from hyperchart._chart.expressions import Expr
 from hyperchart._chart.parse import parse
-from hyperchart._chart.refs import Ref, Template
+from hyperchart._chart.refs import Template
 from hyperchart._chart.schemas import PYTHON_TYPE
 from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError
@@ -19,7 +21,7 @@ from hyperchart._machine.facts import ChartVersion
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program
 from hyperchart._settings import Settings
-from hyperchart._values import Json, digest, encode
+from hyperchart._values import Json, digest, encode, to_text
 
 _INCIDENTAL = ("at", "unchanged")
 """Fields that have no bearing on a result that was accepted."""
@@ -59,6 +61,7 @@ def load_chart(source: Source, settings: Settings, checked: Program | None = Non
         variable=source.variable,
         agents=agents.find_definitions(checked, source.directory, settings) if has_agents(checked) else {},
         sources=preflight(checked, source.directory),
+        dialect=DIALECT,
     )
     return LoadedChart(pin, checked)
 
@@ -67,7 +70,29 @@ def current_chart(pin: ChartVersion, program: Program, settings: Settings) -> Lo
     """A run's chart as its file has it now."""
     if (source := source_now(pin, settings)) is None:
         return pinned_chart(pin, program)
-    return load_chart(source, settings, program if encode(source.document) == encode(pin.document) else None)
+    if encode(source.document) != encode(pin.document):
+        return load_chart(source, settings)
+    return in_dialect_of(pin, program, load_chart(source, settings, program))
+
+
+def in_dialect_of(pin: ChartVersion, program: Program, loaded: LoadedChart) -> LoadedChart:
+    """Until a run's document is edited, it means what it meant when the run pinned it."""
+    if pin.dialect == loaded.pin.dialect or encode(pin.document) != encode(loaded.pin.document):
+        return loaded
+    if program is not loaded.program and program.chart == loaded.program.chart:
+        return loaded
+    return LoadedChart(structs.replace(loaded.pin, dialect=pin.dialect), program, loaded.lacks_code)
+
+
+def in_current_dialect(loaded: LoadedChart) -> LoadedChart:
+    """For a new run, which reads the document as any other new run would."""
+    from hyperchart._compiler import compile_chart
+
+    pin, program = loaded.pin, loaded.program
+    if pin.dialect != DIALECT and parse(pin.document) != (program.chart, []):
+        file = Path(pin.file) if pin.file else None
+        program = compile_chart(Source(document=pin.document, directory=Path(pin.directory), file=file))
+    return LoadedChart(structs.replace(pin, dialect=DIALECT), program, loaded.lacks_code)
 
 
 def is_edit(old: ChartVersion, new: ChartVersion) -> bool:
@@ -114,7 +139,7 @@ def source_now(pin: ChartVersion, settings: Settings) -> Source | None:
 
 def program_of(pin: ChartVersion) -> Program:
     """A pinned chart passed the checks of its day, so it is not checked again."""
-    chart, _ = parse(pin.document)
+    chart, _ = parse(pin.document, pin.dialect)
     if chart is None:
         raise HyperchartError("JOURNAL_DAMAGED", "the chart that the run pinned cannot be read")
     return Program(chart)
@@ -141,7 +166,7 @@ def definition(node: Node[model.ActionState], pin: ChartVersion) -> dict[str, Js
 
 def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
     """A part of a chart as JSON, the same however it was spelt. Fields at their default are left out."""
-    if isinstance(part, Ref):
+    if isinstance(part, Expr):
         return f"${{{{ {part} }}}}"
     if isinstance(part, Template):
         return str(part)
@@ -149,7 +174,7 @@ def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
         described = {"kind": part.kind} if hasattr(part, "kind") else {}
         for name, default in _defaults(type(part)).items():
             if name not in _INCIDENTAL and name not in without and (value := getattr(part, name)) != default:
-                described[name] = describe(value)
+                described[name] = _describe_field(name, value)
         return described
     if isinstance(part, dict):
         return {str(key): describe(value) for key, value in part.items() if key != PYTHON_TYPE}
@@ -160,6 +185,29 @@ def describe(part: Any, without: tuple[str, ...] = ()) -> Json:
         if part is UNSET
         else part
     )
+
+
+def _describe_field(name: str, value: Any) -> Json:
+    if name == "transitions":
+        return {event: _describe_route(each) for event, each in value.items()}
+    if name in ("on_done", "on_failed") and len(value) == 1 and not value[0].input:
+        return value[0].target
+    return (
+        _describe_route(value) if name in ("on_error", "on_done", "on_failed", "choices") else describe(value)
+    )
+
+
+def _describe_route(route: model.Transitions) -> Json:
+    """A list has a line for each entry, so that a comparison shows those that differ."""
+    if len(route) == 1:
+        return describe(route[0])
+    lines = []
+    for each in route:
+        condition = "else" if each.condition is None else f"if {each.condition}"
+        lines.append(
+            f"{condition}: {each.target}" + (f" {to_text(describe(each.input))}" if each.input else "")
+        )
+    return "\n".join(lines)
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from hyperchart._chart.instants import instant_text
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
 from hyperchart._machine.gates import opens_gate
@@ -65,7 +66,9 @@ def describe(fact: facts.Fact) -> str:
         case facts.Bound():
             return f"inputs validated{_value(fact.values)}"
         case facts.Spawned():
-            return f"spawned {_many(len(fact.items), 'item')}"
+            return f"spawned {_many(len(fact.items), 'item')}{_settings(fact.settings)}"
+        case facts.Chosen():
+            return _chosen(fact)
         case facts.Merged():
             return f"merged as {fact.commit[:10]}"
         case facts.Conflicted():
@@ -98,6 +101,8 @@ def _note(fact: facts.Fact) -> str:
             return f"run of '{fact.pin.document['id']}' started{_value(fact.args or UNSET)}"
         case facts.Forked():
             return f"continues {fact.parent} in {fact.workdir}"
+        case facts.Renamed():
+            return f"was called {fact.parent} until it was imported"
         case facts.Moved() if not fact.folders:
             places = {"works in": fact.workdir, "has its chart in": fact.chart and fact.chart.directory}
             return "now " + ", and ".join(f"{what} {place}" for what, place in places.items() if place)
@@ -137,7 +142,25 @@ def _invoked(fact: facts.Invoked) -> str:
     counts = "".join(
         f", {name} {n}" for name, n in (("visit", fact.visit), ("attempt", fact.attempt)) if n > 1
     )
+    counts += _settings(fact.settings)
     return f"{what}{counts}: {fact.text}" if fact.text else what + counts
+
+
+def _settings(settings: facts.VisitSettings | None) -> str:
+    found = msgspec.to_builtins(settings) or {}
+    if "until" in found:
+        found["until"] = instant_text(found["until"])
+    return "".join(f", {name} {value}" for name, value in found.items())
+
+
+def _chosen(fact: facts.Chosen) -> str:
+    what = f"chose {fact.target}" + ("" if fact.label == "choices" else f" for {fact.label}")
+    reasons = [
+        f"{each.condition} is {'true' if each.held else 'false'}"
+        + (f" ({', '.join(map(' = '.join, each.values.items()))})" if each.values else "")
+        for each in fact.tested
+    ]
+    return f"{what}: {'; '.join(reasons)}" if reasons else what
 
 
 def _by(who: facts.Answerer | None) -> str:
