@@ -14,6 +14,7 @@ from hyperchart._values import Json
 
 F = TypeVar("F", bound=facts.Fact)
 _NOTHING = facts.Usage(model="")
+_NO_FACTS: frozenset[int] = frozenset()
 
 
 def amended(fact: F, items: Mapping[int, dict[str, Json]]) -> F:
@@ -54,16 +55,16 @@ class History:
         self.revised: facts.Revised | None = None
         """The latest revision."""
         self.kept: dict[int, str] = {}
-        self.undecided: set[int] = set()
+        self.undecided = _NO_FACTS
         self.carried: dict[int, str] = {}
         self.items: dict[int, dict[str, Json]] = {}
-        self._reusable: set[int] = set()
+        self._reusable = _NO_FACTS
         self.voided: tuple[tuple[int, int], ...] = ()
-        self._lows: list[int] = []
+        self._lows: tuple[int, ...] = ()
         self.workdir, self.host = started.workdir, started.host
         self._placed_at = 0
         """The latest fact that `workdir` and `host` follow."""
-        self.later_moves: list[facts.Moved] = []
+        self.later_moves: tuple[facts.Moved, ...] = ()
         """The moves that it follows although they are not among its facts."""
         for head in heads:
             if isinstance(head, facts.Revised):
@@ -111,19 +112,21 @@ class History:
             self.pin = revision.pin
             self.pins.append((revision.seq, revision.pin))
         if revision.operation in ("rewind", "fork"):
-            self._reusable, self.kept, self.carried, self.items, self.voided = set(), {}, {}, {}, ()
+            self._reusable, self.kept, self.carried, self.items, self.voided = _NO_FACTS, {}, {}, {}, ()
         # Format 1 has no `carried`, and lists those in `kept` after an equals sign.
         carried = {seq: each[1:] for seq, each in revision.kept.items() if each[0] == "="} | revision.carried
         self.kept = {seq: each for seq, each in (self.kept | revision.kept).items() if seq not in carried}
         self.carried = {seq: each for seq, each in self.carried.items() if seq not in revision.kept} | carried
-        self.undecided = (self.undecided & self.kept.keys()) - revision.kept.keys() | {*revision.undecided}
+        self.undecided = (
+            self.undecided.intersection(self.kept).difference(revision.kept).union(revision.undecided)
+        )
         self.items |= revision.items
-        self._reusable.update(revision.reusable)
+        self._reusable = self._reusable.union(revision.reusable)
         self.voided = joined((*self.voided, *revision.voided))
-        self._lows = [low for low, _ in self.voided]
+        self._lows = tuple(low for low, _ in self.voided)
 
     def follow(self, move: facts.Moved) -> None:
-        self.later_moves.append(move)
+        self.later_moves += (move,)
         self._move(move)
 
     def _place(self, fact: facts.Forked | facts.Moved) -> None:

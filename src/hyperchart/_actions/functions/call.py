@@ -53,8 +53,9 @@ class Call:
             self.callee = callee_of(code, work.node, context.chart_dir)
         except HyperchartError as error:
             raise ActionFault(error.code, error.message) from None
-        self._application = context.application or Application.on_this_loop()
-        self.run_id, self.path, self.deps = context.run_id, work.path, self._application.deps
+        application = context.application or Application.on_this_loop()
+        self.bridge, self.deps = application.bridge, application.deps
+        self.run_id, self.path = context.run_id, work.path
         self.workdir, self.chart_dir = context.workdir, self.callee.directory
         self.cancelled = False
         self.told = False
@@ -95,7 +96,7 @@ class Call:
     def _tell(self, hear: Callable[[T], None], news: T) -> None:
         self.told = True
         with suppress(RuntimeError):  # The call was abandoned, and has outlived the loop.
-            self._application.bridge.near.loop.call_soon_threadsafe(hear, news)
+            self.bridge.near.loop.call_soon_threadsafe(hear, news)
 
     def begin(self) -> Begun:
         """Make the call, which may block for ever. A result has no artifacts yet."""
@@ -103,7 +104,7 @@ class Call:
 
     def launch(self, pending: Pending | None = None) -> asyncio.Future[Outcome]:
         """Go on in a task of its own, so nothing that it does with cancellation is taken for the driver's."""
-        return self._application.bridge.create_task(partial(self._finish, pending))
+        return self.bridge.create_task(partial(self._finish, pending))
 
     async def outcome(self, begun: Awaitable[Begun] | None = None) -> Outcome:
         """`begun` gives the result of `begin`, if that was called already."""

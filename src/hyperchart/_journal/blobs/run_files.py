@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,16 +32,19 @@ class RunFiles:
     """Safe to use from several threads and processes. Every method may block, and raise `STORE_FAILED`."""
 
     def __init__(self, home: Path, key: str, remote: BlobStore | None = None) -> None:
-        self.local = home / key
-        """The run's folder on this machine. It may not exist: `make_local` makes it."""
         self.may_publish: Callable[[], bool] | None = None
         """A worker whose work was given to another must not write over that one's output."""
-        self.home = home
+        self.home, self._local_key = home, key
         self.key = key
         """The run's folder in the blob store."""
         if remote is not None and (label := labels.read(self.local)) and label.key:
             self.key = label.key
         self.remote = remote
+
+    @cached_property
+    def local(self) -> Path:
+        """The run's folder on this machine. It may not exist: `make_local` makes it."""
+        return self.home / self._local_key
 
     @property
     def _blobs(self) -> Path:

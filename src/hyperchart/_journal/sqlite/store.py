@@ -93,7 +93,9 @@ class SqliteStore(base.BaseStore):
         only = "" if charts is None else f"AND +chart IN ({', '.join('?' * len(names))})"
         query = f"SELECT id FROM runs WHERE parked = 1 AND wake_at <= ? {only} ORDER BY wake_at"
         parked = self.file.all(query, (now, *names))
-        rows, free = self._with_drivers("id", f"parked = 0 AND NOT draft {only}", names)
+        ours = ", ".join(str(number) for number, _ in list(self.leases))
+        others = f"parked = 0 AND number NOT IN ({ours}) AND NOT draft {only}"
+        rows, free = self._with_drivers("id", others, names)
         return [row[3] for row in rows if row[:2] in free] + [run_id for (run_id,) in parked]
 
     def watch_due(self, wake: Callable[[], None]) -> None:
@@ -329,7 +331,7 @@ class SqliteLease(base.BaseLease):
 
     def watch(self, wake: Callable[[], None]) -> None:
         if self.held:
-            self._store.poller.add((self.number, self.epoch), wake)
+            self._store.poller.add(f"{self.number}-{self.epoch}", wake)
 
     def release(self) -> None:
         if self.held:
@@ -338,7 +340,7 @@ class SqliteLease(base.BaseLease):
     def let_go(self) -> None:
         if self.held:
             self.held = False
-            self._store.poller.remove((self.number, self.epoch))
+            self._store.poller.remove(f"{self.number}-{self.epoch}")
             self._store.forget(self.number, self.epoch)
 
     def _fence(self, db: Connection) -> int:

@@ -69,7 +69,7 @@ class Tasks:
                 if call and call.callee.is_async:
                     self._calls[task := call.launch()] = call
                     self.at_work[effect.invocation] = task, effect.path
-                    task.add_done_callback(self._call_ended)
+                    task.add_done_callback(self._call_ended, context=call.bridge.near.context)
                 elif call and call.callee.quick and batching:
                     self.queue.append(call)
                 else:
