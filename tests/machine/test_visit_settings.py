@@ -147,8 +147,8 @@ def test_a_time_that_has_passed_ends_the_wait_at_once():
 
 def test_a_wait_that_cannot_be_understood_is_an_error():
     [found] = diagnostics(document("until", "2030-01-01 09:00:00"))
-    assert found.code == "INVALID_WAIT" and "no offset" in found.message
-    assert errors(chart({"s": acting({"kind": "wait", "delay_ms": 1, "until": X})})) == ["INVALID_WAIT"]
+    assert found.code == "INVALID_UNTIL" and "no offset" in found.message
+    assert errors(chart({"s": acting({"kind": "wait", "delay_ms": 1, "until": X})})) == ["INVALID_UNTIL"]
     assert errors(chart({"s": acting({"kind": "wait"})})) == ["MISSING_FIELD"]
 
 

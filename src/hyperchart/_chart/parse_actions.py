@@ -194,7 +194,7 @@ def _user(fields: Cursor) -> model.User:
 def _wait(fields: Cursor) -> model.Wait:
     delay, until = fields.get("delay_ms"), fields.get("until")
     if delay.raw is not None and until.raw is not None:
-        until.fault("INVALID_WAIT", "is given beside 'delay_ms'", "remove one of the two")
+        until.fault("INVALID_UNTIL", "is given beside 'delay_ms'", "remove one of the two")
     elif "delay_ms" in fields.raw and until.raw is None:
         fields.need("delay_ms")
     elif delay.raw is None and until.raw is None:

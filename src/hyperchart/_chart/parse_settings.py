@@ -37,6 +37,6 @@ def instant(part: Cursor) -> Template | Expr | None:
     try:
         instant_of(found)
     except ValueError as error:
-        part.fault("INVALID_WAIT", str(error), f"write one such as {EXAMPLE}, or with Z for UTC")
+        part.fault("INVALID_UNTIL", str(error), f"write one such as {EXAMPLE}, or with Z for UTC")
         return None
     return Template((found,), part.at)
