@@ -171,6 +171,10 @@ def _states() -> dict[str, Json]:
             backoff=(_use("backoff"), "Runs a failed action again before it counts as failed."),
             on_crash=({"enum": ["retry", "ask", "fail"]}, "What to do with an attempt that a crash cut off."),
             hermetic=({"type": "boolean"}, "It reads and writes only what it declares."),
+            cache=(
+                _either({"type": "boolean"}, _use("cache")),
+                "An equal request may have an earlier answer, from any run in the store.",
+            ),
             queue=(_NAME, "Which workers of a cluster may run it."),
         ),
         "compound": _form(
@@ -255,6 +259,11 @@ def _state_parts() -> dict[str, Json]:
             attempts=(_POSITIVE, "How many times the action may run in all."),
             initial_ms=(_DELAY, "The first wait."),
             max_ms=(_DELAY, "The longest wait."),
+        ),
+        "cache": _form(
+            "Answers from earlier runs, up to some age.",
+            "",
+            ttl_ms=({**_DELAY, "minimum": 1}, "How old an answer may be."),
         ),
         "notify": _form(
             "A closing message.",

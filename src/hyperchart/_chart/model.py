@@ -138,6 +138,11 @@ class Backoff(Part, frozen=True, kw_only=True):
     max_ms: int = 60_000
 
 
+class Cache(Part, frozen=True, kw_only=True):
+    ttl_ms: int | None = None
+    """How old an answer may be. None: any age."""
+
+
 class Notify(Part, frozen=True, kw_only=True):
     prompt: Template | None = None
     artifacts: tuple[Ref, ...] = ()
@@ -168,6 +173,7 @@ class ActionState(Part, frozen=True, kw_only=True):
     backoff: Backoff | None = None
     on_crash: Literal["retry", "ask", "fail"] = "retry"
     hermetic: bool = False
+    cache: Cache | None = None
     queue: str | None = None
 
 

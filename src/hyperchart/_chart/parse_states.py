@@ -32,6 +32,7 @@ def action_state(fields: Cursor) -> model.ActionState | model.Unreadable:
         backoff=_backoff(fields.get("backoff", "INVALID_BACKOFF")),
         on_crash=fields.get("on_crash").choice(_ON_CRASH) or "retry",
         hermetic=fields.get("hermetic").flag(),
+        cache=_cache(fields.get("cache", "INVALID_CACHE")),
         queue=fields.get("queue").name(),
     )
     _check_together(fields, state)
@@ -54,7 +55,7 @@ def _check_together(fields: Cursor, state: model.ActionState) -> None:
                 problem = "has the same name as an artifact of the action"
                 where.fault("DUPLICATE_GUARD_ARTIFACT", problem, "rename one of the two")
     if action.waits_for != "work":
-        unset = {"backoff": None, "hermetic": False, "on_crash": "retry", "queue": None}
+        unset = {"backoff": None, "cache": None, "hermetic": False, "on_crash": "retry", "queue": None}
         for name, default in unset.items():
             if getattr(state, name) != default:
                 problem = f"does not apply to a {action.kind} action, which runs nothing"
@@ -101,6 +102,16 @@ def _backoff(part: Cursor) -> model.Backoff | None:
         initial_ms = min(usual.initial_ms, max_ms)
     attempts = fields.get("attempts").integer(1) or usual.attempts
     return model.Backoff(at=part.at, attempts=attempts, initial_ms=initial_ms, max_ms=max_ms)
+
+
+def _cache(part: Cursor) -> model.Cache | None:
+    if part.raw is None or isinstance(part.raw, bool):
+        return model.Cache(at=part.at) if part.raw else None
+    if not isinstance(part.raw, dict):
+        part.wrong("true, false or a mapping", "write `cache: true`, or `cache: {ttl_ms: 86400000}`")
+    elif fields := part.form("cache"):
+        return model.Cache(at=part.at, ttl_ms=fields.get("ttl_ms").integer(1, _limits.DELAY_MS))
+    return None
 
 
 def final(fields: Cursor) -> model.Final:

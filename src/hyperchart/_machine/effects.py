@@ -48,6 +48,29 @@ class Request(Struct, frozen=True, omit_defaults=True):
         return [(None, read.path) for read in self.reads if read.sha256 is None]
 
 
+class CacheQuery(Struct, frozen=True):
+    """What a run knows of a cache key. Whoever runs the action adds its files and its agent."""
+
+    stem: str
+    """How the key begins: a digest of the definition and of all that was rendered."""
+    guard: Request | None = None
+    """The guard's paths and command line. Its other values count in `stem`."""
+    look_up: bool = True
+    had: tuple[str, ...] = ()
+    """The keys whose answer this run has had, and must not get again."""
+
+
+class CacheOutcome(Struct, frozen=True, omit_defaults=True):
+    """Where a result stands with the cache."""
+
+    key: str
+    basis: str = ""
+    run: str | None = None
+    """For a hit: the run that the answer came from."""
+    saved_usd: float = 0
+    guard_artifacts: dict[str, ArtifactRef] = {}
+
+
 class ActionResult(Struct, frozen=True):
     """An action's result, with its output and artifacts already checked against their schemas."""
 
@@ -55,6 +78,8 @@ class ActionResult(Struct, frozen=True):
     output: Json | UnsetType = UNSET
     artifacts: dict[str, ArtifactRef] = {}
     commit: str | None = None
+    cache: CacheOutcome | None = None
+    """None if it has no part in the cache."""
 
 
 class Verdict(Struct, frozen=True):
@@ -107,6 +132,8 @@ class Perform(Work, frozen=True, kw_only=True):
     """All that this invocation has asked, in order, each with its answer."""
     model: str | None = None
     """An agent's model for this visit, if it comes from data."""
+    cache: CacheQuery | None = None
+    """The driver adds it, for a state with `cache`."""
 
 
 class Validate(Work, frozen=True, kw_only=True):

@@ -56,6 +56,8 @@ class RunOptions(Record, frozen=True, kw_only=True):
     executor: str | None = None
     max_cost_usd: float | None = None
     max_tokens: int | None = None
+    no_cache: bool | None = None
+    """The run takes no answer from the cache. It still stores its own."""
     needs_deps: bool | None = None
     """A Runtime with `deps` has driven the run, so no host without them may."""
     answers: dict[str, str] | None = None
@@ -260,6 +262,30 @@ class Spent(Fact, frozen=True, kw_only=True, tag="spent"):
     path: str
     invocation: int
     usage: Usage
+
+
+class CacheHit(Fact, frozen=True, kw_only=True, tag="cache_hit"):
+    """An invocation was answered from the cache. The steps that follow hold all of the answer."""
+
+    path: str
+    invocation: int
+    visit: int
+    key: str
+    run: str
+    """The run that worked the answer out. It need not exist any more."""
+    saved_usd: float = 0
+    """What the answer cost that run, as far as prices were known."""
+
+
+class CacheMiss(Fact, frozen=True, kw_only=True, tag="cache_miss"):
+    """An action with `cache` has run. If its result is accepted, it is stored under `key`."""
+
+    path: str
+    invocation: int
+    visit: int
+    key: str
+    basis: str
+    """A digest of all in the key that the action does not itself change. Later attempts must have it too."""
 
 
 class Steered(Fact, frozen=True, kw_only=True, tag="steered"):
@@ -492,6 +518,8 @@ AnyFact: TypeAlias = (
     | Stopped
     | Resumed
     | Spent
+    | CacheHit
+    | CacheMiss
     | Steered
     | FileSaved
     | Notified

@@ -90,6 +90,8 @@ class History:
         self.input_tokens = 0
         self.output_tokens = 0
         self.known_cost_usd = 0.0
+        self.cache_hits = 0
+        self.saved_usd = 0.0
         self._has_spent = False
         self.uncounted: dict[int, facts.Usage] = {}
         """By `seq`: the requests that lack a price or counts."""
@@ -188,6 +190,9 @@ class History:
                     and (self.options.max_tokens is not None or usage.cost_usd is None)
                 ):
                     self.unmeasured.add(fact.seq)
+            case facts.CacheHit():
+                self.cache_hits += 1
+                self.saved_usd += fact.saved_usd
             case facts.Stopped():
                 self.stopped = fact
             case facts.Resumed():

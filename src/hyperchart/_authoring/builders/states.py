@@ -116,6 +116,10 @@ class Backoff(Part):
     """How often, and how soon, a failed action runs again."""
 
 
+class Cache(Part):
+    """How old an answer from an earlier run may be."""
+
+
 class Notify(Part):
     """What the end of a run tells its owner."""
 
@@ -202,6 +206,11 @@ def backoff(
     )
 
 
+def cache(ttl: timedelta | None = None, *, ttl_ms: int | None = None) -> Cache:
+    """For `cache`: an equal request may have an earlier run's answer, if that is no older than `ttl`."""
+    return Cache(ttl_ms=milliseconds("ttl", ttl, ttl_ms))
+
+
 def notify(
     prompt: Text | None = None,
     *,
@@ -232,6 +241,7 @@ def state(
     backoff: Backoff | Mapping[str, int] | None = None,
     on_crash: Literal["retry", "ask", "fail"] | None = None,
     hermetic: bool = False,
+    cache: bool | Cache | Mapping[str, Any] = False,
     queue: str | None = None,
 ) -> State[T]:
     """A state that does one action, and leaves by the transition for the event that the action ends with."""
@@ -250,6 +260,9 @@ def state(
         backoff=built("'backoff'", backoff, Backoff, _BUILDERS["backoff"]),
         on_crash=static("'on_crash'", on_crash),
         hermetic=static("'hermetic'", hermetic) or ABSENT,
+        cache=(cache or ABSENT)
+        if isinstance(cache, bool)
+        else built("'cache'", cache, Cache, _BUILDERS["cache"]),
         queue=static("'queue'", queue),
     )
 
@@ -329,7 +342,13 @@ def map(
     return node
 
 
-_BUILDERS: dict[str, Any] = {"after": after, "backoff": backoff, "notify": notify, "worktree": worktree}
+_BUILDERS: dict[str, Any] = {
+    "after": after,
+    "backoff": backoff,
+    "cache": cache,
+    "notify": notify,
+    "worktree": worktree,
+}
 """For the builders whose parameters have the same names."""
 
 
