@@ -192,6 +192,7 @@ def _states() -> dict[str, Json]:
             "kind over initial states on_done",
             kind=_kind("map"),
             over=(_either(_REF, {"type": ["array", "object"]}), "The items: one ref, a list or a mapping."),
+            key=(_REF, "An expression of item() that tells each item from the others: text or an integer."),
             initial=_INITIAL,
             **shared,
             concurrency=(_either(_POSITIVE, _REF), "How many instances run at once."),

@@ -24,6 +24,8 @@ WaitsFor: TypeAlias = Literal["work", "gate", "time"]
 
 ID = re.compile(r"[A-Za-z0-9_-]+")
 """A state id, a placement's name or a map's key: one step of a path."""
+KEY_ADVICE = "give the map `key: ${{ key() }}`, or map over a list with a key such as `key: ${{ item().id }}`"
+"""For a mapping whose own keys are no such steps."""
 
 FAILED = "FAILED"
 """The reserved event: it fails the action, and no transition may name it."""
@@ -195,6 +197,8 @@ class Parallel(Container, frozen=True, kw_only=True):
 class Map(Container, frozen=True, kw_only=True):
     over: Value
     """One ref, or a constant list or record."""
+    key: Expr | None = None
+    """What tells an item from the others. In it, `key()` is the item's index, or its key in the record."""
     initial: str
     concurrency: int | Expr | None = None
     input: dict[str, Schema] = {}

@@ -143,9 +143,11 @@ class _ChartReader:
             return model.Compound(
                 at=at, initial=initial, states=states, on_done=on_done, transitions=routes, actors=actors
             )
+        key = fields.get("key", "INVALID_MAP")
         return model.Map(
             at=at,
-            over=_over(fields.need("over", "INVALID_MAP")),
+            over=_over(fields.need("over", "INVALID_MAP"), keyed=key.raw is not None),
+            key=None if key.raw is None else parse_data.expression(key, example="${{ item().id }}"),
             initial=initial,
             states=states,
             on_done=on_done,
@@ -209,12 +211,12 @@ def _kind(state: Cursor) -> str | None:
     return None
 
 
-def _over(part: Cursor) -> Value:
+def _over(part: Cursor, *, keyed: bool) -> Value:
     if isinstance(part.raw, list | dict) and len(part.raw) > _limits.MAP_ITEMS:
         part.stop("CHART_TOO_LARGE", f"has more than {_limits.MAP_ITEMS:,} items", "split the map")
-    for key in part.raw if isinstance(part.raw, dict) else ():
+    for key in part.raw if isinstance(part.raw, dict) and not keyed else ():
         if not model.ID.fullmatch(key):
-            fix = "use only A-Z, a-z, 0-9, '_' and '-' in keys, or map over a list"
+            fix = f"use only A-Z, a-z, 0-9, '_' and '-' in keys, or {model.KEY_ADVICE}"
             part.child(key).fault("INVALID_MAP", "has a key that cannot be a step of a path", fix)
     return parse_data.ref_or(part, (list, dict), "one ref, a list or a mapping")
 

@@ -47,14 +47,15 @@ def lone_expression(found: Template) -> Expr | None:
     return parts[0] if len(parts) == 1 and not isinstance(parts[0], str) else None
 
 
-def expression(part: Cursor, *, binding: bool = False) -> Expr | None:
+def expression(
+    part: Cursor, *, binding: bool = False, example: str = "${{ visit() < 3 and arg('careful') }}"
+) -> Expr | None:
     """A field that must be one `${{ }}`."""
     if isinstance(part.raw, str) and OPEN in part.raw:
         if (found := template(part, binding=binding)) is None:
             return None
         if lone := lone_expression(found):
             return lone
-    example = "${{ visit() < 3 and arg('careful') }}"
     part.wrong("one expression", f"put all of it in one pair of braces, as in {example}")
     return None
 

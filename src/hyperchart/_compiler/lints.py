@@ -75,7 +75,10 @@ def _varies(ref: Ref, node: Node, scope: Node) -> bool:
                 return (
                     source is not None
                     and _is_inside(source, scope)
-                    and not isinstance(source.of(model.Map).state.over, list)
+                    and (
+                        not isinstance((inner := source.of(model.Map).state).over, list)
+                        or inner.key is not None
+                    )
                 )
             return source is None or source is scope or _is_inside(source, scope)
         case "arg":

@@ -8,7 +8,7 @@ from msgspec import UNSET, structs
 from hyperchart._chart import model
 from hyperchart._chart.expressions import Expr, Ref
 from hyperchart._chart.parse_data import lone_expression
-from hyperchart._chart.refs import Template, Value, expressions_in
+from hyperchart._chart.refs import Template, Value, expressions_in, refs_in
 from hyperchart._chart.schemas import constant_mismatch, is_typed
 from hyperchart._chart.source import At
 from hyperchart._compiler import types
@@ -195,8 +195,20 @@ class _Values:
             self._context.error("NOT_A_COLLECTION", node, (*state.at, "over"), message, fix)
         inside = RefPosition(node, site.point, scope=node)
         self._template(state.on_reenter, inside)
+        if state.key is not None:
+            self._key(state.key, inside)
         if state.worktree and state.worktree.setup:
             self._action(state.worktree.setup, inside)
+
+    def _key(self, key: Expr, site: RefPosition) -> None:
+        node, given = site.node, self._value(key, site)
+        if given.is_known and given.kinds != types.KINDS and given.kinds - types.NUMBERS - {"string"}:
+            message = f"{name(node)} has the key {shortened(key)}, which is {given}, not text or an integer"
+            fix = "read a field that names the item, as in ${{ item().id }}"
+            self._context.error("SCHEMA_MISMATCH", node, key.at, message, fix)
+        elif not any(ref.selector in ("item", "key") for ref in refs_in(key)):
+            message = f"{name(node)} has the key {shortened(key)}, which is the same for every item"
+            self._context.error("INVALID_MAP", node, key.at, message, "read item() in it")
 
     def _notify(self, notify: model.Notify, site: RefPosition) -> None:
         node = site.node

@@ -4,7 +4,6 @@ The live machine appends what is proposed here. An edit is explained by proposin
 A step that cannot be made, such as a spawn over a number, raises `HyperchartError`.
 """
 
-import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, Protocol, assert_never
 
@@ -14,7 +13,7 @@ from hyperchart import _limits
 from hyperchart._chart import model
 from hyperchart._chart.schemas import is_derived, is_typed, mismatch
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts, visit_settings
+from hyperchart._machine import facts, items, visit_settings
 from hyperchart._machine.configuration import Provisional
 from hyperchart._machine.effects import Request
 from hyperchart._machine.evaluator import Evaluator
@@ -23,8 +22,6 @@ from hyperchart._machine.state import RunState
 from hyperchart._program import Node
 from hyperchart._program.expressions import reentry
 from hyperchart._values import Json, digest, require_json, to_text
-
-_MAP_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
 class Types(Protocol):
@@ -153,19 +150,12 @@ class Decider:
                 "INVALID_MAP_ITEMS", f"`over` is {to_text(over)[:80]}, not a list or record"
             )
         _limit_size(over, "items")
-        if isinstance(over, list):
-            over = {str(index): item for index, item in enumerate(over)}
-        elif (bad := next((key for key in over if not _MAP_KEY.fullmatch(key)), None)) is not None:
-            raise HyperchartError(
-                "INVALID_MAP_ITEMS",
-                f"the key {bad[:80]!r} may hold only letters, digits, '_' and '-'; map over a list instead",
-            )
         return facts.Spawned(
             seq=seq,
             at=at,
             path=parallel.path,
             visit=visits.get(parallel.path, 0) + 1,
-            items=over,
+            items=items.by_id(over, visits, parallel),
             settings=visit_settings.work_out(visits, parallel) if parallel.node.settings else None,
         )
 

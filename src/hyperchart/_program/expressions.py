@@ -46,13 +46,15 @@ def reentry(node: Node) -> Template | None:
 
 
 def rendered(node: Node) -> Iterator[tuple[Node, Value]]:
-    """The values that leave the chart at this state: for an action, its guard and setups, or a notice."""
+    """What leaves the chart at this state: for an action, its guard and setups, as a key or in a notice."""
     state = node.state
     if isinstance(state, model.ActionState):
         yield node, [reentry(node), *map(requested, filter(None, (state.action, state.validate)))]
         for around in node.lineage():
             if around.worktree and around.worktree.setup and around.initial:
                 yield around.initial, requested(around.worktree.setup)  # It is read from inside the item.
+    elif isinstance(state, model.Map) and state.key is not None and node.initial:
+        yield node.initial, state.key  # So is this.
     elif isinstance(state, model.Final) and (notify := state.notify):
         yield (node.find(notify.scope) if notify.scope else None) or node, [notify.prompt, *notify.artifacts]
 

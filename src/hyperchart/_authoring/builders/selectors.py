@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
@@ -11,13 +11,13 @@ from typing_extensions import TypeForm
 from hyperchart._authoring.builders.actions import Artifact
 from hyperchart._authoring.builders.actors import Message, message_of
 from hyperchart._authoring.builders.calculations import Count
+from hyperchart._authoring.builders.items import item_type
 from hyperchart._authoring.builders.locations import here, refuse
 from hyperchart._authoring.builders.operators import apply
 from hyperchart._authoring.builders.parts import ABSENT, Part, annotation_in, given, static, tree_of, wrong
-from hyperchart._authoring.builders.proxies import Later, Proxy, Read, Ref, Step, Template, unknown
+from hyperchart._authoring.builders.proxies import Later, Proxy, Read, Ref, Step, unknown
 from hyperchart._authoring.builders.records import FailedItem
 from hyperchart._authoring.builders.states import Choice, Many, Map, State
-from hyperchart._authoring.emit import assignability
 from hyperchart._authoring.emit.scopes import artifacts_in
 from hyperchart._chart.refs import Selector
 from hyperchart._usercode import pytypes
@@ -139,11 +139,11 @@ def item(map: Many[Any] | str = ..., path: str = ...) -> Any: ...
 def item(map: Any = None, path: str | None = None) -> Any:
     """The item of the nearest map with this `over`, or at this path; by default, of the innermost map."""
     over = _over(map)
-    return Ref(Read("item", here(), over, lambda: _item_type(over), _steps(path)))
+    return Ref(Read("item", here(), over, lambda: item_type(over), _steps(path)))
 
 
 def key(map: Many[Any] | str | None = None) -> str:
-    """The key of that item: its index in a list, as text, or its key in a dict."""
+    """The key of that item: the id from the map's `key`, or else its index as text or its key in a dict."""
     return cast(str, Ref(Read("key", here(), _over(map), lambda: str)))
 
 
@@ -239,18 +239,6 @@ def _over(over: object) -> object:
     if isinstance(over, Proxy | Part):
         wrong("the map", over, "the value that the map has as 'over', or the map's path")
     return over
-
-
-def _item_type(over: object) -> Annotation:
-    if isinstance(over, Read):
-        return pytypes.item_of(assignability.type_of(over))
-    if not isinstance(over, Mapping | list | tuple | range | set | frozenset):
-        return Any
-    items = over.values() if isinstance(over, Mapping) else over
-    return pytypes.union(
-        assignability.type_of(each._hyperchart) if isinstance(each, Ref | Template) else type(each)
-        for each in items
-    )
 
 
 def _artifact_name(source: object, name: str | None) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import PurePath
 from typing import Any, Generic, Literal, TypeAlias, overload
@@ -14,6 +14,7 @@ from hyperchart._authoring.builders import locations
 from hyperchart._authoring.builders.actions import Action, Script, delay_of, files_of, milliseconds
 from hyperchart._authoring.builders.calculations import Condition
 from hyperchart._authoring.builders.functions import Function, Guard, GuardFunction
+from hyperchart._authoring.builders.items import map_key
 from hyperchart._authoring.builders.operators import condition_of
 from hyperchart._authoring.builders.parts import (
     ABSENT,
@@ -306,7 +307,8 @@ def parallel(
 
 def map(
     *,
-    over: Many[Any],
+    over: Many[T],
+    key: Callable[[T], str | int] | str | int | None = None,
     initial: str,
     states: States,
     concurrency: int | None = None,
@@ -318,7 +320,10 @@ def map(
     worktree: bool | Worktree | Mapping[str, Script[Any]] = False,
     on_conflict: str | None = None,
 ) -> Map:
-    """An instance of `states` for each item of a list or dict, at most `concurrency` at a time."""
+    """An instance of `states` for each item of a list or dict, at most `concurrency` at a time.
+
+    `key` tells an item from the others wherever it stands: a ref, or a lambda that is called once on a ref.
+    """
     items: object = over
     if isinstance(items, Iterable) and not isinstance(items, Proxy | str | Mapping | set | frozenset):
         items = items if pytypes.is_record(type(items)) else list(items)
@@ -330,6 +335,7 @@ def map(
     node = Map(
         kind="map",
         over=Value(tree_of(items)),
+        key=map_key(key, items),
         concurrency=setting(concurrency),
         input=_inputs(input),
         on_reenter=_on_reenter(on_reenter),
