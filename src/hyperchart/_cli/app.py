@@ -54,6 +54,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "export": ("archives:export", "Write a run to one archive"),
         "import": ("archives:import_", "Add the run in an archive"),
         "delete": ("control:delete", "Remove a run that is not live"),
+        "prune": ("pruning:prune", "Remove old runs and cache entries"),
     },
     "Hosts": {
         "mcp": ("hosts:mcp", "Serve the Model Context Protocol on stdio"),

@@ -51,7 +51,8 @@ def delete(run: str, yes: bool, force: bool, as_json: bool) -> None:
         if yes:
             _require_repeatable(client, run, run_id)
         else:
-            _confirm(run_id)
+            unasked = f"deleting '{run_id}' cannot be undone; to go ahead: hyperchart delete {run_id} --yes"
+            confirm(f"Delete {run_id} for good?", unasked, f"'{run_id}' was kept")
         client.delete(run_id, force=force)
     console.print_result(as_json, {"run_id": run_id, "deleted": True}, [f"deleted {run_id}"])
 
@@ -66,16 +67,14 @@ def _require_repeatable(client: Client, name: str, run_id: str) -> None:
     )
 
 
-def _confirm(run_id: str) -> None:
+def confirm(question: str, unasked: str, declined: str) -> None:
+    """Return if the person says yes. Else refuse: with `unasked` if there is no terminal to ask at."""
     if not console.can_ask():
-        raise HyperchartError(
-            "NOT_CONFIRMED",
-            f"deleting '{run_id}' cannot be undone; to go ahead: hyperchart delete {run_id} --yes",
-        )
+        raise HyperchartError("NOT_CONFIRMED", unasked)
     console.discard_typed()
-    sys.stderr.write(f"Delete {run_id} for good? [y/N] ")
+    sys.stderr.write(f"{question} [y/N] ")
     if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
-        raise HyperchartError("NOT_CONFIRMED", f"'{run_id}' was kept")
+        raise HyperchartError("NOT_CONFIRMED", declined)
 
 
 def _require_idle(client: Client, run_id: str) -> None:

@@ -42,6 +42,7 @@ _OPTIONS = (
     click.option("--executor", metavar="NAME", help="What runs agents."),
     click.option("--max-cost", "max_cost_usd", type=float, metavar="USD", help="Stop at this cost."),
     click.option("--max-tokens", type=int, metavar="N", help="Stop after this many tokens."),
+    click.option("--no-cache/--cache", default=None, help="Take no answers from the cache, or do so again."),
     click.option("--temporal", metavar="ADDRESS", help="Run on that Temporal cluster."),
     console.json_option,
 )

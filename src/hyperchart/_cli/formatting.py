@@ -61,6 +61,10 @@ def spend(input_tokens: int, output_tokens: int, cost_usd: float | None) -> str:
     return f"{input_tokens:,} tokens in, {output_tokens:,} out, {price}"
 
 
+def savings(hits: int, saved_usd: float) -> str:
+    return count(hits, "hit") + (f", which saved {dollars(saved_usd)}" if saved_usd else "")
+
+
 def near_path(path: str) -> str:
     """Relative to the current folder, if it lies inside."""
     try:

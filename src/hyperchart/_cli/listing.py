@@ -147,6 +147,8 @@ def cost(run: str, instances: bool, as_json: bool) -> None:
     )
     if models := [(safe(formatting.clip(it.model)), *_spent(it)) for it in found.models]:
         console.print_lines(["", *formatting.table([("MODEL", *heads), *models], range(1, 5))])
+    if found.cache.hits:
+        console.print_lines(["", f"cache: {formatting.savings(found.cache.hits, found.cache.saved_usd)}"])
 
 
 def _spent(tally: "Tally") -> tuple[str, ...]:

@@ -64,6 +64,8 @@ def _run_lines(summary: Summary, details: Iterable[str]) -> Iterator[str]:
     yield from more(summary.waits)
     if spent := formatting.spend(*msgspec.structs.astuple(summary.usage)):
         yield f"usage: {spent}"
+    if summary.cache.hits:
+        yield f"cache: {formatting.savings(summary.cache.hits, summary.cache.saved_usd)}"
     yield from (f"next: {command}" for command in next_commands(summary))
 
 

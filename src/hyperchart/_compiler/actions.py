@@ -3,11 +3,14 @@
 from hyperchart._chart import model
 from hyperchart._compiler.context import CheckContext, listed, name
 from hyperchart._program import Node
+from hyperchart._program.expressions import reentry
 
 
 def check_actions(context: CheckContext) -> None:
     for node in context.each(model.ActionState):
         action = node.state.action
+        if node.state.cache:
+            _check_cache(context, node, node.state.cache)
         if (*node.state.at, "transitions") in context.garbled:
             continue
         if isinstance(action, model.Wait):
@@ -16,6 +19,17 @@ def check_actions(context: CheckContext) -> None:
             _check_exit_events(context, node, action)
         elif isinstance(action, model.User):
             _check_gate_options(context, node, action)
+
+
+def _check_cache(context: CheckContext, node: Node[model.ActionState], cache: model.Cache) -> None:
+    if isinstance(node.state.action, model.Agent) and reentry(node) is not None:
+        message = f"{name(node)} continues a conversation, which an answer from the cache does not have"
+        context.error(
+            "INVALID_CACHE", node, cache.at, message, "remove 'cache', or the 'on_reenter' that resumes"
+        )
+    if around := next((each for each in node.lineage() if each.worktree), None):
+        message = f"{name(node)} works in a worktree of {name(around)}, whose changes the cache does not keep"
+        context.error("INVALID_CACHE", node, cache.at, message, "remove 'cache', or the map's 'worktree'")
 
 
 def _check_wait(context: CheckContext, node: Node[model.ActionState]) -> None:

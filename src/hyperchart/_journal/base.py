@@ -340,6 +340,10 @@ def busy(run_id: str, driver: str) -> HyperchartError:
     )
 
 
+def moved_on(run_id: str) -> HyperchartError:
+    return HyperchartError("RUN_BUSY", f"Run '{run_id}' has been taken up again since it was chosen.")
+
+
 def expired(run_id: str) -> HyperchartError:
     return HyperchartError("MAIL_EXPIRED", f"The request reached run '{run_id}' after its deadline.")
 

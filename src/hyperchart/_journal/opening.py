@@ -33,6 +33,15 @@ def run_folder(settings: Settings, run_id: str) -> Path:
     return settings.home / _key(settings, run_id)
 
 
+def open_cache_files(settings: Settings, key: str) -> RunFiles:
+    """A cache entry keeps its files as a run keeps its blobs."""
+    return RunFiles(settings.home, f"{cache_folder(settings).name}/{key}", _blob_store(settings))
+
+
+def cache_folder(settings: Settings) -> Path:
+    return settings.home / ("cache" if settings.store is None else "postgres-cache")
+
+
 def _key(settings: Settings, run_id: str) -> str:
     # A run that was moved to Postgres keeps its id, and must not share files with the copy left behind.
     return f"runs/{run_id}" if settings.store is None else f"postgres-runs/{run_id}"

@@ -1,7 +1,7 @@
 """The interface that every store of facts has. A refusal is a `HyperchartError` with the code named."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Protocol, TypedDict, Unpack
+from typing import NamedTuple, Protocol, TypedDict, Unpack
 
 from msgspec import Struct
 
@@ -45,6 +45,29 @@ class InboxItem(Struct, frozen=True, kw_only=True):
     at: int
     """When it was posted, read under the run's lock."""
     body: Json
+
+
+class CacheRow(NamedTuple):
+    key: str
+    size: int
+    """In bytes, with its files."""
+    has_files: bool
+    body: bytes
+
+
+class CacheTable(Protocol):
+    """The rows under `cache.Cache`. Times are in milliseconds since the epoch."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def put(self, rows: Sequence[CacheRow], used: Sequence[str], now: int) -> None:
+        """Add or replace the rows, and mark them and the keys in `used` as used now."""
+
+    def unused(self, before: int) -> list[tuple[str, int, bool]]:
+        """The key, size and `has_files` of each row that was last used before then."""
+
+    def remove(self, keys: Sequence[str], before: int) -> None:
+        """Those of these rows that are still unused."""
 
 
 class Lease(Protocol):
@@ -168,8 +191,16 @@ class Store(Protocol):
     def path_locks(self, host: str) -> PathLocks:
         """`host` tells equal paths on different machines apart."""
 
-    def delete(self, run_id: str) -> None:
-        """Remove a run with its facts and inbox. `RUN_BUSY` if it has a driver."""
+    def cache_table(self) -> CacheTable: ...
+
+    def size(self, run_id: str) -> int:
+        """The bytes of the run's facts."""
+
+    def delete(self, run_id: str, *, length: int | None = None) -> None:
+        """Remove a run with its facts and inbox. `RUN_BUSY` if it has a driver, or not that many facts."""
+
+    def compact(self) -> None:
+        """Give back the space of what was removed, without stopping the runs that are live."""
 
     def close(self) -> None:
         """Release the leases that are still held, and disconnect."""

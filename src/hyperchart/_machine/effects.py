@@ -60,6 +60,20 @@ class CacheQuery(Struct, frozen=True):
     """The keys whose answer this run has had, and must not get again."""
 
 
+class CacheEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An accepted result, as the cache keeps it."""
+
+    key: str
+    run: str
+    created_at: int
+    event: str
+    output: Json | UnsetType = UNSET
+    artifacts: dict[str, ArtifactRef] = {}
+    guard_artifacts: dict[str, ArtifactRef] = {}
+    cost_usd: float = 0
+    """Of all the attempts of its visit, as far as prices were known."""
+
+
 class CacheOutcome(Struct, frozen=True, omit_defaults=True):
     """Where a result stands with the cache."""
 

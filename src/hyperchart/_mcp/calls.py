@@ -37,6 +37,7 @@ _DRIVING = {
     "executor": str | None,
     "max_cost": Annotated[float | None, Field(description="Stop, resumably, at this many US dollars")],
     "max_tokens": Annotated[int | None, Field(description="Stop, resumably, after this many tokens")],
+    "no_cache": Annotated[bool | None, Field(description="Take no answers from earlier runs")],
     "temporal": Annotated[
         str | None, Field(description="A Temporal server, whose workers then drive the run")
     ],

@@ -77,6 +77,8 @@ def of_run(summary: Summary, offset: int = 0, *, advice: str | None = None, **ex
     reply = {key: data[key] for key in _OF_A_RUN if data[key] is not None and (key == "output" or data[key])}
     if any(data["usage"].values()):
         reply["usage"] = data["usage"]
+    if summary.cache.hits:
+        reply["cache"] = data["cache"]
     return short({**reply, **extra, "next": advice or _advice(summary)}, offset)
 
 

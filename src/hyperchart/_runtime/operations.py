@@ -241,9 +241,12 @@ def steer(engine: Engine, run_id: str, path: str, message: str) -> Summary:
     return summary
 
 
-def delete(engine: Engine, run_id: str, *, force: bool = False) -> None:
-    """Remove a run that is not live, and then its files. `force` gives up what only its worktrees hold."""
+def delete(engine: Engine, run_id: str, *, force: bool = False, length: int | None = None) -> None:
+    """Remove a run that is not live, and then its files. `force` gives up what only its worktrees hold.
+
+    With `length`, a run that has gone on past that fact is refused.
+    """
     files = engine.files(run_id)
     with removing_worktrees(engine, run_id, force=force):
-        ownership.delete_run(engine.store, files)
+        ownership.delete_run(engine.store, files, length)
     ownership.remove_files(engine.store, files)

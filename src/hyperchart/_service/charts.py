@@ -1,13 +1,17 @@
 """Where the service gets a chart from."""
 
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from hyperchart._chart.source import ChartError, Diagnostic
+from hyperchart._actions.agents.definitions import agent_nodes
+from hyperchart._chart.source import ChartError, Diagnostic, Source
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Program
 from hyperchart._runtime.run.versions import LoadedChart, current_chart, load_chart
 from hyperchart._settings import Settings
+
+if TYPE_CHECKING:
+    from hyperchart._compiler import Report
 
 
 class Charts(Protocol):
@@ -31,10 +35,10 @@ class ChartFiles:
 
     def named(self, name: str) -> LoadedChart:
         if name not in self._named:
-            from hyperchart._compiler import check
             from hyperchart._loading.charts import load
 
-            checked = check(source := load(name, project=self._settings.project))
+            source = load(name, project=self._settings.project)
+            checked = check_in_project(source, self._settings)
             if checked.program is None:
                 raise ChartError([each for each in checked.diagnostics if each.severity == "error"])
             self.warnings += checked.diagnostics
@@ -43,6 +47,19 @@ class ChartFiles:
 
     def current(self, pin: ChartVersion, program: Program) -> LoadedChart:
         return current_chart(pin, program, self._settings)
+
+
+def check_in_project(source: Source, settings: Settings) -> "Report":
+    """The compiler's rules, and the one that needs the agents' definitions."""
+    from hyperchart._compiler import Report, check
+
+    report = check(source)
+    if report.program and any(node.state.cache for node in agent_nodes(report.program)):
+        from hyperchart._actions.agents.caching import check_tools
+
+        if errors := tuple(check_tools(report.program, source, settings)):
+            return Report((*errors, *report.diagnostics), None)
+    return report
 
 
 def project_charts(settings: Settings) -> list[Path]:

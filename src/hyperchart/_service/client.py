@@ -1,6 +1,6 @@
 """What needs neither a driver nor users' code: reading runs, exporting them and deleting them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, Unpack, get_args
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hyperchart._runtime.run.gate_files import ChangedFile
     from hyperchart._runtime.views.cost import Cost
     from hyperchart._runtime.views.graph import Graph
+    from hyperchart._runtime.views.pruned import Pruned
     from hyperchart._runtime.views.states import States
 
 
@@ -161,3 +162,9 @@ class Client:
         from hyperchart._runtime.operations import delete
 
         delete(self.engine, run_id, force=force)
+
+    def prune(self, before: int, statuses: Collection[str] = (), *, dry_run: bool = False) -> "Pruned":
+        """Remove the runs that ended before that time, and the cache entries unused since."""
+        from hyperchart._runtime.pruning import prune
+
+        return prune(self.engine, before, statuses, dry_run=dry_run)

@@ -45,6 +45,8 @@ class Options(TypedDict, total=False):
     max_cost: float
     """In US dollars."""
     max_tokens: int
+    no_cache: bool
+    """Take no answers from the cache, and store the new ones. It stays with the run too."""
     answers: Mapping[str, str]
     """The event with which to answer the gate at each path, unattended."""
 

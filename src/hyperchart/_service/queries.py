@@ -26,11 +26,11 @@ class Check(_Query, frozen=True):
     file: str
 
     def answer(self, settings: Settings) -> list[Diagnostic]:
-        from hyperchart._compiler import check
         from hyperchart._loading.charts import load
+        from hyperchart._service.charts import check_in_project
 
         try:
-            return list(check(load(self.file, project=settings.project)).diagnostics)
+            return list(check_in_project(load(self.file, project=settings.project), settings).diagnostics)
         except ChartError as error:
             from hyperchart._service.masking import masked_diagnostics
 

@@ -31,6 +31,8 @@ class Driving(_Request, frozen=True, kw_only=True):
     executor: str | None = None
     max_cost_usd: float | None = None
     max_tokens: int | None = None
+    no_cache: bool | None = None
+    """Take no answers from the cache, and store the new ones. It stays with the run too."""
     wait: bool = False
     """Stay at gates until they are answered from elsewhere."""
     answers: dict[str, str] = {}
@@ -42,6 +44,8 @@ class Driving(_Request, frozen=True, kw_only=True):
         for name in ("model", "executor", "temporal"):
             if (text := getattr(self, name)) is not None and not (isinstance(text, str) and text.strip()):
                 raise _invalid(f"{name} takes a name, not {text!r}")
+        if self.no_cache is not None and type(self.no_cache) is not bool:
+            raise _invalid(f"no_cache takes true or false, not {self.no_cache!r}")
         cost, tokens = self.max_cost_usd, self.max_tokens
         if cost is not None and not (type(cost) in (int, float) and 0 <= cost < float("inf")):
             raise _invalid(f"the cost limit must be a finite number of dollars, 0 or more, not {cost!r}")
@@ -56,6 +60,7 @@ class Driving(_Request, frozen=True, kw_only=True):
             executor=self.executor and self.executor.strip(),
             max_cost_usd=None if self.max_cost_usd is None else float(self.max_cost_usd),
             max_tokens=self.max_tokens,
+            no_cache=self.no_cache,
         )
 
 

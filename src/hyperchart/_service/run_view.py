@@ -11,7 +11,7 @@ from hyperchart._machine.gates import Gate
 from hyperchart._runtime.declarations import Declarations
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.replay import history_of
-from hyperchart._runtime.run.summary import FailedItem, Notice, Spend, Status, Summary
+from hyperchart._runtime.run.summary import FailedItem, Notice, Savings, Spend, Status, Summary
 from hyperchart._runtime.run.versions import program_of
 from hyperchart._service.given import GivenChart
 from hyperchart._service.hosting import Host, first_fact, open_hosts
@@ -118,6 +118,11 @@ class RunView(Generic[T_co]):
     def usage(self) -> Spend:
         """The tokens and money that it has spent."""
         return self._seen.summary.usage
+
+    @property
+    def cache(self) -> Savings:
+        """How many answers it took from the cache, and the money that they saved."""
+        return self._seen.summary.cache
 
     @property
     def plan(self) -> "Plan | None":

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Protocol, cast
 
 from hyperchart._actions.agents import clients, models
+from hyperchart._actions.agents.caching import uncacheable
 from hyperchart._actions.agents.definitions import agent_of, definition_key
 from hyperchart._actions.agents.restrictions import restrict
 from hyperchart._actions.agents.session import AgentSession
@@ -92,6 +93,8 @@ def _examine(
     agent, problems = resolve(agent_of(node), definition, options, settings, from_data)
     agent, unkept = restrict(agent, definition.get("restrictions"), node)
     problems += unkept
+    if node.state.cache and (problem := uncacheable(agent, node)):
+        problems.append("; ".join(problem))
     try:
         _load(agent.kind)
     except HyperchartError as error:
@@ -109,7 +112,13 @@ def preflight(
     seen = set()
     for node in nodes:
         action = agent_of(node)
-        variant = (definition_key(node), str(action.model), action.thinking, action.tools)
+        variant = (
+            definition_key(node),
+            str(action.model),
+            action.thinking,
+            action.tools,
+            bool(node.state.cache),
+        )
         # Whether a restriction can be kept depends on the state's files and place as well.
         if variant in seen and "restrictions" not in agents[definition_key(node)]:
             continue

@@ -34,13 +34,18 @@ _OUTPUT = "FinishOutput"
 def system_prompt(agent: AgentSpec, workdir: Path) -> str:
     """The definition's body and, for an agent that works on files, the repository's instructions."""
     parts = [agent.prompt]
-    if agent.tools:
-        lineage = [workdir, *workdir.parents]
-        depth = next((index for index, folder in enumerate(lineage) if (folder / ".git").exists()), 0)
-        for folder in reversed(lineage[: depth + 1]):
-            if (file := folder / "AGENTS.md").is_file():
-                parts.append(f"# Instructions from {file}\n\n{read_text(file).strip()}")
+    for file in instruction_files(agent, workdir):
+        parts.append(f"# Instructions from {file}\n\n{read_text(file).strip()}")
     return "\n\n".join(filter(None, parts))
+
+
+def instruction_files(agent: AgentSpec, workdir: Path) -> list[Path]:
+    """From the repository's root down to the working directory."""
+    if not agent.tools:
+        return []
+    lineage = [workdir, *workdir.parents]
+    depth = next((index for index, folder in enumerate(lineage) if (folder / ".git").exists()), 0)
+    return [file for folder in reversed(lineage[: depth + 1]) if (file := folder / "AGENTS.md").is_file()]
 
 
 def read_text(file: Path) -> str:

@@ -29,7 +29,7 @@ class Deletion:
         self._workdir = workdir
         self._linked = False
 
-    async def save(self, *, force: bool) -> None:
+    async def save(self, *, force: bool, dry_run: bool = False) -> None:
         """`UNSAVED_WORK` if something would be lost. With `force`, it saves what it can."""
         kept = [str(path) for path in (self._folder / BY_HAND).rglob("*") if path.is_file()]
         if kept and not force:
@@ -45,7 +45,8 @@ class Deletion:
                 self._linked = True
                 if not force and (stuck := [p for each in checkouts for p in await self._stuck(git, each)]):
                     raise self._refusal(f"its worktrees hold the only copy of {some(stuck)}")
-                await self._save(git, checkouts, force=force)
+                if not dry_run:
+                    await self._save(git, checkouts, force=force)
         except HyperchartError as error:
             if error.code == "UNSAVED_WORK":
                 raise

@@ -44,18 +44,18 @@ def create_parked_run(store: Store, files: RunFiles, chart: str, facts: Iterable
     _relabel(store, files, disposable=False)
 
 
-def delete_run(store: Store, files: RunFiles) -> None:
+def delete_run(store: Store, files: RunFiles, length: int | None = None) -> None:
     """Remove a run from the store. Its folders are marked first, in case `remove_files` is never reached."""
     store.record(files.local.name)
     if _is_anothers(store, files):
-        store.delete(files.local.name)
+        store.delete(files.local.name, length=length)
         if files.remote and _owns_remote(store, files, Label(store=store.identity())):
             with disk.reporting(files.key):
                 files.remote.clear(files.key, last=labels.NAME)
         return
     _relabel(store, files, disposable=True)
     try:
-        store.delete(files.local.name)
+        store.delete(files.local.name, length=length)
     except HyperchartError as error:
         if error.code == "RUN_BUSY":
             _relabel(store, files, disposable=False)

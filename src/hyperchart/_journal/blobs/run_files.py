@@ -8,7 +8,7 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -185,6 +185,14 @@ class RunFiles:
     def blobs(self) -> list[str]:
         """The hash of every blob."""
         return sorted(name for name in self._names(self._blobs) if SHA256.fullmatch(name))
+
+    def keep_only(self, hashes: Collection[str]) -> None:
+        """Remove every other blob."""
+        for sha256 in set(self.blobs()).difference(hashes):
+            with disk.reporting(self._blobs):
+                if self.remote is not None:
+                    self.remote.remove(self._blob_key(sha256))
+                (self._blobs / sha256).unlink(missing_ok=True)
 
     def invocations(self) -> list[int]:
         """The invocations that have a folder."""

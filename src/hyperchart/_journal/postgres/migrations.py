@@ -125,6 +125,15 @@ MIGRATIONS: tuple[LiteralString | Callable[[Connection[Any]], None], ...] = (
     """,
     lambda db: listing.index_summaries("hyperchart_runs", lambda sql, values: db.execute(named(sql), values)),
     "ANALYZE hyperchart_runs",
+    """
+    CREATE TABLE hyperchart_cache (
+        key text COLLATE "C" PRIMARY KEY,
+        used_at bigint NOT NULL,
+        size bigint NOT NULL,
+        has_files boolean NOT NULL,
+        body bytea NOT NULL
+    );
+    """,
 )
 """Applied in order, each once. Add to the end; never change one that was released."""
 

@@ -15,6 +15,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal import base, codec, listing
 from hyperchart._journal.codec import Row
 from hyperchart._journal.path_locks import PathLocks
+from hyperchart._journal.postgres.cache_table import PostgresCacheTable
 from hyperchart._journal.postgres.leases import (
     DUE_CHANNEL,
     MINE,
@@ -26,7 +27,7 @@ from hyperchart._journal.postgres.leases import (
 from hyperchart._journal.postgres.migrations import named
 from hyperchart._journal.postgres.path_tables import PostgresTables
 from hyperchart._journal.postgres.pool import Connection, Pool, one
-from hyperchart._journal.store import InboxItem, Lease, RunRecord
+from hyperchart._journal.store import CacheTable, InboxItem, Lease, RunRecord
 from hyperchart._values import Json, decode, encode, encode_text
 
 # A restart of the server frees every advisory lock. Drivers then get one lease's time to come back.
@@ -212,9 +213,26 @@ class PostgresStore(base.BaseStore):
     def path_locks(self, host: str) -> PathLocks:
         return PathLocks(PostgresTables(self.pool, self.renewer, self.lease_ms), host)
 
-    def delete(self, run_id: str) -> None:
+    def cache_table(self) -> CacheTable:
+        return PostgresCacheTable(self.pool)
+
+    def size(self, run_id: str) -> int:
+        query = "SELECT coalesce(sum(octet_length(body)), 0) FROM hyperchart_facts WHERE run = %s"
+        return int(self._all(query, (self._extent(run_id)[0],))[0][0])
+
+    def compact(self) -> None:
+        # VACUUM FULL would give back more, but would stop every run while it works.
+        query = "VACUUM hyperchart_facts, hyperchart_snapshots, hyperchart_mail, hyperchart_cache"
+        self.pool.run(lambda db: db.execute(query))
+
+    def delete(self, run_id: str, *, length: int | None = None) -> None:
         def erase(db: Connection) -> None:
             number = self._vacant(db, run_id)
+            if length not in (
+                None,
+                one(db, "SELECT seq FROM hyperchart_runs WHERE number = %s", (number,))[0],
+            ):
+                raise base.moved_on(run_id)
             _erase(db, number)
             db.execute("SELECT pg_notify(%s, %s)", (RUN_CHANNEL, str(number)))
 

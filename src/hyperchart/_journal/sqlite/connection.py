@@ -12,6 +12,7 @@ changes what matters. An error of the database or the disk fails the whole trans
 import os
 import sqlite3
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -28,6 +29,11 @@ from hyperchart._journal.sqlite.ofd_lock import OfdLock
 
 TIMEOUT = 60.0
 """Seconds to wait for another process's write."""
+
+_PAGES_AT_ONCE = 2048
+"""How many free pages `compact` gives back before it lets others write."""
+_QUICK_TO_REWRITE = 65_536
+"""The pages of a database that can be rewritten whole, well within `TIMEOUT`."""
 
 _RESTORE = "Restore it from a copy. Or, to start with no runs, move journal.* and the folder 'runs' away."
 
@@ -79,6 +85,42 @@ class SqliteFile:
             self._withdraw(batch)
         assert batch.outcomes is not None
         return batch.outcomes
+
+    def compact(self, *, has_writers: bool) -> None:
+        """Shrink the file by its free pages, a few at a time.
+
+        A file from an earlier release must be rewritten once first. If it is large, that is left for a time
+        when nobody else writes, and until then new runs fill its free pages.
+        """
+        if self._is_empty():
+            return
+        with self._outside_transactions() as db:
+            if not _pragma(db, "auto_vacuum") and (free := _pragma(db, "freelist_count")):
+                if has_writers and _pragma(db, "page_count") - free > _QUICK_TO_REWRITE:
+                    return
+                db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+            steps = -(-_pragma(db, "freelist_count") // _PAGES_AT_ONCE)
+        for _ in range(steps):
+            with self._outside_transactions() as db:
+                db.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+            time.sleep(0.01)  # The lock is not fair, so whoever waits for it needs a gap.
+        with self._outside_transactions() as db:
+            # Only a checkpoint shortens the file. A reader that outlasts this wait leaves it to the next one.
+            db.execute("PRAGMA busy_timeout = 2000")
+            try:
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            finally:
+                db.execute(f"PRAGMA busy_timeout = {int(TIMEOUT * 1000)}")
+
+    @contextmanager
+    def _outside_transactions(self) -> Iterator[sqlite3.Connection]:
+        with self._writing:
+            try:
+                yield self._take_writer(TIMEOUT)
+            except (sqlite3.Error, OSError) as error:
+                raise self._failure(error) from None
+            finally:
+                self._flock.drop()
 
     def on_rollback(self, undo: Callable[[], None]) -> None:
         """For work with an effect outside the database. `undo` is called before anyone else can write."""
@@ -211,6 +253,7 @@ class SqliteFile:
         try:
             if version == 0:
                 self._require_new()
+                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.execute("PRAGMA journal_mode = WAL")
             migrations.migrate(connection)
             self._in_use.hold()
@@ -254,6 +297,10 @@ class SqliteFile:
         else:
             remedy = "Check that the folder is yours to write and that no other program has the file open."
         return HyperchartError("STORE_FAILED", f"Cannot use {self.path}: {error}. {remedy}")
+
+
+def _pragma(db: sqlite3.Connection, name: str) -> int:
+    return int(db.execute(f"PRAGMA {name}").fetchall()[0][0])
 
 
 def _attempt(work: Callable[[sqlite3.Connection], T], db: sqlite3.Connection) -> T | Exception:

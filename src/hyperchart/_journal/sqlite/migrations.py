@@ -57,11 +57,21 @@ _INDEXES_AND_SNAPSHOTS = f"""
     CREATE INDEX tags_run ON tags (run);
     CREATE TABLE snapshots (run INTEGER PRIMARY KEY, body BLOB NOT NULL)"""
 
+_CACHE = """
+    CREATE TABLE cache (
+        key TEXT NOT NULL PRIMARY KEY,
+        used_at INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        has_files INTEGER NOT NULL,
+        body BLOB NOT NULL
+    )"""
+
 MIGRATIONS: tuple[str | Callable[[sqlite3.Connection], None], ...] = (
     _RUNS_FACTS_AND_INBOX,
     path_locks.SCHEMA,
     _INDEXES_AND_SNAPSHOTS,
     lambda db: listing.index_summaries("runs", db.execute),
+    _CACHE,
 )
 """A database's version is how many of these it has had. Add to the end; never change a released one."""
 

@@ -16,11 +16,12 @@ from hyperchart._errors import HyperchartError
 from hyperchart._journal import base, codec, disk, listing
 from hyperchart._journal.codec import Row
 from hyperchart._journal.path_locks import PathLocks
+from hyperchart._journal.sqlite.cache_table import SqliteCacheTable
 from hyperchart._journal.sqlite.connection import SqliteFile, Values
 from hyperchart._journal.sqlite.liveness import Liveness
 from hyperchart._journal.sqlite.path_tables import SqliteTables
 from hyperchart._journal.sqlite.poller import PARKED, Poller
-from hyperchart._journal.store import InboxItem, Lease, RunRecord
+from hyperchart._journal.store import CacheTable, InboxItem, Lease, RunRecord
 from hyperchart._settings import Settings
 from hyperchart._values import Json, decode, encode_text
 
@@ -133,9 +134,30 @@ class SqliteStore(base.BaseStore):
     def path_locks(self, host: str) -> PathLocks:
         return PathLocks(SqliteTables(self.file, self.liveness), "")  # All its runs are on one machine.
 
-    def delete(self, run_id: str) -> None:
+    def cache_table(self) -> CacheTable:
+        return SqliteCacheTable(self.file)
+
+    def size(self, run_id: str) -> int:
+        query = (
+            f"SELECT total(length(CAST(body AS BLOB))) FROM runs JOIN facts ON {_ITS_FACTS} WHERE number = ?"
+        )
+        return int(self.file.all(query, (self._extent(run_id)[0],))[0][0])
+
+    def delete(self, run_id: str, *, length: int | None = None) -> None:
         self._extent(run_id)
-        self.file.write(lambda db: _erase(db, self._vacant(db, run_id)[0]))
+
+        def erase(db: Connection) -> None:
+            number = self._vacant(db, run_id)[0]
+            query = f"SELECT {_LAST_SEQ} FROM runs WHERE number = ?"
+            if length not in (None, db.execute(query, (number,)).fetchone()[0]):
+                raise base.moved_on(run_id)
+            _erase(db, number)
+
+        self.file.write(erase)
+
+    def compact(self) -> None:
+        rows, interrupted = self._with_drivers("id", "parked = 0", ())
+        self.file.compact(has_writers=any(row[:2] not in interrupted for row in rows))
 
     def close(self) -> None:
         self.release(list(self.leases.values()))

@@ -37,6 +37,14 @@ class Spend(Struct, frozen=True):
     """None if nothing was used, or if the price of any of it is unknown."""
 
 
+class Savings(Struct, frozen=True):
+    """The answers that a run took from the cache."""
+
+    hits: int = 0
+    saved_usd: float = 0.0
+    """What they had cost, as far as prices were known."""
+
+
 class Notice(Struct, frozen=True):
     prompt: str | None
     artifacts: tuple[str, ...]
@@ -62,6 +70,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     gates: tuple[Gate, ...] = ()
     failed_items: tuple[FailedItem, ...] = ()
     usage: Spend = Spend()
+    cache: Savings = Savings()
     waits: tuple[Pause, ...] = ()
     tags: dict[str, str] = {}
     workdir: str = ""
@@ -101,6 +110,7 @@ def summarise(engine: Engine, run_id: str, history: History, run: RunState) -> S
         gates=tuple(open_gates(run)),
         failed_items=tuple(FailedItem(path, item.message) for path, item in run.failed_items.items()),
         usage=spend_of(history),
+        cache=savings_of(history),
         waits=()
         if ended
         else tuple(_pause(frame, frame.alarm) for frame in run.invocations.values() if frame.alarm),
@@ -116,6 +126,10 @@ def summarise(engine: Engine, run_id: str, history: History, run: RunState) -> S
 def spend_of(history: History) -> Spend:
     cost_usd = history.known_cost_usd if history.priced else None
     return Spend(history.input_tokens, history.output_tokens, cost_usd)
+
+
+def savings_of(history: History) -> Savings:
+    return Savings(history.cache_hits, history.saved_usd)
 
 
 def _pause(frame: ActionFrame, until: int) -> Pause:

@@ -13,7 +13,7 @@ from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.replay import history_of
 
 if TYPE_CHECKING:
-    from hyperchart._actions.worktrees import Parent, Worktrees
+    from hyperchart._actions.worktrees import Deletion, Parent, Worktrees
 
 T = TypeVar("T")
 
@@ -102,9 +102,22 @@ def branch_and_workdir(engine: Engine, run_id: str, history: History) -> tuple[s
 @contextmanager
 def removing_worktrees(engine: Engine, run_id: str, *, force: bool) -> Iterator[None]:
     """Get their work onto branches, or refuse; and remove them once the block has deleted the run."""
+    if deletion := _deletion(engine, run_id):
+        blocking(deletion.save(force=force))
+    yield
+    if deletion:
+        blocking(deletion.remove())
+
+
+def require_saveable(engine: Engine, run_id: str) -> None:
+    """Refuse as `removing_worktrees` would, and commit nothing."""
+    if deletion := _deletion(engine, run_id):
+        blocking(deletion.save(force=False, dry_run=True))
+
+
+def _deletion(engine: Engine, run_id: str) -> "Deletion | None":
     if not (folder := folder_of(engine, run_id)).is_dir():
-        yield
-        return
+        return None
     from hyperchart._actions.worktrees import Deletion
 
     if driver := engine.store.record(run_id).driver:
@@ -115,10 +128,7 @@ def removing_worktrees(engine: Engine, run_id: str, *, force: bool) -> Iterator[
     with suppress(HyperchartError):  # A damaged run can be deleted too.
         history = history_of(engine.store, run_id)
         workdir, base = Path(history.workdir), history.started.commit
-    deletion = Deletion(run_id, folder, workdir, base)
-    blocking(deletion.save(force=force))
-    yield
-    blocking(deletion.remove())
+    return Deletion(run_id, folder, workdir, base)
 
 
 def folder_of(engine: Engine, run_id: str) -> Path:

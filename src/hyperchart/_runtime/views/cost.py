@@ -7,6 +7,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.state import RunState
 from hyperchart._program import StatePath
 from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Savings, savings_of
 
 """The actions that go on while nothing drives the run."""
 
@@ -35,6 +36,8 @@ class StateCost(Tally, kw_only=True):
     path: str
     action: str
     attempts: int = 0
+    cache_hits: int = 0
+    """Those of the attempts that the cache answered."""
     time_ms: int = 0
     """Summed over its attempts, with their guards and without their backoffs."""
 
@@ -46,6 +49,7 @@ class ModelCost(Tally, kw_only=True):
 class Cost(Struct, frozen=True, kw_only=True):
     run_id: str
     usage: Tally
+    cache: Savings
     elapsed_ms: int
     states: tuple[StateCost, ...]
     """In the order of their first attempts."""
@@ -90,6 +94,8 @@ def cost_of(replay: Replay, *, instances: bool = False, now: int | None = None) 
                 clocks[fact.seq] = _Clock(state, fact)
             elif isinstance(fact, facts.Spent):
                 spent[fact.seq] = state_at(fact.path, "agent"), fact.usage
+            elif isinstance(fact, facts.CacheHit):
+                state_at(fact.path, "agent").cache_hits += 1
             elif isinstance(fact, facts.Configured):
                 spent |= {seq: (spent[seq][0], usage) for seq, usage in fact.recounted.items()}
             _advance(clocks, fact)
@@ -107,6 +113,7 @@ def cost_of(replay: Replay, *, instances: bool = False, now: int | None = None) 
     return Cost(
         run_id=replay.run_id,
         usage=total,
+        cache=savings_of(replay.history),
         elapsed_ms=end - replay.history.started.at,
         states=tuple(states.values()),
         models=tuple(models.values()),

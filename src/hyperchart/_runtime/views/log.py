@@ -125,6 +125,11 @@ def _note(fact: facts.Fact) -> str:
                 f"{'about ' * usage.estimated}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
             )
             return f"{usage.model}: {'no usage reported' if usage.unmeasured else counts}, {price}"
+        case facts.CacheHit():
+            saved = f", which saved ${fact.saved_usd:.4f}" if fact.saved_usd else ""
+            return f"answered from the cache, by run {fact.run}{saved}"
+        case facts.CacheMiss():
+            return "not answered from the cache"
         case facts.Steered():
             return f"steered by {fact.who}: {fact.message}"
         case facts.Notified():

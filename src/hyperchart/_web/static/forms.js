@@ -179,6 +179,7 @@ export function runOptions(options = {}, more = {}) {
     model: ["Model", { type: "string", description: "For agents, such as PROVIDER:MODEL" }],
     max_cost_usd: ["Cost limit in US dollars", { type: "number", minimum: 0 }],
     max_tokens: ["Token limit", { type: "integer", minimum: 0 }],
+    no_cache: ["No cache", { type: "boolean", description: "Take no answers from earlier runs" }],
   };
   const controls = Object.entries(fields).map(([key, [name, schema]]) => [
     key,

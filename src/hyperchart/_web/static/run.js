@@ -7,7 +7,7 @@ import { runParts, stateParts } from "./panel.js";
 import { shell, shortcuts, workbench } from "./shell.js";
 import { Timeline } from "./timeline.js";
 import { elapsed, pill, problem } from "./widgets.js";
-import { clock, href, spend } from "./words.js";
+import { clock, href, savings, spend } from "./words.js";
 
 /** The instance that a concrete path is in, for each map on its way. */
 function keysOf(path) {
@@ -97,6 +97,7 @@ export function runPage(id, signal) {
       at && ["at", at, () => h("span.pill.then", `as of fact ${shown.fact.seq}`)],
       ["time", [shown.created_at, end], () => h("span.muted", elapsed(shown.created_at, end))],
       ["spend", spend(shown.usage), (text) => h("span.muted", text)],
+      shown.cache.hits > 0 && ["cache", savings(shown.cache), (text) => h("span.muted", text)],
       saved && [
         "saved",
         0,

@@ -44,6 +44,11 @@ export function spend({ input_tokens, output_tokens, cost_usd }) {
   return `${count(input_tokens + output_tokens, "token")} · ${price}`;
 }
 
+export function savings({ hits, saved_usd }) {
+  const saved = saved_usd ? ` · $${saved_usd.toFixed(saved_usd < 1 ? 4 : 2)} saved` : "";
+  return hits ? count(hits, "cache hit") + saved : "";
+}
+
 export function waitText({ waits_for, until, message }) {
   const what = {
     gate: "a person",

@@ -122,7 +122,7 @@ class RunIndex:
             if counts:
                 self.run.apply(fact)
                 self._resolve(attempt)
-        elif isinstance(fact, facts.InvocationFact | facts.Spent | facts.Steered):
+        elif isinstance(fact, facts.InvocationFact | facts.Spent | facts.Steered | facts.CacheHit):
             rewound = isinstance(fact, facts.InvocationFact) and not counts
             # An attempt that was kept without its ending is open again.
             if (known := self.attempts.get(fact.invocation)) and (known.rewound or not rewound):
