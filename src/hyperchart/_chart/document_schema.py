@@ -297,6 +297,7 @@ def _actions() -> dict[str, Json]:
         "env": (_table(_TEXT), "Environment variables: templates or artifact refs."),
     }
     stdin = _TEXT, "A template for its standard input."
+    reads = _list(_TEXT), "Files that its result depends on: paths, folders, globs or artifact refs."
     python = {
         "module": (_NAME, "The Python module; relative to the chart if it starts with a dot."),
         "name": (_NAME, "The function in that module."),
@@ -323,11 +324,12 @@ def _actions() -> dict[str, Json]:
             "kind command",
             **command,
             stdin=stdin,
+            reads=reads,
             exit_events=(_table(_NAME, {"pattern": "^[0-9]{1,3}$"}), "The event for each exit status."),
             **results,
         ),
         "function": _form(
-            "A Python function.", "kind module name", kind=_kind("function"), **python, **results
+            "A Python function.", "kind module name", kind=_kind("function"), **python, reads=reads, **results
         ),
         "user": _form(
             "A question for a person.",
@@ -348,7 +350,9 @@ def _actions() -> dict[str, Json]:
             ),
         )
         | {"oneOf": [_given("delay_ms"), _given("until")]},
-        "script_guard": _form("A command that accepts by exiting 0.", "kind command", **command, **results),
+        "script_guard": _form(
+            "A command that accepts by exiting 0.", "kind command", **command, reads=reads, **results
+        ),
         "import_guard": _form(
             "A Python function that gives a verdict.", "kind module name", kind=_kind("import"), **python
         ),

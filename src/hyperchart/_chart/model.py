@@ -68,6 +68,8 @@ class Script(Part, frozen=True, kw_only=True):
     """Templates, and artifact refs that stand alone."""
     stdin: Template | None = None
     exit_events: dict[int, str] = {}
+    reads: tuple[Template | Ref, ...] = ()
+    """The files that its result depends on: templates of paths, folders or globs, and artifact refs."""
     artifacts: dict[str, Artifact] = {}
     reply: Schema = None
 
@@ -78,6 +80,8 @@ class Function(Part, frozen=True, kw_only=True):
     module: str
     name: str
     args: dict[str, Value] = {}
+    reads: tuple[Template | Ref, ...] = ()
+    """As for a script."""
     artifacts: dict[str, Artifact] = {}
     reply: Schema = None
 
@@ -112,6 +116,8 @@ class ImportGuard(Part, frozen=True, kw_only=True):
 
 Action: TypeAlias = Agent | Script | Function | User | Wait
 Guard: TypeAlias = Script | ImportGuard
+READERS = (Agent, Script, Function)
+"""The kinds of work that have `reads`."""
 
 IDLE_ACTIONS = frozenset(action.kind for action in get_args(Action) if action.waits_for != "work")
 """The kinds of action that run nothing, as facts name them."""

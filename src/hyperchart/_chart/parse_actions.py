@@ -61,7 +61,7 @@ def _agent(fields: Cursor) -> model.Agent:
         at=fields.at,
         name=fields.need("name").name() or "",
         task=template(fields.get("task")),
-        reads=tuple(filter(None, map(template_or_artifact, fields.get("reads").elements()))),
+        reads=_reads(fields),
         artifacts=_artifacts(fields.get("artifacts")),
         reply=schema(fields.get("reply")),
         model=model_name(fields.get("model")),
@@ -87,6 +87,7 @@ def script(fields: Cursor) -> model.Script:
         args=entries,
         env=_env(fields.get("env")),
         stdin=template(fields.get("stdin")),
+        reads=_reads(fields),
         exit_events=_exit_events(fields.get("exit_events")),
         artifacts=_artifacts(fields.get("artifacts")),
         reply=schema(fields.get("reply")),
@@ -140,6 +141,10 @@ def _word(entry: str | Template | Expr) -> Word:
     return Word(text, text.index("\0"))
 
 
+def _reads(fields: Cursor) -> tuple[Template | Ref, ...]:
+    return tuple(filter(None, map(template_or_artifact, fields.get("reads").elements())))
+
+
 def _env(part: Cursor) -> dict[str, Template | Ref]:
     env = {}
     for name, entry in part.entries():
@@ -170,6 +175,7 @@ def _function(fields: Cursor) -> model.Function:
         module=fields.need("module").name() or "",
         name=fields.need("name").name() or "",
         args=values(fields.get("args")),
+        reads=_reads(fields),
         artifacts=_artifacts(fields.get("artifacts")),
         reply=schema(fields.get("reply")),
     )

@@ -24,7 +24,7 @@ def first_straying(
 ) -> str | None:
     """`reads` is what `Request.plain_reads` gives."""
     pairs = [(artifact.path, artifacts[name]) for name, artifact in code.artifacts.items()]
-    if isinstance(code, model.Agent):
+    if isinstance(code, model.READERS):
         templates = (read for read in code.reads if isinstance(read, Template))
         for position, path in reads:
             if entry := next(templates, None) if position is None else code.reads[position]:

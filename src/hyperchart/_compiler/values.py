@@ -144,7 +144,7 @@ class _Values:
                 if isinstance(variable, Ref) and variable.default is not None:
                     self._printable(variable, self._stand_in(variable, site), site, "into text")
             action = structs.replace(action, args=()) if action.args else action
-        elif isinstance(action, model.Agent) and action.reads:
+        if isinstance(action, model.READERS) and action.reads:
             self._files(action.reads, site)
             action = structs.replace(action, reads=())
         for value in requested(action):

@@ -90,11 +90,12 @@ class Evaluator:
             argv = arguments_of(action, self.value)
         elif isinstance(action, model.Agent):
             text = self.text(action.task) if action.task else None
-            reads, origins = self._reads(action.reads)
         elif isinstance(action, model.User):
             text = self.text(action.prompt)
         elif not isinstance(action, model.Wait):
             assert_never(action)
+        if isinstance(action, model.READERS) and action.reads:
+            reads, origins = self._reads(action.reads)
         return Request(text, env, args, tuple(reads), artifacts, tuple(self.needs.values()), argv, origins)
 
     def _variable(self, value: Template | Ref) -> str | File | list[File]:
@@ -104,7 +105,7 @@ class Evaluator:
         return found  # type: ignore[no-any-return]
 
     def _reads(self, entries: tuple[Template | Ref, ...]) -> tuple[list[File], tuple[int, ...]]:
-        """An agent's files, and `Request.origins`."""
+        """An action's files, and `Request.origins`."""
         files, origins = [], []
         for position, entry in enumerate(entries):
             for path in self.paths(entry):

@@ -21,8 +21,10 @@ def given(code: model.Action | model.Guard) -> list[Value]:
         case model.Agent():
             return [code.task, *code.reads]
         case model.Script():
-            return [code.stdin, *code.env.values(), *code.args]
-        case model.Function() | model.ImportGuard():
+            return [code.stdin, **code.env.values(), *code.args, *code.reads]
+        case model.Function():
+            return [*code.args.values(), *code.reads]
+        case model.ImportGuard():
             return list(code.args.values())
         case model.User():
             return [code.prompt]

@@ -199,7 +199,7 @@ def plain_call(work: Perform | Validate, context: ActionContext) -> Call | None:
     code = state.validate if isinstance(work, Validate) else state.action
     if not isinstance(code, (model.Function, model.ImportGuard)):
         return None
-    if request.needs or request.artifacts or state.action.artifacts:
+    if request.needs or request.reads or request.artifacts or state.action.artifacts:
         return None
     try:
         return Call(work, context)

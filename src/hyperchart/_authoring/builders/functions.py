@@ -15,7 +15,7 @@ from typing import (
     overload,
 )
 
-from hyperchart._authoring.builders.actions import Action, Artifacts, artifacts_of
+from hyperchart._authoring.builders.actions import Action, Artifacts, Files, artifacts_of, files_of
 from hyperchart._authoring.builders.callees import Callee
 from hyperchart._authoring.builders.parts import ABSENT, Part, wrong
 from hyperchart._authoring.builders.proxies import Proxy
@@ -41,16 +41,19 @@ class _Decorated(Declared):
 class Function(_Decorated, Generic[P, T]):
     """A function that a state can run. `__wrapped__` is the plain function, for tests."""
 
-    def __init__(self, function: Any, artifacts: Artifacts | None) -> None:
+    def __init__(self, function: Any, artifacts: Artifacts | None, reads: Files | None = None) -> None:
         super().__init__(function)
         self._artifacts = artifacts_of(artifacts)
         if self._artifacts is ABSENT and isinstance(function, Function):
             self._artifacts = function._artifacts
+        self._reads = files_of("reads", reads)
+        if self._reads is ABSENT and isinstance(function, Function):
+            self._reads = function._reads
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Action[T]:
         callee = self._callee
         action: Action[T] = Action(
-            kind="function", module=callee, name=callee.name, artifacts=self._artifacts
+            kind="function", module=callee, name=callee.name, reads=self._reads, artifacts=self._artifacts
         )
         action._callee = callee
         callee.call(action, args, kwargs, skip=0)
@@ -85,22 +88,39 @@ class _Decorator(Protocol):
 
 
 @overload
-def function(fn: Function[P, T], /, *, artifacts: Artifacts | None = None) -> Function[P, T]: ...
-@overload
 def function(
-    fn: Callable[P, Awaitable[Event[str, T]]], /, *, artifacts: Artifacts | None = None
+    fn: Function[P, T], /, *, artifacts: Artifacts | None = None, reads: Files | None = None
 ) -> Function[P, T]: ...
 @overload
-def function(fn: Callable[P, Event[str, T]], /, *, artifacts: Artifacts | None = None) -> Function[P, T]: ...
+def function(
+    fn: Callable[P, Awaitable[Event[str, T]]],
+    /,
+    *,
+    artifacts: Artifacts | None = None,
+    reads: Files | None = None,
+) -> Function[P, T]: ...
 @overload
-def function(fn: Callable[P, Awaitable[T]], /, *, artifacts: Artifacts | None = None) -> Function[P, T]: ...
+def function(
+    fn: Callable[P, Event[str, T]], /, *, artifacts: Artifacts | None = None, reads: Files | None = None
+) -> Function[P, T]: ...
 @overload
-def function(fn: Callable[P, T], /, *, artifacts: Artifacts | None = None) -> Function[P, T]: ...
+def function(
+    fn: Callable[P, Awaitable[T]], /, *, artifacts: Artifacts | None = None, reads: Files | None = None
+) -> Function[P, T]: ...
 @overload
-def function(*, artifacts: Artifacts | None = None) -> _Decorator: ...
-def function(fn: Any = ABSENT, /, *, artifacts: Artifacts | None = None) -> Any:
-    """Make a module-level function, sync or async, into an action. Its return type is its reply's."""
-    return functools.partial(Function, artifacts=artifacts) if fn is ABSENT else Function(fn, artifacts)
+def function(
+    fn: Callable[P, T], /, *, artifacts: Artifacts | None = None, reads: Files | None = None
+) -> Function[P, T]: ...
+@overload
+def function(*, artifacts: Artifacts | None = None, reads: Files | None = None) -> _Decorator: ...
+def function(fn: Any = ABSENT, /, *, artifacts: Artifacts | None = None, reads: Files | None = None) -> Any:
+    """Make a module-level function, sync or async, into an action. Its return type is its reply's.
+
+    `reads` has the paths, folders or globs that its result depends on, so that an edit to them is noticed.
+    """
+    if fn is ABSENT:
+        return functools.partial(Function, artifacts=artifacts, reads=reads)
+    return Function(fn, artifacts, reads)
 
 
 def guard(
