@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from hyperchart._actions.functions.loops import Bridge, Portal
 from hyperchart._holders import Blocker, Holder, LastUse
+from hyperchart._machine.effects import CacheEntry
 from hyperchart._machine.facts import RunOptions, Usage
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -55,6 +56,13 @@ class Locks(Protocol):
     def note(self, uses: Mapping[str, LastUse]) -> None: ...
 
     def release(self, holder: Holder) -> None: ...
+
+
+class Answers(Protocol):
+    """The cache that all the runs of a store share."""
+
+    def find(self, key: str, ttl_ms: int | None, into: Files) -> CacheEntry | None:
+        """The entry, once its files are among those of the run. Blocks."""
 
 
 class LiveItem(Struct, frozen=True):
@@ -119,6 +127,7 @@ class ActionContext(Struct, frozen=True, kw_only=True):
     locks: Locks | None
     """None in a new folder that this action has to itself."""
     channel: Channel
+    cache: Answers | None = None
     application: Application | None = None
     """None if functions have no `deps`, and run on the loop that calls them."""
     in_worktree: bool = False

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import assert_never
 
-from hyperchart._actions import results
+from hyperchart._actions import caching, results
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files.preparation import with_files
@@ -25,7 +25,8 @@ __all__ = ["perform", "preflight", "source_key", "validate"]
 
 async def perform(work: Perform, context: ActionContext) -> ActionResult | Failure:
     try:
-        outcome = await with_files(work, context, partial(_perform, work, context))
+        action = partial(_perform, work, context)
+        outcome = await (caching.perform if work.cache else with_files)(work, context, action)
     except ActionFault as fault:
         outcome = fault.failure
     return masked(outcome, context.settings, work.request.env)

@@ -209,9 +209,9 @@ async def _serve(line: socket.socket) -> None:
         else:
             os.chdir(message)
             relay = _Relay(line)
-            engine = engine or Engine(chart.settings)  # It connects only once a path is to be locked.
+            engine = engine or Engine(chart.settings)  # It connects only once it is needed.
             files = engine.files(request.run.run_id)
-            reply = await carry_out(request, chart, files, engine.locks, message, relay)
+            reply = await carry_out(request, chart, files, engine, message, relay)
             relay.line = None
             os.chdir(start)
         line.sendall(_framed(reply))

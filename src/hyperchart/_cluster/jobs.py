@@ -103,9 +103,7 @@ class Jobs:
         async with AsyncExitStack() as stack:
             try:
                 run = await asyncio.to_thread(self._examine, number, request)
-                do: _Doer = partial(
-                    carry_out, request, run.chart, self._files(job, request), self._engine.locks
-                )
+                do: _Doer = partial(carry_out, request, run.chart, self._files(job, request), self._engine)
                 if request.packing:
                     do = partial(self._pack, request)
                 elif _calls_python(request, run.chart):

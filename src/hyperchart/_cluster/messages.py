@@ -5,7 +5,16 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Struct, structs
 
-from hyperchart._machine.effects import ActionResult, Failure, File, Perform, Request, Validate, Verdict
+from hyperchart._machine.effects import (
+    ActionResult,
+    CacheQuery,
+    Failure,
+    File,
+    Perform,
+    Request,
+    Validate,
+    Verdict,
+)
 from hyperchart._machine.facts import ArtifactRef, RunOptions
 from hyperchart._program import Program
 from hyperchart._values import Json, decode, encode_text
@@ -77,6 +86,7 @@ class JobRequest(Struct, frozen=True, kw_only=True):
     claim: ActionResult | None
     """What a guard is to judge; None for an action."""
     pins: tuple[ArtifactRef, ...] = ()
+    cache: CacheQuery | None = None
     fields: dict[str, Json]
 
     def work(self, program: Program) -> Perform | Validate:
@@ -86,7 +96,11 @@ class JobRequest(Struct, frozen=True, kw_only=True):
                 holder = holder[key]
             holder[last] = file
         common = {**self.fields, "node": program.nodes[self.node], "request": self.request, "pins": self.pins}
-        return Perform(**common) if self.claim is None else Validate(**common, claim=self.claim)
+        return (
+            Perform(**common, cache=self.cache)
+            if self.claim is None
+            else Validate(**common, claim=self.claim)
+        )
 
 
 def write_request(run: RunInfo, work: Perform | Validate, *, in_workdir: bool, packing: bool) -> str:
@@ -102,6 +116,7 @@ def write_request(run: RunInfo, work: Perform | Validate, *, in_workdir: bool, p
         files=_files_in(work.request.args),
         claim=claim,
         pins=fields.pop("pins"),
+        cache=fields.pop("cache", None),
         fields=fields,
     )
     return encode_text(request)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hyperchart._actions import execute
-from hyperchart._actions.context import ActionContext, Channel, Locks, OverBudget
+from hyperchart._actions.context import ActionContext, Channel, OverBudget
 from hyperchart._cluster.messages import JobRequest, Outcome, Paused, WorkerError
 from hyperchart._cluster.unfinished import PartialFiles
 from hyperchart._errors import HyperchartError
@@ -13,7 +13,7 @@ from hyperchart._journal import RunFiles
 from hyperchart._machine.effects import Perform
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Program
-from hyperchart._runtime.engine import this_host
+from hyperchart._runtime.engine import Engine, this_host
 from hyperchart._settings import Settings
 
 
@@ -27,7 +27,7 @@ class WorkerChart(NamedTuple):
 
 
 async def carry_out(
-    request: JobRequest, chart: WorkerChart, files: RunFiles, locks: Locks, workdir: Path, channel: Channel
+    request: JobRequest, chart: WorkerChart, files: RunFiles, engine: Engine, workdir: Path, channel: Channel
 ) -> Outcome:
     run, work = request.run, request.work(chart.program)
     partial_files = PartialFiles(work.request.artifacts.values(), workdir, files, work.invocation)
@@ -41,7 +41,8 @@ async def carry_out(
             options=run.options,
             settings=chart.settings,
             files=files,
-            locks=locks if request.in_workdir else None,
+            cache=engine.cache,
+            locks=engine.locks if request.in_workdir else None,
             channel=channel,
             keep_files=None if request.in_workdir else partial_files,
         )

@@ -123,7 +123,8 @@ class ClusterRunner(Runner):
             del self._awaited[job]
         assert done is not None and done.outcome is not None
         self._take(done)
-        if self._leased.history.limited:  # What the job spent must count before the next one starts.
+        # What the job spent must count before the next one starts, and before its result is cached.
+        if self._leased.history.limited or work.node.state.cache:
             self.driver.read_inbox()
         if done.outcome == LOST:
             if done.losses + 1 >= _MOST_LOSSES:

@@ -25,6 +25,7 @@ class Program:
         """Every node by its path, parents first, in the order written."""
         self._index(self.root)
         self.has_worktrees = any(node.worktree for node in self.nodes.values())
+        self.has_cache = any(node.state.cache for node in self.actions())
 
     def actions(self) -> Iterator[Node[model.ActionState]]:
         """The states that run an action, in the order written."""

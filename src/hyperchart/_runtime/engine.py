@@ -10,6 +10,7 @@ from typing import Self
 
 from hyperchart._journal import RunFiles, open_files, open_store
 from hyperchart._journal.base import now as now
+from hyperchart._journal.cache import Cache
 from hyperchart._journal.path_locks import PathLocks
 from hyperchart._settings import Settings, load_settings
 
@@ -21,6 +22,10 @@ class Engine:
 
     def files(self, run_id: str) -> RunFiles:
         return open_files(self.settings, run_id)
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.store)
 
     @cached_property
     def locks(self) -> PathLocks:

@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from hyperchart._errors import HyperchartError
-from hyperchart._journal.cache import Cache
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.summary import summaries, summary_of_record
@@ -48,7 +47,7 @@ def prune(engine: Engine, before: int, statuses: Collection[str], *, dry_run: bo
                 raise
             if error.code != "RUN_NOT_FOUND":
                 kept.append(KeptRun(run_id, error.code, error.message))
-    entries, size = Cache(store).prune(before, dry_run=dry_run)
+    entries, size = engine.cache.prune(before, dry_run=dry_run)
     if not dry_run:
         store.compact()
     return Pruned(dry_run, tuple(taken), tuple(kept), entries, size + sum(run.bytes for run in taken))

@@ -22,6 +22,7 @@ from hyperchart._actions.context import Application
 from hyperchart._actions.secrets import Secrets
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
+from hyperchart._runtime.driver.caching import RunCache
 from hyperchart._runtime.driver.channel import Listener, LocalChannel
 from hyperchart._runtime.driver.commits import SharedCommits
 from hyperchart._runtime.driver.inline_batch import InlineBatch
@@ -76,7 +77,8 @@ class Driver:
         self._channel = LocalChannel(leased, wake := self._wake, listener)
         self._may_follow = runner is None
         self._runner = runner or LocalRunner(leased, self._channel, application)
-        self._tasks = Tasks(leased, self._runner, self._spans, wake, self._stop_for)
+        self._cache = RunCache(leased) if leased.run.program.has_cache else None
+        self._tasks = Tasks(leased, self._runner, self._spans, self._cache, wake, self._stop_for)
         self._halt: tuple[str, str] | None = None
         self._draining = False
         self._has_commands = True
@@ -187,6 +189,8 @@ class Driver:
     async def _start(self) -> None:
         try:
             self._channel.recall_steering()
+            if self._cache:
+                self._cache.recall()
             await self._runner.start()
         except (HyperchartError, OSError) as error:
             self._stop_for(error, self.leased.run_id)
@@ -214,6 +218,8 @@ class Driver:
                     continue
                 if not self.wait and not self._sits_out() and not (self._notifier and self._notifier.busy):
                     await self._tasks.cancel_all()
+                    if self._cache:
+                        await self._cache.flush()
                     await self._park_with_others()
                     return self.leased.parked if self._woken else self.leased.try_park()
             self._sleep = loop.create_future()
@@ -271,6 +277,8 @@ class Driver:
         if self._watcher:
             self._watcher(new)
         self._channel.saw(new)
+        if self._cache:
+            self._cache.saw(new)
         if self._notifier:
             self._notifier.saw(new)
         if self._spans:
@@ -315,6 +323,8 @@ class Driver:
         if self._halt and self.stopping:
             self.leased.stop(*self._halt)
         self._announce(self.leased.commit())
+        if self._cache:
+            await self._cache.flush()
         if self._machine.run.ended:
             await self._runner.finish()
         if self._notifier:

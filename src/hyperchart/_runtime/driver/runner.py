@@ -66,6 +66,7 @@ class LocalRunner:
             files=engine.files(leased.run_id),
             locks=engine.locks,
             channel=channel,
+            cache=engine.cache,
             application=application,
         )
 

@@ -26,6 +26,7 @@ from hyperchart._runtime.engine import now
 from hyperchart._runtime.run.leased_run import LeasedRun
 
 if TYPE_CHECKING:
+    from hyperchart._runtime.driver.caching import RunCache
     from hyperchart._runtime.driver.spans import Spans
 
 _MERGE = -1
@@ -38,11 +39,13 @@ class Tasks:
         leased: LeasedRun,
         runner: Runner,
         spans: "Spans | None",
+        cache: "RunCache | None",
         wake: Callable[[], None],
         stop_for: Callable[[BaseException, str], None],
     ) -> None:
         self._machine, self._engine = leased.machine, leased.engine
         self._runner, self._spans, self._wake, self._stop_for = runner, spans, wake, stop_for
+        self._cache = cache
         self.at_work: dict[int, tuple[asyncio.Future[Any], str]] = {}
         """By invocation, each with its path."""
         self._calls: dict[asyncio.Future[Outcome], Call] = {}
@@ -84,7 +87,9 @@ class Tasks:
         return True
 
     def _plain_call(self, work: Perform | Validate) -> Call | None:
-        return None if self._spans or self.leaving else self._runner.plain_call(work)
+        if self._spans or self.leaving or work.node.state.cache:
+            return None
+        return self._runner.plain_call(work)
 
     def _call_ended(self, task: asyncio.Future[Outcome]) -> None:
         if (call := self._calls.pop(task, None)) is None:
@@ -113,7 +118,7 @@ class Tasks:
             if outcome is None:
                 self._machine.suspend(invocation, time)
             elif not isinstance(outcome, Failure):
-                self._machine.finish(invocation, masked(outcome, settings), time)
+                (self._cache or self._machine).finish(invocation, masked(outcome, settings), time)
             elif not halted:  # Whatever is stopping the run may have killed the action too.
                 self._machine.finish(invocation, masked(outcome, settings), time, random.random())
 
@@ -139,6 +144,8 @@ class Tasks:
         if before:
             await asyncio.wait(before)
         runner = self._runner
+        if self._cache and work.node.state.cache:
+            work = self._cache.prepare(work)
         return await (runner.perform(work) if isinstance(work, Perform) else runner.validate(work))
 
     async def _work(self, work: Work, doing: Callable[[], Awaitable[Outcome]]) -> None:

@@ -89,6 +89,11 @@ class LeasedRun:
     def has_code(self) -> bool:
         return self._chart is not None
 
+    @property
+    def running_pin(self) -> facts.ChartVersion:
+        """The chart with its code as this process has loaded it."""
+        return self._chart.pin if self._chart else self.history.pin
+
     def prepare(self, chart: LoadedChart | None = None) -> None:
         """Refuse unless the run can be driven, and load its pinned chart's code unless `chart` has it."""
         history, program = self.history, self.run.program

@@ -1,0 +1,134 @@
+"""An action with `cache`: finishing its key where it runs, and answering from the cache in its place.
+
+1. The key is worked out here because only here are the action's files and its agent's settings known.
+2. A hit goes the way of the action: under the same locks, and with the same note of the files that it
+   replaces. So a redo, a rewind and a worktree treat the two alike.
+3. A result may be stored only if what it was worked out from stood still meanwhile.
+"""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from msgspec import structs
+
+from hyperchart._actions import agents
+from hyperchart._actions.context import ActionContext
+from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.files import artifacts, locking
+from hyperchart._actions.files.preparation import with_files
+from hyperchart._chart import model
+from hyperchart._errors import HyperchartError
+from hyperchart._machine.effects import (
+    ActionResult,
+    CacheEntry,
+    CacheOutcome,
+    CacheQuery,
+    Failure,
+    Perform,
+    Validate,
+    Work,
+)
+from hyperchart._machine.facts import ArtifactRef
+from hyperchart._values import encode
+
+_Action: TypeAlias = Callable[[], Awaitable[ActionResult | Failure]]
+
+_BEGUN_WITH = "cache-key"
+"""In an agent's folder: the key of its conversation, which may go on after the files or settings changed."""
+
+
+class _Key(NamedTuple):
+    whole: str
+    basis: str
+    """Without the files that the action itself writes."""
+
+
+async def perform(work: Perform, context: ActionContext, action: _Action) -> ActionResult | Failure:
+    outcome = await with_files(work, context, partial(_answer, work, context, action))
+    if isinstance(outcome, ActionResult) and outcome.cache and (made := outcome.cache.guard_artifacts):
+        assert work.cache and work.cache.guard
+        fields = {name: getattr(work, name) for name in Work.__struct_fields__}
+        guard = Validate(**fields | {"request": work.cache.guard}, claim=outcome)
+        await with_files(guard, context, partial(_put_in_place, made.values(), context))
+    return outcome
+
+
+async def _answer(work: Perform, context: ActionContext, action: _Action) -> ActionResult | Failure:
+    key, entry = await asyncio.to_thread(_look_up, work, context)
+    if entry:
+        await _put_in_place(entry.artifacts.values(), context)
+        hit = CacheOutcome(entry.key, "", entry.run, entry.cost_usd, entry.guard_artifacts)
+        return ActionResult(entry.event, entry.output, entry.artifacts, cache=hit)
+    outcome = await action()
+    if key and isinstance(outcome, ActionResult):
+        after = await asyncio.to_thread(_key, work, context)
+        if after and after.basis == key.basis:
+            return structs.replace(outcome, cache=CacheOutcome(*key))
+    return outcome
+
+
+def _look_up(work: Perform, context: ActionContext) -> tuple[_Key | None, CacheEntry | None]:
+    query, state = work.cache, work.node.state
+    assert query and state.cache and context.cache
+    is_agent, key = isinstance(state.action, model.Agent), _key(work, context)
+    if is_agent and work.again:
+        with suppress(OSError, ValueError):
+            whole, basis = (context.files.fetch(work.invocation) / _BEGUN_WITH).read_text().split()
+            return _Key(whole, basis), None
+    wanted = key and query.look_up and key.whole not in query.had
+    if key and wanted and (entry := context.cache.find(key.whole, state.cache.ttl_ms, context.files)):
+        return key, entry
+    if is_agent:
+        (context.files.folder(work.invocation) / _BEGUN_WITH).write_text(" ".join(key or ("-", "-")))
+    return key, None
+
+
+def _key(work: Perform, context: ActionContext) -> _Key | None:
+    """None if a file cannot be read, which is for the action to report."""
+    query, action, request = work.cache, work.node.state.action, work.request
+    assert query is not None
+    try:
+        agent = None
+        if isinstance(action, model.Agent):
+            from hyperchart._actions.agents.caching import identity
+
+            definition = context.agents[agents.definition_key(work.node)]
+            agent = identity(
+                work.node, definition, context.options, context.settings, work.model, context.workdir
+            )
+        files, of_guard = _files(work, query, context)
+        # An artifact that may stay as it is comes out as it went in.
+        for name, path in request.artifacts.items():
+            if action.artifacts[name].unchanged:
+                files[os.path.normpath(path)] = artifacts.hash_of(context.workdir / path)
+    except (OSError, ValueError, HyperchartError, ActionFault):
+        return None
+    written = {*request.artifacts.values(), *(query.guard.artifacts.values() if query.guard else ())}
+    written = set(map(os.path.normpath, written))
+    steady = [sorted(each for each in found.items() if each[0] not in written) for found in (files, of_guard)]
+    basis = _hash((query.stem, agent, steady))
+    own = sorted(each for each in files.items() if each[0] in written)
+    return _Key(query.stem + (_hash((basis, own)) if own else basis), basis)
+
+
+def _files(
+    work: Perform, query: CacheQuery, context: ActionContext
+) -> tuple[dict[str, str | None], dict[str, str | None]]:
+    return {path: artifacts.hash_of(context.workdir / path) for _, path in work.request.plain_reads()}, {}
+
+
+def _hash(parts: object) -> str:
+    return hashlib.blake2b(encode(parts), digest_size=16).hexdigest()
+
+
+async def _put_in_place(pins: Iterable[ArtifactRef], context: ActionContext) -> None:
+    for pinned in pins:
+        if saved_as := await locking.finished(
+            partial(artifacts.restore, pinned, context.workdir, context.files)
+        ):
+            context.channel.saved(pinned.path, saved_as)

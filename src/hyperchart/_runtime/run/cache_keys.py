@@ -1,0 +1,97 @@
+"""The first half of a cache key: all that a run knows of a request.
+
+It has what the action is given, and not the chart's text that gave it. So it holds no state's name, and a
+state may be renamed, moved into a map or copied to another chart.
+"""
+
+import hashlib
+import re
+from copy import copy
+
+from msgspec import structs
+
+from hyperchart._chart import model
+from hyperchart._chart.paths import COPIES
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.effects import Perform, Request, Validate
+from hyperchart._machine.evaluator import Evaluator
+from hyperchart._machine.frames import ActionFrame
+from hyperchart._program import Node
+from hyperchart._runtime.run.leased_run import LeasedRun
+from hyperchart._runtime.run.versions import definition, describe
+from hyperchart._values import Json, digest, encode
+
+STEM = 32
+"""The length of a stem, in hex digits."""
+
+_RENDERED = ("args", "env", "stdin", "task", "reads", "artifacts")
+_OF_AGENTS = ("name", "model", "thinking", "tools")
+"""These count as they are resolved, where the agent runs."""
+_COPY_FOLDER = re.compile(re.escape(COPIES.encode()) + rb"[0-9a-f]+/")
+"""Its name comes from the state's path."""
+
+
+class Stems:
+    def __init__(self, leased: LeasedRun) -> None:
+        self._leased = leased
+        self._definitions: dict[Node[model.ActionState], str] = {}
+
+    def of(self, frame: ActionFrame, work: Perform | Validate) -> tuple[str, Request | None] | None:
+        """The stem, and the guard's request. None if that cannot be rendered, which the guard will report."""
+        node, visits = frame.node, self._leased.run.visits
+        try:
+            is_action = isinstance(work, Perform)
+            request = work.request if is_action else Evaluator(visits, frame).request(node.state.action)
+            guard = node.state.validate and _guard_request(visits, frame, request, node.state.validate)
+        except HyperchartError:
+            return None
+        if node not in self._definitions:
+            self._definitions[node] = digest(_definition(node, self._leased.running_pin))
+        text = encode((self._definitions[node], _given(request), guard and _given(guard)))
+        stem = hashlib.blake2b(_COPY_FOLDER.sub(b"", text), digest_size=STEM // 2).hexdigest()
+        return stem, guard and structs.replace(guard, args={}, needs=())
+
+
+def _guard_request(
+    visits: dict[str, int], frame: ActionFrame, request: Request, guard: model.Guard
+) -> Request:
+    """As it will be, but for the content of the action's artifacts, which are yet to be written."""
+    unwritten = {name: facts.ArtifactRef(path=path, sha256="") for name, path in request.artifacts.items()}
+    ahead = copy(frame)
+    ahead.claim = facts.ActionCompleted(seq=0, at=0, path="", invocation=0, event="", artifacts=unwritten)
+    return Evaluator(visits, ahead).request(guard)
+
+
+def _given(request: Request) -> object:
+    """The order of a chart's own names does not count. That of the keys within a value does."""
+    named = (sorted(part.items()) for part in (request.args, request.env, request.artifacts))
+    needs = sorted((each.path, each.sha256, each.executable) for each in request.needs)
+    return request.text, request.argv, request.reads, needs, *named
+
+
+def _definition(node: Node[model.ActionState], pin: facts.ChartVersion) -> Json:
+    state = node.state
+    code = {"action": state.action, "guard": state.validate}
+    # An agent is offered the events, and any other action that names none ends with the only one.
+    return (
+        definition(node, pin)
+        | {part: _fixed(each) for part, each in code.items()}
+        | {
+            "agent": None,
+            "events": sorted(node.routes),
+        }
+    )
+
+
+def _fixed(code: model.Action | model.Guard | None) -> Json:
+    """What rendering leaves as it is."""
+    if code is None:
+        return None
+    described = describe(code, without=_RENDERED + _OF_AGENTS * isinstance(code, model.Agent))
+    described["shapes"] = {
+        name: (describe(each.shape), each.unchanged) for name, each in code.artifacts.items()
+    }
+    if isinstance(code, model.Script) and all(isinstance(each, str) for each in code.args):
+        described["args"] = code.args
+    return described
