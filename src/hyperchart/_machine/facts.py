@@ -241,6 +241,10 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     """
     reusable: tuple[int, ...] = ()
     """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""
+    item_results: dict[int, str] = {}
+    """Voided invocations that are offered to their keyed items until the next revision, with fingerprints."""
+    args: dict[str, Json] | None = None
+    """All the run's arguments from here on, if they differ from those before."""
     items: dict[int, dict[str, Json]] = {}
     """Spawns that count with the items of an edited chart, so that the instances still in them are kept."""
     choices: dict[int, tuple[Pick, ...]] | None = None
@@ -366,7 +370,7 @@ class Invoked(Step, frozen=True, kw_only=True, tag="invoked"):
     continues: int | None = None
     """The invocation whose conversation an agent goes on with."""
     reuses: int | None = None
-    """The voided invocation whose result a hermetic action takes in place of running."""
+    """The voided invocation whose result it takes in place of running."""
     settings: VisitSettings | None = None
     """The same in every attempt of a visit."""
 

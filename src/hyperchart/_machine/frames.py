@@ -114,7 +114,7 @@ class Root(Scope):
 
 
 class Instance(Scope):
-    __slots__ = ("failure", "item", "key", "latest", "merging", "parallel", "started", "trouble")
+    __slots__ = ("failure", "item", "key", "latest", "merging", "parallel", "started", "trouble", "worked")
     node: Node[model.Map]
 
     def __init__(self, parallel: ParallelFrame, key: str, item: Json) -> None:
@@ -124,6 +124,8 @@ class Instance(Scope):
         self.item = item
         self.started = False
         """Whether any action inside it was invoked."""
+        self.worked = False
+        """Whether any was really run, and not answered with an earlier result."""
         self.latest = ""
         """What last moved it, in words."""
         self.merging = False

@@ -9,8 +9,9 @@ from typing import TypeVar
 from msgspec import structs
 
 from hyperchart._machine import facts
-from hyperchart._machine.interpreter import CachedResult
+from hyperchart._machine.reuse import CachedResult
 from hyperchart._machine.run_ids import DRY_RUN
+from hyperchart._program import StatePath
 from hyperchart._values import Json
 
 F = TypeVar("F", bound=facts.Fact)
@@ -52,6 +53,8 @@ class History:
         self.started = started
         self.run_ids = DRY_RUN
         """Set by whoever knows what the run is called now."""
+        self.args = started.args
+        """The arguments that count now."""
         self.pin = started.pin
         self.pins = [(started.seq, started.pin)]
         """Every chart that the run has had, with the fact that pinned it."""
@@ -112,8 +115,18 @@ class History:
     def limited(self) -> bool:
         return self.options.max_tokens is not None or self.options.max_cost_usd is not None
 
+    @property
+    def _item_results(self) -> Mapping[int, str]:
+        return self.revised.item_results if self.revised else {}
+
+    @property
+    def _has_offers(self) -> bool:
+        return bool(self._reusable or self._item_results)
+
     def _apply(self, revision: facts.Revised) -> None:
         self.revised, self.snapshot_seq = revision, 0
+        if revision.args is not None:
+            self.args = revision.args
         if revision.pin:
             self.pin = revision.pin
             self.pins.append((revision.seq, revision.pin))
@@ -162,7 +175,7 @@ class History:
             self.counts(fact)
             if isinstance(fact, facts.Revised):
                 self._apply(fact)
-        for step in steps if self._reusable else ():
+        for step in steps if self._has_offers else ():
             self._track_cached(step)
 
     def is_void(self, seq: int) -> bool:
@@ -176,7 +189,7 @@ class History:
             self._note(fact)
             return False
         void = bool(self._lows) and self.is_void(fact.seq)
-        if self._reusable:
+        if self._lows and self._has_offers:
             self._track_cached(fact)
         return not void
 
@@ -225,14 +238,14 @@ class History:
     def _withdraw(self, revision: facts.Revised) -> None:
         """A target really runs, even if an earlier revision left a result for it."""
         inside = tuple(f"{target}{mark}" for target in revision.targets for mark in ".#")
-        fresh = set(revision.reusable)
+        fresh = {*revision.reusable, *revision.item_results}
         for seq, steps in list(self._cached_steps.items()):
             if seq not in fresh and f"{steps[0].path}.".startswith(inside):
                 del self._cached_steps[seq]
 
     def _track_cached(self, step: facts.Step) -> None:
         if isinstance(step, facts.Invoked):
-            if step.seq in self._reusable:
+            if step.seq in self._reusable or step.seq in self._item_results:
                 self._cached_steps[step.seq] = [step]
             self._cached_steps.pop(step.reuses or 0, None)
         elif (
@@ -242,14 +255,20 @@ class History:
             self._cached_steps[step.invocation].append(step)
 
     def cached_results(self) -> tuple[CachedResult, ...]:
-        """The results of hermetic actions that were set aside and have not been used again."""
+        """The results that were set aside, may be used again and have not been."""
         cached_results = []
+        # A target must really run, so it gets no other item's result either.
+        targets = self.revised.targets if self.revised and self._cached_steps else ()
+        named = tuple({f"{StatePath(target).static}." for target in targets})
         for invoked, claim, *verdicts in self._cached_steps.values():
             verdict = verdicts[-1] if verdicts else None
             assert isinstance(invoked, facts.Invoked) and isinstance(claim, facts.ActionCompleted)
-            cached_results.append(
-                CachedResult(invoked, claim, verdict if isinstance(verdict, facts.Validated) else None)
-            )
+            result = CachedResult(invoked, claim, verdict if isinstance(verdict, facts.Validated) else None)
+            if item := self._item_results.get(invoked.seq):
+                cached_results.append(result._replace(item=item))
+            if invoked.seq in self._reusable:
+                movable = not f"{StatePath(invoked.path).static}.".startswith(named)
+                cached_results.append(result._replace(movable=movable))
         return tuple(cached_results)
 
     def limit_reached(self) -> str | None:

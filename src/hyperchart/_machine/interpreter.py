@@ -16,7 +16,7 @@
 import heapq
 from collections import deque
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import structs
 
@@ -39,19 +39,12 @@ from hyperchart._machine.effects import (
 )
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, Actor, ChoiceFrame, Frame, Instance
+from hyperchart._machine.reuse import CachedResult, ReusableResults
 from hyperchart._machine.slots import blocker
 from hyperchart._machine.state import RunState
 
 _WITHIN_A_CHOICE = (facts.Chosen, facts.Bound, facts.Converted)
 """The steps that are recorded while choices are being made, or just before."""
-
-
-class CachedResult(NamedTuple):
-    """The result of a hermetic action from history that was set aside."""
-
-    invoked: facts.Invoked
-    claim: facts.ActionCompleted
-    verdict: facts.Validated | None
 
 
 class Interpreter:
@@ -85,7 +78,7 @@ class Interpreter:
         """The actions that the pause has kept from starting."""
         self._decider = Decider(run, definitions, types, epoch)
         self._steered, self._loops = steered, LoopGuard()
-        self._cached = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in cached_results}
+        self._cached = ReusableResults(cached_results) if cached_results else None
         self._timers: list[tuple[int, int]] = []
         self._idle: set[int] = set()
         """Open invocations that should be at work and are not."""
@@ -222,15 +215,13 @@ class Interpreter:
         invoked, request = self._decider.invoke(frame, self.seq + 1, now)
         if self._loops.seen:
             self._loops = LoopGuard()
-        if self._cached and (
-            cached := self._cached.pop((frame.path, invoked.definition, invoked.inputs), None)
-        ):
+        if self._cached and (cached := self._cached.take(frame, invoked)):
             self._record(structs.replace(invoked, reuses=cached.invoked.seq))
             for old in (cached.claim, cached.verdict) if cached.verdict else (cached.claim,):
                 self.reused.update((pinned.path, pinned) for pinned in old.artifacts.values())
-                self._record(
-                    structs.replace(old, seq=self.seq + 1, at=now, invocation=invoked.seq, commit=None)
-                )
+                anew = structs.replace(old, seq=self.seq + 1, at=now, path=frame.path, invocation=invoked.seq)
+                # A keyed item gets its commits back. Of a hermetic action, only the artifacts count.
+                self._record(anew if cached.item else structs.replace(anew, commit=None))
             return
         work = None if invoked.action in IDLE_ACTIONS else self._work(frame, invoked, request, again=False)
         self._record(invoked)

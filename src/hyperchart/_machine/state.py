@@ -18,6 +18,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from msgspec import UNSET, structs
 
 from hyperchart._chart import model
+from hyperchart._chart.refs import refs_in
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review, visit_settings
 from hyperchart._machine.configuration import UNBOUND, Configuration
@@ -179,7 +180,10 @@ class RunState(Configuration):
         if isinstance(limit := parallel.node.state.concurrency, int | None):
             parallel.concurrency = limit
         else:
-            parallel.concurrency = visit_settings.completed(step.settings, self.visits, parallel).concurrency
+            # The run's arguments may have been edited since, and a new limit needs nothing to run again.
+            stored = None if any(ref.selector == "arg" for ref in refs_in(limit)) else step.settings
+            found = visit_settings.completed(stored, self.visits, parallel).concurrency
+            parallel.concurrency = found or (step.settings.concurrency if step.settings else None)
         parallel.spawned, parallel.visit = step.seq, step.visit
         self.spawn(parallel, step.items)
 
@@ -216,8 +220,8 @@ class RunState(Configuration):
         if self.caught:
             self.caught.pop(step.path, None)
         scope = frame.scope
-        while isinstance(scope, Instance) and not scope.started:
-            scope.started = True
+        while isinstance(scope, Instance) and not scope.worked:
+            scope.started, scope.worked = True, step.reuses is None
             scope = scope.parallel.scope
 
     def _action_completed(self, step: facts.ActionCompleted) -> None:

@@ -62,6 +62,8 @@ class Branches:
     ) -> None:
         """`steps_after` reads the journal from a `seq` on, with the steps that were set aside."""
         self._state = WorktreeState(program, base)
+        self._program = program
+        self._is_void: Callable[[int], bool] = lambda _: False
         self._run_id = run_id
         self._base = base
         self._edits = Edits(run_id)
@@ -127,7 +129,7 @@ class Branches:
         `REBUILD_CONFLICT` names kept work that cannot do without dropped work, and `EDIT_CONFLICT` a
         person's; then the branch has not been moved.
         """
-        history = list(self._steps_after(0))
+        history, self._is_void = list(self._steps_after(0)), is_void
         self._seq = history[-1].seq if history else 0
         merges = {step.commit for step in history if isinstance(step, facts.Merged)}
         accepted = {
@@ -154,6 +156,7 @@ class Branches:
             async with Scratch(git, self._folder) as scratch:
                 rebuild = Rebuild(scratch, self._state, self._edits, self._run_id)
                 await rebuild.fold(history, is_void, tips.values())
+            self._state.borrowed = False
             undoing = Undoing(history, is_void, self._state, self._files)
             # An item starts from the branch around it, so that goes first.
             for checkout in sorted(checkouts, key=lambda each: each.memo.key.count("#")):
@@ -268,12 +271,28 @@ class Branches:
     async def _make(self, git: Git, scope: WorktreeScope) -> None:
         if (checkout := self._checkout(scope)).memo.made:
             return
+        await self._rebuild_borrowed(git)
         if scope.parent:
             await self._edits.take_in(git, self._checkout(scope.parent))
         await checkout.make(git, start := await self._start_of(git, scope), scope.spawned)
         await self._furnish(git, scope)
         files = await checkout.tree(git) if scope.draft or scope.resolving else start
         await checkout.note(made=True, left=(start, files))
+
+    async def _rebuild_borrowed(self, git: Git) -> None:
+        """Make the commits of reused results again, on what their items start from now."""
+        while self._state.borrowed:
+            self._state.borrowed, fresh = False, WorktreeState(self._program, self._base)
+            history = [step for step in self._steps_after(0) if step.seq <= self._seq]
+            try:
+                async with Scratch(git, self._folder) as scratch:
+                    await Rebuild(scratch, fresh, self._edits, self._run_id).fold(history, self._is_void, ())
+            except BaseException:
+                self._state.borrowed = True
+                raise
+            for key, rebuilt in () if self._state.borrowed else fresh.scopes.items():
+                if not self._checkout(scope := self._state.scopes[key]).memo.made:
+                    scope.base, scope.head, scope.draft = rebuilt.base, rebuilt.head, rebuilt.draft
 
     async def _furnish(self, git: Git, scope: WorktreeScope) -> None:
         """Add what the history says a worktree holds beyond its head commit."""

@@ -45,6 +45,8 @@ class WorktreeState:
         self.scopes = {RUN: WorktreeScope(RUN, None, base, 0)}
         self.superseded: set[tuple[str, str]] = set()
         """The path and hash of each artifact that has been through a merge, which may have added to it."""
+        self.borrowed = False
+        """Whether a reused result has brought a commit, which stands on work that was set aside."""
         self._visits: dict[str, int] = {}
         self._open: dict[int, facts.Invoked] = {}
         self._claimed: dict[int, dict[str, facts.ArtifactRef]] = {}
@@ -103,10 +105,11 @@ class WorktreeState:
         by_path = {pinned.path: pinned for pinned in artifacts.values()}
         scope.artifacts |= by_path
         scope.unaccepted = False
-        if invoked.reuses is not None:
+        if invoked.reuses is not None and step.commit is None:
             scope.owed |= by_path
         elif step.commit is not None:
             scope.head, scope.draft, scope.resolving, scope.owed = step.commit, None, False, {}
+            self.borrowed = self.borrowed or invoked.reuses is not None
 
     def _merge_ended(self, step: facts.Merged | facts.Conflicted) -> None:
         scope = self.scope_at(step.path)

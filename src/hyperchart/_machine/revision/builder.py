@@ -6,6 +6,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.frames import Frame, Instance, ParallelFrame
 from hyperchart._machine.history import amended
 from hyperchart._machine.revision.compatibility import Comparison
+from hyperchart._machine.revision.new_arguments import compare_arguments
 from hyperchart._machine.revision.past_choices import relied_on
 from hyperchart._machine.revision.replay import (
     Trace,
@@ -25,6 +26,7 @@ class RevisionBuilder:
     def __init__(self, before: Trace) -> None:
         self.before = before
         self.program = before.program
+        self.args = before.args
         self.steps = before.steps
         """The steps that still count."""
         self.targets: set[int] = set()
@@ -61,7 +63,7 @@ class RevisionBuilder:
         self.steps = [step for step in self.steps if step.seq not in self.dropped]
 
     def _try_without(self, targets: Collection[int], *, hold: bool) -> tuple[RunState, set[int]]:
-        args, steps = self.before.args, self._left()
+        args, steps = self.args, self._left()
         return replay_without(
             self.program, args, steps, set(targets), hold=hold, picks=self.picks, ids=self.before.ids
         )
@@ -73,10 +75,16 @@ class RevisionBuilder:
 
     def trace(self) -> Trace:
         """The history as it stands."""
-        before = self.before
-        return (
-            Trace(self.program, before.args, self.steps, self.picks, before.ids) if self.dropped else before
-        )
+        if not self.dropped and self.args is self.before.args:
+            return self.before
+        steps = (step for step, _ in self._left())
+        return Trace(self.program, self.args, steps, self.picks, self.before.ids)
+
+    def change_arguments(self, args: dict[str, Json]) -> None:
+        """Go on with these. What read a changed value is run again."""
+        comparison = compare_arguments(self.trace(), args)
+        self.args = args
+        self.adopt(self.program, comparison, redo_stale=True)
 
     def adopt(self, program: Program, comparison: Comparison, *, redo_stale: bool) -> None:
         """Go on under another chart. Stale work is run again, or else counts as equal from now on."""
@@ -87,22 +95,19 @@ class RevisionBuilder:
         stale = comparison.fingerprints.keys() | comparison.excused if redo_stale else set()
         resized = comparison.resized if redo_stale else {}
         stale -= resized.keys()  # The workers that remain have the same history as before.
-        # An item's branch is made from its spawn as it was recorded.
-        if (
-            redo_stale
-            and comparison.spawns
-            and not (program.has_worktrees or self.before.program.has_worktrees)
-        ):
+        cut = stale
+        if redo_stale and comparison.spawns and _worktrees(program) == _worktrees(self.before.program):
             lost |= self._change_items(comparison.spawns, stale)
-        self.targets |= stale - self.items.keys()
-        self._replay_without(lost | (stale - self.items.keys()) | comparison.superseded, hold=bool(stale))
+            cut = {
+                seq for seq in stale if seq not in self.items or seq not in comparison.spawns or seq in lost
+            }
+        self.targets |= cut
+        self._replay_without(lost | cut | comparison.superseded, hold=bool(stale))
         if stale:
             self._revive()
         if self.picks:
             steps = (step for step, _ in self._left())
-            self.picks = relied_on(
-                RunState(program, self.before.args, ids=self.before.ids), steps, self.picks
-            )
+            self.picks = relied_on(RunState(program, self.args, ids=self.before.ids), steps, self.picks)
             self._replay_without((), hold=False)
         self.items = {seq: items for seq, items in self.items.items() if seq not in self.dropped}
         noted = comparison.marks.keys() | self.items.keys()
@@ -154,6 +159,16 @@ class RevisionBuilder:
         """For `Revised.choices`: None if the earlier ones stand."""
         return None if self.picks == earlier else {seq: tuple(each) for seq, each in self.picks.items()}
 
+    def item_changes(self) -> tuple[list[str], list[str]]:
+        """Of the maps that go on with other items: the paths of the new ones, and of those that are gone."""
+        added: list[str] = []
+        removed: list[str] = []
+        for step, old in zip(self.before.steps, self.before.frames, strict=True) if self.items else ():
+            if isinstance(old, ParallelFrame) and (items := self.items.get(step.seq)) is not None:
+                added += (f"{step.path}#{key}" for key in items if key not in old.branches)
+                removed += (each.path for each in old.instances() if each.key not in items)
+        return added, removed
+
     def voided(self) -> list[tuple[int, int]]:
         """As ranges, which run on over notes and over steps that were void already."""
         ranges: list[tuple[int, int]] = []
@@ -167,6 +182,10 @@ class RevisionBuilder:
                 ranges.append((step.seq, step.seq))
                 open_range = True
         return ranges + [(seq, seq) for seq in self.before.ends]
+
+
+def _worktrees(program: Program) -> set[str]:
+    return {path for path, node in program.nodes.items() if node.worktree}
 
 
 def _is_next(spawn: facts.Spawned, run: RunState) -> bool:

@@ -182,6 +182,12 @@ def resumable_invocations(run: RunState) -> set[int]:
     }
 
 
+def has_known_inputs(state: model.ActionState) -> bool:
+    """A plain path in `reads` has no pinned content, so it cannot be known to be equal."""
+    reads = state.action.reads if isinstance(state.action, model.Agent) else ()
+    return not any(isinstance(read, Template) for read in reads)
+
+
 def reusable_invocations(trace: Trace, dropped: Collection[int], targets: Collection[int]) -> tuple[int, ...]:
     """The accepted invocations of hermetic actions that fell out only because of what they followed."""
     found = []
@@ -190,11 +196,13 @@ def reusable_invocations(trace: Trace, dropped: Collection[int], targets: Collec
         if step.seq not in dropped or step.seq in targets:
             continue
         if isinstance(step, facts.Invoked):
-            # A plain path in `reads` has no pinned content, so its inputs cannot be known to be equal.
             state = frame.node.of(model.ActionState).state
-            reads = state.action.reads if isinstance(state.action, model.Agent) else ()
-            plain_reads = any(isinstance(read, Template) for read in reads)
-            if state.hermetic and not plain_reads and step.continues is None and step.action != "user":
+            if (
+                state.hermetic
+                and has_known_inputs(state)
+                and step.continues is None
+                and step.action != "user"
+            ):
                 guarded[step.seq] = step.guarded
         elif isinstance(step, facts.ActionCompleted | facts.Validated) and step.invocation in guarded:
             accepted = step.ok if isinstance(step, facts.Validated) else not guarded[step.invocation]

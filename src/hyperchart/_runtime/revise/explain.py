@@ -67,14 +67,14 @@ def compared(history: History, trace: Trace, loaded: LoadedChart, *, strictly: b
 
 
 def _require_arguments(trace: Trace, chart: model.Chart, directory: Path) -> None:
-    """A run's arguments never change, so an edit that needs others could only make it fail."""
+    """An edit that needs other arguments than the run has could only make it fail."""
     removed = trace.program.chart.args.keys() - chart.args.keys()
     try:
         contracts.require_readable(
             chart, {name: value for name, value in trace.args.items() if name not in removed}, directory
         )
     except HyperchartError as error:
-        fix = "give a new argument a default, go on with --pinned, or start a new run"
+        fix = "give a new argument a default, give its value with `redo --arg`, or go on with --pinned"
         message = f"the edited chart does not take this run's arguments ({error.message}); {fix}"
         raise HyperchartError(error.code, message) from None
 

@@ -1,15 +1,16 @@
 """What a retry, redo, rewind or edit keeps and what it runs, with what that cost last time."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._machine import facts
 from hyperchart._program import StatePath
 from hyperchart._runtime.revise.changes import Change, change_lines
 from hyperchart._runtime.run.summary import Spend
+from hyperchart._values import Json, encode
 
 Why: TypeAlias = Literal["kept", "target", "follows", "reusable", "unfinished", "continued"]
 
@@ -19,8 +20,9 @@ _REASONS: dict[Why, str] = {
     "unfinished": "; it had not finished",
     "continued": "; it goes on with its conversation",
     "follows": "; if the new results lead there",
-    "reusable": "; unless its inputs come out equal",
 }
+_MOST_LISTED = 5
+"""The visits to one state get a line each, unless there are more than this."""
 
 
 class Visit(Struct, frozen=True, gc=False):
@@ -41,6 +43,12 @@ class SavedFile(Struct, frozen=True):
     saved_as: str
 
 
+class ArgumentChange(Struct, frozen=True, omit_defaults=True):
+    name: str
+    old: Json | UnsetType = UNSET
+    new: Json | UnsetType = UNSET
+
+
 class Plan(Struct, frozen=True, kw_only=True):
     operation: str
     keep: tuple[Visit, ...]
@@ -49,6 +57,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     usage: Spend
     """What the work in `run` cost last time."""
     adopted: tuple[Change, ...] = ()
+    args: tuple[ArgumentChange, ...] = ()
+    added: tuple[str, ...] = ()
+    """The new items of maps, where those are known already."""
+    removed: tuple[str, ...] = ()
+    """The items that are gone. Their work is neither kept nor run."""
     saved: tuple[SavedFile, ...] = ()
     """Files that had been changed by hand, and were saved before being put back."""
     planned_at: int | None = None
@@ -61,6 +74,8 @@ def plan_of(
     spent: Iterable[facts.Spent],
     reasons: Mapping[int, Why],
     adopted: tuple[Change, ...],
+    added: Sequence[str] = (),
+    removed: Sequence[str] = (),
 ) -> Plan:
     """`reasons` has every invocation that is not simply kept."""
     usages: defaultdict[int, list[facts.Usage]] = defaultdict(list)
@@ -78,10 +93,14 @@ def plan_of(
         elif isinstance(step, facts.InvocationFact):
             ends[step.invocation] = step.at
     keep, run, again = [], [], []
-    unsettled = _Unsettled()
+    unsettled, gone = _Unsettled(), set(removed)
     for invoked in visits:
         last = invoked[-1]
         why = reasons.get(invoked[0].seq) or reasons.get(last.seq, "kept")
+        if why == "follows" and reasons.get(last.seq) == "reusable":  # Only an accepted attempt is.
+            why = "reusable"
+        if gone and why != "kept" and not gone.isdisjoint(_scopes(last.path)):
+            continue
         used = [usage for each in invoked for usage in usages.get(each.seq, ())] if usages else []
         took = ends.get(last.seq, last.at) - invoked[0].at
         certain = why == "kept" or (not unsettled.precede(last.path) and why in _CERTAIN)
@@ -91,7 +110,20 @@ def plan_of(
         else:
             run.append(visit)
             again += used
-    return Plan(operation=operation, keep=tuple(keep), run=tuple(run), usage=total(again), adopted=adopted)
+    return Plan(
+        operation=operation,
+        keep=tuple(keep),
+        run=tuple(run),
+        usage=total(again),
+        adopted=adopted,
+        added=tuple(added),
+        removed=tuple(removed),
+    )
+
+
+def _scopes(path: str) -> list[str]:
+    parts = path.split(".")
+    return [".".join(parts[:depth]) for depth in range(len(parts))]
 
 
 class _Unsettled:
@@ -103,8 +135,7 @@ class _Unsettled:
 
     def precede(self, path: str) -> bool:
         """Whether any so far come before this action, which then joins them."""
-        parts = path.split(".")
-        scopes = [".".join(parts[:depth]) for depth in range(len(parts))]
+        scopes = _scopes(path)
         found = scopes[-1] in self._around or not self._own.isdisjoint(scopes)
         self._own.add(scopes[-1])
         self._around.update(scopes)
@@ -129,39 +160,90 @@ def plan_lines(plan: Plan, most: int = 30) -> Iterator[str]:
     if plan.adopted:
         yield "adopts these edits:"
         yield from change_lines(plan.adopted, "  ")
+    for change in plan.args[:most]:
+        yield f"changes the argument {change.name} from {_shown(change.old)} to {_shown(change.new)}"
+    goes_back = plan.operation in ("rewind", "fork")
+    run = [visit for visit in plan.run if visit.why != "reusable"]
+    reused = [visit for visit in plan.run if visit.why == "reusable"]
     if plan.operation != "edit" or plan.run:
-        kept: defaultdict[str, list[str]] = defaultdict(list)
-        for visit in plan.keep:
-            kept[StatePath(visit.path).static].append(visit.path)
-        names = [paths[0] if len(paths) == 1 else f"{state} x{len(paths):,}" for state, paths in kept.items()]
-        listed = f": {', '.join(names[:most])}{', …' if len(names) > most else ''}" if names else ""
-        yield f"keeps {_actions(len(plan.keep))}{listed}"
-        verb = "sets aside" if plan.operation in ("rewind", "fork") else "runs again"
-        yield f"{verb} {_actions(len(plan.run))}" + (
-            f", last time {_cost(plan.usage)}" if _cost(plan.usage) else ""
-        )
-    for visit in plan.run[:most]:
-        spent = (
-            ""
-            if visit.action == "user"
-            else f", last time {visit.duration_ms / 1000:.1f} s {_cost(visit.usage)}"
-        )
-        kind = "gate" if visit.action == "user" else visit.action
-        name = visit.path + (f" (visit {visit.visit})" if visit.visit > 1 else "")
-        why = "follows" if visit.why == "target" and not visit.certain else visit.why
-        reason = "" if plan.operation in ("rewind", "fork") else _REASONS[why]
-        yield f"  {name}: {kind}{spent.rstrip()}{reason}"
-    if len(plan.run) > most:
-        yield f"  and {len(plan.run) - most:,} more"
+        yield f"keeps {_count(plan.keep)}{_states(plan.keep, most)}"
+        cost = _cost(_sum(run) if reused else plan.usage)
+        yield f"{'sets aside' if goes_back else 'runs again'} {_count(run)}{cost and f', last time {cost}'}"
+    rows = list(_rows(run))
+    for visits in rows[:most]:
+        yield f"  {_row(visits)}{'' if goes_back else _REASONS[_why(visits[0])]}"
+    if len(rows) > most:
+        yield f"  and {sum(map(len, rows[most:])):,} more"
+    if reused:
+        yield f"probably reuses {_count(reused)}, where the inputs come out equal{_states(reused, most)}"
+    for verb, paths in ("adds", plan.added), ("removes", plan.removed):
+        if paths:
+            yield f"{verb} {_count(paths, 'item')}{_listed(paths, _MOST_LISTED)}"
     yield from saved_lines(plan.saved)
+
+
+def _why(visit: Visit) -> Why:
+    return "follows" if visit.why == "target" and not visit.certain else visit.why
+
+
+def _rows(visits: Sequence[Visit]) -> Iterator[list[Visit]]:
+    """In order. Many visits to one state for one reason share a row."""
+    kinds = [(StatePath(visit.path).static, _why(visit)) for visit in visits]
+    alike: defaultdict[tuple[str, Why], list[Visit]] = defaultdict(list)
+    for kind, visit in zip(kinds, visits, strict=True):
+        alike[kind].append(visit)
+    for kind, visit in zip(kinds, visits, strict=True):
+        if len(alike[kind]) <= _MOST_LISTED:
+            yield [visit]
+        elif visit is alike[kind][0]:
+            yield alike[kind]
+
+
+def _row(visits: Sequence[Visit]) -> str:
+    first = visits[0]
+    name = _name(visits) + (f" (visit {first.visit})" if first.visit > 1 and len(visits) == 1 else "")
+    if first.action == "user":
+        return f"{name}: gate"
+    seconds = sum(visit.duration_ms for visit in visits) / 1000
+    return f"{name}: {first.action}, last time {seconds:.1f} s {_cost(_sum(visits))}".rstrip()
+
+
+def _name(visits: Sequence[Visit]) -> str:
+    return visits[0].path if len(visits) == 1 else f"{StatePath(visits[0].path).static} x{len(visits):,}"
+
+
+def _states(visits: Iterable[Visit], most: int) -> str:
+    by_state: defaultdict[str, list[Visit]] = defaultdict(list)
+    for visit in visits:
+        by_state[StatePath(visit.path).static].append(visit)
+    return _listed([_name(each) for each in by_state.values()], most)
+
+
+def _listed(names: Sequence[str], most: int) -> str:
+    return f": {', '.join(names[:most])}{', …' if len(names) > most else ''}" if names else ""
+
+
+def _shown(value: Json | UnsetType) -> str:
+    text = "nothing" if value is UNSET else encode(value).decode()
+    return text if len(text) <= 60 else f"{text[:59]}…"
+
+
+def _sum(visits: Iterable[Visit]) -> Spend:
+    used = [visit.usage for visit in visits if visit.usage != _NOTHING]
+    costs = [usage.cost_usd for usage in used if usage.cost_usd is not None]
+    return Spend(
+        sum(usage.input_tokens for usage in used),
+        sum(usage.output_tokens for usage in used),
+        sum(costs) if len(costs) == len(used) else None,
+    )
 
 
 def saved_lines(saved: Iterable[SavedFile]) -> Iterator[str]:
     return (f"{each.file} had been changed; that version is saved as {each.saved_as}" for each in saved)
 
 
-def _actions(count: int) -> str:
-    return f"{count:,} action{'' if count == 1 else 's'}"
+def _count(things: Collection[object], noun: str = "action") -> str:
+    return f"{len(things):,} {noun}{'' if len(things) == 1 else 's'}"
 
 
 def _cost(usage: Spend) -> str:

@@ -20,7 +20,7 @@ from hyperchart._journal.blobs import ownership
 from hyperchart._journal.store import Lease
 from hyperchart._machine import facts, review
 from hyperchart._machine.history import History, joined
-from hyperchart._machine.revision import retries, targets
+from hyperchart._machine.revision import kept_items, retries, targets
 from hyperchart._machine.revision.builder import RevisionBuilder
 from hyperchart._machine.revision.compatibility import Comparison
 from hyperchart._machine.revision.replay import Trace, reusable_invocations
@@ -29,7 +29,7 @@ from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine, this_user
 from hyperchart._runtime.operations import NO_OPTIONS, check_agents
 from hyperchart._runtime.paths import unknown_path
-from hyperchart._runtime.revise import earlier_files, kept_results, moving, restore
+from hyperchart._runtime.revise import arguments, earlier_files, kept_results, moving, restore
 from hyperchart._runtime.revise.changes import Change, changes_between
 from hyperchart._runtime.revise.explain import Explanation, compared, explanation_lines, explanation_of
 from hyperchart._runtime.revise.plans import Plan, SavedFile, Why, plan_of
@@ -38,6 +38,7 @@ from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.summary import Summary, only_waits, summary_of
 from hyperchart._runtime.run.versions import ChartOf, LoadedChart, is_edit
 from hyperchart._runtime.run.worktrees import align_worktrees, check_fork, require_base
+from hyperchart._values import Json, digest
 
 Edits: TypeAlias = Literal["refuse", "keep", "deploy", "pinned"]
 """What to do if finished work is stale or skipped. `deploy` is `keep` with no person to ask, so it refuses
@@ -61,6 +62,8 @@ class Terms(NamedTuple):
     workdir: moving.Workdir | None
     dry_run: bool = False
     planned_at: int | None = None
+    args: dict[str, Json] | None = None
+    """For a redo: the arguments to change."""
 
 
 def resume(engine: Engine, run_id: str, terms: Terms) -> Revision:
@@ -103,9 +106,10 @@ def retry(engine: Engine, run_id: str, terms: Terms) -> Revision:
 
 
 def redo(engine: Engine, run_id: str, terms: Terms, paths: Sequence[str], *, stale: bool) -> Revision:
-    if not paths and not stale:
+    if not paths and not stale and not terms.args:
         raise HyperchartError(
-            "NOTHING_TO_REDO", "name the states to redo, or give --stale for all that were edited"
+            "NOTHING_TO_REDO",
+            "name the states to redo, or give --stale for all that were edited, or --arg for a new argument",
         )
 
     def visits(history: History, trace: Trace) -> dict[str, list[int]]:
@@ -168,6 +172,7 @@ def rewind(
         plan = _plan(
             engine, run_id, "rewind", sorted([*revived, *trace.steps], key=attrgetter("seq")), reasons, ()
         )
+        plan = structs.replace(plan, args=arguments.changes(current.history.args, then.args))
         if lease is None:
             return Revision(plan, summary_of(engine, run_id, (current.history, trace.run)))
         target = before or (f"fact {to}" if to else "what is compatible")
@@ -288,6 +293,7 @@ def _revise(
     run_id, history, trace, edits = replay.run_id, replay.history, replay.trace(), terms.edits
     draft, chosen = RevisionBuilder(trace), select(history, trace)
     edited = edits != "pinned" and is_edit(history.pin, loaded.pin)
+    args = arguments.edited(history.args, terms.args, trace.program, loaded) if terms.args else None
     outages: list[facts.Failed] = []
     stale: set[str] = set()
     if operation == "retry" and (found := retries.provider_failures(trace, chosen)):
@@ -296,6 +302,8 @@ def _revise(
         draft.continued = {failure.invocation for failure in outages}
     if chosen:
         draft.cut([seq for seqs in chosen.values() for seq in seqs])
+    if args is not None:
+        draft.change_arguments(args)
     if edited or redo_stale or (edits == "keep" and history.undecided):
         rest = draft.trace()
         comparison = compared(history, rest, loaded, strictly=edits == "keep")
@@ -312,7 +320,8 @@ def _revise(
     # The winner of a race is among the restarted. Reused, it would cancel the target at once.
     reusable = reusable_invocations(trace, draft.dropped, draft.targets | draft.restarted)
     reasons: dict[int, Why] = dict.fromkeys(draft.dropped, "follows")
-    reasons |= dict.fromkeys(reusable, "reusable")
+    offered = kept_items.offers(trace, draft.program, draft.dropped, draft.targets | draft.restarted)
+    reasons |= dict.fromkeys((*reusable, *offered), "reusable")
     reasons |= dict.fromkeys(
         draft.restarted | {s for s, a in run.invocations.items() if not a.gates}, "unfinished"
     )
@@ -320,10 +329,13 @@ def _revise(
     outages = [failure for failure in outages if failure.invocation in run.invocations]
     reasons |= {failure.invocation: "continued" for failure in outages}
     adopted = tuple(changes_between(LoadedChart(history.pin, trace.program), loaded)) if edited else ()
-    plan = _plan(engine, run_id, operation, trace.steps, reasons, adopted)
+    plan = _plan(engine, run_id, operation, trace.steps, reasons, adopted, *draft.item_changes())
+    plan = structs.replace(plan, args=arguments.changes(history.args, draft.args))
     if lease is None:
         return Revision(plan, summary_of(engine, run_id, (history, trace.run)))
-    if not (edited or draft.dropped or draft.kept or (operation == "retry" and trace.ends)):
+    if not (
+        edited or args is not None or draft.dropped or draft.kept or (operation == "retry" and trace.ends)
+    ):
         return Revision(plan, _as_it_is(engine, lease, history, trace.run, loaded, terms))
     options = merged_options(history.options, terms.options or NO_OPTIONS)
     loaded.require_code(run)
@@ -347,6 +359,8 @@ def _revise(
         items=draft.items,
         choices=draft.picks_in_place_of(history.choices),
         reusable=reusable,
+        item_results=offered,
+        args=args,
     )
     retried = [facts.Retried(seq=0, at=0, path=each.path, invocation=each.invocation) for each in outages]
     written = restore.numbered(history.seq, [*restore.saved_facts(saved), revised, *retried])
@@ -453,6 +467,7 @@ def _going_back(
         kept=then.kept,
         undecided=tuple(sorted(then.undecided)),
         carried=then.carried,
+        args=None if then.args is latest.args or digest(then.args) == digest(latest.args) else then.args,
         items=then.items,
         choices=draft.picks_in_place_of(latest.choices),
     )
@@ -465,8 +480,10 @@ def _plan(
     steps: Sequence[facts.Step],
     reasons: dict[int, Why],
     adopted: tuple[Change, ...],
+    added: Sequence[str] = (),
+    removed: Sequence[str] = (),
 ) -> Plan:
     spent = (
         fact for fact in engine.store.read(run_id, kinds=(facts.Spent,)) if isinstance(fact, facts.Spent)
     )
-    return plan_of(operation, steps, spent, reasons, adopted)
+    return plan_of(operation, steps, spent, reasons, adopted, added, removed)

@@ -101,7 +101,7 @@ def _replayed(file: Path, read: Callable[[], Iterator[facts.Fact]], run_id: str)
     steps = (fact for fact in stream if history.counts(fact) and isinstance(fact, facts.Step))
     try:
         return history, Trace(
-            program_of(history.pin), started.args, steps, history.choices, run_ids(run_id, heads)
+            program_of(history.pin), history.args, steps, history.choices, run_ids(run_id, heads)
         )
     except ReplayMismatch as mismatch:
         raise HyperchartError(

@@ -45,9 +45,7 @@ class Replay:
         run, history = self._from_snapshot(), self.history
         if run is None:
             with self.folding():
-                run = self._fold(
-                    RunState(self.program, history.started.args, history.choices, history.run_ids)
-                )
+                run = self._fold(RunState(self.program, history.args, history.choices, history.run_ids))
         if lease and snapshots.is_due(self.history, run):
             snapshots.save(self._store, lease, run, self.history)
         return run
@@ -68,7 +66,7 @@ class Replay:
     def trace(self) -> Trace:
         history = self.history
         with self.folding():
-            return Trace(self.program, history.started.args, self.steps(), history.choices, history.run_ids)
+            return Trace(self.program, history.args, self.steps(), history.choices, history.run_ids)
 
     @contextmanager
     def folding(self) -> Iterator[None]:

@@ -60,7 +60,7 @@ class Attempts:
         self._store = store
         self._replay = replay = Replay(store, run_id)
         history = replay.history
-        self._run = RunState(replay.program, history.started.args, history.choices, history.run_ids)
+        self._run = RunState(replay.program, history.args, history.choices, history.run_ids)
         self._wanted = path
         self._found: dict[int, Attempt] = {}
         self._open: dict[int, Attempt] = {}

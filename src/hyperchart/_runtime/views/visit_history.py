@@ -177,7 +177,7 @@ def track(replay: Replay) -> VisitHistory:
     """In place of `replay.projection()`."""
     started = replay.history.started
     run = VisitHistory(
-        replay.program, started.args, started.at, replay.history.choices, replay.history.run_ids
+        replay.program, replay.history.args, started.at, replay.history.choices, replay.history.run_ids
     )
     with replay.folding():
         for step in replay.steps():

@@ -64,7 +64,7 @@ def overview(run: RunIndex, query: Query) -> Json:
         "fact": _fact(run.latest),
         "revision": run.history.pins[-1][0],
         "file": pin.file,
-        "args": run.history.started.args,
+        "args": run.history.args,
         "options": run.history.options,
         "statuses": states.written(),
         "taken": sorted(run.run.taken),

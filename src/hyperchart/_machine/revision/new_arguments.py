@@ -1,0 +1,71 @@
+"""How a history fits other arguments.
+
+It is folded with the old ones and with the new, under the same chart, and each step is asked what it reads.
+A step is stale if the answers differ. So it does not matter by which way a value reached it, and work that
+was stale for another reason is left alone. Choices are worked out again, as under an edit.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+
+from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
+from hyperchart._machine.decisions import Decider
+from hyperchart._machine.evaluator import Evaluator
+from hyperchart._machine.frames import ActionFrame, Frame, Instance
+from hyperchart._machine.revision.compatibility import Comparison, check_compatibility
+from hyperchart._machine.revision.replay import Trace
+from hyperchart._machine.state import ReplayMismatch, RunState
+from hyperchart._values import Json, digest
+
+
+def compare_arguments(trace: Trace, args: dict[str, Json]) -> Comparison:
+    then, now = _readings(trace, trace.args), _readings(trace, args)
+    stale = {subject for seq, (subject, read) in now.items() if seq in then and read != then[seq][1]}
+    edited = copy(trace)
+    edited.args = args
+    routes = check_compatibility(edited, trace.program, {}, {}, {}, {})
+    return routes._replace(
+        marks={seq: mark for seq, mark in routes.marks.items() if mark.fit == "skipped"},
+        fingerprints={seq: routes.fingerprints.get(seq, "") for seq in stale},
+        spawns={seq: spawn for seq, spawn in routes.spawns.items() if seq in stale},
+        superseded=set(),
+        excused=set(),
+        carried={},
+        resized={},
+    )
+
+
+def _readings(trace: Trace, args: dict[str, Json]) -> dict[int, tuple[int, str]]:
+    """By `seq`: the step that is stale if this one reads something else, and a digest of what it reads."""
+    run = RunState(trace.program, args, trace.picks, trace.ids)
+    decider, found = Decider(run, {}), {}
+    for step in trace.steps:
+        run.name_as_of(step.seq)
+        if (frame := run.frames.get(step.path)) is not None:
+            try:
+                read = digest(list(_read(run, decider, frame, step)))
+            except HyperchartError as error:
+                read = error.message
+            found[step.seq] = step.invocation if isinstance(step, facts.InvocationFact) else step.seq, read
+        with suppress(ReplayMismatch):
+            run.apply(step)
+        # A value may be refused only because it comes from stale work. Other branches are still to be asked.
+        run.fault = None
+    return found
+
+
+def _read(run: RunState, decider: Decider, frame: Frame, step: facts.Step) -> Iterator[object]:
+    if isinstance(step, facts.Bound):
+        yield run.unvalidated.get(frame)
+    elif isinstance(step, facts.InvocationFact):
+        if isinstance(frame, ActionFrame) and frame.claim and (guard := frame.node.state.validate):
+            yield Evaluator(run.visits, frame).request(guard)
+    elif isinstance(proposal := decider.propose(frame, step.seq, step.at), facts.Spawned):
+        yield list(proposal.items.items())  # Its `concurrency` says when work starts, not what it is.
+    elif proposal is not None:
+        yield proposal
+    for item in frame.scope.outward() if isinstance(step, facts.Invoked) else ():
+        if isinstance(item, Instance) and item.node.worktree and item.node.worktree.setup:
+            yield Evaluator(run.visits, item, item.node.initial).request(item.node.worktree.setup)
