@@ -1,9 +1,10 @@
 """From what is typed to JSON values: a run's arguments, and the fields of an answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+import click
 from msgspec import UNSET
 
 from hyperchart._chart import model
@@ -13,6 +14,16 @@ from hyperchart._service.files import data_in, json_in, split_pairs
 from hyperchart._values import Json
 
 _KINDS = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
+
+
+def argument_options(command: Callable[..., int]) -> Callable[..., int]:
+    """They reach the command as `pairs`, `args_json` and `args_file`."""
+    one = click.option(
+        "--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="One argument of the chart."
+    )
+    text = click.option("--args-json", metavar="JSON", help="Arguments, as an object.")
+    file = click.option("--args-file", type=Path, metavar="FILE", help="Arguments, from a YAML or JSON file.")
+    return one(text(file(command)))
 
 
 def run_arguments(

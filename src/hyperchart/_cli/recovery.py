@@ -4,14 +4,17 @@ Each option is named as the field of the request that it gives.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from hyperchart._cli import console
-from hyperchart._cli.driving import Manner, act_on, driving_options
+from hyperchart._cli.arguments import argument_options, likely_typos, run_arguments
+from hyperchart._cli.driving import Manner, act_on, carry_out, driving_options
 from hyperchart._runtime.revise.explain import explanation_lines
 from hyperchart._service import requests
+from hyperchart._service.charts import ChartFiles
 from hyperchart._service.client import Client
 from hyperchart._service.queries import Explain
 
@@ -68,16 +71,28 @@ def retry(run: str, how: Manner, **given: Any) -> int:
 @click.argument("run")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--stale", is_flag=True, help="Redo all finished work that an edit has changed.")
+@argument_options
 @_plan_options
 @_edit_options
 @driving_options
-def redo(run: str, how: Manner, **given: Any) -> int:
+def redo(
+    run: str, pairs: tuple[str, ...], args_json: str | None, args_file: Path | None, how: Manner, **given: Any
+) -> int:
     """Run the latest visit of each PATH in RUN again, and what depends on it.
 
     A PATH is a state, such as review, or a part of a map, such as 'modules#7' or 'modules#7.fix'.
     With no key, as in modules.fix, it means that state in every item.
+
+    Arguments that are given replace those of the run, and what read a changed value runs again.
     """
-    return act_on(run, requests.Redo, how, **given)
+    if not pairs and args_json is None and args_file is None:
+        return act_on(run, requests.Redo, how, **given)
+    with Client.open() as client:
+        run_id, charts = client.resolve(run, prefix=True), ChartFiles(client.settings)
+        chart = charts.of_run(client.engine, run_id, pinned=given["pinned"]).chart
+        args = run_arguments(chart, pairs, args_json, args_file)
+        console.note(*likely_typos(chart, args))
+        return carry_out(client, requests.Redo(run_id=run_id, args=args, **given, **how.options), how, charts)
 
 
 @click.command()

@@ -6,7 +6,7 @@ import click
 from msgspec import UNSET
 
 from hyperchart._cli import console
-from hyperchart._cli.arguments import likely_typos, run_arguments
+from hyperchart._cli.arguments import argument_options, likely_typos, run_arguments
 from hyperchart._cli.driving import Manner, act_on, carry_out, driving_options
 from hyperchart._machine.gates import Edits
 from hyperchart._service.charts import ChartFiles
@@ -17,9 +17,7 @@ from hyperchart._service.requests import Respond, Restart, Start
 
 @click.command()
 @click.argument("file")
-@click.option("--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="One argument of the chart.")
-@click.option("--args-json", metavar="JSON", help="Arguments, as an object.")
-@click.option("--args-file", type=Path, metavar="FILE", help="Arguments, from a YAML or JSON file.")
+@argument_options
 @click.option("--run-id", metavar="ID", help="The new run's id. One in use is refused.")
 @click.option("--tag", "tags", multiple=True, metavar="NAME=VALUE", help="Text to find the run by.")
 @driving_options

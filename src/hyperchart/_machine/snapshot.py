@@ -40,7 +40,18 @@ Column: TypeAlias = list[Json]
 LARGE_MAP = 100
 """From how many instances a map gets a section."""
 
-_LEFT_OUT = {"pin", "workdir", "host", "later_moves", "_placed_at", "started", "pins", "revised", "items"}
+_LEFT_OUT = {
+    "pin",
+    "workdir",
+    "host",
+    "later_moves",
+    "_placed_at",
+    "started",
+    "pins",
+    "revised",
+    "items",
+    "args",
+}
 """Of what a new `History` knows already: all that says where the run is now, and what may be large."""
 
 _SCALARS = {NoneType, bool, int, float}

@@ -80,6 +80,9 @@ def redo(
     run: RunName,
     paths: Annotated[tuple[str, ...], Field(description="States, such as modules#7.fix")] = (),
     stale: Annotated[bool, Field(description="Redo all that an edit to the chart made stale")] = False,
+    args: Annotated[
+        dict[str, Any] | None, Field(description="Arguments to change; their readers rerun")
+    ] = None,
     dry_run: DryRun = False,
     planned_at: PlannedAt = None,
     keep_stale: KeepStale = False,
@@ -89,7 +92,9 @@ def redo(
 ) -> Reply:
     """Run some states again in the background, and what depends on them. See the cost first with dry_run."""
     edits = {"stale": stale, "keep_stale": keep_stale, "pinned": pinned}
-    return _revise(requests.Redo, run, dry_run, planned_at, offset, paths=paths, **edits, **how)
+    return _revise(
+        requests.Redo, run, dry_run, planned_at, offset, paths=paths, args=args or {}, **edits, **how
+    )
 
 
 def rewind(
@@ -129,10 +134,16 @@ def _revise(
     outcome = submit(kind, run, dry_run=dry_run, planned_at=planned_at, **fields)
     plan, summary = outcome.plan, outcome.summary
     assert plan is not None
-    gist = {
-        key: value for key in ("usage", "adopted", "saved", "planned_at") if (value := getattr(plan, key))
-    }
+    shown = ("usage", "adopted", "args", "saved", "planned_at")
+    gist = {key: value for key in shown if (value := getattr(plan, key))}
+    reused = sum(visit.why == "reusable" for visit in plan.run)
     gist |= {"keeps": len(plan.keep), "runs_again": len(plan.run)}
+    counts = {
+        "of_those_probably_reused": reused,
+        "new_items": len(plan.added),
+        "removed_items": len(plan.removed),
+    }
+    gist |= {key: count for key, count in counts.items() if count}
     if not dry_run:
         return of_run(summary, plan=gist)
     return short({"run_id": summary.run_id, "dry_run": True, "plan": gist, "runs_again": plan.run}, offset)

@@ -103,7 +103,7 @@ def restart(
     return start(
         engine,
         chart,
-        history.started.args,
+        history.args,
         tags=history.started.tags,
         options=options,
         workdir=spare if spare and not os.path.isdir(history.workdir) else Path(history.workdir),

@@ -172,7 +172,9 @@ def _go_on(
     terms = terms._replace(dry_run=request.dry_run, planned_at=request.planned_at)
     if isinstance(request, requests.Retry):
         return recovery.retry(engine, request.run_id, terms)
-    return recovery.redo(engine, request.run_id, terms, request.paths, stale=request.stale)
+    return recovery.redo(
+        engine, request.run_id, terms._replace(args=request.args), request.paths, stale=request.stale
+    )
 
 
 def _go_back(

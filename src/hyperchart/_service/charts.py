@@ -7,6 +7,8 @@ from hyperchart._actions.agents.definitions import agent_nodes
 from hyperchart._chart.source import ChartError, Diagnostic, Source
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Program
+from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.versions import LoadedChart, current_chart, load_chart
 from hyperchart._settings import Settings
 
@@ -25,11 +27,12 @@ class Charts(Protocol):
 
 
 class ChartFiles:
-    """Charts as their files have them. Make one for each request, since a named chart is read only once."""
+    """Charts as their files have them. Make one for each request, since a chart is read only once."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._named: dict[str, LoadedChart] = {}
+        self._current: tuple[ChartVersion, LoadedChart] | None = None
         self.warnings: list[Diagnostic] = []
         """What `check` says of the charts that were named."""
 
@@ -46,7 +49,14 @@ class ChartFiles:
         return self._named[name]
 
     def current(self, pin: ChartVersion, program: Program) -> LoadedChart:
-        return current_chart(pin, program, self._settings)
+        if self._current is None or self._current[0] != pin:
+            self._current = pin, current_chart(pin, program, self._settings)
+        return self._current[1]
+
+    def of_run(self, engine: Engine, run_id: str, *, pinned: bool) -> Program:
+        """The chart that a run would go on under."""
+        replay = Replay(engine.store, run_id)
+        return replay.program if pinned else self.current(replay.history.pin, replay.program).program
 
 
 def check_in_project(source: Source, settings: Settings) -> "Report":

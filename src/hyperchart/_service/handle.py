@@ -9,6 +9,7 @@ import msgspec
 from msgspec import UNSET
 from typing_extensions import TypeVar
 
+from hyperchart import _authoring
 from hyperchart._authoring.builders.states import State
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.gates import Gate
@@ -83,7 +84,7 @@ class RunHandle(RunView[T_co]):
 
     async def refresh(self) -> Self:
         """Look at the run again."""
-        self._seen.summary = await self._host.look(self.id)
+        self._seen.summary, self._seen.args = await self._host.look(self.id), None
         return self
 
     async def wait(self) -> Self:
@@ -168,12 +169,16 @@ class RunHandle(RunView[T_co]):
         self,
         *paths: str,
         stale: bool = False,
+        args: object = None,
         dry_run: bool = False,
         planned_at: int | None = None,
         **how: Unpack[Editing],
     ) -> Self:
-        """Run these states again, or all that an edit made stale, and what depends on them."""
-        fields = fields_of(how, Editing)
+        """Run these states again, or all that an edit made stale, and what depends on them.
+
+        `args` changes those of the run's arguments, and what read a changed value runs again.
+        """
+        fields = fields_of(how, Editing) | {"args": _authoring.arguments_of(args)}
         request = requests.Redo(
             run_id=self.id, paths=paths, stale=stale, dry_run=dry_run, planned_at=planned_at, **fields
         )
@@ -279,7 +284,7 @@ class RunHandle(RunView[T_co]):
 
     async def _do(self, request: requests.Request, driving: Driving | None = None) -> Self:
         outcome = await self._host.submit(request, detach=bool(driving and driving.get("detach")))
-        self._seen.summary = outcome.summary
+        self._seen.summary, self._seen.args = outcome.summary, None
         if isinstance(request, requests.Editing | requests.Rewind | requests.Fork):
             self._seen.plan = outcome.plan
         return self

@@ -15,8 +15,8 @@ from hyperchart import _authoring
 from hyperchart._actions import contracts
 from hyperchart._actions.functions.threads import in_thread
 from hyperchart._errors import HyperchartError
-from hyperchart._machine import facts
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run.replay import history_of
 from hyperchart._runtime.run.summary import Summary, summary_of_record
 from hyperchart._service import requests
 from hyperchart._service.apply import Outcome
@@ -67,17 +67,19 @@ class Host:
         if run_id is None:
             return False
         try:
-            started = first_fact(self.engine, self.engine.store.record(run_id).id)
+            history = history_of(self.engine.store, self.engine.store.record(run_id).id)
         except HyperchartError as error:
             if error.code != "RUN_NOT_FOUND":
                 raise
             return False
         loaded, given = chart.loaded, _authoring.arguments_of(args)
         directory = Path(loaded.pin.directory)
-        if started.pin.document["id"] != chart.id:
-            differs = f"is of the chart '{started.pin.document['id']}'"
-        elif not contracts.repeats_arguments(loaded.program.chart, started.args, given, directory, args):
-            differs = "was started with other arguments"
+        if history.started.pin.document["id"] != chart.id:
+            differs = f"is of the chart '{history.started.pin.document['id']}'"
+        elif not contracts.repeats_arguments(loaded.program.chart, history.args, given, directory, args):
+            differs = (
+                f"{'was started with' if history.args is history.started.args else 'now has'} other arguments"
+            )
         else:
             return True
         raise HyperchartError(
@@ -144,10 +146,3 @@ async def host_for_a_call(
             await host.service.close()
         finally:
             await in_thread(engine.store.close) if own_thread else engine.store.close()
-
-
-def first_fact(engine: Engine, run_id: str) -> facts.RunStarted:
-    started = next(engine.store.read(run_id, kinds=(facts.RunStarted,)), None)
-    if not isinstance(started, facts.RunStarted):
-        raise HyperchartError("JOURNAL_DAMAGED", f"the journal of '{run_id}' does not begin with its start")
-    return started

@@ -132,6 +132,8 @@ class Redo(Editing, frozen=True, kw_only=True):
 
     paths: tuple[str, ...] = ()
     stale: bool = False
+    args: dict[str, Json] = {}
+    """The arguments to change. What read a changed value runs again too."""
     dry_run: bool = False
     planned_at: Seq | None = None
 

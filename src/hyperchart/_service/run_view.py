@@ -14,7 +14,7 @@ from hyperchart._runtime.run.replay import history_of
 from hyperchart._runtime.run.summary import FailedItem, Notice, Savings, Spend, Status, Summary
 from hyperchart._runtime.run.versions import program_of
 from hyperchart._service.given import GivenChart
-from hyperchart._service.hosting import Host, first_fact, open_hosts
+from hyperchart._service.hosting import Host, open_hosts
 from hyperchart._settings import Settings
 from hyperchart._values import Json
 
@@ -71,11 +71,11 @@ class RunView(Generic[T_co]):
 
     @property
     def args(self) -> Any:
-        """The arguments that the run was started with, as the chart's declared type."""
+        """The run's arguments, with any changes by `redo`, as the chart's declared type."""
         seen = self._seen
         if seen.args is None:
             with seen.engine() as engine:
-                seen.args = first_fact(engine, self.id).args
+                seen.args = history_of(engine.store, self.id).args
         return seen.declarations().args(self.id, seen.args)
 
     @property

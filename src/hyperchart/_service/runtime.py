@@ -13,11 +13,12 @@ from hyperchart._authoring import Chart
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.engine import Engine, absolute, now
 from hyperchart._runtime.revise.releases import Release
+from hyperchart._runtime.run.replay import history_of
 from hyperchart._runtime.run.summary import Status, Summary
 from hyperchart._service import requests
 from hyperchart._service.given import File, GivenChart, GivenCharts
 from hyperchart._service.handle import NewRun, Options, RunHandle, fields_of, folder
-from hyperchart._service.hosting import first_fact, open_hosts
+from hyperchart._service.hosting import open_hosts
 from hyperchart._service.run_view import Seen
 from hyperchart._service.service import Service
 from hyperchart._service.standing import StandingHost, closed
@@ -152,7 +153,7 @@ class Runtime:
         run = self._handle(summary := await host.look(run_id))
         if chart is not None and summary.chart != self._given(chart).id:
             raise HyperchartError("RUN_NOT_FOUND", f"'{run_id}' is a run of another chart, '{summary.chart}'")
-        run._seen.args = (await host.call(first_fact, host.engine, run_id)).args
+        run._seen.args = (await host.call(history_of, host.engine.store, run_id)).args
         return run
 
     async def runs(

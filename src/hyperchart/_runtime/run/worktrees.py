@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.history import History
+from hyperchart._machine.history import History, amended
 from hyperchart._program import Program
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.replay import history_of
@@ -47,7 +47,8 @@ async def open_worktrees(
     from hyperchart._actions.worktrees import Worktrees
 
     def steps_after(seq: int) -> Iterator[facts.Step]:
-        return (fact for fact in engine.store.read(run_id, after=seq) if isinstance(fact, facts.Step))
+        stored = engine.store.read(run_id, after=seq)
+        return (amended(fact, history.items) for fact in stored if isinstance(fact, facts.Step))
 
     files = engine.files(run_id)
     files.make_local()

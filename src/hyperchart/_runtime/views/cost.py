@@ -76,9 +76,7 @@ def cost_of(replay: Replay, *, instances: bool = False, now: int | None = None) 
     total, states, models = Tally(), dict[str, StateCost](), dict[str, ModelCost]()
     clocks: dict[int, _Clock] = {}
     spent: dict[int, tuple[StateCost, facts.Usage]] = {}
-    run = RunState(
-        replay.program, replay.history.started.args, replay.history.choices, replay.history.run_ids
-    )
+    run = RunState(replay.program, replay.history.args, replay.history.choices, replay.history.run_ids)
     cancelled: list[int] = []
     run.on_cancel = cancelled.append
 

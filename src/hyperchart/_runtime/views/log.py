@@ -114,7 +114,8 @@ def _note(fact: facts.Fact) -> str:
             return f"options changed{_value(msgspec.to_builtins(fact.options))}"
         case facts.Revised():
             what = " ".join((fact.operation, *fact.targets))
-            return what + ", with the edited chart" * (fact.pin is not None and fact.operation != "edit")
+            what += ", with the edited chart" * (fact.pin is not None and fact.operation != "edit")
+            return what if fact.args is None else f"{what}, with other arguments{_value(fact.args)}"
         case facts.Stopped():
             return f"run stopped: {fact.message}"
         case facts.Resumed():

@@ -57,7 +57,7 @@ class RunIndex:
         self.replay = replay = Replay(engine.store, run_id, until=until)
         self.history, self.program = replay.history, replay.program
         started = self.history.started
-        self.run = _Traveller(self.program, started.args, started.at, self.history.choices)
+        self.run = _Traveller(self.program, self.history.args, started.at, self.history.choices)
         self.run.on_cancel = self._cancel
         self.latest: facts.Fact = started
         self.attempts: dict[int, Attempt] = {}
