@@ -56,7 +56,9 @@ class CommandLine:
 
     def _json(self, *words, **fields):
         for name, value in fields.items():
-            flag = "--" + {"tags": "tag", "answers": "answer"}.get(name, name).replace("_", "-")
+            flag = "--" + {"tags": "tag", "answers": "answer", "args": "arg"}.get(name, name).replace(
+                "_", "-"
+            )
             if name == "output":
                 words += ("--output-json", json.dumps(value))
             elif isinstance(value, dict):
@@ -214,6 +216,24 @@ def test_a_model_and_limits_stay_with_the_run(case, document, name, fields):
         fact for fact in case.do(name, **fields, **LIMITS).log() if "options" in fact and fact["seq"] > 1
     ]
     assert configured["options"] == {"model": "test:other", "max_cost_usd": 2.5, "max_tokens": 70}
+
+
+def test_redo_changes_an_argument_and_runs_only_the_new_item(case):
+    each = {
+        "kind": "map",
+        "over": "${{ range(arg('n'), 0, -1) }}",
+        "key": "${{ item() }}",
+        "initial": "work",
+        "states": {"work": shell("true", "end"), "end": {"kind": "final"}},
+        "on_done": "done",
+    }
+    case.start(
+        chart("${{ arg('n') }}", each=each) | {"args": {"n": {"schema": {"type": "integer"}}}}, args={"n": 1}
+    )
+    assert case.refusal("redo", args={"n": "many"}) == "INVALID_ARGUMENTS"
+    run = case.do("redo", args={"n": 2})
+    assert (run.args, run.output) == ({"n": 2}, 2)
+    assert [fact["path"] for fact in run.log() if fact["kind"] == "invoked"] == ["each#1.work", "each#2.work"]
 
 
 def test_standing_answers_may_name_a_gate_that_an_edit_adds(case):
