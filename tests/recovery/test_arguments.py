@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel
 
 import hyperchart as hc
 
@@ -72,7 +72,10 @@ CASES = {
     "list": (lambda: around(each(hc.range(X))), "item1 after"),
     "in a map": (lambda: around(each([0, 1], hc.item() * X)), "item1 after"),
     "concurrency": (lambda: around(each([0, 1], concurrency=X)), ""),
-    "deadline": (lambda: around(step("m", "end", after=hc.after(X * 100_000, "end"))), "m after"),
+    "deadline": (
+        lambda: around(step("m", "end", after=hc.after(delay_ms=X * 100_000, target="end"))),
+        "m after",
+    ),
     "guard": (lambda: around(step("m", "end", validate=GUARD, retries=1)), "m after"),
     "sub-chart": (lambda: around(inner()), "b after"),
 }
@@ -108,18 +111,13 @@ def test_everything_agrees_on_the_arguments_until_a_rewind(tmp_path):
     assert (run.resume().output, CALLS) == (1, [])
 
 
-class Marked(BaseModel):
+class Arguments(BaseModel):
     x: int
-    other: str
-
-    @field_validator("other")
-    @classmethod
-    def mark(cls, text: str) -> str:
-        return f"{text}!"
+    other: str = "unset"
 
 
 def test_the_given_arguments_are_validated_and_the_others_stay():
-    run = hc.run(around(step("m", "end", X), Marked), args={"x": 1, "other": "a"})
+    run = hc.run(around(step("m", "end", X), Arguments), args={"x": 1, "other": "a"})
     for wrong in {"x": "many"}, {"y": 1}:
         with pytest.raises(hc.HyperchartError) as refusal:
             run.redo(args=wrong)

@@ -21,7 +21,7 @@ def given(code: model.Action | model.Guard) -> list[Value]:
         case model.Agent():
             return [code.task, *code.reads]
         case model.Script():
-            return [code.stdin, **code.env.values(), *code.args, *code.reads]
+            return [code.stdin, *code.env.values(), *code.args, *code.reads]
         case model.Function():
             return [*code.args.values(), *code.reads]
         case model.ImportGuard():
