@@ -178,7 +178,7 @@ class RunHandle(RunView[T_co]):
 
         `args` changes those of the run's arguments, and what read a changed value runs again.
         """
-        fields = fields_of(how, Editing) | {"args": _authoring.arguments_of(args)}
+        fields: dict[str, Any] = {**fields_of(how, Editing), "args": _authoring.arguments_of(args)}
         request = requests.Redo(
             run_id=self.id, paths=paths, stale=stale, dry_run=dry_run, planned_at=planned_at, **fields
         )
