@@ -1,5 +1,6 @@
 """Keyed items: their ids, and what a changed list leaves alone."""
 
+import asyncio
 import random
 import re
 import subprocess
@@ -152,6 +153,19 @@ def test_a_kept_item_is_not_asked_again():
     LISTED.insert(0, "new")
     run.redo("ls")
     assert [gate.path for gate in run.gates] == ["m#new.ask"] and CALLS == ["a2", "new"]
+
+
+def test_an_application_hears_of_no_gate_in_a_kept_item():
+    async def story():
+        chart = mapped(key=hc.item(), gate=True)
+        async with hc.Runtime(charts=[chart]) as runtime:
+            run = await (await runtime.start(chart, {}, run_id="r")).wait()
+            await (await run.respond("m#a.ask", "YES")).wait()
+            await (await run.redo("ls")).wait()
+            return [event.type async for event in run.events() if event.type.startswith("gate")]
+
+    LISTED[:] = ["a"]
+    assert asyncio.run(story()) == ["gate_opened", "gate_answered"]
 
 
 def test_a_hermetic_action_is_reused_at_another_position():

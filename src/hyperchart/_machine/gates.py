@@ -65,7 +65,7 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
 def opens_gate(fact: facts.Fact) -> bool:
     """Whether the fact's `seq` is the id of a gate."""
     if isinstance(fact, facts.Invoked):
-        return fact.action == "user"
+        return fact.action == "user" and fact.reuses is None
     return isinstance(fact, facts.OutcomeUnknown | facts.GateOpened)
 
 

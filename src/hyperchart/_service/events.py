@@ -216,13 +216,13 @@ class _Translator:
         match fact:
             case facts.RunStarted():
                 return "run_started", {"chart": fact.pin.document["id"], "args": fact.args}
-            case facts.Invoked(action="user"):
+            case facts.Invoked(action="user", reuses=None):
                 return "gate_opened", {"gate": fact.seq, "prompt": fact.text or ""}
             case facts.OutcomeUnknown():
                 return "gate_opened", {"gate": fact.seq, "prompt": gates.crash_prompt(fact.path)}
             case facts.GateOpened():
                 return "gate_opened", {"gate": fact.seq, "prompt": fact.question.prompt}
-            case _ if answer := gates.answer_in(fact):
+            case _ if (answer := gates.answer_in(fact)) and not self._is_reused(fact):
                 return "gate_answered", {"gate": answer.gate, "who": answer.who, **_result(answer)}
             case facts.Invoked():
                 return "action_started", _attempt(fact)
@@ -258,6 +258,9 @@ class _Translator:
         if invocation <= self._looks_back_to:
             return self._invoked(invocation).guarded
         return invocation in self._guarded
+
+    def _is_reused(self, fact: facts.Fact) -> bool:
+        return isinstance(fact, facts.ActionCompleted) and self._invoked(fact.invocation).reuses is not None
 
     def _invoked(self, invocation: int) -> facts.Invoked:
         found = next(self._store.read(self._run_id, after=invocation - 1))
