@@ -1,0 +1,201 @@
+"""The project's program files that a command names, and the modules that the Python ones import."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from hyperchart._usercode.reach import syntax
+from hyperchart._usercode.reach.project import Module, Project, Stamp, stamp
+from hyperchart._usercode.reach.sources import Source, source_from
+from hyperchart._usercode.reach.uses import Import
+from hyperchart._values import digest
+
+_SUFFIXES = frozenset((
+    ".awk", ".bash", ".c", ".cc", ".cjs", ".clj", ".cpp", ".cs", ".cts", ".dart", ".exs", ".fish", ".go",
+    ".groovy", ".hs", ".jar", ".java", ".jl", ".jq", ".js", ".jsx", ".ksh", ".kts", ".lua", ".mjs", ".mk",
+    ".mts", ".php", ".pl", ".ps1", ".py", ".pyz", ".r", ".rb", ".rs", ".scala", ".sed", ".sh", ".sql",
+    ".swift", ".tcl", ".ts", ".tsx", ".zsh",
+))  # fmt: skip
+_SHELL = re.compile(r"(ba|da|z|k|a)?sh")
+_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+_ENVIRONMENTS = frozenset(("node_modules", "site-packages", "dist-packages"))
+_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+_SETTINGS = re.compile(rb"\A#!.*|^# /// script\r?$[\s\S]*?^# ///", re.MULTILINE)
+"""The comments that decide how a Python file is run."""
+
+
+def of_script(
+    command: str,
+    args: Sequence[str],
+    workdir: Path,
+    chart_dir: Path,
+    roots: Sequence[Path],
+    env: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """A hash for each of `script_files`, as it is on disk now."""
+    found = {}
+    for name, path in script_files(command, args, workdir, chart_dir, roots, env).items():
+        with contextlib.suppress(OSError):
+            found[name] = _python_hash(path, stamp(path)) if path.suffix == ".py" else file_hash(path)
+    return found
+
+
+def script_files(
+    command: str,
+    args: Sequence[str],
+    workdir: Path,
+    chart_dir: Path,
+    roots: Sequence[Path],
+    env: Mapping[str, str] | None = None,
+) -> dict[str, Path]:
+    """The files by name: the path from `workdir`, or else from a root."""
+    variables = {**(env or {}), "HYPERCHART_CHART_DIR": str(chart_dir), "PWD": str(workdir)}
+    search = _Search(workdir.resolve(), [*roots, chart_dir], variables)
+    search.command([command, *args])
+    return dict(sorted(search.found.items()))
+
+
+def file_hash(path: Path) -> str:
+    """A hash of a file's bytes. The file is not read again while its size and times stand."""
+    return _file_hash(path, stamp(path))
+
+
+@functools.lru_cache(maxsize=65536)
+def _file_hash(path: Path, _: Stamp) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@functools.lru_cache(maxsize=4096)
+def _python_hash(path: Path, _: Stamp) -> str:
+    source = source_from(path.read_bytes())
+    if source.tree is None:
+        return file_hash(path)
+    code = syntax.hash_of(source.tree.body, docstrings=b"__doc__" in source.text)
+    return digest([code, [each.hex() for each in _SETTINGS.findall(source.text)]])
+
+
+class _Search:
+    def __init__(self, workdir: Path, roots: Sequence[Path], variables: dict[str, str]) -> None:
+        self.found: dict[str, Path] = {}
+        self._project = Project([workdir, *roots], ())
+        self._folders = [workdir]
+        """Where the command may be when it comes to a word."""
+        self._variables = variables
+
+    def command(self, words: Sequence[str]) -> None:
+        runner = ""
+        for before, word in zip(("", *words), words, strict=False):
+            name, equals, value = word.partition("=")
+            if runner == "sh" and re.fullmatch(r"-[a-z]*c[a-z]*", before):
+                self.command(_words(word))
+            elif runner == "python" and re.fullmatch(r"-[A-Za-z]*c", before):
+                self._imports(Module(self._folders[-1] / "-c", _source(word), None), self._folders)
+            elif before == "-m" and (runner == "python" or "run" in words):
+                self._module(word)
+            elif runner == "python" and re.fullmatch(r"-m[\w.]+", word):
+                self._module(word[2:])
+            elif before in ("cd", "pushd"):
+                self._folders += [path for path in self._paths(word)[:1] if os.path.isdir(path)]
+            elif before not in (">", ">>", "&>", ">|"):
+                if equals and name.isidentifier():
+                    self._variables[name] = self._expanded(value)
+                # A shell or Python takes its first word for a program, whatever the file is called.
+                runs = bool(_SHELL.fullmatch(program := os.path.basename(before))) or before in (
+                    ".",
+                    "source",
+                )
+                for path in self._paths(word) + (self._paths(value) if equals else []):
+                    self._file(path, runs=runs, python=bool(_PYTHON.fullmatch(program)))
+                program = os.path.basename(word)
+                runner = (
+                    "sh" if _SHELL.fullmatch(program) else "python" if _PYTHON.fullmatch(program) else runner
+                )
+
+    def _expanded(self, word: str) -> str:
+        return _VARIABLE.sub(lambda found: self._variables.get(found[1] or found[2], found[0]), word)
+
+    def _paths(self, word: str) -> list[Path]:
+        # Test runners take `file.py::test`.
+        word = self._expanded(word).partition("::")[0]
+        if not word or len(word) > 4096 or "\0" in word or "\n" in word:
+            return []
+        return [Path(os.path.normpath(folder / word)) for folder in reversed(self._folders)]
+
+    def _file(self, path: Path, *, runs: bool, python: bool) -> None:
+        if python and os.path.isdir(path):
+            path /= "__main__.py"
+        if not os.path.isfile(path):
+            return
+        path = path.parent.resolve() / path.name
+        is_program = runs or python or path.suffix.lower() in _SUFFIXES or os.access(path, os.X_OK)
+        if not is_program or not self._project.owns(path) or self._is_installed(path):
+            return
+        self.found[self._project.name_of(path)] = path
+        if python or path.suffix == ".py" or b"python" in _shebang(path):
+            self._imports(self._project.module_at(path), [path.resolve().parent])
+
+    def _is_installed(self, path: Path) -> bool:
+        inside = [up for up in path.parents if up not in self._project.roots and self._project.owns(up)]
+        return any(
+            up.name in _ENVIRONMENTS or os.path.exists(up / "pyvenv.cfg") or os.path.exists(up / "conda-meta")
+            for up in inside
+        )
+
+    def _module(self, name: str) -> None:
+        if all(part.isidentifier() for part in name.split(".")):
+            text = f"import {name}.__main__"
+            self._imports(Module(self._folders[-1] / "-m", _source(text), None), self._folders[::-1])
+
+    def _imports(self, start: Module, first: Sequence[Path]) -> None:
+        entries = self._expanded(self._variables.get("PYTHONPATH", "")).split(os.pathsep)
+        added = [path.resolve() for entry in entries for path in self._paths(entry)]
+        project = Project(self._project.roots, [*first, *added])
+        if os.path.isfile(start.path):
+            start = project.module_at(start.path)
+        pending, seen = [start], {start}
+        while pending:
+            for module in _imported(project, pending.pop()):
+                if module not in seen and module.path != module.folder:
+                    seen.add(module)
+                    pending.append(module)
+                    self.found[project.name_of(module.path)] = module.path
+
+
+def _imported(project: Project, module: Module) -> Iterator[Module]:
+    uses = module.source.everything
+    named = [Import(0, start) for start, complete in uses.computed_imports if complete]
+    for origin in (*uses.imports, *named):
+        yield from project.loaded(module, origin)
+    for start, complete in uses.computed_imports:
+        yield from project.computed(module, start, complete)
+
+
+def _source(text: str) -> Source:
+    return source_from(text.encode(errors="replace"))
+
+
+def _shebang(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            line = file.readline(256)
+    except OSError:
+        return b""
+    return line if line.startswith(b"#!") else b""
+
+
+def _words(text: str) -> list[str]:
+    """The words of shell text, and after them those of the commands that are substituted inside quotes."""
+    lexer = shlex.shlex(text.replace("\\\n", "").replace("`", " ; "), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        words = list(lexer)
+    except ValueError:
+        words = re.findall(r"[^\s\"'();|&<>]+|>", text)
+    inner = [word.partition("$(")[2] for word in words if "$(" in word]
+    return words + [word for each in inner for word in re.findall(r"[^\s\"'();|&<>]+|>", each)]

@@ -1,0 +1,145 @@
+"""Everything that some variables lead to, and the names and hashes that stand for it."""
+
+import ast
+from collections.abc import Iterable
+
+from hyperchart._usercode.reach.graph import Graph, Variable
+from hyperchart._usercode.reach.project import Module, Project
+from hyperchart._usercode.reach.sources import Statement
+from hyperchart._usercode.reach.uses import Function, Use, Uses
+from hyperchart._values import digest
+
+ALL_VALUES = "a value that "
+"""How the name starts of the entry that hashes everything together."""
+
+
+class Walk:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.code: dict[str, list[object]] = {}
+        self.values: dict[str, list[object]] = {}
+        self._graph = Graph(project)
+        self._reached: dict[Variable, bool] = {}
+        """True for those that are read, and not only stored into."""
+        self._visited: set[tuple[Module, Statement]] = set()
+        self._pending: list[tuple[Module, Statement]] = []
+        self._lists_subclasses = False
+
+    def load(self, modules: Iterable[Module]) -> None:
+        self._graph.load(modules)
+
+    def follow(self, module: Module, uses: Uses) -> None:
+        self.load([module, *self._graph.imported(module, uses)])
+        for group, read in ((uses.read, True), (uses.written, False)):
+            for use in group:
+                self.use(module, use, read=read)
+        if uses.sees_everything:
+            self.use(module, Use(()))
+        for start, complete in uses.computed_imports:
+            for found in self.project.computed(module, start, complete):
+                self.use(found, Use(()))
+        self._lists_subclasses |= uses.lists_subclasses
+
+    def use(self, module: Module, use: Use, *, read: bool = True) -> None:
+        for variable in self._graph.resolve(module, use):
+            if read or variable.name != "*":
+                self._reach(variable, read)
+
+    def _reach(self, variable: Variable, read: bool) -> None:
+        known = self._reached.get(variable)
+        self._reached[variable] = read or bool(known)
+        if known is None:
+            module = variable.module
+            statements = module.source.statements if variable.name == "*" else variable.binders
+            self._pending += [(module, statement) for statement in statements]
+
+    def _finish(self) -> None:
+        """A module that is reached late may change a value that was reached early, so this goes in rounds."""
+        opened: set[Variable] = set()
+        while True:
+            while self._pending:
+                if (step := self._pending.pop()) not in self._visited:
+                    self._visited.add(step)
+                    self.follow(step[0], step[1].uses)
+            before = len(self._reached), sum(self._reached.values())
+            for variable, read in list(self._reached.items()):
+                if variable.name == "*" and variable not in opened:
+                    opened.add(variable)
+                    self._open(variable.module)
+                for statement, module in self._graph.changers.get(variable, {}).items() if read else ():
+                    if statement.defines:
+                        self._reach(Variable(module, statement.defines), True)
+                    if (module, statement) not in self._visited:
+                        self._pending.append((module, statement))
+                if self._lists_subclasses and _label(variable).startswith("class "):
+                    for subclass in self._graph.subclasses(variable):
+                        self._reach(subclass, True)
+            if not self._pending and before == (len(self._reached), sum(self._reached.values())):
+                return
+
+    def _open(self, module: Module) -> None:
+        """Reach all of a module. The attributes of a package include its modules."""
+        for statement in module.source.statements:
+            for name, origins in statement.binds.items():
+                for use in [Use((), origin) for origin in origins] if name == "*" else [Use((name,))]:
+                    self.use(module, use)
+        for child in self.project.children(module.folder):
+            if self._graph.is_loaded(child):
+                self.use(child, Use(()))
+
+    def hashes(self, subject: str) -> dict[str, str]:
+        self._finish()
+        for variable, read in self._reached.items():
+            if parts := self._parts(variable, read):
+                plain = any(each.defines or each.is_import for each in variable.binders)
+                table = self.code if plain and variable.name != "*" else self.values
+                name = f"{_label(variable)} in {self.project.name_of(variable.module.path)}"
+                table.setdefault(name, []).append(digest(parts))
+        code, values = (
+            {name: digest(sorted(map(str, parts))) for name, parts in table.items()}
+            for table in (self.code, self.values)
+        )
+        found = code | {name: full[:2] for name, full in values.items()}
+        if values:
+            found[f"{ALL_VALUES}{subject} reads"] = digest([code, values])
+        return dict(sorted(found.items()))
+
+    def _parts(self, variable: Variable, read: bool) -> list[object]:
+        source = variable.module.source
+        if source.tree is None:
+            return [digest(source.text.hex())]
+        if variable.name == "*":
+            return [each.hash for each in source.statements if not each.binds]
+        changers = self._graph.changers.get(variable, {}) if read else {}
+        # Of a function that registers itself, only its name and its turn matter here.
+        own = {*variable.binders, *(each for each, module in changers.items() if module == variable.module)}
+        parts: list[object] = [
+            (each.hash, each.binds[variable.name])
+            if variable.name in each.binds
+            else each.defines or each.hash
+            for each in sorted(own, key=_position)
+        ]
+        others = sorted(
+            (self.project.name_of(module.path), _position(each), each.defines or each.hash)
+            for each, module in changers.items()
+            if module != variable.module
+        )
+        parts += [(file, what) for file, _, what in others]
+        # `import a.b` beside `import a.c` binds one name twice, and to one thing.
+        return parts[:1] if all(each.is_import for each in own) and len(set(map(str, parts))) == 1 else parts
+
+
+def _position(statement: Statement) -> tuple[int, int]:
+    return getattr(statement.node, "lineno", 0), getattr(statement.node, "col_offset", 0)
+
+
+def _label(variable: Variable) -> str:
+    if variable.name == "*":
+        return "the top level"
+    match variable.binders[-1].node if variable.binders else None:
+        case ast.ClassDef():
+            return f"class {variable.name}"
+        case ast.Import() | ast.ImportFrom():
+            return f"the import of {variable.name}"
+        case node:
+            return f"{variable.name}()" if isinstance(node, Function) else variable.name

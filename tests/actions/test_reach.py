@@ -1,0 +1,310 @@
+"""Which edits change what a function, a contract or a script reaches."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from hyperchart import _usercode
+from hyperchart._usercode import reach
+from hyperchart._usercode.reach import syntax
+
+
+def write(folder, project, version):
+    """`<a|b>` is `a` before the edit and `b` after it. A line `--- name` starts another file."""
+    text = re.sub(r"<([^<>|]*)\|([^<>|]*)>", lambda found: found[version + 1], project)
+    for part in f"m.py\n{text}".split("\n--- "):
+        name, _, body = part.partition("\n")
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(body + "\n")
+        if body.startswith("#!"):
+            path.chmod(0o755)
+
+
+@pytest.fixture(autouse=True)
+def own_imports(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name, module in list(sys.modules.items()):
+        places = [vars(module).get("__file__"), *vars(module).get("__path__", ())] if module else []
+        if any(str(place).startswith(str(tmp_path)) for place in places):
+            del sys.modules[name]
+
+
+def causes(folder, project, look=lambda folder: reach.of_function("./m.py", "f", folder, [folder])):
+    """The two versions lie in different folders, which must not matter."""
+    found = []
+    for version in (0, 1):
+        write(folder / str(version), project, version)
+        found.append(look(folder / str(version)))
+    assert found[0]
+    return reach.changes(*found)
+
+
+LIB = "\n--- lib.py\ndef g(): return <1|2>\ndef h(): return 0"
+PACKAGE = "\n--- pk/__init__.py\nfrom .a import g\n--- pk/a.py\nfrom . import b\ndef g(): return b.N"
+PACKAGE += "\n--- pk/b.py\nN = <1|2>"
+REGISTER = "R = {}\ndef add(fn):\n R[fn.__name__] = fn\n return fn\n"
+
+COUNT = [
+    ("def f(): return <1|1.0>", "f() in m.py"),
+    ("def g(): return <1|2>\ndef h(): return g()\ndef f(): return h()", "g() in m.py"),
+    ("N = <1|2>\nM = N + 1\ndef f(): return M", "N in m.py"),
+    ("N = <1|2>\ndef f(n=N): return n", "N in m.py"),
+    ("N = 1\nN += <1|2>\ndef f(): return N", "N in m.py"),
+    ("ON = <1|0>\nif ON:\n N = 1\nelse:\n N = 2\ndef f(): return N", "ON in m.py"),
+    ("N = <1|2>\ndef f(): return [N for N in range(N)]", "N in m.py"),
+    ("N = <1|2>\nclass A:\n N = 0\n def m(self): return N\ndef f(): return A().m()", "N in m.py"),
+    ("from lib import g as k\ndef f(): return k()" + LIB, "g() in lib.py"),
+    ("import lib as k\ndef f(): return k.g()" + LIB, "g() in lib.py"),
+    ("def f():\n from lib import g\n return g()" + LIB, "g() in lib.py"),
+    ("try:\n from lib import g\nexcept ImportError:\n g = None\ndef f(): return g()" + LIB, "g() in lib.py"),
+    ("from lib import g as f" + LIB, "g() in lib.py"),
+    ("from lib import *\ndef f(): return h()" + LIB, "g() in lib.py"),
+    ("import lib\ndef f(n): return getattr(lib, n)()" + LIB, "g() in lib.py"),
+    ("import importlib\ndef f(): return importlib.import_module('lib').h()" + LIB, "g() in lib.py"),
+    ("import importlib\ndef f(n): return importlib.import_module(n).h()" + LIB, "g() in lib.py"),
+    ("import importlib\ndef f(n): return importlib.import_module(f'pk.{n}')" + PACKAGE, "N in pk/b.py"),
+    ("def g(): return <1|2>\ndef f(n): return globals()[n]()", "g() in m.py"),
+    ("import sys\ndef g(): return <1|2>\ndef f(n): return getattr(sys.modules[__name__], n)", "g() in m.py"),
+    ("from pk import g\ndef f(): return g()" + PACKAGE, "N in pk/b.py"),
+    ("import pk.a\ndef f(): return pk.a.g()" + PACKAGE, "N in pk/b.py"),
+    ("from ns import a\ndef f(): return a.N\n--- ns/a.py\nN = <1|2>", "N in ns/a.py"),
+    ("from math import <floor|ceil> as r\ndef f(): return r(1.5)", "the import of r in m.py"),
+    ("class A:\n def m(self): return <1|2>\nclass B(A): pass\ndef f(): return B().m()", "class A in m.py"),
+    ("class A:\n n = <1|2>\ndef f(a: 'list[A]'): return a", "class A in m.py"),
+    ("def d(fn): return lambda: fn() + <1|2>\n@d\ndef f(): return 0", "d() in m.py"),
+    ("def make(n): return lambda: n\nf = make(<1|2>)", "f in m.py"),
+    ("from functools import partial\ndef g(n): return n\nf = partial(g, <1|2>)", "f in m.py"),
+    ("def g(): return <1|2>\nf = lambda: g()", "g() in m.py"),
+    ("for n in ('f',): globals()[n] = lambda: <1|2>", "n in m.py"),
+    ("T = {}\nT['x'] = <1|2>\ndef f(): return T", "T in m.py"),
+    ("T = {'x': []}\nT['x'].append(<1|2>)\ndef f(): return T", "T in m.py"),
+    ("T = {}\nfor k in 'ab': T[k] = <1|2>\ndef f(): return T", "T in m.py"),
+    ("T = {}\ndef fill(t): t['x'] = <1|2>\nfill(T)\ndef f(): return T", "fill() in m.py"),
+    ("N = 0\ndef up(n):\n global N\n N = n\nup(<1|2>)\ndef f(): return N", "N in m.py"),
+    (
+        "import lib\nlib.N = <1|2>\ndef f(): return lib.g()\n--- lib.py\nN = 0\ndef g(): return N",
+        "N in lib.py",
+    ),
+    (REGISTER + "@add\ndef g(): return <1|2>\ndef f(): return R['g']()", "g() in m.py"),
+    ("R = set()\n@R.add\ndef g(): return <1|2>\ndef f(): return R", "g() in m.py"),
+    (
+        "import plug\nfrom lib import R\ndef f(): return R\n--- lib.py\n" + REGISTER + "\n--- plug.py\n"
+        "from lib import add\n@add\ndef g(): return <1|2>",
+        "g() in plug.py",
+    ),
+    (
+        "from functools import singledispatch\n@singledispatch\ndef f(x): return 0\n"
+        "@f.register\ndef _(x: int): return <1|2>",
+        "_() in m.py",
+    ),
+    (
+        "R = []\nclass A:\n def __init_subclass__(c): R.append(c)\nclass B(A):\n n = <1|2>\ndef f(): return R",
+        "class B in m.py",
+    ),
+    ("class A: pass\nclass B(A):\n n = <1|2>\ndef f(): return A.__subclasses__()", "class B in m.py"),
+    (
+        "import os\nos.environ['REACH'] = '<1|2>'\ndef f(): return os.environ.pop('REACH')",
+        "the import of os in m.py",
+    ),
+]
+
+DO_NOT_COUNT = [
+    "def f(): return 1 <|# why>",
+    'def f():\n <pass|"""Doc.""">\n return <"a"|(\'a\')>',
+    "<|'Doc.'\n\n>class A:\n <|'Doc.'>\n n = <16|0x10>\ndef f(): return A",
+    "<N = 1|M = 2>\n<M = 2|N = 1>\ndef f(): return N + M",
+    "def g(): return <1|2>\nN = <1|2>\ndef f(): return 0",
+    "def g(): return <1|2>\ndef f(g): return g",
+    "N = <1|2>\ndef f():\n N = 0\n return [N for _ in 'a'], lambda: N",
+    "def g(): return <1|2>\ndef f(a): return a.g()",
+    "from lib import h<|, g>\ndef f(): return h()" + LIB,
+    "import lib\ndef f(): return lib.h()" + LIB,
+    "import os<|\nimport os.path>\ndef f(): return os.sep",
+    "N = 1\nT = []\nprint(N, T, <1|2>)\nM = T.count(<1|2>)\ndef f(): return N, T",
+    "T = []\ndef g(): T.append(<1|2>)\ndef f(): return T",
+    "T = []\ndef f(): return T\nif __name__ == '__main__':\n T.append(<1|2>)",
+    REGISTER + "@add\ndef g(): return <1|2>\n@add\ndef f(): return 0",
+    "import functools as t\n@t.cache\ndef g(): return <1|2>\n@t.cache\ndef f(): return 0",
+    "C = {}\ndef memo(fn):\n def w():\n  C[fn] = fn()\n  return C[fn]\n return w\n"
+    "@memo\ndef g(): return <1|2>\n@memo\ndef f(): return 0",
+    "import hyperchart as hc\nT = []\n@hc.function\ndef f(n: int) -> int:\n T.append(n)\n return len(T)\n"
+    "s = hc.state(f(n=<1|2>), transitions={'DONE': 'end'})",
+    "import sys\nsys.path.append(__file__[:-4] + '.venv/site-packages')\ndef f():\n import far\n return far.N"
+    "\n--- .venv/site-packages/far.py\nN = <1|2>",
+]
+
+
+@pytest.mark.parametrize(("project", "cause"), COUNT)
+def test_an_edit_that_a_function_reaches_is_named(tmp_path, project, cause):
+    assert causes(tmp_path, project) == [f"{cause} changed"]
+
+
+@pytest.mark.parametrize("project", DO_NOT_COUNT)
+def test_an_edit_that_a_function_does_not_reach_changes_nothing(tmp_path, project):
+    assert causes(tmp_path, project) == []
+
+
+CHECKED = "import hyperchart as hc\nfrom typing import Annotated\nfrom pydantic import AfterValidator\n"
+
+
+@pytest.mark.parametrize(
+    ("project", "expected"),
+    [
+        ("N = <1|2>\nT = Annotated[int, AfterValidator(lambda n: n + N)]", ["N in m.py changed"]),
+        ("N = <1|2>\nT = Annotated[int, AfterValidator(lambda n: n)]", []),
+    ],
+)
+@pytest.mark.parametrize("named", [True, False])
+def test_a_contract_reaches_what_its_validators_do(tmp_path, project, expected, named):
+    def look(folder):
+        namespace = _usercode.names.namespace_of("./m.py", folder)
+        _usercode.files.executed(namespace).unnamed_types["int#1"] = lambda: namespace["T"]
+        return reach.of_contract(
+            {"module": "./m.py", "name": "list[T]" if named else "int#1"}, folder, [folder]
+        )
+
+    assert causes(tmp_path, CHECKED + project, look) == expected
+
+
+def test_a_function_with_no_file_reaches_its_helpers_and_captured_values(tmp_path, monkeypatch):
+    def look(n, m):
+        monkeypatch.setitem(sys.modules, "typed_in", module := type(sys)("typed_in"))
+        exec(f"def g(): return {n}\ndef make(m): return lambda: g() + m\nf = make({m})", vars(module))
+        return reach.of_function("typed_in", "f", tmp_path, [tmp_path])
+
+    assert look(1, 1) == look(1, 1)
+    assert reach.changes(look(1, 1), look(2, 1)) == ["g() changed"]
+    assert reach.changes(look(1, 1), look(1, 2)) == ["what a lambda holds changed"]
+
+
+@pytest.mark.parametrize("folder", ["charts", "elsewhere"])
+def test_an_edit_counts_once_it_is_loaded_and_then_it_is_what_runs(tmp_path, folder):
+    project = f"\n--- hyperchart.toml\n\n--- charts/c.py\nfrom {folder}.near import g\ndef f(): return g()"
+    project += f"\n--- {folder}/near.py\nfrom far.away import g\n--- far/away.py\ndef g(): return <1|22>"
+    charts = tmp_path / "charts"
+    write(tmp_path, project, 0)
+    before = reach.of_function("./c.py", "f", charts, [charts, tmp_path])
+    write(tmp_path, project, 1)
+    assert reach.of_function("./c.py", "f", charts, [charts, tmp_path]) == before
+    _usercode.reload_edited()
+    after = reach.of_function("./c.py", "f", charts, [charts, tmp_path])
+    assert reach.changes(before, after) == ["g() in ../far/away.py changed"]
+    assert _usercode.resolve("./c.py", "f", charts)() == 22
+
+
+def test_a_value_cannot_be_told_from_its_own_hash_and_yet_every_edit_counts(tmp_path):
+    by_hash = {}
+    for pin in range(300):
+        (tmp_path / "pins.py").write_text(f"PIN = {pin}")
+        if pin == 0:
+            write(tmp_path, "def f():\n from pins import PIN\n return PIN", 0)
+        found = reach.of_function("./m.py", "f", tmp_path, [tmp_path])
+        if (twin := by_hash.setdefault(found["PIN in pins.py"], found)) is not found:
+            assert reach.changes(twin, found) == ["a value that f() in m.py reads changed"]
+            return
+    pytest.fail("each value has a hash of its own")
+
+
+SAMPLE = r"""
+@d(1, *a, k=-2.5)
+async def f(a, /, b: int = 0, *c, d, e=None, **g) -> "T":
+    async with a as (x, y):
+        yield f"{a!r:>{b}} and " "more" f"{c=}{d:{e}}{{", u"\N{SNOWMAN}\U0001fae8", b"\0", {**g, 1: 2j}
+    match a:
+        case [0, *r] | {"k": False, **r} | P(x=None) if r: del a[1:2, ...]
+    try: from ..p import q as z
+    except* E as e: raise X from e
+class C(B, metaclass=M):
+    n: int = [i for i in j if (k := i)]
+"""
+
+
+def test_hashes_are_the_same_on_every_version_of_python():
+    assert syntax.hash_of(syntax.parse(SAMPLE).body) == "GOLD"
+
+
+def test_hashes_are_the_same_in_every_process(tmp_path):
+    write(tmp_path, "from pk import *\nS = {'a', 'b', 'c'}\ndef f(): return g(), S, globals()" + PACKAGE, 0)
+    program = "from hyperchart._usercode import reach; import pathlib; d = pathlib.Path.cwd()\n"
+    program += "print(reach.of_function('./m.py', 'f', d, [d]))"
+    env = {**os.environ, "PYTHONHASHSEED": "7"}
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=env, text=True)
+    assert printed.strip() == str(reach.of_function("./m.py", "f", tmp_path, [tmp_path]))
+
+
+FILES = {
+    "s.sh": "",
+    "plain": "",
+    "data.txt": "",
+    "my tool": "#!/bin/sh",
+    "tool": "#!/usr/bin/env python3\nimport lib",
+    "run.py": "import json, lib\ndef later():\n from pk import a",
+    "lib.py": "",
+    "pk/__init__.py": "",
+    "pk/__main__.py": "from .a import *",
+    "pk/a.py": "",
+    "pk/unused.py": "",
+    "charts/near.py": "import beside",
+    "charts/beside.py": "",
+    "charts/adds.py": "import sys\nsys.path.insert(0, 'vendor')\nimport extra",
+    "vendor/extra.py": "",
+    ".venv/pyvenv.cfg": "",
+    ".venv/bin/pytest": "#!/bin/sh",
+    "node_modules/x/cli.js": "",
+}
+RUN = ["lib.py", "pk/__init__.py", "pk/a.py", "run.py"]
+NEAR = ["charts/beside.py", "charts/near.py"]
+
+
+@pytest.mark.parametrize(
+    ("words", "names"),
+    [
+        (["sh", "s.sh", "data.txt", "plain", "missing.sh", "x" * 5000, "\0"], ["s.sh"]),
+        (["sh", "plain"], ["plain"]),
+        (["./my tool"], ["my tool"]),
+        (["./tool"], ["lib.py", "tool"]),
+        (["python3", "-u", "run.py"], RUN),
+        (["uv", "run", "python", "-m", "pk"], ["pk/__init__.py", "pk/__main__.py", "pk/a.py"]),
+        (["python", "-m", "pk.a"], ["pk/__init__.py", "pk/a.py"]),
+        (["python", "-m", "pytest", "-m", "slow"], []),
+        (["python", "-c", "import lib"], ["lib.py"]),
+        (["python", "charts/adds.py"], ["charts/adds.py", "vendor/extra.py"]),
+        (["env", "PYTHONPATH=vendor", "python", "-m", "extra"], ["vendor/extra.py"]),
+        (["bash", "-ec", "cat data.txt|'./my tool';sh s.sh>lib.py"], ["my tool", "s.sh"]),
+        (["sh", "-c", 'python "$HYPERCHART_CHART_DIR/near.py"'], NEAR),
+        (["sh", "-c", 'cd "${HYPERCHART_CHART_DIR}" && python near.py'], NEAR),
+        (["sh", "-c", 'echo "$(sh s.sh)"'], ["s.sh"]),
+        (["sh", "-c", "sh s.sh # it's fine"], ["s.sh"]),
+        (["x", "--file=s.sh"], ["s.sh"]),
+        ([".venv/bin/pytest", "node_modules/x/cli.js", "/bin/sh", "lib.py::test"], ["lib.py"]),
+    ],
+)
+def test_a_script_reaches_the_programs_that_it_names(tmp_path, words, names):
+    write(tmp_path, "".join(f"\n--- {name}\n{text}" for name, text in FILES.items()), 0)
+    assert list(reach.of_script(words[0], words[1:], tmp_path, tmp_path / "charts", [tmp_path])) == names
+
+
+@pytest.mark.parametrize(
+    ("project", "expected"),
+    [
+        ("import lib" + LIB, ["lib.py changed"]),
+        ("<'Doc.'|>\nprint(1) <|# why>", []),
+        ("'<a|b>'\nprint(__doc__)", ["m.py changed"]),
+        ("# /// script\n# dependencies = ['<a|b>']\n# ///", ["m.py changed"]),
+        ("print <1|2>", ["m.py changed"]),
+    ],
+)
+def test_edits_to_a_python_script(tmp_path, project, expected):
+    assert causes(tmp_path, project, lambda at: reach.of_script("python", ["m.py"], at, at, [at])) == expected
+
+
+def test_a_file_that_is_rewritten_at_once_gets_a_new_hash(tmp_path):
+    found = set()
+    for text in "abc":
+        (tmp_path / "file").write_text(text)
+        found.add(reach.file_hash(tmp_path / "file"))
+    assert len(found) == 3
