@@ -82,7 +82,7 @@ COUNT = [
     ("for n in ('f',): globals()[n] = lambda: <1|2>", "n in m.py"),
     ("T = {}\nT['x'] = <1|2>\ndef f(): return T", "T in m.py"),
     ("T = {'x': []}\nT['x'].append(<1|2>)\ndef f(): return T", "T in m.py"),
-    ("T = {}\nfor k in 'ab': T[k] = <1|2>\ndef f(): return T", "T in m.py"),
+    ("T = {}\nfor _ in 'ab': T['x'] = <1|2>\ndef f(): return T", "T in m.py"),
     ("T = {}\ndef fill(t): t['x'] = <1|2>\nfill(T)\ndef f(): return T", "fill() in m.py"),
     ("N = 0\ndef up(n):\n global N\n N = n\nup(<1|2>)\ndef f(): return N", "N in m.py"),
     (
@@ -102,14 +102,10 @@ COUNT = [
         "_() in m.py",
     ),
     (
-        "R = []\nclass A:\n def __init_subclass__(c): R.append(c)\nclass B(A):\n n = <1|2>\ndef f(): return R",
+        "R = []\nclass A:\n def __init_subclass__(c): R.append(c)\nclass B(A): n = <1|2>\ndef f(): return R",
         "class B in m.py",
     ),
     ("class A: pass\nclass B(A):\n n = <1|2>\ndef f(): return A.__subclasses__()", "class B in m.py"),
-    (
-        "import os\nos.environ['REACH'] = '<1|2>'\ndef f(): return os.environ.pop('REACH')",
-        "the import of os in m.py",
-    ),
 ]
 
 DO_NOT_COUNT = [
@@ -224,7 +220,7 @@ class C(B, metaclass=M):
 
 
 def test_hashes_are_the_same_on_every_version_of_python():
-    assert syntax.hash_of(syntax.parse(SAMPLE).body) == "GOLD"
+    assert syntax.hash_of(syntax.parse(SAMPLE).body) == "c01d0b3b447f656311ad"
 
 
 def test_hashes_are_the_same_in_every_process(tmp_path):

@@ -30,6 +30,8 @@ class Executed:
         self.text = text
         self.module: ModuleType | None = None
         """Set if Hyperchart itself loaded the file."""
+        self.imports: dict[Path, Executed] = {}
+        """The executions that it holds on to through its imports, as far as they have been looked for."""
         self.unnamed_types: dict[str, Callable[[], object]] = {}
         """Contracts that the file used without binding them to a variable."""
         self.unnamed_counts: dict[str, int] = {}
@@ -148,8 +150,15 @@ def reload_edited() -> bool:
             beside = path.parent in folders and not _is_main(file)
             if path in edited or beside or (after_an_edit and file.module is not None):
                 _forget(file)
+        while holders := [file for file in _by_path.values() if _holds_forgotten(file)]:
+            for file in holders:
+                _forget(file)
         importlib.invalidate_caches()
         return True
+
+
+def _holds_forgotten(file: Executed) -> bool:
+    return not _is_main(file) and any(recorded(path) is not held for path, held in file.imports.items())
 
 
 def _read(path: Path) -> bytes | None:

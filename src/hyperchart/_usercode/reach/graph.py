@@ -80,7 +80,9 @@ class Graph:
             self._loaded.add(module)
             pending += self.project.packages_around(module)
             for statement in module.source.statements:
-                pending += self.imported(module, statement.at_import)
+                for imported in self.imported(module, statement.at_import):
+                    self.project.note_import(module, imported)
+                    pending.append(imported)
                 for variable in self._changed_by(module, statement):
                     self.changers.setdefault(variable, {})[statement] = module
 
@@ -169,7 +171,7 @@ def _can_change(variable: Variable, use: Use, rebinds: bool) -> bool:
 
 
 def _is_action(module: Module, statement: Statement) -> bool:
-    """Whether Hyperchart decorates it. To call such a function in a chart describes a call and runs nothing."""
+    """Whether Hyperchart decorates it. A chart that calls such a function runs nothing."""
     decorators = Uses(getattr(statement.node, "decorator_list", ()))
     names = [effect.use.dotted[0] for effect in decorators.effects if effect.calls and effect.use.dotted]
     names += [use.dotted[0] for use in decorators.read if use.dotted and not names]

@@ -1,4 +1,4 @@
-"""Where to start for code that no variable of a file holds: a type written in place, or a notebook's function.
+"""Code that no variable of a file holds: a type written in place, or a notebook's function.
 
 Only here is the process itself looked at, since there is no text that says what such code has captured.
 """

@@ -53,6 +53,13 @@ class Project:
         self._added: list[Path] = []
         self._stamps: dict[Path, Stamp] = {}
         self._executed: dict[Path, files.Executed] = {}
+        self._held: dict[Path, files.Executed] = {}
+
+    def note_import(self, importer: Module, imported: Module) -> None:
+        """After an edit, a module that is not executed again keeps the code that it imported."""
+        holder, held = self._executed.get(importer.path), self._executed.get(imported.path)
+        if holder and held:
+            holder.imports.setdefault(imported.path, held)
 
     def stands(self) -> bool:
         """Whether the same work would give the same answer now."""
@@ -85,7 +92,9 @@ class Project:
         return self._modules[path]
 
     def _text(self, path: Path) -> bytes:
-        if self._script_path is None and (file := files.find(path)) and file.text is not None:
+        file = None if self._script_path is not None else self._held.get(path) or files.find(path)
+        if file is not None and file.text is not None:
+            self._held = file.imports | self._held
             self._executed[path] = file
             self._stamps.pop(path, None)
             return file.text

@@ -99,7 +99,7 @@ class Walk:
             {name: digest(sorted(map(str, parts))) for name, parts in table.items()}
             for table in (self.code, self.values)
         )
-        found = code | {name: full[:2] for name, full in values.items()}
+        found = code | {name: full[-2:] for name, full in values.items()}
         if values:
             found[f"{ALL_VALUES}{subject} reads"] = digest([code, values])
         return dict(sorted(found.items()))
