@@ -57,6 +57,7 @@ big = hc.select(hc.result(diff).files, where=lambda file: file.lines > 200)
 size = hc.choice(hc.when((hc.len(big) > 0) | hc.arg(Job).careful, "approve"), "merge")
 
 files = hc.result(diff).files
+hurried = ~job.careful & ~(job.rounds > 9)  # pyright: ignore[reportDeprecated]
 approve = hc.state(
     look(paths=hc.select(big, lambda file: file.path.upper())),
     transitions={"DONE": [hc.when(hc.not_(job.careful) & (job.rounds == 0), "merge"), "announce"]},
@@ -64,11 +65,11 @@ approve = hc.state(
 announce = hc.state(
     hc.script("echo", ["-n", job.branch, job.reviewers]),
     transitions={"DONE": "merge"},
-    on_error=[hc.when(files[0].path.startswith("a") & hc.is_none(job.tag), "merge"), "gave-up"],
+    on_error=[hc.when(files[0].path.startswith("a") & hurried, "merge"), "gave-up"],
 )
 sizes = hc.select(files, lambda file: file.lines)
 reviews = [hc.result(approve, default=None)]
-ranks = hc.select_dict(
+ranks: dict[str, int] = hc.select_dict(
     files,
     key=lambda file: file.path,
     value=lambda file: hc.len(hc.select(files, where=lambda other: other.lines > file.lines)),

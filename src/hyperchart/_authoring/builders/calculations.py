@@ -3,13 +3,16 @@
 Several have the names of built-ins, which this module therefore reaches as `builtins.NAME`.
 """
 
+# Each returns a ref under the type of the value that it stands for.
+# mypy: disable-error-code="no-any-return"
+
 from __future__ import annotations
 
 import builtins
 import functools
 import inspect
 from collections.abc import Callable, Container, Iterable, Sized
-from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, TypeVar, overload
 
 from hyperchart._authoring.builders.locations import here, refuse
 from hyperchart._authoring.builders.operators import (
@@ -59,9 +62,9 @@ def is_none(value: object, /) -> bool:
     return apply("compare", "is", tree_of(value), None)
 
 
-def is_not_none(value: T | None, /) -> TypeGuard[T]:
-    """`value is not None`. As the `where` of `select`, it takes None out of the type too."""
-    return apply("compare", "is not", tree_of(value), None)
+def is_not_none(optional: object) -> TypeGuard[object]:
+    """`optional is not None`. As the `where` of `select`, it takes None out of the type too."""
+    return apply("compare", "is not", tree_of(optional), None)
 
 
 def is_in(value: object, container: Container[Any], /) -> bool:
@@ -89,12 +92,16 @@ def not_(value: object, /) -> bool:
     return apply("unary", "not", condition_of("the argument of hc.not_()", value))
 
 
+class Present(Protocol):
+    """The type of `is_not_none`. The parameter's name keeps other lambdas from passing for it."""
+
+    def __call__(self, optional: object) -> TypeGuard[object]: ...
+
+
 @overload
-def select(items: Iterable[T | None], /, *, where: Callable[[T | None], TypeGuard[T]]) -> list[T]: ...
+def select(items: Iterable[T | None], /, *, where: Present) -> list[T]: ...
 @overload
-def select(
-    items: Iterable[T | None], each: Callable[[T], U], /, *, where: Callable[[T | None], TypeGuard[T]]
-) -> list[U]: ...
+def select(items: Iterable[T | None], each: Callable[[T], U], /, *, where: Present) -> list[U]: ...
 @overload
 def select(items: Iterable[T], /, *, where: Callable[[T], Condition] | None = None) -> list[T]: ...
 @overload

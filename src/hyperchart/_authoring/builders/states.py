@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import PurePath
 from typing import Any, Generic, Literal, TypeAlias, overload
@@ -137,8 +137,7 @@ class ChartPart(Nested):
         return None if self._given_output is None else assignability.type_of_given(self._given_output)
 
 
-Entry: TypeAlias = str | Transition | Mapping[str, Any]
-Target: TypeAlias = Entry | Sequence[Entry]
+Target: TypeAlias = str | Transition | Mapping[str, Any] | Sequence["Target"]
 """Where an event leads: a sibling's name, a `transition` with inputs, or `when`s and then one of those."""
 Routes: TypeAlias = Mapping[str, Target]
 States: TypeAlias = Mapping[str, Node]
@@ -168,8 +167,7 @@ def when(condition: Condition, target: str | Transition, *, input: object = None
 
 def choice(*choices: Target, input: Inputs | None = None) -> Choice:
     """A state that only decides: some `when`s, and last the way to go if none of them holds."""
-    entries = [each for entry in choices for each in (entry if isinstance(entry, list | tuple) else [entry])]
-    return Choice(kind="choice", input=_inputs(input), choices=route_of("hc.choice()", entries))
+    return Choice(kind="choice", input=_inputs(input), choices=route_of("hc.choice()", choices))
 
 
 @overload
@@ -350,10 +348,15 @@ def states_of(states: States) -> Any:
 
 def route_of(name: str, target: object) -> object:
     if isinstance(target, list | tuple):
-        entries = [_entry(f"an entry of {name}", each) for each in target]
+        entries = [_entry(f"an entry of {name}", each) for each in _flat(target)]
         return [Transition(target=each) if isinstance(each, str) else each for each in entries]
     entry = _entry(name, target)
     return [entry] if isinstance(entry, Transition) and "if" in entry._fields else entry
+
+
+def _flat(entries: Sequence[object]) -> Iterator[object]:
+    for entry in entries:
+        yield from _flat(entry) if isinstance(entry, list | tuple) else [entry]
 
 
 def exit_of(name: str, target: Target | None) -> object:

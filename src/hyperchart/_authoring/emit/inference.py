@@ -85,7 +85,7 @@ def result_of(operation: Operation) -> Annotation:
 
 
 def _kinds(*annotations: Annotation) -> set[str]:
-    return {form.kind for each in annotations for form in pytypes.forms(each)} - {"null"}
+    return {form.kind for each in annotations for form in pytypes.forms(each) if form.kind != "null"}
 
 
 def _present(annotation: Annotation) -> Annotation:
