@@ -8,12 +8,14 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
+from support import expressions
 from support.python_mistakes import MERGE
 
 import hyperchart as hc
 from hyperchart._chart import expressions as tree
-from hyperchart._chart.ref_syntax import parse_expression
+from hyperchart._chart.ref_syntax import parse_expression, parse_template
+from hyperchart._machine.calculation import ExpressionError, calculate
 
 END = {"DONE": "done"}
 
@@ -132,6 +134,8 @@ FORMS = {
         "[f.path + t for f in arg('files') for t in f.tags]"
     ),
     "hc.flatten([files, files])": "[each for part in [arg('files'), arg('files')] for each in part]",
+    "hc.sum(n * each for each in (1, 2))": "sum([arg('n') * 1, arg('n') * 2])",
+    "hc.is_in(name, {'a': 1}.keys())": "arg('name') in ['a']",
     "hc.run_id()": "run_id()",
     "hc.result(review, default=None)": "result('review', default=None)",
     "hc.result(review, default=File()).size": (
@@ -321,77 +325,123 @@ OPERATORS = {
     "is": lambda a, _: hc.is_none(a),
     "is not": lambda a, _: hc.is_not_none(a),
 }
-SHAPES = (
-    *(f"({{}}) {sign} ({{}})" for sign in OPERATORS if not sign.startswith("is")),
-    *("({}) is None", "({}) is not None", "not ({})", "-({})", "[{}] if ({}) else ({})"),
-    *("[{}] and ({}) and ({})", "[{}] or ({})", "[{}, {}]", "{{'a': {}}}", "({})[{}]", "({})[{}:]"),
-    *(f"{name}({{}})" for name in ("len", "sorted", "range", "abs", "round", "str", "int", "float")),
-    *("min({}, {})", "max({}, default={})", "({}).get({}, {})", "({}).keys()", "result('r', default={})"),
-    *("[{} for V in ({})]", "[V for V in ({}) if ({})]", "all({} for V in ({}))", "{{V: {} for V in ({})}}"),
+Record = create_model("Record", path=str, lines=int, items=bool)
+Kinds = create_model(
+    "Kinds",
+    int=int,
+    number=float,
+    text=str,
+    bool=bool,
+    maybe=int | None,
+    ints=list[int],
+    texts=list[str],
+    counts=dict[str, int],
+    file=Record,
+    files=list[Record],
 )
 
 
-def generated(rng, depth, names=()):
-    if depth == 0:
-        return rng.choice(
-            ["arg('a')", "arg('a').keys", "result('r', 'x').y", "visit()", "'x'", "2", *names * 3]
+class Translation:
+    """Writes an expression in Python as the manual's table says."""
+
+    def __init__(self):
+        self.same_text = True
+        """False once a part has only a form that means the same, as `a < b < c` has."""
+
+    def of(self, expr, names):
+        if isinstance(expr, tree.Comprehension):
+            return self.comprehension(expr, expr.clauses, names)
+        inner = [self.of(each, names) for each in tree.children(expr)]
+        match expr:
+            case tree.Ref(target=name, path=path):
+                ref = functools.reduce(getattr, (name, *path), hc.arg(Kinds))
+                return hc.json(ref) if expr.as_json else ref
+            case tree.Constant(value):
+                return hc.literal(value)
+            case tree.Variable(name):
+                return names[name]
+            case tree.ListOf():
+                return hc.literal(inner)
+            case tree.DictOf(entries) if all(isinstance(key, tree.Constant) for key, _ in entries):
+                self.same_text &= len({key for key, _ in entries}) == len(entries)
+                return hc.literal(
+                    {key.value: value for (key, _), value in zip(entries, inner[1::2], strict=True)}
+                )
+            case tree.DictOf():
+                self.same_text = False
+                pairs = list(zip(inner[::2], inner[1::2], strict=True))
+                return hc.select_dict(pairs, key=lambda pair: pair[0], value=lambda pair: pair[1])
+            case tree.Index(key=key):
+                return inner[0][key.value if isinstance(key, tree.Constant) else inner[1]]
+            case tree.Slice():
+                bounds = [bound and self.of(bound, names) for bound in (expr.start, expr.stop, expr.step)]
+                return inner[0][slice(*bounds)]
+            case tree.Unary(sign):
+                return {"not": hc.not_, "-": operator.neg, "+": operator.pos}[sign](*inner)
+            case tree.Binary(sign) | tree.Compare(rest=[(sign, _)]):
+                return OPERATORS[sign](*inner)
+            case tree.Compare(rest=rest):
+                self.same_text = False
+                return hc.and_(*(OPERATORS[sign](*inner[n : n + 2]) for n, (sign, _) in enumerate(rest)))
+            case tree.Logic(word, [first, *_]):
+                self.same_text &= not (isinstance(first, tree.Logic) and first.operator == word)
+                return getattr(hc, f"{word}_")(*inner)
+            case tree.IfElse():
+                return hc.if_else(*inner)
+        owner, name = (hc, expr.function) if isinstance(expr, tree.Call) else (inner.pop(0), expr.name)
+        for given in expr.arguments[:1]:
+            if isinstance(given, tree.Comprehension):
+                is_generator = name in ("any", "all", "sum", "min", "max") and len(inner) == 1
+                self.same_text &= given.lazy == is_generator
+        count = len(expr.arguments)
+        keywords = {key: value for (key, _), value in zip(expr.keywords, inner[count:], strict=True)}
+        return getattr(owner, name)(*inner[:count], **keywords)
+
+    def comprehension(self, expr, clauses, names):
+        clause, *rest = clauses
+        name = clause.target if isinstance(clause.target, str) else "pair"
+        self.same_text &= name == clause.target and name not in names
+
+        def function(make, part):
+            def build(element):
+                if name == clause.target:
+                    return make(part, names | {name: element})
+                return make(part, names | {each: element[n] for n, each in enumerate(clause.target)})
+
+            return eval(f"lambda {name}: build({name})", {"build": build})
+
+        over = self.of(clause.over, names)
+        where = function(self.of, clause.conditions[0]) if clause.conditions else None
+        if rest:
+            return hc.flatten(
+                hc.select(over, function(functools.partial(self.comprehension, expr), rest), where=where)
+            )
+        if expr.key is None:
+            return hc.select(over, function(self.of, expr.element), where=where)
+        return hc.select_dict(
+            over, key=function(self.of, expr.key), value=function(self.of, expr.element), where=where
         )
-    shape, name = rng.choice(SHAPES), f"v{len(names)}"
-    before, keyword, _ = shape.partition(" for V")
-    parts = [generated(rng, rng.randrange(depth), (*names, name) if keyword else names) for _ in range(2)]
-    others = [generated(rng, rng.randrange(depth), names) for _ in range(3)]
-    count = before.count("{}") if keyword else 0
-    return shape.replace("V", name).format(*parts[:count], *others)
 
 
-def in_python(expr, names):
-    """What an author who translates a document by the manual's table would write."""
-    inner = [
-        in_python(each, names) for each in tree.children(expr) if not isinstance(expr, tree.Comprehension)
-    ]
-    match expr:
-        case tree.Ref(selector, target, path, dotted=dotted):
-            given = [target, ".".join(path[: len(path) - dotted])] if target else []
-            ref = getattr(hc, selector)(*given, **({"default": inner[0]} if inner else {}))
-            return functools.reduce(getattr, path[len(path) - dotted :], ref)
-        case tree.Constant(value):
-            return hc.literal(value)
-        case tree.Variable(name):
-            return names[name]
-        case tree.ListOf():
-            return hc.literal(inner)
-        case tree.DictOf():
-            return hc.literal({"a": inner[1]})
-        case tree.Index():
-            return inner[0][inner[1]]
-        case tree.Slice():
-            return inner[0][inner[1] :]
-        case tree.Unary(sign):
-            return hc.not_(inner[0]) if sign == "not" else -inner[0]
-        case tree.Binary(sign) | tree.Compare(rest=[(sign, _)]):
-            return OPERATORS[sign](*inner)
-        case tree.Logic(word):
-            return getattr(hc, f"{word}_")(*inner)
-        case tree.IfElse():
-            return hc.if_else(*inner)
-        case tree.Call(name, given, keywords):
-            return getattr(hc, name)(*inner[: len(given)], **{key: inner[-1] for key, _ in keywords})
-        case tree.Method(name=name):
-            return getattr(inner[0], name)(*inner[1:])
-    [clause] = expr.clauses
-
-    def function(body):
-        build = lambda element: in_python(body, names | {clause.target: element})  # noqa: E731
-        return eval(f"lambda {clause.target}: build({clause.target})", {"build": build})
-
-    over, where = in_python(clause.over, names), next(map(function, clause.conditions), None)
-    if expr.key is None:
-        return hc.select(over, function(expr.element), where=where)
-    return hc.select_dict(over, key=function(expr.key), value=function(expr.element), where=where)
+def outcome(expr, given):
+    try:
+        return calculate(expr, lambda ref: functools.reduce(operator.getitem, ref.path, given[ref.target]))
+    except (ExpressionError, KeyError):
+        return ExpressionError
 
 
 def test_a_generated_expression_comes_back_from_its_python_form():
-    rng = random.Random(13)
-    for _ in range(400):
-        expr = parse_expression(generated(rng, 4), ())
-        assert document(in_python(expr, {}))["output"] == f"${{{{ {expr} }}}}"
+    rng, same_text = random.Random(13), 0
+    for _ in range(150):
+        expr = parse_expression(f"[{expressions.expression(rng, rng.choice(expressions.KINDS))}]", ())
+        translation = Translation()
+        output = translation.of(expr, {})
+        chart = hc.chart(id="t", args=Kinds, output=output, initial="done", states={"done": hc.final()})
+        [written] = parse_template(chart.data()["output"]).parts
+        if translation.same_text:
+            assert str(written) == str(expr)
+            same_text += 1
+        else:
+            given = expressions.arguments(rng)
+            assert outcome(written, given) == outcome(expr, given), f"{expr}\n{written}"
+    assert same_text > 90

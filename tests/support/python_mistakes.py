@@ -103,7 +103,7 @@ IN_THE_EDITOR = {
     "field of an element": _merge("files[0].path", "files[0].name", "UNKNOWN_REF_FIELD"),
     "method": _merge(".startswith(", ".beginswith(", "REF_MISUSED"),
     "number below text": _merge("hc.visit() < 3", 'hc.visit() < "3"', "TYPE_MISMATCH"),
-    "text above a number": _merge("file.lines > 200", "file.path > 200", "TYPE_MISMATCH", "hc.choice(hc"),
+    "text above a number": _merge("job.rounds == 0", "job.branch > 0", "TYPE_MISMATCH"),
     "number equal to text": _merge("job.rounds == 0", 'job.rounds == "0"', "TYPE_MISMATCH"),
     "text plus a number": _merge("job.rounds + 1", "job.branch + 1", "TYPE_MISMATCH"),
     "text as a condition": _merge("hc.visit() < 3", "job.branch", "NOT_A_CONDITION"),

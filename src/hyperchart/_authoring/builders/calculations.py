@@ -12,18 +12,19 @@ import builtins
 import functools
 import inspect
 from collections.abc import Callable, Container, Iterable, Sized
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, TypeVar, overload
 
 from hyperchart._authoring.builders.locations import here, refuse
 from hyperchart._authoring.builders.operators import (
     apply,
     call,
     condition_of,
+    gathered,
     logic,
     operand,
     refuse_answer,
 )
-from hyperchart._authoring.builders.parts import ABSENT, tree_of, wrong
+from hyperchart._authoring.builders.parts import ABSENT, tree_of
 from hyperchart._authoring.builders.proxies import Proxy, Read, Ref, Tree, Variable
 from hyperchart._authoring.emit import inference
 
@@ -69,12 +70,12 @@ def is_not_none(optional: object) -> TypeGuard[object]:
 
 def is_in(value: object, container: Container[Any], /) -> bool:
     """`value in container`: an element of a list, a key of a dict or a part of a text."""
-    return apply("compare", "in", operand("==", value), tree_of(container))
+    return apply("compare", "in", operand("==", value), tree_of(gathered(container)))
 
 
 def not_in(value: object, container: Container[Any], /) -> bool:
     """`value not in container`."""
-    return apply("compare", "not in", operand("==", value), tree_of(container))
+    return apply("compare", "not in", operand("==", value), tree_of(gathered(container)))
 
 
 def and_(first: T, second: U, /, *others: U) -> T | U:
@@ -127,11 +128,11 @@ def select_dict(
 
 def flatten(lists: Iterable[Iterable[T]], /) -> list[T]:
     """The elements of each list in turn. Around nested `select`s, it is one comprehension with two `for`s."""
-    return apply("flatten", "", tree_of(lists))
+    return apply("flatten", "", tree_of(gathered(lists)))
 
 
 def _comprehension(makes: builtins.str, items: object, where: Any, *parts: Any) -> Any:
-    over = tree_of(items)
+    over = tree_of(gathered(items))
     functions = [each for each in (*reversed(parts), where) if each is not None]
     names = [_parameter(each) for each in functions]
     variable = Variable(next(filter(None, names), "each"))
@@ -158,7 +159,8 @@ def _parameter(function: object) -> builtins.str:
     try:
         name = next(iter(signature.bind(None).arguments))
     except TypeError:
-        wrong("the function of hc.select()", function, "one that takes exactly one argument, the element")
+        message = f"hc.select() calls its function with one argument, but that takes {signature}"
+        refuse("INVALID_PART", message, "give it one parameter, for the element")
     return "" if getattr(function, "__module__", None) == __name__ else name
 
 

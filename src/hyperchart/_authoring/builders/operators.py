@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import dis
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, KeysView, ValuesView
+from typing import Any, NoReturn, cast
 
 from msgspec.structs import replace
 
@@ -124,7 +124,13 @@ def operand(operator: str, value: object) -> Tree:
     """A value that is compared, ordered or calculated with."""
     if not isinstance(value, Proxy) and (fault := inference.not_calculable(operator, type(value))):
         refuse(*fault[:3])
-    return tree_of(value)
+    return tree_of(gathered(value))
+
+
+def gathered(value: object) -> object:
+    """A list for a generator or a dict's view, which Python's own functions would take too."""
+    is_lazy = isinstance(value, Iterator | KeysView | ValuesView) and not isinstance(value, Proxy)
+    return list(cast(Iterable[object], value)) if is_lazy else value
 
 
 def _infix(kind: OperationKind, operator: str, left: object, right: object) -> Any:
@@ -180,9 +186,11 @@ def _call(proxy: Ref | Template, /, *args: object, **kwargs: object) -> Any:
         misuse(proxy, "be called", _COMPUTE)
     name = read.steps[-1].name
     if name not in METHODS:
-        misuse(proxy, "be called", _INSTEAD.get(name) or f"{suggest(name, METHODS)}; or {_COMPUTE}")
+        message = f"{read}() cannot be called on a ref, since expressions have no such method"
+        refuse("REF_MISUSED", message, _INSTEAD.get(name) or suggest(name, METHODS))
     keywords = {key: tree_of(value) for key, value in kwargs.items()}
-    return apply("method", name, replace(read, steps=read.steps[:-1]), *map(tree_of, args), keywords=keywords)
+    arguments = [tree_of(gathered(each)) for each in args]
+    return apply("method", name, replace(read, steps=read.steps[:-1]), *arguments, keywords=keywords)
 
 
 def call(name: str, *args: object, **kwargs: object) -> Any:
@@ -208,7 +216,11 @@ _MISUSES = (
         "be searched with in",
         "write hc.is_in(value, ref), as the condition of hc.when() or elsewhere",
     ),
-    ("hash", "be a key of a dict or be in a set", "write hc.literal(table)[ref], or hc.is_in(ref, values)"),
+    (
+        "hash",
+        "be a key of a dict or be in a set",
+        "write hc.literal(table)[ref] or hc.is_in(ref, values); hc.select_dict() makes keys from refs",
+    ),
     ("len", "be counted with len()", "write hc.len(ref)"),
     (
         "iter reversed next aiter",
