@@ -14,7 +14,6 @@
 """
 
 import heapq
-from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -81,15 +80,16 @@ class Interpreter:
         """By path, the artifacts of results that were reused. No action wrote them, so the caller does."""
         self.paused = False
         """While set, no action starts; results and verdicts are still taken."""
-        self.held_back: list[ActionFrame] = []
+        self.held_back: dict[ActionFrame, None] = {}
         """The actions that the pause has kept from starting."""
         self._decider = Decider(run, definitions, types, epoch)
-        self._steered, self._loops = steered, LoopGuard()
+        self._steered = steered
+        self._loops: LoopGuard | None = None
         self._cached = {(o.invoked.path, o.invoked.definition, o.invoked.inputs): o for o in cached_results}
         self._timers: list[tuple[int, int]] = []
         self._idle: set[int] = set()
         """Open invocations that should be at work and are not."""
-        self._merges: deque[Instance] = deque()
+        self._merges: tuple[Instance, ...] = ()
         run.on_cancel = self._cancel
         for invocation, frame in run.invocations.items():
             self._set_timer(frame)
@@ -136,7 +136,7 @@ class Interpreter:
             if isinstance(frame, ActionFrame):
                 self._start(frame, now)
             elif isinstance(frame, Instance):
-                self._merges.append(frame)
+                self._merges += (frame,)
                 self._merge_next(start=len(self._merges) == 1)
             elif step := self._decider.propose(frame, self.seq + 1, now):
                 self._record(step)
@@ -154,6 +154,7 @@ class Interpreter:
             if self.run.unvalidated:
                 self._bind(choice, now)
             if not self.run.fault:
+                self._loops = self._loops or LoopGuard()
                 self._loops.count(choice)
                 self._record(decide(self.run, choice, self.seq + 1, now, entry))
         except HyperchartError as error:
@@ -202,7 +203,7 @@ class Interpreter:
         if frame.phase == "validating":
             self._validate(frame, now)
         elif self.paused:
-            self.held_back.append(frame)
+            self.held_back[frame] = None
         elif frame.phase == "ready":
             self._invoke(frame, now)
         elif (
@@ -220,8 +221,7 @@ class Interpreter:
 
     def _invoke(self, frame: ActionFrame, now: int) -> None:
         invoked, request = self._decider.invoke(frame, self.seq + 1, now)
-        if self._loops.seen:
-            self._loops = LoopGuard()
+        self._loops = None
         if self._cached and (
             cached := self._cached.pop((frame.path, invoked.definition, invoked.inputs), None)
         ):
@@ -350,8 +350,8 @@ class Interpreter:
 
     def let_go_on(self) -> None:
         """The pause is over, so what it held back may start."""
-        self.run.agenda.update(dict.fromkeys(self.held_back))
-        self.held_back = []
+        self.run.agenda.update(self.held_back)
+        self.held_back = {}
 
     def suspend(self, invocation: int, now: int) -> None:
         """An agent paused in good order at the run's limit. It goes on as soon as it may."""
@@ -422,11 +422,11 @@ class Interpreter:
             if self.run.is_active(self._merges[0]):
                 self.effects.append(Merge(self._worktrees(self._merges[0])))
                 return
-            self._merges.popleft()
+            self._merges = self._merges[1:]
 
     def merged(self, commit: str, conflicts: tuple[str, ...], now: int) -> None:
         """Take the result of the `Merge` that was asked for last."""
-        instance = self._merges.popleft()
+        instance, self._merges = self._merges[0], self._merges[1:]
         if self.run.is_active(instance) and not self.run.fault:
             if conflicts:
                 self.append(facts.Conflicted, now, path=instance.path, files=conflicts, commit=commit)

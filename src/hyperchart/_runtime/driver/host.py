@@ -65,8 +65,10 @@ class Drivers:
         else:
             self._caller.loop.set_default_executor(_SplitExecutor())
         self._to_engine = Bridge(self._caller, self._engine)
-        self._application = Application(Bridge(self._engine, self._caller), deps)
-        self._commits = SharedCommits()
+        application = Application(Bridge(self._engine, self._caller), deps)
+        self._driver = partial(
+            Driver, listener=self._publish, application=application, commits=SharedCommits()
+        )
         self._driving: dict[asyncio.Future[Summary], Driver] = {}
         self._unheeded: set[asyncio.Future[Summary]] = set()
         """Those in the background, whose errors nobody else will see."""
@@ -83,9 +85,7 @@ class Drivers:
 
     def driver(self, run: LeasedRun, **how: Unpack[Driving]) -> Driver:
         """A driver to give to `launch`, for a host without the thread that wants to direct it."""
-        return Driver(
-            run, listener=self._publish, application=self._application, commits=self._commits, **how
-        )
+        return self._driver(run, **how)
 
     def launch(self, driver: Driver) -> asyncio.Future[Summary]:
         """Set a driver going. Cancelling the result stops the run, and waits for that."""

@@ -1,7 +1,7 @@
 """Where a driver's effects are carried out: the seam, and the runner for this process and its children."""
 
 import asyncio
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -51,7 +51,6 @@ class LocalRunner:
     def __init__(self, leased: LeasedRun, channel: Channel, application: Application | None) -> None:
         history, engine = leased.history, leased.engine
         self._leased = leased
-        self._preparing = asyncio.Lock()
         self._worktrees: Worktrees | None = None
         self._left: dict[int, ActionResult] = {}
         """By invocation: the results that the workers of a cluster left, which no driver had read."""
@@ -68,6 +67,10 @@ class LocalRunner:
             channel=channel,
             application=application,
         )
+
+    @cached_property
+    def _preparing(self) -> asyncio.Lock:
+        return asyncio.Lock()
 
     async def start(self) -> None:
         leased = self._leased

@@ -68,8 +68,8 @@ class LeasedRun:
             cached_results=history.cached_results(),
             types=Types(partial(_code_dir, history, chart_dir)),
         )
-        self._consumed: list[int] = []
-        self._written: list[facts.Fact] = []
+        self._consumed: tuple[int, ...] = ()
+        self._written: tuple[facts.Fact, ...] = ()
         """Durable, and not yet given out by `commit`."""
         self._failure: Exception | None = None
         self.parked: Summary | None = None
@@ -133,7 +133,7 @@ class LeasedRun:
         """
         for item in self.lease.unread(locked=locked):
             if item.id not in self._consumed:
-                self._consumed.append(item.id)
+                self._consumed += (item.id,)
                 self._apply(inbox.decode(item), item.at)
 
     def _apply(self, command: inbox.Command, posted_at: int) -> None:
@@ -198,7 +198,7 @@ class LeasedRun:
                 self._wrote(None)
         if self._failure:
             raise self._failure
-        new, self._written = self._written, []
+        new, self._written = self._written, ()
         return new
 
     def stage(self) -> bool:
@@ -220,9 +220,9 @@ class LeasedRun:
 
     def _wrote(self, failure: Exception | None) -> None:
         new, self._failure = self.machine.facts, failure
-        self.machine.facts, self._consumed = [], []
+        self.machine.facts, self._consumed = [], ()
         if new and not failure:
-            self._written += new
+            self._written += tuple(new)
             self.history.seq, self.history.updated_at = new[-1].seq, new[-1].at
 
     def summary(self) -> Summary:
