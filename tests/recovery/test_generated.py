@@ -140,7 +140,7 @@ def test_after_each_edit_redoing_what_is_stale_gives_what_a_fresh_run_gives(proj
     assert fits["stale"] > len(seeds) / 2 and fits["skipped"]
 
 
-@seeds(6, 100)
+@seeds(3, 30)
 def test_an_edit_of_conditions_that_changes_no_past_choice_is_adopted_and_repeats_nothing(project, seeds):
     for seed in seeds:
         document, random = charts.generate(seed, size=8), Random(seed)

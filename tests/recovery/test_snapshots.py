@@ -89,7 +89,9 @@ def snapshot_used(run_id="r", until=None):
     with Engine() as engine:
         history, run = load_run(engine.store, run_id, until=until)
         replay = Replay(engine.store, run_id, until=until)
-        whole = RunState(replay.program, replay.history.started.args)
+        whole = RunState(
+            replay.program, replay.history.started.args, replay.history.choices, replay.history.run_ids
+        )
         for step in replay.steps():
             whole.apply(step)
     assert picture(run) == picture(whole)
