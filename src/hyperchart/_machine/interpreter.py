@@ -80,7 +80,7 @@ class Interpreter:
         """By path, the artifacts of results that were reused. No action wrote them, so the caller does."""
         self.paused = False
         """While set, no action starts; results and verdicts are still taken."""
-        self.held_back: dict[ActionFrame, None] = {}
+        self.held_back: dict[Frame, None] = {}
         """The actions that the pause has kept from starting."""
         self._decider = Decider(run, definitions, types, epoch)
         self._steered = steered
