@@ -24,6 +24,10 @@ _FILLS = {
     "cancelled": "#e5e7eb",
     "done": "#bbf7d0",
 }
+_BRACKETS = {"final": ("([", "])"), "failed": ("([", "])"), "choice": ("{", "}")}
+"""The kinds that are no plain box, in Mermaid."""
+_OUTLINES = {"final": " peripheries=2", "failed": " peripheries=2", "choice": " shape=diamond style=filled"}
+"""The same in DOT."""
 
 
 class _Picture(NamedTuple):
@@ -109,12 +113,16 @@ def _dashed(edge: Arrow) -> bool:
     return edge.kind in ("send", "wait")
 
 
+def _label(edge: Arrow) -> str:
+    return formatting.clip(edge.label, 120)
+
+
 class _Mermaid(_Drawing):
     def lines(self) -> Iterator[str]:
         yield "flowchart TD"
         yield from self._scope("", self.graph.initial, "  ")
         for edge in self.graph.edges:
-            label = f'|"{self._text(edge.label)}"|' if edge.label else ""
+            label = f'|"{self._text(_label(edge))}"|' if edge.label else ""
             arrow = "-.->" if _dashed(edge) else "-->"
             yield f"  {self.names[edge.source]} {arrow}{label} {self.names[edge.target]}"
         for box in self.graph.states:
@@ -129,7 +137,7 @@ class _Mermaid(_Drawing):
                 yield from self._scope(box.path, box.initial, indent + "  ")
                 yield f"{indent}end"
             else:
-                left, right = ("([", "])") if box.kind in ("final", "failed") else ("[", "]")
+                left, right = _BRACKETS.get(box.kind, ("[", "]"))
                 yield f'{indent}{name}{left}"{"<br>".join(lines)}"{right}'
         if initial:
             yield f'{indent}to_{self.names[initial]}((" ")) --> {self.names[initial]}'
@@ -137,7 +145,7 @@ class _Mermaid(_Drawing):
     @staticmethod
     def _text(text: str) -> str:
         """Whatever Mermaid, Markdown or HTML could take for syntax becomes an entity."""
-        return re.sub(r"[^\w ,.@()/-]|(?<![^\W_])_|_(?![^\W_])", lambda m: f"#{ord(m[0])};", safe(text))
+        return re.sub(r"[^\w ,.@()/'=-]|(?<![^\W_])_|_(?![^\W_])", lambda m: f"#{ord(m[0])};", safe(text))
 
 
 class _Dot(_Drawing):
@@ -147,7 +155,7 @@ class _Dot(_Drawing):
         yield '  node [shape=box, style="rounded,filled", fillcolor=white]'
         yield from self._scope("", self.graph.initial, "  ")
         for edge in self.graph.edges:
-            yield f"  {self._arrow(edge.source, edge.target, edge.label, dashed=_dashed(edge))}"
+            yield f"  {self._arrow(edge.source, edge.target, _label(edge), dashed=_dashed(edge))}"
         yield "}"
 
     def _scope(self, path: str, initial: str | None, indent: str) -> Iterator[str]:
@@ -164,7 +172,7 @@ class _Dot(_Drawing):
                 yield from self._scope(box.path, box.initial, indent + "  ")
                 yield f"{indent}}}"
             else:
-                yield f"{indent}{name} [{look}{' peripheries=2' * (box.kind in ('final', 'failed'))}]"
+                yield f"{indent}{name} [{look}{_OUTLINES.get(box.kind, '')}]"
         if initial:
             yield indent + self._arrow(path, initial)
 

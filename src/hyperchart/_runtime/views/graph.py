@@ -1,6 +1,7 @@
 """A chart as boxes and arrows."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Literal, TypeAlias, assert_never
 
 from msgspec import Struct
@@ -8,16 +9,17 @@ from msgspec import Struct
 from hyperchart._chart import model
 from hyperchart._chart.expressions import Expr
 from hyperchart._chart.refs import Template
-from hyperchart._program import Edge, Kind, Node, Program
+from hyperchart._program import Edge, Kind, Node, Program, Route
 from hyperchart._program.edges import conflicts
 
 EdgeKind: TypeAlias = Literal[
-    "event", "next", "done", "failed", "deadline", "error", "conflict", "send", "wait"
+    "event", "next", "choice", "done", "failed", "deadline", "error", "conflict", "send", "wait"
 ]
 
 
 _STYLES: dict[str, tuple[EdgeKind, str]] = {
     "target": ("next", ""),
+    "choices": ("choice", ""),
     "on_done": ("done", "done"),
     "on_failed": ("failed", "failed"),
     "on_error": ("error", "error"),
@@ -33,8 +35,8 @@ class Box(Struct, frozen=True, kw_only=True):
     parent: str
     """The path of the box around it; empty at the top."""
     kind: str
-    """agent, script, function, user, wait, compound, parallel, map, subchart, final, failed, actor, pool,
-    send, send_batch, call, call_batch, receive or reply."""
+    """agent, script, function, user, wait, choice, compound, parallel, map, subchart, final, failed, actor,
+    pool, send, send_batch, call, call_batch, receive or reply."""
     detail: str = ""
     """What it runs or sends, in a few words."""
     initial: str | None = None
@@ -49,6 +51,8 @@ class Arrow(Struct, frozen=True):
     target: str
     kind: EdgeKind
     label: str = ""
+    """What takes it, with its condition: `RED if visit() < 3`, or `RED else` for the last of a list."""
+    condition: str | None = None
 
 
 class Graph(Struct, frozen=True, kw_only=True):
@@ -107,7 +111,7 @@ def _detail(part: Kind | model.Action) -> str:
         case model.Wait():
             return f"until {_written(part.until)}" if part.until else _delay(part.delay_ms or 0)
         case model.Map(concurrency=limit) if limit is not None:
-            return f"{limit} at a time"
+            return f"{_written(limit)} at a time"
         case model.Subchart():
             return part.chart.id
         case model.ActorDecl():
@@ -122,23 +126,35 @@ def _detail(part: Kind | model.Action) -> str:
             assert_never(part)
 
 
-def _written(text: str | Template | Expr) -> str:
-    return str(text) if isinstance(text, str | Template) else f"${{{{ {text} }}}}"
+def _written(value: int | str | Template | Expr) -> str:
+    return f"${{{{ {value} }}}}" if isinstance(value, Expr) else str(value)
 
 
 def _delay(ms: int | Expr) -> str:
     if not isinstance(ms, int):
-        return f"{ms} ms"
+        return f"{_written(ms)} ms"
     units = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000))
     return next((f"{ms // size}{unit}" for unit, size in units if ms and not ms % size), f"{ms}ms")
 
 
 def _arrows(node: Node) -> Iterator[Arrow]:
-    for edge in (*node.exits, *conflicts(node)):
-        if target := edge.find_target():
-            yield Arrow(node.path, target.path, *_style(edge))
+    for _, edges in groupby((*node.exits, *conflicts(node)), lambda edge: (edge.field, edge.label)):
+        route = tuple(edges)
+        for entry, edge in enumerate(route):
+            if target := edge.find_target():
+                kind, trigger = _style(edge)
+                label = " ".join(filter(None, (trigger, _clause(route, entry))))
+                condition = None if edge.condition is None else str(edge.condition)
+                yield Arrow(node.path, target.path, kind, label, condition)
     if isinstance(state := node.state, model.Send) and (actor := node.addressee(state.to)):
         yield Arrow(node.path, actor.path, "wait" if state.call else "send", state.event)
+
+
+def _clause(route: Route, entry: int) -> str:
+    """Several conditions are numbered, since the first that holds wins and a drawing has no order."""
+    if (condition := route[entry].condition) is None:
+        return "else" if len(route) > 1 else ""
+    return f"({entry + 1}) if {condition}" if len(route) > 2 else f"if {condition}"
 
 
 def _style(edge: Edge) -> tuple[EdgeKind, str]:

@@ -56,11 +56,13 @@ export function attemptView(run, attempt, open) {
 
 function parts(run, attempt) {
   const { invoked, task, claim, verdict, failure, notes, artifacts, usage, models } = attempt;
+  const { settings } = invoked;
   const given = {
     Inputs: attempt.inputs,
     Arguments: attempt.args,
     Environment: attempt.env,
     Reads: attempt.reads,
+    Settings: settings?.until ? { ...settings, until: clock(settings.until) } : settings,
   };
   const about = [
     `${clock(invoked.at)} · fact ${invoked.seq}`,

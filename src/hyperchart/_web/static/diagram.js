@@ -13,6 +13,9 @@ const px = ({ x, y, width, height }) => ({
   height: `${height}px`,
 });
 
+/** The outline of a choice: a diamond, drawn out to hold its name. */
+const POINTED = "M0 20L13 0H87L100 20L87 40H13z";
+
 export class Diagram {
   #graph = { states: [], edges: [] };
   #collapsed = new Set();
@@ -135,7 +138,8 @@ export class Diagram {
       this.#arrange(this.#layout.directions);
     });
     toggle.ariaExpanded = String(!closed);
-    const shape = isFinal(box) ? ".final" : !isScope ? ".leaf" : closed ? ".leaf.closed" : ".scope";
+    const plain = !isScope ? ".leaf" : closed ? ".leaf.closed" : ".scope";
+    const shape = isFinal(box) ? ".final" : box.kind === "choice" ? ".pointed" : plain;
     const attributes = {
       style: px(place),
       "data-path": box.path,
@@ -234,6 +238,14 @@ function paintBox({ box, face, element }, { state, queued, key, mistakes }) {
       h("b", box.id),
     );
   const repeats = occurrences <= 1 && state?.visits > 1 && h("span.visits", `×${state.visits}`);
+  if (box.kind === "choice")
+    return fill(
+      face,
+      svg("svg.outline", { viewBox: "0 0 100 40", preserveAspectRatio: "none" }, svg("path", { d: POINTED })),
+      icon(worst || (status && status !== "pending" && !untaken ? status : "choice")),
+      h("b", box.id),
+      repeats,
+    );
   const detail = queued ? `${number(queued)} in the mailbox` : untaken ? "never entered" : subtitle(box);
   const tally = STATUSES.filter((each) => counts[each]);
   fill(
@@ -281,9 +293,10 @@ function arrow(edge) {
     head,
     entry,
   );
+  const text = edge.lines.join("\n");
   const label =
     edge.place &&
-    h("span.label", { style: px(edge.place), "data-kind": edge.kind, title: edge.label }, edge.label);
+    h("span.label", { style: px(edge.place), "data-kind": edge.kind, title: edge.label }, text);
   return { edge, line, label };
 }
 

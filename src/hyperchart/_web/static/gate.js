@@ -7,9 +7,9 @@ import { icon } from "./icons.js";
 import { form, prose } from "./widgets.js";
 import { clock, count } from "./words.js";
 
-function destination({ target, kind }) {
-  if (!target) return kind === "retry" ? "runs it again" : "fails it";
-  return `→ ${target}${{ final: " (final)", failed: " (failed final)" }[kind] ?? ""}`;
+function destination({ targets, kind }) {
+  if (!targets.length) return kind === "retry" ? "runs it again" : "fails it";
+  return `→ ${targets.join(" or ")}${{ final: " (final)", failed: " (failed final)" }[kind] ?? ""}`;
 }
 
 const ABOUT_FILES = ["ARTIFACT_CHANGED", "HOST_GONE"];
@@ -35,7 +35,7 @@ export function gateView(
   { seq_id, path, prompt, reply_schema, options, choices, artifacts, more, expires_at },
 ) {
   // At a crash gate, only the action's own events carry an output.
-  const own = choices.filter((choice) => choice.target).map((choice) => choice.event);
+  const own = choices.filter((choice) => choice.targets.length).map((choice) => choice.event);
   const reply =
     reply_schema != null && own.length > 0 && control(reply_schema, reply_schema, { name: "Answer" });
   const edits = editsChoice();

@@ -31,6 +31,7 @@ export const subtitle = (box) => [kindName(box.kind), box.detail].filter(Boolean
 function sizeOf(box, isScope) {
   const name = width(box.id, "600 16px");
   if (isFinal(box)) return { width: Math.min(name + 64, 260), height: 32 };
+  if (box.kind === "choice") return { width: Math.min(name + 110, 300), height: 40 };
   const text = Math.min(Math.max(name + 30, 84, width(subtitle(box), "13px") + (box.guarded ? 18 : 0)), 190);
   const wide = text + 136 + (isScope ? 26 : 0);
   return box.kind === "map" ? { width: Math.max(wide, 320), height: 78 } : { width: wide, height: 50 };
@@ -46,9 +47,19 @@ function visibleEdges(graph, shownAs) {
     const key = JSON.stringify([source, target, isMessage(edge) && edge.kind]);
     if (!joined.has(key)) joined.set(key, { ...edge, source, target, labels: new Set(), pairs: [] });
     joined.get(key).pairs.push(`${edge.source} ${edge.target}`);
+    joined.get(key).conditional ||= !!edge.condition;
     if (edge.label) joined.get(key).labels.add(edge.label);
   }
-  return [...joined.values()].map((edge) => ({ ...edge, label: [...edge.labels].join(", ") }));
+  return [...joined.values()].map(({ labels, conditional, ...edge }) => {
+    const label = [...labels].join(conditional ? "\n" : ", ");
+    return { ...edge, label, lines: conditional ? [...labels].flatMap(wrapped) : label ? [label] : [] };
+  });
+}
+
+/** A label with a condition in it takes up to three lines. */
+function wrapped(label) {
+  const lines = label.match(/.{1,28}(?: |$)|.{28}/gsu).map((line) => line.trim());
+  return lines.length > 3 ? [lines[0], lines[1], `${lines[2]}…`] : lines;
 }
 
 function describe(graph, collapsed, outer, inner) {
@@ -108,8 +119,8 @@ function describe(graph, collapsed, outer, inner) {
   edges.forEach((edge, index) => {
     const label = {
       text: edge.label,
-      width: Math.min(width(edge.label, "12px", "--mono"), 220) + 12,
-      height: 17,
+      width: Math.min(Math.max(0, ...edge.lines.map((line) => width(line, "12px", "--mono"))), 220) + 12,
+      height: 17 * edge.lines.length,
     };
     const labels = edge.label
       ? [{ ...label, layoutOptions: { "elk.edgeLabels.inline": edge.source !== edge.target } }]

@@ -113,7 +113,7 @@ function stateRow(run, { path, status, since, ended_at }, note) {
 }
 
 export function stateParts(run, detail) {
-  const { path, kind, state, gate, actor, attempts, steps, inside } = detail;
+  const { path, kind, state, gate, actor, attempts, choices, steps, inside } = detail;
   const status =
     state?.status ??
     (Object.hasOwn(detail.scope, detail.written) ? detail.scope : run.shown.statuses)[detail.written]?.status;
@@ -164,6 +164,7 @@ export function stateParts(run, detail) {
             ),
           ),
       ],
+    choices.length && ["choices", choices, () => section("Choices", choices.map(choiceView))],
     attempts.length && ["attempts", 0, () => h("h3.between", "Visits and attempts")],
     ...attempts.map((attempt, index) => {
       const open = index === 0 && !(gate && attempt.invoked.seq === gate.seq_id);
@@ -301,6 +302,23 @@ function listing(run, name, path) {
   return Object.assign(section(name[0].toUpperCase() + name.slice(1), search, list), {
     refresh: list.refresh,
   });
+}
+
+/** Where a list of transitions led, and the conditions that were tried on the way. */
+function choiceView({ seq, at, label, target, tested = [] }) {
+  const reason = ({ condition, held = false, values = {} }) =>
+    h(
+      ".tested",
+      pill(held ? "done" : "cancelled", String(held)),
+      h("code", condition),
+      Object.entries(values).map(([part, text]) => h("code.muted", `${part} = ${text}`)),
+    );
+  return h(
+    ".card.field.chosen",
+    h("h4", `${clock(at)} · fact ${seq}`),
+    h("p", label !== "choices" && [h("code.tag", label), " "], "→ ", h("b", target)),
+    tested.map(reason),
+  );
 }
 
 function stepView(run, { seq, at, text, messages, more }) {

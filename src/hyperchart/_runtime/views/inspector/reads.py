@@ -85,7 +85,7 @@ def state(run: RunIndex, query: Query) -> Json:
         raise unknown_path(path, filter(None, run.program.nodes))
     found = states.state(path)
     mark = run.run.marks[path] if found else None
-    attempts = run.attempts_at.get(path, [])
+    attempts, steps = run.attempts_at.get(path, []), run.steps_at.get(path, [])
     frame = run.run.frames.get(path)
     asks = isinstance(frame, ActionFrame) and frame.gates and gates.asker(run.run, frame.gates[0])
     return {
@@ -103,7 +103,10 @@ def state(run: RunIndex, query: Query) -> Json:
         "attempts": [_attempt(run, each) for each in attempts[::-1][query.offset : query.offset + PAGE]],
         "attempt_count": len(attempts),
         "usage": _usage(_spent(run, node, path)),
-        "steps": [_step(run, step) for step in run.steps_at.get(path, [])[: -PAGE - 1 : -1]],
+        "choices": list(islice((s for s in reversed(steps) if isinstance(s, facts.Chosen)), PAGE)),
+        "steps": list(
+            islice((_step(run, s) for s in reversed(steps) if not isinstance(s, facts.Chosen)), PAGE)
+        ),
     }
 
 
@@ -221,9 +224,11 @@ def _gate(run: RunIndex, frame: ActionFrame) -> Json:
     choices = []
     for event in gate.events:
         if not gates.is_result(frame, event):
-            choices.append({"event": event, "target": None, "kind": event.lower()})
-        elif target := frame.node.routes[event][0].find_target():
-            choices.append({"event": event, "target": target.path, "kind": kind_of(target)})
+            choices.append({"event": event, "targets": [], "kind": event.lower()})
+        else:
+            kinds = {edge.target.path: kind_of(edge.target) for edge in frame.node.routes[event]}
+            kind = next(iter(kinds.values())) if len(kinds) == 1 else "choice"
+            choices.append({"event": event, "targets": list(kinds), "kind": kind})
     followed = gates.followed(frame)
     # What the prompt names comes first, then the newest.
     paths = sorted(followed, key=lambda path: (path not in gate.prompt, -run.versions[path][-1][0]))

@@ -11,7 +11,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.effects import Request
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, CompoundFrame
-from hyperchart._machine.state import Picks
+from hyperchart._machine.history import History
 from hyperchart._program import Node, Program, StatePath
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.replay import Replay
@@ -39,9 +39,10 @@ class Attempt(Struct, gc=False):
 class _Traveller(VisitHistory):
     """Also remembers which arrows were followed."""
 
-    def __init__(self, program: Program, args: dict[str, Json], started_at: int, picks: Picks) -> None:
+    def __init__(self, program: Program, history: History) -> None:
         self.taken: set[tuple[str, str]] = set()
-        super().__init__(program, args, started_at, picks)
+        started = history.started
+        super().__init__(program, started.args, started.at, history.choices, history.run_ids)
 
     def enter(
         self, node: Node, branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None
@@ -56,14 +57,13 @@ class RunIndex:
         self.engine, self.run_id, self.until = engine, run_id, until
         self.replay = replay = Replay(engine.store, run_id, until=until)
         self.history, self.program = replay.history, replay.program
-        started = self.history.started
-        self.run = _Traveller(self.program, started.args, started.at, self.history.choices)
+        self.run = _Traveller(self.program, self.history)
         self.run.on_cancel = self._cancel
-        self.latest: facts.Fact = started
+        self.latest: facts.Fact = self.history.started
         self.attempts: dict[int, Attempt] = {}
         self.attempts_at: defaultdict[str, list[Attempt]] = defaultdict(list)
         self.steps_at: defaultdict[str, list[facts.Step]] = defaultdict(list)
-        """The steps that belong to no attempt, such as spawns, sends and merges."""
+        """The steps that belong to no attempt, such as choices, spawns, sends and merges."""
         self.spent: defaultdict[str, list[facts.Spent]] = defaultdict(list)
         """By path as it is written."""
         self.sent: dict[str, facts.Enqueued] = {}
