@@ -88,12 +88,7 @@ status = hc.state(
     hc.script("git", ["status", "--porcelain"], exit_events={0: "DONE"}), transitions={"DONE": "done"}
 )
 whitespace = hc.state(
-    hc.script(
-        "sh",
-        ["-c", 'git diff --check "$SINCE" --'],
-        env={"SINCE": changed.since},
-        exit_events={0: "DONE", 2: "DONE"},
-    ),
+    hc.script("git", ["diff", "--check", changed.since, "--"], exit_events={0: "DONE", 2: "DONE"}),
     transitions={"DONE": "done"},
 )
 checks = hc.parallel(

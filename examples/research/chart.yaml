@@ -77,23 +77,13 @@ states:
           feedback: {type: string, default: ""}
     transitions:
       PASS: approve
-      REVISE: count
-
-  # The writer and the reviewer get three drafts to agree; after that a person decides.
-  count:
-    action:
-      kind: script
-      command: sh
-      args: [-c, 'test "$DRAFTS" -lt 3']
-      env:
-        DRAFTS: ${{ visit('write') }}
-      exit_events: {0: AGAIN, 1: ENOUGH}
-    transitions:
-      AGAIN:
-        target: write
-        input:
-          feedback: ${{ result('review', 'feedback') }}
-      ENOUGH: approve
+      # The writer and the reviewer get three drafts to agree; after that a person decides.
+      REVISE:
+        - if: ${{ visit('write') < 3 }}
+          target: write
+          input:
+            feedback: ${{ event('feedback') }}
+        - target: approve
 
   approve:
     action:
