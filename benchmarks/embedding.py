@@ -2,7 +2,8 @@
 
 waiting  what 10,000 runs at a gate cost a Runtime that has nothing else to do
 steps    1,000 runs at once of 10 async steps each, against one chain of 10,000, and the longest that the
-         application's loop stood still meanwhile
+         application's loop stood still meanwhile. Most of that is a full garbage collection, so one is also
+         timed with no run alive
 
 Set TMPDIR to a folder on a real disk.
 """
@@ -140,6 +141,10 @@ def stepping() -> None:
             f"the loop's longest stall was {max(stalls) * 1000:.0f} ms (target: 50), "
             f"and the longest garbage collection {max(collections) * 1000:.0f} ms"
         )
+    gc.collect()
+    began = time.perf_counter()
+    gc.collect()
+    print(f"with no run alive, a full collection takes {(time.perf_counter() - began) * 1000:.0f} ms")
 
 
 def main() -> None:

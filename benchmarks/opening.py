@@ -1,7 +1,7 @@
 """Opening, answering and finishing a parked run, short against long: `opening.py [SHORT LONG]`.
 
 The run has come to its gate through a looping chain, or through a map. Each figure is the median of five
-fresh processes. Exits 1 if the long chain takes over twice the time of the short one.
+fresh processes. Exits 1 if, without imports, a long run takes over twice the time of the short one.
 """
 
 import os
@@ -77,6 +77,4 @@ if __name__ == "__main__":
         case given:
             sizes = [int(size) for size in given] or [1_000, 100_000]
             print(f"{'steps':>14}{'without imports':>21}{'the whole process':>21}")
-            growth = compare("chain", sizes)
-            compare("map", sizes)
-            sys.exit(growth > 2)
+            sys.exit(max(compare(shape, sizes) for shape in CHARTS) > 2)
