@@ -295,8 +295,7 @@ function arrow(edge) {
   );
   const text = edge.lines.join("\n");
   const label =
-    edge.place &&
-    h("span.label", { style: px(edge.place), "data-kind": edge.kind, title: edge.label }, text);
+    edge.place && h("span.label", { style: px(edge.place), "data-kind": edge.kind, title: edge.label }, text);
   return { edge, line, label };
 }
 
