@@ -187,7 +187,7 @@ def _states() -> dict[str, Json]:
             "States that run once for each item.",
             "kind over initial states on_done",
             kind=_kind("map"),
-            over=(_either(_REF, {"type": ["array", "object"]}), "The items: one ref, a list or a mapping."),
+            over=(_either(_REF, {"type": ["array", "object"]}), "The items: an expression, list or mapping."),
             initial=_INITIAL,
             **shared,
             concurrency=(_either(_POSITIVE, _REF), "How many instances run at once."),
@@ -353,7 +353,7 @@ def _actors() -> dict[str, Json]:
     }
     target = _NAME, "The sibling that is entered next."
     one: tuple[Json, str] = {}, "What the message carries: any value, with refs."
-    many = _either(_REF, {"type": "array", "minItems": 1}), "One value for each message, or one ref."
+    many = _either(_REF, {"type": "array", "minItems": 1}), "One value for each message, or an expression."
     return {
         "send": _form(
             "Queues a message.",
