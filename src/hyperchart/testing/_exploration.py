@@ -3,21 +3,26 @@
 Where every move of one action is local, only that action is moved: the other orders lead to the same
 situations. That must not starve the rest, so any situation that never leads to one where everything was
 tried has everything tried in it after all.
+
+Each run has real data, so a fault comes with a scenario. Where it may not show all that a choice can do,
+the other entries are followed as assumptions (see `_doubts`), and a fault behind one is only a doubt.
 """
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
+from hyperchart._machine import facts
 from hyperchart._machine.decisions import deadlock
-from hyperchart._machine.frames import Actor
-from hyperchart._program import Program, StatePath
-from hyperchart._program.edges import workflow
-from hyperchart._values import Json
+from hyperchart._machine.frames import Actor, ChoiceFrame
+from hyperchart._program import Node, Program, StatePath
+from hyperchart._program.edges import edges, workflow
 from hyperchart.testing import _types
+from hyperchart.testing._doubts import Doubts, Fork
 from hyperchart.testing._fake_values import FakeValues, Made
 from hyperchart.testing._harness import ENDLESS, Harness
 from hyperchart.testing._liveness import NonTermination
@@ -25,7 +30,8 @@ from hyperchart.testing._moves import SPIN, Choices, Move, play
 from hyperchart.testing._results import Exploration, Finding
 from hyperchart.testing._scenario import Scenario
 from hyperchart.testing._state_key import Copier, StateKeys
-from hyperchart.testing._witness import witness
+from hyperchart.testing._uses import Place
+from hyperchart.testing._witness import Opening, witness
 
 MAX_ITEMS, MAX_SITUATIONS, MAX_SECONDS = 2, 200_000, 20.0
 
@@ -33,15 +39,23 @@ _BACKLOG = 3
 """How far a loop may run ahead of an actor: in messages from one state, or in generations still draining."""
 _TRIES = 12
 """How many routes to one fault are tried for durations that bring it about."""
+_FORKS = 200
+"""How many combinations of assumptions are followed from one move."""
 _WHATEVER_THE_DATA = ("UNSUPPORTED_MESSAGE", "UNHANDLED_EVENT", "ACTION_FAILED", "DEADLOCK", "ENDLESS_LOOP")
 
 
 class _Situation:
-    __slots__ = ("ends", "full", "move", "onward", "parent", "start")
+    __slots__ = ("assumed", "ends", "forks", "full", "move", "onward", "parent", "start", "widened")
 
-    def __init__(self, start: "_Start", parent: "_Situation | None", move: Move | None) -> None:
+    def __init__(
+        self, start: "_Start", parent: "_Situation | None", move: Move, forks: dict[int, Fork] | None = None
+    ) -> None:
         self.start, self.parent, self.move = start, parent, move
-        self.onward: list[tuple[Move, _Situation]] = []
+        self.forks = forks or {}
+        """The entries that were assumed in the move, by the position of the choice among those it led to."""
+        self.assumed: bool = bool(forks or (parent and parent.assumed))
+        self.widened: bool = bool(parent and parent.widened)
+        self.onward: list[_Step] = []
         self.full = False
         """Whether everything that can happen here was tried."""
         self.ends = True
@@ -49,14 +63,27 @@ class _Situation:
 
     def moves(self) -> list[Move]:
         moves, situation = [], self
-        while situation.parent and situation.move:
+        while situation.parent:
             moves.append(situation.move)
             situation = situation.parent
         return moves[::-1]
 
 
+class _Step(NamedTuple):
+    move: Move
+    reached: _Situation | None
+    """None if the run is over."""
+    forks: tuple[Fork, ...]
+
+
+class _Outcome(NamedTuple):
+    harness: Harness
+    situation: _Situation
+    local: bool
+
+
 class _Start(NamedTuple):
-    args: dict[str, Json]
+    opening: Opening
     sound: bool
     varied: bool
 
@@ -78,12 +105,21 @@ def explore(
 class _Search:
     def __init__(self, program: Program, samples: Scenario, max_items: int, *, reduce: bool) -> None:
         self._program, self._samples, self._max_items, self._reduce = program, samples, max_items, reduce
-        self._fakes = FakeValues(program, max_items)
+        self._given = _types.arguments(program, samples.args, made_up=False) if samples.args else None
+        self._fakes = FakeValues(program, max_items, self._given)
+        self._dependence = self._fakes.dependence
+        self._reduce &= not self._dependence.races
+        self._doubts = Doubts(self._fakes, self._is_made_up)
+        self._taken: set[tuple[tuple[Node, str], int]] = set()
+        """The entries that real data has taken."""
+        self._blocked: dict[str, str] = {}
+        """The states at which some run failed only for want of real data, each with the error's code."""
+        self._passed: set[str] = set()
         self._choices = Choices(program, self._fakes, samples)
-        self._keys = StateKeys(program)
+        self._keys = StateKeys(program, self._dependence)
         self._copier = Copier(program)
         self._is_endless = NonTermination(program)
-        self._seen: dict[bytes, _Situation] = {}
+        self._seen: dict[tuple[bytes, bool, bool], _Situation] = {}
         self._queue: deque[tuple[_Situation, bytes]] = deque()
         self._entered: set[str] = set()
         self._findings: dict[tuple[str, str], Finding] = {}
@@ -91,14 +127,19 @@ class _Search:
         self._unproven: dict[tuple[str, str], tuple[str, str]] = {}
         self._bounds: dict[str, str] = {}
 
+    def _is_made_up(self, place: Place) -> bool:
+        kind, node, *event = place.holder
+        return self._given is None if kind == "args" else event == [None] or not self._choices.is_given(node)
+
     def _starts(self) -> Iterator[_Start]:
-        if self._samples.args:
-            yield _Start(_types.arguments(self._program, self._samples.args, made_up=False), True, False)
+        if self._given is not None:
+            yield _Start(Opening(self._given, self._samples.start), True, False)
             return
-        made: list[Made] = self._fakes.all_arguments()
+        made: list[Made] = self._fakes.all_arguments() + self._fakes.other_arguments()
         for index, (args, sound) in enumerate(made):
             try:
-                yield _Start(_types.arguments(self._program, args, made_up=True), sound, index > 1)
+                bound = _types.arguments(self._program, args, made_up=True)
+                yield _Start(Opening(bound, self._samples.start), sound, index > 1)
             except HyperchartError as error:
                 if index == 0:
                     fix = "no valid ones could be made up, so give them under 'args' in a scenario"
@@ -107,9 +148,9 @@ class _Search:
     def run(self, max_situations: int, max_seconds: float) -> None:
         until = time.monotonic() + max_seconds
         for start in self._starts():
-            harness = Harness(self._program, start.args, made_up=bool(start.args), repeatable=True)
-            harness.run_to_idle()
-            self._arrive(harness, _Situation(start, None, None))
+            fresh = partial(start.opening.harness, self._program)
+            for harness, situation, _ in self._outcomes(fresh, _Situation(start, None, SPIN)):
+                self._arrive(harness, situation)
         starved: list[_Situation] = []
         while self._queue or starved or (starved := self._starved()):
             if len(self._seen) >= max_situations:
@@ -129,12 +170,59 @@ class _Search:
         self._find_traps()
 
     def _replay(self, situation: _Situation) -> Harness:
-        args = situation.start.args
-        harness = Harness(self._program, args, made_up=bool(args), repeatable=True)
-        harness.run_to_idle()
-        for move in situation.moves():
-            play(harness, move)
+        harness, way = situation.start.opening.harness(self._program), [situation]
+        while way[-1].parent:
+            way.append(way[-1].parent)
+        for step in reversed(way):
+            self._play(harness, step)
         return harness
+
+    def _play(self, harness: Harness, situation: _Situation) -> tuple[bool, list[tuple[int, Fork]]]:
+        """Make the move to a situation. Gives whether it is local, and what else could be assumed in it."""
+        run, seen, others = harness.run, list[str](), list[tuple[int, Fork]]()
+        widened = bool(situation.parent and situation.parent.widened)
+
+        def overrule(choice: ChoiceFrame) -> int | None:
+            position = len(seen)
+            seen.append(choice.path)
+            if position in situation.forks:
+                return situation.forks[position].entry
+            # A loop of choices alone gets no new data, so its later rounds have nothing new to assume.
+            if position > max(situation.forks, default=-1) and seen.index(choice.path) == position:
+                forks = self._doubts.forks(run, choice, assumed=situation.assumed, widened=widened)
+                others.extend((position, fork) for fork in forks)
+            if not situation.assumed and self._dependence.has_counters:
+                self._taken.add(((choice.node, choice.label), self._doubts.taken(run, choice)[0]))
+            return None
+
+        before = run.entered if situation.parent is None else set()
+        harness.machine.overrule = overrule
+        played = play(harness, situation.move)
+        harness.machine.overrule = None
+        run.entered |= before
+        if self._fakes.needs.formulas:
+            self._passed.update(
+                fact.path
+                for fact in played.facts
+                if isinstance(fact, facts.Invoked | facts.Spawned | facts.Enqueued)
+                or (isinstance(fact, facts.Chosen) and fact.tested)
+            )
+        return played.local, others
+
+    def _outcomes(self, load: Callable[[], Harness], plain: _Situation) -> list[_Outcome]:
+        """Where a move leads with its data, and then with each combination of assumptions."""
+        found, pending = list[_Outcome](), deque([plain])
+        while pending and len(found) < _FORKS:
+            harness, situation = load(), pending.popleft()
+            local, others = self._play(harness, situation)
+            found.append(_Outcome(harness, situation, local))
+            for position, fork in others:
+                pending.append(
+                    _Situation(plain.start, plain.parent, plain.move, situation.forks | {position: fork})
+                )
+        if pending:
+            self._bounds["choices"] = f"a row of choices can go more than {_FORKS} ways; that many were tried"
+        return found
 
     def _expand(self, situation: _Situation, saved: bytes, *, reduce: bool) -> None:
         harness = self._copier.load(saved)
@@ -148,17 +236,22 @@ class _Search:
         elif not groups:
             fault, situation.ends = deadlock(harness.run), True
             self._report(situation, fault.code, fault.path)
-        spare, results = [harness], []
+        spare, results = [harness], list[_Outcome]()
+
+        def load() -> Harness:
+            return spare.pop() if spare else self._copier.load(saved)
+
         for moves in groups:
-            harnesses = [spare.pop() if spare else self._copier.load(saved) for _ in moves]
-            local = [play(each, move).local for each, move in zip(harnesses, moves, strict=True)]
-            if reduce and all(local) and not all(each.run.ended for each in harnesses):
-                situation.full, results = len(groups) == 1, list(zip(moves, harnesses, strict=True))
+            plain = (_Situation(situation.start, situation, move) for move in moves)
+            outcomes = [outcome for each in plain for outcome in self._outcomes(load, each)]
+            if reduce and all(o.local for o in outcomes) and not all(o.harness.run.ended for o in outcomes):
+                situation.full, results = len(groups) == 1, outcomes
                 break
-            results += zip(moves, harnesses, strict=True)
-        for move, after in results:
-            if reached := self._arrive(after, _Situation(situation.start, situation, move)):
-                situation.onward.append((move, reached))
+            results += outcomes
+        for after, arrival, _ in results:
+            reached, error = self._arrive(after, arrival), after.run.fault
+            if reached or not (error and error.code == "RETRIES_EXHAUSTED"):
+                situation.onward.append(_Step(arrival.move, reached, tuple(arrival.forks.values())))
 
     def _arrive(self, harness: Harness, situation: _Situation) -> _Situation | None:
         """Take in where a move led. None if the run is over there."""
@@ -166,13 +259,21 @@ class _Search:
         self._entered |= run.entered
         if run.ended:
             fault = run.ended.error
-            if situation.parent and not (fault and fault.code == "RETRIES_EXHAUSTED"):
-                situation.parent.ends = True
-            if fault and fault.code not in ("FAILED_FINAL", "RETRIES_EXHAUSTED"):
+            if fault is None or fault.code in ("FAILED_FINAL", "RETRIES_EXHAUSTED"):
+                return None
+            unreal = situation.assumed and fault.code not in _WHATEVER_THE_DATA
+            if unreal or self._doubts.is_false_failure(run, fault):
+                self._blocked.setdefault(StatePath(fault.path).static, fault.code)
+            else:
                 self._report(situation, fault.code, fault.path)
             return None
-        if (known := self._seen.setdefault(self._keys.key(run), situation)) is not situation:
+        if self._dependence.has_counters and not situation.widened:
+            situation.widened = max(run.visits.values(), default=0) > self._dependence.turns
+        key = self._keys.key(run, widened=situation.widened), situation.widened
+        # A situation that real data leads to has all the futures of the same one that was assumed.
+        if known := self._seen.get((*key, False)) or self._seen.get((*key, situation.assumed)):
             return known
+        self._seen[*key, situation.assumed] = situation
         if (actor := _swamped(harness)) is None:
             self._queue.append((situation, self._copier.save(harness)))
             return situation
@@ -189,6 +290,12 @@ class _Search:
             return
         if code == "INVALID_BATCH" and start.varied:
             return  # Whoever starts a run with nothing to do is told so at once.
+        if situation.assumed:
+            problem = f"{code} at '{key[1]}' lies behind a condition, and no data was found that leads there"
+            self._unproven.setdefault(
+                key, ("data", f"{problem}; give such data in a scenario, if there is any")
+            )
+            return
         if code not in _WHATEVER_THE_DATA and not (start.sound and all(move.sound for move in moves)):
             fix = "give outputs that the chart accepts in a scenario"
             self._unproven.setdefault(
@@ -196,17 +303,20 @@ class _Search:
             )
             return
         self._tries[key] += 1
-        if finding := witness(self._program, start.args, moves, code, path):
+        if finding := witness(self._program, start.opening, moves, code, path):
             self._findings[key] = finding
         else:
             problem = f"some order of events gives {code} at '{key[1]}', but no durations were found that do"
             self._unproven[key] = "timing", f"{problem}; the chart may rely on its waits and deadlines"
 
-    def _leading_to(self, goals: Iterable[_Situation]) -> set[_Situation]:
+    def _leading_to(
+        self, goals: Iterable[_Situation], counts: Callable[[_Step], bool] = lambda step: True
+    ) -> set[_Situation]:
         sources: dict[_Situation, list[_Situation]] = {situation: [] for situation in self._seen.values()}
         for situation in sources:
-            for _, reached in situation.onward:
-                sources[reached].append(situation)
+            for step in situation.onward:
+                if step.reached and counts(step):
+                    sources[step.reached].append(situation)
         found = set(pending := list(goals))
         while pending:
             fresh = {source for source in sources[pending.pop()] if source not in found}
@@ -220,21 +330,51 @@ class _Search:
 
     def _find_traps(self) -> None:
         """Report the places from which no end can be reached, each by a state of the loop it leads to."""
-        free = self._leading_to(situation for situation in self._seen.values() if situation.ends)
+
+        def may_be_taken(step: _Step) -> bool:
+            return not any(fork.lasting for fork in step.forks)
+
+        def was_seen_taken(step: _Step) -> bool:
+            doubted = (fork.counted and (fork.route, fork.entry) not in self._taken for fork in step.forks)
+            return may_be_taken(step) and not any(doubted)
+
+        free, hopeful = (
+            self._free(may_be_taken),
+            self._free(lambda step: True) if self._has_assumed() else set(),
+        )
         for situation in self._seen.values():
-            if situation not in free and (situation.parent is None or situation.parent in free):
-                passed: dict[_Situation, str] = {}
-                here = situation
-                while here.onward and here not in passed:
-                    passed[here] = StatePath(here.onward[0][0].path).static
-                    here = here.onward[0][1]
-                circle = list(passed.values())[list(passed).index(here) :] if here in passed else [""]
-                self._report(situation, "ENDLESS_LOOP", min(circle))
+            if situation in free or (situation.assumed and situation in hopeful):
+                continue
+            if situation.parent is None or situation.parent in free:
+                self._report(situation, "ENDLESS_LOOP", _circle(situation))
+        if self._dependence.has_counters:
+            proven = self._free(was_seen_taken)
+            if doubted := [each for each in self._seen.values() if each in free and each not in proven]:
+                problem = f"the loop through '{_circle(doubted[0])}' ends only if a counter ends it"
+                self._bounds["turns"] = f"{problem}, and none did in {self._dependence.turns:,} turns"
+
+    def _has_assumed(self) -> bool:
+        return any(situation.assumed for situation in self._seen.values())
+
+    def _free(self, counts: Callable[[_Step], bool]) -> set[_Situation]:
+        """The situations from which the steps that count can lead to an end."""
+        ends = (
+            each
+            for each in self._seen.values()
+            if each.ends or any(step.reached is None and counts(step) for step in each.onward)
+        )
+        return self._leading_to(ends, counts)
 
     def _unreached(self) -> Iterator[Finding]:
         """A template's state counts as reached if any placement gets to it. Merges never conflict here."""
         nodes = self._program.nodes
         reached = {nodes[path].state.at for path in self._entered}
+        for path in self._blocked:
+            reached.update(each.state.at for each in workflow(nodes[path]))
+        for node in self._doubts.unsized():
+            actor = node.addressee(node.state.to) if isinstance(node.state, model.Send) else node
+            if actor and node.state.at in reached:
+                reached.update(each.state.at for each in nodes.values() if actor in each.lineage())
         for node in nodes.values():
             if isinstance(node.state, model.Map) and node.state.on_conflict and node.state.at in reached:
                 resolving = workflow(node.children[node.state.on_conflict])
@@ -256,6 +396,15 @@ class _Search:
         bounds += [bound for key, bound in self._unproven.items() if key not in self._findings]
         for path in self._choices.unplayable:
             bounds.append(("data", f"no valid reply could be made up for '{path}'; give one in a scenario"))
+        passed = {StatePath(path).static for path in self._passed} if self._blocked else ()
+        for path, code in self._blocked.items():
+            onward = [edge.target.path for edge in edges(self._program.nodes[path])]
+            if (path not in passed or self._entered.isdisjoint(onward)) and (
+                code,
+                path,
+            ) not in self._findings:
+                fix = "give outputs that the chart accepts in a scenario"
+                bounds.append(("data", f"made-up data did not get past '{path}' ({code}); {fix}"))
         findings = list(
             {(f.code, StatePath(f.path).static): f for f in reversed(self._findings.values())}.values()
         )[::-1]
@@ -270,6 +419,15 @@ class _Search:
             situations=len(self._seen),
             max_items=self._max_items,
         )
+
+
+def _circle(here: _Situation | None) -> str:
+    """A state of the loop that a situation leads to."""
+    passed: dict[_Situation, str] = {}
+    while here and here.onward and here not in passed:
+        passed[here] = StatePath(here.onward[0].move.path).static
+        here = here.onward[0].reached
+    return min(list(passed.values())[list(passed).index(here) :]) if here in passed else ""
 
 
 def _begins_with_owner(state: object, owner: object) -> bool:

@@ -1,16 +1,25 @@
 """The arguments and outputs that a dry run makes up where it was given none."""
 
+from collections.abc import Callable, Container, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import UNSET, UnsetType
 
 from hyperchart._chart import model
+from hyperchart._chart.expressions import Ref
 from hyperchart._chart.schemas import mismatch
-from hyperchart._program import Node, Program
-from hyperchart._values import Json
-from hyperchart.testing._needs import Needs, Place
-from hyperchart.testing._samples import Sampler
+from hyperchart._machine.arguments import defaults_of
+from hyperchart._machine.calculation import Unknown
+from hyperchart._program import Edge, Node, Program
+from hyperchart._program.edges import events
+from hyperchart._values import Json, encode
+from hyperchart.testing._candidates import Candidates
+from hyperchart.testing._dependence import Dependence
+from hyperchart.testing._needs import Need, Needs
+from hyperchart.testing._preview import Elsewhere, Preview
+from hyperchart.testing._samples import Sampler, declared_kinds
+from hyperchart.testing._uses import Holder, Place
 
 
 class Made(NamedTuple):
@@ -28,15 +37,113 @@ def exit_output(node: Node[model.ActionState], event: str) -> Json | UnsetType:
     return UNSET
 
 
+def _schema(node: Node[model.ActionState], event: str | None) -> model.Schema:
+    action = node.state.action
+    named = action.exit_events.items() if isinstance(action, model.Script) else ()
+    if not (statuses := [status for status, each in named if each == event]):
+        return action.reply
+    fields = {"exit_code": {"enum": statuses}, "stdout": {"type": "string"}, "stderr": {"type": "string"}}
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def unknown(reader: Node, ref: Ref) -> Json:
+    raise Unknown
+
+
 class FakeValues:
-    def __init__(self, program: Program, size: int = 2) -> None:
-        self._program = program
+    def __init__(self, program: Program, size: int = 2, given: dict[str, Json] | None = None) -> None:
+        """`given` are the run's arguments, unless they are to be made up."""
+        self._program, self._given = program, given
+        self._previews: dict[tuple[Holder, ...], Preview] = {}
+        self._candidates: dict[tuple[Node, str], list[Made]] = {}
+        self._variants: dict[tuple[Node, str], list[Made]] = {}
+        self._sampled: set[Node] = set()
+        """The states, and the chart for its arguments, of whose values some that may matter are left out."""
         self._sampler = Sampler(size)
         self._outputs: dict[tuple[Node, str], Made] = {}
 
     @cached_property
-    def _needs(self) -> Needs:
-        return Needs(self._program)
+    def needs(self) -> Needs:
+        return Needs(self._program, self._given)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return Dependence(self._program, self.needs)
+
+    def _need(self, *holders: Holder) -> Need:
+        return self.dependence.needs.of(*map(Place, holders))
+
+    def _preview(self, *holders: Holder) -> Preview:
+        if holders not in self._previews:
+            self._previews[holders] = Preview(self.needs, self.dependence, holders)
+        return self._previews[holders]
+
+    def kinds(self, place: Place) -> set[str]:
+        """The types that schemas declare for a part of a reply or of the arguments."""
+        (kind, node, *event), path = place
+        if kind == "args":
+            argument = self._program.chart.args.get(path[0]) if path else None
+            return declared_kinds(argument.schema, path[1:]) if argument else set()
+        found = [declared_kinds(_schema(node, each), path) for each in event or events(node)]
+        return set[str]().union(*found) if all(found) and event != [None] else set()
+
+    def is_exhaustive(self, holder: Holder) -> bool:
+        """Whether the values tried for it stand for all that tests against constants can tell apart."""
+        for event in () if holder[0] == "args" else events(holder[1]):
+            self.outputs(holder[1], event)
+        return holder[1] not in self._sampled and holder[2:] != (None,)
+
+    def _distinct(self, groups: Iterable[list[Made]], preview: Preview) -> list[Made]:
+        """Of each group, those that steer in different ways. Any on which an expression fails come last."""
+        found: dict[bytes, Made] = {}
+        for group in groups:
+            kinds: dict[bytes, Made] = {}
+            for made in sorted(group, key=lambda made: preview.failures(made.value, unknown)):
+                kinds.setdefault(preview.signature(made.value), made)
+            for made in (*kinds.values(), *group[:1] * (len(found) > 0)):
+                found.setdefault(encode(made.value), made)
+        return list(found.values())
+
+    def _changes(self, node: Node[model.ActionState], event: str, base: Made) -> list[Made]:
+        schema, candidates = _schema(node, event), Candidates(self._sampler)
+        need = self._need(("result", node), ("event", node, event))
+        values = candidates.of(schema, need, base.value, node.id)
+        if not (candidates.exhaustive and base.sound):
+            self._sampled.add(node)
+        return [base, *(Made(value, base.sound and schema is not None) for value in values[1:])]
+
+    def best_outputs(
+        self, node: Node[model.ActionState], event: str, elsewhere: Elsewhere, distance: Callable[[Edge], int]
+    ) -> list[Made]:
+        """The outputs with which the conditions ahead lead most directly to an end."""
+        usual, holders = self.output(node, event), (("result", node), ("event", node, event))
+        if usual.value is UNSET or not self._need(*holders).steers:
+            return [usual]
+        if (node, event) not in self._candidates:
+            changes = self._changes(node, event, usual)
+            self._candidates[node, event] = self._distinct([changes], self._preview(*holders))
+        return _best(self._candidates[node, event], self._preview(*holders), elsewhere, distance)
+
+    def best_arguments(self, distance: Callable[[Edge], int]) -> Made:
+        """Likewise, but an argument that has a default keeps it."""
+        usual, holder = self.arguments(), ("args", self._program.root)
+        if not self._need(holder).steers:
+            return usual
+        kept = defaults_of(self._program.chart)
+        return _best(self._other_arguments(usual, kept), self._preview(holder), unknown, distance)[0]
+
+    def _other_arguments(self, base: Made, kept: Container[str] = ()) -> list[Made]:
+        chart, need = self._program.chart, self._need(("args", self._program.root))
+        candidates, options = Candidates(self._sampler), []
+        if not isinstance(base.value, dict):
+            return [base]
+        for name, value in base.value.items():
+            schema = chart.args.get(name, model.Argument()).schema
+            options.append([value] if name in kept else candidates.of(schema, need.field(name), value, name))
+        found = [dict(zip(base.value, chosen, strict=True)) for chosen in candidates.combined(options)]
+        if not (candidates.exhaustive and base.sound):
+            self._sampled.add(self._program.root)
+        return [base, *(Made(each, base.sound) for each in found if not mismatch(chart.args_schema, each))]
 
     def output(self, node: Node[model.ActionState], event: str) -> Made:
         if (node, event) not in self._outputs:
@@ -45,25 +152,42 @@ class FakeValues:
 
     def _output(self, node: Node[model.ActionState], event: str) -> Made:
         schema = node.state.action.reply
-        if event == model.FAILED or (output := exit_output(node, event)) is not UNSET:
-            return Made(UNSET if event == model.FAILED else output)
-        need = self._needs.of(Place(("result", node)), Place(("event", node, event)))
+        if event == model.FAILED:
+            return Made(UNSET)
+        need = self._need(("result", node), ("event", node, event))
+        if isinstance(output := exit_output(node, event), dict):
+            texts = {name: need.field(name).examples for name in ("stdout", "stderr")}
+            return Made(output | {name: examples[0] for name, examples in texts.items() if examples})
         if schema is None and not need.is_read:
             return Made(UNSET)
         return Made(*self._sampler.make(schema, need, node.id))
 
     def outputs(self, node: Node[model.ActionState], event: str) -> list[Made]:
         """The usual output, then each variant of it that can change the run."""
-        usual = self.output(node, event)
-        if usual.value is UNSET or exit_output(node, event) is not UNSET:
+        if (node, event) not in self._variants:
+            self._variants[node, event] = self._all_outputs(node, event)
+        return self._variants[node, event]
+
+    def _all_outputs(self, node: Node[model.ActionState], event: str) -> list[Made]:
+        usual, holders = self.output(node, event), (("result", node), ("event", node, event))
+        if usual.value is UNSET:
             return [usual]
-        need = self._needs.of(Place(("result", node)), Place(("event", node, event)))
-        variants = self._sampler.variants(node.state.action.reply, need, usual.value, node.id)
-        return [usual, *(Made(variant, usual.sound) for variant in variants)]
+        need, found = self._need(*holders), [usual]
+        if exit_output(node, event) is UNSET:
+            variants = self._sampler.variants(node.state.action.reply, need, usual.value, node.id)
+            found += [Made(variant, usual.sound) for variant in variants]
+        if not need.steers:
+            return found
+        return self._distinct((self._changes(node, event, each) for each in found), self._preview(*holders))
+
+    def failures(self, node: Node[model.ActionState]) -> list[str]:
+        """The messages of a failure that a condition of `on_error` looks for."""
+        need = self._need(("event", node, None)).field("message")
+        return [text for text in dict.fromkeys((*need.against, *need.nearby)) if isinstance(text, str)]
 
     def arguments(self, *, defaults: bool = True) -> Made:
         """A value for every argument that is declared or read: its default, or else one made up."""
-        chart, need = self._program.chart, self._needs.of(Place(("args", self._program.root)))
+        chart, need = self._program.chart, self._need(("args", self._program.root))
         values, sound = {}, True
         for name in {**chart.args, **need.fields}:
             argument = chart.args.get(name, model.Argument())
@@ -84,9 +208,24 @@ class FakeValues:
 
     def all_arguments(self) -> list[Made]:
         usual, full = self.arguments(), self.arguments(defaults=False)
-        need, found = self._needs.of(Place(("args", self._program.root))), [usual, full]
+        need, found = self._need(("args", self._program.root)), [usual, full]
         for name, value in full.value.items() if isinstance(full.value, dict) else ():
             schema = self._program.chart.args.get(name, model.Argument()).schema
             variants = self._sampler.variants(schema, need.field(name), value, name)
             found += [Made({**full.value, name: variant}, full.sound) for variant in variants]  # type: ignore[dict-item]
         return found
+
+    def other_arguments(self) -> list[Made]:
+        """More arguments, which take the conditions other ways."""
+        holder = "args", self._program.root
+        if not self._need(holder).steers:
+            return []
+        return self._distinct(map(self._other_arguments, self.all_arguments()[1:]), self._preview(holder))
+
+
+def _best(
+    found: list[Made], preview: Preview, elsewhere: Elsewhere, distance: Callable[[Edge], int]
+) -> list[Made]:
+    costs = [(preview.failures(v, elsewhere), preview.detour(v, elsewhere, distance)) for v, _ in found]
+    least = min(costs)
+    return [made for made, cost in zip(found, costs, strict=True) if cost == least]

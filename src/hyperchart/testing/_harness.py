@@ -6,6 +6,7 @@ chooses. Its `now` is whatever the player last set, from 0. Only a `wait` with `
 
 import time
 from collections import Counter
+from collections.abc import Callable
 
 from msgspec import UNSET, UnsetType
 
@@ -25,7 +26,7 @@ from hyperchart._machine.effects import (
     Validate,
     Verdict,
 )
-from hyperchart._machine.frames import Actor, CompoundFrame
+from hyperchart._machine.frames import Actor, ChoiceFrame, CompoundFrame
 from hyperchart._machine.interpreter import Interpreter
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program, StatePath
@@ -87,6 +88,14 @@ class _Watched(RunState):
         super().enter(node, branch, bound, taint)
 
 
+class _Machine(Interpreter):
+    overrule: Callable[[ChoiceFrame], int | None] | None = None
+    """Sees each choice before it is made, and may name the entry to take whatever the conditions say."""
+
+    def choose(self, choice: ChoiceFrame, now: int, entry: int | None = None) -> None:
+        super().choose(choice, now, self.overrule(choice) if self.overrule else entry)
+
+
 class Harness:
     def __init__(
         self,
@@ -100,7 +109,7 @@ class Harness:
         self.run = _Watched(program, args)
         self.types = DryTypes(program, made_up=made_up, repeatable=repeatable)
         epoch = time.time_ns() // 1_000_000 if start is None else start
-        self.machine = Interpreter(self.run, 1, {}, types=self.types, epoch=epoch)
+        self.machine = _Machine(self.run, 1, {}, types=self.types, epoch=epoch)
         self.now = 0
         self.backlog = 0
         """The messages that were sent and are not yet answered."""

@@ -73,6 +73,11 @@ class Choices:
         self.unplayable: dict[str, None] = {}
         """The states for which no valid reply could be made up."""
 
+    def is_given(self, node: Node[model.ActionState]) -> bool:
+        """Whether the scenario has an output for each of its events."""
+        named = {reply.event for reply in self._samples.get(node.path, ())}
+        return None in named or named.issuperset(events(node))
+
     def moves(self, frame: ActionFrame) -> list[Move]:
         if frame.phase == "validating":
             return [Move(frame.path, Ruling(True)), Move(frame.path, Ruling(False))]
@@ -92,6 +97,8 @@ class Choices:
         if state.on_error or not (possible or state.after or node.waits_for == "gate"):
             message = None if state.on_error else "it has no transition to take"
             answers.append((Reply(model.FAILED, message=message, permanent=bool(state.backoff)), True))
+            for text in self._fakes.failures(node) if state.on_error else ():
+                answers.append((Reply(model.FAILED, message=text, permanent=bool(state.backoff)), True))
         return answers
 
     def _replies(self, node: Node[model.ActionState], event: str) -> list[tuple[Reply, bool]]:

@@ -6,19 +6,23 @@ That is how a reply with no schema can still be made up so that the rest of the 
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias, assert_never
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import permutations
+from typing import Literal, assert_never
 
 from msgspec import UNSET
 
 from hyperchart._chart import model
-from hyperchart._chart.refs import Ref, Template, Value, refs_in
+from hyperchart._chart.expressions import Binary, Constant, Expr, Index, walk
+from hyperchart._chart.refs import Ref, Template, Value
 from hyperchart._chart.schemas import EACH
-from hyperchart._program import Node, Program
+from hyperchart._machine.calculation import Read, Unknown
+from hyperchart._program import Edge, Node, Program
 from hyperchart._program.edges import edges, handlers, receivers, workflow
 from hyperchart._program.expressions import rendered
-
-Holder: TypeAlias = tuple[Any, ...]
-"""Something that holds a value: its kind, then the node and names that tell which one."""
+from hyperchart._values import Json
+from hyperchart.testing._uses import Holder, Place, Use, UseFinder, literals
 
 TEXT, ANYWHERE = ("text",), ("anywhere",)
 _COUNT = {"type": "integer", "minimum": 1}
@@ -26,20 +30,34 @@ _SETTINGS: dict[str, model.Schema] = {
     "until": {"type": "string", "format": "date-time"},
     "model": {"type": "string"},
 }
-_DEEPEST = 12
+DEEPEST = 12
 """A loop may wrap a value once more each time round, so it is followed only this far."""
 
 
-class Place(NamedTuple):
-    holder: Holder
-    path: tuple[str, ...] = ()
+@dataclass(eq=False)
+class Formula:
+    """An expression that does more than copy a value."""
 
-    def at(self, *keys: str) -> "Place":
-        return Place(self.holder, (*self.path, *keys))
+    reader: Node
+    expr: Expr
+    event: Holder
+    into: Place
+    role: Literal["condition", "size", "time", "value"]
+    edge: Edge | None = None
+    """The edge that a condition belongs to."""
+    steers: bool = False
+    nearby: list[Json] = field(default_factory=list)
+    """The constants of the expressions before and after it."""
 
 
 class Needs:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, given: dict[str, Json] | None = None) -> None:
+        self.given = given
+        """The run's arguments, unless they are made up."""
+        self.formulas: list[Formula] = []
+        self.uses: list[tuple[Use, Formula]] = []
+        self.literals: dict[Holder, list[Json]] = defaultdict(list)
+        """The numbers and texts that the chart spells out for each holder."""
         self._flows: dict[Holder, list[tuple[tuple[str, ...], Place]]] = defaultdict(list)
         self.schemas: dict[Place, model.Schema] = {}
         """What a value must fit when it arrives at each place."""
@@ -59,7 +77,15 @@ class Needs:
     def _add(self, node: Node) -> None:
         for name, schema in node.inputs.items():
             self.schemas[Place(("input", node), (name,))] = schema
+            self.literals["input", node] += literals(
+                schema.get("default") if isinstance(schema, dict) else None
+            )
         for edge in edges(node):
+            if edge.condition is not None:
+                event, nowhere = self._event(node, edge.event), Place(ANYWHERE)
+                self._compute(
+                    Formula(edge.source, edge.condition, event, nowhere, "condition", edge), nowhere
+                )
             for entered in receivers(edge.target) if edge.transition.input else ():
                 event = self._event(node, edge.event)
                 self._flow(edge.source, edge.transition.input, Place(("input", entered)), event)
@@ -123,14 +149,92 @@ class Needs:
         elif isinstance(value, list):
             for item in value:
                 self._flow(reader, item, into.at(EACH), event)
-        for ref in refs_in(value) if isinstance(value, Ref | Template) else ():
-            sink = Place(ANYWHERE) if ref.as_json else Place(TEXT) if isinstance(value, Template) else into
-            if source := _source(reader, ref, event):
-                sink = sink.at(EACH) if ref.selector == "join_result_of" else sink
-                self._flows[source.holder].append(((*source.path, *ref.path), sink))
+        elif isinstance(value, Template):
+            for part in value.parts:
+                if isinstance(part, Ref) and part.default is None:
+                    self._copy(reader, part, Place(TEXT), event)
+                if not isinstance(part, str) and (into.holder != ANYWHERE or not _is_copy(part)):
+                    self._compute(Formula(reader, part, event, into, _role(into)), Place(TEXT))
+        elif isinstance(value, Expr):
+            if isinstance(value, Ref):
+                self._copy(reader, value, into, event)
+            shown = into.holder == ANYWHERE and isinstance(value, Ref) and value.default is None
+            if not (shown or _is_copy(value)) or into.holder[0] == "setting":
+                self._compute(Formula(reader, value, event, into, _role(into)), into)
+        else:
+            self.literals[into.holder] += literals(value)
+
+    def _copy(self, reader: Node, ref: Ref, into: Place, event: Holder) -> None:
+        if source := source_of(reader, ref, event):
+            sink = Place(ANYWHERE) if ref.as_json else into
+            sink = sink.at(EACH) if ref.selector == "join_result_of" else sink
+            self._flows[source.holder].append(((*source.path, *ref.path), sink))
+
+    def _compute(self, formula: Formula, sink: Place) -> None:
+        """`sink` is where a value goes that the expression only selects or filters."""
+        reader, condition = formula.reader, formula.role == "condition"
+        self.formulas.append(formula)
+        finder = UseFinder(lambda ref: source_of(reader, ref, formula.event), self.fixed(reader))
+        if condition:
+            finder.use(formula.expr, "boolean", against=())
+        else:
+            counted = sink.holder[0] == "setting" and sink.holder[1] not in _SETTINGS
+            for place in finder.use(formula.expr, "integer" if counted else None):
+                self._send(place, sink)
+        for use in finder.uses:
+            self._send(use.place, Place(("use", len(self.uses))))
+            self.uses.append((use, formula))
+
+    def _send(self, source: Place, sink: Place) -> None:
+        holder, path = source
+        if holder[0] == "joined":
+            holder, path, sink = holder[1].holder, holder[1].path + path[1:], sink if path else sink.at(EACH)
+        self._flows[holder].append((path, sink))
+
+    def copies(self) -> Iterator[tuple[Place, Place]]:
+        return ((Place(holder, path), sink) for holder, flows in self._flows.items() for path, sink in flows)
+
+    def fixed(self, reader: Node) -> Read:
+        """Reads what is the same in every run: the arguments that were given."""
+
+        def read(ref: Ref) -> Json:
+            if ref.selector != "arg" or reader.chart.parent is not None or self.given is None:
+                raise Unknown
+            return select(self.given, ref.path if ref.target is None else (ref.target, *ref.path))
+
+        return read
+
+    def constants(self, expr: Expr) -> list[Json]:
+        """The numbers and texts that an expression holds, with the given arguments that it names."""
+        parts = list(walk(expr))
+        fields = {id(part.key) for part in parts if isinstance(part, Index)}
+        found = [part.value for part in parts if isinstance(part, Constant) and id(part) not in fields]
+        found += [-n for n in found if isinstance(n, int | float) and "-" in str(expr)]
+        named = [ref.target for ref in parts if isinstance(ref, Ref) and ref.selector == "arg"]
+        return list(literals(found + [(self.given or {}).get(name or "") for name in named]))[:50]
 
 
-def _source(reader: Node, ref: Ref, event: Holder) -> Place | None:
+def select(value: Json, path: tuple[str, ...]) -> Json:
+    """Raises `Unknown` if it is not there."""
+    for key in path:
+        if not isinstance(value, dict) or key not in value:
+            raise Unknown
+        value = value[key]
+    return value
+
+
+def _is_copy(expr: Expr) -> bool:
+    plain = ("arg", "result", "input", "item", "event", "message_input", "actor_input", "self")
+    return isinstance(expr, Ref) and expr.selector in plain and not expr.as_json and expr.default is None
+
+
+def _role(into: Place) -> Literal["size", "time", "value"]:
+    if into.holder[0] == "setting":
+        return "size" if into.holder[1] in ("retries", "concurrency") else "time"
+    return "size" if into.holder[0] in ("items", "batch") and not into.path else "value"
+
+
+def source_of(reader: Node, ref: Ref, event: Holder) -> Place | None:
     name = () if ref.target is None else (ref.target,)
     match ref.selector:
         case "result" | "join_result_of":
@@ -164,11 +268,11 @@ class Need:
             holder, path = pending.pop()
             for read, sink in needs.flows(holder):
                 if len(read) > len(path):
-                    if _leads_to(path, read):
+                    if leads_to(path, read):
                         self.fields[read[len(path)]] = None
-                elif _leads_to(read, path):
+                elif leads_to(read, path):
                     onward = sink.at(*path[len(read) :])
-                    if onward not in self.places and len(onward.path) <= _DEEPEST:
+                    if onward not in self.places and len(onward.path) <= DEEPEST:
                         self.places[onward] = None
                         pending.append(onward)
         self.is_read = bool(self.fields) or len(self.places) > len(places)
@@ -176,8 +280,57 @@ class Need:
         self.is_spread = any(holder[0] in ("items", "batch") and not path for holder, path in self.places)
         """Whether a map or a batch is made of it, so that its size shapes the run."""
 
+    @cached_property
+    def _uses(self) -> list[tuple[Use, Formula]]:
+        return [
+            self._needs.uses[holder[1]] for holder, path in self.places if holder[0] == "use" and not path
+        ]
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        """The types that expressions take it for. A bare test comes last, since any type will do for it."""
+        return sorted((use.kind for use, _ in self._uses if use.kind), key=lambda kind: kind == "boolean")
+
+    @cached_property
+    def examples(self) -> list[str]:
+        return [use.example for use, _ in self._uses if use.example is not UNSET]
+
+    @cached_property
+    def size(self) -> int:
+        return max((use.size for use, _ in self._uses), default=0)
+
+    @cached_property
+    def steers(self) -> bool:
+        """Whether it, or a part of it, can change how a run goes on."""
+        return any(formula.steers for _, formula in self._uses) or any(
+            self.field(key).steers for key in self.fields
+        )
+
+    @cached_property
+    def against(self) -> list[Json]:
+        """The constants that it is directly compared with."""
+        return [value for use, formula in self._uses if formula.steers for value in use.against or ()]
+
+    @cached_property
+    def is_tested_bare(self) -> bool:
+        return any(use.against == () for use, _ in self._uses)
+
+    @cached_property
+    def nearby(self) -> list[Json]:
+        """Constants that may matter to it, if it steers in some other way than by a direct comparison."""
+        found: list[Json] = []
+        for use, formula in self._uses:
+            if formula.steers and use.against is None:
+                own = [*self._needs.constants(formula.expr), *formula.nearby]
+                numbers = [n for n in dict.fromkeys(own) if not isinstance(n, str) and abs(n) < 1e15][:3]
+                if any(isinstance(part, Binary) for part in walk(formula.expr)):
+                    for a, b in permutations(numbers, 2):
+                        own += a + b, a - b, a * b, a // b if b else 0
+                found += *own, 1
+        return list(dict.fromkeys(found))
+
     def field(self, key: str) -> "Need":
-        return self._needs.of(*(place.at(key) for place in self.places if len(place.path) < _DEEPEST))
+        return self._needs.of(*(place.at(key) for place in self.places if len(place.path) < DEEPEST))
 
     def schemas(self) -> Iterator[tuple[model.Schema, tuple[str, ...]]]:
         """Each schema that it meets later, with the path within that schema to it."""
@@ -187,5 +340,5 @@ class Need:
                     yield schema, path[length:]
 
 
-def _leads_to(start: tuple[str, ...], path: tuple[str, ...]) -> bool:
+def leads_to(start: tuple[str, ...], path: tuple[str, ...]) -> bool:
     return all(a == b or EACH in (a, b) for a, b in zip(start, path, strict=False))

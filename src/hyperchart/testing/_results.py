@@ -175,6 +175,8 @@ def scenario_text(scenario: dict[str, Json]) -> str:
         f"  {json.dumps(name)}: {{\n"
         + ",\n".join(f"    {json.dumps(key)}: {json.dumps(value)}" for key, value in table.items())
         + "\n  }"
+        if isinstance(table, dict)
+        else f"  {json.dumps(name)}: {json.dumps(table)}"
         for name, table in scenario.items()
     ]
     return "{\n" + ",\n".join(tables) + "\n}" if tables else "{}"

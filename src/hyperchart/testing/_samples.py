@@ -12,6 +12,7 @@ from hyperchart._chart.model import Schema
 from hyperchart._chart.schemas import EACH, follow_ref, mismatch
 from hyperchart._values import Json, encode
 from hyperchart.testing._needs import Need
+from hyperchart.testing._uses import kind_of
 
 _DEPTH, _LONGEST, _EFFORT = 24, 10_000, 20_000
 _FORMATS = {
@@ -56,6 +57,10 @@ class Sampler:
         self._effort = _EFFORT
         return self._make([Rule(schema, schema)], [], need, name, 0, 0)
 
+    def make_by(self, rules: list[Rule], need: Need, name: str, index: int = 0) -> Json:
+        self._effort = _EFFORT
+        return self._make(rules, [], need, name, index, 0)[0]
+
     def variants(self, schema: Schema, need: Need, value: Json, name: str) -> Iterator[Json]:
         """Other valid values, each different in one way that can change a run.
 
@@ -71,11 +76,11 @@ class Sampler:
     def _vary(self, own: list[Rule], need: Need, value: Json, name: str) -> Iterator[Json]:
         if not need.is_read:
             return
-        readings = list(_readings(own))
+        readings = list(readings_of(own))
         for parts in readings:
             declared = any("type" in part.schema for part in parts)
-            for kind in _kinds(parts) if declared else ():
-                if len(readings) > 1 or kind != _kind_of(value):
+            for kind in kinds_of(parts) if declared else ():
+                if len(readings) > 1 or kind != kind_of(value):
                     other, fits = self._make([*parts, Rule({"type": kind}, None)], [], need, name, 0, 0)
                     # That it does not fit may be a fault of the making; null cannot be made wrongly.
                     if fits or other is None:
@@ -85,10 +90,10 @@ class Sampler:
             for size in range(0 if any("type" in part.schema for part in parts) else 1, len(value)):
                 yield value[:size] if isinstance(value, list) else dict(list(value.items())[:size])
         if isinstance(value, list) and value:
-            for item in self._vary(_items(parts, 0), need.field(EACH), value[0], name):
+            for item in self._vary(item_rules(parts, 0), need.field(EACH), value[0], name):
                 yield [item, *value[1:]]
         for key, item in value.items() if isinstance(value, dict) else ():
-            inner, rules = need.field(key), _field(parts, key)
+            inner, rules = need.field(key), field_rules(parts, key)
             if inner.is_read and any(key in part.schema.get("properties", ()) for part in parts):
                 yield {other: kept for other, kept in value.items() if other != key}
             alternatives = [Rule({"anyOf": [rule.schema for rule in rules]}, rules[0].root)] if rules else []
@@ -101,15 +106,15 @@ class Sampler:
         later = later + [rule for schema, path in need.schemas() if (rule := _descend(schema, path))]
         fallback = None
         for rules in (own + later, own) if later else (own,):
-            for parts in _readings(rules):
+            for parts in readings_of(rules):
                 for value, sound in self._candidates(parts, own, later, need, name, index, depth):
-                    if self._fits(own, value):
-                        if sound and self._fits(later, value) and _serves(need, value):
+                    if self.fits(own, value):
+                        if sound and self.fits(later, value) and _serves(need, value):
                             return value, True
                         fallback = fallback or (value, False)
         return fallback or (None, False)
 
-    def _fits(self, rules: list[Rule], value: Json) -> bool:
+    def fits(self, rules: list[Rule], value: Json) -> bool:
         return not any(mismatch(self._whole(rule), value) for rule in rules)
 
     def _whole(self, rule: Rule) -> Schema:
@@ -140,10 +145,10 @@ class Sampler:
                 turn = index % len(listed)
                 yield from ((value, True) for value in listed[turn:] + listed[:turn])
                 return
-        for kind in _kinds(parts, need):
+        for kind in kinds_of(parts, need):
             if kind in ("object", "array"):
                 # What the value's own schema says of a field stays apart from what is only asked later.
-                mine = {id(part.schema) for reading in _readings(own) for part in reading}
+                mine = {id(part.schema) for reading in readings_of(own) for part in reading}
                 split = (
                     [p for p in parts if id(p.schema) in mine],
                     [p for p in parts if id(p.schema) not in mine],
@@ -151,6 +156,7 @@ class Sampler:
                 build = self._object if kind == "object" else self._array
                 yield from build(*split, need, name, index, depth + 1)
             else:
+                yield from ((text, True) for text in need.examples if kind == "string")
                 yield from ((value, True) for value in _scalars(kind, parts, name, index))
         for part in parts:
             given = [part.schema["default"]] if "default" in part.schema else []
@@ -168,7 +174,9 @@ class Sampler:
             least = min([max(least, self.size), *_numbers(parts, "maxProperties")])
         patterns = [pattern for part in parts for pattern in part.schema.get("patternProperties", ())]
         names = [part.inner(part.schema.get("propertyNames", {})) for part in parts]
-        names = next(_readings([*names, *(Rule({"pattern": pattern}, None) for pattern in patterns[:1])]), [])
+        names = next(
+            readings_of([*names, *(Rule({"pattern": pattern}, None) for pattern in patterns[:1])]), []
+        )
         spare = (next(_scalars("string", names, "key", n + 1), "") for n in range(min(int(least), _LONGEST)))
         for key in chain(declared, spare):
             if len(keys) < least:
@@ -176,7 +184,9 @@ class Sampler:
         # Optional fields make a dry run easier to read, but in a recursive schema they never end.
         for wanted in (declared | keys, keys) if depth < 3 and declared.keys() - keys.keys() else (keys,):
             made = {
-                key: self._make(_field(own, key), _field(later, key), need.field(key), key, index, depth)
+                key: self._make(
+                    field_rules(own, key), field_rules(later, key), need.field(key), key, index, depth
+                )
                 for key in wanted
             }
             yield {key: value for key, (value, _) in made.items()}, all(sound for _, sound in made.values())
@@ -187,10 +197,10 @@ class Sampler:
         parts = own + later
         least = int(max(_numbers(parts, "minItems"), default=0))
         usual = self.size if need.is_spread or need.fields or depth < 4 else 0
-        usual = max([usual, least, *(len(part.schema.get("prefixItems", ())) for part in parts)])
+        usual = max([usual, least, need.size, *(len(part.schema.get("prefixItems", ())) for part in parts)])
         for size in dict.fromkeys((min([usual, *_numbers(parts, "maxItems")]), max(least, 1), least)):
             made = [
-                self._make(_items(own, n), _items(later, n), need.field(EACH), name, n + 1, depth)
+                self._make(item_rules(own, n), item_rules(later, n), need.field(EACH), name, n + 1, depth)
                 for n in range(min(int(size), _LONGEST))
             ]
             yield [value for value, _ in made], all(sound for _, sound in made)
@@ -204,7 +214,7 @@ def _serves(need: Need, value: Json) -> bool:
     return not need.is_spread or isinstance(value, list | dict)
 
 
-def _readings(rules: list[Rule], depth: int = 0) -> Iterator[list[Rule]]:
+def readings_of(rules: list[Rule], depth: int = 0) -> Iterator[list[Rule]]:
     """Each way to satisfy all the rules, as plain parts: one for every choice among alternatives."""
     parts: dict[int, Rule] = {}
     pending, choices = rules[::-1], []
@@ -222,7 +232,7 @@ def _readings(rules: list[Rule], depth: int = 0) -> Iterator[list[Rule]]:
             ]
     readings = [list(parts.values())]
     for choice in choices if depth < 6 else ():
-        options = [reading for option in choice for reading in _readings([option], depth + 1)]
+        options = [reading for option in choice for reading in readings_of([option], depth + 1)]
         readings = [before + option for before in readings for option in options][:32]
     yield from readings
 
@@ -233,12 +243,28 @@ def _descend(schema: Schema, path: tuple[str, ...]) -> Rule | None:
         return Rule(schema, schema)
     rules = [Rule(schema, schema)]
     for key in path:
-        parts = [part for rule in rules for reading in _readings([rule]) for part in reading]
-        rules = (_items(parts, _LONGEST) or _field(parts, key)) if key == EACH else _field(parts, key)
+        parts = [part for rule in rules for reading in readings_of([rule]) for part in reading]
+        rules = (
+            (item_rules(parts, _LONGEST) or field_rules(parts, key))
+            if key == EACH
+            else field_rules(parts, key)
+        )
     return Rule({"anyOf": [rule.schema for rule in rules]}, schema) if rules else None
 
 
-def _field(parts: list[Rule], key: str) -> list[Rule]:
+def declared_kinds(schema: Schema, path: tuple[str, ...]) -> set[str]:
+    """The types that a schema names for a part of its values. Empty if it leaves that part open."""
+    rule, kinds = _descend(schema, path), set[str]()
+    for parts in readings_of([rule] if rule else []):
+        listed = [value for part in parts for value in part.schema.get("enum", ())]
+        listed += [part.schema["const"] for part in parts if "const" in part.schema]
+        if not listed and not any("type" in part.schema for part in parts):
+            return set()
+        kinds.update(map(kind_of, listed) if listed else kinds_of(parts))
+    return kinds
+
+
+def field_rules(parts: list[Rule], key: str) -> list[Rule]:
     rules: list[Rule] = []
     for part in parts:
         found = [inner for name, inner in part.schema.get("properties", {}).items() if name == key]
@@ -253,7 +279,7 @@ def _matches(pattern: str, key: str) -> bool:
     return not mismatch({"pattern": pattern}, key)
 
 
-def _items(parts: list[Rule], position: int) -> list[Rule]:
+def item_rules(parts: list[Rule], position: int) -> list[Rule]:
     rules = []
     for part in parts:
         if position < len(prefix := part.schema.get("prefixItems", ())):
@@ -265,24 +291,21 @@ def _items(parts: list[Rule], position: int) -> list[Rule]:
     return rules
 
 
-def _kinds(parts: list[Rule], need: Need | None = None) -> list[str]:
+def kinds_of(parts: list[Rule], need: Need | None = None) -> list[str]:
     """The types that all the parts allow, the likeliest first."""
     kinds, likely = list(_KINDS), []
     if need and need.fields.keys() - {EACH}:
         likely.append("object")
     elif need and (need.is_spread or need.fields):
         likely += "array", "object"
+    elif need:
+        likely += need.kinds
     for part in parts:
         if (named := part.schema.get("type")) is not None:
             named = [named] if isinstance(named, str) else named
             kinds = [kind for kind in kinds if kind in named or (kind == "integer" and "number" in named)]
         likely += [kind for kind, words in _IMPLIED.items() if any(word in part.schema for word in words)]
     return sorted(kinds, key=lambda kind: likely.index(kind) if kind in likely else len(likely))
-
-
-def _kind_of(value: Json) -> str:
-    kinds = {str: "string", dict: "object", list: "array", int: "integer", float: "number", bool: "boolean"}
-    return kinds.get(type(value), "null")
 
 
 def _numbers(parts: list[Rule], *words: str) -> list[float]:

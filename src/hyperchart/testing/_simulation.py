@@ -7,6 +7,7 @@ timer of that instant.
 import heapq
 from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from typing import Generic, TypeVar
@@ -15,17 +16,21 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from hyperchart._chart import model
+from hyperchart._chart.expressions import Ref
 from hyperchart._chart.hints import nearest, quote
 from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
+from hyperchart._machine.calculation import Unknown
 from hyperchart._machine.decisions import deadlock, ending
 from hyperchart._machine.effects import Cancel, File, Perform, Validate
-from hyperchart._machine.frames import ActionFrame, Worker
-from hyperchart._program import Program, StatePath
+from hyperchart._machine.evaluator import Evaluator
+from hyperchart._machine.frames import ActionFrame, ChoiceFrame, Worker
+from hyperchart._program import Node, Program, StatePath
 from hyperchart._values import Json, to_text
 from hyperchart.testing import _types
-from hyperchart.testing._fake_values import FakeValues, exit_output
+from hyperchart.testing._doubts import Doubts
+from hyperchart.testing._fake_values import FakeValues, Made, exit_output
 from hyperchart.testing._harness import Harness, StepBudget
 from hyperchart.testing._results import Invocation, Simulation
 from hyperchart.testing._scenario import Reply, Ruling, Scenario
@@ -76,14 +81,19 @@ class _Table(Generic[Entry]):
 class _Player:
     def __init__(self, program: Program, scenario: Scenario, made_up: bool) -> None:
         self._program, self._scenario = program, scenario
-        self._fakes = FakeValues(program)
         self._args = self._arguments(made_up)
+        self._fakes = FakeValues(program, given=self._args)
+        self._invented: set[Node] = set() if scenario.args is not None else {program.root}
+        """The states whose output was made up, and the chart if its arguments were."""
+        self._warnings = dict.fromkeys(stray_keys(program, scenario))
+        self._turns: Counter[str] = Counter()
         self._harness = Harness(
             program,
             self._args,
             made_up=made_up or (scenario.args is None and bool(self._args)),
             start=scenario.start,
         )
+        self._harness.machine.overrule = None if made_up else self._overrule
         self._budget = StepBudget(_REPEATED_FACTS)
         self._replies = _Table(scenario.replies, self._budget)
         self._guards = _Table(scenario.guards, self._budget)
@@ -99,7 +109,8 @@ class _Player:
         if self._scenario.args is not None:
             return _types.arguments(self._program, self._scenario.args, made_up=made_up)
         try:
-            return _types.arguments(self._program, self._fakes.arguments().value, made_up=True)
+            made = FakeValues(self._program).best_arguments(lambda edge: self._steering.distance(edge))
+            return _types.arguments(self._program, made.value, made_up=True)
         except HyperchartError as error:
             fix = "no valid ones could be made up, so give them under 'args' in a scenario"
             raise HyperchartError(error.code, f"{error.message}; {fix}") from None
@@ -107,6 +118,37 @@ class _Player:
     @cached_property
     def _steering(self) -> Steering:
         return Steering(self._program)
+
+    @cached_property
+    def _doubts(self) -> Doubts:
+        return Doubts(self._fakes, lambda place: place.holder[1] in self._invented)
+
+    def _overrule(self, choice: ChoiceFrame) -> int | None:
+        """A condition that made-up data cannot get past does not fail the run."""
+        if not self._invented or (failing := self._doubts.fails_falsely(self._harness.run, choice)) is None:
+            return None
+        route = choice.route
+        entry = min(range(failing, len(route)), key=lambda entry: self._steering.distance(route[entry]))
+        problem = (
+            f"made-up data does not suit the condition {route[failing].condition} at '{choice.node.path}'"
+        )
+        self._warnings[f"{problem}, so it was passed over; give the data in a scenario"] = None
+        return entry
+
+    def _output(self, frame: ActionFrame, event: str) -> Made:
+        def elsewhere(reader: Node, ref: Ref) -> Json:
+            if ref.selector == "arg" or (ref.selector == "result" and ref.default is None):
+                with suppress(HyperchartError):
+                    return Evaluator(self._harness.run.visits, frame, reader).read(ref)
+            raise Unknown
+
+        best = self._fakes.best_outputs(
+            frame.node, event, elsewhere, lambda edge: self._steering.distance(edge)
+        )
+        if best[0].value is not UNSET:
+            self._invented.add(frame.node)
+        self._turns[frame.path] += 1
+        return best[(self._turns[frame.path] - 1) // _LAPS % len(best)]
 
     def play(self) -> Simulation:
         harness, recent = self._harness, deque[facts.Fact](maxlen=_REPEATED_FACTS // 4)
@@ -213,7 +255,7 @@ class _Player:
             return reply
         if not reply.make_output:
             return replace(reply, output=exit_output(frame.node, reply.event))
-        made = self._fakes.output(frame.node, reply.event)
+        made = self._output(frame, reply.event)
         if not made.sound and mismatch(frame.node.state.action.reply, made.value):
             message = "no reply that fits its schema could be made up; give one in a scenario"
             return replace(reply, event=model.FAILED, message=message, permanent=True)
@@ -258,6 +300,8 @@ class _Player:
         for invocation in self._latest:
             self._cancel(Cancel(invocation))
         at_final = run.ended is not None and run.fault is None
+        if fault and self._invented and self._doubts.is_false_failure(run, fault):
+            self._warnings["the expression failed over made-up data; give the data in a scenario"] = None
         output, notify = ending(run) if at_final else (None, None)
         return Simulation(
             outcome="failed" if fault else "complete",
@@ -271,7 +315,7 @@ class _Player:
             error_path=fault.path if fault else None,
             failed_items=[{"path": path, "message": item.message} for path, item in run.failed_items.items()],
             invocations=self._rows,
-            warnings=list(stray_keys(self._program, self._scenario)),
+            warnings=list(self._warnings),
         )
 
 

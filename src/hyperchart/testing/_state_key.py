@@ -2,10 +2,15 @@
 
 A situation leaves out what cannot change how a run goes on: ids, visit counts, time, digits, and every
 result that no state ahead reads. That is what makes the search of a chart with loops finite.
+
+What steers is kept exactly: a value as it is, and a visit count up to the largest limit put on it. A counter
+with no such limit is kept for some turns. After those the search is *widened*: it leaves counters out, and
+lets each test of one go either way.
 """
 
 import hashlib
 import io
+import math
 import pickle
 import re
 from collections import defaultdict
@@ -15,6 +20,7 @@ from typing import Any
 from msgspec import UNSET
 
 from hyperchart._chart.refs import Ref, refs_in
+from hyperchart._chart.schemas import EACH
 from hyperchart._machine.frames import (
     ActionFrame,
     Actor,
@@ -32,13 +38,24 @@ from hyperchart._program import Node, Program, StatePath
 from hyperchart._program.edges import edges
 from hyperchart._program.expressions import expressions
 from hyperchart._values import Json, encode
+from hyperchart.testing._dependence import Dependence, parts_at
 from hyperchart.testing._harness import Harness
+from hyperchart.testing._uses import Holder, Place, kind_of
 
 _DIGITS = re.compile(rb"[0-9]+")
+_GENERATION = re.compile(r"~[0-9]+")
 
 
 class StateKeys:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, dependence: Dependence) -> None:
+        self._dependence, self._widened = dependence, False
+        self._caps = {node.path: (node, cap) for node, cap in dependence.visits.items()}
+        self._steering: dict[Holder, list[Place]] = defaultdict(list)
+        for holder, paths in dependence.steering.items():
+            self._steering[_keeper(holder)] += [Place(holder, path) for path in paths]
+        self._growing: dict[Holder, set[str]] = defaultdict(set)
+        for place in (*dependence.growing, *dependence.grown()):
+            self._growing[_keeper(place.holder)].update(place.path[:1] or [EACH])
         self._bits: dict[tuple[str, Node], int] = {}
         """A bit for each result, set of arguments and spawned map that anything reads."""
         self._joined: set[Node] = set()
@@ -71,12 +88,45 @@ class StateKeys:
         elif target and ref.selector in ("join_result_of", "join_artifact_of"):
             self._joined.add(target)
             key = "spawn", target.scope
+        elif (
+            ref.selector == "visit"
+            and (counted := target if ref.target else reader) in self._dependence.visits
+        ):
+            assert counted is not None
+            key = "visit", counted
         else:
             return 0
         return self._bits.setdefault(key, 1 << len(self._bits))
 
-    def key(self, run: RunState) -> bytes:
-        return hashlib.blake2b(encode(self._frame(run.root, run)[0]), digest_size=16).digest()
+    def key(self, run: RunState, *, widened: bool = False) -> bytes:
+        self._widened = widened
+        structure, live = self._frame(run.root, run)
+        if self._caps:
+            structure = structure, sorted(self._visits(run, live))
+        return hashlib.blake2b(encode(structure), digest_size=16).digest()
+
+    def _visits(self, run: RunState, live: int) -> Iterator[tuple[str, float]]:
+        for path, count in run.visits.items():
+            node, cap = self._caps.get(StatePath(path).static, (None, 0))
+            if node is None or (self._widened and cap == math.inf):
+                continue
+            actors = [path[: found.end()] for found in _GENERATION.finditer(path)] if node.actor else ()
+            if all(actor in run.frames for actor in actors) and (
+                node.actor or live & self._bits["visit", node]
+            ):
+                yield _GENERATION.sub("~", path) if actors else path, int(min(count, cap))
+
+    def _shown(self, value: Json, *holder: object) -> bytes:
+        """What matters of a value."""
+        if not (self._steering or self._growing) or value is UNSET:
+            return _blurred(value)
+        counters = self._dependence.counters if self._widened else ()
+        exact = [list(parts_at(value, p.path)) for p in self._steering.get(holder, ()) if p not in counters]
+        if EACH in (growing := self._growing.get(holder, ())):
+            value = kind_of(value)
+        elif growing and isinstance(value, dict):
+            value = {name: kind_of(item) if name in growing else item for name, item in value.items()}
+        return _blurred(value) + encode(exact)
 
     def _frame(self, frame: Frame, run: RunState) -> tuple[Json, int]:
         """What matters of a frame and all inside it, and the bits of what may be read from there on."""
@@ -84,7 +134,7 @@ class StateKeys:
         live = self._live[node]
         if isinstance(frame, ActionFrame):
             counted = frame.node.state.on_error and frame.retries and frame.invoked
-            claim = frame.claim and (frame.claim.event, _blurred(frame.claim.output))
+            claim = frame.claim and (frame.claim.event, self._shown(frame.claim.output, "result", node))
             inner = [
                 frame.phase,
                 claim,
@@ -93,6 +143,8 @@ class StateKeys:
         elif isinstance(frame, SendFrame):
             kept = self._bits.get(("result", node))
             inner = [frame.awaited, sorted(_blurred(r) for r in frame.replies) if kept else None]
+            if kept and ("result", node) in self._steering:
+                inner.append(self._shown(frame.replies, "result", node))
         elif isinstance(frame, ParallelFrame) and frame.branches:
             live, over = 0, []
             for name, branch in frame.branches.items():
@@ -105,10 +157,12 @@ class StateKeys:
             for edge in node.route("on_done"):
                 live |= self._live[edge.target]
             inner.append(self._spawn(frame) if live & self._bits.get(("spawn", node), 0) else over)
+            if "concurrency" in node.settings:
+                inner.append(frame.concurrency)
         elif isinstance(frame, CompoundFrame):
             inner, live = self._branch(frame, run)
         if node.inputs:
-            inner.append(_blurred(frame.scope.inputs.get(node)))
+            inner.append(self._shown(frame.scope.inputs.get(node), "input", node))
         if frame is run.root:
             inner.append(
                 sorted(encode(self._actor(a, run)) for a in run.frames.values() if isinstance(a, Actor))
@@ -123,7 +177,7 @@ class StateKeys:
             structure, live = (resting.id, self._live[resting]) if resting else (None, 0)
         inner = [structure, bool(branch.tainted)]
         if isinstance(branch, Instance):
-            inner.append(_blurred(branch.item))
+            inner.append(self._shown([branch.item], "items", branch.node))
         if isinstance(branch, Scope):
             inner.append(sorted(self._kept(branch, live)))
         return inner, live
@@ -132,10 +186,10 @@ class StateKeys:
         bits = self._bits
         for node, result in scope.results.items():
             if node in self._joined or live & bits.get(("result", node), 0):
-                yield "result", node.path, _blurred(result.output)
+                yield "result", node.path, self._shown(result.output, "result", node)
         for node, values in scope.inputs.items():
             if live & bits.get(("args", node), 0):
-                yield "args", node.path, _blurred(values)
+                yield "args", node.path, self._shown(values, "args", node)
         for node, parallel in scope.spawns.items():
             if live & bits.get(("spawn", node), 0):
                 yield "spawn", node.path, encode(self._spawn(parallel))
@@ -148,14 +202,26 @@ class StateKeys:
             caller = message.caller if message and message.caller and run.is_active(message.caller) else None
             return message and (
                 message.event,
-                _blurred(message.input),
+                self._shown(message.input, "message", actor.node, message.event),
                 caller and StatePath(caller.path).keyed,
             )
 
         workers = sorted(encode((self._branch(w, run)[0], shown(w.message))) for w in actor.workers)
         mailbox = [shown(message) for message in actor.mailbox.values()]
         owned = run.is_active(actor.parent)
-        return StatePath(actor.path).keyed, actor.phase, owned, _blurred(actor.input), mailbox, workers
+        return (
+            StatePath(actor.path).keyed,
+            actor.phase,
+            owned,
+            self._shown(actor.input, "actor", actor.node),
+            mailbox,
+            workers,
+        )
+
+
+def _keeper(holder: Holder) -> Holder:
+    """An event's output is the state's result."""
+    return ("result", holder[1]) if holder[0] == "event" else holder
 
 
 def _blurred(value: Json) -> bytes:

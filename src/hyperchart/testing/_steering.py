@@ -40,6 +40,9 @@ class Steering:
                     heapq.heappush(heap, (distance + cost, next(order), source))
         return distances
 
+    def distance(self, edge: Edge) -> int:
+        return self._plain.get(edge.target, _NEVER)
+
     def ranked(self, frame: ActionFrame) -> list[Edge]:
         """The ways out of an action, best first. An actor aims at the reply that suits its caller."""
         message = frame.scope.message if isinstance(frame.scope, Worker) else None

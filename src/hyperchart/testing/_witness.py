@@ -5,6 +5,7 @@ order, the deadlines and the waits put on their times. A scenario is only given 
 """
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,6 +24,16 @@ from hyperchart.testing._results import Finding
 from hyperchart.testing._scenario import Reply, Ruling, parse_scenario
 from hyperchart.testing._simulation import simulate
 from hyperchart.testing._types import takes
+
+
+class Opening(NamedTuple):
+    """What a run begins with."""
+
+    args: dict[str, Json]
+    time: int | None
+
+    def harness(self, program: Program) -> Harness:
+        return Harness(program, self.args, made_up=bool(self.args), repeatable=True, start=self.time)
 
 
 class _Wait(NamedTuple):
@@ -44,16 +55,14 @@ class _Trace(NamedTuple):
     waits: list[_Wait]
 
 
-def witness(
-    program: Program, args: dict[str, Json], moves: list[Move], code: str, path: str
-) -> Finding | None:
+def witness(program: Program, opening: Opening, moves: list[Move], code: str, path: str) -> Finding | None:
     """None if no durations bring this about. Any endless run will do for a `code` that is one."""
-    trace = _trace(program, args, moves)
+    trace = _trace(program, opening, moves)
     assert trace is not None
     if code not in (*ENDLESS, "DEADLOCK"):
-        trace = _shortened(program, args, trace, code, path)
+        trace = _shortened(program, opening, trace, code, path)
     tried = []
-    for scenario in _scenarios(args, trace):
+    for scenario in _scenarios(opening, trace):
         if scenario not in tried:
             tried.append(scenario)
             result = simulate(program, parse_scenario(scenario), made_up=trace.harness.types.made_up)
@@ -64,9 +73,9 @@ def witness(
     return None
 
 
-def _trace(program: Program, args: dict[str, Json], moves: list[Move]) -> _Trace | None:
+def _trace(program: Program, opening: Opening, moves: list[Move]) -> _Trace | None:
     """None if one of the moves cannot be made."""
-    harness, played = Harness(program, args, made_up=bool(args), repeatable=True), []
+    harness, played = opening.harness(program), []
     harness.run_to_idle()
     run, waits = harness.run, list[_Wait]()
     open_waits: dict[tuple[int, bool], int] = {}
@@ -99,13 +108,13 @@ def _same(code: str, path: str, other_code: str, other_path: str) -> bool:
     return code == other_code and StatePath(path).static == StatePath(other_path).static
 
 
-def _shortened(program: Program, args: dict[str, Json], trace: _Trace, code: str, path: str) -> _Trace:
+def _shortened(program: Program, opening: Opening, trace: _Trace, code: str, path: str) -> _Trace:
     """Without the moves of other branches that the search happened to make on its way."""
     for index in reversed(range(len(trace.moves) - 1)):
         if any(
             _side_by_side(program, trace.moves[index].path, later.path) for later in trace.moves[index + 1 :]
         ):
-            shorter = _trace(program, args, trace.moves[:index] + trace.moves[index + 1 :])
+            shorter = _trace(program, opening, trace.moves[:index] + trace.moves[index + 1 :])
             fault = shorter and shorter.harness.run.fault
             if shorter and fault and _same(fault.code, fault.path, code, path):
                 trace = shorter
@@ -123,13 +132,13 @@ def _side_by_side(program: Program, one: str, other: str) -> bool:
     return False
 
 
-def _scenarios(args: dict[str, Json], trace: _Trace) -> Iterator[dict[str, Json]]:
+def _scenarios(opening: Opening, trace: _Trace) -> Iterator[dict[str, Json]]:
     """Scenarios that may give this trace, the plainest first."""
     if not any(wait.fired for wait in trace.waits):
-        yield _scenario(args, trace, None)
+        yield _scenario(opening, trace, None)
     for strict in True, False:
         for times in filter(None, (_times(trace, strict=strict, gap=gap) for gap in (1, 0))):
-            yield _scenario(args, trace, times)
+            yield _scenario(opening, trace, times)
 
 
 def _times(trace: _Trace, *, strict: bool, gap: int) -> list[int] | None:
@@ -138,10 +147,12 @@ def _times(trace: _Trace, *, strict: bool, gap: int) -> list[int] | None:
     program = trace.harness.run.program
     timers = {wait.ended for wait in trace.waits if wait.fired}
     # Each is (a, b, least): the time of b is at least that of a plus `least`.
-    bounds = []
+    bounds: list[tuple[int, int, int]] = []
     for wait in trace.waits:
         end = last if wait.ended is None else wait.ended
-        bounds.append((wait.began, end, wait.timer if wait.fired and wait.timer else 0))
+        # An `until` counts from the start of the run, and is over at once if it has passed.
+        since = 0 if wait.timer == wait.frame.settings.until else wait.began
+        bounds += (wait.began, end, 0), (since, end, wait.timer if wait.fired and wait.timer else 0)
         if wait.timer is not None and (strict or wait.ended is not None):
             bounds.append((end, wait.began, -wait.timer))
     order = list(pairwise(range(last + 1)))
@@ -168,7 +179,7 @@ def _times(trace: _Trace, *, strict: bool, gap: int) -> list[int] | None:
     return None
 
 
-def _scenario(args: dict[str, Json], trace: _Trace, times: list[int] | None) -> dict[str, Json]:
+def _scenario(opening: Opening, trace: _Trace, times: list[int] | None) -> dict[str, Json]:
     tables: dict[str, dict[str, list[Json]]] = {"replies": {}, "guards": {}}
     for wait in sorted(trace.waits, key=lambda wait: times[wait.began] if times else 0):
         if wait.frame.node.waits_for == "time" and not wait.guard:
@@ -193,4 +204,7 @@ def _scenario(args: dict[str, Json], trace: _Trace, times: list[int] | None) -> 
                 entries.append({"ok": True})
             while len(entries) > 1 and entries[-1] == entries[-2]:
                 entries.pop()
-    return {name: table for name, table in ({"args": args} | tables).items() if table}
+    start = None
+    if opening.time is not None:
+        start = (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=opening.time)).isoformat()
+    return {name: part for name, part in ({"start": start, "args": opening.args} | tables).items() if part}
