@@ -1,6 +1,7 @@
 """Runs that are driven inside an application, on its loop and beside it."""
 
 import asyncio
+import gc
 import subprocess
 import sys
 import threading
@@ -20,6 +21,7 @@ from hyperchart._runtime.driver.host import Drivers
 from hyperchart._runtime.driver.loop import Driver
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.summary import summary_of
+from hyperchart._runtime.run.versions import load_chart
 from hyperchart._settings import load_settings
 
 STEPS = """
@@ -299,3 +301,26 @@ def test_only_a_functions_fork_loses_the_applications_signal_handlers(project):
     project.write("app.py", program)
     ran = subprocess.run([sys.executable, "app.py"], cwd=project.root, env=project.env, capture_output=True)
     assert ran.stdout == b"False True\n", ran.stderr
+
+
+def test_a_run_at_work_keeps_few_objects_for_the_garbage_collector_to_visit(hosting, project):
+    def tracked():
+        gc.collect()
+        return len(gc.get_objects())
+
+    async def main():
+        meeting = asyncio.Barrier(2**20)
+        async with hosting(meeting) as host:
+            project.write("c.json", chart({"s": function("meet", args={"n": 0})}))
+            loaded = load_chart(
+                load(str(project.root / "c.json"), project=project.root), host.engine.settings
+            )
+            counts = []
+            for total in (10, 60):
+                for _ in range(total - meeting.n_waiting):
+                    host.drivers.start(operations.start(host.engine, loaded, {}, workdir=project.root))
+                await until(lambda total=total: meeting.n_waiting == total)
+                counts.append(tracked())
+            assert (counts[1] - counts[0]) / 50 < 120
+
+    asyncio.run(main())
