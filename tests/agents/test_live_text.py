@@ -29,8 +29,9 @@ def test_it_comes_masked_from_an_agent_on_the_engines_thread(project, server, mo
             drivers.subscribe("r", heard.extend)
             run = operations.start(engine, load("chart.json", project=project.root), {}, run_id="r")
             driver = drivers.driver(run)
+            channel = driver._channel
             assert (await drivers.launch(driver)).status == "complete"
-            assert not driver._channel._steering
+            assert not channel._steering
             await drivers.close()
 
     asyncio.run(main())
