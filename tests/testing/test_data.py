@@ -9,11 +9,16 @@ from support.conditions import choice, when
 from support.documents import FINAL, chart, each, gate, ref, regions, sh
 
 from hyperchart import HyperchartError
-from hyperchart.testing import explore, simulate
+from hyperchart.testing import _simulation, explore, simulate
 
 STUCK = gate() | {"transitions": {}}
 FAILED = {**FINAL, "outcome": "failed"}
 INT, TEXT, FLAG, NUMBER = ({"type": kind} for kind in ("integer", "string", "boolean", "number"))
+
+
+@pytest.fixture(autouse=True)
+def endless_sooner(monkeypatch):
+    monkeypatch.setattr(_simulation, "_REPEATED_FACTS", 600)
 
 
 def record(**fields):
@@ -306,6 +311,12 @@ def test_simulate_makes_up_the_reply_that_leads_to_a_complete_final():
     assert (run.outcome, run.at("a")[0].output) == ("complete", {"x": 90})
 
 
+def test_simulate_picks_an_event_whose_conditions_can_lead_to_a_complete_final():
+    routes = {"SHIP": [when("visit() > 1", "done"), "no"], "AGAIN": "a"}
+    run = simulate(chart({"a": gate(routes=routes), "no": FAILED}))
+    assert [each.event for each in run.at("a")] == ["AGAIN", "SHIP"]
+
+
 def test_a_finding_keeps_the_start_that_its_waits_depend_on():
     wait = {"action": {"kind": "wait", "until": "2031-01-01T00:00:10Z"}, "transitions": {"DONE": "stuck"}}
     document = chart({"a": gate(routes={"OK": "w", "NO": "done"}), "w": wait, "stuck": STUCK})
@@ -363,7 +374,7 @@ def brute_force(document):
 
 
 @pytest.mark.parametrize("plain", [True, False])
-@pytest.mark.parametrize("seeds", [range(15), pytest.param(range(15, 80), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 120), marks=pytest.mark.slow)])
 def test_the_verdict_agrees_with_brute_force(seeds, plain):
     compared = 0
     for seed in seeds:

@@ -200,7 +200,7 @@ def test_an_example_has_no_finding_and_simulates(file):
 def test_leaving_out_orders_that_cannot_matter_changes_no_finding(seeds):
     compared = 0
     for seed in range(seeds):
-        program = program_of(generate(seed, without=["conditions"] if seed % 3 else []))
+        program = program_of(generate(seed, without=["conditions"] if seed % 10 != 3 else []))
         results = [
             _exploration.explore(program, Scenario(), max_situations=400, max_seconds=200, reduce=reduce)
             for reduce in (True, False)

@@ -38,6 +38,20 @@ class Origins:
     """Whether it also depends on what a search does not vary, such as the run's id."""
 
 
+@dataclass
+class Decisive:
+    """What a search must keep exactly in order to follow some expressions."""
+
+    places: dict[Place, None] = field(default_factory=dict)
+    visits: dict[Node, float] = field(default_factory=dict)
+    """Each with the count from which more visits make no difference."""
+
+    def add(self, origins: Origins, cap: float) -> None:
+        self.places |= origins.passed
+        for node in origins.visits:
+            self.visits[node] = max(self.visits.get(node, 0), cap)
+
+
 class Dependence:
     def __init__(self, program: Program, needs: Needs) -> None:
         self._program, self.needs = program, needs
@@ -53,9 +67,9 @@ class Dependence:
             formula.into: None for formula in needs.formulas if formula in self.origins(formula).formulas
         }
         """The places whose value is made from their own last one."""
-        self.steering: dict[Holder, dict[tuple[str, ...], None]] = defaultdict(dict)
-        self.visits: dict[Node, float] = {}
-        """The states whose visits steer, each with the count from which more make no difference."""
+        self.steering = Decisive()
+        self.parts: list[tuple[Formula, Expr]] = []
+        """Each test of a condition, and each other expression that steers."""
         self.turns = _FEWEST_TURNS
         """How often a loop is followed with its counters known, if no limit makes them irrelevant."""
         self.races = False
@@ -66,7 +80,7 @@ class Dependence:
         for formula in needs.formulas:
             if self._steers(formula):
                 self._follow(formula, counts)
-        self.has_counters = bool(self.counters) or math.inf in self.visits.values()
+        self.has_counters = bool(self.counters) or math.inf in self.steering.visits.values()
         self.turns += int(min(sum(counts), _MOST_TURNS))
 
     def _steers(self, formula: Formula) -> bool:
@@ -87,13 +101,9 @@ class Dependence:
     def _follow(self, formula: Formula, counts: set[float]) -> None:
         for part in atoms(formula.expr) if formula.role == "condition" else [formula.expr]:
             origins = self.origins(formula, part)
-            for place in origins.passed:
-                self.steering[place.holder][place.path] = None
-                if self.grows(self.origins_of(place)):
-                    self.counters.add(place)
-            cap = self.cap(formula, part)
-            for node in origins.visits:
-                self.visits[node] = max(self.visits.get(node, 0), cap)
+            self.parts.append((formula, part))
+            self.steering.add(origins, self.cap(formula, part))
+            self.counters.update(place for place in origins.passed if self.grows(self.origins_of(place)))
             own = [*self.needs.constants(part), *self._limits_of(formula)]
             others = [value for each in origins.formulas for value in self.needs.constants(each.expr)]
             for each in (formula, *origins.formulas):

@@ -21,6 +21,7 @@ from hyperchart._machine.state import RunState
 from hyperchart._program import Node, StatePath
 from hyperchart._program.edges import workflow
 from hyperchart._values import Json
+from hyperchart.testing._dependence import Decisive
 from hyperchart.testing._fake_values import FakeValues
 from hyperchart.testing._needs import Formula
 from hyperchart.testing._uses import Place, limits, links
@@ -144,6 +145,16 @@ class Doubts:
         if (formula, widened) not in self._masked:
             self._masked[formula, widened] = masked(condition)
         return self._masked[formula, widened]
+
+    def settled(self) -> Decisive | None:
+        """What steers, apart from what only the tests that may go either way read. None if there are none."""
+        dependence, found = self._dependence, Decisive()
+        certain = [
+            (each, part) for each, part in dependence.parts if not each.edge or self._is_certain(each, part)
+        ]
+        for formula, part in certain:
+            found.add(dependence.origins(formula, part), dependence.cap(formula, part))
+        return found if len(certain) < len(dependence.parts) else None
 
     def _is_certain(self, formula: Formula, atom: Expr) -> bool:
         origins = self._dependence.origins(formula, atom)

@@ -19,6 +19,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.decisions import deadlock
 from hyperchart._machine.frames import Actor, ChoiceFrame
+from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program, StatePath
 from hyperchart._program.edges import edges, workflow
 from hyperchart.testing import _types
@@ -39,6 +40,8 @@ _BACKLOG = 3
 """How far a loop may run ahead of an actor: in messages from one state, or in generations still draining."""
 _TRIES = 12
 """How many routes to one fault are tried for durations that bring it about."""
+_VARIATIONS, _ALL_VARIATIONS = 100, 1_000
+"""How many situations are followed only in the hope of data for a branch: like any one other, and in all."""
 _FORKS = 200
 """How many combinations of assumptions are followed from one move."""
 _WHATEVER_THE_DATA = ("UNSUPPORTED_MESSAGE", "UNHANDLED_EVENT", "ACTION_FAILED", "DEADLOCK", "ENDLESS_LOOP")
@@ -116,7 +119,12 @@ class _Search:
         """The states at which some run failed only for want of real data, each with the error's code."""
         self._passed: set[str] = set()
         self._choices = Choices(program, self._fakes, samples)
-        self._keys = StateKeys(program, self._dependence)
+        self._keys = StateKeys(program, self._dependence, self._dependence.steering)
+        settled = self._doubts.settled()
+        self._outlines = None if settled is None else StateKeys(program, self._dependence, settled)
+        """Keys without the data of the tests that go either way, which makes no difference to what can follow."""
+        self._outlined: dict[tuple[bytes, bool], _Situation] = {}
+        self._variations: Counter[_Situation] = Counter()
         self._copier = Copier(program)
         self._is_endless = NonTermination(program)
         self._seen: dict[tuple[bytes, bool, bool], _Situation] = {}
@@ -269,11 +277,8 @@ class _Search:
             return None
         if self._dependence.has_counters and not situation.widened:
             situation.widened = max(run.visits.values(), default=0) > self._dependence.turns
-        key = self._keys.key(run, widened=situation.widened), situation.widened
-        # A situation that real data leads to has all the futures of the same one that was assumed.
-        if known := self._seen.get((*key, False)) or self._seen.get((*key, situation.assumed)):
+        if (known := self._known(run, situation)) is not situation:
             return known
-        self._seen[*key, situation.assumed] = situation
         if (actor := _swamped(harness)) is None:
             self._queue.append((situation, self._copier.save(harness)))
             return situation
@@ -283,6 +288,21 @@ class _Search:
                 f"a loop can run any number of turns ahead of '{actor}'; {_BACKLOG} were tried"
             )
         return situation
+
+    def _known(self, run: RunState, situation: _Situation) -> _Situation:
+        """The situation that stands for this one, which is itself if it is new."""
+        widened, assumed = situation.widened, situation.assumed
+        key = (self._outlines if assumed and self._outlines else self._keys).key(run, widened=widened)
+        # A situation that real data leads to has all the futures of the same one that was assumed.
+        if assumed and (real := self._outlined.get((key, widened)) or self._seen.get((key, widened, False))):
+            return real
+        if self._outlines and not assumed and (key, widened, False) not in self._seen:
+            first = self._outlined.setdefault((self._outlines.key(run, widened=widened), widened), situation)
+            if first is not situation:
+                if self._variations[first] >= _VARIATIONS or self._variations.total() >= _ALL_VARIATIONS:
+                    return first
+                self._variations[first] += 1
+        return self._seen.setdefault((key, widened, assumed), situation)
 
     def _report(self, situation: _Situation, code: str, path: str) -> None:
         key, start, moves = (code, StatePath(path).static), situation.start, situation.moves()

@@ -8,7 +8,7 @@ import heapq
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Generic, TypeVar
 
@@ -21,12 +21,12 @@ from hyperchart._chart.hints import nearest, quote
 from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.calculation import Unknown
+from hyperchart._machine.calculation import Unknown, holds
 from hyperchart._machine.decisions import deadlock, ending
 from hyperchart._machine.effects import Cancel, File, Perform, Validate
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, ChoiceFrame, Worker
-from hyperchart._program import Node, Program, StatePath
+from hyperchart._program import Edge, Node, Program, StatePath
 from hyperchart._values import Json, to_text
 from hyperchart.testing import _types
 from hyperchart.testing._doubts import Doubts
@@ -135,13 +135,30 @@ class _Player:
         self._warnings[f"{problem}, so it was passed over; give the data in a scenario"] = None
         return entry
 
-    def _output(self, frame: ActionFrame, event: str) -> Made:
-        def elsewhere(reader: Node, ref: Ref) -> Json:
-            if ref.selector == "arg" or (ref.selector == "result" and ref.default is None):
-                with suppress(HyperchartError):
-                    return Evaluator(self._harness.run.visits, frame, reader).read(ref)
-            raise Unknown
+    def _read(self, frame: ActionFrame, reader: Node, ref: Ref) -> Json:
+        """What a ref is likely to give once this action has ended."""
+        target = reader.find(ref.target or "") if ref.selector == "result" else None
+        leaving = ref.selector in ("visit", "input") and reader is frame.node
+        if leaving or ref.selector == "arg" or (target not in (None, frame.node) and ref.default is None):
+            with suppress(HyperchartError):
+                return Evaluator(self._harness.run.visits, frame, reader).read(ref)
+        raise Unknown
 
+    def _is_open(self, frame: ActionFrame, edge: Edge) -> bool:
+        """Whether the conditions of its route may let it be taken."""
+        for each in edge.source.route(edge.field, edge.label):
+            with suppress(Unknown, HyperchartError):
+                held = each.condition is None or holds(
+                    each.condition, partial(self._read, frame, edge.source)
+                )
+                if held or each is edge:
+                    return held and each is edge
+            if each is edge:
+                break
+        return True
+
+    def _output(self, frame: ActionFrame, event: str) -> Made:
+        elsewhere = partial(self._read, frame)
         best = self._fakes.best_outputs(
             frame.node, event, elsewhere, lambda edge: self._steering.distance(edge)
         )
@@ -263,6 +280,8 @@ class _Player:
 
     def _steer(self, frame: ActionFrame, reply: Reply) -> Reply | None:
         ranked = self._steering.ranked(frame)
+        if any(edge.condition is not None for edge in ranked):
+            ranked = [edge for edge in ranked if self._is_open(frame, edge)]
         if reply.output is not UNSET:
             ranked = [edge for edge in ranked if edge.event] or ranked
         if not ranked:

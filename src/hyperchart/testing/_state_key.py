@@ -38,7 +38,7 @@ from hyperchart._program import Node, Program, StatePath
 from hyperchart._program.edges import edges
 from hyperchart._program.expressions import expressions
 from hyperchart._values import Json, encode
-from hyperchart.testing._dependence import Dependence, parts_at
+from hyperchart.testing._dependence import Decisive, Dependence, parts_at
 from hyperchart.testing._harness import Harness
 from hyperchart.testing._uses import Holder, Place, kind_of
 
@@ -47,12 +47,16 @@ _GENERATION = re.compile(r"~[0-9]+")
 
 
 class StateKeys:
-    def __init__(self, program: Program, dependence: Dependence) -> None:
+    def __init__(self, program: Program, dependence: Dependence, kept: Decisive) -> None:
         self._dependence, self._widened = dependence, False
-        self._caps = {node.path: (node, cap) for node, cap in dependence.visits.items()}
+        self._caps = {node.path: (node, cap) for node, cap in kept.visits.items()}
+        self._counted = kept.visits
         self._steering: dict[Holder, list[Place]] = defaultdict(list)
-        for holder, paths in dependence.steering.items():
-            self._steering[_keeper(holder)] += [Place(holder, path) for path in paths]
+        self._varied: dict[Holder, list[tuple[str, ...]]] = defaultdict(list)
+        for place in dependence.steering.places:
+            self._varied[_keeper(place.holder)].append(place.path)
+            if place in kept.places:
+                self._steering[_keeper(place.holder)].append(place)
         self._growing: dict[Holder, set[str]] = defaultdict(set)
         for place in (*dependence.growing, *dependence.grown()):
             self._growing[_keeper(place.holder)].update(place.path[:1] or [EACH])
@@ -88,10 +92,7 @@ class StateKeys:
         elif target and ref.selector in ("join_result_of", "join_artifact_of"):
             self._joined.add(target)
             key = "spawn", target.scope
-        elif (
-            ref.selector == "visit"
-            and (counted := target if ref.target else reader) in self._dependence.visits
-        ):
+        elif ref.selector == "visit" and (counted := target if ref.target else reader) in self._counted:
             assert counted is not None
             key = "visit", counted
         else:
@@ -118,10 +119,12 @@ class StateKeys:
 
     def _shown(self, value: Json, *holder: object) -> bytes:
         """What matters of a value."""
-        if not (self._steering or self._growing) or value is UNSET:
+        if not (self._varied or self._growing) or value is UNSET:
             return _blurred(value)
         counters = self._dependence.counters if self._widened else ()
         exact = [list(parts_at(value, p.path)) for p in self._steering.get(holder, ()) if p not in counters]
+        for path in self._varied.get(holder, ()):
+            value = _typed(value, path)
         if EACH in (growing := self._growing.get(holder, ())):
             value = kind_of(value)
         elif growing and isinstance(value, dict):
@@ -222,6 +225,15 @@ class StateKeys:
 def _keeper(holder: Holder) -> Holder:
     """An event's output is the state's result."""
     return ("result", holder[1]) if holder[0] == "event" else holder
+
+
+def _typed(value: Json, path: tuple[str, ...]) -> Json:
+    """With only the type left of each scalar at or below a path."""
+    if isinstance(value, list):
+        return [_typed(item, path[1:]) for item in value] if path[:1] in ((), (EACH,)) else value
+    if isinstance(value, dict):
+        return {k: _typed(v, path[1:]) if path[:1] in ((), (EACH,), (k,)) else v for k, v in value.items()}
+    return value if path else kind_of(value)
 
 
 def _blurred(value: Json) -> bytes:
