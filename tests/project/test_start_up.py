@@ -1,8 +1,8 @@
 """What starting costs: the public names are imported on first use, and commands import what they need."""
 
 import ast
-import inspect
 from importlib import import_module
+from pathlib import Path
 
 from support.cli import Project
 from support.hosting import chart, gate
@@ -11,14 +11,12 @@ import hyperchart as hc
 
 
 def test_each_public_name_is_the_one_that_type_checkers_see():
-    [block] = [node for node in ast.parse(inspect.getsource(hc)).body if isinstance(node, ast.If)]
+    _, *imports = ast.parse(Path(hc.__file__).with_suffix(".pyi").read_bytes()).body
     declared = {
-        each.name: getattr(import_module(line.module), each.name)
-        for line in block.body
-        for each in line.names
+        each.asname: getattr(import_module(line.module), each.name) for line in imports for each in line.names
     }
     assert [name for name in hc.__all__ if getattr(hc, name) is not declared[name]] == []
-    assert set(hc.__all__) <= set(dir(hc))
+    assert declared.keys() == set(hc.__all__) <= set(dir(hc))
 
 
 def test_a_command_imports_no_builders_for_a_json_chart_and_no_event_loop_to_read_a_run(tmp_path):

@@ -31,6 +31,7 @@ def imported_by(file):
 
 def test_no_modules_import_each_other():
     graph = {name: MODULES.keys() & imported_by(file) for name, file in MODULES.items()}
+    graph["hyperchart"] = MODULES.keys() & imported_by(SOURCE / "__init__.pyi")
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES) > 100
 
 
