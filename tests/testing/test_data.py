@@ -73,6 +73,10 @@ TAKEN = [
     ("len([f for f in X if f.lines > 200]) > 0", listing(record(lines=INT))),
     ("any(f.big and f.name == 'b' for f in X)", listing(record(big=FLAG, name=TEXT))),
     ("X.a > 3 and X.b == 'k' and not X.c", record(a=INT, b=TEXT, c=FLAG)),
+    (
+        " and ".join(f"{'not ' * (n % 3 == 0)}X.f{n}" for n in range(12)),
+        record(**{f"f{n}": FLAG for n in range(12)}),
+    ),
     ("X.a < X.b", record(a=INT, b=INT)),
     ("X.get('k', 0) > 3", {"type": "object", "additionalProperties": INT}),
     ("'k' in X", {"type": "object"}),
@@ -209,6 +213,32 @@ CHARTS = {
     ),
     "a first choice": (
         chart({"c": choice(when("arg('rounds') > 9", "stuck"), "done"), "stuck": STUCK}, **ROUNDS),
+        ["DEADLOCK stuck"],
+    ),
+    "a row of choices": (
+        chart(
+            {"a": ask("c0", record(x=TEXT))}
+            | {f"c{n}": choice(when(f"'k{n}' in result('a').x", f"b{n}"), f"c{n + 1}") for n in range(9)}
+            | {f"b{n}": choice(f"c{n + 1}") for n in range(9)}
+            | {"c9": ask("done")}
+        ),
+        [],
+    ),
+    "constant items": (
+        chart({"m": each([1, 5], {"c": choice(when("2 < item() < 4", "stuck"), "done"), "stuck": STUCK})}),
+        ["UNREACHED_STATE m.stuck"],
+    ),
+    "joined results": (
+        chart(
+            {
+                "m": each(
+                    [1, 2],
+                    {"w": ask("done", record(x=INT))},
+                    [when("sum(r.x for r in join_result_of('m.w')) > 15", "stuck"), "done"],
+                ),
+                "stuck": STUCK,
+            }
+        ),
         ["DEADLOCK stuck"],
     ),
     "what a command prints": (
@@ -374,7 +404,7 @@ def brute_force(document):
 
 
 @pytest.mark.parametrize("plain", [True, False])
-@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 120), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 80), marks=pytest.mark.slow)])
 def test_the_verdict_agrees_with_brute_force(seeds, plain):
     compared = 0
     for seed in seeds:

@@ -28,6 +28,8 @@ class Candidates:
         self._sampler = sampler
         self.exhaustive = True
         """Whether no value that tests against constants can tell from these was left out."""
+        self.sampled = False
+        """Whether there were too many combinations to give them all."""
 
     def of(self, schema: Schema, need: Need, value: Json, name: str) -> list[Json]:
         """The value, and others that differ from it in the parts that steer."""
@@ -37,7 +39,7 @@ class Candidates:
         """Every way to take one from each list. Of too many: each single change, and a sample of the rest."""
         if math.prod(map(len, options)) <= _MOST:
             return list(product(*options))
-        self.exhaustive, random = False, Random(0)
+        self.exhaustive, self.sampled, random = False, True, Random(0)
         usual = tuple(each[0] for each in options)
         singles = [(*usual[:n], other, *usual[n + 1 :]) for n, each in enumerate(options) for other in each]
         alike = [

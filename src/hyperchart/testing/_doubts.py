@@ -35,7 +35,8 @@ class Fork(NamedTuple):
     """Another entry that a choice may take."""
 
     entry: int
-    route: tuple[Node, str]
+    route: tuple[str, str]
+    """The path of its state, and its label."""
     counted: bool
     """Whether it is only possible because a counter is no longer followed."""
     lasting: bool
@@ -65,7 +66,7 @@ class Doubts:
         found = [each for each in self._conditions[id(condition)] if each.reader is choice.node]
         return next((each for each in found if choice.trigger.node in each.event), found[0])
 
-    def taken(self, run: RunState, choice: ChoiceFrame) -> tuple[int, bool]:
+    def _taken(self, run: RunState, choice: ChoiceFrame) -> tuple[int, bool]:
         """The entry at which the data stops, and whether that is because its condition fails."""
         reader = run.reader(choice)
         for entry, edge in enumerate(choice.route):
@@ -78,7 +79,7 @@ class Doubts:
 
     def fails_falsely(self, run: RunState, choice: ChoiceFrame) -> int | None:
         """The entry whose condition fails only for want of real data, if there is one."""
-        entry, fails = self.taken(run, choice)
+        entry, fails = self._taken(run, choice)
         condition = choice.route[entry].condition
         return (
             entry
@@ -87,14 +88,14 @@ class Doubts:
         )
 
     def forks(self, run: RunState, choice: ChoiceFrame, *, assumed: bool, widened: bool) -> list[Fork]:
-        entry, fails = self.taken(run, choice)
+        entry, fails = self._taken(run, choice)
         certain = self._possible(run, choice, widened=False)
         if fails and (assumed or self.fails_falsely(run, choice) is not None):
             certain += range(entry, len(choice.route))
         possible = certain + (self._possible(run, choice, widened=True) if widened else [])
         others = [each for each in dict.fromkeys(possible) if fails or each != entry]
         lasting = bool(others) and not fails and not self._is_renewed(choice, entry)
-        route = choice.node, choice.label
+        route = choice.node.path, choice.label
         return [Fork(each, route, each not in certain, lasting and each in certain) for each in others]
 
     def _is_renewed(self, choice: ChoiceFrame, entry: int) -> bool:

@@ -20,7 +20,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.decisions import deadlock
 from hyperchart._machine.frames import Actor, ChoiceFrame
 from hyperchart._machine.state import RunState
-from hyperchart._program import Node, Program, StatePath
+from hyperchart._program import Program, StatePath
 from hyperchart._program.edges import edges, workflow
 from hyperchart.testing import _types
 from hyperchart.testing._doubts import Doubts, Fork
@@ -48,7 +48,7 @@ _WHATEVER_THE_DATA = ("UNSUPPORTED_MESSAGE", "UNHANDLED_EVENT", "ACTION_FAILED",
 
 
 class _Situation:
-    __slots__ = ("assumed", "ends", "forks", "full", "move", "onward", "parent", "start", "widened")
+    __slots__ = ("assumed", "cut", "ends", "forks", "full", "move", "onward", "parent", "start", "widened")
 
     def __init__(
         self, start: "_Start", parent: "_Situation | None", move: Move, forks: dict[int, Fork] | None = None
@@ -59,6 +59,8 @@ class _Situation:
         self.assumed: bool = bool(forks or (parent and parent.assumed))
         self.widened: bool = bool(parent and parent.widened)
         self.onward: list[_Step] = []
+        self.cut = False
+        """Whether some assumptions were left untried here, which may lead anywhere."""
         self.full = False
         """Whether everything that can happen here was tried."""
         self.ends = True
@@ -113,7 +115,7 @@ class _Search:
         self._dependence = self._fakes.dependence
         self._reduce &= not self._dependence.races
         self._doubts = Doubts(self._fakes, self._is_made_up)
-        self._taken: set[tuple[tuple[Node, str], int]] = set()
+        self._taken: set[tuple[tuple[str, str], int]] = set()
         """The entries that real data has taken."""
         self._blocked: dict[str, str] = {}
         """The states at which some run failed only for want of real data, each with the error's code."""
@@ -122,7 +124,7 @@ class _Search:
         self._keys = StateKeys(program, self._dependence, self._dependence.steering)
         settled = self._doubts.settled()
         self._outlines = None if settled is None else StateKeys(program, self._dependence, settled)
-        """Keys without the data of the tests that go either way, which makes no difference to what can follow."""
+        """Keys without the data of the tests that go either way, which cannot change what may follow."""
         self._outlined: dict[tuple[bytes, bool], _Situation] = {}
         self._variations: Counter[_Situation] = Counter()
         self._copier = Copier(program)
@@ -154,18 +156,24 @@ class _Search:
                     raise HyperchartError(error.code, f"{error.message}; {fix}") from None
 
     def run(self, max_situations: int, max_seconds: float) -> None:
-        until = time.monotonic() + max_seconds
+        self._until, self._out_of_time = (
+            time.monotonic() + max_seconds,
+            f"it stopped after {max_seconds:g} seconds",
+        )
         for start in self._starts():
+            if self._seen and time.monotonic() > self._until:
+                self._bounds["max_seconds"] = self._out_of_time
+                break
             fresh = partial(start.opening.harness, self._program)
-            for harness, situation, _ in self._outcomes(fresh, _Situation(start, None, SPIN)):
+            for harness, situation, _ in self._outcomes(fresh, _Situation(start, None, SPIN), set()):
                 self._arrive(harness, situation)
         starved: list[_Situation] = []
         while self._queue or starved or (starved := self._starved()):
             if len(self._seen) >= max_situations:
                 self._bounds["max_situations"] = f"it stopped at {max_situations:,} situations"
                 break
-            if time.monotonic() > until:
-                self._bounds["max_seconds"] = f"it stopped after {max_seconds:g} seconds"
+            if time.monotonic() > self._until:
+                self._bounds["max_seconds"] = self._out_of_time
                 break
             if self._queue:
                 self._expand(*self._queue.popleft(), reduce=self._reduce)
@@ -185,8 +193,13 @@ class _Search:
             self._play(harness, step)
         return harness
 
-    def _play(self, harness: Harness, situation: _Situation) -> tuple[bool, list[tuple[int, Fork]]]:
-        """Make the move to a situation. Gives whether it is local, and what else could be assumed in it."""
+    def _play(
+        self, harness: Harness, situation: _Situation, tried: set[object] | None = None
+    ) -> tuple[bool, list[tuple[int, Fork]]]:
+        """Make the move to a situation. Gives whether it is local, and what else could be assumed in it.
+
+        `tried` has the assumptions that other moves of the same action have led to.
+        """
         run, seen, others = harness.run, list[str](), list[tuple[int, Fork]]()
         widened = bool(situation.parent and situation.parent.widened)
 
@@ -196,11 +209,17 @@ class _Search:
             if position in situation.forks:
                 return situation.forks[position].entry
             # A loop of choices alone gets no new data, so its later rounds have nothing new to assume.
-            if position > max(situation.forks, default=-1) and seen.index(choice.path) == position:
-                forks = self._doubts.forks(run, choice, assumed=situation.assumed, widened=widened)
-                others.extend((position, fork) for fork in forks)
-            if not situation.assumed and self._dependence.has_counters:
-                self._taken.add(((choice.node, choice.label), self._doubts.taken(run, choice)[0]))
+            fresh = position > max(situation.forks, default=-1) and seen.index(choice.path) == position
+            if tried is None or not fresh:
+                return None
+            if forks := self._doubts.forks(run, choice, assumed=situation.assumed, widened=widened):
+                here = (self._outlines or self._keys).key(run, widened=widened), choice.path
+                doubts = frozenset(fork for fork in situation.forks.values() if fork.counted)
+                for fork in forks:
+                    lasting = any(each.lasting for each in (fork, *situation.forks.values()))
+                    if (mark := (here, fork.entry, fork.counted, lasting, doubts)) not in tried:
+                        tried.add(mark)
+                        others.append((position, fork))
             return None
 
         before = run.entered if situation.parent is None else set()
@@ -209,26 +228,30 @@ class _Search:
         harness.machine.overrule = None
         run.entered |= before
         if self._fakes.needs.formulas:
-            self._passed.update(
-                fact.path
-                for fact in played.facts
-                if isinstance(fact, facts.Invoked | facts.Spawned | facts.Enqueued)
-                or (isinstance(fact, facts.Chosen) and fact.tested)
-            )
+            for fact in played.facts:
+                if isinstance(fact, facts.Invoked | facts.Spawned | facts.Enqueued):
+                    self._passed.add(fact.path)
+                elif isinstance(fact, facts.Chosen) and fact.tested:
+                    self._passed.add(fact.path)
+                    self._taken.add(((StatePath(fact.path).static, fact.label), fact.entry))
         return played.local, others
 
-    def _outcomes(self, load: Callable[[], Harness], plain: _Situation) -> list[_Outcome]:
+    def _outcomes(self, load: Callable[[], Harness], plain: _Situation, tried: set[object]) -> list[_Outcome]:
         """Where a move leads with its data, and then with each combination of assumptions."""
         found, pending = list[_Outcome](), deque([plain])
-        while pending and len(found) < _FORKS:
+        while pending and len(found) < _FORKS and not (found and time.monotonic() > self._until):
             harness, situation = load(), pending.popleft()
-            local, others = self._play(harness, situation)
+            local, others = self._play(harness, situation, tried)
             found.append(_Outcome(harness, situation, local))
             for position, fork in others:
                 pending.append(
                     _Situation(plain.start, plain.parent, plain.move, situation.forks | {position: fork})
                 )
-        if pending:
+        if pending and plain.parent:
+            plain.parent.cut = True
+        if pending and len(found) < _FORKS:
+            self._bounds["max_seconds"] = self._out_of_time
+        elif pending:
             self._bounds["choices"] = f"a row of choices can go more than {_FORKS} ways; that many were tried"
         return found
 
@@ -251,7 +274,8 @@ class _Search:
 
         for moves in groups:
             plain = (_Situation(situation.start, situation, move) for move in moves)
-            outcomes = [outcome for each in plain for outcome in self._outcomes(load, each)]
+            tried: set[object] = set()
+            outcomes = [outcome for each in plain for outcome in self._outcomes(load, each, tried)]
             if reduce and all(o.local for o in outcomes) and not all(o.harness.run.ended for o in outcomes):
                 situation.full, results = len(groups) == 1, outcomes
                 break
@@ -381,7 +405,7 @@ class _Search:
         ends = (
             each
             for each in self._seen.values()
-            if each.ends or any(step.reached is None and counts(step) for step in each.onward)
+            if each.ends or each.cut or any(step.reached is None and counts(step) for step in each.onward)
         )
         return self._leading_to(ends, counts)
 

@@ -108,6 +108,11 @@ class FakeValues:
         schema, candidates = _schema(node, event), Candidates(self._sampler)
         need = self._need(("result", node), ("event", node, event))
         values = candidates.of(schema, need, base.value, node.id)
+        if candidates.sampled:
+            extremes = self._preview(("result", node), ("event", node, event)).extremes(
+                base.value, values[:100]
+            )
+            values += [value for value in extremes if not mismatch(schema, value)]
         if not (candidates.exhaustive and base.sound):
             self._sampled.add(node)
         return [base, *(Made(value, base.sound and schema is not None) for value in values[1:])]
@@ -141,6 +146,8 @@ class FakeValues:
             schema = chart.args.get(name, model.Argument()).schema
             options.append([value] if name in kept else candidates.of(schema, need.field(name), value, name))
         found = [dict(zip(base.value, chosen, strict=True)) for chosen in candidates.combined(options)]
+        if candidates.sampled:
+            found += self._preview(("args", self._program.root)).extremes(base.value, found[:100])
         if not (candidates.exhaustive and base.sound):
             self._sampled.add(self._program.root)
         return [base, *(Made(each, base.sound) for each in found if not mismatch(chart.args_schema, each))]

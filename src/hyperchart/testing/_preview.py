@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from hyperchart._chart.expressions import Expr, Ref
+from hyperchart._chart.expressions import Expr, Logic, Ref, Unary
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.calculation import Read, Unknown, calculate, holds
 from hyperchart._program import Edge, Node
@@ -59,6 +59,28 @@ class Preview:
                 except Unknown:
                     yield [list(parts_at(value, path)) for path in self._paths(formula, part)]
 
+    def extremes(self, base: Json, others: list[Json]) -> Iterator[Json]:
+        """For each condition, the changes put together that bring it nearest to true, and to false."""
+        for formula in (each for each in self.formulas if each.edge):
+            for sign in 1, -1:
+                best, most = base, sign * self._truth(formula, formula.expr, base)
+                for other in others:
+                    changed = _changed(best, base, other)
+                    if (truth := sign * self._truth(formula, formula.expr, changed)) > most:
+                        best, most = changed, truth
+                yield best
+
+    def _truth(self, formula: Formula, expr: Expr, value: Json) -> int:
+        """How many of its tests speak for it, less those that speak against."""
+        if isinstance(expr, Logic):
+            return sum(self._truth(formula, each, value) for each in expr.operands)
+        if isinstance(expr, Unary) and expr.operator == "not":
+            return -self._truth(formula, expr.operand, value)
+        try:
+            return 1 if calculate(expr, self._reader(formula, value)) else -1
+        except (Unknown, HyperchartError):
+            return 0
+
     def failures(self, value: Json, elsewhere: Elsewhere) -> int:
         count = 0
         for formula in self.formulas:
@@ -91,6 +113,16 @@ class Preview:
                     ways.append(edge)
             total += min(map(distance, ways))
         return total
+
+
+def _changed(value: Json, base: Json, other: Json) -> Json:
+    """The value with each field in which `other` differs from `base`."""
+    if (
+        all(isinstance(each, dict) for each in (value, base, other))
+        and value.keys() == base.keys() == other.keys()
+    ):
+        return {key: _changed(item, base[key], other[key]) for key, item in value.items()}
+    return value if other == base else other
 
 
 def _select(value: Json, path: tuple[str, ...], guessing: object) -> Json:

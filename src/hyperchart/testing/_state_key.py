@@ -24,6 +24,7 @@ from hyperchart._chart.schemas import EACH
 from hyperchart._machine.frames import (
     ActionFrame,
     Actor,
+    ChoiceFrame,
     CompoundFrame,
     Frame,
     Instance,
@@ -143,6 +144,11 @@ class StateKeys:
                 claim,
                 (frame.invoked.attempt, frame.retries) if counted and frame.invoked else 0,
             ]
+        elif isinstance(frame, ChoiceFrame):
+            live, inner = (
+                ~0,
+                [frame.label, bool(frame.taint), self._shown(frame.event, "result", frame.trigger.node)],
+            )
         elif isinstance(frame, SendFrame):
             kept = self._bits.get(("result", node))
             inner = [frame.awaited, sorted(_blurred(r) for r in frame.replies) if kept else None]
