@@ -2,6 +2,8 @@
 
 import errno
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from hyperchart._machine.effects import Failure
@@ -25,6 +27,15 @@ def reason_for(error: OSError | ValueError) -> str:
             raise error
         return error.strerror or str(error)
     return str(error)
+
+
+@contextmanager
+def failing_as(code: str, problem: str) -> Iterator[None]:
+    """For a block that uses a user's path. An `OSError` becomes this fault, with its reason added."""
+    try:
+        yield
+    except OSError as error:
+        raise ActionFault(code, f"{problem}: {reason_for(error)}") from None
 
 
 def describe(error: BaseException) -> str:

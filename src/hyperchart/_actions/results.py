@@ -11,7 +11,7 @@ from msgspec import UNSET, UnsetType, structs
 from hyperchart import _limits, _values
 from hyperchart._actions import contracts
 from hyperchart._actions.context import ActionContext, Files
-from hyperchart._actions.faults import ActionFault, reason_for, shorten
+from hyperchart._actions.faults import ActionFault, failing_as, shorten
 from hyperchart._actions.files import artifacts, baselines
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
@@ -152,10 +152,8 @@ def resolve_file(file: File, workdir: Path, files: Files) -> Json:
     """An artifact ref's value: the path as rendered, or the selected part of the pinned JSON. Blocks."""
     if not file.select:
         return file.path
-    try:
+    with failing_as("UNREADABLE_ARTIFACT", f"cannot read {file.path}"):
         value = _read_json(files.blob(file.sha256) if file.sha256 else workdir / file.path, file.path)
-    except OSError as error:
-        raise ActionFault("UNREADABLE_ARTIFACT", f"cannot read {file.path}: {reason_for(error)}") from None
     for key in file.select:
         if isinstance(value, dict) and key in value:
             value = value[key]

@@ -93,6 +93,15 @@ class Environment:
         """For a client to start. They would otherwise inherit its secrets."""
         return {name: self._for_server(server) for name, server in servers.items()}
 
+    def server_configs(self, servers: Mapping[str, McpServer], **if_remote: str) -> dict[str, object]:
+        """`for_servers`, as a client's JSON settings spell them."""
+        return {
+            name: {**if_remote, "url": server.url}
+            if server.url
+            else {"command": server.command, "args": server.args, "env": server.env}
+            for name, server in self.for_servers(servers).items()
+        }
+
     def _for_server(self, server: McpServer) -> McpServer:
         if not server.command:
             return server

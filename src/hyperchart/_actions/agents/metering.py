@@ -1,17 +1,58 @@
-"""Pricing and journaling the requests of one invocation, under any executor."""
+"""Counting, pricing and journaling the requests of one invocation, under any executor."""
 
 import math
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
 from hyperchart._actions.agents import models, transcript
-from hyperchart._actions.agents.tokens import Tokens, estimate
 from hyperchart._actions.context import ActionContext
 from hyperchart._machine.effects import Work
 from hyperchart._machine.facts import Usage
 
 _ROUNDING_USD = 0.0001
+
+
+_CHARS_PER_TOKEN = 4
+
+
+class Tokens(NamedTuple):
+    input: int = 0
+    """All of them, cached ones too."""
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
+    def less(self, other: "Tokens") -> "Tokens":
+        given, made, read, written = (max(0, mine - its) for mine, its in zip(self, other, strict=True))
+        return Tokens(given, made, read := min(read, given), min(written, given - read))
+
+
+def added(counts: Iterable[Tokens]) -> Tokens:
+    return Tokens(*map(sum, zip(*counts, strict=True)))
+
+
+def unreported(totals: Mapping[str, Tokens], reported: Mapping[str, Tokens]) -> dict[str, Tokens]:
+    """All three are by model."""
+    rest = added(totals.values()).less(added(reported.values()))
+    if not rest.total:
+        return {}
+    split = {model: total.less(reported.get(model, Tokens())) for model, total in totals.items()}
+    if added(split.values()) == rest:
+        return {model: tokens for model, tokens in split.items() if tokens.total}
+    # A model goes by two names, such as one with a date and one without, so only the sum is known.
+    return {max(split, key=lambda model: split[model].total): rest}
+
+
+def estimate(characters: int) -> int:
+    """About how many tokens a text has."""
+    return -(-characters // _CHARS_PER_TOKEN)
 
 
 def dollars(figure: object) -> float | None:
@@ -26,7 +67,7 @@ class Meter:
         self._turns_file = records / "turns.jsonl"
         self._turns = len(transcript.read_transcript(self._turns_file)[0]) if max_turns else 0
         self._all_priced = True
-        self._last_tokens = 0
+        self.last_tokens = 0
         """The tokens of the last request and its reply."""
 
     @property
@@ -70,18 +111,10 @@ class Meter:
         usage = models.counted(usage, self._context.settings)
         if charged := dollars(billed):
             usage = structs.replace(usage, cost_usd=max(charged, usage.cost_usd or 0))
-        self._last_tokens = tokens.total
+        self.last_tokens = tokens.total
         self._all_priced &= usage.cost_usd is not None
         self._context.channel.spent(self._work.invocation, self._work.path, usage)
         return usage.cost_usd
-
-    def report_unanswered(self, model: str, characters: int) -> None:
-        """Under a limit, estimate a client's request that was ended before any of its reply came.
-
-        `characters` are those that the conversation is known to hold.
-        """
-        if self._context.channel.is_limited():
-            self.report(model, Tokens(max(self._last_tokens, estimate(characters))), estimated=True)
 
     def top_up(self, model: str, owed: float) -> float:
         """Journal by how much a client's running cost exceeds that of its requests, and give what counted."""

@@ -22,11 +22,10 @@ from hyperchart._actions.agents.access import READING, Access
 from hyperchart._actions.agents.environment import Environment
 from hyperchart._actions.agents.executors.client_errors import from_text
 from hyperchart._actions.agents.loops import LoopWatch
-from hyperchart._actions.agents.metering import Meter
+from hyperchart._actions.agents.metering import Meter, Tokens, estimate
 from hyperchart._actions.agents.prompts import GO_ON
 from hyperchart._actions.agents.provider_errors import ProviderError, provider_failure
 from hyperchart._actions.agents.spec import OUR_EXECUTORS, AgentSpec, expand
-from hyperchart._actions.agents.tokens import Tokens
 from hyperchart._actions.context import ActionContext, LiveItem, OverBudget
 from hyperchart._actions.faults import shorten
 from hyperchart._actions.secrets import LABEL, Secrets, read_env_file
@@ -379,9 +378,10 @@ class AgentSession:
         )
 
     def count_unanswered(self, model: str) -> None:
-        """The client is being ended with a request under way, which its provider may bill."""
-        known = (self.system_prompt, self._task, str(self.finish_schema))
-        self.meter.report_unanswered(model, sum(map(len, known)))
+        """Under a limit, estimate a request that the client is ended in, since its provider may bill it."""
+        if self.context.channel.is_limited():
+            known = estimate(len(self.system_prompt + self._task + str(self.finish_schema)))
+            self.meter.report(model, Tokens(max(self.meter.last_tokens, known)), estimated=True)
 
     def _count_unreported(self) -> None:
         """A user's executor that never calls `spent` must not slip past a limit."""

@@ -67,6 +67,10 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
     """For Claude Code: the uses of a tool that its definition forbids, such as `Bash(rm:*)`."""
     max_turns: int | None = None
 
+    def granted_of_servers(self) -> list[str]:
+        """Each granted tool of an MCP server, as `mcp__SERVER__TOOL`, where `*` stands for all."""
+        return [f"mcp__{name}__{tool}" for name in self.mcp for tool in self.mcp_tools.get(name, "*")]
+
     def denies(self, tool: str) -> bool:
         """Whether this is a forbidden tool of an MCP server, written `mcp__SERVER__TOOL`."""
         name = plain_name(tool)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hyperchart._actions.context import Files
-from hyperchart._actions.faults import ActionFault, reason_for
+from hyperchart._actions.faults import ActionFault, failing_as, reason_for
 from hyperchart._machine.facts import ArtifactRef
 from hyperchart._settings import HOME_NAME
 
@@ -42,13 +42,8 @@ def locate(path: str, workdir: Path, home: Path | None = None) -> Path:
 
 def make_room(paths: Iterable[str], workdir: Path) -> None:
     for path in paths:
-        try:
+        with failing_as("INVALID_ARTIFACT_PATH", f"cannot make the folder of the artifact {path!r}"):
             locate(path, workdir).parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise ActionFault(
-                "INVALID_ARTIFACT_PATH",
-                f"cannot make the folder of the artifact {path!r}: {reason_for(error)}",
-            ) from None
 
 
 def pin(name: str, path: str, workdir: Path, files: Files) -> ArtifactRef:
@@ -76,7 +71,7 @@ def restore(pinned: ArtifactRef, workdir: Path, files: Files, label: str = "") -
     What is saved under a `label` can be found again with `Files.saved_under`.
     """
     target = locate(pinned.path, workdir, files.home)
-    try:
+    with failing_as("UNREADABLE_ARTIFACT", f"cannot restore the artifact {pinned.path}"):
         if hash_of(target) == pinned.sha256:
             return None
         with _restoring:
@@ -86,32 +81,25 @@ def restore(pinned: ArtifactRef, workdir: Path, files: Files, label: str = "") -
             saved = _save(target, found, workdir, files, label)
             _replace(target, blob, pinned.executable)
             return saved
-    except OSError as error:
-        message = f"cannot restore the artifact {pinned.path}: {reason_for(error)}"
-        raise ActionFault("UNREADABLE_ARTIFACT", message) from None
 
 
 def remove(path: str, workdir: Path, files: Files, label: str = "") -> str | None:
     """Take the file away, and save it as `restore` would. A folder in its place stays."""
     target = locate(path, workdir, files.home)
-    try:
+    with failing_as("UNREADABLE_ARTIFACT", f"cannot remove {path}"):
         if (found := hash_of(target)) is None:
             return None
         saved = _save(target, found, workdir, files, label)
         target.unlink()
-    except OSError as error:
-        raise ActionFault("UNREADABLE_ARTIFACT", f"cannot remove {path}: {reason_for(error)}") from None
     return saved
 
 
 def save_unless_pinned(pinned: ArtifactRef, workdir: Path, files: Files) -> str | None:
     """Save the file as `restore` would, for a caller that stores its content in between."""
     target = locate(pinned.path, workdir, files.home)
-    try:
+    with failing_as("UNREADABLE_ARTIFACT", f"cannot save {pinned.path}"):
         found = hash_of(target)
         return None if found in (None, pinned.sha256) else _save(target, found, workdir, files, "")
-    except OSError as error:
-        raise ActionFault("UNREADABLE_ARTIFACT", f"cannot save {pinned.path}: {reason_for(error)}") from None
 
 
 def hash_of(file: Path) -> str | None:

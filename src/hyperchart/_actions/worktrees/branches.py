@@ -14,7 +14,7 @@ from hyperchart._actions.worktrees import nested
 from hyperchart._actions.worktrees.checkout import Checkout, run_branch
 from hyperchart._actions.worktrees.copies import Scratch
 from hyperchart._actions.worktrees.edits import Edits, some
-from hyperchart._actions.worktrees.git import Git, git_session, names_in
+from hyperchart._actions.worktrees.git import Git, git_session
 from hyperchart._actions.worktrees.lifecycle import ORIGIN, unlock_refs
 from hyperchart._actions.worktrees.links import relink
 from hyperchart._actions.worktrees.outcomes import Outcomes
@@ -302,10 +302,8 @@ class Branches:
     ) -> None:
         """No commit carries an artifact that git ignores."""
         if pins:
-            paths = {f"./{os.path.normpath(self._subfolder / path)}": pinned for path, pinned in pins.items()}
-            inside = git.inside(self._checkout(scope).path)
-            _, ignored, _ = await inside.attempt("check-ignore", "-z", "--stdin", stdin="\0".join(paths))
-            await self._restore(scope, [paths[path] for path in names_in(ignored)])
+            ignored = await git.inside(self._checkout(scope).path).ignored(self._subfolder, pins)
+            await self._restore(scope, [pins[path] for path in ignored])
 
     async def _restore(self, scope: WorktreeScope, pins: Iterable[facts.ArtifactRef]) -> None:
         for pinned in list(pins):

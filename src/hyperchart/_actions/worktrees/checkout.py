@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import subprocess
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,13 +16,14 @@ from hyperchart._actions.process.groups import until
 from hyperchart._actions.worktrees import nested, staging
 from hyperchart._actions.worktrees.git import Git, names_in
 from hyperchart._actions.worktrees.links import add_worktree, admin_of, remove_worktree
-from hyperchart._actions.worktrees.occupancy import Occupancy
 from hyperchart._actions.worktrees.state import RUN
 from hyperchart._errors import HyperchartError
 from hyperchart._values import digest
 
 BY_HAND = "kept-by-hand"
 """The folder for the ignored files that a person had in a worktree which was set aside."""
+_DYING_NS = 100_000_000
+"""How long after a driver's death its actions may still write."""
 _MARKER = re.compile(r"^(?:<{7,}|>{7,}|\|{7,})(?: [^\r\n]*)?(?=\r?$)", re.MULTILINE)
 _BY_HAND = re.compile(r"\b(?:am|cherry-pick|commit|merge|pull|rebase|revert)\b[^:\n]*: ")
 """How a reflog's entry begins if a command made a commit, and had no mark of the run in its environment."""
@@ -60,6 +62,41 @@ class Memo(msgspec.Struct, omit_defaults=True):
     """The branch's commit when it last came into use."""
     artifacts: tuple[str, ...] = ()
     """The paths of those that were claimed in it."""
+
+
+class Occupancy:
+    """Who is at work in a worktree. What changes while nobody of the run is, a person has changed."""
+
+    def __init__(self, stamp: Path) -> None:
+        self.users: set[object] = set()
+        self._stamp = stamp
+        self._watcher: subprocess.Popen[bytes] | None = None
+
+    def watch(self) -> None:
+        """Until `release`, a shell waits to note the moment at which this process dies."""
+        self._stamp.unlink(missing_ok=True)
+        self._watcher = subprocess.Popen(
+            ["/bin/sh", "-c", 'read x || : > "$0"', self._stamp],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+
+    def release(self, *, in_order: bool) -> None:
+        """Unless the worktree was left `in_order`, this moment is noted as a death would be."""
+        if watcher := self._watcher:
+            self._watcher = None
+            watcher.communicate(b"\n" if in_order else b"")
+
+    def abandoned_at(self, entered_ns: int) -> int | None:
+        """When the work that began then had ended at the latest, in nanoseconds; None if nothing tells."""
+        with suppress(FileNotFoundError):
+            return self._stamp.stat().st_mtime_ns + _DYING_NS
+        uptime = time.clock_gettime_ns(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+        return booted if (booted := time.time_ns() - uptime) > entered_ns else None
 
 
 def write_durably(path: Path, content: bytes) -> None:

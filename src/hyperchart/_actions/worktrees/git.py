@@ -3,8 +3,9 @@
 import asyncio
 import os
 import shutil
+import tempfile
 from asyncio.subprocess import DEVNULL, PIPE
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -129,6 +130,12 @@ class Git:
     async def is_ancestor(self, older: str, newer: str) -> bool:
         return await self.ask("merge-base", "--is-ancestor", older, newer) is not None
 
+    async def ignored(self, subfolder: Path, paths: Iterable[str]) -> list[str]:
+        """Those of these paths in that subfolder that git ignores."""
+        names = {f"./{os.path.normpath(subfolder / path)}": path for path in paths}
+        _, listing, _ = await self.attempt("check-ignore", "-z", "--stdin", stdin="\0".join(names))
+        return [names[name] for name in names_in(listing)]
+
     async def path(self, option: str) -> Path:
         return self.folder / await self("rev-parse", option)
 
@@ -138,6 +145,14 @@ async def git_session(repository: Path, lock: Path) -> AsyncIterator[Git]:
     await asyncio.to_thread(lock.parent.mkdir, parents=True, exist_ok=True)
     async with process_group(lock) as group:
         yield Git(group, repository)
+
+
+@asynccontextmanager
+async def git_outside_run(repository: Path) -> AsyncIterator[Git]:
+    """A session for whoever is not the run's driver, and so does not take the lock of its worktrees."""
+    with tempfile.TemporaryDirectory(prefix="hyperchart-") as scratch:
+        async with git_session(repository, Path(scratch, "lock")) as git:
+            yield git
 
 
 def names_in(listing: str) -> list[str]:

@@ -1,12 +1,11 @@
 """Whether a run with worktrees may start, and what a driver must clear away before it does."""
 
 import posixpath
-import tempfile
 from pathlib import Path
 
 from hyperchart._actions.worktrees.checkout import run_branch
 from hyperchart._actions.worktrees.edits import some
-from hyperchart._actions.worktrees.git import Git, git_session, names_in
+from hyperchart._actions.worktrees.git import Git, git_outside_run, names_in
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._settings import FILE_NAME, HOME_NAME
@@ -19,30 +18,22 @@ ORIGIN = "repository"
 
 async def starting_commit(run_id: str, workdir: Path, home: Path, pin: ChartVersion) -> str:
     """The commit that a new run's branch starts from. It changes nothing, and says why if there is none."""
-    with tempfile.TemporaryDirectory() as scratch:
-        async with git_session(workdir, Path(scratch, "lock")) as git:
-            status, top, complaint = await git.attempt("rev-parse", "--show-toplevel")
-            if status:
-                raise HyperchartError(
-                    "NOT_A_REPOSITORY",
-                    f"the chart uses worktrees, but {workdir} is not in a git repository ({complaint})",
-                )
-            if (commit := await git.ask("rev-parse", "--verify", "-q", "HEAD^{commit}")) is None:
-                message = (
-                    f"the chart uses worktrees, but the git repository {top} has no commit; make one first"
-                )
-                raise HyperchartError("NO_COMMITS", message)
-            await _require_free_branch(git, run_id)
-            changes = names_in(
-                await git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    async with git_outside_run(workdir) as git:
+        status, top, complaint = await git.attempt("rev-parse", "--show-toplevel")
+        if status:
+            raise HyperchartError(
+                "NOT_A_REPOSITORY",
+                f"the chart uses worktrees, but {workdir} is not in a git repository ({complaint})",
             )
-            directory = Path(pin.directory).resolve()
-            own = _own_files(pin, directory) | {home.resolve()}
-            if (
-                not workdir.is_relative_to(directory)
-                and await git.ask("ls-files", "--", str(directory)) == ""
-            ):
-                own.add(directory)  # A folder that holds the chart and nothing of the project.
+        if (commit := await git.ask("rev-parse", "--verify", "-q", "HEAD^{commit}")) is None:
+            message = f"the chart uses worktrees, but the git repository {top} has no commit; make one first"
+            raise HyperchartError("NO_COMMITS", message)
+        await _require_free_branch(git, run_id)
+        changes = names_in(await git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"))
+        directory = Path(pin.directory).resolve()
+        own = _own_files(pin, directory) | {home.resolve()}
+        if not workdir.is_relative_to(directory) and await git.ask("ls-files", "--", str(directory)) == "":
+            own.add(directory)  # A folder that holds the chart and nothing of the project.
     if unseen := [change[3:] for change in changes if not _is_own(Path(top), change[3:], own)]:
         raise HyperchartError(
             "UNCOMMITTED_CHANGES",
@@ -53,12 +44,11 @@ async def starting_commit(run_id: str, workdir: Path, home: Path, pin: ChartVers
 
 
 async def check_fork(run_id: str, workdir: Path, base: str) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        async with git_session(workdir, Path(scratch, "lock")) as git:
-            if not workdir.is_dir() or await git.ask("cat-file", "-e", base) is None:
-                message = f"the run uses worktrees, so {workdir} must be in a git repository that has {base}"
-                raise HyperchartError("NOT_A_REPOSITORY", message)
-            await _require_free_branch(git, run_id)
+    async with git_outside_run(workdir) as git:
+        if not workdir.is_dir() or await git.ask("cat-file", "-e", base) is None:
+            message = f"the run uses worktrees, so {workdir} must be in a git repository that has {base}"
+            raise HyperchartError("NOT_A_REPOSITORY", message)
+        await _require_free_branch(git, run_id)
 
 
 async def _require_free_branch(git: Git, run_id: str) -> None:

@@ -1,14 +1,13 @@
 """Where the files that a gate follows are in a run's worktrees, and what the run has committed of them."""
 
 import tempfile
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from hyperchart._actions.worktrees.branches import run_workdir
 from hyperchart._actions.worktrees.checkout import Checkout
-from hyperchart._actions.worktrees.git import Git, git_session
+from hyperchart._actions.worktrees.git import Git, git_outside_run, git_session
 from hyperchart._actions.worktrees.state import RUN, WorktreeState
 from hyperchart._machine import facts
 from hyperchart._program import Program
@@ -26,15 +25,15 @@ class Copy(NamedTuple):
     """Whether it has been through a merge. Readers then get what the merge made, and not the pin."""
 
     async def is_as_committed(self) -> bool:
-        async with self._git() as git:
-            committed = await self._committed(git)
+        async with git_outside_run(self.worktree) as repository:
+            committed = await self._committed(git := repository.inside(self.worktree))
             return committed is not None and committed == await git.ask("hash-object", "--", self._name)
 
     async def check_out(self) -> None:
         """Give the file what `head` has for it, if anything."""
         with tempfile.TemporaryDirectory(prefix="hyperchart-") as scratch:
-            async with self._git() as git:
-                if await self._committed(git):
+            async with git_session(self.worktree, Path(scratch, "lock")) as repository:
+                if await self._committed(git := repository.inside(self.worktree)):
                     # The worktree's own index may be in use by the run's driver.
                     index = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
                     await git("restore", f"--source={self.head}", "--", f":(literal){self._name}", env=index)
@@ -45,12 +44,6 @@ class Copy(NamedTuple):
 
     async def _committed(self, git: Git) -> str | None:
         return await git.ask("rev-parse", "--verify", "--quiet", f"{self.head}:{self._name}")
-
-    @asynccontextmanager
-    async def _git(self) -> AsyncIterator[Git]:
-        with tempfile.TemporaryDirectory(prefix="hyperchart-") as scratch:
-            async with git_session(self.worktree, Path(scratch, "lock")) as git:
-                yield git.inside(self.worktree)
 
 
 class Copies:

@@ -14,7 +14,7 @@ from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import baselines
 from hyperchart._actions.files.baselines import Baseline
 from hyperchart._actions.worktrees.checkout import Checkout
-from hyperchart._actions.worktrees.git import Git, names_in
+from hyperchart._actions.worktrees.git import Git
 from hyperchart._actions.worktrees.state import WorktreeState
 from hyperchart._machine import facts
 from hyperchart._values import safe
@@ -47,11 +47,8 @@ class Undoing:
         """Give each such file the bytes that the work which has just been set aside found there."""
         steps = self._steps[checkout.memo.key]
         if found := await asyncio.to_thread(self._found, steps, set(checkout.memo.undone)):
-            paths = {f"./{os.path.normpath(subfolder / path)}": path for path in found}
-            inside = git.inside(checkout.path)
-            _, ignored, _ = await inside.attempt("check-ignore", "-z", "--stdin", stdin="\0".join(paths))
-            for name in names_in(ignored):
-                await asyncio.to_thread(self._put, paths[name], found[paths[name]], checkout.path / subfolder)
+            for path in await git.inside(checkout.path).ignored(subfolder, found):
+                await asyncio.to_thread(self._put, path, found[path], checkout.path / subfolder)
         await checkout.note(undone=tuple(step.seq for step in steps if isinstance(step, facts.Invoked)))
 
     def _found(self, steps: Sequence[facts.Step], undone: Collection[int]) -> dict[str, Baseline]:

@@ -115,6 +115,10 @@ def _complaint(error: acp.RequestError, last_words: str) -> ProviderError:
     return claude_errors.from_claude(message, status)
 
 
+def _unasked(deed: str) -> Failure:
+    return Failure("TOOL_NOT_GRANTED", f"the ACP agent {deed}, without asking; set it to ask first")
+
+
 def _is_cut_off(turn: asyncio.Task[schema.PromptResponse]) -> bool:
     if isinstance(error := turn.exception(), acp.RequestError):
         return _kind_of(error) == claude_errors.CUT_OFF
@@ -406,13 +410,11 @@ class AcpConversation:
         paths = [each["path"] for each in call.get("locations", ())] if call.get("kind") == "read" else []
         if status == "completed" and (closed := next(filter(session.access.is_closed_env_file, paths), None)):
             text = MASK
-            what = f"the ACP agent read {closed}, which is not in the action's `reads`, without asking"
-            session.end(Failure("TOOL_NOT_GRANTED", f"{what}; set it to ask first"))
+            session.end(_unasked(f"read {closed}, which is not in the action's `reads`"))
         session.record("tool_result", id=call["tool_call_id"], text=text, failed=status == "failed")
         changes = call.get("kind") in ("execute", "edit", "delete", "move")
         if status == "completed" and changes and not call.get("asked") and not self._is_granted(call):
-            what = f"the ACP agent ran {call['name']!r}, which is not granted, without asking"
-            session.end(Failure("TOOL_NOT_GRANTED", f"{what}; set it to ask first"))
+            session.end(_unasked(f"ran {call['name']!r}, which is not granted"))
         self._calls_in_turn += 1
         due = self._calls_in_turn >= self._options.check_every and session.context.channel.is_limited()
         busy = any(other.get("recorded") for other in self._calls.values())

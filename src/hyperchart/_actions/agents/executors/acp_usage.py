@@ -12,8 +12,8 @@ import msgspec
 from acp.connection import StreamDirection, StreamEvent
 from msgspec import Meta, Struct
 
+from hyperchart._actions.agents.metering import Tokens, added, unreported
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.tokens import Tokens, added, unreported
 from hyperchart._values import Json
 
 _Count = Annotated[int, Meta(ge=0, lt=2**48)] | None

@@ -266,11 +266,8 @@ class BuiltinConversation:
     def _write_artifacts(self, given: dict[str, Json]) -> None:
         for name, path in self._session.work.request.artifacts.items():
             if name in given:
-                text = (
-                    given[name]
-                    if isinstance(given[name], str)
-                    else json.dumps(given[name], ensure_ascii=False)
-                )
+                if not isinstance(text := given[name], str):
+                    text = json.dumps(text, ensure_ascii=False)
                 text = self._session.restored("write", path, {"content": text})["content"]
                 artifacts.locate(path, self._session.workdir).write_bytes(to_utf8(text))
 
@@ -344,19 +341,18 @@ def _complaint(error: exceptions.ModelAPIError) -> ProviderError:
     details = details_of(error.body)
     is_quota = isinstance(error, exceptions.ModelQuotaExceededError)
     too_long = isinstance(error, exceptions.ModelContextWindowExceededError)
-    if not isinstance(error, exceptions.ModelHTTPError):
+    if isinstance(error, exceptions.ModelHTTPError):
+        words = details.get("message") or error.body
+        rest = ", ".join(f"{key}: {value}" for key, value in details.items() if value and key != "message")
+        if rest and details.get("message"):
+            words = f"{words} ({rest})"
+        status = error.status_code
+        # With another status, the library's quota is a matter of billing, except at Bedrock.
+        is_quota &= status == 429 or error.provider_error_code == "ServiceQuotaExceededException"
+        message = f"{error.model_name} answered with status {status}: {words}"
+        headers |= error.headers or {}
+    else:
         rejected = isinstance(error, exceptions.ModelRequestRejectedError)
         limited = is_quota or isinstance(error, exceptions.ModelRateLimitError)
-        status = 400 if rejected else 429 if limited else 503
-        return ProviderError(
-            f"{error.model_name}: {error}", status, headers, details, is_quota, too_long=too_long
-        )
-    words = details.get("message") or error.body
-    rest = ", ".join(f"{key}: {value}" for key, value in details.items() if value and key != "message")
-    if rest and details.get("message"):
-        words = f"{words} ({rest})"
-    # With another status, the library's quota is a matter of billing, except at Bedrock.
-    is_quota &= error.status_code == 429 or error.provider_error_code == "ServiceQuotaExceededException"
-    message = f"{error.model_name} answered with status {error.status_code}: {words}"
-    headers |= error.headers or {}
-    return ProviderError(message, error.status_code, headers, details, is_quota, too_long=too_long)
+        status, message = 400 if rejected else 429 if limited else 503, f"{error.model_name}: {error}"
+    return ProviderError(message, status, headers, details, is_quota, too_long=too_long)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request, model_request_stream
@@ -10,10 +10,9 @@ from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 
-from hyperchart._actions.agents.metering import dollars
+from hyperchart._actions.agents.metering import Tokens, dollars, estimate
 from hyperchart._actions.agents.models import answered_by
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.tokens import Tokens, estimate
 
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")
 """By name, since the providers' libraries use two packages for HTTP."""
@@ -26,7 +25,7 @@ def keeping_cost(model: Model) -> Model:
         return model
     from hyperchart._actions.agents.executors.chat_gateway import ChatGateway
 
-    return ChatGateway.like(model)
+    return ChatGateway(model.model_name, provider=cast(Any, model.provider))
 
 
 @contextmanager

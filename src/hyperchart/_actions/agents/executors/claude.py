@@ -154,6 +154,10 @@ def _forbidden(agent: AgentSpec, name: str, arguments: Json) -> str | None:
     return None
 
 
+def _reply(hook: str, **output: Json) -> Json:
+    return {"hookSpecificOutput": {"hookEventName": hook, **output}}
+
+
 class ClaudeConversation:
     def __init__(self, session: AgentSession, scratch: Path) -> None:
         self._session = session
@@ -197,17 +201,9 @@ class ClaudeConversation:
         launcher.chmod(0o700)
         prompt.write_bytes(to_utf8(session.system_prompt))
         # In a file, because a server's environment may hold a key and a command line is public.
-        configs = {
-            name: {"type": "http", "url": server.url}
-            if server.url
-            else {"command": server.command, "args": server.args, "env": server.env}
-            for name, server in environment.for_servers(agent.mcp).items()
-        }
+        configs = environment.server_configs(agent.mcp, type="http")
         servers.write_text(json.dumps({"mcpServers": configs}))
         granted = [*sorted({_NAMES[tool] for tool in session.access.tools}), *agent.other_tools]
-        from_servers = [
-            f"mcp__{name}__{tool}" for name in agent.mcp for tool in agent.mcp_tools.get(name, "*")
-        ]
         server = finish_server.finish_server(session.finish_schema, session.finish)
         hooks = {
             "PreToolUse": [sdk.HookMatcher(hooks=[self._before_tool], on_failure="block")],
@@ -231,7 +227,7 @@ class ClaudeConversation:
                 **({"mcp-config": str(servers)} if configs else {}),
             },
             tools=list(dict.fromkeys(name.partition("(")[0] for name in granted)),
-            allowed_tools=[*granted, *from_servers, _FINISH],
+            allowed_tools=[*granted, *agent.granted_of_servers(), _FINISH],
             disallowed_tools=[*sorted(agent.denied_rules), *_denied_of_servers(agent)],
             permission_mode=options.permission_mode,
             setting_sources=list(options.setting_sources),
@@ -398,14 +394,8 @@ class ClaudeConversation:
             # A subagent's session is not kept, and to forget a read does no harm.
             if name not in (_FINISH, "Read", "Glob", "Grep") and "agent_id" not in call:
                 await self._store.wait_for_call(call["tool_use_id"])
-            changed = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": arguments}}
-            return {} if arguments == call["tool_input"] else changed
-        decision = {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": "deny",
-            "permissionDecisionReason": refusal,
-        }
-        return {"hookSpecificOutput": decision}
+            return {} if arguments == call["tool_input"] else _reply("PreToolUse", updatedInput=arguments)
+        return _reply("PreToolUse", permissionDecision="deny", permissionDecisionReason=refusal)
 
     async def _before_request(self, batch: Json, id: str | None, context: object) -> Json:
         if "agent_id" in batch:
@@ -420,5 +410,5 @@ class ClaudeConversation:
             return {"continue_": False, "stopReason": "Hyperchart ended the turn."}
         notes = (prompts.TOO_LONG if self._cut_off else None, self._session.steering())
         if note := "\n\n".join(filter(None, notes)):
-            return {"hookSpecificOutput": {"hookEventName": "PostToolBatch", "additionalContext": note}}
+            return _reply("PostToolBatch", additionalContext=note)
         return {}

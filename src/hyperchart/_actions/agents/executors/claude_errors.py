@@ -8,8 +8,7 @@ from zoneinfo import ZoneInfo
 from msgspec import structs
 
 from hyperchart._actions.agents.executors.client_errors import from_text
-from hyperchart._actions.agents.provider_errors import ProviderError
-from hyperchart._actions.agents.provider_limits import CLOCK_SLACK
+from hyperchart._actions.agents.provider_errors import CLOCK_SLACK, ProviderError
 
 ENV = {"CLAUDE_CODE_DISABLE_REFUSAL_RETRY": "1", "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK": "1"}
 """Or it answers a refusal by asking again, perhaps of a model that was not chosen."""

@@ -3,9 +3,9 @@
 import asyncio
 
 from hyperchart._actions.agents import transcript
+from hyperchart._actions.agents.metering import Tokens, added, estimate, unreported
 from hyperchart._actions.agents.models import split_model, undated
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.tokens import Tokens, added, estimate, unreported
 from hyperchart._values import Json
 
 _COUNTS = {

@@ -16,11 +16,11 @@ from msgspec import Struct, structs
 from hyperchart import _values
 from hyperchart._actions.agents import clients, prompts, transcript
 from hyperchart._actions.agents.executors.client_errors import from_text
+from hyperchart._actions.agents.metering import Tokens, estimate
 from hyperchart._actions.agents.models import split_model, undated
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import TOOLS, AgentSpec, expand, read_options, unknown_tools
-from hyperchart._actions.agents.tokens import Tokens, estimate
 from hyperchart._values import Json
 
 _PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "bedrock": "amazon-bedrock"}
@@ -98,12 +98,7 @@ def _take_over(file: Path, workdir: Path) -> bool:
 
 def _launch(session: AgentSession, file: Path, scratch: Path) -> tuple[list[str], dict[str, str]]:
     agent = session.agent
-    servers = {
-        name: {"url": server.url}
-        if server.url
-        else {"command": server.command, "args": server.args, "env": server.env}
-        for name, server in session.environment.for_servers(agent.mcp).items()
-    }
+    servers = session.environment.server_configs(agent.mcp)
     config = {
         "schema": session.finish_schema,
         "description": prompts.FINISH_DESCRIPTION,
@@ -113,11 +108,7 @@ def _launch(session: AgentSession, file: Path, scratch: Path) -> tuple[list[str]
     }
     (scratch / "config.json").write_bytes(_values.encode(config))
     (scratch / "prompt").write_bytes(_values.to_utf8(session.system_prompt))
-    from_servers = [
-        re.sub(r"[^A-Za-z0-9_*]", "_", f"mcp__{name}__{tool}")
-        for name in agent.mcp
-        for tool in agent.mcp_tools.get(name, "*")
-    ]
+    from_servers = [re.sub(r"[^A-Za-z0-9_*]", "_", tool) for tool in agent.granted_of_servers()]
     denied = [pattern for pattern in agent.mcp_denied if pattern.startswith("mcp__")]
     command = [
         *read_options(agent, PiOptions).command,
