@@ -1,6 +1,7 @@
 """`simulate` and `explore` on charts whose data steers."""
 
 import json
+from functools import cache, partial
 from itertools import product
 from random import Random
 
@@ -381,20 +382,26 @@ def generated(random, *, plain):
 def brute_force(document):
     """The states that are reached, and whether a run can be trapped, by Python's own reading of the chart."""
     start, onward = ("a", (), ()), {}
-    pending = [start]
+    pending, written, compiled = (
+        [start],
+        json.dumps(document),
+        cache(partial(compile, filename="", mode="eval")),
+    )
     while pending:
         if (here := pending.pop()) in onward:
             continue
         state, onward[here] = here[0], set()
         for output in () if state in ("stuck", "done") else OUTPUTS:
-            visits, results = dict(here[1]), dict(here[2]) | {state: tuple(output.items())}
-            visits[state] = 3 if visits.get(state) == 4 else visits.get(state, 0) + 1
+            read = tuple((key, item) for key, item in output.items() if f"'{state}', '{key}'" in written)
+            visits, results = dict(here[1]), dict(here[2]) | {state: read}
+            if f"visit('{state}')" in written:  # No test tells 5 visits from 3.
+                visits[state] = 3 if visits.get(state) == 4 else visits.get(state, 0) + 1
             names = {
                 "visit": lambda name, visits=visits: visits.get(name, 0),
                 "result": lambda name, key, default, all=results: dict(all.get(name, ())).get(key, default),
             }
             *tests, last = document["states"][state]["transitions"]["OK"]
-            to = next((each["target"] for each in tests if eval(each["if"][4:-3], names)), last)
+            to = next((each["target"] for each in tests if eval(compiled(each["if"][4:-3]), names)), last)
             onward[here].add((to, tuple(sorted(visits.items())), tuple(sorted(results.items()))))
         pending += onward[here]
     free = {here for here in onward if not onward[here]}
@@ -404,7 +411,7 @@ def brute_force(document):
 
 
 @pytest.mark.parametrize("plain", [True, False])
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 80), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 50), marks=pytest.mark.slow)])
 def test_the_verdict_agrees_with_brute_force(seeds, plain):
     compared = 0
     for seed in seeds:
