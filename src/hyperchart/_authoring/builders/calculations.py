@@ -3,6 +3,9 @@
 Several have the names of built-ins, which this module therefore reaches as `builtins.NAME`.
 """
 
+# Each returns a ref under the type of the value that it stands for.
+# mypy: disable-error-code="no-any-return"
+
 from __future__ import annotations
 
 import builtins
@@ -16,11 +19,12 @@ from hyperchart._authoring.builders.operators import (
     apply,
     call,
     condition_of,
+    gathered,
     logic,
     operand,
     refuse_answer,
 )
-from hyperchart._authoring.builders.parts import ABSENT, tree_of, wrong
+from hyperchart._authoring.builders.parts import ABSENT, tree_of
 from hyperchart._authoring.builders.proxies import Proxy, Read, Ref, Tree, Variable
 from hyperchart._authoring.emit import inference
 
@@ -59,19 +63,19 @@ def is_none(value: object, /) -> bool:
     return apply("compare", "is", tree_of(value), None)
 
 
-def is_not_none(value: T | None, /) -> TypeGuard[T]:
-    """`value is not None`. As the `where` of `select`, it takes None out of the type too."""
-    return apply("compare", "is not", tree_of(value), None)
+def is_not_none(optional: object) -> TypeGuard[object]:
+    """`optional is not None`. As the `where` of `select`, it takes None out of the type too."""
+    return apply("compare", "is not", tree_of(optional), None)
 
 
 def is_in(value: object, container: Container[Any], /) -> bool:
     """`value in container`: an element of a list, a key of a dict or a part of a text."""
-    return apply("compare", "in", operand("==", value), tree_of(container))
+    return apply("compare", "in", operand("==", value), tree_of(gathered(container)))
 
 
 def not_in(value: object, container: Container[Any], /) -> bool:
     """`value not in container`."""
-    return apply("compare", "not in", operand("==", value), tree_of(container))
+    return apply("compare", "not in", operand("==", value), tree_of(gathered(container)))
 
 
 def and_(first: T, second: U, /, *others: U) -> T | U:
@@ -89,12 +93,16 @@ def not_(value: object, /) -> bool:
     return apply("unary", "not", condition_of("the argument of hc.not_()", value))
 
 
+class Present(Protocol):
+    """The type of `is_not_none`. The parameter's name keeps other lambdas from passing for it."""
+
+    def __call__(self, optional: object) -> TypeGuard[object]: ...
+
+
 @overload
-def select(items: Iterable[T | None], /, *, where: Callable[[T | None], TypeGuard[T]]) -> list[T]: ...
+def select(items: Iterable[T | None], /, *, where: Present) -> list[T]: ...
 @overload
-def select(
-    items: Iterable[T | None], each: Callable[[T], U], /, *, where: Callable[[T | None], TypeGuard[T]]
-) -> list[U]: ...
+def select(items: Iterable[T | None], each: Callable[[T], U], /, *, where: Present) -> list[U]: ...
 @overload
 def select(items: Iterable[T], /, *, where: Callable[[T], Condition] | None = None) -> list[T]: ...
 @overload
@@ -120,11 +128,11 @@ def select_dict(
 
 def flatten(lists: Iterable[Iterable[T]], /) -> list[T]:
     """The elements of each list in turn. Around nested `select`s, it is one comprehension with two `for`s."""
-    return apply("flatten", "", tree_of(lists))
+    return apply("flatten", "", tree_of(gathered(lists)))
 
 
 def _comprehension(makes: builtins.str, items: object, where: Any, *parts: Any) -> Any:
-    over = tree_of(items)
+    over = tree_of(gathered(items))
     functions = [each for each in (*reversed(parts), where) if each is not None]
     names = [_parameter(each) for each in functions]
     variable = Variable(next(filter(None, names), "each"))
@@ -151,7 +159,8 @@ def _parameter(function: object) -> builtins.str:
     try:
         name = next(iter(signature.bind(None).arguments))
     except TypeError:
-        wrong("the function of hc.select()", function, "one that takes exactly one argument, the element")
+        message = f"hc.select() calls its function with one argument, but that takes {signature}"
+        refuse("INVALID_PART", message, "give it one parameter, for the element")
     return "" if getattr(function, "__module__", None) == __name__ else name
 
 
