@@ -4,41 +4,83 @@ A fault of the chart or of its code is an answer. Only the machine's own trouble
 disk, so that the run stops and can be resumed.
 """
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import assert_never
+from typing import TypeVar, assert_never
+
+from msgspec import structs
 
 from hyperchart._actions import caching, results
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files.preparation import with_files
+from hyperchart._actions.files.seen import seen_by
 from hyperchart._actions.functions.call import Call, Outcome, guard_fault
 from hyperchart._actions.git_variables import without_callers_repository
 from hyperchart._actions.preflight import preflight, source_key
 from hyperchart._actions.process.scripts import perform_script, validate_script
 from hyperchart._actions.secrets import masked
 from hyperchart._chart import model
-from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict
+from hyperchart._machine.effects import ActionResult, Failure, Perform, Request, Validate, Verdict
+from hyperchart._machine.facts import FileSet
 
 __all__ = ["perform", "preflight", "source_key", "validate"]
 
+T = TypeVar("T")
+Given = TypeVar("Given", bound=ActionResult | Verdict | Failure)
+
+
+class _Inputs:
+    """The files that the work depends on. In a worktree, its manager looks at the user's checkout instead."""
+
+    def __init__(self, work: Perform | Validate, context: ActionContext) -> None:
+        self._work, self._context = work, context
+        self._code = work.node.state.validate if isinstance(work, Validate) else work.node.state.action
+        has_any = isinstance(self._code, model.Script) or work.request.reads
+        self._seen: tuple[FileSet, ...] | None = None if has_any and not context.in_worktree else ()
+
+    async def look(self) -> None:
+        if self._seen is None and self._code:
+            work = self._work
+            self._seen = await asyncio.to_thread(seen_by, self._code, work.request, work, self._context)
+
+    async def look_for_hit(self, guard: Request | None) -> None:
+        """An answer from the cache stands for the action and for its guard, of which neither ran."""
+        await self.look()
+        work, context = self._work, self._context
+        if guard and (code := work.node.state.validate) and not context.in_worktree:
+            self._seen = (*(self._seen or ()), *await asyncio.to_thread(seen_by, code, guard, work, context))
+
+    async def before(self, do: Callable[[], Awaitable[T]]) -> T:
+        await self.look()
+        return await do()
+
+    def added_to(self, outcome: Given) -> Given:
+        return structs.replace(outcome, seen=self._seen) if self._seen else outcome
+
 
 async def perform(work: Perform, context: ActionContext) -> ActionResult | Failure:
+    inputs = _Inputs(work, context)
     try:
-        action = partial(_perform, work, context)
+        action = partial(inputs.before, partial(_perform, work, context))
         outcome = await (caching.perform if work.cache else with_files)(work, context, action)
+        if isinstance(outcome, ActionResult) and outcome.cache and outcome.cache.run is not None:
+            await inputs.look_for_hit(work.cache and work.cache.guard)
     except ActionFault as fault:
         outcome = fault.failure
-    return masked(outcome, context.settings, work.request.env)
+    return masked(inputs.added_to(outcome), context.settings, work.request.env)
 
 
 async def validate(work: Validate, context: ActionContext) -> Verdict | Failure:
+    inputs = _Inputs(work, context)
     try:
-        outcome = await with_files(work, context, partial(_validate, work, context))
+        outcome = await with_files(work, context, partial(inputs.before, partial(_validate, work, context)))
     except ActionFault as fault:
         is_script = isinstance(work.node.state.validate, model.Script)
         outcome = Verdict(False, fault.failure.message) if is_script else guard_fault(fault)
-    return masked(outcome, context.settings, work.request.env)
+    return masked(inputs.added_to(outcome), context.settings, work.request.env)
 
 
 async def _perform(work: Perform, context: ActionContext) -> ActionResult | Failure:

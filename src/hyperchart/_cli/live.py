@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from hyperchart._cli import console, formatting, tree
-from hyperchart._cli.progress import news
+from hyperchart._cli.progress import is_file_edit, news
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._runtime.views.live import LiveStates
@@ -24,7 +24,7 @@ _STYLES = {
     "failed": "red",
     "done": "green",
 }
-_KEPT = (facts.Failed, facts.RetryScheduled, facts.Conflicted, facts.FileSaved)
+_KEPT = (facts.Failed, facts.RetryScheduled, facts.Conflicted, facts.FileSaved, facts.CodeChanged)
 """What is worth a line of its own, above the tree."""
 _INTERVAL_S = 0.1
 
@@ -39,7 +39,11 @@ class LiveTree:
     def show(self, new: Sequence[facts.Fact]) -> None:
         self._run.take(new)
         for fact in new:
-            if isinstance(fact, _KEPT) or (isinstance(fact, facts.Validated) and not fact.ok):
+            if (
+                isinstance(fact, _KEPT)
+                or (isinstance(fact, facts.Validated) and not fact.ok)
+                or is_file_edit(fact)
+            ):
                 self._console.print(safe(news(fact)))
 
     async def keep_drawing(self) -> None:

@@ -17,6 +17,7 @@ _NEWS = (
     facts.Conflicted,
     facts.Steered,
     facts.FileSaved,
+    facts.CodeChanged,
 )
 
 
@@ -33,9 +34,13 @@ def _line(fact: facts.Fact) -> str | None:
             return f"{fact.path}: gate {fact.seq} opened"
         again = f", attempt {fact.attempt}" if fact.attempt > 1 else ""
         return None if fact.action == "function" else f"{fact.path}: {fact.action} started{again}"
-    if isinstance(fact, _NEWS) or (isinstance(fact, facts.Validated) and not fact.ok):
+    if isinstance(fact, _NEWS) or (isinstance(fact, facts.Validated) and not fact.ok) or is_file_edit(fact):
         return news(fact)
     return None
+
+
+def is_file_edit(fact: facts.Fact) -> bool:
+    return isinstance(fact, facts.FilesChanged) and bool(fact.edited)
 
 
 def news(fact: facts.Fact) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hyperchart import _usercode
+from hyperchart._actions import reached
 from hyperchart._actions.agents import definitions
 from hyperchart._actions.functions.signatures import callee_of
 from hyperchart._actions.preflight import code_in, schemas_in, source_key
@@ -27,6 +28,7 @@ def chart_folder(pin: ChartVersion, project: str, settings: Settings) -> Path:
     signs = [
         *([os.path.basename(pin.file)] if pin.file else []),
         *modules,
+        *pin.programs,
         *(f"{module.replace('.', '/')}.py" for module in modules),
         *(f"agents/{name}.md" for name in pin.agents),
     ]
@@ -50,8 +52,34 @@ def require_functions(node: Node, pin: ChartVersion, folder: Path) -> None:
             source = _usercode.source_of(callee_of(code, node, folder, afresh=True).function)
         except HyperchartError as error:
             raise _missing(error) from None
-        if source != pin.sources.get(key := source_key(node, code)):
+        key = source_key(node, code)
+        if not (pin.reach or {}).get(key) and source != pin.sources.get(key):
             raise _differs(f"the function {key}", folder)
+    require_reach(node, pin, folder)
+
+
+def require_reach(node: Node, pin: ChartVersion, folder: Path) -> None:
+    """All of the project's code that its function, guard and contracts reach."""
+    for key, names in reached.reach_of([node], folder, pin.root).items() if pin.reach else ():
+        if changes := reached.changes(pin.reach or {}, {key: names}, [key]):
+            what = f"the {key}" if key.startswith("type ") else f"the function {key}"
+            raise _differs(what, folder, f": {', '.join(changes[:3])}")
+
+
+def require_programs(node: Node, pin: ChartVersion, folder: Path, workdir: str | None) -> None:
+    """Those that scripts take from the chart's folder. The run's own working directory holds no copy."""
+    if not pin.programs or (workdir and folder.is_relative_to(workdir)):
+        return
+    mine = reached.programs_of([node], folder, pin.root)
+    missing = [name for name in pin.programs if not (folder / name).is_file() and _names(node, name)]
+    for name in (*missing, *(name for name in mine if mine[name] != pin.programs.get(name))):
+        raise _differs(f"the program {name}", folder)
+
+
+def _names(node: Node, file: str) -> bool:
+    state = node.of(model.ActionState).state
+    scripts = (each for each in (state.action, state.validate) if isinstance(each, model.Script))
+    return any(os.path.basename(file) in str(arg) for script in scripts for arg in script.args)
 
 
 def require_agent(node: Node[model.ActionState], pin: ChartVersion, folder: Path, settings: Settings) -> None:
@@ -73,9 +101,9 @@ def _missing(error: HyperchartError) -> Declined:
     return Declined("CODE_MISSING", f"it cannot load the chart's code ({error.message}); give it a copy")
 
 
-def _differs(what: str, folder: Path) -> Declined:
+def _differs(what: str, folder: Path, how: str = "") -> Declined:
     return Declined(
         "CODE_DIFFERS",
-        f"its copy of {what} (in {folder}) differs from the run's; give it the run's version, "
+        f"its copy of {what} (in {folder}) differs from the run's{how}; give it the run's version, "
         "or stop the run and resume it where the chart has the new one",
     )

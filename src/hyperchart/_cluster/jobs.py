@@ -166,6 +166,10 @@ class Jobs:
                 return run
             if not _calls_python(request, chart):
                 copies.require_types([node], chart.folder)
+                copies.require_reach(node, chart.pin, chart.folder)
+                copies.require_programs(
+                    node, chart.pin, chart.folder, info.workdir if request.in_workdir else None
+                )
             if (
                 request.claim is None
                 and is_a(node, model.ActionState)

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._chart import model
-from hyperchart._machine.facts import ArtifactRef, GateAnswered, GateOpened
+from hyperchart._machine.facts import ArtifactRef, FileSet, GateAnswered, GateOpened
 from hyperchart._program import Node
 from hyperchart._values import Json
 
@@ -94,6 +94,7 @@ class ActionResult(Struct, frozen=True):
     commit: str | None = None
     cache: CacheOutcome | None = None
     """None if it has no part in the cache."""
+    seen: tuple[FileSet, ...] = ()
 
 
 class Verdict(Struct, frozen=True):
@@ -101,6 +102,7 @@ class Verdict(Struct, frozen=True):
     reason: str | None = None
     artifacts: dict[str, ArtifactRef] = {}
     commit: str | None = None
+    seen: tuple[FileSet, ...] = ()
 
 
 class Failure(Struct, frozen=True):
@@ -114,6 +116,7 @@ class Failure(Struct, frozen=True):
     """How long the provider said to wait."""
     progress: int = 0
     """A count that grows with each reply that an agent's invocation has acted on."""
+    seen: tuple[FileSet, ...] = ()
 
 
 class Work(Struct, frozen=True, kw_only=True):

@@ -37,6 +37,15 @@ class ChartVersion(Record, frozen=True, kw_only=True):
     """Agent definitions, by name; a sub-chart's are under `folder/name`."""
     sources: dict[str, str] = {}
     """The source of functions and guards without comments, by `module:name`. Only for comparing."""
+    reach: dict[str, dict[str, str]] | None = None
+    """For each function, guard and contract: the hash of all the project's code that it reaches, by name.
+
+    None if the run was stored before this was recorded.
+    """
+    root: str = "."
+    """The project's folder, from `directory`."""
+    programs: dict[str, str] = {}
+    """The hashes of the program files that scripts take from the chart's folder. Workers must match them."""
     dialect: int = 1
     """How the document is to be read; see `_chart.cursor.DIALECT`."""
 
@@ -74,6 +83,17 @@ class ArtifactRef(Record, frozen=True, kw_only=True):
     executable: bool = False
     validated: str | None = None
     """The SHA-256 of what the shape's Python type made of it, if that differs. Selections read that."""
+
+
+class FileSet(Record, frozen=True, kw_only=True):
+    """Files as an action found them: a script's program, or an entry of `reads`."""
+
+    digest: str
+    """Of the other fields, which are left out if an earlier fact has them."""
+    entries: tuple[str, ...] = ()
+    """Paths, folders or globs."""
+    files: dict[str, str] = {}
+    """The hash of each file that they stood for."""
 
 
 class Fault(Record, frozen=True, kw_only=True):
@@ -306,6 +326,23 @@ class FileSaved(Fact, frozen=True, kw_only=True, tag="file_saved"):
     saved_as: str
 
 
+class CodeChanged(Fact, frozen=True, kw_only=True, tag="code_changed"):
+    """The run goes on under its pinned chart, but with Python code that has been edited."""
+
+    changes: tuple[str, ...]
+    """In words."""
+    reach: dict[str, dict[str, str]]
+    """The entries of the pin's `reach` that are different from here on."""
+
+
+class FilesChanged(Fact, frozen=True, kw_only=True, tag="files_changed"):
+    """Files that earlier results depend on have these hashes now. An empty one means that it is gone."""
+
+    edited: dict[str, str] = {}
+    own: dict[str, str] = {}
+    """Those that the run's own actions changed."""
+
+
 class Notified(Fact, frozen=True, kw_only=True, tag="notified"):
     """The `notify` command took a notice."""
 
@@ -381,7 +418,12 @@ class InvocationFact(Step, frozen=True, kw_only=True):
     invocation: int
 
 
-class ActionCompleted(InvocationFact, frozen=True, kw_only=True, tag="claimed"):
+class _Result(InvocationFact, frozen=True, kw_only=True):
+    seen: tuple[FileSet, ...] = ()
+    """The files that the action or guard depends on, as it found them."""
+
+
+class ActionCompleted(_Result, frozen=True, kw_only=True, tag="claimed"):
     """The action ended with an event. Without a guard, that is its accepted result."""
 
     event: str
@@ -392,14 +434,14 @@ class ActionCompleted(InvocationFact, frozen=True, kw_only=True, tag="claimed"):
     by: Answerer | None = None
 
 
-class Validated(InvocationFact, frozen=True, kw_only=True, tag="judged"):
+class Validated(_Result, frozen=True, kw_only=True, tag="judged"):
     ok: bool
     reason: str | None = None
     artifacts: dict[str, ArtifactRef] = {}
     commit: str | None = None
 
 
-class Failed(InvocationFact, frozen=True, kw_only=True, tag="failed"):
+class Failed(_Result, frozen=True, kw_only=True, tag="failed"):
     code: str
     message: str
     by: Answerer | None = None
@@ -512,6 +554,8 @@ class RunEnded(Step, frozen=True, kw_only=True, tag="run_ended"):
     """The chart's output, if a Python type made something else of it."""
 
 
+Result: TypeAlias = ActionCompleted | Validated | Failed
+
 AnyFact: TypeAlias = (
     RunStarted
     | Forked
@@ -526,6 +570,8 @@ AnyFact: TypeAlias = (
     | CacheMiss
     | Steered
     | FileSaved
+    | CodeChanged
+    | FilesChanged
     | Notified
     | Bound
     | Converted

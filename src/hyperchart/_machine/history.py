@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from hyperchart._machine import facts
+from hyperchart._machine import facts, file_history
 from hyperchart._machine.reuse import CachedResult
 from hyperchart._machine.run_ids import DRY_RUN
 from hyperchart._program import StatePath
@@ -95,6 +95,12 @@ class History:
         self.known_cost_usd = 0.0
         self.cache_hits = 0
         self.saved_usd = 0.0
+        self.code_changes: tuple[facts.CodeChanged, ...] = ()
+        self.file_sets: dict[str, facts.FileSet] = {}
+        """By digest."""
+        self.files_found: dict[tuple[str, ...], str] = {}
+        """By its entries: the digest of the latest set."""
+        self.file_versions: file_history.Versions = {}
         self._has_spent = False
         self.uncounted: dict[int, facts.Usage] = {}
         """By `seq`: the requests that lack a price or counts."""
@@ -188,10 +194,21 @@ class History:
         if not isinstance(fact, facts.Step):
             self._note(fact)
             return False
+        if getattr(fact, "seen", None):
+            self.take_in_files(fact)  # type: ignore[arg-type]
         void = bool(self._lows) and self.is_void(fact.seq)
         if self._lows and self._has_offers:
             self._track_cached(fact)
         return not void
+
+    def take_in_files(self, fact: facts.Result | facts.FilesChanged) -> None:
+        file_history.take_in(fact, self.file_sets, self.files_found, self.file_versions)
+
+    def reach_at(self, seq: int) -> dict[str, dict[str, str]]:
+        """The code that the run had just before that fact."""
+        since, pin = next(entry for entry in reversed(self.pins) if entry[0] < seq)
+        changes = (change.reach for change in self.code_changes if since < change.seq < seq)
+        return {key: names for each in (pin.reach or {}, *changes) for key, names in each.items()}
 
     def _note(self, fact: facts.Fact) -> None:
         match fact:
@@ -206,6 +223,10 @@ class History:
             case facts.CacheHit():
                 self.cache_hits += 1
                 self.saved_usd += fact.saved_usd
+            case facts.CodeChanged():
+                self.code_changes += (fact,)
+            case facts.FilesChanged():
+                self.take_in_files(fact)
             case facts.Stopped():
                 self.stopped = fact
             case facts.Resumed():

@@ -39,7 +39,7 @@ from hyperchart._machine.effects import (
 )
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, Actor, ChoiceFrame, Frame, Instance
-from hyperchart._machine.reuse import CachedResult, ReusableResults
+from hyperchart._machine.reuse import CachedResult, ReusableResults, StillHolds
 from hyperchart._machine.slots import blocker
 from hyperchart._machine.state import RunState
 
@@ -55,6 +55,7 @@ class Interpreter:
         definitions: Mapping[str, str],
         *,
         cached_results: tuple[CachedResult, ...] = (),
+        still_holds: StillHolds | None = None,
         types: Types | None = None,
         steered: bool = False,
         epoch: int = 0,
@@ -78,7 +79,7 @@ class Interpreter:
         """The actions that the pause has kept from starting."""
         self._decider = Decider(run, definitions, types, epoch)
         self._steered, self._loops = steered, LoopGuard()
-        self._cached = ReusableResults(cached_results) if cached_results else None
+        self._cached = ReusableResults(cached_results, still_holds) if cached_results else None
         self._timers: list[tuple[int, int]] = []
         self._idle: set[int] = set()
         """Open invocations that should be at work and are not."""
@@ -316,7 +317,9 @@ class Interpreter:
             )
             self._set_timer(frame)
         else:
-            self._follow(frame, facts.Failed, now, code=outcome.code, message=outcome.message)
+            self._follow(
+                frame, facts.Failed, now, code=outcome.code, message=outcome.message, seen=outcome.seen
+            )
 
     def _claim(
         self, frame: ActionFrame, claim: ActionResult, now: int, by: facts.Answerer | None = None
@@ -332,6 +335,7 @@ class Interpreter:
                 output=claim.output,
                 artifacts=claim.artifacts,
                 commit=claim.commit,
+                seen=claim.seen,
                 by=by,
             )
         )

@@ -3,10 +3,11 @@
 1. A hermetic action's result serves equal inputs in any item of its map. It serves once, its own first.
 2. The result of any action in a keyed item serves only that item, while the item is equal and nothing in it
    has really run. `revision/kept_items.py` says which are offered.
+3. Neither serves once a file that it depends on has changed.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias
 
 from hyperchart._machine import facts
 from hyperchart._machine.frames import Frame, Instance
@@ -24,6 +25,10 @@ class CachedResult(NamedTuple):
     """Whether it may serve another item."""
 
 
+StillHolds: TypeAlias = Callable[[Frame, CachedResult], bool]
+"""Whether the files that a result depends on are as it found them. The machine cannot look for itself."""
+
+
 def item_fingerprint(item: Instance, first: facts.Invoked) -> str:
     """Of a visit inside that item, by its first attempt."""
     return digest((item.path, item.item, first.path, first.visit, _request(first)))
@@ -34,7 +39,8 @@ def _request(invoked: facts.Invoked) -> str:
 
 
 class ReusableResults:
-    def __init__(self, results: Iterable[CachedResult]) -> None:
+    def __init__(self, results: Iterable[CachedResult], still_holds: StillHolds | None = None) -> None:
+        self._still_holds = still_holds or (lambda frame, result: True)
         self._of_items: dict[str, CachedResult] = {}
         self._in_place: dict[tuple[str, str], CachedResult] = {}
         self._anywhere: dict[tuple[str, str], list[CachedResult]] = {}
@@ -50,7 +56,7 @@ class ReusableResults:
 
     def take(self, frame: Frame, invoked: facts.Invoked) -> CachedResult | None:
         for result in self._candidates(frame, invoked):
-            if result and result.invoked.seq not in self._taken:
+            if result and result.invoked.seq not in self._taken and self._still_holds(frame, result):
                 self._taken.add(result.invoked.seq)
                 return result
         return None

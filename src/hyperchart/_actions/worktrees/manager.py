@@ -13,7 +13,9 @@ from msgspec import structs
 from hyperchart._actions import execute
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
+from hyperchart._actions.files import seen
 from hyperchart._actions.process import scripts
+from hyperchart._actions.worktrees import edited_files
 from hyperchart._actions.worktrees.branches import Branches
 from hyperchart._actions.worktrees.git import Git
 from hyperchart._actions.worktrees.outcomes import Ended
@@ -21,7 +23,7 @@ from hyperchart._actions.worktrees.state import WorktreeScope
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict, Work
+from hyperchart._machine.effects import ActionResult, Failure, Perform, Request, Validate, Verdict, Work
 
 W = TypeVar("W", bound=Work)
 Outcome = TypeVar("Outcome", ActionResult, Verdict)
@@ -32,6 +34,48 @@ _TICK_S = 0.02
 
 class Worktrees(Branches):
     async def perform(self, work: Perform, context: ActionContext) -> ActionResult | Failure:
+        found = await self._seen(work, context, (work.node.state.action, work.request), *_setups(work))
+        return structs.replace(await self._perform(work, context, found), seen=found)
+
+    async def validate(self, work: Validate, context: ActionContext) -> Verdict | Failure:
+        assert work.node.state.validate is not None
+        found = await self._seen(work, context, (work.node.state.validate, work.request))
+        return structs.replace(await self._validate(work, context, found), seen=found)
+
+    async def _seen(
+        self, work: Work, context: ActionContext, *parts: tuple[model.Action | model.Guard, Request]
+    ) -> tuple[facts.FileSet, ...]:
+        """In the user's checkout, where an edit is made."""
+        return await asyncio.to_thread(
+            lambda: tuple(
+                each for code, request in parts for each in seen.seen_by(code, request, work, context)
+            )
+        )
+
+    async def _bring_edits(
+        self, scope: WorktreeScope, code: model.Action | model.Guard, work: Work, context: ActionContext
+    ) -> None:
+        checkout, workdir = seen.folders_of(context), self._workdir(scope)
+
+        def differing() -> list[tuple[str, str, str]]:
+            entries = seen.plain_reads(work.request)
+            if isinstance(code, model.Script):  # What it names in the chart's folder is run from there.
+                files = seen.program_files(code, work.request, context.workdir, seen.NOWHERE, context)
+                entries += (
+                    os.path.relpath(file.parent.resolve() / file.name, context.workdir.resolve())
+                    for file in files
+                )
+            return edited_files.differing(entries, checkout, checkout._replace(workdir=workdir))
+
+        if files := await asyncio.to_thread(differing):
+            top, notes = self._checkout(scope).path, self._folder / ".edited"
+            await self._with_git(
+                lambda git: edited_files.bring(git, files, context.workdir, workdir, top, self._base, notes)
+            )
+
+    async def _perform(
+        self, work: Perform, context: ActionContext, found: tuple[facts.FileSet, ...]
+    ) -> ActionResult | Failure:
         async with self._working(work) as (scope, user):
             try:
                 work, context = await self._enter(scope, work, context, user)
@@ -44,14 +88,21 @@ class Worktrees(Branches):
             claim = await execute.perform(work, context)
             if isinstance(claim, Failure):
                 return claim
-            ended = Ended(work.invocation, scope.key, _subject(work, claim.event), claim=claim)
+            ended = Ended(
+                work.invocation,
+                scope.key,
+                _subject(work, claim.event),
+                claim=structs.replace(claim, seen=found),
+            )
             if work.node.state.validate is not None:
                 ended = structs.replace(ended, needs="draft")
             elif claim.event not in work.node.routes:
                 ended = structs.replace(ended, needs="snapshot")
             return await self._conclude(ended, claim, user)
 
-    async def validate(self, work: Validate, context: ActionContext) -> Verdict | Failure:
+    async def _validate(
+        self, work: Validate, context: ActionContext, found: tuple[facts.FileSet, ...]
+    ) -> Verdict | Failure:
         async with self._working(work) as (scope, user):
             try:
                 work, context = await self._enter(scope, work, context, user)
@@ -60,7 +111,12 @@ class Worktrees(Branches):
             verdict = await execute.validate(work, context)
             if isinstance(verdict, Failure) or not verdict.ok or work.claim.event not in work.node.routes:
                 return verdict
-            ended = Ended(work.invocation, scope.key, _subject(work, work.claim.event), verdict=verdict)
+            ended = Ended(
+                work.invocation,
+                scope.key,
+                _subject(work, work.claim.event),
+                verdict=structs.replace(verdict, seen=found),
+            )
             return await self._conclude(ended, verdict, user)
 
     @asynccontextmanager
@@ -159,6 +215,8 @@ class Worktrees(Branches):
             if work.invocation > self._checkout(scope).memo.invocation:
                 await self._checkout(scope).note(invocation=work.invocation)
             await self._pay(scope)
+            if code := work.node.state.validate if isinstance(work, Validate) else work.node.state.action:
+                await self._bring_edits(scope, code, work, context)
         return await self._moved(scope, work, context)
 
     async def _moved(self, scope: WorktreeScope, work: W, context: ActionContext) -> tuple[W, ActionContext]:
@@ -198,11 +256,19 @@ class Worktrees(Branches):
         if checkout.memo.setting_up:
             await self._with_git(start_over)
         await checkout.note(setting_up=True, invocation=work.invocation)
+        await self._bring_edits(scope, setup, work, context)
         work, context = await self._moved(scope, work, context)
         await self._restore(scope, work.request.needs)
         await scripts.run_setup(setup, work, context)
         await checkout.note(setting_up=False, set_up=True, set_up_at=time.time_ns())
         await asyncio.sleep(_TICK_S)
+
+
+def _setups(work: Work) -> list[tuple[model.Script, Request]]:
+    """The scripts that prepare the worktrees around the work, outermost first."""
+    maps = [node.state for node in work.node.lineage() if isinstance(node.state, model.Map)]
+    setups = [state.worktree.setup for state in reversed(maps) if state.worktree]
+    return [(setup, request) for setup, request in zip(setups, work.setups, strict=True) if setup and request]
 
 
 def _subject(work: Work, event: str) -> str:

@@ -34,6 +34,16 @@ class Compatibility(NamedTuple):
     why: str
 
 
+class Outdated(NamedTuple):
+    """How the files that an invocation found have been edited since."""
+
+    digest: str
+    why: str
+
+
+DEFINITION_CHANGED = "its definition changed"
+
+
 class Comparison(NamedTuple):
     """How a history fits an edited chart."""
 
@@ -68,11 +78,14 @@ def check_compatibility(
     kept: Mapping[int, str],
     carried: Mapping[int, str],
     reguarded: Mapping[str, str],
+    edited_files: Mapping[int, Outdated] = {},
+    synonyms: Mapping[str, str] = {},
 ) -> Comparison:
     """Fold a history under another chart, asking at each decision what that chart would have decided.
 
     `kept` and `carried` are those of the revisions so far, as in `facts.Revised`.
     `reguarded` has the former definition of each state in which nothing but the guard differs.
+    `edited_files` is by invocation. `synonyms` has, by node path, another digest of the same definition.
     """
     run = RunState(program, trace.args, ids=trace.ids)
     decider = Decider(run, definitions)
@@ -96,6 +109,15 @@ def check_compatibility(
         proposal, now = (
             (None, then) if frame is None or then is None else _proposed(run, decider, frame, step)
         )
+        excuse, why = kept.get(step.seq), None
+        if isinstance(step, facts.Invoked) and isinstance(proposal, facts.Invoked) and frame and then and now:
+            if synonym := synonyms.get(frame.node.path):
+                then = then.replace(synonym, proposal.definition, 1)
+                excuse = excuse and excuse.replace(synonym, proposal.definition, 1)
+            if not then.startswith(proposal.definition):
+                why = DEFINITION_CHANGED
+            if files := edited_files.get(step.seq):
+                now, why = now + files.digest, why or files.why
         try:
             if isinstance(step, facts.Accepted) and (step.path, step.worker) in stuck:
                 raise ReplayMismatch("skipped", "the worker's earlier messages differ")
@@ -133,12 +155,10 @@ def check_compatibility(
                     result.spawns[step.seq] = proposal
                 elif _differs_only_in_size(step, proposal):
                     result.resized[step.seq] = now
-                if kept.get(step.seq) == now:
+                if excuse == now:
                     result.excused.add(step.seq)
                 else:
-                    result.marks[step.seq] = Compatibility(
-                        "stale", _what_differs(step, definitions.get(frame.node.path))
-                    )
+                    result.marks[step.seq] = Compatibility("stale", why or _what_differs(step))
     for step, frame, now in unfinished:
         if not run.is_active(frame):
             continue
@@ -267,13 +287,11 @@ def _given(step: facts.ActorCreated | facts.Enqueued | facts.Replied, stored: Js
     return stored if step.given is UNSET else step.given
 
 
-def _what_differs(step: facts.Step, definition: str | None) -> str:
+def _what_differs(step: facts.Step) -> str:
     match step:
-        case facts.Invoked():
-            return "its definition changed" if step.definition != definition else "its inputs changed"
         case facts.Spawned():
             return "its items changed"
-        case facts.Bound():
+        case facts.Invoked() | facts.Bound():
             return "its inputs changed"
         case facts.ActorCreated():
             return "its input or its pool's size changed"

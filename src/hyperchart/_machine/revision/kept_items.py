@@ -12,7 +12,7 @@ from hyperchart._chart.refs import refs_in
 from hyperchart._machine import facts
 from hyperchart._machine.frames import Frame, Instance, ParallelFrame
 from hyperchart._machine.reuse import item_fingerprint
-from hyperchart._machine.revision.replay import Trace, has_known_inputs
+from hyperchart._machine.revision.replay import Trace
 from hyperchart._program import Node, Program
 from hyperchart._program.expressions import reentry
 
@@ -74,7 +74,7 @@ def _only_its_list_is_new(map: Frame, undone: Collection[Node], program: Program
 
 def _can_be_taken_over(step: facts.Step, frame: Frame) -> bool:
     if isinstance(step, facts.Invoked):
-        return has_known_inputs(frame.node.of(model.ActionState).state) and reentry(frame.node) is None
+        return reentry(frame.node) is None
     if isinstance(step, facts.ActionCompleted) and step.by:
         return not step.by.edits
     return not isinstance(step, _ENDS_AN_OFFER)

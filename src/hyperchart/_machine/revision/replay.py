@@ -16,7 +16,6 @@ from math import inf
 from msgspec import Struct
 
 from hyperchart._chart import model
-from hyperchart._chart.refs import Template
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review
 from hyperchart._machine.evaluator import Evaluator
@@ -182,12 +181,6 @@ def resumable_invocations(run: RunState) -> set[int]:
     }
 
 
-def has_known_inputs(state: model.ActionState) -> bool:
-    """A plain path in `reads` has no pinned content, so it cannot be known to be equal."""
-    reads = state.action.reads if isinstance(state.action, model.Agent) else ()
-    return not any(isinstance(read, Template) for read in reads)
-
-
 def reusable_invocations(trace: Trace, dropped: Collection[int], targets: Collection[int]) -> tuple[int, ...]:
     """The accepted invocations of hermetic actions that fell out only because of what they followed."""
     found = []
@@ -197,12 +190,7 @@ def reusable_invocations(trace: Trace, dropped: Collection[int], targets: Collec
             continue
         if isinstance(step, facts.Invoked):
             state = frame.node.of(model.ActionState).state
-            if (
-                state.hermetic
-                and has_known_inputs(state)
-                and step.continues is None
-                and step.action != "user"
-            ):
+            if state.hermetic and step.continues is None and step.action != "user":
                 guarded[step.seq] = step.guarded
         elif isinstance(step, facts.ActionCompleted | facts.Validated) and step.invocation in guarded:
             accepted = step.ok if isinstance(step, facts.Validated) else not guarded[step.invocation]

@@ -22,6 +22,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult, CacheEntry, CacheQuery, Perform, Validate, Verdict
 from hyperchart._machine.frames import ActionFrame, Instance
 from hyperchart._runtime.run.cache_keys import STEM, Stems
+from hyperchart._runtime.run.file_edits import FileWatch
 from hyperchart._runtime.run.leased_run import LeasedRun
 
 W = TypeVar("W", bound=Perform | Validate)
@@ -37,7 +38,8 @@ class _Accepted(NamedTuple):
 
 
 class RunCache:
-    def __init__(self, leased: LeasedRun) -> None:
+    def __init__(self, leased: LeasedRun, files: FileWatch) -> None:
+        self._files = files
         self._leased, self._stems = leased, Stems(leased)
         self._hit: defaultdict[str, set[str]] = defaultdict(set)
         self._missed: defaultdict[str, set[str]] = defaultdict(set)
@@ -100,7 +102,7 @@ class RunCache:
 
     def finish(self, invocation: int, outcome: ActionResult | Verdict, now: int) -> None:
         """Give the machine a result or a verdict, with what the journal must say of the cache."""
-        leased, machine = self._leased, self._leased.machine
+        leased = self._leased
         frame = leased.run.invocations.get(invocation)
         if frame is None or frame.invoked is None or leased.run.fault:
             return
@@ -115,7 +117,7 @@ class RunCache:
             self._note(facts.CacheHit, invoked, key=cache.key, run=cache.run, saved_usd=cache.saved_usd)
             self._used.add(cache.key)
             if invoked.guarded:
-                machine.finish(invocation, outcome, now)
+                self._files.finish(invocation, outcome, now)
                 outcome = Verdict(True, None, cache.guard_artifacts, outcome.commit)
         elif cache:
             earlier = self._attempts.get(frame.path, []) if invoked.attempt > 1 else []
@@ -128,7 +130,7 @@ class RunCache:
                 )
                 if not invoked.guarded:
                     self._accept(frame, outcome, {})
-        machine.finish(invocation, outcome, now)
+        self._files.finish(invocation, outcome, now)
 
     def _note(
         self, kind: type[facts.CacheHit | facts.CacheMiss], of: facts.Invoked, **fields: object

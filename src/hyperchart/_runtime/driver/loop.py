@@ -12,6 +12,7 @@ The rules:
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeAlias
@@ -29,8 +30,9 @@ from hyperchart._runtime.driver.inline_batch import InlineBatch
 from hyperchart._runtime.driver.runner import LocalRunner, Runner
 from hyperchart._runtime.driver.tasks import Tasks
 from hyperchart._runtime.driver.tracing import spans_for
-from hyperchart._runtime.engine import now, this_user
+from hyperchart._runtime.engine import now, this_host, this_user
 from hyperchart._runtime.run import answers
+from hyperchart._runtime.run.file_edits import FileWatch
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary, summary_of
 from hyperchart._values import Json
@@ -43,6 +45,8 @@ _LONGEST_SLEEP_S = 5.0
 """Timers follow the wall clock, which the loop's own clock leaves behind while a laptop sleeps."""
 _HAND_OVER = ("", "")
 """A halt that is no stop."""
+
+_log = logging.getLogger("hyperchart")
 
 
 class Driver:
@@ -77,8 +81,14 @@ class Driver:
         self._channel = LocalChannel(leased, wake := self._wake, listener)
         self._may_follow = runner is None
         self._runner = runner or LocalRunner(leased, self._channel, application)
-        self._cache = RunCache(leased) if leased.run.program.has_cache else None
-        self._tasks = Tasks(leased, self._runner, self._spans, self._cache, wake, self._stop_for)
+        self._files = FileWatch(
+            leased.history,
+            leased.machine,
+            leased.engine.files(leased.run_id),
+            is_here=runner is None or leased.history.host == this_host(),
+        )
+        self._cache = RunCache(leased, self._files) if leased.run.program.has_cache else None
+        self._tasks = Tasks(leased, self._runner, self._spans, self._cache, self._files, wake, self._stop_for)
         self._halt: tuple[str, str] | None = None
         self._draining = False
         self._has_commands = True
@@ -210,6 +220,8 @@ class Driver:
                 continue
             due = machine.next_timer()
             if not self._tasks.at_work:
+                if await self._rest():
+                    continue
                 if self._draining:
                     self.hand_over(at_once=True)
                     continue
@@ -232,9 +244,23 @@ class Driver:
     async def _turn(self) -> None:
         self._woken, self._sleep = False, None
         self._decide()
+        if self._machine.effects and not self._files.working:
+            self._files.begin(await self._changed_files(), now())
         self._act(await self._commits.commit(self.leased))
         if self._tasks.queue and self._going:
             self._act(InlineBatch(self._machine, self._tasks, self._decide_and_commit).run(self._may_batch))
+
+    async def _changed_files(self) -> dict[str, str]:
+        return await asyncio.to_thread(self._files.look) if self._files.has_files else {}
+
+    async def _rest(self) -> bool:
+        """Note what the work that has just ended did to the files. Says whether that took any time."""
+        if not self._files.working:
+            return False
+        if self._files.has_files and self._tasks.leaving:
+            await asyncio.wait(list(self._tasks.leaving))
+        self._files.rest(await self._changed_files(), now())
+        return self._files.has_files
 
     def _act(self, committed: Sequence[facts.Fact]) -> None:
         self._announce(committed)
@@ -276,6 +302,8 @@ class Driver:
             return
         if self._watcher:
             self._watcher(new)
+        elif self.leased.history.code_changes and (change := self.leased.history.code_changes[-1]) in new:
+            _log.warning("'%s' goes on with edited code: %s", self.leased.run_id, ", ".join(change.changes))
         self._channel.saw(new)
         if self._cache:
             self._cache.saw(new)
@@ -320,6 +348,7 @@ class Driver:
     async def _wind_up(self) -> Summary:
         await self._tasks.cancel_all()
         self._tasks.take_results(now(), halted=bool(self._halt))
+        await self._rest()
         if self._halt and self.stopping:
             self.leased.stop(*self._halt)
         self._announce(self.leased.commit())

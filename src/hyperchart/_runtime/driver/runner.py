@@ -74,6 +74,7 @@ class LocalRunner:
         leased = self._leased
         if not leased.has_code:
             await asyncio.to_thread(leased.prepare)
+        leased.note_edited_code()
         if self._place.application is None:
             self._place = structs.replace(self._place, application=Application.on_this_loop())
         for invocation, result in leased.take_back().items():

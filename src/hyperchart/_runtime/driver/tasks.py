@@ -23,6 +23,7 @@ from hyperchart._actions.secrets import masked
 from hyperchart._machine.effects import Cancel, Failure, Merge, Perform, Validate, Work
 from hyperchart._runtime.driver.runner import Lost, Runner
 from hyperchart._runtime.engine import now
+from hyperchart._runtime.run.file_edits import FileWatch
 from hyperchart._runtime.run.leased_run import LeasedRun
 
 if TYPE_CHECKING:
@@ -40,12 +41,13 @@ class Tasks:
         runner: Runner,
         spans: "Spans | None",
         cache: "RunCache | None",
+        files: FileWatch,
         wake: Callable[[], None],
         stop_for: Callable[[BaseException, str], None],
     ) -> None:
         self._machine, self._engine = leased.machine, leased.engine
         self._runner, self._spans, self._wake, self._stop_for = runner, spans, wake, stop_for
-        self._cache = cache
+        self._cache, self._files = cache, files
         self.at_work: dict[int, tuple[asyncio.Future[Any], str]] = {}
         """By invocation, each with its path."""
         self._calls: dict[asyncio.Future[Outcome], Call] = {}
@@ -116,11 +118,12 @@ class Tasks:
             finished.sort(key=lambda entry: isinstance(entry[1], Failure))
         for invocation, outcome in finished:
             if outcome is None:
+                self._files.put_down()
                 self._machine.suspend(invocation, time)
             elif not isinstance(outcome, Failure):
-                (self._cache or self._machine).finish(invocation, masked(outcome, settings), time)
+                (self._cache or self._files).finish(invocation, masked(outcome, settings), time)
             elif not halted:  # Whatever is stopping the run may have killed the action too.
-                self._machine.finish(invocation, masked(outcome, settings), time, random.random())
+                self._files.finish(invocation, masked(outcome, settings), time, random.random())
 
     async def cancel_all(self) -> None:
         for invocation in list(self.at_work):
@@ -132,6 +135,7 @@ class Tasks:
         if (entry := self.at_work.pop(invocation, None)) is None:
             return []
         task, path = entry
+        self._files.put_down()
         if call := self._calls.pop(task, None):
             task = asyncio.create_task(call.cancel(task))
         else:

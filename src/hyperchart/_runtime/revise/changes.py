@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from hyperchart._actions import reached
 from hyperchart._chart import model
 from hyperchart._chart.refs import Template
 from hyperchart._program import Node, is_a
-from hyperchart._runtime.run.versions import LoadedChart, definition, describe
+from hyperchart._runtime.run.versions import LoadedChart, definition, describe, identity
 from hyperchart._values import Json, digest, to_text
 
 _NESTED = ("states", "actors", "actor_templates", "chart")
@@ -39,6 +40,10 @@ def changes_at(path: str, old: LoadedChart, new: LoadedChart) -> Iterator[Change
     for field in was | now:
         if was.get(field) != now.get(field):
             yield Change(path, field, _diff(was.get(field, ""), now.get(field, "")))
+    if all(was.get(field) == now.get(field) for field in ("function", "guard_function")) and (
+        lines := reached.changes(old.pin.reach or {}, new.pin.reach or {}, reached.keys_of(after))
+    ):
+        yield Change(path, "code", "\n".join(lines))
 
 
 def reguarded(old: LoadedChart, new: LoadedChart) -> dict[str, str]:
@@ -47,8 +52,9 @@ def reguarded(old: LoadedChart, new: LoadedChart) -> dict[str, str]:
     def action(parts: dict[str, Json]) -> dict[str, Json]:
         return {name: part for name, part in parts.items() if not name.startswith("guard")}
 
-    now = {node.path: action(definition(node, new.pin)) for node in new.program.actions()}
-    was = {node.path: definition(node, old.pin) for node in old.program.actions() if node.state.validate}
+    parts_of = definition if old.pin.reach is None else identity
+    now = {node.path: action(parts_of(node, new.pin)) for node in new.program.actions()}
+    was = {node.path: parts_of(node, old.pin) for node in old.program.actions() if node.state.validate}
     return {path: digest(parts) for path, parts in was.items() if action(parts) == now.get(path)}
 
 

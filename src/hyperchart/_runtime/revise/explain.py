@@ -7,19 +7,24 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from hyperchart._actions import contracts
+from hyperchart._actions import contracts, reached
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
+from hyperchart._journal import RunFiles
+from hyperchart._machine import facts
 from hyperchart._machine.history import History
-from hyperchart._machine.revision.compatibility import Comparison, check_compatibility
+from hyperchart._machine.revision.compatibility import DEFINITION_CHANGED, Comparison, check_compatibility
 from hyperchart._machine.revision.replay import Trace
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.revise.changes import Change, change_lines, changes_at, changes_between, reguarded
+from hyperchart._runtime.run import file_edits
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.versions import ChartOf, LoadedChart, program_of
 
 Fit: TypeAlias = Literal["compatible", "stale", "skipped", "broken"]
 _WORST_FIRST: tuple[Fit, ...] = ("broken", "stale", "skipped", "compatible")
+_CAUSES = 10
+"""How many different causes are named for one state."""
 
 
 class StateFit(Struct, frozen=True, kw_only=True):
@@ -52,10 +57,14 @@ def explain(engine: Engine, run_id: str, chart_of: ChartOf) -> Explanation:
     replay = Replay(engine.store, run_id)
     history, trace = replay.history, replay.trace()
     loaded = chart_of(history.pin, replay.program)
-    return explanation_of(run_id, history, trace, loaded, compared(history, trace, loaded, strictly=True))
+    return explanation_of(
+        run_id, history, trace, loaded, compared(history, trace, loaded, engine.files(run_id), strictly=True)
+    )
 
 
-def compared(history: History, trace: Trace, loaded: LoadedChart, *, strictly: bool = False) -> Comparison:
+def compared(
+    history: History, trace: Trace, loaded: LoadedChart, files: RunFiles, *, strictly: bool = False
+) -> Comparison:
     """How a history, which is under its pinned chart, fits another version.
 
     `strictly` finds stale also what a deploy has kept, since no person has said that it is equal.
@@ -63,7 +72,27 @@ def compared(history: History, trace: Trace, loaded: LoadedChart, *, strictly: b
     _require_arguments(trace, loaded.program.chart, Path(loaded.pin.directory))
     guards = reguarded(LoadedChart(history.pin, trace.program), loaded)
     kept = history.decided if strictly else history.kept
-    return check_compatibility(trace, loaded.program, loaded.definitions(), kept, history.carried, guards)
+    edited = file_edits.outdated(history, trace, files, loaded.pin.directory)
+    synonyms = loaded.definitions_by_source() if history.started.pin.reach is None else {}
+    comparison = check_compatibility(
+        trace, loaded.program, loaded.definitions(), kept, history.carried, guards, edited, synonyms
+    )
+    _name_causes(history, trace, loaded, comparison)
+    return comparison
+
+
+def _name_causes(history: History, trace: Trace, loaded: LoadedChart, comparison: Comparison) -> None:
+    """Say which code changed, for each step whose definition did."""
+    causes: dict[tuple[str, str], str] = {}
+    for step, frame in zip(trace.steps, trace.frames, strict=True) if comparison.marks else ():
+        mark, node = comparison.marks.get(step.seq), loaded.program.nodes.get(frame.node.path)
+        if mark and node and mark.why == DEFINITION_CHANGED and isinstance(step, facts.Invoked):
+            if (key := (node.path, step.definition)) not in causes:
+                changes = reached.changes(
+                    history.reach_at(step.seq), loaded.pin.reach or {}, reached.keys_of(node)
+                )
+                causes[key] = file_edits.causes(changes) or mark.why
+            comparison.marks[step.seq] = mark._replace(why=causes[key])
 
 
 def _require_arguments(trace: Trace, chart: model.Chart, directory: Path) -> None:
@@ -86,10 +115,16 @@ def explanation_of(
     loaded: LoadedChart,
     comparison: Comparison,
 ) -> Explanation:
-    groups: defaultdict[tuple[str, Fit], list[tuple[int, str]]] = defaultdict(list)
+    groups: defaultdict[tuple[str, Fit, str], list[tuple[int, str]]] = defaultdict(list)
+    causes: defaultdict[str, set[str]] = defaultdict(set)
     for step, frame in zip(trace.steps, trace.frames, strict=True):
         mark = comparison.marks.get(step.seq)
-        groups[frame.node.path, mark.fit if mark else "compatible"].append((step.seq, step.path))
+        path, cause = frame.node.path, mark.why if mark and mark.fit == "stale" else ""
+        if cause and len(causes[path]) < _CAUSES:
+            causes[path].add(cause)
+        elif cause and cause not in causes[path]:
+            cause = "other edits"
+        groups[path, mark.fit if mark else "compatible", cause].append((step.seq, step.path))
     versions = {history.pins[-1][0]: LoadedChart(history.pin, trace.program)}
 
     def chart_at(seq: int) -> LoadedChart:
@@ -99,7 +134,9 @@ def explanation_of(
         return versions[since]
 
     states = []
-    for (path, fit), found in sorted(groups.items(), key=lambda group: _WORST_FIRST.index(group[0][1])):
+    for (path, fit, cause), found in sorted(
+        groups.items(), key=lambda group: _WORST_FIRST.index(group[0][1])
+    ):
         first = found[0][0]
         states.append(
             StateFit(
@@ -108,7 +145,7 @@ def explanation_of(
                 facts=len(found),
                 first_seq_id=first,
                 instances=tuple(dict.fromkeys(concrete for _, concrete in found)),
-                reason="" if fit == "compatible" else comparison.marks[first].why,
+                reason="" if fit == "compatible" else cause or comparison.marks[first].why,
                 changes=() if fit == "compatible" else tuple(changes_at(path, chart_at(first), loaded)),
             )
         )
@@ -152,7 +189,9 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
             continue
         named = ", ".join(state.instances[:4]) + (", …" if len(state.instances) > 4 else "")
         where = f" ({len(state.instances):,}: {named})" if named != state.path else ""
-        yield f"  {state.status}: {state.path}{where}: {state.reason}"
+        subject = named if len(state.instances) == 1 and state.status == "stale" else state.path + where
+        yield f"  {state.status}: {subject}: {state.reason}"
+        shown.update(each for each in state.changes if each.diff.replace("\n", ", ") == state.reason)
         yield from change_lines(tuple(change for change in state.changes if change not in shown), "    ")
         shown.update(state.changes)
     if others := tuple(change for change in explanation.changes if change not in shown):

@@ -33,6 +33,7 @@ from hyperchart._runtime.revise import arguments, earlier_files, kept_results, m
 from hyperchart._runtime.revise.changes import Change, changes_between
 from hyperchart._runtime.revise.explain import Explanation, compared, explanation_lines, explanation_of
 from hyperchart._runtime.revise.plans import Plan, SavedFile, Why, plan_of
+from hyperchart._runtime.run.file_edits import may_be_outdated
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.summary import Summary, only_waits, summary_of
@@ -78,7 +79,13 @@ def resume(engine: Engine, run_id: str, terms: Terms) -> Revision:
             edits == "keep" and history.undecided
         ):
             return _revise(engine, lease, replay, loaded, "edit", lambda *_: {}, terms)
-        run = replay.projection(lease)
+        run, files = replay.projection(lease), engine.files(run_id)
+        if edits != "pinned" and may_be_outdated(history, files, loaded.pin.directory):
+            whole = Replay(engine.store, run_id)
+            if compared(whole.history, whole.trace(), loaded, files).marks:
+                return _revise(
+                    engine, lease, Replay(engine.store, run_id), loaded, "edit", lambda *_: {}, terms
+                )
         return Revision(None, _as_it_is(engine, lease, replay.history, run, loaded, terms))
 
 
@@ -161,7 +168,7 @@ def rewind(
                 _cut_from(draft, min(seqs[0] for seqs in found.values()))
         else:
             loaded = chart_of(current.history.pin, current.program)
-            if marks := compared(then, trace, loaded).marks:
+            if marks := compared(then, trace, loaded, engine.files(run_id)).marks:
                 _cut_from(draft, min(marks))
         draft.finish(afresh=True)
         remaining = {step.seq for step in draft.steps}
@@ -294,19 +301,21 @@ def _revise(
     draft, chosen = RevisionBuilder(trace), select(history, trace)
     edited = edits != "pinned" and is_edit(history.pin, loaded.pin)
     args = arguments.edited(history.args, terms.args, trace.program, loaded) if terms.args else None
+    files = engine.files(run_id)
+    outdated = edits != "pinned" and may_be_outdated(history, files, loaded.pin.directory)
     outages: list[facts.Failed] = []
     stale: set[str] = set()
     if operation == "retry" and (found := retries.provider_failures(trace, chosen)):
-        changed = compared(history, trace, loaded).differing() if edited else ()
+        changed = compared(history, trace, loaded, files).differing() if edited or outdated else ()
         chosen, outages = retries.narrow(trace, chosen, found, changed)
         draft.continued = {failure.invocation for failure in outages}
     if chosen:
         draft.cut([seq for seqs in chosen.values() for seq in seqs])
     if args is not None:
         draft.change_arguments(args)
-    if edited or redo_stale or (edits == "keep" and history.undecided):
+    if edited or outdated or redo_stale or (edits == "keep" and history.undecided):
         rest = draft.trace()
-        comparison = compared(history, rest, loaded, strictly=edits == "keep")
+        comparison = compared(history, rest, loaded, files, strictly=edits == "keep")
         fits = {mark.fit for mark in comparison.marks.values()}
         keeps = edits == "keep" or (edits == "deploy" and not _repeats_work(rest, loaded, comparison))
         if "broken" in fits or (fits and not keeps and not redo_stale):

@@ -17,18 +17,21 @@ from typing import TYPE_CHECKING, Any, assert_never
 
 import msgspec
 
-from hyperchart._actions import agents
+from hyperchart._actions import agents, reached
 from hyperchart._actions.contracts import Types
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.blobs import ownership
 from hyperchart._journal.store import Lease, RunRecord
 from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult
+from hyperchart._machine.frames import Frame
 from hyperchart._machine.history import History
 from hyperchart._machine.interpreter import Interpreter
+from hyperchart._machine.reuse import CachedResult
 from hyperchart._machine.state import RunState
+from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine, now, this_host
-from hyperchart._runtime.run import inbox, remote_review, snapshots
+from hyperchart._runtime.run import file_edits, inbox, remote_review, snapshots
 from hyperchart._runtime.run.dispatcher import dispatcher_of
 from hyperchart._runtime.run.replay import history_of, load_run
 from hyperchart._runtime.run.summary import Summary, summarise, to_cache
@@ -65,7 +68,8 @@ class LeasedRun:
             run,
             history.seq,
             self._definitions,
-            cached_results=history.cached_results(),
+            cached_results=_cached_results(history, checked),
+            still_holds=partial(_still_holds, engine, self.run_id, history),
             types=Types(partial(_code_dir, history, chart_dir)),
         )
         self._consumed: list[int] = []
@@ -107,6 +111,21 @@ class LeasedRun:
         if chart is not self._chart:
             self._chart = chart
             self._definitions.update(chart.definitions())
+
+    def note_edited_code(self) -> None:
+        """Journal it if the Python that is about to run is not what the run has had so far."""
+        history, pin = self.history, self.running_pin
+        if not pin.reach:
+            return
+        had = history.reach_at(history.seq + 1)
+        changes = reached.changes(had, pin.reach, pin.reach)
+        unrecorded = (key for key in history.pin.sources if key not in had)
+        changes += (
+            f"{key} changed" for key in unrecorded if pin.sources.get(key) != history.pin.sources[key]
+        )
+        if changes:
+            new = {key: names for key, names in pin.reach.items() if had.get(key) != names}
+            self.note(facts.CodeChanged, changes=tuple(changes), reach=new)
 
     def prepare_agents(self) -> None:
         """Refuse unless the agents can run here, under the run's options as they are now."""
@@ -288,6 +307,24 @@ class LeasedRun:
         """Record a stop, unless the run has ended or is stopped already."""
         if not self.run.ended and not self.history.stopped:
             self.note(facts.Stopped, code=code, message=message)
+
+
+def _cached_results(history: History, chart: LoadedChart | None) -> tuple[CachedResult, ...]:
+    """Those that an older run made are put under the digest that their definition has now."""
+    results = history.cached_results()
+    if not (results and chart and history.started.pin.reach is None):
+        return results
+    now, then = chart.definitions(), chart.definitions_by_source()
+    return tuple(
+        each._replace(invoked=msgspec.structs.replace(each.invoked, definition=now[path]))
+        if then.get(path := StatePath(each.invoked.path).static) == each.invoked.definition
+        else each
+        for each in results
+    )
+
+
+def _still_holds(engine: Engine, run_id: str, history: History, frame: Frame, result: CachedResult) -> bool:
+    return file_edits.still_holds(history, engine.files(run_id), frame, result)
 
 
 def _code_dir(history: History, given: Path | None) -> Path:

@@ -1,5 +1,6 @@
 """The chart that a run pins, and what counts as the definition of an action."""
 
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, TypeAlias
 
 from msgspec import NODEFAULT, UNSET, Struct, structs
 
-from hyperchart._actions import agents
+from hyperchart._actions import agents, reached
 from hyperchart._actions.preflight import load_code, preflight, source_key
 from hyperchart._chart import model
 from hyperchart._chart.cursor import DIALECT
@@ -41,15 +42,25 @@ class LoadedChart(Struct, frozen=True):
             preflight(self.program, Path(self.pin.directory), _ahead_of(run) if run else None)
 
     def definitions(self) -> dict[str, str]:
-        return {node.path: digest(definition(node, self.pin)) for node in self.program.actions()}
+        return {node.path: digest(identity(node, self.pin)) for node in self.program.actions()}
+
+    def definitions_by_source(self) -> dict[str, str]:
+        """As a pin with no `reach` has them, so that what ran under one is compared by what it recorded."""
+        nodes = (node for node in self.program.actions() if reached.keys_of(node))
+        return {node.path: digest(definition(node, self.pin)) for node in nodes}
 
 
 ChartOf: TypeAlias = Callable[[ChartVersion, Program], LoadedChart]
 """From the chart that a run has pinned, the one that it is to go on under."""
 
 
-def load_chart(source: Source, settings: Settings, checked: Program | None = None) -> LoadedChart:
-    """Check a chart and find its agents and code. Give `checked` if this very document has passed before."""
+def load_chart(
+    source: Source, settings: Settings, checked: Program | None = None, root: str | None = None
+) -> LoadedChart:
+    """Check a chart and find its agents and code. Give `checked` if this very document has passed before.
+
+    Give a run's `root`, so that its project is the same from wherever it is looked at.
+    """
     if checked is None or source.diagnostics:
         from hyperchart._compiler import compile_chart
 
@@ -62,17 +73,29 @@ def load_chart(source: Source, settings: Settings, checked: Program | None = Non
         agents=agents.find_definitions(checked, source.directory, settings) if has_agents(checked) else {},
         sources=preflight(checked, source.directory),
         dialect=DIALECT,
+        root=root or _root(source.directory, settings),
     )
-    return LoadedChart(pin, checked)
+    return LoadedChart(_with_reach(pin, checked), checked)
+
+
+def _root(directory: Path, settings: Settings) -> str:
+    return os.path.relpath(settings.project.resolve(), directory.resolve())
+
+
+def _with_reach(pin: ChartVersion, program: Program) -> ChartVersion:
+    nodes, directory = program.nodes.values(), Path(pin.directory)
+    reach = (pin.reach or {}) | reached.reach_of(nodes, directory, pin.root)
+    return structs.replace(pin, reach=reach, programs=reached.programs_of(nodes, directory, pin.root))
 
 
 def current_chart(pin: ChartVersion, program: Program, settings: Settings) -> LoadedChart:
     """A run's chart as its file has it now."""
     if (source := source_now(pin, settings)) is None:
         return pinned_chart(pin, program)
+    root = None if pin.reach is None else pin.root
     if encode(source.document) != encode(pin.document):
-        return load_chart(source, settings)
-    return in_dialect_of(pin, program, load_chart(source, settings, program))
+        return load_chart(source, settings, root=root)
+    return in_dialect_of(pin, program, load_chart(source, settings, program, root))
 
 
 def in_dialect_of(pin: ChartVersion, program: Program, loaded: LoadedChart) -> LoadedChart:
@@ -96,18 +119,29 @@ def in_current_dialect(loaded: LoadedChart) -> LoadedChart:
 
 
 def is_edit(old: ChartVersion, new: ChartVersion) -> bool:
-    return encode((old.document, old.agents, old.sources)) != encode((new.document, new.agents, new.sources))
+    if old.reach is None or new.reach is None:
+        return encode((old.document, old.agents, old.sources)) != encode(
+            (new.document, new.agents, new.sources)
+        )
+    return encode(_compared(old)) != encode(_compared(new))
+
+
+def _compared(pin: ChartVersion) -> Json:
+    """A function's source is spelt by the Python that read it, so it counts only if nothing else covers it."""
+    reach = {key: sorted(names.items()) for key, names in (pin.reach or {}).items() if names}
+    return pin.document, pin.agents, sorted((pin.sources | reach).items()), sorted(pin.programs.items())
 
 
 def version_of(pin: ChartVersion) -> str:
-    """Equal for two pins unless one `is_edit` of the other."""
-    return digest(encode((pin.document, pin.agents, pin.sources)).decode())
+    """Different for two pins if one `is_edit` of the other."""
+    return digest(encode(_compared(pin)).decode())
 
 
 def pinned_chart(pin: ChartVersion, program: Program) -> LoadedChart:
     """A run pins its chart and its agents, but a function runs as it is now."""
     sources, problems = load_code(program.nodes.values(), Path(pin.directory))
-    return LoadedChart(structs.replace(pin, sources=pin.sources | sources), program, bool(problems))
+    pin = _with_reach(structs.replace(pin, sources=pin.sources | sources), program)
+    return LoadedChart(pin, program, bool(problems))
 
 
 def _ahead_of(run: RunState) -> set[str]:
@@ -147,6 +181,17 @@ def program_of(pin: ChartVersion) -> Program:
 
 def has_agents(program: Program) -> bool:
     return any(isinstance(node.state.action, model.Agent) for node in program.actions())
+
+
+def identity(node: Node[model.ActionState], pin: ChartVersion) -> dict[str, Json]:
+    """The definition, with all that each function and contract reaches in place of a function's source."""
+    parts, reach = definition(node, pin), pin.reach or {}
+    for name, code in ("function", node.state.action), ("guard_function", node.state.validate):
+        if isinstance(code, model.Function | model.ImportGuard):
+            parts[name] = reach.get(source_key(node, code)) or parts[name]
+    if types := [reach[key] for key, _, _ in reached.contracts_in(node) if reach.get(key)]:
+        parts["contracts"] = types
+    return parts
 
 
 def definition(node: Node[model.ActionState], pin: ChartVersion) -> dict[str, Json]:

@@ -1,10 +1,11 @@
 """A run's facts: as data, and in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from hyperchart._actions.files.contents import shown
 from hyperchart._chart.instants import instant_text
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
@@ -135,10 +136,20 @@ def _note(fact: facts.Fact) -> str:
             return f"steered by {fact.who}: {fact.message}"
         case facts.Notified():
             return f"the notify command was told of fact {fact.about}"
+        case facts.CodeChanged():
+            return f"going on with edited code: {_some(fact.changes)}"
+        case facts.FilesChanged() if fact.edited:
+            return f"going on with edited files: {_some([shown(name) for name in fact.edited])}"
+        case facts.FilesChanged():
+            return f"the run's actions changed {_some([shown(name) for name in fact.own])}"
         case facts.FileSaved():
             return f"{fact.file} had changed, and was saved as {fact.saved_as}"
         case _:
             return facts.kind_of(fact)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f", and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def _invoked(fact: facts.Invoked) -> str:

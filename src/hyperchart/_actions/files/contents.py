@@ -1,0 +1,106 @@
+"""The hashes of the files that paths, folders and globs stand for.
+
+A file is named as its entry names it: from the working directory, or from the chart's folder. So the result
+is the same in a copy of the project.
+"""
+
+import glob
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from hyperchart._settings import HOME_NAME
+from hyperchart._values import digest
+
+IN_CHART_DIR = "$HYPERCHART_CHART_DIR/"
+"""Begins the name of a file that is found from the chart's folder."""
+
+_NEVER_READ = frozenset({".git", HOME_NAME, "__pycache__"})
+_BIG_BYTES = 1 << 20
+"""From this size on, a hash is kept for other processes too."""
+_TICK_NS = 50_000_000
+_COARSE_TICK_NS = 2_000_000_000
+"""For a file system that keeps whole seconds."""
+
+
+class Folders(NamedTuple):
+    """Where a run's files are on this machine. Every method may block."""
+
+    workdir: Path
+    chart_dir: Path
+    home: Path
+
+    def locate(self, name: str) -> str:
+        if name.startswith(IN_CHART_DIR):
+            return os.path.join(self.chart_dir, name.removeprefix(IN_CHART_DIR))
+        return os.path.join(self.workdir, name)
+
+    def name_of(self, file: Path) -> str:
+        workdir, chart_dir = self.workdir.resolve(), self.chart_dir.resolve()
+        file = file.parent.resolve() / file.name
+        nearer = file.is_relative_to(chart_dir) and not workdir.is_relative_to(chart_dir)
+        if file.is_relative_to(workdir) and not nearer:
+            return str(file.relative_to(workdir))
+        return IN_CHART_DIR + os.path.relpath(file, chart_dir)
+
+    def scan(self, entries: Iterable[str]) -> dict[str, str]:
+        """The hash of each file, by name. What is missing or cannot be read is left out."""
+        found = {}
+        for name in sorted({name for entry in entries for name in self._names(entry)}):
+            with suppress(OSError):
+                found[name] = self._hash(self.locate(name))
+        return found
+
+    def _names(self, entry: str) -> Iterator[str]:
+        if "\0" in entry:
+            return
+        # A file's own name may hold `[` or `*`.
+        if os.path.lexists(self.locate(entry)):
+            yield from self._files_at(os.path.normpath(entry) if entry[:1] != "$" else entry)
+        elif glob.has_magic(entry):
+            for match in glob.iglob(entry, root_dir=self.workdir, recursive=True):
+                if _NEVER_READ.isdisjoint(match.split("/")) and not self._is_in_home(match):
+                    yield from self._files_at(os.path.normpath(match))
+
+    def _is_in_home(self, name: str) -> bool:
+        inside = os.path.normpath(self.locate(name)) + "/"
+        return inside.startswith(f"{self.home}/") and not f"{self.workdir}/".startswith(f"{self.home}/")
+
+    def _files_at(self, name: str, around: tuple[str, ...] = ()) -> Iterator[str]:
+        """`around` has the real paths of the folders that led here, since a link may lead back to one."""
+        if os.path.isfile(path := self.locate(name)):
+            yield name
+        elif os.path.isdir(path) and (real := os.path.realpath(path)) not in around:
+            with suppress(OSError):
+                for child in os.listdir(path) if real != str(self.home) else ():
+                    if child not in _NEVER_READ:
+                        yield from self._files_at(
+                            child if name == "." else f"{name}/{child}", (*around, real)
+                        )
+
+    def _hash(self, path: str) -> str:
+        from hyperchart._usercode import reach
+
+        began, stat = time.time_ns(), os.stat(path)
+        if stat.st_size < _BIG_BYTES:
+            return reach.file_hash(Path(path))
+        note = self.home / "hashes" / digest(os.fsencode(path).hex())
+        stamp = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+        with suppress(OSError, ValueError):
+            noted, hashed, _ = note.read_text().split("\n")
+            if noted == stamp:
+                return hashed
+        hashed = reach.file_hash(Path(path))
+        # A second write within the clock's tick would leave the same times.
+        if began - stat.st_ctime_ns > (_TICK_NS if stat.st_ctime_ns % 10**9 else _COARSE_TICK_NS):
+            with suppress(OSError):
+                note.parent.mkdir(exist_ok=True)
+                note.write_text(f"{stamp}\n{hashed}\n")
+        return hashed
+
+
+def shown(name: str) -> str:
+    return name.removeprefix(IN_CHART_DIR)
