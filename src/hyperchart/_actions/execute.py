@@ -67,7 +67,7 @@ async def perform(work: Perform, context: ActionContext) -> ActionResult | Failu
         action = partial(inputs.before, partial(_perform, work, context))
         outcome = await (caching.perform if work.cache else with_files)(work, context, action)
         if isinstance(outcome, ActionResult) and outcome.cache and outcome.cache.run is not None:
-            await inputs.look_for_hit(work.cache and work.cache.guard)
+            await inputs.look_for_hit(work.cache.guard if work.cache else None)
     except ActionFault as fault:
         outcome = fault.failure
     return masked(inputs.added_to(outcome), context.settings, work.request.env)

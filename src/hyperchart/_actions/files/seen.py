@@ -23,7 +23,8 @@ def seen_by(
     code: model.Action | model.Guard, request: Request, work: Work, context: ActionContext
 ) -> tuple[FileSet, ...]:
     """Blocks. Each entry of `reads` is a set of its own, since many items may share one."""
-    folders, groups = folders_of(context), [(path,) for path in plain_reads(request)]
+    folders = folders_of(context)
+    groups: list[tuple[str, ...]] = [(path,) for path in plain_reads(request)]
     if isinstance(code, model.Script):
         files = program_files(code, request, context.workdir, context.chart_dir / work.node.base, context)
         if names := tuple(sorted(map(folders.name_of, files))):

@@ -127,7 +127,7 @@ def is_edit(old: ChartVersion, new: ChartVersion) -> bool:
 
 
 def _compared(pin: ChartVersion) -> Json:
-    """A function's source is spelt by the Python that read it, so it counts only if nothing else covers it."""
+    """A function's source is spelt by the Python that read it, so it counts only where `reach` is empty."""
     reach = {key: sorted(names.items()) for key, names in (pin.reach or {}).items() if names}
     return pin.document, pin.agents, sorted((pin.sources | reach).items()), sorted(pin.programs.items())
 
