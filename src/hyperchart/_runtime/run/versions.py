@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from msgspec import NODEFAULT, UNSET, Struct, structs
 
+from hyperchart import _usercode
 from hyperchart._actions import agents, reached
 from hyperchart._actions.preflight import load_code, preflight, source_key
 from hyperchart._chart import model
@@ -65,6 +66,8 @@ def load_chart(
         from hyperchart._compiler import compile_chart
 
         checked = compile_chart(source)
+    if source.file and source.file.suffix != ".py":  # Loading a Python file has done so already.
+        _usercode.reload_edited()
     pin = ChartVersion(
         document=source.document,
         directory=str(source.directory),
