@@ -15,7 +15,15 @@ from hyperchart._usercode import reach
 
 GATE = {"action": {"kind": "user", "prompt": "Go on?"}}
 STEPS = "from text import clean\n\ndef parse(path=None):\n    return clean('a')\n"
-TEXT = "KEY = 'hunter2-secret'\n\ndef clean(text):\n    return text + str(len(KEY))\n\ndef unused():\n    return 1\n"
+TEXT = """
+KEY = 'hunter2-secret'
+
+def clean(text):
+    return text + str(len(KEY))
+
+def unused():
+    return 1
+"""
 PARSE = {"kind": "function", "module": "./steps.py", "name": "parse"}
 
 

@@ -1,4 +1,4 @@
-"""Generated projects, edited at random: a run pays for just what the edit reaches, and keeps nothing outdated.
+"""Generated projects, edited at random: a run pays for what the edit reaches, and for nothing else.
 
 A project is a keyed map of documents and a few other branches, side by side. Each branch is a chain of
 functions and scripts. A step's output holds all that it depends on, so the outputs of a run from nothing say
