@@ -21,6 +21,7 @@ from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import artifacts, locking
 from hyperchart._actions.files.preparation import with_files
+from hyperchart._actions.files.seen import seen_by
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import (
@@ -30,6 +31,7 @@ from hyperchart._machine.effects import (
     CacheQuery,
     Failure,
     Perform,
+    Request,
     Validate,
     Work,
 )
@@ -119,7 +121,13 @@ def _key(work: Perform, context: ActionContext) -> _Key | None:
 def _files(
     work: Perform, query: CacheQuery, context: ActionContext
 ) -> tuple[dict[str, str | None], dict[str, str | None]]:
-    return {path: artifacts.hash_of(context.workdir / path) for _, path in work.request.plain_reads()}, {}
+    """The hashes of the files that the action depends on, and of those that its guard does."""
+
+    def of(code: model.Action | model.Guard | None, request: Request | None) -> dict[str, str | None]:
+        sets = seen_by(code, request, work, context) if code and request else ()
+        return {name: hashed for each in sets for name, hashed in each.files.items()}
+
+    return of(work.node.state.action, work.request), of(work.node.state.validate, query.guard)
 
 
 def _hash(parts: object) -> str:

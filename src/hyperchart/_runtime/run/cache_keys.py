@@ -19,7 +19,7 @@ from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame
 from hyperchart._program import Node
 from hyperchart._runtime.run.leased_run import LeasedRun
-from hyperchart._runtime.run.versions import definition, describe
+from hyperchart._runtime.run.versions import describe, identity
 from hyperchart._values import Json, digest, encode
 
 STEM = 32
@@ -75,7 +75,7 @@ def _definition(node: Node[model.ActionState], pin: facts.ChartVersion) -> Json:
     code = {"action": state.action, "guard": state.validate}
     # An agent is offered the events, and any other action that names none ends with the only one.
     return (
-        definition(node, pin)
+        identity(node, pin)
         | {part: _fixed(each) for part, each in code.items()}
         | {
             "agent": None,
