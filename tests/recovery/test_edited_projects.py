@@ -84,7 +84,8 @@ class Project:
         states, is_map = {"end": {"kind": "final"}}, branch == "docs"
         steps = self.branches[branch]
         for n, (kind, code, folder, arg) in enumerate(steps):
-            given = f"${{{{ result('s{n - 1}') }}}}" if n else "d${{ item().text }}" if is_map else "-"
+            before = f"all.{branch}{'.each' * is_map}.s{n - 1}"
+            given = f"${{{{ result('{before}') }}}}" if n else "d${{ item().text }}" if is_map else "-"
             values = {
                 "name": f"{'${{ key() }}' if is_map else branch}/{n}",
                 "given": given + (f"a${{{{ arg('{arg}') }}}}" if arg else ""),
@@ -95,9 +96,9 @@ class Project:
                 if kind == "script"
                 else {"kind": kind, "module": "./steps.py", "name": f"f{code}", "args": values}
             )
+            reads = [] if folder is None else [values["files"]]
             states[f"s{n}"] = {
-                "action": action
-                | {"reads": [] if folder is None else [values["files"]], "reply": {"type": "string"}},
+                "action": action | {"reads": reads, "reply": {"type": "string"}},
                 "cache": True,
                 "transitions": {"DONE": f"s{n + 1}" if n + 1 < len(steps) else "end"},
             }
