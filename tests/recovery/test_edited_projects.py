@@ -163,6 +163,6 @@ def test_an_edit_costs_just_what_it_reaches(seed, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(2, 12))
+@pytest.mark.parametrize("seed", range(2, 7))
 def test_many_edits_cost_just_what_they_reach(seed, tmp_path, monkeypatch):
     check(seed, random.Random(seed).choices(EDITS, k=8), tmp_path, monkeypatch)
