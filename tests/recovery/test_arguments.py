@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 import hyperchart as hc
 
@@ -124,6 +124,35 @@ def test_the_given_arguments_are_validated_and_the_others_stay():
         assert refusal.value.code == "INVALID_ARGUMENTS"
     CALLS.clear()
     assert (run.redo(args={"x": "2"}).output, CALLS) == (2, ["m", "after"])
+
+
+class Capped(BaseModel):
+    y: int
+
+    @field_validator("y")
+    @classmethod
+    def cap(cls, y: int) -> int:
+        return min(y, 5)
+
+
+def test_a_sub_chart_validates_what_it_is_passed_anew():
+    last = step("b", "end", hc.arg("y"))
+    states = {"a": step("a", "b"), "b": last, "end": hc.final()}
+    chart = hc.chart(id="inner", args=Capped, initial="a", states=states)
+    run = hc.run(around(hc.subchart(chart, args={"y": X}, on_done="end")), args=ARGS)
+    CALLS.clear()
+    run.redo(args={"x": 2})
+    assert CALLS == ["b", "after"]
+    assert run.redo(args={"x": 9}).result_of("both.one.middle.b") == 5
+
+
+def test_a_new_concurrency_applies_to_the_items_that_are_left():
+    states = {"ask": hc.state(hc.user(prompt="Well?"), transitions={"YES": "end"}), "end": hc.final()}
+    asking = hc.map(over=[0, 1, 2], concurrency=X, initial="ask", states=states, on_done="end")
+    run = hc.run(around(asking), args=ARGS)
+    [first] = run.gates
+    assert len(run.redo(args={"x": 2}).gates) == 2 and run.gates[0] == first
+    assert len(hc.open_run(run.id).respond(first.seq_id, "YES").gates) == 2
 
 
 def test_an_edit_needs_its_own_decision_and_may_bring_a_new_argument(tmp_path):

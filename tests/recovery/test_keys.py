@@ -147,6 +147,20 @@ def test_keyed_items_still_run_when_they_are_named_or_follow_other_work(paths, r
     assert sorted(CALLS) == list(ran)
 
 
+def test_an_item_whose_file_changed_runs_again(tmp_path):
+    ls = hc.state(listing(), transitions={"DONE": "m"})
+    cat = hc.state(hc.script("sh", ["-c", "cat $0 >> log", ITEM], reads=[ITEM]), transitions={"DONE": "end"})
+    m = hc.map(
+        over=hc.result(ls), key=ITEM, initial="cat", states={"cat": cat, "end": hc.final()}, on_done="end"
+    )
+    for name in "ab":
+        (tmp_path / name).write_text(f"{name} ")
+    run = started(hc.chart(id="c", initial="ls", states={"ls": ls, "m": m, "end": hc.final()}), ["a", "b"])
+    (tmp_path / "b").write_text("edited ")
+    run.redo("ls")
+    assert sorted((tmp_path / "log").read_text().split()) == ["a", "b", "edited"]
+
+
 def test_a_kept_item_is_not_asked_again():
     run = started(mapped(key=hc.item(), gate=True), ["a"])
     run.respond("m#a.ask", "YES")

@@ -32,6 +32,8 @@ def _line(fact: facts.Fact) -> str | None:
     if isinstance(fact, facts.Invoked):
         if gates.opens_gate(fact):
             return f"{fact.path}: gate {fact.seq} opened"
+        if fact.reuses and fact.action != "function":
+            return f"{fact.path}: its earlier result is reused"
         again = f", attempt {fact.attempt}" if fact.attempt > 1 else ""
         return None if fact.action == "function" else f"{fact.path}: {fact.action} started{again}"
     if isinstance(fact, _NEWS) or (isinstance(fact, facts.Validated) and not fact.ok) or is_file_edit(fact):

@@ -20,8 +20,8 @@ _NO_FACTS: frozenset[int] = frozenset()
 
 
 def amended(fact: F, items: Mapping[int, dict[str, Json]]) -> F:
-    """The fact as it is folded: a spawn may have been given other items since."""
-    return structs.replace(fact, items=items[fact.seq]) if fact.seq in items else fact
+    """The fact as it is folded: a spawn may have been given other items since, and so a new limit."""
+    return structs.replace(fact, items=items[fact.seq], settings=None) if fact.seq in items else fact
 
 
 def joined(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:

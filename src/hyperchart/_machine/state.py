@@ -18,7 +18,6 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from msgspec import UNSET, structs
 
 from hyperchart._chart import model
-from hyperchart._chart.refs import refs_in
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review, visit_settings
 from hyperchart._machine.configuration import UNBOUND, Configuration
@@ -180,10 +179,7 @@ class RunState(Configuration):
         if isinstance(limit := parallel.node.state.concurrency, int | None):
             parallel.concurrency = limit
         else:
-            # The run's arguments may have been edited since, and a new limit needs nothing to run again.
-            stored = None if any(ref.selector == "arg" for ref in refs_in(limit)) else step.settings
-            found = visit_settings.completed(stored, self.visits, parallel).concurrency
-            parallel.concurrency = found or (step.settings.concurrency if step.settings else None)
+            parallel.concurrency = visit_settings.completed(step.settings, self.visits, parallel).concurrency
         parallel.spawned, parallel.visit = step.seq, step.visit
         self.spawn(parallel, step.items)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from hyperchart._machine import facts
+from hyperchart._machine.decisions import Types
 from hyperchart._machine.frames import Frame, Instance, ParallelFrame
 from hyperchart._machine.history import amended
 from hyperchart._machine.revision.compatibility import Comparison
@@ -80,11 +81,18 @@ class RevisionBuilder:
         steps = (step for step, _ in self._left())
         return Trace(self.program, self.args, steps, self.picks, self.before.ids)
 
-    def change_arguments(self, args: dict[str, Json]) -> None:
+    def change_arguments(self, args: dict[str, Json], types: Types) -> None:
         """Go on with these. What read a changed value is run again."""
-        comparison = compare_arguments(self.trace(), args)
+        comparison = compare_arguments(self.trace(), args, types)
         self.args = args
         self.adopt(self.program, comparison, redo_stale=True)
+        # A map that goes on works out its `concurrency` anew, as any whose spawn is amended does.
+        assert self._run is not None
+        for frame in self._run.frames.values():
+            if isinstance(frame, ParallelFrame) and frame.spawned and frame.node.settings:
+                self.items[frame.spawned] = {each.key: each.item for each in frame.instances()}
+        if self.items:
+            self._replay_without((), hold=False)
 
     def adopt(self, program: Program, comparison: Comparison, *, redo_stale: bool) -> None:
         """Go on under another chart. Stale work is run again, or else counts as equal from now on."""

@@ -11,7 +11,7 @@ from copy import copy
 
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.decisions import Decider
+from hyperchart._machine.decisions import Decider, Types
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, Frame, Instance
 from hyperchart._machine.revision.compatibility import Comparison, check_compatibility
@@ -20,8 +20,8 @@ from hyperchart._machine.state import ReplayMismatch, RunState
 from hyperchart._values import Json, digest
 
 
-def compare_arguments(trace: Trace, args: dict[str, Json]) -> Comparison:
-    then, now = _readings(trace, trace.args), _readings(trace, args)
+def compare_arguments(trace: Trace, args: dict[str, Json], types: Types) -> Comparison:
+    then, now = _readings(trace, trace.args, types), _readings(trace, args, types)
     stale = {subject for seq, (subject, read) in now.items() if seq in then and read != then[seq][1]}
     edited = copy(trace)
     edited.args = args
@@ -37,15 +37,15 @@ def compare_arguments(trace: Trace, args: dict[str, Json]) -> Comparison:
     )
 
 
-def _readings(trace: Trace, args: dict[str, Json]) -> dict[int, tuple[int, str]]:
+def _readings(trace: Trace, args: dict[str, Json], types: Types) -> dict[int, tuple[int, str]]:
     """By `seq`: the step that is stale if this one reads something else, and a digest of what it reads."""
     run = RunState(trace.program, args, trace.picks, trace.ids)
-    decider, found = Decider(run, {}), {}
+    decider, typed, found = Decider(run, {}), Decider(run, {}, types), {}
     for step in trace.steps:
         run.name_as_of(step.seq)
         if (frame := run.frames.get(step.path)) is not None:
             try:
-                read = digest(list(_read(run, decider, frame, step)))
+                read = digest([*_read(run, decider, frame, step), *_bound(run, typed, frame)])
             except HyperchartError as error:
                 read = error.message
             found[step.seq] = step.invocation if isinstance(step, facts.InvocationFact) else step.seq, read
@@ -54,6 +54,13 @@ def _readings(trace: Trace, args: dict[str, Json]) -> dict[int, tuple[int, str]]
         # A value may be refused only because it comes from stale work. Other branches are still to be asked.
         run.fault = None
     return found
+
+
+def _bound(run: RunState, decider: Decider, frame: Frame) -> Iterator[facts.Bound]:
+    """What Python types change in the values that were passed in since the step before."""
+    for around in frame.lineage() if run.unvalidated else ():
+        if around in run.unvalidated and (bound := decider.bind(around, run.unvalidated[around], 0, 0)):
+            yield bound
 
 
 def _read(run: RunState, decider: Decider, frame: Frame, step: facts.Step) -> Iterator[object]:

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import structs
 
+from hyperchart._actions.contracts import Types
 from hyperchart._actions.files import baselines
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.base import new_run_id
@@ -312,7 +313,7 @@ def _revise(
     if chosen:
         draft.cut([seq for seqs in chosen.values() for seq in seqs])
     if args is not None:
-        draft.change_arguments(args)
+        draft.change_arguments(args, Types(lambda: Path(loaded.pin.directory)))
     if edited or outdated or redo_stale or (edits == "keep" and history.undecided):
         rest = draft.trace()
         comparison = compared(history, rest, loaded, files, strictly=edits == "keep")
