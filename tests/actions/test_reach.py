@@ -90,6 +90,7 @@ COUNT = [
         "N in lib.py",
     ),
     (REGISTER + "@add\ndef g(): return <1|2>\ndef f(): return R['g']()", "g() in m.py"),
+    ("class P:\n def on(p, fn): return fn\np = P()\np.n = <1|2>\n@p.on\ndef f(): return 0", "p in m.py"),
     ("R = set()\n@R.add\ndef g(): return <1|2>\ndef f(): return R", "g() in m.py"),
     (
         "import plug\nfrom lib import R\ndef f(): return R\n--- lib.py\n" + REGISTER + "\n--- plug.py\n"

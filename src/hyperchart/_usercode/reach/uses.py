@@ -240,8 +240,8 @@ class Uses:
             body: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else [*node.body]
             own, shared = bound_in(body)
             around = scope.names if scope.outer is None else scope.outer
-            names = around | {each.arg: [] for each in parameters} | own
-            names = {name: origins for name, origins in names.items() if name not in shared}
+            own = {each.arg: [] for each in parameters} | own
+            names = {name: origins for name, origins in (around | own).items() if name not in shared}
             self._later(body, _Scope(names, scope.depth + 1, None, shared))
 
     def _class(self, node: ast.ClassDef, scope: _Scope) -> None:

@@ -66,7 +66,7 @@ class Walk:
                 if variable.name == "*" and variable not in opened:
                     opened.add(variable)
                     self._open(variable.module)
-                for statement, module in self._graph.changers.get(variable, {}).items() if read else ():
+                for statement, module in self._changers(variable, read).items():
                     if statement.defines:
                         self._reach(Variable(module, statement.defines), True)
                     if (module, statement) not in self._visited:
@@ -76,6 +76,11 @@ class Walk:
                         self._reach(subclass, True)
             if not self._pending and before == (len(self._reached), sum(self._reached.values())):
                 return
+
+    def _changers(self, variable: Variable, read: bool) -> dict[Statement, Module]:
+        """A function that only registers itself does not depend on the others that do."""
+        changers = self._graph.changers.get(variable, {})
+        return {each: module for each, module in changers.items() if read or not each.defines}
 
     def _open(self, module: Module) -> None:
         """Reach all of a module. The attributes of a package include its modules."""
@@ -110,7 +115,7 @@ class Walk:
             return [digest(source.text.hex())]
         if variable.name == "*":
             return [each.hash for each in source.statements if not each.binds]
-        changers = self._graph.changers.get(variable, {}) if read else {}
+        changers = self._changers(variable, read)
         # Of a function that registers itself, only its name and its turn matter here.
         own = {*variable.binders, *(each for each, module in changers.items() if module == variable.module)}
         parts: list[object] = [
