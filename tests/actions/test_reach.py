@@ -282,21 +282,18 @@ NEAR = ["charts/beside.py", "charts/near.py"]
 )
 def test_a_script_reaches_the_programs_that_it_names(tmp_path, words, names):
     write(tmp_path, "".join(f"\n--- {name}\n{text}" for name, text in FILES.items()), 0)
-    assert list(reach.of_script(words[0], words[1:], tmp_path, tmp_path / "charts", [tmp_path])) == names
+    assert list(reach.script_files(words[0], words[1:], tmp_path, tmp_path / "charts", [tmp_path])) == names
 
 
-@pytest.mark.parametrize(
-    ("project", "expected"),
-    [
-        ("import lib" + LIB, ["lib.py changed"]),
-        ("<'Doc.'|>\nprint(1) <|# why>", []),
-        ("'<a|b>'\nprint(__doc__)", ["m.py changed"]),
-        ("# /// script\n# dependencies = ['<a|b>']\n# ///", ["m.py changed"]),
-        ("print <1|2>", ["m.py changed"]),
-    ],
-)
-def test_edits_to_a_python_script(tmp_path, project, expected):
-    assert causes(tmp_path, project, lambda at: reach.of_script("python", ["m.py"], at, at, [at])) == expected
+def test_the_imports_of_a_script_are_found_again_after_an_edit(tmp_path, monkeypatch):
+    monkeypatch.setattr("hyperchart._usercode.reach.project._CLOCK_TICK_NS", 0)
+    found = []
+    (tmp_path / "m.py").write_text("import a")
+    for name, text in (("other.py", ""), ("a.py", "print 1"), ("a.py", "import ns.b"), ("ns/b.py", "")):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+        found.append(list(reach.script_files("python", ["m.py"], tmp_path, tmp_path, [tmp_path])))
+    assert found == [["m.py"], ["a.py", "m.py"], ["a.py", "m.py"], ["a.py", "m.py", "ns/b.py"]]
 
 
 def test_a_file_that_is_rewritten_at_once_gets_a_new_hash(tmp_path):

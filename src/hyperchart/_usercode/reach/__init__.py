@@ -11,6 +11,6 @@ Runs store these hashes, so the method is part of the stored format.
 """
 
 from hyperchart._usercode.reach.functions import changes, of_contract, of_function
-from hyperchart._usercode.reach.scripts import file_hash, of_script, script_files
+from hyperchart._usercode.reach.scripts import file_hash, script_files
 
-__all__ = ["changes", "file_hash", "of_contract", "of_function", "of_script", "script_files"]
+__all__ = ["changes", "file_hash", "of_contract", "of_function", "script_files"]

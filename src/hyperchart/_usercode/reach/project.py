@@ -114,7 +114,9 @@ class Project:
         for path in (folder / name / "__init__.py", folder / f"{name}.py"):
             if self.is_file(path):
                 return self.module_at(path.resolve()) if self.owns(path) else None
-        if os.path.isdir(path := folder / name) and self.owns(path):
+        if not os.path.isdir(path := folder / name):
+            self._stamps[path] = stamp(path)
+        elif self.owns(path):
             return Module(path, source_from(b""), path)
         return None
 

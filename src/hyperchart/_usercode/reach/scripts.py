@@ -1,6 +1,5 @@
 """The project's program files that a command names, and the modules that the Python ones import."""
 
-import contextlib
 import functools
 import hashlib
 import os
@@ -9,11 +8,9 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hyperchart._usercode.reach import syntax
 from hyperchart._usercode.reach.project import Module, Project, Stamp, stamp
 from hyperchart._usercode.reach.sources import Source, source_from
 from hyperchart._usercode.reach.uses import Import
-from hyperchart._values import digest
 
 _SUFFIXES = frozenset((
     ".awk", ".bash", ".c", ".cc", ".cjs", ".clj", ".cpp", ".cs", ".cts", ".dart", ".exs", ".fish", ".go",
@@ -25,24 +22,6 @@ _SHELL = re.compile(r"(ba|da|z|k|a)?sh")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 _ENVIRONMENTS = frozenset(("node_modules", "site-packages", "dist-packages"))
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
-_SETTINGS = re.compile(rb"\A#!.*|^# /// script\r?$[\s\S]*?^# ///", re.MULTILINE)
-"""The comments that decide how a Python file is run."""
-
-
-def of_script(
-    command: str,
-    args: Sequence[str],
-    workdir: Path,
-    chart_dir: Path,
-    roots: Sequence[Path],
-    env: Mapping[str, str] | None = None,
-) -> dict[str, str]:
-    """A hash for each of `script_files`, as it is on disk now."""
-    found = {}
-    for name, path in script_files(command, args, workdir, chart_dir, roots, env).items():
-        with contextlib.suppress(OSError):
-            found[name] = _python_hash(path, stamp(path)) if path.suffix == ".py" else file_hash(path)
-    return found
 
 
 def script_files(
@@ -71,15 +50,6 @@ def _file_hash(path: Path, _: Stamp) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@functools.lru_cache(maxsize=4096)
-def _python_hash(path: Path, _: Stamp) -> str:
-    source = source_from(path.read_bytes())
-    if source.tree is None:
-        return file_hash(path)
-    code = syntax.hash_of(source.tree.body, docstrings=b"__doc__" in source.text)
-    return digest([code, [each.hex() for each in _SETTINGS.findall(source.text)]])
-
-
 class _Search:
     def __init__(self, workdir: Path, roots: Sequence[Path], variables: dict[str, str]) -> None:
         self.found: dict[str, Path] = {}
@@ -95,7 +65,7 @@ class _Search:
             if runner == "sh" and re.fullmatch(r"-[a-z]*c[a-z]*", before):
                 self.command(_words(word))
             elif runner == "python" and re.fullmatch(r"-[A-Za-z]*c", before):
-                self._imports(Module(self._folders[-1] / "-c", _source(word), None), self._folders)
+                self._imports(self._folders[-1] / "-c", word, self._folders[::-1])
             elif before == "-m" and (runner == "python" or "run" in words):
                 self._module(word)
             elif runner == "python" and re.fullmatch(r"-m[\w.]+", word):
@@ -138,7 +108,7 @@ class _Search:
             return
         self.found[self._project.name_of(path)] = path
         if python or path.suffix == ".py" or b"python" in _shebang(path):
-            self._imports(self._project.module_at(path), [path.resolve().parent])
+            self._imports(path, None, [path.resolve().parent])
 
     def _is_installed(self, path: Path) -> bool:
         inside = [up for up in path.parents if up not in self._project.roots and self._project.owns(up)]
@@ -149,22 +119,33 @@ class _Search:
 
     def _module(self, name: str) -> None:
         if all(part.isidentifier() for part in name.split(".")):
-            text = f"import {name}.__main__"
-            self._imports(Module(self._folders[-1] / "-m", _source(text), None), self._folders[::-1])
+            self._imports(self._folders[-1] / "-m", f"import {name}.__main__", self._folders[::-1])
 
-    def _imports(self, start: Module, first: Sequence[Path]) -> None:
+    def _imports(self, start: Path, text: str | None, first: Sequence[Path]) -> None:
         entries = self._expanded(self._variables.get("PYTHONPATH", "")).split(os.pathsep)
         added = [path.resolve() for entry in entries for path in self._paths(entry)]
-        project = Project(self._project.roots, [*first, *added])
-        if os.path.isfile(start.path):
-            start = project.module_at(start.path)
-        pending, seen = [start], {start}
-        while pending:
-            for module in _imported(project, pending.pop()):
-                if module not in seen and module.path != module.folder:
-                    seen.add(module)
-                    pending.append(module)
-                    self.found[project.name_of(module.path)] = module.path
+        latest = _latest(start, text, tuple(self._project.roots), (*first, *added))
+        known = latest.get("search")
+        if known is None or not known[0].stands():
+            project = Project(self._project.roots, [*first, *added])
+            module = project.module_at(start) if text is None else Module(start, _source(text), None)
+            known = latest["search"] = project, _all_imported(project, module)
+        self.found.update(known[1])
+
+
+@functools.lru_cache(maxsize=256)
+def _latest(*question: object) -> dict[str, tuple[Project, dict[str, Path]]]:
+    """The place for the last answer to a question, which holds for as long as its files stand."""
+    return {}
+
+
+def _all_imported(project: Project, start: Module) -> dict[str, Path]:
+    pending, seen = [start], {start}
+    while pending:
+        new = {module for module in _imported(project, pending.pop()) if module.path != module.folder} - seen
+        seen |= new
+        pending += sorted(new, key=lambda module: module.path)
+    return {project.name_of(module.path): module.path for module in seen - {start}}
 
 
 def _imported(project: Project, module: Module) -> Iterator[Module]:

@@ -23,14 +23,14 @@ def does_nothing(node: object) -> bool:
     return type(node) is ast.Pass or (type(node) is ast.Expr and type(node.value) is ast.Constant)
 
 
-def hash_of(nodes: Iterable[object], *, docstrings: bool = False) -> str:
+def hash_of(nodes: Iterable[object]) -> str:
     """Empty fields are left out, since that is how the fields that a later Python adds appear in old code."""
     words: list[str] = []
     pending: list[object] = [list(nodes)]
     while pending:
         node = pending.pop()
         if isinstance(node, list):
-            items = node if docstrings else [item for item in node if not does_nothing(item)]
+            items = [item for item in node if not does_nothing(item)]
             words.append(f"[{len(items)}")
             pending += items
         elif isinstance(node, ast.Constant):
