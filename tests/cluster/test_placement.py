@@ -115,6 +115,32 @@ def test_a_worker_with_another_version_of_a_function_says_so_and_leaves_it(clust
     assert cluster.wait_until("complete")["output"] == 42
 
 
+def test_a_worker_with_another_helper_or_program_says_which_and_leaves_the_job(cluster):
+    files = {
+        "steps.py": "from base import value\ndef answer():\n    return value()\n",
+        "base.py": "def value():\n    return 42\n",
+        "tool.sh": "true\n",
+    }
+    far = cluster.machine("far")
+    for name, text in files.items():
+        cluster.write(name, text)
+        far.write(name, text.replace("42", "41").replace("true", "false"))
+    actions = (
+        {"kind": "function", "module": "./steps.py", "name": "answer"},
+        script('sh "$HYPERCHART_CHART_DIR/tool.sh"'),
+    )
+    cluster.write("c.json", chain(*({"action": action, "hermetic": True} for action in actions)))
+    worker = cluster.worker("far", ready=False)
+    cluster.submit()
+    worker.wait_to_say("CODE_DIFFERS")
+    assert "value() in base.py changed" in cluster.wait_for_obstacle("CODE_DIFFERS")
+    far.write("base.py", files["base.py"])
+    worker.wait_to_say("the program tool.sh")
+    far.write("tool.sh", files["tool.sh"])
+    cluster.wait_until("complete")
+    assert cluster.json("explain", "r")["compatible"]
+
+
 def test_a_parked_run_is_woken_by_answers_and_deadlines_and_stays_on_its_cluster(cluster):
     late = {**GATE, "after": {"delay_ms": 3000, "target": "s3"}}
     cluster.write("c.json", chain(GATE, {"action": script(WHO)}, late, GATE, {"action": script(WHO)}))

@@ -7,10 +7,14 @@ import time
 from pathlib import Path
 
 import pytest
+from support.cli import eventually
+from support.model_server import finish
 
 import hyperchart as hc
 from hyperchart._actions.files.contents import Folders
+from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run import versions
+from hyperchart._settings import load_settings
 from hyperchart._usercode import reach
 
 GATE = {"action": {"kind": "user", "prompt": "Go on?"}}
@@ -72,14 +76,8 @@ def go_on(run):
 
 
 def journal(run):
-    from hyperchart._journal import open_store
-    from hyperchart._settings import load_settings
-
-    store = open_store(load_settings(Path.cwd()))
-    try:
-        return list(store.read(run.id))
-    finally:
-        store.close()
+    with Engine(load_settings(Path.cwd())) as engine:
+        return list(engine.store.read(run.id))
 
 
 @pytest.mark.parametrize(
@@ -208,3 +206,36 @@ def test_a_big_file_is_hashed_again_only_if_it_may_have_changed(tmp_path, monkey
     os.utime(tmp_path / "other", ns=(stat.st_atime_ns, stat.st_mtime_ns))
     os.replace(tmp_path / "other", big)
     assert folders.scan(["big"]) == {"big": "b"}
+
+
+def test_an_agent_depends_on_its_reads_but_for_the_artifacts_of_earlier_steps(project, server, monkeypatch):
+    monkeypatch.chdir(project.root)
+    server.respond = lambda request: finish("DONE")
+    project.define()
+    write({"brief.md": "Count."})
+    agent = {"kind": "agent", "name": "worker", "task": "Go.", "reads": ["brief.md", "made.txt"]}
+    run = start(a=sh("echo 1 > made.txt", artifacts={"made": "made.txt"}), b={"action": agent})
+    write({"made.txt": "2"})
+    assert (run.status, stale(run)) == ("complete", {})
+    write({"brief.md": "Count twice."})
+    assert stale(run) == {"b": "brief.md changed"}
+
+
+def test_after_a_kill_only_what_changed_since_is_an_edit(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+    write({"t.sh": ": 0", "u.sh": ": 0"})
+    hangs = sh("test -e once || { touch once; echo waiting; sleep 30; }")
+    states = chain(a=runs("t.sh"), b=runs("u.sh"), c=sh('echo : 1 > "$F"', env={"F": "t.sh"}), d=hangs)
+    write({"c.json": json.dumps({"id": "c", **states})})
+    with project.start("run", "c.json", "--run-id", "r"):
+        project.wait_for_file("once")
+    run = hc.open_run("r")
+    assert stale(run) == {}
+
+    def edited_later():
+        write({"u.sh": ": 1"})
+        return stale(run)
+
+    assert eventually(edited_later) == {"b": "u.sh changed"}
+    write({"u.sh": ": 0"})
+    assert (run.resume().status, stale(run)) == ("complete", {})
