@@ -53,7 +53,9 @@ read = hc.state(
 )
 shorten = hc.state(excerpt(text=hc.result(read)), cache=True, transitions={"DONE": "summarise"})
 summarise = hc.state(
-    hc.agent("summariser", task=hc.t("Summarise this document:\n\n{text}", text=hc.result(shorten)), reply=str),
+    hc.agent(
+        "summariser", task=hc.t("Summarise this document:\n\n{text}", text=hc.result(shorten)), reply=str
+    ),
     cache=True,
     transitions={"DONE": "done"},
 )
@@ -66,7 +68,8 @@ documents = hc.map(
     on_done="write",
 )
 write = hc.state(
-    write_digest(paths=hc.result(listing), summaries=hc.join_result_of(summarise)), transitions={"DONE": "done"}
+    write_digest(paths=hc.result(listing), summaries=hc.join_result_of(summarise)),
+    transitions={"DONE": "done"},
 )
 
 chart = hc.chart(

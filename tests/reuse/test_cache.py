@@ -40,7 +40,7 @@ STEPS = """
 
 
     def poll():
-        return hc.Event("DONE" if called("poll") % 3 == 0 else "AGAIN")
+        return hc.Event("DONE" if called("poll") % 3 == 0 else "AGAIN", 1)
 
 
     def second_time(event, least=2):
@@ -123,7 +123,7 @@ def test_a_hit_brings_its_files_and_outlives_both_its_source_and_the_cache(anywh
         shutil.rmtree(project.home / "cache")
     assert project.go(run_id="second") == []
     assert project.read("out/a.txt") == "one" and os.access("out/a.txt", os.X_OK)
-    assert (project.last.cache.hits, project.last.cost().cache.hits) == (2, 2)
+    assert (project.last.cache.hits, project.last.cost()["cache"]["hits"]) == (2, 2)
 
     project.last.export("second.zip")
     elsewhere = Project(project.root.parent / "elsewhere")

@@ -57,7 +57,11 @@ def test_it_takes_what_has_ended_and_what_is_unused(project, monkeypatch, place)
         monkeypatch.setenv("HYPERCHART_BLOBS", use_s3(monkeypatch))
     used, unused = (script(f"echo {name} > {name}", artifacts={"a": name}) for name in ("used", "unused"))
     run(project, "old", used, cache=True), run(project, "older", unused, cache=True)
-    run(project, "failed", script("false")), run(project, "waiting", GATE), run(project, "stopped", GATE).stop()
+    (
+        run(project, "failed", script("false")),
+        run(project, "waiting", GATE),
+        run(project, "stopped", GATE).stop(),
+    )
     before = wait_until(lambda start=now(): now() > start and now(), "the clock")
     assert run(project, "new", used, cache=True).cache.hits == 1
     keys = [folder.name for folder in project.home.glob("*cache/*")]
@@ -67,7 +71,9 @@ def test_it_takes_what_has_ended_and_what_is_unused(project, monkeypatch, place)
     assert [each.run_id for each in prune(before, "failed").runs] == ["failed"]
     assert [each.run_id for each in prune(before).runs] == ["old", "older"]
     assert left() == ["new", "stopped", "waiting"]
-    assert [run(project, f"again{n}", each, cache=True).cache.hits for n, each in enumerate((used, unused))] == [1, 0]
+    assert [
+        run(project, f"again{n}", each, cache=True).cache.hits for n, each in enumerate((used, unused))
+    ] == [1, 0]
 
     assert prune().cache_entries == 2 and left() == ["stopped", "waiting"]
     with Client.open() as client:
@@ -81,7 +87,14 @@ def test_the_file_shrinks_while_a_run_goes_on(project, from_an_earlier_release):
         with closing(sqlite3.connect(project.home / "journal.db")) as db:
             db.executescript("PRAGMA auto_vacuum = NONE; VACUUM")
     waits = script("touch begun; while [ ! -e go ]; do sleep 0.02; done")
-    project.write("live.json", {"id": "c", "initial": "a", "states": {"a": {"action": waits, "transitions": {"DONE": "end"}}, **END}})
+    project.write(
+        "live.json",
+        {
+            "id": "c",
+            "initial": "a",
+            "states": {"a": {"action": waits, "transitions": {"DONE": "end"}}, **END},
+        },
+    )
     with project.start("run", "live.json") as live:
         wait_until((project.root / "begun").exists, "the run to begin")
         pruned = prune()
@@ -126,4 +139,7 @@ def test_the_command_refuses_mistakes_and_asks_first(project):
     assert project.refusal("prune", "--older-than", "0s", "--status", "waiting")["code"] == "INVALID_OPTION"
     assert project.refusal("prune", "--older-than", "0s")["code"] == "NOT_CONFIRMED"
     assert project.json("prune", "--older-than", "30d", "--yes")["runs"] == []
-    assert "deleted 1 run and 0 cache entries, and freed" in project.run("prune", "--older-than", "0s", "--yes").stdout
+    assert (
+        "deleted 1 run and 0 cache entries, and freed"
+        in project.run("prune", "--older-than", "0s", "--yes").stdout
+    )

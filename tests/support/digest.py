@@ -33,4 +33,6 @@ def edit(folder: Path) -> None:
 
 
 def expected(folder: Path) -> str:
-    return "".join(f"- documents/{file.name}: {file.read_text().split()[0]}\n" for file in sorted(folder.iterdir()))
+    return "".join(
+        f"- documents/{file.name}: {file.read_text().split()[0]}\n" for file in sorted(folder.iterdir())
+    )

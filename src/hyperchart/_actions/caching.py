@@ -9,7 +9,7 @@
 import asyncio
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -20,22 +20,23 @@ from hyperchart._actions import agents
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import artifacts, locking
+from hyperchart._actions.files.contents import shown
 from hyperchart._actions.files.preparation import with_files
-from hyperchart._actions.files.seen import seen_by
+from hyperchart._actions.files.seen import plain_reads, seen_by
 from hyperchart._chart import model
+from hyperchart._chart.paths import first_straying
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import (
     ActionResult,
     CacheEntry,
     CacheOutcome,
-    CacheQuery,
     Failure,
     Perform,
     Request,
     Validate,
     Work,
 )
-from hyperchart._machine.facts import ArtifactRef
+from hyperchart._machine.facts import ArtifactRef, FileSet
 from hyperchart._values import encode
 
 _Action: TypeAlias = Callable[[], Awaitable[ActionResult | Failure]]
@@ -48,10 +49,16 @@ class _Key(NamedTuple):
     whole: str
     basis: str
     """Without the files that the action itself writes."""
+    seen: tuple[FileSet, ...] = ()
+    """The files in it. A hit records them, as the action and its guard would have."""
 
 
 async def perform(work: Perform, context: ActionContext, action: _Action) -> ActionResult | Failure:
-    outcome = await with_files(work, context, partial(_answer, work, context, action))
+    request = work.request
+    if request.needs or request.artifacts or work.pins or _strays(work):
+        outcome = await with_files(work, context, partial(_answer, work, context, action))
+    else:  # There is nothing to lock or to put in place.
+        outcome = await _answer(work, context, action)
     if isinstance(outcome, ActionResult) and outcome.cache and (made := outcome.cache.guard_artifacts):
         assert work.cache and work.cache.guard
         fields = {name: getattr(work, name) for name in Work.__struct_fields__}
@@ -60,17 +67,23 @@ async def perform(work: Perform, context: ActionContext, action: _Action) -> Act
     return outcome
 
 
+def _strays(work: Perform) -> bool:
+    reads = work.request.plain_reads()
+    return bool(reads and first_straying(work.node.state.action, {}, reads))
+
+
 async def _answer(work: Perform, context: ActionContext, action: _Action) -> ActionResult | Failure:
     key, entry = await asyncio.to_thread(_look_up, work, context)
-    if entry:
+    if key and entry:
         await _put_in_place(entry.artifacts.values(), context)
         hit = CacheOutcome(entry.key, "", entry.run, entry.cost_usd, entry.guard_artifacts)
-        return ActionResult(entry.event, entry.output, entry.artifacts, cache=hit)
+        seen = () if context.in_worktree else key.seen
+        return ActionResult(entry.event, entry.output, entry.artifacts, seen=seen, cache=hit)
     outcome = await action()
     if key and isinstance(outcome, ActionResult):
         after = await asyncio.to_thread(_key, work, context)
         if after and after.basis == key.basis:
-            return structs.replace(outcome, cache=CacheOutcome(*key))
+            return structs.replace(outcome, cache=CacheOutcome(key.whole, key.basis))
     return outcome
 
 
@@ -86,7 +99,8 @@ def _look_up(work: Perform, context: ActionContext) -> tuple[_Key | None, CacheE
     if key and wanted and (entry := context.cache.find(key.whole, state.cache.ttl_ms, context.files)):
         return key, entry
     if is_agent:
-        (context.files.folder(work.invocation) / _BEGUN_WITH).write_text(" ".join(key or ("-", "-")))
+        begun_with = f"{key.whole} {key.basis}" if key else "- -"
+        (context.files.folder(work.invocation) / _BEGUN_WITH).write_text(begun_with)
     return key, None
 
 
@@ -94,6 +108,8 @@ def _key(work: Perform, context: ActionContext) -> _Key | None:
     """None if a file cannot be read, which is for the action to report."""
     query, action, request = work.cache, work.node.state.action, work.request
     assert query is not None
+    paths = (*request.artifacts.values(), *(query.guard.artifacts.values() if query.guard else ()))
+    written = set(map(os.path.normpath, paths))
     try:
         agent = None
         if isinstance(action, model.Agent):
@@ -103,31 +119,29 @@ def _key(work: Perform, context: ActionContext) -> _Key | None:
             agent = identity(
                 work.node, definition, context.options, context.settings, work.model, context.workdir
             )
-        files, of_guard = _files(work, query, context)
+        seen = seen_by(action, request, work, context)
+        files, of_guard = _hashes(seen, request, written), {}
+        if (guard := work.node.state.validate) and query.guard:
+            seen += (by_guard := seen_by(guard, query.guard, work, context))
+            of_guard = _hashes(by_guard, query.guard, written)
         # An artifact that may stay as it is comes out as it went in.
         for name, path in request.artifacts.items():
             if action.artifacts[name].unchanged:
                 files[os.path.normpath(path)] = artifacts.hash_of(context.workdir / path)
     except (OSError, ValueError, HyperchartError, ActionFault):
         return None
-    written = {*request.artifacts.values(), *(query.guard.artifacts.values() if query.guard else ())}
-    written = set(map(os.path.normpath, written))
     steady = [sorted(each for each in found.items() if each[0] not in written) for found in (files, of_guard)]
     basis = _hash((query.stem, agent, steady))
     own = sorted(each for each in files.items() if each[0] in written)
-    return _Key(query.stem + (_hash((basis, own)) if own else basis), basis)
+    return _Key(query.stem + (_hash((basis, own)) if own else basis), basis, seen)
 
 
-def _files(
-    work: Perform, query: CacheQuery, context: ActionContext
-) -> tuple[dict[str, str | None], dict[str, str | None]]:
-    """The hashes of the files that the action depends on, and of those that its guard does."""
-
-    def of(code: model.Action | model.Guard | None, request: Request | None) -> dict[str, str | None]:
-        sets = seen_by(code, request, work, context) if code and request else ()
-        return {name: hashed for each in sets for name, hashed in each.files.items()}
-
-    return of(work.node.state.action, work.request), of(work.node.state.validate, query.guard)
+def _hashes(sets: Sequence[FileSet], request: Request, written: Collection[str]) -> dict[str, str | None]:
+    """A script's command line may name its artifact, which is no part of its program for that."""
+    reads = len(plain_reads(request))
+    program = {shown(name): hashed for each in sets[reads:] for name, hashed in each.files.items()}
+    found = {name: hashed for each in sets[:reads] for name, hashed in each.files.items()}
+    return {**{f"program:{name}": hashed for name, hashed in program.items() if name not in written}, **found}
 
 
 def _hash(parts: object) -> str:

@@ -23,7 +23,7 @@ from hyperchart._actions.preflight import preflight, source_key
 from hyperchart._actions.process.scripts import perform_script, validate_script
 from hyperchart._actions.secrets import masked
 from hyperchart._chart import model
-from hyperchart._machine.effects import ActionResult, Failure, Perform, Request, Validate, Verdict
+from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict
 from hyperchart._machine.facts import FileSet
 
 __all__ = ["perform", "preflight", "source_key", "validate"]
@@ -46,13 +46,6 @@ class _Inputs:
             work = self._work
             self._seen = await asyncio.to_thread(seen_by, self._code, work.request, work, self._context)
 
-    async def look_for_hit(self, guard: Request | None) -> None:
-        """An answer from the cache stands for the action and for its guard, of which neither ran."""
-        await self.look()
-        work, context = self._work, self._context
-        if guard and (code := work.node.state.validate) and not context.in_worktree:
-            self._seen = (*(self._seen or ()), *await asyncio.to_thread(seen_by, code, guard, work, context))
-
     async def before(self, do: Callable[[], Awaitable[T]]) -> T:
         await self.look()
         return await do()
@@ -66,8 +59,6 @@ async def perform(work: Perform, context: ActionContext) -> ActionResult | Failu
     try:
         action = partial(inputs.before, partial(_perform, work, context))
         outcome = await (caching.perform if work.cache else with_files)(work, context, action)
-        if isinstance(outcome, ActionResult) and outcome.cache and outcome.cache.run is not None:
-            await inputs.look_for_hit(work.cache.guard if work.cache else None)
     except ActionFault as fault:
         outcome = fault.failure
     return masked(inputs.added_to(outcome), context.settings, work.request.env)
