@@ -53,6 +53,7 @@ states:
   each:
     kind: map
     over: "${{ result('build', 'targets') }}"
+    key: ${{ item() }}
     concurrency: 2
     on_reenter: restart
     worktree:

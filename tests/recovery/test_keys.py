@@ -10,6 +10,7 @@ import pytest
 import hyperchart as hc
 from hyperchart._machine.items import item_id
 from hyperchart._runtime.revise.plans import plan_lines
+from hyperchart.testing import explore, simulate
 
 CALLS: list[str] = []
 LISTED: list[object] = []
@@ -131,6 +132,11 @@ def test_only_new_items_run_and_joins_follow_the_list(source):
         assert sorted(CALLS) == sorted(set(items) - set(before))
         assert run.output == [name.upper() for name in items]
         CALLS.clear()
+
+
+def test_a_dry_run_makes_up_items_with_keys():
+    chart = mapped(key=ITEM.id, reads=hc.key())
+    assert simulate(chart).status == "complete" and not explore(chart).findings
 
 
 def test_an_item_that_changed_runs_again_though_its_inputs_are_equal():
