@@ -36,7 +36,7 @@ class Releases:
         functions = [each for each in states.values() if isinstance(each, tuple)]
         steps = "".join(FUNCTION.format(name=name, value=value) for name, value in functions)
         self.project.write(f"{name}/steps.py", STEPS.format(journal=str(self.journal)) + steps)
-        self.project.write(f"{name}/helpers.py", f"RELEASE = {name!r}")
+        self.project.write(f"{name}/helpers.py", "RELEASE = __file__.split('/')[-2]")
         lines, written = [], {}
         for id, to in pairwise([*states, "done"]):
             if isinstance(step := states[id], str):

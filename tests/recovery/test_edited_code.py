@@ -146,6 +146,14 @@ def test_what_the_runs_own_actions_changed_is_no_edit():
     assert stale(run).keys() >= {"a", "c"}
 
 
+def test_a_file_that_a_forks_new_folder_lacks_is_no_edit(tmp_path):
+    write({"t.sh": ": 0", "other/keep": ""})
+    fork = start(a=runs("t.sh"), gate=GATE).fork(workdir=tmp_path / "other")
+    assert (stale(fork), fork.resume().status) == ({}, "waiting")
+    write({"other/t.sh": ": 1"})
+    assert stale(fork) == {"a": "t.sh changed"}
+
+
 def test_a_script_that_changes_during_a_batch_of_nothing_else_was_edited():
     write({"s.sh": 'test "$K" != 1 || { cp new.txt s.tmp; mv s.tmp s.sh; }', "new.txt": "true"})
     item = {"action": runs("s.sh")["action"] | {"env": {"K": "${{ key() }}"}}}

@@ -71,6 +71,8 @@ class History:
         self.workdir, self.host = started.workdir, started.host
         self._placed_at = 0
         """The latest fact that `workdir` and `host` follow."""
+        self.new_folder_at = 0
+        """The latest fact that gave the run another working directory, which had only its artifacts."""
         self.later_moves: tuple[facts.Moved, ...] = ()
         """The moves that it follows although they are not among its facts."""
         for head in heads:
@@ -160,6 +162,8 @@ class History:
         if fact.seq <= self._placed_at:
             return
         self._placed_at = fact.seq
+        if fact.workdir not in (None, self.workdir):
+            self.new_folder_at = fact.seq
         if isinstance(fact, facts.Forked):
             self.workdir, self.host = fact.workdir, fact.host
         elif not fact.folders or all(fact.folders != move.folders for move in self.later_moves):

@@ -122,6 +122,8 @@ def outdated(history: History, trace: Trace, files: RunFiles, chart_dir: str) ->
                 seen = history.file_sets[named.digest].files.get(name, ABSENT)
                 if now == seen or (is_agent and name in written):
                     continue
+                if now == ABSENT and step.seq < history.new_folder_at:
+                    continue
                 now = latest(versions, name) if name in own else now
                 if not file_history.stands(versions, name, step.seq, seen, now):
                     edits.setdefault(step.invocation, {})[name] = seen, now

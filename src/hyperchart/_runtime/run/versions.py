@@ -22,7 +22,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program
-from hyperchart._settings import Settings
+from hyperchart._settings import Settings, load_settings
 from hyperchart._values import Json, digest, encode, to_text
 
 _INCIDENTAL = ("at", "unchanged")
@@ -85,6 +85,12 @@ def _root(directory: Path, settings: Settings) -> str:
     return os.path.relpath(settings.project.resolve(), directory.resolve())
 
 
+def _root_of(pin: ChartVersion) -> str:
+    """A run that recorded none has the project that its chart is in."""
+    directory = Path(pin.directory)
+    return _root(directory, load_settings(directory)) if pin.reach is None else pin.root
+
+
 def _with_reach(pin: ChartVersion, program: Program) -> ChartVersion:
     nodes, directory = program.nodes.values(), Path(pin.directory)
     reach = (pin.reach or {}) | reached.reach_of(nodes, directory, pin.root)
@@ -95,7 +101,7 @@ def current_chart(pin: ChartVersion, program: Program, settings: Settings) -> Lo
     """A run's chart as its file has it now."""
     if (source := source_now(pin, settings)) is None:
         return pinned_chart(pin, program)
-    root = None if pin.reach is None else pin.root
+    root = _root_of(pin)
     if encode(source.document) != encode(pin.document):
         return load_chart(source, settings, root=root)
     return in_dialect_of(pin, program, load_chart(source, settings, program, root))
@@ -143,7 +149,7 @@ def version_of(pin: ChartVersion) -> str:
 def pinned_chart(pin: ChartVersion, program: Program) -> LoadedChart:
     """A run pins its chart and its agents, but a function runs as it is now."""
     sources, problems = load_code(program.nodes.values(), Path(pin.directory))
-    pin = _with_reach(structs.replace(pin, sources=pin.sources | sources), program)
+    pin = _with_reach(structs.replace(pin, sources=pin.sources | sources, root=_root_of(pin)), program)
     return LoadedChart(pin, program, bool(problems))
 
 
