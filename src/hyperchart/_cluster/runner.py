@@ -148,12 +148,21 @@ class ClusterRunner(Runner):
         leased, state = self._leased, work.node.state
         history, since = leased.history, leased.machine.seq
         anywhere, packing = state.hermetic, False
-        if anywhere and any(read.sha256 is None for read in work.request.reads):
+        reads = work.request.reads
+        if isinstance(work, Perform) and work.cache and (guard := work.cache.guard):
+            # The key has the guard's files too, and is worked out where the action runs.
+            written = work.request.artifacts.values()
+            reads += tuple(read for read in guard.reads if read.sha256 is None and read.path not in written)
+        if anywhere and any(read.sha256 is None for read in reads):
             if packed and packed.files:
                 needs = (*packed.files, *work.request.needs)
                 work = structs.replace(work, request=structs.replace(work.request, needs=needs))
             else:  # Only the working directory has those files.
                 anywhere, packing = False, packed is None and self._placed.host is not None
+                if packing and reads != work.request.reads:
+                    work = structs.replace(
+                        work, request=structs.replace(work.request, reads=reads, origins=())
+                    )
         run = RunInfo(
             run_id=leased.run_id,
             revision=self._revision,
