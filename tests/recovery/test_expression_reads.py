@@ -2,7 +2,7 @@
 
 import pytest
 from support.documents import ref, until_file
-from support.revisions import calls, gate, region, script, start, write
+from support.revisions import body, calls, gate, region, script, start, write
 
 import hyperchart as hc
 
@@ -64,4 +64,37 @@ def test_redo_also_runs_what_read_the_result_from_another_region(project, bound)
     run.redo("p.left.made")
     assert calls(project) == ["made"]
     run.redo("p.left.make")
+    assert sorted(calls(project)) == ["made", "make", "use"]
+
+
+def actor(name, **action):
+    """It runs one script for each message."""
+    states = {
+        "idle": {"kind": "receive", "on": {"ASK": name}},
+        name: script(name, "answer", **action),
+        "answer": {"kind": "reply", "output": "yes", "target": "idle"},
+    }
+    return {"protocol": {"ASK": {"reply": {}}}, "input": {}, "initial": "idle", "states": states}
+
+
+@pytest.mark.parametrize("reader", ["action", "actor"])
+def test_redo_of_an_actors_work_also_runs_what_read_its_reply_from_another_region(project, reader):
+    seen = ref("result('p.left.ask', default='nothing')")
+    ask = {"kind": "call", "to": "maker", "event": "ASK", "input": {}, "target": "made"}
+    use = script("use", env={"SEEN": seen})
+    if reader == "actor":
+        use = region(ask=ask | {"to": "user", "target": "done"})
+        use |= {"actors": {"user": {"template": "User", "input": seen}}, "on_done": "done"}
+    both = {
+        "left": region(ask=ask, made=script("made", code="touch made")),
+        "right": region(wait=script("wait", "use", until_file("made")), use=use),
+    }
+    templates = {"Maker": actor("make"), "User": actor("use", env={"SEEN": ref("json(actor_input())")})}
+    chart = {"id": "c", "actor_templates": templates, "actors": {"maker": {"template": "Maker"}}}
+    project.write("chart.json", chart | body(p={"kind": "parallel", "states": both, "on_done": "done"}))
+    run = project.go()
+    calls(project)
+    run.redo("p.left.made")
+    assert calls(project) == ["made"]
+    run.redo("@maker.make")
     assert sorted(calls(project)) == ["made", "make", "use"]

@@ -130,6 +130,7 @@ def replay_without(
     for step, old in steps:
         worker = (step.path, step.worker) if isinstance(step, facts.Accepted) else None
         if step.seq not in targets and worker not in stuck and fits(step, old):
+            lost.keep(step, old)
             continue
         dropped.add(step.seq)
         lost.lose(step, old)
