@@ -285,6 +285,7 @@ async def test_a_wrong_request_is_refused_and_makes_no_run(project):
             (runtime.start(checkout, ORDER, workdir="missing"), "WORKDIR_MISSING"),
             (runtime.runs(tags=["north"]), "INVALID_OPTION"),
             (runtime.start(checkout, ORDER, tags={"tenant": 7}), "INVALID_OPTION"),
+            (runtime.start(checkout, ORDER, tags=["north"]), "INVALID_OPTION"),
             (runtime.start(checkout, ORDER, max_cost=-1), "INVALID_OPTION"),
             (runtime.runs(status="done"), "INVALID_OPTION"),
             (runtime.get("last"), "RUN_NOT_FOUND"),
@@ -293,6 +294,20 @@ async def test_a_wrong_request_is_refused_and_makes_no_run(project):
                 await call
         assert await runtime.runs() == []
     assert not project.home.exists()
+
+
+@on_a_loop
+async def test_an_argument_of_the_wrong_type_is_refused_by_name(project):
+    async with hc.Runtime([checkout]) as runtime:
+        run = await runtime.start(checkout, ORDER)
+        for call, said in (
+            (run.respond(None, "PAY"), "the gate"),
+            (run.respond("approve", None), "the event"),
+            (run.resume(answers=["PAY"]), "answers"),
+            (run.steer(None, "hurry"), "the path"),
+        ):
+            with pytest.raises(hc.HyperchartError, match=said):
+                await call
 
 
 class Loose(BaseModel, extra="allow"):

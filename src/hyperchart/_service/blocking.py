@@ -189,7 +189,7 @@ async def _run(
             chart=given.id,
             args=_authoring.arguments_of(args),
             run_id=run_id,
-            tags=dict(tags or {}),
+            tags=requests.tags_of(tags),
             workdir=folder(workdir),
             **{name: value for name, value in fields.items() if name not in ("keep_stale", "pinned")},
         )

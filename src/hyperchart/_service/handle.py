@@ -290,7 +290,8 @@ def fields_of(given: Mapping[str, Any], allowed: type) -> dict[str, Any]:
     names = {"max_cost": "max_cost_usd"}
     fields = {names.get(name, name): value for name, value in given.items() if value is not None}
     fields.pop("detach", None)
-    return fields | {"answers": dict(fields.get("answers", {}))}
+    answers = fields.get("answers", {})
+    return fields | {"answers": dict(answers) if isinstance(answers, Mapping) else answers}
 
 
 def folder(given: File | None) -> str | None:

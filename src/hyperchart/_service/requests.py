@@ -42,6 +42,11 @@ class Driving(_Request, frozen=True, kw_only=True):
         for name in ("model", "executor", "temporal"):
             if (text := getattr(self, name)) is not None and not (isinstance(text, str) and text.strip()):
                 raise _invalid(f"{name} takes a name, not {text!r}")
+        answers = self.answers
+        if not isinstance(answers, dict) or not all(
+            isinstance(text, str) for text in (*answers, *answers.values())
+        ):
+            raise _invalid(f"answers take a dict of gates' paths and events, not {answers!r}")
         cost, tokens = self.max_cost_usd, self.max_tokens
         if cost is not None and not (type(cost) in (int, float) and 0 <= cost < float("inf")):
             raise _invalid(f"the cost limit must be a finite number of dollars, 0 or more, not {cost!r}")
@@ -106,6 +111,14 @@ class Respond(Driving, frozen=True, kw_only=True):
     edits: Edits | None = None
     """What to do if files that the gate follows have changed."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.gate, bool) or not isinstance(self.gate, int | str):
+            raise _invalid(
+                f"name the gate by its id or its path, or give one of the run's gates, not {self.gate!r}"
+            )
+        _require_text("the event", self.event)
+
 
 class Resume(Editing, frozen=True, kw_only=True):
     """Go on after a crash, a stop or a pause."""
@@ -166,6 +179,10 @@ class Steer(_Request, frozen=True, kw_only=True):
     path: str
     message: str
 
+    def __post_init__(self) -> None:
+        _require_text("the path", self.path)
+        _require_text("the message", self.message)
+
 
 class Import(_Request, frozen=True, kw_only=True):
     """Add the run in an archive, under its own id or another."""
@@ -188,6 +205,12 @@ def request_from(data: Json) -> Request:
     return request
 
 
+def tags_of(given: Mapping[str, str] | None) -> dict[str, str]:
+    """What a caller gave as `tags`, as a request holds it."""
+    require_tags(tags := {} if given is None else given)
+    return dict(tags)
+
+
 def require_tags(tags: Mapping[str, str]) -> None:
     if not isinstance(tags, Mapping):
         raise _invalid(f"tags take a dict of names and values, not {tags!r}")
@@ -203,6 +226,11 @@ def require_tags(tags: Mapping[str, str]) -> None:
                 f"a tag's name and value are text, and its name has no '=' and no space at either end; "
                 f"{name!r}: {value!r} will not do"
             )
+
+
+def _require_text(name: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise _invalid(f"{name} must be text, not {value!r}")
 
 
 def _invalid(message: str) -> HyperchartError:

@@ -122,7 +122,7 @@ class Runtime:
             chart=given.id,
             args=_authoring.arguments_of(args),
             run_id=run_id,
-            tags=dict(tags or {}),
+            tags=requests.tags_of(tags),
             workdir=folder(workdir) or str(host.release.workdir),
             **fields_of(options, Options),
         )
