@@ -7,6 +7,8 @@ from support.model_server import bash, finish
 
 from hyperchart._machine import facts
 
+LATE = "${{ arg('model') if visit() == 1 else 'inherit' }}"
+
 
 @pytest.fixture(autouse=True)
 def chosen_by_an_argument(project):
@@ -25,7 +27,10 @@ def test_it_is_the_one_that_is_asked(project, server, given, asked):
     ("given", "limit", "said"),
     [("openai-chat:other", {"max_cost": 1}, "price of 'openai-chat:other'"), ("nowhere:any", {}, "nowhere")],
 )
-def test_one_that_a_run_would_be_refused_for_fails_with_no_request(project, server, given, limit, said):
+def test_a_bad_one_is_refused_as_soon_as_it_is_known(project, server, given, limit, said):
+    error = project.refused(args={"model": given}, **limit)
+    assert error.code == "AGENT_NOT_READY" and said in error.message
+    project.chart(model=LATE)
     error = project.go(args={"model": given}, **limit).error
     assert (error.code, server.requests) == ("AGENT_NOT_READY", []) and said in error.message
 
@@ -38,6 +43,8 @@ def test_its_own_price_counts_against_the_limit(project, server):
     assert [fact.usage.model for fact in project.journal(facts.Spent)] == ["openai-chat:dear"]
 
 
-def test_what_does_not_depend_on_the_model_is_still_refused_before_the_run(project):
-    project.define("role: absent")
+@pytest.mark.parametrize("definition", ["role: absent", "tools: absent", "executor: acp"])
+def test_what_does_not_depend_on_the_model_is_still_refused_before_the_run(project, definition):
+    project.define(definition)
+    project.chart(model=LATE)
     assert project.refused(args={"model": "openai-chat:other"}).code == "AGENT_NOT_READY"

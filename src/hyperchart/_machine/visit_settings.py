@@ -15,11 +15,12 @@ from hyperchart._chart.cursor import LARGEST_INTEGER
 from hyperchart._chart.expressions import Expr
 from hyperchart._chart.hints import describe
 from hyperchart._chart.instants import EXAMPLE, instant_of
-from hyperchart._chart.refs import Template
+from hyperchart._chart.refs import Template, refs_in
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.facts import VisitSettings
 from hyperchart._machine.frames import Frame
+from hyperchart._program import Program
 from hyperchart._values import Json
 
 
@@ -37,6 +38,19 @@ def completed(stored: VisitSettings | None, visits: dict[str, int], frame: Frame
             # Unfinished work for which it fails begins again, and the run fails there.
             with suppress(HyperchartError):
                 found = structs.replace(found, **{name: _value(Evaluator(visits, frame), name, written)})
+    return found
+
+
+def known_models(root: Frame, program: Program) -> dict[str, str]:
+    """By path, the models from data that the run's arguments alone decide."""
+    found = {}
+    for node in program.nodes.values():
+        written = node.settings.get("model")
+        if written is None or node.chart is not root.node:
+            continue
+        if all(ref.selector == "arg" for ref in refs_in(written)):
+            with suppress(HyperchartError):  # A condition may keep the run away from that state.
+                found[node.path] = _value(Evaluator({}, root), "model", written)
     return found
 
 

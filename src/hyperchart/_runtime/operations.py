@@ -20,6 +20,7 @@ from hyperchart._machine import facts, gates
 from hyperchart._machine.history import History
 from hyperchart._machine.run_ids import run_ids
 from hyperchart._machine.state import RunState
+from hyperchart._machine.visit_settings import known_models
 from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine, absolute, now, this_host, this_user
 from hyperchart._runtime.paths import unknown_path
@@ -51,7 +52,7 @@ def start(
     loaded = chart if isinstance(chart, LoadedChart) else load_chart(chart, engine.settings)
     require_json(args, "the arguments")
     args = contracts.arguments(loaded.program.chart, args, Path(loaded.pin.directory))
-    check_agents(engine, loaded, options)
+    check_agents(engine, loaded, options, args)
     chart_id, workdir = loaded.program.chart.id, absolute(workdir)
     if not workdir.is_dir():
         raise HyperchartError("WORKDIR_MISSING", f"the run cannot work in {workdir}; make that folder first")
@@ -77,9 +78,13 @@ def start(
     return LeasedRun(engine, lease, history, RunState(loaded.program, args, ids=history.run_ids), loaded)
 
 
-def check_agents(engine: Engine, loaded: LoadedChart, options: facts.RunOptions) -> None:
+def check_agents(
+    engine: Engine, loaded: LoadedChart, options: facts.RunOptions, args: dict[str, Json] | None = None
+) -> None:
+    """With a new run's `args`, the models that those alone decide are checked too."""
     if has_agents(loaded.program):
-        agents.preflight(loaded.program, loaded.pin.agents, options, engine.settings)
+        chosen = {} if args is None else known_models(RunState(loaded.program, args).root, loaded.program)
+        agents.preflight(loaded.program, loaded.pin.agents, options, engine.settings, chosen)
 
 
 def restart(

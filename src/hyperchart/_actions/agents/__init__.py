@@ -19,12 +19,21 @@ from hyperchart._values import Json
 __all__ = ["definition_key", "find_definitions", "preflight", "recount", "without_restrictions"]
 
 
-def preflight(program: Program, agents: Mapping[str, Json], options: RunOptions, settings: Settings) -> None:
-    """Refuse a run whose agents could not start, naming every cause at once. Uses no network."""
+def preflight(
+    program: Program,
+    agents: Mapping[str, Json],
+    options: RunOptions,
+    settings: Settings,
+    chosen: Mapping[str, str] | None = None,
+) -> None:
+    """Refuse a run whose agents could not start, naming every cause at once. Uses no network.
+
+    `chosen` has, by path, those models from data that are known already.
+    """
     if any(agent_nodes(program)):
         from hyperchart._actions.agents import dispatch
 
-        dispatch.preflight(agent_nodes(program), agents, options, settings)
+        dispatch.preflight(agent_nodes(program), agents, options, settings, chosen)
 
 
 def recount(uncounted: Mapping[int, Usage], options: RunOptions, settings: Settings) -> dict[int, Usage]:

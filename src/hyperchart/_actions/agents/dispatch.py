@@ -10,6 +10,8 @@ from contextlib import nullcontext
 from functools import cache
 from typing import Protocol, cast
 
+from msgspec.structs import replace
+
 from hyperchart._actions.agents import clients, models
 from hyperchart._actions.agents.definitions import agent_of, definition_key
 from hyperchart._actions.agents.restrictions import restrict
@@ -104,20 +106,23 @@ def preflight(
     agents: Mapping[str, Json],
     options: RunOptions,
     settings: Settings,
+    chosen: Mapping[str, str] | None = None,
 ) -> None:
     names_by_problem: dict[str, dict[str, None]] = {}
     seen = set()
     for node in nodes:
-        action = agent_of(node)
-        variant = (definition_key(node), str(action.model), action.thinking, action.tools)
+        action, from_data = agent_of(node), (chosen or {}).get(node.path)
+        variant = (definition_key(node), from_data or str(action.model), action.thinking, action.tools)
         # Whether a restriction can be kept depends on the state's files and place as well.
         if variant in seen and "restrictions" not in agents[definition_key(node)]:
             continue
         seen.add(variant)
-        agent, problems = _examine(node, agents, options, settings)
+        agent, problems = _examine(node, agents, options, settings, from_data)
         problems += _missing_servers(agent)
-        if "model" not in node.settings:
+        if from_data or "model" not in node.settings:
             problems += _unready(agent, options, settings)
+        else:
+            problems += _unready_for_any_model(agent)
         for problem in problems:
             names_by_problem.setdefault(problem, {})[agent.name] = None
         if agent.kind != "claude" and (absent := claude_only(agent)):
@@ -135,6 +140,13 @@ def _unready(agent: AgentSpec, options: RunOptions, settings: Settings) -> Itera
     yield from _check(agent)
     if options.max_cost_usd is not None:
         yield from _missing_price(agent, settings)
+
+
+def _unready_for_any_model(agent: AgentSpec) -> Iterable[str]:
+    """Such as a client that is not installed. Only the clients' checks can do without a model."""
+    if agent.kind == "builtin" or agent.kind not in OUR_EXECUTORS:
+        return unknown_tools(agent)
+    return _check(replace(agent, model=None))
 
 
 def _missing_servers(agent: AgentSpec) -> Iterable[str]:
