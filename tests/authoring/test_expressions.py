@@ -48,6 +48,7 @@ class Job(BaseModel):
     level: Level = Level.LOW
     files: list[File] = []
     by_name: dict[str, File] = {}
+    by_line: dict[int, str] = {}
     odd: Odd = Odd()
     price: Decimal = Decimal(1)
     due: datetime | None = None
@@ -204,6 +205,9 @@ MISUSES = {
     "hc.wait(n)": "delay_ms=ref",
     "hc.wait(until=datetime(2030, 1, 1))": "time zone",
     "due + timedelta(days=1)": "is text in a chart",
+    "document(hc.max(hc.select(files, lambda f: [price, f.path])))": "is text in a chart",
+    "document(hc.max(by_line))": "keys are text",
+    "document(hc.sorted(by_line.keys()))": "keys are text",
     "document(price > price)": "is text in a chart",
     "document(hc.max(hc.select(files, lambda f: price)))": "is text in a chart",
     "document(seen <= seen)": "is a list in a chart",

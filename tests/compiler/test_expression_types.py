@@ -209,6 +209,12 @@ def test_a_mistake_is_reported_once_and_only_where_there_is_a_schema(code, text)
             "'b' works out $.s < 3, but $.s is a string and 3 is an integer, which cannot be put in order",
             "convert one of them with int(), float() or str()",
         ),
+        (
+            "max([f.lines, f] for f in $.files)[0]",
+            "'b' works out max([f.lines, f] for f in $.files), but an item of "
+            "([f.lines, f] for f in $.files) holds an object, and objects have no order",
+            "order by fields alone, as in max([f.lines, f.path] for f in files)",
+        ),
         ("$.files.length + 1", "'b' reads $.files.length, but a list has no field 'length'", "use len()"),
         (
             "$.maybe + 1",

@@ -223,6 +223,9 @@ def order(left: Operand, right: Operand, user: str) -> None:
             continue
         for first, second in product(sorted(one.type.kinds), sorted(other.type.kinds)):
             if not ({first, second} <= NUMBERS or (first == second and first in _SEQUENCES | _BOOLEAN)):
+                if first == second == "object" and one.is_item:
+                    fix = "order by fields alone, as in max([f.lines, f.path] for f in files)"
+                    raise Mistake("TYPE_MISMATCH", f"{one} holds an object, and objects have no order", fix)
                 raise _refuse_pair(one, other, first, second, "put in order")
         if lists := [each.type.only(_LIST).options for each in (one, other) if "array" in each.type.kinds]:
             for place in range(max(option.places() for options in lists for option in options)):

@@ -83,7 +83,7 @@ class ExpressionWriter:
             return
         for each in operands:
             if isinstance(each, Read) and (
-                fault := inference.not_calculable(operator, inference.type_of(each))
+                fault := inference.not_calculable(operator, inference.type_of(_before_keys(each)))
             ):
                 self.spot.report(*fault[:3], read.site)
 
@@ -183,3 +183,11 @@ def _fresh(wanted: str, taken: set[str]) -> str:
         number += 1
         name = f"{wanted}{number}"
     return name
+
+
+def _before_keys(read: Read) -> Tree:
+    """The dict of a `keys()`, whose type tells what the keys were before they became text."""
+    source = read.source
+    if isinstance(source, Operation) and (source.kind, source.name) == ("method", "keys") and not read.steps:
+        return source.operands[0]
+    return read

@@ -8,7 +8,7 @@ import datetime
 import decimal
 import types
 from collections.abc import Iterable, Set
-from typing import Any
+from typing import Any, get_args
 
 from typing_extensions import TypedDict
 
@@ -136,9 +136,12 @@ def not_calculable(operator: str, annotation: Annotation) -> Fault | None:
         cls = pytypes.origin_of(member) or member
         if not isinstance(cls, type):
             continue
-        if operator in ("min", "max", "sum", "sorted") and _kinds(member) == {"list"}:
+        if operator in ("min", "max", "sum", "sorted", *_ORDER) and _is_sequence(operator, cls, member):
             if fault := not_calculable("<", element_of(member)):
                 return fault
+        elif operator in ("min", "max", "sorted") and _has_number_keys(member):
+            message = f"a dict's keys are text in a chart, so {operator} would put '10' before '9'"
+            return Fault("TYPE_MISMATCH", message, "order hc.select(the_dict, lambda key: hc.int(key))")
         elif issubclass(cls, _AS_TEXT) and operator in (*_ARITHMETIC, *_ORDER, "==", "!=", "min", "max"):
             return _changed(operator, cls, "text", "use a number, such as cents or seconds")
         elif issubclass(cls, Set) and operator in ("-", *_ORDER, "==", "!=", "&", "|"):
@@ -149,6 +152,15 @@ def not_calculable(operator: str, annotation: Annotation) -> Fault | None:
                 "TYPE_MISMATCH", message, "merge them in a function; if `or` is meant, write hc.or_()"
             )
     return None
+
+
+def _is_sequence(operator: str, cls: type, member: Annotation) -> bool:
+    """Whether it is its elements that are put in order. Between sets, `<` asks something else."""
+    return _kinds(member) == {"list"} and not (operator in _ORDER and issubclass(cls, Set))
+
+
+def _has_number_keys(member: Annotation) -> bool:
+    return _kinds(member) == {"mapping"} and any(key in (int, float) for key in get_args(member)[:1])
 
 
 def _changed(operator: str, cls: type, form: str, fix: str) -> Fault:
