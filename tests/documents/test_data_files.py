@@ -191,7 +191,7 @@ def test_any_text_gives_plain_data_or_a_printable_refusal(read, text):
 @given(st.lists(st.sampled_from(PIECES), max_size=4).map("".join))
 def test_the_fast_parser_never_changes_what_valid_yaml_means(around, text):
     try:
-        expected = yaml_reader._build(yaml_syntax.parse(around % text, "f"), "f").data
+        expected = yaml_reader._build(yaml_syntax.parse(around % text, "f"), around % text, "f").data
     except HyperchartError:
         return
     assert parse_yaml(around % text, "f") == expected

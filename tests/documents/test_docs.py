@@ -34,7 +34,9 @@ def errors(folder, suffix, text):
         source = load_file(file)
     except ChartError as error:
         return error.diagnostics
-    found = [each for each in check(source).diagnostics if each.severity == "error"]
+    found = [
+        each for each in check(source).diagnostics if each.severity == "error" or each in source.diagnostics
+    ]
     assert found or mismatch(SCHEMA, source.document) is None
     return found
 

@@ -51,7 +51,10 @@ from hyperchart._values import safe
         ("arg('a', default=1)", 10, "x.get("),
         ("visit < 3", 1, "visit(state)"),
         ("len([1)", 5, "add the ']'"),
-        ("1 +", 4, "write an expression"),
+        ("arg('a') AND arg('b')", 10, "write 'and'"),
+        ("arg('a') contains 'x'", 10, "in whole"),
+        ("'it''s'", 4, "double quotes"),
+        ("1 +", 5, "write an expression"),
     ],
 )
 def test_what_is_outside_the_subset_is_refused_with_its_column_and_a_fix(text, column, fix):

@@ -51,9 +51,9 @@ class Cursor(Struct, gc=False):
     code: str | None = None
     """The code for any mistake in or below this part, if it has one of its own."""
 
-    def fault(self, code: str, problem: str, fix: str) -> None:
+    def fault(self, code: str, problem: str, fix: str, before: str | None = None) -> None:
         """Report a mistake. `problem` continues a sentence whose subject is this part."""
-        self._record(code, problem, fix)
+        self._record(code, problem, fix, before)
         if len(self.reading.diagnostics) >= _limits.MISTAKES:
             problem = f"is where reading stopped, after {_limits.MISTAKES:,} mistakes"
             self.stop("TOO_MANY_MISTAKES", problem, "correct the mistakes listed, and check again")
@@ -62,9 +62,10 @@ class Cursor(Struct, gc=False):
         self._record(code, problem, fix)
         raise LimitReachedError
 
-    def _record(self, code: str, problem: str, fix: str) -> None:
+    def _record(self, code: str, problem: str, fix: str, before: str | None = None) -> None:
         path, subject = locate(self.at)
-        found = Diagnostic(code=code, message=f"{subject} {problem}", fix=fix, path=path, at=self.at)
+        message = f"{subject} {problem}"
+        found = Diagnostic(code=code, message=message, fix=fix, path=path, at=self.at, before=before)
         self.reading.diagnostics.append(found)
 
     def wrong(self, wanted: str, fix: str = "") -> None:
@@ -200,6 +201,8 @@ def _elsewhere(key: str, form: str) -> str:
         return "indent it under 'action'"
     if form in ACTIONS and key in FORMS["state"]:
         return "move it out of 'action', to the state"
+    if form == "transition" and key in ("when", "cond", "condition", "guard"):
+        return "name it 'if'"
     if form == "argument" and key in ("type", "enum", "items", "properties"):
         return "put it under 'schema'"
     return f"remove it; the fields here are {', '.join(FORMS[form])}"

@@ -10,6 +10,7 @@ from keyword import iskeyword
 
 from hyperchart import _limits
 from hyperchart._chart.hints import quote
+from hyperchart._chart.source import place_in_text
 
 OPEN = "${{"
 AS_TEXT = "to write the characters ${{ themselves, use ${{ '${{' }}"
@@ -54,17 +55,27 @@ _SLIPS = {
     "$": f"write the inner expression without its own ${{{{ }}}}; {AS_TEXT}",
     **dict.fromkeys("`\u2018\u2019\u201c\u201d", "put text between straight quotes, ' or \""),
 }
+_WORDS = {
+    **{word.upper(): f"'{word}'" for word in ("and", "or", "not", "in", "is")},
+    "contains": "'part in whole'",
+}
+"""Other languages' operators."""
 _OPERATORS = "the operators are == != < <= > >= in is and or not + - * / // %"
 
 
 class RefSyntaxError(Exception):
     """`problem` continues a sentence about the field, and names the line and column in its text."""
 
-    def __init__(self, problem: str, fix: str, line: int) -> None:
+    def __init__(self, problem: str, fix: str, before: str) -> None:
         super().__init__(problem)
         self.problem = problem
         self.fix = fix
-        self.line = line
+        self.before = before
+        """The text up to the character at fault."""
+
+
+def _ends_a_value(token: str) -> bool:
+    return token[-1:] in (")", "]", "}", "'", '"') or (token[-1:].isalnum() and not iskeyword(token))
 
 
 class Scan:
@@ -86,11 +97,13 @@ class Scan:
 
     def error(self, offset: int, problem: str, fix: str) -> RefSyntaxError:
         text = self.text
-        line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+        # What is missing has no character of its own, so the nearest one stands for it.
+        rest = text[offset:].lstrip()
+        before = text[: len(text) - len(rest)] if rest else text.rstrip()[:-1]
         first, close = max(self.start, offset - 30), text.find("}}", offset)
         near = ("…" if first > self.start else "") + text[first : close if close >= 0 else None].strip()
-        where = f"at line {line}, column {column} of its text"
-        return RefSyntaxError(f"has a bad expression {where}, in {quote(near)}: {problem}", fix, line)
+        problem = f"has a bad expression at {place_in_text(before)}, in {quote(near)}: {problem}"
+        return RefSyntaxError(problem, fix, before)
 
     def _scan(self, closed: bool) -> None:
         earlier = previous = ""
@@ -114,6 +127,9 @@ class Scan:
                 return
             masked = token
             if kind == "string":
+                if previous[-1:] == "'" == token[0] and self.text[offset - 1] == "'":
+                    fix = """to have a ' in text, put the text in double quotes, as in "it's\""""
+                    raise self.error(offset - 1, "'' does not stand for a quote here", fix)
                 string = offset - self.start
                 self.strings[string] = self._string(match["prefix"], match["quoted"], offset), 0
                 masked = token[-1] + " " * (len(token) - 2) + token[-1]
@@ -157,6 +173,8 @@ class Scan:
             raise self.error(offset, f"{quote(token)} cannot follow a dot", f"write [{quote(token)}]")
         if not token.isidentifier():
             raise self.error(offset, f"{quote(token)} is no name", "put text in quotes")
+        if token in _WORDS and previous != "." and _ends_a_value(previous):
+            raise self.error(offset, f"{token!r} is no operator here", f"write {_WORDS[token]}")
         if token == "lambda":
             fix = "write a comprehension, such as [f.path for f in files if f.big]"
             raise self.error(offset, "an expression has no lambdas", fix)
@@ -177,11 +195,16 @@ class Scan:
         elif token in (")", "]"):
             raise self.error(offset, f"{token!r} closes nothing", "remove it")
         elif token in ("'", '"'):
-            raise self.error(offset, "a quote is never closed", f"add the closing {token}")
+            raise self.error(offset, "a quote is never closed", f"add the closing {token}{self._cut_short()}")
         elif token == "=" and earlier in ("(", ",") and self._open and self._open[-1][2]:
             pass  # It names an argument.
         elif token not in _SIGNS:
             raise self.error(offset, f"{token!r} is no operator here", _SLIPS.get(token, _OPERATORS))
+
+    def _cut_short(self) -> str:
+        if "}}" in self.text[self.start :]:
+            return ""
+        return "; if the text holds ' #', which begins a comment in YAML, put the whole value in quotes"
 
     def too_deep(self, offset: int) -> RefSyntaxError:
         problem = f"it is nested more than {_limits.EXPRESSION_DEPTH} levels deep"

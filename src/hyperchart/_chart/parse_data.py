@@ -1,5 +1,7 @@
 """Reading the data in a chart: templates, values and schemas."""
 
+import re
+
 from msgspec import UNSET, UnsetType
 
 from hyperchart import _limits
@@ -10,7 +12,7 @@ from hyperchart._chart.model import Schema
 from hyperchart._chart.ref_syntax import OPEN, RefSyntaxError, parse_template
 from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value, refs_in
 from hyperchart._chart.schemas import CompiledSchema, schema_fault
-from hyperchart._values import encode
+from hyperchart._values import Json, encode
 
 
 def template(part: Cursor, *, binding: bool = False) -> Template | None:
@@ -37,7 +39,7 @@ def unchecked_template(part: Cursor) -> Template | None:
     try:
         return parse_template(text, part.at)
     except RefSyntaxError as error:
-        part.fault("INVALID_REF", error.problem, error.fix)
+        part.fault("INVALID_REF", error.problem, error.fix, error.before)
         return None
 
 
@@ -54,9 +56,20 @@ def expression(part: Cursor, *, binding: bool = False) -> Expr | None:
             return None
         if lone := lone_expression(found):
             return lone
-    example = "${{ visit() < 3 and arg('careful') }}"
-    part.wrong("one expression", f"put all of it in one pair of braces, as in {example}")
+    part.wrong("one expression", _how_to_enclose(part.raw))
     return None
+
+
+def _how_to_enclose(raw: Json) -> str:
+    if raw is True:
+        return "leave the 'if' out of the last entry, which is always taken; a constant is ${{ True }}"
+    if isinstance(raw, str) and raw.startswith(("\u2018", "\u201c")):
+        return 'replace the curly quotes around it with straight ones, "'
+    if isinstance(raw, str) and OPEN not in raw and 0 < len(text := " ".join(raw.split())) <= 80:
+        if braced := re.fullmatch(r"\$?\{+ ?(.*?) ?\}+", text):
+            text = braced[1]
+        return f"write ${{{{ {printable(text)} }}}}"
+    return "put all of it in one pair of braces, as in ${{ visit() < 3 and arg('careful') }}"
 
 
 def template_or_artifact(part: Cursor) -> Template | Ref | None:

@@ -1,6 +1,6 @@
 """A chart document with where it was written, and the mistakes found in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -20,6 +20,12 @@ class Position(Struct, frozen=True):
     line: int
 
 
+def place_in_text(before: str) -> str:
+    """How a message names the character of a field's text that follows `before`."""
+    lines = before.split("\n")
+    return f"line {len(lines)}, column {len(lines[-1]) + 1} of its text"
+
+
 class Diagnostic(Struct, frozen=True, kw_only=True):
     """One mistake in a chart: where, what, a witness and a way out."""
 
@@ -34,6 +40,8 @@ class Diagnostic(Struct, frozen=True, kw_only=True):
     at: At = ()
     file: str = ""
     line: int = 0
+    before: str | None = None
+    """For a mistake at one character of a text, what comes before it. `check` makes a line of this."""
 
     def as_data(self) -> dict[str, Json]:
         """As `check --json` prints it."""
@@ -70,6 +78,8 @@ class Source(Struct, frozen=True, kw_only=True):
     variable: str | None = None
     """The name that a Python file binds the chart to."""
     positions: Mapping[At, Position] = {}
+    find_character: Callable[[At, str], tuple[int, int] | None] | None = None
+    """The line and column in its file of the character that follows this beginning of that part's text."""
     diagnostics: tuple[Diagnostic, ...] = ()
     """Mistakes that the document itself cannot show, such as a lambda used as a function."""
 

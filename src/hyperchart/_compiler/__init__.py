@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hyperchart._chart.parse import parse
-from hyperchart._chart.source import ChartError, Diagnostic, Source, capped
+from hyperchart._chart.source import ChartError, Diagnostic, Source, capped, place_in_text
 from hyperchart._compiler.actions import check_actions
 from hyperchart._compiler.actors import check_actors, handled_messages
 from hyperchart._compiler.context import CheckContext
@@ -74,4 +74,9 @@ def _located(diagnostic: Diagnostic, source: Source) -> Diagnostic:
     if diagnostic.file:
         return diagnostic
     position = source.position(diagnostic.at)
-    return replace(diagnostic, file=position.file, line=position.line)
+    before, find = diagnostic.before, source.find_character
+    if before is None or find is None or (found := find(diagnostic.at, before)) is None:
+        return replace(diagnostic, file=position.file, line=position.line, before=None)
+    line, column = found
+    message = diagnostic.message.replace(place_in_text(before), f"line {line}, column {column}", 1)
+    return replace(diagnostic, file=position.file, line=line, message=message, before=None)

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from hyperchart import _limits
 from hyperchart._chart.hints import nearest, quote
 from hyperchart._chart.parse import text_places
-from hyperchart._chart.source import At, ChartError, Diagnostic, Position, Source
+from hyperchart._chart.source import At, ChartError, Position, Source
 from hyperchart._errors import HyperchartError
 from hyperchart._loading.documents import read_written
 from hyperchart._loading.located import DocumentError, Located, Place, expand
+from hyperchart._loading.scalars import find_character
 from hyperchart._values import Json
 
 SUFFIXES = (".py", ".yaml", ".yml", ".json")
@@ -121,9 +122,15 @@ class _Loader:
         written = read_written(file)
         if written.loose_spelling:
             _restore_spellings(written)
-        positions = _Positions(str(file), written.places)
-        source = Source(document=written.data, directory=file.parent, file=file, positions=positions)
-        diagnostics: list[Diagnostic] = []
+        positions = _Positions(str(file), written.text, written.places)
+        source = Source(
+            document=written.data,
+            directory=file.parent,
+            file=file,
+            positions=positions,
+            find_character=positions.find_character,
+        )
+        diagnostics = list(written.warnings)
         self.open.append(file)
         for state, at, folder in list(_subcharts(written.data, (), file.parent)):
             inner = self.subchart(state["chart"], source, at)
@@ -196,8 +203,9 @@ def _restore_spellings(written: Located) -> None:
 
 
 class _Positions(Mapping[At, Position]):
-    def __init__(self, file: str, places: Callable[[], Place]) -> None:
+    def __init__(self, file: str, text: str, places: Callable[[], Place]) -> None:
         self.file = file
+        self.text = text
         self.places = places
         self.inner: dict[At, Mapping[At, Position]] = {}
         """The positions of each sub-chart that has a file of its own, by where it is written in."""
@@ -209,6 +217,13 @@ class _Positions(Mapping[At, Position]):
         if (place := self.places().find(at)) is None:
             raise KeyError(at)
         return Position(self.file, place.line)
+
+    def find_character(self, at: At, before: str) -> tuple[int, int] | None:
+        for length in range(len(at) + 1):
+            if (inner := self.inner.get(at[:length])) is not None:
+                return inner.find_character(at[length:], before) if isinstance(inner, _Positions) else None
+        place = self.places().find(at)
+        return find_character(self.text, place.start, before) if place and place.start else None
 
     def __iter__(self) -> Iterator[At]:
         pending: list[tuple[At, Place]] = [((), self.places())]

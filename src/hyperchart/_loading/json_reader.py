@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from hyperchart import _limits
+from hyperchart._chart.expression_scanner import OPEN
 from hyperchart._loading import located
 from hyperchart._loading.located import DocumentError, Located, Place
 from hyperchart._values import Json, to_text
@@ -41,7 +42,7 @@ def read_json(text: str, file: Path | str) -> Located:
         _places(text, file)  # It meets the same fault, and knows the line.
         raise
     located.check_size(data, file)
-    return Located(data, cache(lambda: _places(text, file)), loose_spelling)
+    return Located(data, cache(lambda: _places(text, file)), loose_spelling, text)
 
 
 def _values(text: str) -> int:
@@ -73,13 +74,13 @@ def _places(text: str, file: Path | str) -> Place:
     top: dict[str | int, Place] = {}
     open_: list[tuple[dict[str | int, Place], bool]] = [(top, False)]
     """The places in each container not yet closed, and whether it is a mapping."""
-    line = 1
+    line, line_start = 1, 0
     keyed: Place | None = None
     for match in _TOKEN.finditer(text):
         token = match[0]
         inner, is_mapping = open_[-1]
         if token == "\n":
-            line += 1
+            line, line_start = line + 1, match.end()
         elif token in "}]":
             open_.pop()
         elif is_mapping and keyed is None:
@@ -93,7 +94,9 @@ def _places(text: str, file: Path | str) -> Place:
                     raise located.too_deep(file, line)
                 place.inner = {}
                 open_.append((place.inner, token == "{"))
-            elif token[0] not in '"tfn':
+            elif token[0] == '"':
+                place.start = (line, match.start() - line_start + 1) if OPEN in token else None
+            elif token[0] not in "tfn":
                 place.spelling = token
                 try:
                     located.number(token, int if token.lstrip("-").isdigit() else float)

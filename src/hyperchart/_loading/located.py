@@ -32,6 +32,8 @@ class Place(Struct, gc=False):
     inner: "dict[str | int, Place] | None" = None
     spelling: str | None = None
     """The characters of a number or boolean."""
+    start: tuple[int, int] | None = None
+    """The line and column, from 1, at which a string with an expression in it begins."""
 
     def find(self, at: At) -> "Place | None":
         place = self
@@ -48,6 +50,8 @@ class Located(Struct, frozen=True):
     """The lines are only needed for a diagnostic, so a reader may put off finding them."""
     loose_spelling: bool
     """Whether some number or boolean prints differently from how it was written, as `3.10` does."""
+    text: str
+    warnings: tuple[Diagnostic, ...] = ()
 
 
 def number(text: str, convert: Callable[[str], float]) -> float:

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from hyperchart import _limits
+from hyperchart._chart.expression_scanner import OPEN
 from hyperchart._chart.hints import quote
+from hyperchart._chart.source import Diagnostic
 from hyperchart._loading import located, yaml_fast
 from hyperchart._loading.located import DocumentError, Located, Place
 from hyperchart._values import Json, to_text
@@ -26,6 +28,7 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?)"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
 )
+_TIGHT_COMMENT = re.compile(r"(?<![ \t])[ \t]++#\S")
 _CORE = "tag:yaml.org,2002:"
 _TAGS: dict[str, tuple[type, ...]] = {
     "!": (str, list, dict),
@@ -42,30 +45,33 @@ _TAGS: dict[str, tuple[type, ...]] = {
 def read_yaml(text: str, file: Path | str) -> Located:
     yaml_fast.check_count(text, file)
     with suppress(yaml_fast.Unsupported):
-        return _build(yaml_fast.parse(text), file)
+        return _build(yaml_fast.parse(text), text, file)
     from hyperchart._loading import yaml_syntax
 
-    return _build(yaml_syntax.parse(text, file), file)
+    return _build(yaml_syntax.parse(text, file), text, file)
 
 
-def _build(stream: Iterator[Any], file: Path | str) -> Located:
-    builder = _Builder(stream, file)
+def _build(stream: Iterator[Any], text: str, file: Path | str) -> Located:
+    builder = _Builder(stream, text, file)
     data, place = builder.document()
     if builder.aliased:
         data = located.expand(data, file)
-    return Located(data, lambda: place, builder.loose_spelling)
+    return Located(data, lambda: place, builder.loose_spelling, text, tuple(builder.warnings))
 
 
 class _Builder:
     """Makes data from events. An alias shares its anchor's data, so building costs no more than the text."""
 
-    def __init__(self, stream: Iterator[Any], file: Path | str) -> None:
+    def __init__(self, stream: Iterator[Any], text: str, file: Path | str) -> None:
         self.stream = stream
         self.file = file
         self.anchors: dict[str, tuple[Json, Place]] = {}
         self.values = 0
         self.aliased = False
         self.loose_spelling = False
+        self.warnings: list[Diagnostic] = []
+        self.lines = re.split(r"\r\n?|\n", text) if _TIGHT_COMMENT.search(text) else []
+        """Only if some comment may have been meant as text."""
 
     def error(self, line: int, problem: str, fix: str) -> DocumentError:
         return DocumentError("INVALID_YAML", self.file, line, problem, fix)
@@ -95,7 +101,7 @@ class _Builder:
                 )
             self.aliased = True
             data, original = self.anchors[event.anchor]
-            return data, Place(place.line, original.inner, original.spelling)
+            return data, Place(place.line, original.inner, original.spelling, original.start)
         if kind == "ScalarEvent":
             data = self.scalar(event, place)
         elif depth >= _limits.VALUE_DEPTH:
@@ -118,6 +124,10 @@ class _Builder:
 
     def scalar(self, event: Any, place: Place) -> Json:
         text: str = event.value
+        if OPEN in text:
+            place.start = place.line, event.start_mark.column + 1
+        if self.lines and text and not event.style:
+            self.check_comment(text, event.end_mark)
         if event.style if event.tag is None else str in _TAGS.get(event.tag, (str,)):
             return text
         data: Json
@@ -138,6 +148,21 @@ class _Builder:
         self.loose_spelling = self.loose_spelling or to_text(data) != text
         return data
 
+    def check_comment(self, text: str, end: Any) -> None:
+        """In `Merge PR #${{ item() }}`, the value is `Merge PR`."""
+        rest = self.lines[end.line][end.column :]
+        if len(self.warnings) < _limits.MISTAKES and _TIGHT_COMMENT.match(rest) and OPEN in rest:
+            comment = quote(rest.strip())
+            warning = Diagnostic(
+                code="EXPRESSION_IN_COMMENT",
+                severity="warning",
+                message=f"the value is only {quote(text)}, because YAML takes {comment} for a comment",
+                fix="put the whole value in quotes; if it is a comment, put a space after the #",
+                file=str(self.file),
+                line=end.line + 1,
+            )
+            self.warnings.append(warning)
+
     def sequence(self, places: dict[str | int, Place], depth: int) -> list[Json]:
         items: list[Json] = []
         while type(event := next(self.stream)).__name__ != "SequenceEndEvent":
@@ -156,7 +181,7 @@ class _Builder:
             if key in own:
                 raise located.duplicate_key(self.file, line, key, own[key])
             data, place = self.node(next(self.stream), depth)
-            own[key] = Place(line, place.inner, place.spelling)
+            own[key] = Place(line, place.inner, place.spelling, place.start)
             if key == "<<" and type(event).__name__ == "ScalarEvent" and not event.style:
                 self.merge(data, own[key], entries, places)
             else:
