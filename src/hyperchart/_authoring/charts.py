@@ -56,7 +56,7 @@ class Chart(ChartPart, Generic[A, Output_co]):
         from hyperchart._authoring.emit.writer import write
 
         document, findings = write(self)
-        if errors := [each for each in findings.diagnostics if each.severity == "error"]:
+        if errors := [each for each in findings.diagnostics.values() if each.severity == "error"]:
             raise ChartError(errors)
         return document
 

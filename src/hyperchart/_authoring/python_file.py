@@ -31,7 +31,7 @@ def source_of_chart(chart: Chart[Any, Any]) -> Source:
         file=file,
         variable=variable,
         positions=findings.positions,
-        diagnostics=(*findings.diagnostics, *ref_tests(sites)),
+        diagnostics=(*findings.diagnostics.values(), *ref_tests(sites)),
     )
 
 

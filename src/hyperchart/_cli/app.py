@@ -41,7 +41,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "log": ("logs:log", "Print a run's facts"),
         "output": ("logs:output", "Print a script's output or an agent's transcript"),
         "cost": ("listing:cost", "Show tokens, money and time by state and model"),
-        "view": ("view:view", "Open the inspector"),
+        "view": ("hosts:view", "Open the inspector"),
     },
     "Recovering": {
         "explain": ("recovery:explain", "Show how the edited chart fits a run's journal"),

@@ -18,12 +18,10 @@ def check(file: str, as_json: bool) -> int:
     """Find every mistake in the chart in FILE. Exits 1 if there is an error."""
     found = Check(file).answer(load_settings())
     errors = sum(each.severity == "error" for each in found)
-    if as_json:
-        console.print_json({"diagnostics": [each.as_data() for each in found]})
-    else:
-        warnings = f", {count(len(found) - errors, 'warning')}" if len(found) > errors else ""
-        verdict = f"{file}: {count(errors, 'error') if errors else 'no errors'}{warnings}"
-        console.print_lines([*diagnostic_lines(found), verdict])
+    warnings = f", {count(len(found) - errors, 'warning')}" if len(found) > errors else ""
+    verdict = f"{file}: {count(errors, 'error') if errors else 'no errors'}{warnings}"
+    data = {"diagnostics": [each.as_data() for each in found]}
+    console.print_result(as_json, data, [*diagnostic_lines(found), verdict])
     return 1 if errors else 0
 
 

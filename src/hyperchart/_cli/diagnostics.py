@@ -1,6 +1,7 @@
 """Showing a chart's mistakes, each with the line that it is on."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from hyperchart import _limits
@@ -25,9 +26,7 @@ def diagnostic_lines(diagnostics: Iterable[Diagnostic]) -> Iterator[str]:
 
 def _lines_of(file: str) -> list[str]:
     path = Path(file)
-    try:
+    with suppress(OSError):  # The diagnostic stands without its line.
         if path.is_file() and path.stat().st_size <= _limits.DOCUMENT_BYTES:
             return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-    except OSError:
-        pass  # The diagnostic stands without its line.
     return []

@@ -8,7 +8,7 @@ import click
 from msgspec import structs
 
 from hyperchart._cli import console, formatting
-from hyperchart._errors import HyperchartError
+from hyperchart._errors import HyperchartError, ignoring
 from hyperchart._runtime.views.graph import Arrow, Box, Graph
 from hyperchart._runtime.views.states import Occurrence, Written
 from hyperchart._service.queries import Draw
@@ -62,13 +62,9 @@ def _picture(target: str) -> _Picture:
     except HyperchartError as error:
         if error.code != "CHART_NOT_FOUND":
             raise
-        no_chart = error
-    try:
-        return _run_picture(target)
-    except HyperchartError as error:
-        if error.code != "RUN_NOT_FOUND":
-            raise
-        raise HyperchartError(no_chart.code, f"{no_chart.message}\nNor is it the id of a run.") from None
+        with ignoring("RUN_NOT_FOUND"):
+            return _run_picture(target)
+        raise HyperchartError(error.code, f"{error.message}\nNor is it the id of a run.") from None
 
 
 def _run_picture(name: str) -> _Picture:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import sys
+from typing import Any
 
 import click
 
@@ -44,6 +45,7 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: float) -
 @click.option("--host", metavar="NAME", callback=_name, help="Serve the working directories of that host.")
 @click.option(
     "--lease",
+    "lease_s",
     type=click.FloatRange(1, 3600),
     default=10,
     callback=_seconds,
@@ -52,31 +54,19 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: float) -
 )
 @click.option(
     "--drain",
+    "drain_s",
     type=click.FloatRange(0, 10**6),
     default=60,
     callback=_seconds,
     metavar="SECONDS",
     help="How long its actions may go on after SIGTERM. [60]",
 )
-def worker(
-    temporal: str | None,
-    queues: tuple[str, ...],
-    slots: int | None,
-    host: str | None,
-    lease: float,
-    drain: float,
-) -> int:
+def worker(temporal: str | None, queues: tuple[str, ...], host: str | None, **given: Any) -> int:
     """Wake the runs that are due and take over interrupted ones. With --temporal, also serve a cluster."""
     if queues and not temporal:
         console.note("warning: --queue has no effect without --temporal: a run on one machine ignores queues")
-    options = WorkerOptions(
-        temporal=temporal,
-        queues=tuple(dict.fromkeys(queues or ("default",))) if temporal else (),
-        slots=slots,
-        host=host or "",
-        lease_s=lease,
-        drain_s=drain,
-    )
+    served = tuple(dict.fromkeys(queues or ("default",))) if temporal else ()
+    options = WorkerOptions(temporal=temporal, queues=served, host=host or "", **given)
     console.reserve_stdin()
     log = logging.getLogger("hyperchart")
     log.addHandler(_Notes())

@@ -41,11 +41,11 @@ class Service:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def submit(self, request: Request, then: Then = "drive", charts: Charts | None = None) -> Outcome:
+    async def submit(self, request: Request, then: Then = "drive") -> Outcome:
         """Carry out a request. With `drive`, cancelling stops the run; otherwise the run goes on."""
         if then != "drive":
-            return await asyncio.shield(self._keep(self._leave(request, then, charts)))
-        applying = self._keep(self.drivers.call(apply, self.engine, request, charts or self.charts))
+            return await asyncio.shield(self._keep(self._leave(request, then)))
+        applying = self._keep(self.drivers.call(apply, self.engine, request, self.charts))
         try:
             applied = await asyncio.shield(applying)
         except asyncio.CancelledError:
@@ -78,9 +78,9 @@ class Service:
         finally:
             await self.drivers.close(grace_s)
 
-    async def _leave(self, request: Request, then: Then, charts: Charts | None) -> Outcome:
+    async def _leave(self, request: Request, then: Then) -> Outcome:
         def carry_out() -> tuple[Outcome, LeasedRun | None]:
-            applied = apply(self.engine, request, charts or self.charts)
+            applied = apply(self.engine, request, self.charts)
             if then == "detach":
                 from hyperchart._service.children import detached
 

@@ -19,7 +19,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import structs
 
-from hyperchart._errors import HyperchartError
+from hyperchart._errors import HyperchartError, ignoring
 from hyperchart._journal.store import RunRecord
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.revise.releases import HELD
@@ -187,12 +187,8 @@ class StandingHost(Host):
         return why == "look" and not os.path.isdir(directory)
 
     async def _take_up(self, run_id: str, why: Literal["due", "answer", "look"]) -> None:
-        try:
+        with ignoring("RUN_BUSY"):
             run = await self.service.drivers.call(self.release.take_up, self.engine, run_id, why)
-        except HyperchartError as error:
-            if error.code != "RUN_BUSY":
-                raise
-        else:
             if isinstance(run, LeasedRun):
                 self.service.drivers.start(run, unattended=run.history.options.answers)
 

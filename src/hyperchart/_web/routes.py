@@ -18,14 +18,16 @@ from starlette.staticfiles import StaticFiles
 
 from hyperchart import _limits
 from hyperchart._errors import HyperchartError
+from hyperchart._runtime.revise.changes import change_lines
 from hyperchart._runtime.views.inspector import contents
 from hyperchart._runtime.views.inspector.reads import READS, Query, brief, graph
+from hyperchart._service import children
 from hyperchart._service.client import Filters, gate_entry
 from hyperchart._service.files import split_pairs
 from hyperchart._service.masking import for_page, masked_error
+from hyperchart._service.requests import request_from
 from hyperchart._service.service import Service
 from hyperchart._values import Json, digest, encode
-from hyperchart._web import actions
 from hyperchart._web.guard import refusal
 from hyperchart._web.site import Site
 
@@ -36,6 +38,8 @@ _QUIET_S = 1.0
 """How often to look for what no fact tells of, such as a wait for a file."""
 _BODY_BYTES = 2 * _limits.REPLY_BYTES
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+
+_ACTIONS = ("respond", "steer", "stop", "resume", "retry", "redo", "rewind", "fork")
 
 T = TypeVar("T")
 
@@ -85,11 +89,16 @@ def application(site: Site) -> Starlette:
         )
 
     async def launch(request: Request) -> Response:
-        return _json(await run_in_threadpool(actions.launch, site, await _body(request)))
+        body = await _body(request)
+        chart = await run_in_threadpool(site.charts.target, str(body.get("chart", "")))
+        return _json(await run_in_threadpool(_submit, site, body | {"type": "start", "chart": chart}))
 
     async def act(request: Request) -> Response:
         action, body = request.path_params["name"], await _body(request)
-        return _json(await run_in_threadpool(lambda: actions.act(site, run_of(request), action, body)))
+        run_id = await run_in_threadpool(run_of, request)
+        if action not in _ACTIONS:
+            raise HyperchartError("ACTION_NOT_FOUND", f"there is no action {action!r}")
+        return _json(await run_in_threadpool(_submit, site, body | {"type": action, "run_id": run_id}))
 
     def events(request: Request) -> Response:
         run, name = request.query_params.get("run"), request.query_params.get("chart")
@@ -126,6 +135,23 @@ class _Files(StaticFiles):
         response = await super().get_response(path, scope)
         response.headers["Content-Type"] = f"{_TYPES.get(Path(path).suffix, 'text/plain')}; charset=utf-8"
         return response
+
+
+def _submit(site: Site, data: dict[str, Json]) -> Json:
+    """A body has the fields of the service's request. The work that it leaves is detached."""
+    if "workdir" in data:
+        raise HyperchartError("INVALID_REQUEST", "the inspector takes no `workdir`; use the command line")
+    outcome = children.submit(site.client.settings, request_from(data))
+    if not (data.get("dry_run") and (plan := outcome.plan)):
+        return brief(outcome.summary)
+    return {
+        "planned_at": plan.planned_at,
+        "kept": len(plan.keep),
+        "total": len(plan.run),
+        "run": plan.run[:100],
+        "usage": plan.usage,
+        "adopted": list(change_lines(plan.adopted, "")),
+    }
 
 
 def _filters(request: Request) -> Filters:

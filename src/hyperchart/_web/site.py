@@ -1,12 +1,66 @@
 """What one inspector shows: the runs of a store and the charts of a project."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
 
 from hyperchart._errors import HyperchartError
+from hyperchart._runtime.views.inspector.charts import name_in
 from hyperchart._runtime.views.inspector.indexes import RunIndexes
+from hyperchart._service import children
+from hyperchart._service.charts import locate_chart, project_charts
 from hyperchart._service.client import Client
+from hyperchart._service.queries import Inspect
 from hyperchart._settings import Settings
-from hyperchart._web.charts import Charts
+from hyperchart._values import Json, digest
+
+
+class Charts:
+    """The charts in the project's `charts/`, and those that the inspector's own host has named.
+
+    Loading one can run its Python, so a request can only name one of these.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._offered: dict[str, str] = {}
+        self._files: dict[str, set[Path]] = {}
+
+    def offer(self, target: str) -> str:
+        """The name under which the page can ask for this chart. It may have mistakes, but must exist."""
+        file, variable = locate_chart(self._settings, target)
+        file, suffix = file.absolute(), f":{variable}" if variable else ""
+        name = name_in(self._settings.project, file) + suffix
+        self._offered[name] = f"{file}{suffix}"
+        return name
+
+    def names(self) -> dict[str, str]:
+        project = self._settings.project
+        return {name_in(project, file): str(file) for file in project_charts(self._settings)} | self._offered
+
+    def view(self, name: str, *, here: bool = False) -> dict[str, Json]:
+        """The chart is loaded in a child, unless this process is about to end and says `here`."""
+        version, query = self.version(name), Inspect(self.target(name))
+        view = query.answer(self._settings) if here else children.ask(self._settings, query)
+        self._files[name] = self._files.get(name, set()) | {Path(file) for file in view.pop("files") if file}
+        return {"name": name, "version": version, **view}
+
+    def version(self, name: str) -> str:
+        """Changes when a file that the chart is made of, or a module beside one, is saved."""
+        target = self.target(name)
+        files = {Path(target), Path(target.rpartition(":")[0] or target), *self._files.get(name, ())}
+        files |= {module for file in files if file.suffix == ".py" for module in file.parent.glob("*.py")}
+        stamps = []
+        for file in sorted({file.resolve() for file in files}):
+            with suppress(OSError):
+                stamps.append((str(file), (status := file.stat()).st_mtime_ns, status.st_size))
+        return digest(stamps)
+
+    def target(self, name: str) -> str:
+        if (target := self.names().get(name)) is None:
+            message = f"this inspector does not show {name!r}; start one that does with: hyperchart view FILE"
+            raise HyperchartError("CHART_NOT_FOUND", message)
+        return target
 
 
 class Site:

@@ -183,7 +183,7 @@ class Checkout:
             return
         try:
             with suppress(HyperchartError, OSError):  # The next one to enter meets that trouble, and says so.
-                head, clean = (committed, True) if committed else await self.status(repository)
+                head, clean, _ = (committed, True, True) if committed else await self.status(repository)
                 files = head if clean else await self.tree(repository)
                 await self.note(left=(head, files), left_at=time.time_ns(), in_use=False)
         finally:
@@ -200,13 +200,8 @@ class Checkout:
             return None
         return self.occupancy.abandoned_at(self._memo_file.stat().st_mtime_ns)
 
-    async def status(self, repository: Git) -> tuple[str, bool]:
-        """Its HEAD, and whether the files are as that has them."""
-        head, clean, _ = await self.full_status(repository)
-        return head, clean
-
-    async def full_status(self, repository: Git) -> tuple[str, bool, bool]:
-        """With whether HEAD is its branch, and that exists."""
+    async def status(self, repository: Git) -> tuple[str, bool, bool]:
+        """Its HEAD, whether the files are as that has them, and whether it is its branch, which exists."""
         options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "-z", "--no-renames", "-unormal")
         git = self._git(repository)
         lines = names_in(await git("status", *options, "--ignore-submodules=dirty", "--", *staging.WORK))

@@ -105,7 +105,7 @@ class Deletion:
             if memo.left is None:
                 raise git.failure("rev-parse", f"{checkout.branch} is gone")
             await git("update-ref", checkout.branch, memo.left[0])
-        head, clean = await checkout.status(git)
+        head, clean, _ = await checkout.status(git)
         if clean and await git.is_ancestor(head, checkout.branch):
             return
         tree = await checkout.tree(git)

@@ -58,9 +58,7 @@ class Edits:
             return
         if not (left := memo.left or (floor and memo.key == RUN and (floor, floor))):
             return
-        head, clean, attached = (
-            await checkout.full_status(repository) if checkout.exists else ("", True, False)
-        )
+        head, clean, attached = await checkout.status(repository) if checkout.exists else ("", True, False)
         tip = head if attached else await repository.ask("rev-parse", "--verify", "-q", checkout.branch)
         if tip is None or (head == tip == left[0] and clean):
             return

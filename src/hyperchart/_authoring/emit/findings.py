@@ -20,15 +20,8 @@ class Findings:
         self.positions = Positions()
         self.assignability = AssignabilityCheck()
         self.ref_sites: list[Location] = []
-        self._diagnostics: dict[tuple[str, str, str, int], Diagnostic] = {}
+        self.diagnostics: dict[tuple[str, str, str, int], Diagnostic] = {}
         """One for each mistake in the source, however often the part that has it is placed."""
-
-    @property
-    def diagnostics(self) -> tuple[Diagnostic, ...]:
-        return tuple(self._diagnostics.values())
-
-    def add(self, found: Diagnostic) -> None:
-        self._diagnostics.setdefault((found.code, found.message, found.file, found.line), found)
 
 
 class Spot(Struct, frozen=True, eq=False):
@@ -74,15 +67,14 @@ class Spot(Struct, frozen=True, eq=False):
         severity: Literal["error", "warning"] = "error",
     ) -> None:
         position = self.findings.positions[self.at] if site is None else site.position()
-        self.findings.add(
-            Diagnostic(
-                code=code,
-                message=message,
-                fix=fix,
-                severity=severity,
-                path=self.path,
-                at=self.at,
-                file=position.file,
-                line=position.line,
-            )
+        found = Diagnostic(
+            code=code,
+            message=message,
+            fix=fix,
+            severity=severity,
+            path=self.path,
+            at=self.at,
+            file=position.file,
+            line=position.line,
         )
+        self.findings.diagnostics.setdefault((code, message, position.file, position.line), found)

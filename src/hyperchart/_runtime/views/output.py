@@ -10,7 +10,6 @@ from msgspec import UNSET, Struct, structs
 
 from hyperchart._actions.agents import transcript
 from hyperchart._errors import HyperchartError
-from hyperchart._journal import RunFiles
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
 from hyperchart._machine.state import RunState
@@ -149,38 +148,30 @@ def _record(attempt: Attempt, step: facts.InvocationFact) -> None:
             attempt.outcome, attempt.message = "cancelled", "its deadline passed"
 
 
-class Tail:
-    """Reads the files of one invocation in constant memory, each time from where it left off."""
-
-    def __init__(self, files: RunFiles, invocation: int) -> None:
-        self._files, self._invocation = files, invocation
-        self._offsets = dict.fromkeys((transcript.FILE_NAME, *STREAMS), 0)
-        self._decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in STREAMS}
-
-    def read(self, *, last: bool = True) -> Iterator[Piece]:
-        """Unless this is the `last` time, the start of a character is kept until its rest has come."""
-        folder, offsets, name = self._files.fetch(self._invocation), self._offsets, transcript.FILE_NAME
+def pieces(
+    engine: Engine, run_id: str, attempt: Attempt, following: Attempts | None = None
+) -> Iterator[Piece]:
+    """Everything so far; with `following`, also what comes until the attempt ends or the run is put down."""
+    files, name = engine.files(run_id), transcript.FILE_NAME
+    offsets = dict.fromkeys((name, *STREAMS), 0)
+    decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in STREAMS}
+    while True:
+        last = not (following and following.update() and attempt.outcome == "open")
+        folder = files.fetch(attempt.reuses or attempt.invocation)
         entries, offsets[name] = transcript.read_transcript(folder / name, offsets[name])
         yield from entries
-        for stream, decoder in self._decoders.items():
+        for stream, decoder in decoders.items():
             with suppress(FileNotFoundError), (folder / stream).open("rb") as file:
                 file.seek(offsets[stream])
                 while block := file.read(_BLOCK):
                     offsets[stream] += len(block)
                     yield Printed(stream, decoder.decode(block))
+            # Until then, the start of a character is kept for its rest to come.
             if last and (rest := decoder.decode(b"", final=True)):
                 yield Printed(stream, rest)
-
-
-def pieces(
-    engine: Engine, run_id: str, attempt: Attempt, following: Attempts | None = None
-) -> Iterator[Piece]:
-    """Everything so far; with `following`, also what comes until the attempt ends or the run is put down."""
-    tail = Tail(engine.files(run_id), attempt.reuses or attempt.invocation)
-    while following and following.update() and attempt.outcome == "open":
-        yield from tail.read(last=False)
+        if last:
+            return
         time.sleep(_POLL_S)
-    yield from tail.read()
 
 
 def transcribed(

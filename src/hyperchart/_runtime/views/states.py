@@ -14,7 +14,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from msgspec import UNSET, Struct
 
@@ -39,16 +39,7 @@ from hyperchart._values import Json
 Status: TypeAlias = Literal[
     "running", "validating", "waiting", "failed", "pending", "stale", "cancelled", "done"
 ]
-_URGENCY: tuple[Status, ...] = (
-    "running",
-    "validating",
-    "waiting",
-    "failed",
-    "pending",
-    "stale",
-    "cancelled",
-    "done",
-)
+"""From the most pressing."""
 
 
 class State(Struct, frozen=True, kw_only=True):
@@ -205,7 +196,7 @@ class States:
                 unsealed.add(node)
             untaken: Status = "pending" if node in unsealed else "done"
             found[node.path] = Written(
-                status=next((status for status in _URGENCY if status in counts), untaken),
+                status=next((status for status in get_args(Status) if status in counts), untaken),
                 visits=visits[node],
                 counts=dict(items.get(node, Counter()) if isinstance(node.state, model.Map) else counts),
             )

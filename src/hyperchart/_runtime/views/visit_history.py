@@ -6,7 +6,7 @@ that is on the trail cuts the trail back to it, and what falls off is the work o
 
 from typing import Literal
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._chart import model
 from hyperchart._machine import facts
@@ -26,36 +26,22 @@ from hyperchart._runtime.run.replay import Replay
 from hyperchart._values import Json
 
 
-class LastVisit:
+class LastVisit(Struct, eq=False):
     """The latest visit to a state, region, map instance, actor or worker."""
 
-    __slots__ = (
-        "children",
-        "current",
-        "ended_at",
-        "frame",
-        "node",
-        "outcome",
-        "path",
-        "since",
-        "trail",
-        "visits",
-    )
-
-    def __init__(self, node: Node, path: str) -> None:
-        self.node = node
-        self.path = path
-        self.children: dict[str, LastVisit] = {}
-        self.trail: list[LastVisit] = []
-        self.current = True
-        """False once it has fallen off the trail of its scope."""
-        self.frame: Frame | None = None
-        """Kept after it was left. A final and a `receive` have none."""
-        self.outcome: Literal["done", "failed", "cancelled"] | None = None
-        """Set when it ends by its own doing."""
-        self.visits = 0
-        self.since = 0
-        self.ended_at: int | None = None
+    node: Node
+    path: str
+    children: "dict[str, LastVisit]" = {}
+    trail: "list[LastVisit]" = []
+    current: bool = True
+    """False once it has fallen off the trail of its scope."""
+    frame: Frame | None = None
+    """Kept after it was left. A final and a `receive` have none."""
+    outcome: Literal["done", "failed", "cancelled"] | None = None
+    """Set when it ends by its own doing."""
+    visits: int = 0
+    since: int = 0
+    ended_at: int | None = None
 
 
 class VisitHistory(RunState):
