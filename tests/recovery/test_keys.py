@@ -136,7 +136,7 @@ def test_only_new_items_run_and_joins_follow_the_list(source):
 
 def test_a_dry_run_makes_up_items_with_keys():
     chart = mapped(key=ITEM.id, reads=hc.key())
-    assert simulate(chart).status == "complete" and not explore(chart).findings
+    assert simulate(chart).outcome == "complete" and not explore(chart).findings
 
 
 def test_an_item_that_changed_runs_again_though_its_inputs_are_equal():
