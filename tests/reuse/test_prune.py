@@ -62,7 +62,8 @@ def test_it_takes_what_has_ended_and_what_is_unused(project, monkeypatch, place)
         run(project, "waiting", GATE),
         run(project, "stopped", GATE).stop(),
     )
-    before = wait_until(lambda start=now(): now() > start and now(), "the clock")
+    before = now() + 1
+    wait_until(lambda: now() > before, "the clock")
     assert run(project, "new", used, cache=True).cache.hits == 1
     keys = [folder.name for folder in project.home.glob("*cache/*")]
 

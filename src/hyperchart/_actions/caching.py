@@ -12,6 +12,7 @@ import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from stat import S_ISREG
 from typing import NamedTuple, TypeAlias
 
 from msgspec import structs
@@ -41,6 +42,7 @@ from hyperchart._values import encode
 
 _Action: TypeAlias = Callable[[], Awaitable[ActionResult | Failure]]
 
+_FEW_FILES, _SMALL_BYTES = 4, 256 * 1024
 _BEGUN_WITH = "cache-key"
 """In an agent's folder: the key of its conversation, which may go on after the files or settings changed."""
 
@@ -73,15 +75,20 @@ def _strays(work: Perform) -> bool:
 
 
 async def _answer(work: Perform, context: ActionContext, action: _Action) -> ActionResult | Failure:
-    key, entry = await asyncio.to_thread(_look_up, work, context)
+    is_quick = _is_quick(work, context)
+    key, entry = _look_up(work, context) if is_quick else await asyncio.to_thread(_look_up, work, context)
     if key and entry:
         await _put_in_place(entry.artifacts.values(), context)
         hit = CacheOutcome(entry.key, "", entry.run, entry.cost_usd, entry.guard_artifacts)
         seen = () if context.in_worktree else key.seen
         return ActionResult(entry.event, entry.output, entry.artifacts, seen=seen, cache=hit)
+    if isinstance(work.node.state.action, model.Agent):
+        await asyncio.to_thread(_note_beginning, work.invocation, key, context)
     outcome = await action()
     if key and isinstance(outcome, ActionResult):
-        after = await asyncio.to_thread(_key, work, context)
+        after = (
+            _key(work, context) if _is_quick(work, context) else await asyncio.to_thread(_key, work, context)
+        )
         if after and after.basis == key.basis:
             return structs.replace(outcome, cache=CacheOutcome(key.whole, key.basis))
     return outcome
@@ -98,10 +105,30 @@ def _look_up(work: Perform, context: ActionContext) -> tuple[_Key | None, CacheE
     wanted = key and query.look_up and key.whole not in query.had
     if key and wanted and (entry := context.cache.find(key.whole, state.cache.ttl_ms, context.files)):
         return key, entry
-    if is_agent:
-        begun_with = f"{key.whole} {key.basis}" if key else "- -"
-        (context.files.folder(work.invocation) / _BEGUN_WITH).write_text(begun_with)
     return key, None
+
+
+def _is_quick(work: Perform, context: ActionContext) -> bool:
+    """Whether a look-up reads only a local row and a few small files.
+
+    A thread would cost more than that, and would spread the hits of a map over many more commits.
+    """
+    state, reads = work.node.state, work.request.reads
+    if context.settings.store or work.again or len(reads) > _FEW_FILES:
+        return False
+    if any(
+        isinstance(code, model.Script) or (code and code.artifacts) for code in (state.action, state.validate)
+    ):
+        return False
+    with suppress(OSError, ValueError):
+        found = (os.stat(os.path.join(context.workdir, read.path)) for read in reads)
+        return all(S_ISREG(each.st_mode) and each.st_size < _SMALL_BYTES for each in found)
+    return False
+
+
+def _note_beginning(invocation: int, key: _Key | None, context: ActionContext) -> None:
+    if not (file := context.files.folder(invocation) / _BEGUN_WITH).exists():
+        file.write_text(f"{key.whole} {key.basis}" if key else "- -")
 
 
 def _key(work: Perform, context: ActionContext) -> _Key | None:

@@ -107,7 +107,7 @@ class LocalRunner:
             return result
         if (options := self._leased.history.options) is not self._place.options:
             self._place = structs.replace(self._place, options=options)
-        if work.node.state.action.kind == "agent":
+        if work.node.state.action.kind == "agent" and not self._leased.agents_checked:
             # Whoever only answers a gate needs no model or key, until an agent is to run.
             async with self._preparing:
                 await asyncio.to_thread(self._leased.prepare_agents)

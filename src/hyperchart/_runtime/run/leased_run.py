@@ -61,7 +61,7 @@ class LeasedRun:
         self.run_id = lease.run_id
         self.dispatcher = dispatcher_of(engine, lease)
         self._chart = checked
-        self._agents_checked = checked is not None
+        self.agents_checked = checked is not None
         self._definitions = checked.definitions() if checked else {}
         self._chart_dir = chart_dir
         self.machine = Interpreter(
@@ -129,11 +129,11 @@ class LeasedRun:
 
     def prepare_agents(self) -> None:
         """Refuse unless the agents can run here, under the run's options as they are now."""
-        if not self._agents_checked and has_agents(self.run.program):
+        if not self.agents_checked and has_agents(self.run.program):
             agents.preflight(
                 self.run.program, self.history.pin.agents, self.history.options, self.engine.settings
             )
-        self._agents_checked = True
+        self.agents_checked = True
 
     def hand_to_cluster(self) -> None:
         """The run goes on there once it is parked."""
@@ -174,7 +174,7 @@ class LeasedRun:
                     self.note(facts.Steered, path=frame.path, **msgspec.structs.asdict(command))
             case inbox.Configure():
                 self._configure(merged_options(self.history.options, command.options))
-                self._agents_checked = False
+                self.agents_checked = False
             case inbox.Spent():
                 self.note(facts.Spent, **msgspec.structs.asdict(command))
             case inbox.Saved():

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -100,14 +100,24 @@ class LocalTools:
         # Without ripgrep the harness would run grep, which fails at a submodule or a link to a folder.
         # In a workspace that takes no commands, it walks the files itself.
         self._searched = self._here if shutil.which("rg") else ReadOnlyWorkspace(Workspace(self._here))
-        homes = [HOME_NAME, glob.escape(str(session.access.inner_home or HOME_NAME))]
-        self._confined = _toolset(FileSystem(content_hashes=False, denied_patterns=homes))
-        self._declared = _toolset(FileSystem(root_dir="/", content_hashes=False, read_only_patterns=[]))
-        self._folder_searches = {
-            False: _toolset(FileSystem(denied_patterns=[*homes, *_ENV_PATTERNS])),
+        self._homes = [HOME_NAME, glob.escape(str(session.access.inner_home or HOME_NAME))]
+
+    # A toolset takes tens of milliseconds to make, and many agents use none.
+    @cached_property
+    def _confined(self) -> FileSystemToolset[None]:
+        return _toolset(FileSystem(content_hashes=False, denied_patterns=self._homes))
+
+    @cached_property
+    def _declared(self) -> FileSystemToolset[None]:
+        return _toolset(FileSystem(root_dir="/", content_hashes=False, read_only_patterns=[]))
+
+    @cached_property
+    def _folder_searches(self) -> dict[bool, FileSystemToolset[None]]:
+        """By whether the action declares the folder. They pass over `.env` files."""
+        return {
+            False: _toolset(FileSystem(denied_patterns=[*self._homes, *_ENV_PATTERNS])),
             True: _toolset(FileSystem(root_dir="/", denied_patterns=_ENV_PATTERNS)),
         }
-        """By whether the action declares the folder. They pass over `.env` files."""
 
     def _files(self, tool: str, path: str) -> FileSystemToolset[None]:
         if refusal := self._session.access.refusal(tool, path):
