@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
-from hyperchart._actions.files.seen import NOWHERE
+from hyperchart._actions.files.contents import NOWHERE
 from hyperchart._actions.preflight import code_in, schemas_in, source_key
 from hyperchart._chart import model
 from hyperchart._chart.schemas import has_contract

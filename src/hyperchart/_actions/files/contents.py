@@ -17,6 +17,8 @@ from hyperchart._values import digest
 
 IN_CHART_DIR = "$HYPERCHART_CHART_DIR/"
 """Begins the name of a file that is found from the chart's folder."""
+NOWHERE = Path(os.devnull, "none")
+"""In place of a folder whose files are not wanted."""
 
 _NEVER_READ = frozenset({".git", HOME_NAME, "__pycache__"})
 _BIG_BYTES = 1 << 20

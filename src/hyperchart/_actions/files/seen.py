@@ -11,9 +11,6 @@ from hyperchart._machine.effects import Request, Work
 from hyperchart._machine.facts import FileSet
 from hyperchart._values import digest
 
-NOWHERE = Path(os.devnull, "none")
-"""In place of a folder whose files are not wanted."""
-
 
 def folders_of(context: ActionContext) -> Folders:
     return Folders(context.workdir, context.chart_dir, context.files.home)

@@ -14,6 +14,7 @@ from hyperchart._actions import execute
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import seen
+from hyperchart._actions.files.contents import NOWHERE
 from hyperchart._actions.process import scripts
 from hyperchart._actions.worktrees import edited_files
 from hyperchart._actions.worktrees.branches import Branches
@@ -60,7 +61,7 @@ class Worktrees(Branches):
         def differing() -> list[tuple[str, str, str]]:
             entries = seen.plain_reads(work.request)
             if isinstance(code, model.Script):  # What it names in the chart's folder is run from there.
-                files = seen.program_files(code, work.request, context.workdir, seen.NOWHERE, context)
+                files = seen.program_files(code, work.request, context.workdir, NOWHERE, context)
                 entries += (
                     os.path.relpath(file.parent.resolve() / file.name, context.workdir.resolve())
                     for file in files

@@ -27,14 +27,14 @@ from hyperchart._machine.file_history import ABSENT, differences, latest
 from hyperchart._machine.frames import Frame
 from hyperchart._machine.history import History
 from hyperchart._machine.reuse import CachedResult
-from hyperchart._machine.revision.compatibility import Outdated
-from hyperchart._machine.revision.replay import Trace
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node
 from hyperchart._values import digest
 
 if TYPE_CHECKING:
     from hyperchart._machine.interpreter import Interpreter
+    from hyperchart._machine.revision.compatibility import Outdated
+    from hyperchart._machine.revision.replay import Trace
 
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|ruby|perl")
 _LAST_BREATH_S = 0.1
@@ -98,8 +98,10 @@ def _change(name: str, before: str, after: str) -> str:
     )
 
 
-def outdated(history: History, trace: Trace, files: RunFiles, chart_dir: str) -> dict[int, Outdated]:
+def outdated(history: History, trace: "Trace", files: RunFiles, chart_dir: str) -> "dict[int, Outdated]":
     """By invocation: the results whose files have been edited since. The history must have been read."""
+    from hyperchart._machine.revision.compatibility import Outdated
+
     if not history.file_sets or (folders := folders_of(history, files, chart_dir)) is None:
         return {}
     versions = history.file_versions
