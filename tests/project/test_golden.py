@@ -17,7 +17,7 @@ from hyperchart._machine import facts
 GOLDEN = Path(__file__).parent / "golden"
 FORMATS = [GOLDEN / f"format-{number}" for number in range(1, facts.FORMAT + 1)]
 OUTPUT = ["north", "south"]
-ADDED_SINCE = {"code_changed", "files_changed", "gate_opened", "chosen", "cache_hit", "cache_miss"}
+ADDED_SINCE = {"renamed", "code_changed", "files_changed", "gate_opened", "chosen", "cache_hit", "cache_miss"}
 """Kinds of fact that no release has stored yet."""
 
 pytestmark = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
