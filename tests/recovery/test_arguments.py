@@ -178,3 +178,11 @@ def test_an_edit_needs_its_own_decision_and_may_bring_a_new_argument(tmp_path):
     hc.open_run(run_id).redo(args={"x": 3})
     hc.open_run(run_id).redo(stale=True)
     assert (tmp_path / "log").read_text().split() == ["old", "1", "2", "3", "7", "3"]
+
+
+@pytest.mark.parametrize(("middle", "ran"), [(step("m", "end", X), "m after"), (each(X), "after")])
+def test_the_order_of_a_mapping_counts(middle, ran):
+    run = hc.run(around(middle), args=ARGS | {"x": {"a": 1, "b": 2}})
+    CALLS.clear()
+    run.redo(args={"x": {"b": 2, "a": 1}})
+    assert (CALLS, list(run.output)) == (ran.split(), ["b", "a"])

@@ -153,6 +153,32 @@ def test_keyed_items_still_run_when_they_are_named_or_follow_other_work(paths, r
     assert sorted(CALLS) == list(ran)
 
 
+@pytest.mark.parametrize("bad", [["a", "a"], [object()]], ids=["equal keys", "no result"])
+@pytest.mark.parametrize(("again", "ran"), [("ls", "c"), ("prepare", "abc")])
+def test_items_keep_their_work_past_a_list_that_failed(bad, again, ran):
+    run = started(mapped(key=hc.item()), ["a", "b"])
+    LISTED[:] = bad
+    run.redo("ls")
+    assert run.status == "failed"
+    LISTED[:] = "cba"
+    run.redo(again)
+    assert (sorted(CALLS), run.output) == (list(ran), list("CBA"))
+
+
+def test_an_item_that_a_list_was_without_runs_when_it_comes_back():
+    run = started(mapped(key=hc.item()), ["a", "b"])
+    for LISTED[:] in ("a", "ab"):
+        run.redo("ls")
+    assert CALLS == ["b"]
+
+
+def test_items_keep_their_work_past_a_mistaken_argument():
+    run = started(mapped(key=hc.item(), over=hc.arg("items")), [], args={"items": ["a", "b"]})
+    run.redo(args={"items": ["b", "b"]})
+    run.redo(args={"items": ["c", "b", "a"]})
+    assert (CALLS, run.output) == (["c"], list("CBA"))
+
+
 def test_an_item_whose_file_changed_runs_again(tmp_path):
     ls = hc.state(listing(), transitions={"DONE": "m"})
     cat = hc.state(hc.script("sh", ["-c", "cat $0 >> log", ITEM], reads=[ITEM]), transitions={"DONE": "end"})

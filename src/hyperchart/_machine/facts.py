@@ -262,7 +262,7 @@ class Revised(Fact, frozen=True, kw_only=True, tag="revised"):
     reusable: tuple[int, ...] = ()
     """Voided invocations of hermetic actions, whose result may be used again on equal inputs."""
     item_results: dict[int, str] = {}
-    """Voided invocations that are offered to their keyed items until the next revision, with fingerprints."""
+    """Voided invocations that are offered to their keyed items, with fingerprints. It lists them all."""
     args: dict[str, Json] | None = None
     """All the run's arguments from here on, if they differ from those before."""
     items: dict[int, dict[str, Json]] = {}

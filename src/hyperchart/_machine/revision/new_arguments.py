@@ -17,7 +17,7 @@ from hyperchart._machine.frames import ActionFrame, Frame, Instance
 from hyperchart._machine.revision.compatibility import Comparison, check_compatibility
 from hyperchart._machine.revision.replay import Trace
 from hyperchart._machine.state import ReplayMismatch, RunState
-from hyperchart._values import Json, digest
+from hyperchart._values import Json, digest, encode
 
 
 def compare_arguments(trace: Trace, args: dict[str, Json], types: Types) -> Comparison:
@@ -45,7 +45,8 @@ def _readings(trace: Trace, args: dict[str, Json], types: Types) -> dict[int, tu
         run.name_as_of(step.seq)
         if (frame := run.frames.get(step.path)) is not None:
             try:
-                read = digest([*_read(run, decider, frame, step), *_bound(run, typed, frame)])
+                given = [*_read(run, decider, frame, step), *_bound(run, typed, frame)]
+                read = digest(encode(given).decode())  # As text, so that the order of keys counts.
             except HyperchartError as error:
                 read = error.message
             found[step.seq] = step.invocation if isinstance(step, facts.InvocationFact) else step.seq, read
@@ -73,6 +74,8 @@ def _read(run: RunState, decider: Decider, frame: Frame, step: facts.Step) -> It
         yield list(proposal.items.items())  # Its `concurrency` says when work starts, not what it is.
     elif proposal is not None:
         yield proposal
+        if isinstance(proposal, facts.Invoked) and isinstance(frame, ActionFrame):
+            yield Evaluator(run.visits, frame).request(frame.node.state.action).args
     for item in frame.scope.outward() if isinstance(step, facts.Invoked) else ():
         if isinstance(item, Instance) and item.node.worktree and item.node.worktree.setup:
             yield Evaluator(run.visits, item, item.node.initial).request(item.node.worktree.setup)

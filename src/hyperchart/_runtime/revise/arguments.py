@@ -8,7 +8,7 @@ from hyperchart._actions import contracts
 from hyperchart._program import Program
 from hyperchart._runtime.revise.plans import ArgumentChange
 from hyperchart._runtime.run.versions import LoadedChart
-from hyperchart._values import Json, digest, require_json
+from hyperchart._values import Json, encode, require_json
 
 
 def edited(
@@ -24,8 +24,9 @@ def edited(
 
 
 def changes(old: dict[str, Json], new: dict[str, Json]) -> tuple[ArgumentChange, ...]:
+    """The order of the keys within a value counts, since maps and functions follow it."""
     return tuple(
         ArgumentChange(name, old.get(name, UNSET), new.get(name, UNSET))
         for name in (() if old is new else old | new)
-        if name not in old or name not in new or digest(old[name]) != digest(new[name])
+        if name not in old or name not in new or encode(old[name]) != encode(new[name])
     )

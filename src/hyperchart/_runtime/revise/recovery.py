@@ -40,7 +40,7 @@ from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.summary import Summary, only_waits, summary_of
 from hyperchart._runtime.run.versions import ChartOf, LoadedChart, is_edit
 from hyperchart._runtime.run.worktrees import align_worktrees, check_fork, require_base
-from hyperchart._values import Json, digest
+from hyperchart._values import Json
 
 Edits: TypeAlias = Literal["refuse", "keep", "deploy", "pinned"]
 """What to do if finished work is stale or skipped. `deploy` is `keep` with no person to ask, so it refuses
@@ -332,6 +332,8 @@ def _revise(
     reasons: dict[int, Why] = dict.fromkeys(draft.dropped, "follows")
     offered = kept_items.offers(trace, draft.program, draft.dropped, draft.targets | draft.restarted)
     reasons |= dict.fromkeys((*reusable, *offered), "reusable")
+    named = chosen if operation == "redo" else ()
+    offered |= kept_items.standing(history.cached_results(), trace, draft.program, draft.dropped, named)
     reasons |= dict.fromkeys(
         draft.restarted | {s for s, a in run.invocations.items() if not a.gates}, "unfinished"
     )
@@ -477,7 +479,7 @@ def _going_back(
         kept=then.kept,
         undecided=tuple(sorted(then.undecided)),
         carried=then.carried,
-        args=None if then.args is latest.args or digest(then.args) == digest(latest.args) else then.args,
+        args=then.args if arguments.changes(latest.args, then.args) else None,
         items=then.items,
         choices=draft.picks_in_place_of(latest.choices),
     )
