@@ -318,3 +318,32 @@ def test_the_command_line_shows_hits_and_takes_no_cache(project):
     assert "answered from the cache, by run first" in project.run("log", "last").stdout
     assert project.json("cost", "last")["cache"] == {"hits": 1, "saved_usd": 0}
     assert project.json("run", "c.json", "--no-cache")["output"] == 2
+
+
+PATH = "${{ artifact_of('make') }}"
+COPY = f'{ECHO}; cat "$FILE" > copy.txt'
+WAYS_TO_AN_ARTIFACT = {
+    "edited in place": state(script(f"{ECHO}; echo >> made.txt", artifacts={"a": "made.txt"})),
+    "spelt again": state(script(f"{ECHO}; cat <./made.txt")),
+    "an input": state(script(COPY, env={"FILE": "${{ input('p') }}"}), input={"p": {"type": "string"}}),
+    "a function's input": state(function("work", value=["${{ input('p') }}"]), input={"p": {}}),
+    "a guard's": state(script(ECHO), validate=script("cat made.txt"), retries=0),
+    "a sub-chart's argument": {
+        "kind": "subchart",
+        "args": {"p": PATH},
+        "on_done": "end",
+        "chart": {
+            "id": "sub",
+            "initial": "a",
+            "states": {"a": state(script(COPY, env={"FILE": "${{ arg('p') }}"})), "end": {"kind": "final"}},
+        },
+    },
+}
+
+
+@pytest.mark.parametrize("user", WAYS_TO_AN_ARTIFACT.values(), ids=WAYS_TO_AN_ARTIFACT)
+def test_an_earlier_artifact_counts_however_its_path_arrives(project, user):
+    make = script("echo $V > made.txt", env={"V": "${{ arg('v') }}"}, artifacts={"a": "made.txt"})
+    to = {"target": "user", "input": {"p": PATH}} if "input" in user else "user"
+    project.chart(make=state(make, to, cache=False), user=user)
+    assert [len(project.go(args={"v": v})) for v in "aba"] == [1, 1, 0]

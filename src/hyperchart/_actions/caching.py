@@ -23,7 +23,7 @@ from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import artifacts, locking
 from hyperchart._actions.files.contents import shown
 from hyperchart._actions.files.preparation import with_files
-from hyperchart._actions.files.seen import plain_reads, seen_by
+from hyperchart._actions.files.seen import folders_of, plain_reads, seen_by
 from hyperchart._chart import model
 from hyperchart._chart.paths import first_straying
 from hyperchart._errors import HyperchartError
@@ -113,15 +113,19 @@ def _is_quick(work: Perform, context: ActionContext) -> bool:
 
     A thread would cost more than that, and would spread the hits of a map over many more commits.
     """
-    state, reads = work.node.state, work.request.reads
-    if context.settings.store or work.again or len(reads) > _FEW_FILES:
+    state = work.node.state
+    paths = (
+        *(read.path for read in work.request.reads),
+        *(work.cache.earlier_artifacts if work.cache else ()),
+    )
+    if context.settings.store or work.again or len(paths) > _FEW_FILES:
         return False
     if any(
         isinstance(code, model.Script) or (code and code.artifacts) for code in (state.action, state.validate)
     ):
         return False
     with suppress(OSError, ValueError):
-        found = (os.stat(os.path.join(context.workdir, read.path)) for read in reads)
+        found = (os.stat(os.path.join(context.workdir, path)) for path in paths)
         return all(S_ISREG(each.st_mode) and each.st_size < _SMALL_BYTES for each in found)
     return False
 
@@ -151,6 +155,7 @@ def _key(work: Perform, context: ActionContext) -> _Key | None:
         if (guard := work.node.state.validate) and query.guard:
             seen += (by_guard := seen_by(guard, query.guard, work, context))
             of_guard = _hashes(by_guard, query.guard, written)
+        files |= folders_of(context).scan(query.earlier_artifacts)
         # An artifact that may stay as it is comes out as it went in.
         for name, path in request.artifacts.items():
             if action.artifacts[name].unchanged:

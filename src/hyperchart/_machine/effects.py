@@ -58,6 +58,8 @@ class CacheQuery(Struct, frozen=True):
     look_up: bool = True
     had: tuple[str, ...] = ()
     """The keys whose answer this run has had, and must not get again."""
+    earlier_artifacts: tuple[str, ...] = ()
+    """The paths that the run has pinned, and that the request writes or names without a ref."""
 
 
 class CacheEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -21,7 +21,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult, CacheEntry, CacheQuery, Perform, Validate, Verdict
 from hyperchart._machine.frames import ActionFrame, Instance
-from hyperchart._runtime.run.cache_keys import STEM, Stems
+from hyperchart._runtime.run.cache_keys import STEM, Stems, earlier_artifacts
 from hyperchart._runtime.run.file_edits import FileWatch
 from hyperchart._runtime.run.leased_run import LeasedRun
 
@@ -90,7 +90,11 @@ class RunCache:
             work.attempt == 1 and not self._leased.history.options.no_cache and not self._is_redone(work)
         )
         had = (*self._missed.get(stem, ()), *(self._hit.get(stem, ()) if _comes_again(frame, work) else ()))
-        return structs.replace(work, cache=CacheQuery(stem, guard, look_up, had))
+        earlier = earlier_artifacts(
+            self._leased.run, frame, work.request, guard, self._leased.history.workdir
+        )
+        guard = guard and structs.replace(guard, args={}, needs=())
+        return structs.replace(work, cache=CacheQuery(stem, guard, look_up, had, earlier))
 
     def _is_redone(self, work: Perform) -> bool:
         """Whether a redo named the state, or one around it, and this visit has not run since."""

@@ -6,9 +6,8 @@ state may be renamed, moved into a map or copied to another chart.
 
 import hashlib
 import re
+from collections.abc import Iterator
 from copy import copy
-
-from msgspec import structs
 
 from hyperchart._chart import model
 from hyperchart._chart.paths import COPIES
@@ -17,6 +16,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.effects import Perform, Request, Validate
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame
+from hyperchart._machine.state import RunState
 from hyperchart._program import Node
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.versions import describe, identity
@@ -30,6 +30,7 @@ _OF_AGENTS = ("name", "model", "thinking", "tools")
 """These count as they are resolved, where the agent runs."""
 _COPY_FOLDER = re.compile(re.escape(COPIES.encode()) + rb"[0-9a-f]+/")
 """Its name comes from the state's path."""
+_WORD = re.compile(r"""[^\s"'`=,;:<>|&()\[\]{}]+""")
 
 
 class Stems:
@@ -43,14 +44,43 @@ class Stems:
         try:
             is_action = isinstance(work, Perform)
             request = work.request if is_action else Evaluator(visits, frame).request(node.state.action)
-            guard = node.state.validate and _guard_request(visits, frame, request, node.state.validate)
+            validate = node.state.validate
+            guard = _guard_request(visits, frame, request, validate) if validate else None
         except HyperchartError:
             return None
         if node not in self._definitions:
             self._definitions[node] = digest(_definition(node, self._leased.running_pin))
         text = encode((self._definitions[node], _given(request), guard and _given(guard)))
         stem = hashlib.blake2b(_COPY_FOLDER.sub(b"", text), digest_size=STEM // 2).hexdigest()
-        return stem, guard and structs.replace(guard, args={}, needs=())
+        return stem, guard
+
+
+def earlier_artifacts(
+    run: RunState, frame: ActionFrame, request: Request, guard: Request | None, workdir: str
+) -> tuple[str, ...]:
+    """The paths of the run's artifacts that an action may see although no ref gave them to it.
+
+    It may edit one in place. Or its path has become plain text, by way of an input, a result or a sub-chart's
+    argument, or is spelt again in a command line.
+    """
+    if not run.pins:
+        return ()
+    state, texts = frame.node.state, set[str]()
+    for code, given in ((state.action, request), (state.validate, guard)):
+        if given:
+            args = code.args if isinstance(code, model.Script) and given.argv is None else given.argv
+            texts.update(_texts((given.text, args, given.args, given.env, given.artifacts)))
+    words = {word.rstrip(".") for text in texts for word in _WORD.findall(text)}
+    pins = run.own_pins(frame, (each.removeprefix(f"{workdir}/") for each in texts | words))
+    return tuple(sorted({each.path for each in pins} - {each.path for each in request.needs}))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
 
 
 def _guard_request(
