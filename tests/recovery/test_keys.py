@@ -134,6 +134,13 @@ def test_only_new_items_run_and_joins_follow_the_list(source):
         CALLS.clear()
 
 
+@pytest.mark.parametrize("state", ["", ".first"])
+def test_a_path_with_a_key_is_told_the_id(state):
+    run = started(mapped(key=hc.item()), ["docs/a.md", "docs/a"])
+    with pytest.raises(hc.HyperchartError, match=f"write m#{item_id('docs/a.md')}{state}$"):
+        run.redo(f"m#docs/a.md{state}")
+
+
 def test_a_dry_run_makes_up_items_with_keys():
     chart = mapped(key=ITEM.id, reads=hc.key())
     assert simulate(chart).outcome == "complete" and not explore(chart).findings

@@ -316,6 +316,7 @@ def test_the_command_line_shows_hits_and_takes_no_cache(project):
     project.go(run_id="first")
     assert "cache: 1 hit" in project.run("run", "c.json").stdout
     assert "answered from the cache, by run first" in project.run("log", "last").stdout
+    assert project.json("output", "last", "a")["attempts"][0]["cached_from"] == "first"
     assert project.json("cost", "last")["cache"] == {"hits": 1, "saved_usd": 0}
     assert project.json("run", "c.json", "--no-cache")["output"] == 2
 

@@ -64,7 +64,7 @@ async def perform(work: Perform, context: ActionContext, action: _Action) -> Act
     if isinstance(outcome, ActionResult) and outcome.cache and (made := outcome.cache.guard_artifacts):
         assert work.cache and work.cache.guard
         fields = {name: getattr(work, name) for name in Work.__struct_fields__}
-        guard = Validate(**fields | {"request": work.cache.guard}, claim=outcome)
+        guard = structs.replace(Validate(**fields, claim=outcome), request=work.cache.guard)
         await with_files(guard, context, partial(_put_in_place, made.values(), context))
     return outcome
 

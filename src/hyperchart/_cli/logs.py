@@ -82,6 +82,8 @@ def output(run: str, path: str, follow: bool, every: bool, as_json: bool) -> Non
             return console.print_json({"run_id": run_id, "path": found[0]["path"], "attempts": found})
         for attempt in chosen:
             console.note(f"{attempt.path}: visit {attempt.visit}, attempt {attempt.attempt}")
+            if attempt.cached_from is not None:
+                console.note(f"answered from the cache, by run {attempt.cached_from}, so nothing ran here")
             for text in as_text(pieces(engine, run_id, attempt, following)):
                 console.write([safe(text)])
             console.note(_ending(attempt))

@@ -35,6 +35,8 @@ class Attempt(Struct, kw_only=True):
     task: str | None = None
     """An agent's task, or a gate's prompt."""
     reuses: int | None = None
+    cached_from: str | None = None
+    """For a hit in the cache: the run that worked the answer out."""
     outcome: Literal["open", "accepted", "rejected", "failed", "cancelled"] = "open"
     event: str | None = None
     output: Json = None
@@ -92,8 +94,12 @@ class Attempts:
             time.sleep(_POLL_S)
         self.require_started()
         index = 0 if every else len(self._found) - 1
+        hits = self._store.read(self._replay.run_id, kinds=(facts.CacheHit,))
+        sources = {hit.invocation: hit.run for hit in hits if isinstance(hit, facts.CacheHit)}
         while index < len(self._found):
-            yield self.all[index]
+            attempt = self.all[index]
+            attempt.cached_from = sources.get(attempt.invocation)
+            yield attempt
             index += 1
 
     def update(self) -> bool:
