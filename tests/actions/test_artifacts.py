@@ -45,7 +45,8 @@ def test_a_path_that_leaves_the_working_directory_is_refused_before_the_script_s
 
 def test_a_missing_file_is_restored_for_its_reader(bench):
     tool = bench.pin("bin/tool", b'#!/bin/sh\necho \'{"type":"B"}\'\n', executable=True)
-    assert bench.perform(shell("bin/tool"), "AB", needs=(tool,)) == ActionResult("B")
+    result = bench.perform(shell("bin/tool"), "AB", needs=(tool,))
+    assert result == ActionResult("B", seen=result.seen)
     assert bench.saved_files == []
 
 

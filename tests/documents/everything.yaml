@@ -47,6 +47,7 @@ states:
     backoff: {attempts: 2, initial_ms: 10, max_ms: 20}
     on_crash: ask
     hermetic: true
+    cache: {ttl_ms: 60000}
     queue: big
     after: {delay_ms: 1000, target: end}
     transitions: {OK: each, AGAIN: build}
