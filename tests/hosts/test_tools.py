@@ -25,7 +25,7 @@ def test_the_manual_lists_every_tool_and_hosts_see_only_real_parameters(project)
     assert list(tools["wait"].input_schema["properties"]) == ["run", "seconds"]
     assert list(tools["respond"].input_schema["properties"]) == [
         *("run", "seq_id", "event", "output_json", "output", "edits"),
-        *("model", "executor", "max_cost", "max_tokens", "temporal"),
+        *("model", "executor", "max_cost", "max_tokens", "no_cache", "temporal"),
     ]
     assert not project.home.exists()
 
