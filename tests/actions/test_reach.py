@@ -47,6 +47,7 @@ LIB = "\n--- lib.py\ndef g(): return <1|2>\ndef h(): return 0"
 PACKAGE = "\n--- pk/__init__.py\nfrom .a import g\n--- pk/a.py\nfrom . import b\ndef g(): return b.N"
 PACKAGE += "\n--- pk/b.py\nN = <1|2>"
 REGISTER = "R = {}\ndef add(fn):\n R[fn.__name__] = fn\n return fn\n"
+HERE = "from pathlib import Path\nH = Path(__file__).parent\n"
 
 COUNT = [
     ("def f(): return <1|1.0>", "f() in m.py"),
@@ -107,9 +108,51 @@ COUNT = [
         "class B in m.py",
     ),
     ("class A: pass\nclass B(A):\n n = <1|2>\ndef f(): return A.__subclasses__()", "class B in m.py"),
+    ("import os\nos.environ['RC'] = '<1|2>'\ndef f(): return 0", "the setup of os in m.py"),
+    ("import os\nN = '<1|2>'\nenv = os.environ\nenv['RC'] = N\ndef f(): return 0", "N in m.py"),
+    ("from random import seed\nN = <1|2>\nseed(N)\ndef f(): return 0", "N in m.py"),
+    ("import random\ndef up(): random.seed(<1|2>)\nup()\ndef f(): return 0", "up() in m.py"),
+    (
+        "import decimal\ndecimal.getcontext().Emax = 99999<8|9>\ndef f(): return 0",
+        "the setup of decimal in m.py",
+    ),
+    (
+        "import random, up\ndef f(): return random.random()\n--- up.py\nimport random\nrandom.seed(<1|2>)",
+        "the setup of random in up.py",
+    ),
+    (HERE + "P = (H / 'p.txt').read_text()\ndef f(): return P\n--- p.txt\n<1|2>", "p.txt"),
+    (
+        HERE + "with open(H / 'd' / 'c.json') as o: C = o.read()\ndef f(): return C\n--- d/c.json\n<1|2>",
+        "d/c.json",
+    ),
+    (
+        HERE
+        + "def g(n): return (H / f'd/{n}.md').read_text()\nP = g('a')\ndef f(): return P\n--- d/a.md\n<1|2>",
+        "d/a.md",
+    ),
+    (
+        HERE + "P = [p.read_text() for p in (H / 'd').glob('*.md')]\ndef f(): return P\n--- d/a.md\n<1|2>",
+        "d/a.md",
+    ),
+    (
+        HERE + "P = [p.read_text() for p in (H / 'd').iterdir()]\ndef f(): return P\n--- d/a.md\n<1|2>",
+        "d/a.md",
+    ),
+    (
+        HERE + "import configparser as c\nC = c.ConfigParser()\nC.read(H / 'a.ini')\ndef f(): return C"
+        "\n--- a.ini\n[<a|b>]",
+        "a.ini",
+    ),
 ]
 
 DO_NOT_COUNT = [
+    HERE + "def g(n): return (H / f'{n}.md').read_text()\nP = g('a')\ndef f(): return P"
+    "\n--- a.md\n\n--- b.md\n<1|2>",
+    "import logging\nlogging.getLogger('rc').setLevel(<1|2>)\ndef f(): return 0",
+    "import up\ndef f(): return 0\n--- up.py\nimport random\nrandom.seed(<1|2>)",
+    "import random\ndef g(): random.seed(<1|2>)\ndef f(): return random.random()",
+    HERE + "P = (H / 'p.txt').read_text()\ndef f(): return H\n--- p.txt\n<1|2>",
+    HERE + "OUT = H / 'p.txt'\ndef f(): return OUT.read_text()\n--- p.txt\n<1|2>",
     "def f(): return 1 <|# why>",
     'def f():\n <pass|"""Doc.""">\n return <"a"|(\'a\')>',
     "<|'Doc.'\n\n>class A:\n <|'Doc.'>\n n = <16|0x10>\ndef f(): return A",

@@ -118,6 +118,55 @@ def test_reads_cover_paths_folders_and_globs(action, entry, edit, cause):
     assert stale(run) == ({"a": cause} if cause else {})
 
 
+@pytest.mark.parametrize(
+    ("line", "reads", "edit", "cause"),
+    [
+        ("python3 -u tool.py", [], {"tool.py": "import text  # Why.", "text.py": f"# Why.{TEXT}"}, None),
+        ("python3 tool.py", [], {"text.py": f"{TEXT}N = 1"}, "text.py changed"),
+        ("python3 tool.py", [], {"tool.py": "# /// script\n# a = 1\n# ///\nimport text"}, "tool.py changed"),
+        ("python3 tool.py", ["text.py"], {"text.py": f"# Why.{TEXT}"}, "text.py changed"),
+        ("python3 tool.py text.py", [], {"text.py": f"# Why.{TEXT}"}, "text.py changed"),
+        ("wc -l tool.py", [], {"tool.py": "import text  # Why."}, "tool.py changed"),
+    ],
+)
+def test_comments_count_only_in_a_python_file_that_is_data(line, reads, edit, cause):
+    write({"tool.py": "import text"})
+    run = start(a=sh(line, reads=reads))
+    write(edit)
+    assert stale(run) == ({"a": cause} if cause else {})
+
+
+CONFIGURING = """
+import hyperchart as hc
+from deep import lib
+
+lib.LIMIT = 5
+state = hc.state(hc.function(lib.limit), transitions={"DONE": "end"})
+chart = hc.chart(id="c", initial="a", states={"a": state, "end": hc.final()}, output=hc.result("a"))
+"""
+CONFIGURED = """
+LIMIT = 1
+UNIT = open("unit.txt").read()
+
+def limit() -> str:
+    return f"{LIMIT}{UNIT}"
+"""
+
+
+def test_what_the_chart_sets_and_what_an_import_reads_count_and_a_redo_has_them():
+    write({"chart.py": CONFIGURING, "deep/lib.py": CONFIGURED, "unit.txt": "m"})
+    run = hc.run("chart.py")
+    for edit, cause, output in [
+        ({"chart.py": CONFIGURING.replace("5", "6")}, "LIMIT in deep/lib.py changed", "6m"),
+        ({"chart.py": CONFIGURING.replace("lib.LIMIT = 5", "")}, "LIMIT in deep/lib.py changed", "1m"),
+        ({"unit.txt": "km"}, "unit.txt changed", "1km"),
+    ]:
+        write(edit)
+        assert stale(run) == {"a": cause}
+        run = run.redo(stale=True)
+        assert (run.output, stale(run)) == (output, {})
+
+
 def test_going_on_with_an_edit_is_journaled_and_leaves_just_the_earlier_results_stale():
     write({"s.sh": "true"})
     parse = {"action": PARSE}

@@ -32,11 +32,12 @@ def keys_of(node: Node) -> list[str]:
     return [*(source_key(node, code) for code in code_in(node)), *(key for key, _, _ in contracts_in(node))]
 
 
-def reach_of(nodes: Iterable[Node], chart_dir: Path, root: str) -> Reach:
+def reach_of(nodes: Iterable[Node], chart_dir: Path, root: str, file: str | None) -> Reach:
     """As this process has loaded it. `root` leads from the chart's folder to the project's.
 
-    Code that cannot be loaded is left out.
+    `file` is the chart's. Code that cannot be loaded is left out.
     """
+    chart = (chart_dir / os.path.basename(file)).resolve() if file and file.endswith(".py") else None
     found: Reach = {}
     for node in nodes:
         if found.keys() >= set(keys_of(node)):
@@ -49,9 +50,11 @@ def reach_of(nodes: Iterable[Node], chart_dir: Path, root: str) -> Reach:
 
         try:
             for code in code_in(node):
-                found[source_key(node, code)] = reach.of_function(code.module, code.name, *folders(node.base))
+                found[source_key(node, code)] = reach.of_function(
+                    code.module, code.name, *folders(node.base), chart
+                )
             for key, base, contract in contracts_in(node):
-                found[key] = reach.of_contract(contract, *folders(base))
+                found[key] = reach.of_contract(contract, *folders(base), chart)
         except HyperchartError:
             continue
     return found
@@ -74,7 +77,8 @@ def programs_of(nodes: Iterable[Node], chart_dir: Path, root: str) -> dict[str, 
                 for file in reach.script_files(
                     script.command, args, NOWHERE, own, (chart_dir, project)
                 ).values():
-                    found[os.path.relpath(file.resolve(), chart_dir.resolve())] = reach.file_hash(file)
+                    hashed = (reach.code_hash if file.is_python else reach.file_hash)(file.path)
+                    found[os.path.relpath(file.path.resolve(), chart_dir.resolve())] = hashed
     return found
 
 

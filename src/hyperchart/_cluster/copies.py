@@ -60,7 +60,7 @@ def require_functions(node: Node, pin: ChartVersion, folder: Path) -> None:
 
 def require_reach(node: Node, pin: ChartVersion, folder: Path) -> None:
     """All of the project's code that its function, guard and contracts reach."""
-    for key, names in reached.reach_of([node], folder, pin.root).items() if pin.reach else ():
+    for key, names in reached.reach_of([node], folder, pin.root, pin.file).items() if pin.reach else ():
         if changes := reached.changes(pin.reach or {}, {key: names}, [key]):
             what = f"the {key}" if key.startswith("type ") else f"the function {key}"
             raise _differs(what, folder, f": {', '.join(changes[:3])}")

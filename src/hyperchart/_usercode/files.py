@@ -32,6 +32,8 @@ class Executed:
         """Set if Hyperchart itself loaded the file."""
         self.imports: dict[Path, Executed] = {}
         """The executions that it holds on to through its imports, as far as they have been looked for."""
+        self.data: dict[str, tuple[Callable[[], dict[Path, str]], dict[Path, str]]] = {}
+        """For each statement that read files: how to hash them, and what that gave."""
         self.unnamed_types: dict[str, Callable[[], object]] = {}
         """Contracts that the file used without binding them to a variable."""
         self.unnamed_counts: dict[str, int] = {}
@@ -139,7 +141,7 @@ def reload_edited() -> bool:
     """Forget each edited file, and those that may have imported it. Says whether there was any."""
     with lock:
         files = list(_by_path.items())
-        edited = {path for path, file in files if _read(path) != file.text}
+        edited = {path for path, file in files if _read(path) != file.text or _has_new_data(file)}
         if not edited:
             return False
         folders = {path.parent for path in edited}
@@ -155,6 +157,10 @@ def reload_edited() -> bool:
                 _forget(file)
         importlib.invalidate_caches()
         return True
+
+
+def _has_new_data(file: Executed) -> bool:
+    return any(look() != found for look, found in file.data.values())
 
 
 def _holds_forgotten(file: Executed) -> bool:

@@ -17,6 +17,8 @@ from hyperchart._values import digest
 
 IN_CHART_DIR = "$HYPERCHART_CHART_DIR/"
 """Begins the name of a file that is found from the chart's folder."""
+AS_CODE = "/#code"
+"""Ends the name of a Python file whose comments and layout do not count. `reads` may have the same file."""
 NOWHERE = Path(os.devnull, "none")
 """In place of a folder whose files are not wanted."""
 
@@ -36,6 +38,7 @@ class Folders(NamedTuple):
     home: Path
 
     def locate(self, name: str) -> str:
+        name = name.removesuffix(AS_CODE)
         if name.startswith(IN_CHART_DIR):
             return os.path.join(self.chart_dir, name.removeprefix(IN_CHART_DIR))
         return os.path.join(self.workdir, name)
@@ -53,7 +56,7 @@ class Folders(NamedTuple):
         found = {}
         for name in sorted({name for entry in entries for name in self._names(entry)}):
             with suppress(OSError):
-                found[name] = self._hash(self.locate(name))
+                found[name] = self._hash(self.locate(name), as_code=name.endswith(AS_CODE))
         return found
 
     def _names(self, entry: str) -> Iterator[str]:
@@ -83,9 +86,11 @@ class Folders(NamedTuple):
                             child if name == "." else f"{name}/{child}", (*around, real)
                         )
 
-    def _hash(self, path: str) -> str:
+    def _hash(self, path: str, *, as_code: bool) -> str:
         from hyperchart._usercode import reach
 
+        if as_code:
+            return reach.code_hash(Path(path))
         began, stat = time.time_ns(), os.stat(path)
         if stat.st_size < _BIG_BYTES:
             return reach.file_hash(Path(path))
@@ -105,4 +110,4 @@ class Folders(NamedTuple):
 
 
 def shown(name: str) -> str:
-    return name.removeprefix(IN_CHART_DIR)
+    return name.removeprefix(IN_CHART_DIR).removesuffix(AS_CODE)

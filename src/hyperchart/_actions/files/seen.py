@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hyperchart._actions.context import ActionContext
-from hyperchart._actions.files.contents import Folders
+from hyperchart._actions.files.contents import AS_CODE, Folders
 from hyperchart._chart import model
 from hyperchart._machine.effects import Request, Work
 from hyperchart._machine.facts import FileSet
@@ -24,7 +24,7 @@ def seen_by(
     groups: list[tuple[str, ...]] = [(path,) for path in plain_reads(request)]
     if isinstance(code, model.Script):
         files = program_files(code, request, context.workdir, context.chart_dir / work.node.base, context)
-        if names := tuple(sorted(map(folders.name_of, files))):
+        if names := tuple(sorted(folders.name_of(file) + AS_CODE * is_python for file, is_python in files)):
             groups.append(names)
     return tuple(file_set(entries, folders.scan(entries)) for entries in groups)
 
@@ -40,7 +40,8 @@ def plain_reads(request: Request) -> list[str]:
 
 def program_files(
     script: model.Script, request: Request, workdir: Path, chart_dir: Path, context: ActionContext
-) -> Sequence[Path]:
+) -> Sequence[tuple[Path, bool]]:
+    """Each with whether it is only run by Python."""
     from hyperchart._usercode import reach
 
     args = tuple(map(str, script.args)) if request.argv is None else request.argv

@@ -64,7 +64,7 @@ class Worktrees(Branches):
                 files = seen.program_files(code, work.request, context.workdir, NOWHERE, context)
                 entries += (
                     os.path.relpath(file.parent.resolve() / file.name, context.workdir.resolve())
-                    for file in files
+                    for file, _ in files
                 )
             return edited_files.differing(entries, checkout, checkout._replace(workdir=workdir))
 

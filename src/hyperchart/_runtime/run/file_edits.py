@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from hyperchart._actions.files.contents import Folders, shown
+from hyperchart._actions.files.contents import AS_CODE, Folders, shown
 from hyperchart._chart import model
 from hyperchart._chart.refs import Template
 from hyperchart._journal import RunFiles
@@ -56,7 +56,7 @@ def _may_write(node: Node[model.ActionState], name: str) -> bool:
     if not isinstance(action, model.Script):
         return True
     is_run = action.args and _INTERPRETER.fullmatch(os.path.basename(action.command))
-    return os.path.normpath(str(action.args[0]) if is_run else action.command) != name
+    return os.path.normpath(str(action.args[0]) if is_run else action.command) != name.removesuffix(AS_CODE)
 
 
 def _at_work(run: RunState) -> dict[int, Node[model.ActionState]]:

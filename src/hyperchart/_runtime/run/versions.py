@@ -93,7 +93,7 @@ def _root_of(pin: ChartVersion) -> str:
 
 def _with_reach(pin: ChartVersion, program: Program) -> ChartVersion:
     nodes, directory = program.nodes.values(), Path(pin.directory)
-    reach = (pin.reach or {}) | reached.reach_of(nodes, directory, pin.root)
+    reach = (pin.reach or {}) | reached.reach_of(nodes, directory, pin.root, pin.file)
     return structs.replace(pin, reach=reach, programs=reached.programs_of(nodes, directory, pin.root))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hyperchart._usercode import files, names, pytypes
+from hyperchart._usercode.importing import LoadError, import_file
 from hyperchart._usercode.reach import syntax
 from hyperchart._usercode.reach.objects import Objects
 from hyperchart._usercode.reach.project import Project
@@ -16,19 +17,29 @@ _KEPT = 1024
 _known: dict[object, tuple[files.Executed, Project, dict[str, str]]] = {}
 
 
-def of_function(module: str, name: str, directory: Path, roots: Sequence[Path]) -> dict[str, str]:
-    """For the function that `resolve` gives, as this process has loaded it."""
-    return _reach(module, name, f"{name}()", directory, roots, lambda: names.resolve(module, name, directory))
+def of_function(
+    module: str, name: str, directory: Path, roots: Sequence[Path], chart: Path | None = None
+) -> dict[str, str]:
+    """For the function that `resolve` gives, as this process has loaded it.
+
+    `chart` is the real path of a Python chart's file, which may change what the function uses. If it does,
+    it is imported, so that the function does the same in every process.
+    """
+    return _reach(
+        module, name, f"{name}()", directory, roots, chart, lambda: names.resolve(module, name, directory)
+    )
 
 
-def of_contract(contract: dict[str, Json], directory: Path, roots: Sequence[Path]) -> dict[str, str]:
+def of_contract(
+    contract: dict[str, Json], directory: Path, roots: Sequence[Path], chart: Path | None = None
+) -> dict[str, str]:
     """For the type that `contract_type` gives."""
 
     def parts() -> object:
         kind = names.contract_type(contract, directory)
         return [*filter(pytypes.is_record, pytypes.walk(kind)), *pytypes.validators(kind)]
 
-    return _reach(contract["module"], contract["name"], contract["name"], directory, roots, parts)
+    return _reach(contract["module"], contract["name"], contract["name"], directory, roots, chart, parts)
 
 
 def changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
@@ -42,11 +53,17 @@ def changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
 
 
 def _reach(
-    module: str, name: str, subject: str, directory: Path, roots: Sequence[Path], live: Callable[[], object]
+    module: str,
+    name: str,
+    subject: str,
+    directory: Path,
+    roots: Sequence[Path],
+    chart: Path | None,
+    live: Callable[[], object],
 ) -> dict[str, str]:
     with files.lock:
         file = files.executed(names.namespace_of(module, directory))
-        key = file.path, name, directory, tuple(roots)
+        key = file.path, name, directory, tuple(roots), chart
         if (known := _known.get(key)) and known[0] is file and known[1].stands():
             return dict(known[2])
         ours = None if file.path is None or files.is_installed(file.path) else file.path
@@ -63,6 +80,15 @@ def _reach(
             walk.follow(start, uses)
         elif ours or file.path is None:
             walk.values[subject] = [Objects(walk).follow(live())]
+        if chart and project.owns(chart):
+            alone = walk.modules()
+            walk.load([project.module_at(chart)])
+            if walk.modules() != alone and files.find(chart) is None:
+                try:
+                    import_file(chart, chart.parent)
+                except LoadError:
+                    chart = None
+                return _reach(module, name, subject, directory, roots, chart, live)
         place = f" in {os.path.relpath(ours, project.roots[0])}" if ours else ""
         found = walk.hashes(subject + place)
         if file.path is not None:

@@ -25,7 +25,7 @@ class Graph:
         self.project = project
         self.changers: dict[Variable, dict[Statement, Module]] = {}
         """The statements that may change a variable's value while the modules are imported."""
-        self._loaded: set[Module] = set()
+        self.loaded: set[Module] = set()
         self._resolved: dict[tuple[Module, Use], list[Variable]] = {}
         self._effects: dict[tuple[Variable, int], tuple[list[Variable], list[tuple[Variable, int]]]] = {}
 
@@ -75,9 +75,9 @@ class Graph:
         """Note what importing these modules changes."""
         pending = list(modules)
         while pending:
-            if (module := pending.pop()) in self._loaded:
+            if (module := pending.pop()) in self.loaded:
                 continue
-            self._loaded.add(module)
+            self.loaded.add(module)
             pending += self.project.packages_around(module)
             for statement in module.source.statements:
                 for imported in self.imported(module, statement.at_import):
@@ -85,9 +85,6 @@ class Graph:
                     pending.append(imported)
                 for variable in self._changed_by(module, statement):
                     self.changers.setdefault(variable, {})[statement] = module
-
-    def is_loaded(self, module: Module) -> bool:
-        return module in self._loaded
 
     def imported(self, module: Module, uses: Uses) -> Iterator[Module]:
         for origin in uses.imports:
@@ -127,7 +124,7 @@ class Graph:
         if (callee, calls) not in self._effects:
             changed, called = self._effects[callee, calls] = [], []
             for statement in callee.binders:
-                if not statement.is_import and not _is_action(callee.module, statement):
+                if not statement.is_import and not is_action(callee.module, statement):
                     more = self._direct(callee.module, statement.uses, calls)
                     changed += more[0]
                     called += more[1]
@@ -147,7 +144,7 @@ class Graph:
                         yield from self._watching_bases(base.module, found, seen)
 
     def subclasses(self, base: Variable) -> Iterator[Variable]:
-        for module in list(self._loaded):
+        for module in list(self.loaded):
             for statement in module.source.statements:
                 if isinstance(node := statement.node, ast.ClassDef) and any(
                     base in self.resolve(module, use) for use in Uses(node.bases).read
@@ -166,11 +163,11 @@ def _can_change(variable: Variable, use: Use, rebinds: bool) -> bool:
             case _ if statement.is_import:
                 pass
             case node if rebinds or not isinstance(node, Function) or node.decorator_list:
-                return not _is_action(variable.module, statement)
+                return not is_action(variable.module, statement)
     return False
 
 
-def _is_action(module: Module, statement: Statement) -> bool:
+def is_action(module: Module, statement: Statement) -> bool:
     """Whether Hyperchart decorates it. A chart that calls such a function runs nothing."""
     decorators = Uses(getattr(statement.node, "decorator_list", ()))
     names = [effect.use.dotted[0] for effect in decorators.effects if effect.calls and effect.use.dotted]

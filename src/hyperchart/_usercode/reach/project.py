@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -56,10 +56,21 @@ class Project:
         self._held: dict[Path, files.Executed] = {}
 
     def note_import(self, importer: Module, imported: Module) -> None:
-        """After an edit, a module that is not executed again keeps the code that it imported."""
+        """After an edit, a module that is not executed again keeps what it has from the other."""
         holder, held = self._executed.get(importer.path), self._executed.get(imported.path)
-        if holder and held:
+        if holder and held and holder is not held:
             holder.imports.setdefault(imported.path, held)
+
+    def read_by(self, module: Module, key: str, search: Callable[[], dict[Path, str]]) -> dict[Path, str]:
+        """The hashes of the files that a statement reads. An executed module keeps those that it had."""
+        if (file := self._executed.get(module.path)) is None:
+            found = search()
+            self._stamps.update((path, stamp(path)) for path in found)
+        else:
+            if key not in file.data:
+                file.data[key] = search, search()
+            found = file.data[key][1]
+        return {path: hashed for path, hashed in found.items() if self.owns(path)}
 
     def stands(self) -> bool:
         """Whether the same work would give the same answer now."""

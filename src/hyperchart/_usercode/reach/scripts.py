@@ -1,5 +1,6 @@
 """The project's program files that a command names, and the modules that the Python ones import."""
 
+import ast
 import functools
 import hashlib
 import os
@@ -7,10 +8,13 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from hyperchart._usercode.reach import syntax
 from hyperchart._usercode.reach.project import Module, Project, Stamp, stamp
 from hyperchart._usercode.reach.sources import Source, source_from
 from hyperchart._usercode.reach.uses import Import
+from hyperchart._values import digest
 
 _SUFFIXES = frozenset((
     ".awk", ".bash", ".c", ".cc", ".cjs", ".clj", ".cpp", ".cs", ".cts", ".dart", ".exs", ".fish", ".go",
@@ -22,6 +26,16 @@ _SHELL = re.compile(r"(ba|da|z|k|a)?sh")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 _ENVIRONMENTS = frozenset(("node_modules", "site-packages", "dist-packages"))
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+_RUNS_NEXT = frozenset(("", "run", "exec", "env", ";", "&&", "||", "|", "("))
+"""The word after one of these is run, and not handed to a program."""
+_INSTRUCTIONS = re.compile(rb"\A#!.*|^# /// \w+\r?\n(?:#.*\n)*?# ///", re.MULTILINE)
+"""The comments that say how to run a file: a shebang, and inline script metadata."""
+
+
+class ProgramFile(NamedTuple):
+    path: Path
+    is_python: bool
+    """Whether it is only run by Python. To another program, such as a linter, its comments may matter."""
 
 
 def script_files(
@@ -31,7 +45,7 @@ def script_files(
     chart_dir: Path,
     roots: Sequence[Path],
     env: Mapping[str, str] | None = None,
-) -> dict[str, Path]:
+) -> dict[str, ProgramFile]:
     """The files by name: the path from `workdir`, or else from a root."""
     variables = {**(env or {}), "HYPERCHART_CHART_DIR": str(chart_dir), "PWD": str(workdir)}
     search = _Search(workdir.resolve(), [*roots, chart_dir], variables)
@@ -50,16 +64,32 @@ def _file_hash(path: Path, _: Stamp) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def code_hash(path: Path) -> str:
+    """A hash of a Python file without its comments and layout, and without docstrings unless it uses them."""
+    return _code_hash(path, stamp(path))
+
+
+@functools.lru_cache(maxsize=65536)
+def _code_hash(path: Path, _: Stamp) -> str:
+    text = path.read_bytes()
+    if (tree := source_from(text).tree) is None:
+        return hashlib.sha256(text).hexdigest()
+    words = [syntax.hash_of(tree.body), *map(bytes.hex, _INSTRUCTIONS.findall(text))]
+    if re.search(rb"__doc__|doctest|getdoc", text):
+        words += [ast.unparse(node) for node in ast.walk(tree) if syntax.does_nothing(node)]
+    return digest(words)
+
+
 class _Search:
     def __init__(self, workdir: Path, roots: Sequence[Path], variables: dict[str, str]) -> None:
-        self.found: dict[str, Path] = {}
+        self.found: dict[str, ProgramFile] = {}
         self._project = Project([workdir, *roots], ())
         self._folders = [workdir]
         """Where the command may be when it comes to a word."""
         self._variables = variables
 
     def command(self, words: Sequence[str]) -> None:
-        runner = ""
+        runner = starter = ""
         for before, word in zip(("", *words), words, strict=False):
             name, equals, value = word.partition("=")
             if runner == "sh" and re.fullmatch(r"-[a-z]*c[a-z]*", before):
@@ -80,12 +110,15 @@ class _Search:
                     ".",
                     "source",
                 )
+                is_run = starter in _RUNS_NEXT or starter == "pytest" or bool(_PYTHON.fullmatch(starter))
                 for path in self._paths(word) + (self._paths(value) if equals else []):
-                    self._file(path, runs=runs, python=bool(_PYTHON.fullmatch(program)))
+                    self._file(path, runs=runs, python=bool(_PYTHON.fullmatch(program)), is_run=is_run)
                 program = os.path.basename(word)
                 runner = (
                     "sh" if _SHELL.fullmatch(program) else "python" if _PYTHON.fullmatch(program) else runner
                 )
+            if not word.startswith("-") and not equals and (starter != "pytest" or word in _RUNS_NEXT):
+                starter = os.path.basename(word)
 
     def _expanded(self, word: str) -> str:
         return _VARIABLE.sub(lambda found: self._variables.get(found[1] or found[2], found[0]), word)
@@ -97,7 +130,7 @@ class _Search:
             return []
         return [Path(os.path.normpath(folder / word)) for folder in reversed(self._folders)]
 
-    def _file(self, path: Path, *, runs: bool, python: bool) -> None:
+    def _file(self, path: Path, *, runs: bool, python: bool, is_run: bool) -> None:
         if python and os.path.isdir(path):
             path /= "__main__.py"
         if not os.path.isfile(path):
@@ -106,9 +139,14 @@ class _Search:
         is_program = runs or python or path.suffix.lower() in _SUFFIXES or os.access(path, os.X_OK)
         if not is_program or not self._project.owns(path) or self._is_installed(path):
             return
-        self.found[self._project.name_of(path)] = path
-        if python or path.suffix == ".py" or b"python" in _shebang(path):
+        is_python = python or path.suffix == ".py" or b"python" in _shebang(path)
+        self._add(self._project.name_of(path), ProgramFile(path, is_python and is_run))
+        if is_python:
             self._imports(path, None, [path.resolve().parent])
+
+    def _add(self, name: str, file: ProgramFile) -> None:
+        if self.found.get(name, file).is_python or name not in self.found:
+            self.found[name] = file
 
     def _is_installed(self, path: Path) -> bool:
         inside = [up for up in path.parents if up not in self._project.roots and self._project.owns(up)]
@@ -130,7 +168,8 @@ class _Search:
             project = Project(self._project.roots, [*first, *added])
             module = project.module_at(start) if text is None else Module(start, _source(text), None)
             known = latest["search"] = project, _all_imported(project, module)
-        self.found.update(known[1])
+        for name, path in known[1].items():
+            self._add(name, ProgramFile(path, is_python=True))
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """What a piece of syntax does with the names of its module, by Python's rules of scope."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -104,6 +105,13 @@ class Uses:
         self.written: dict[Use, None] = {}
         """Names that are only stored into, so that what else they hold does not matter."""
         self.effects: list[Effect] = []
+        self.commanded: list[Use] = []
+        """Names that are stored into, or called for no result."""
+        self.called: set[str] = set()
+        """The last name of each function or method that is called."""
+        self.texts: set[str] = set()
+        self.templates: set[str] = set()
+        """The f-strings, with `*` for each field."""
         self.imports: list[Import] = []
         self.computed_imports: list[tuple[str, bool]] = []
         """For each call such as `import_module`: how the name starts, and whether that is all of it."""
@@ -119,16 +127,22 @@ class Uses:
 
     def _visit(self, node: ast.AST, scope: _Scope) -> None:
         match node:
-            case ast.Constant():
+            case ast.Constant(str(text)):
+                self.texts.add(text)
+            case ast.Constant() | ast.Expr(ast.Constant()):
                 pass
+            case ast.JoinedStr(parts):
+                pieces = (str(each.value) if isinstance(each, ast.Constant) else "*" for each in parts)
+                self.templates.add(re.sub(r"\*+", "*", "".join(pieces)).removeprefix("*/"))
+                self._later(parts, scope)
             case ast.Name(name, ast.Store() | ast.Del()):
                 if name in scope.shared:
                     self.effects.append(Effect(Use((name,)), scope.depth, rebinds=True))
             case ast.Attribute(value, _, ast.Store() | ast.Del()):
-                self._change(node, scope, rebinds=True)
+                self.commanded += self._change(node, scope, rebinds=True)
                 self._write(value, scope)
             case ast.Subscript(value, index, ast.Store() | ast.Del()):
-                self._change(value, scope)
+                self.commanded += self._change(value, scope)
                 self._write(value, scope)
                 self._later([index], scope)
             case ast.Name() | ast.Attribute():
@@ -177,12 +191,14 @@ class Uses:
             self._later([node], scope)
         self.written.update(dict.fromkeys(self._uses(node, scope)))
 
-    def _change(self, node: ast.AST, scope: _Scope, *, rebinds: bool = False) -> None:
+    def _change(self, node: ast.AST, scope: _Scope, *, rebinds: bool = False) -> list[Use]:
         inner = node
         while isinstance(inner, ast.Attribute | ast.Subscript | ast.Call):
             below = inner.func if isinstance(inner, ast.Call) else inner.value
             node, inner = node if isinstance(inner, ast.Attribute) else below, below
-        self.effects += [Effect(use, scope.depth, rebinds=rebinds) for use in self._uses(node, scope)]
+        changed = self._uses(node, scope)
+        self.effects += [Effect(use, scope.depth, rebinds=rebinds) for use in changed]
+        return changed
 
     def _run(self, node: ast.AST, scope: _Scope) -> None:
         calls = 1
@@ -193,11 +209,15 @@ class Uses:
     def _call(self, node: ast.Call, scope: _Scope, *, discarded: bool) -> None:
         callee, given = node.func, [*node.args, *(each.value for each in node.keywords)]
         name = callee.attr if isinstance(callee, ast.Attribute) else getattr(callee, "id", "")
+        self.called.add(name)
         self._run(callee, scope)
         self._later(given, scope)
         changing = name.partition("_")[0] in _CHANGING
         if isinstance(callee, ast.Attribute) and (discarded or changing):
-            self._change(callee.value, scope)
+            changed = self._change(callee.value, scope)
+            self.commanded += changed if discarded else ()
+        elif discarded:
+            self.commanded += self._uses(callee, scope)
         if discarded and name in _CHANGING and isinstance(callee, ast.Attribute):
             self._write(callee, scope)
         else:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable
 
+from hyperchart._usercode.reach import data_files, libraries
 from hyperchart._usercode.reach.graph import Graph, Variable
 from hyperchart._usercode.reach.project import Module, Project
 from hyperchart._usercode.reach.sources import Statement
@@ -24,6 +25,10 @@ class Walk:
         self._visited: set[tuple[Module, Statement]] = set()
         self._pending: list[tuple[Module, Statement]] = []
         self._lists_subclasses = False
+        self._libraries: set[str] = set()
+        """Those that the reached code uses."""
+        self._settings: dict[Module, dict[Statement, set[str]]] = {}
+        """The statements that change libraries, each with the names of those."""
 
     def load(self, modules: Iterable[Module]) -> None:
         self._graph.load(modules)
@@ -33,6 +38,7 @@ class Walk:
         for group, read in ((uses.read, True), (uses.written, False)):
             for use in group:
                 self.use(module, use, read=read)
+                self._libraries.update(libraries.behind(self._graph, module, use))
         if uses.sees_everything:
             self.use(module, Use(()))
         for start, complete in uses.computed_imports:
@@ -67,6 +73,7 @@ class Walk:
                     opened.add(variable)
                     self._open(variable.module)
                 for statement, module in self._changers(variable, read).items():
+                    self.project.note_import(variable.module, module)
                     if statement.defines:
                         self._reach(Variable(module, statement.defines), True)
                     if (module, statement) not in self._visited:
@@ -74,8 +81,40 @@ class Walk:
                 if self._lists_subclasses and _label(variable).startswith("class "):
                     for subclass in self._graph.subclasses(variable):
                         self._reach(subclass, True)
+            self._pending += [step for step in self._library_settings() if step not in self._visited]
             if not self._pending and before == (len(self._reached), sum(self._reached.values())):
                 return
+
+    def _library_settings(self) -> list[tuple[Module, Statement]]:
+        """All those of a reached module. Of one that is just imported, those for a library in use."""
+        for module in self._graph.loaded - self._settings.keys():
+            changed = ((s, libraries.changed_by(self._graph, module, s)) for s in module.source.statements)
+            self._settings[module] = {statement: names for statement, names in changed if names}
+        reached = {variable.module for variable in self._reached}
+        return [
+            (module, statement)
+            for module, settings in self._settings.items()
+            for statement, names in settings.items()
+            if module in reached or names & self._libraries
+        ]
+
+    def modules(self) -> set[Module]:
+        """Those with a statement that counts."""
+        self._finish()
+        return {module for module, _ in self._visited}
+
+    def _add_surroundings(self) -> None:
+        """What the values depend on besides the project's variables: libraries' state, and files."""
+        settings: dict[str, list[str]] = {}
+        for module, statement in self._library_settings():
+            for library in self._settings[module][statement]:
+                name = f"the setup of {library} in {self.project.name_of(module.path)}"
+                settings.setdefault(name, []).append(statement.hash)
+        self.values |= {name: [digest(hashes)] for name, hashes in settings.items()}
+        for module, statement in self._visited:
+            if search := data_files.search_for(self._graph, module, statement):
+                for path, hashed in self.project.read_by(module, statement.hash, search.hashes).items():
+                    self.values[self.project.name_of(path)] = [hashed]
 
     def _changers(self, variable: Variable, read: bool) -> dict[Statement, Module]:
         """A function that only registers itself does not depend on the others that do."""
@@ -89,11 +128,12 @@ class Walk:
                 for use in [Use((), origin) for origin in origins] if name == "*" else [Use((name,))]:
                     self.use(module, use)
         for child in self.project.children(module.folder):
-            if self._graph.is_loaded(child):
+            if child in self._graph.loaded:
                 self.use(child, Use(()))
 
     def hashes(self, subject: str) -> dict[str, str]:
         self._finish()
+        self._add_surroundings()
         for variable, read in self._reached.items():
             if parts := self._parts(variable, read):
                 plain = any(each.defines or each.is_import for each in variable.binders)
