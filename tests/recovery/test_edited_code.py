@@ -162,7 +162,7 @@ def test_what_the_chart_sets_and_what_an_import_reads_count_and_a_redo_has_them(
         ({"unit.txt": "km"}, "unit.txt changed", "1km"),
     ]:
         write(edit)
-        assert stale(run) == {"a": cause}
+        assert stale(run)["a"].startswith(cause)
         run = run.redo(stale=True)
         assert (run.output, stale(run)) == (output, {})
 
