@@ -84,6 +84,16 @@ def test_a_run_stays_stopped_until_every_model_that_gave_no_usage_is_counted(pro
     assert (run.resume().status, run.usage.input_tokens) == ("complete", 2010)
 
 
+def test_agents_that_share_a_client_each_pay_only_their_own_charge(project, server):
+    each_of(project, 3)
+    charges, together = iter(["1", "2", "4"]), threading.Barrier(3)
+    server.respond = lambda request: (together.wait(60), replace(finish("DONE"), **charging(next(charges))))[
+        1
+    ]
+    assert project.go().status == "complete"
+    assert sorted(usage.cost_usd for usage in spent(project)) == [1, 2, 4]
+
+
 def test_a_map_of_agents_passes_a_limit_by_at_most_a_request_each_and_repeats_none(project, server):
     each_of(project, 12, concurrency=4)
     server.script(read("a"), finish("DONE"))

@@ -1,10 +1,12 @@
 """The cache on a cluster: whichever worker has the job looks it up."""
 
+import pytest
 from support.agent_clients import set_up
 from support.cluster import chain
 from support.model_server import ModelServer, finish, write
 
 
+@pytest.mark.slow
 def test_a_later_run_takes_the_answers_that_other_workers_gave(cluster, tmp_path):
     agent = {"kind": "agent", "name": "scribe", "task": "Copy it.", "model": "openai-chat:one"}
     agent |= {"reads": ["brief.txt"], "artifacts": {"copy": "copy.txt"}}

@@ -236,6 +236,15 @@ def test_redo_changes_an_argument_and_runs_only_the_new_item(case):
     assert [fact["path"] for fact in run.log() if fact["kind"] == "invoked"] == ["each#1.work", "each#2.work"]
 
 
+def test_no_cache_runs_what_the_cache_would_have_answered(case):
+    calls = case.project.root / f"{case.id}.calls"
+    case.project.write(case.file, chart(work=shell(f"echo >> {calls.name}", "done") | {"cache": True}))
+    hc.run(case.file)
+    assert case.do("run", file=case.file, no_cache=True).cache.hits == 0
+    assert Case(case.project, case.host).do("run", file=case.file).cache.hits == 1
+    assert calls.read_text() == "\n\n"
+
+
 def test_standing_answers_may_name_a_gate_that_an_edit_adds(case):
     case.start(chart(first=gate()))
     edited = chart(first=gate(transitions={"SHIP": "second"}), second=gate())

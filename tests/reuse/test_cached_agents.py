@@ -110,3 +110,13 @@ def test_check_refuses_what_a_hit_could_not_stand_in_for(project, state, action,
     assert [each.code for each in errors] == [code] * bool(code)
     if code:
         assert errors[0].line and project.refused()
+
+
+@pytest.mark.parametrize("worktree", [False, True])
+def test_check_refuses_the_cache_in_a_map_with_worktrees(project, worktree):
+    work = {"action": {"kind": "script", "command": "true"}, "transitions": {"DONE": "ok"}} | CACHED
+    each = {"kind": "map", "over": [1], "initial": "work", "on_done": "end", "worktree": worktree}
+    states = {"each": each | {"states": {"work": work, "ok": {"kind": "final"}}}, "end": {"kind": "final"}}
+    project.write("chart.json", {"id": "c", "initial": "each", "states": states})
+    errors = [each for each in Check("chart.json").answer(load_settings()) if each.severity == "error"]
+    assert [(each.code, each.path) for each in errors] == [("INVALID_CACHE", "each.work")] * worktree

@@ -31,6 +31,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from hyperchart._actions.agents import prompts, transcript
+from hyperchart._actions.agents.executors.builtin_models import shared_model
 from hyperchart._actions.agents.executors.builtin_tools import Toolbox, open_toolbox
 from hyperchart._actions.agents.executors.builtin_usage import keeping_cost, metered_request
 from hyperchart._actions.agents.models import split_model
@@ -106,8 +107,10 @@ def _model(name: str | None) -> Model:
 
 async def run(session: AgentSession) -> None:
     options = read_options(session.agent, BuiltinOptions)
-    model = await asyncio.to_thread(_model, session.agent.model)
-    async with model, open_toolbox(session, options.finish == "tool") as tools:
+    async with (
+        shared_model(session.agent.model, _model) as model,
+        open_toolbox(session, options.finish == "tool") as tools,
+    ):
         await BuiltinConversation(session, model, options, tools).hold()
 
 

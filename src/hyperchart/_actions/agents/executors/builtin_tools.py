@@ -16,7 +16,6 @@ from pydantic_ai import BinaryContent, ModelRetry, Tool
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.workspaces import LocalWorkspaceBackend, ReadOnlyWorkspace, Workspace
-from pydantic_ai_harness.file_system import FileSystem, FileSystemToolset
 
 from hyperchart._actions.agents import clients
 from hyperchart._actions.agents.access import ENV_FILES
@@ -30,6 +29,7 @@ from hyperchart._values import Json
 
 if TYPE_CHECKING:
     from mcp import Client
+    from pydantic_ai_harness.file_system import FileSystemToolset
 
 _OUTPUT_CHARS = 50_000
 _CONNECT_S = 60
@@ -104,22 +104,22 @@ class LocalTools:
 
     # A toolset takes tens of milliseconds to make, and many agents use none.
     @cached_property
-    def _confined(self) -> FileSystemToolset[None]:
-        return _toolset(FileSystem(content_hashes=False, denied_patterns=self._homes))
+    def _confined(self) -> "FileSystemToolset[None]":
+        return _toolset(content_hashes=False, denied_patterns=self._homes)
 
     @cached_property
-    def _declared(self) -> FileSystemToolset[None]:
-        return _toolset(FileSystem(root_dir="/", content_hashes=False, read_only_patterns=[]))
+    def _declared(self) -> "FileSystemToolset[None]":
+        return _toolset(root_dir="/", content_hashes=False, read_only_patterns=[])
 
     @cached_property
-    def _folder_searches(self) -> dict[bool, FileSystemToolset[None]]:
+    def _folder_searches(self) -> "dict[bool, FileSystemToolset[None]]":
         """By whether the action declares the folder. They pass over `.env` files."""
         return {
-            False: _toolset(FileSystem(denied_patterns=[*self._homes, *_ENV_PATTERNS])),
-            True: _toolset(FileSystem(root_dir="/", denied_patterns=_ENV_PATTERNS)),
+            False: _toolset(denied_patterns=[*self._homes, *_ENV_PATTERNS]),
+            True: _toolset(root_dir="/", denied_patterns=_ENV_PATTERNS),
         }
 
-    def _files(self, tool: str, path: str) -> FileSystemToolset[None]:
+    def _files(self, tool: str, path: str) -> "FileSystemToolset[None]":
         if refusal := self._session.access.refusal(tool, path):
             raise ModelRetry(refusal)
         return self._declared if self._session.access.declares(tool, path) else self._confined
@@ -187,8 +187,10 @@ class LocalTools:
         return f"{shorten(text, _OUTPUT_CHARS).rstrip()}\n{ending}".lstrip("\n")
 
 
-def _toolset(capability: FileSystem[None]) -> FileSystemToolset[None]:
-    toolset = capability.get_toolset()
+def _toolset(**options: Any) -> "FileSystemToolset[None]":
+    from pydantic_ai_harness.file_system import FileSystem, FileSystemToolset
+
+    toolset = FileSystem[None](**options).get_toolset()
     assert isinstance(toolset, FileSystemToolset)
     return toolset
 

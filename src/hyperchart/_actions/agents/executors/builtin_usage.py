@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, cast
 
 from pydantic_ai import exceptions
@@ -17,6 +18,8 @@ from hyperchart._actions.agents.session import AgentSession
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")
 """By name, since the providers' libraries use two packages for HTTP."""
 _CHARGE_HEADER = "x-litellm-response-cost"
+_charges: ContextVar[list[float]] = ContextVar("charges")
+"""Those of this task's request, since other agents use the same client."""
 
 
 def keeping_cost(model: Model) -> Model:
@@ -31,19 +34,20 @@ def keeping_cost(model: Model) -> Model:
 @contextmanager
 def _charges_in_headers(model: Model) -> Iterator[list[float]]:
     """The library passes on no header of a reply, so this listens on the client that its provider made."""
-    charges: list[float] = []
-
-    async def hear(response: Any) -> None:
-        with suppress(KeyError, ValueError):
-            charges.append(float(response.headers[_CHARGE_HEADER]))
-
     client = model.provider and model.provider._own_http_client
-    hooks = client.event_hooks["response"] if client else []
-    hooks.append(hear)
+    if client and _hear not in client.event_hooks["response"]:
+        client.event_hooks["response"].append(_hear)
+    charges: list[float] = []
+    token = _charges.set(charges)
     try:
         yield charges
     finally:
-        hooks.remove(hear)
+        _charges.reset(token)
+
+
+async def _hear(response: Any) -> None:
+    with suppress(LookupError, ValueError):
+        _charges.get().append(float(response.headers[_CHARGE_HEADER]))
 
 
 async def metered_request(
