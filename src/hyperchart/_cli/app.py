@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import click
 
-from hyperchart._cli import console, teardown
+from hyperchart._cli import console
 from hyperchart._errors import HyperchartError
 
 REFUSED = 2
@@ -103,7 +103,6 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    atexit.register(teardown.skip_last_collections)  # Those that are registered later run first.
     console.open_streams()
     try:
         status = _run(sys.argv[1:])
