@@ -17,10 +17,10 @@ from hyperchart._machine import facts
 GOLDEN = Path(__file__).parent / "golden"
 FORMATS = [GOLDEN / f"format-{number}" for number in range(1, facts.FORMAT + 1)]
 OUTPUT = ["north", "south"]
-ADDED_SINCE = {"renamed", "code_changed", "files_changed", "gate_opened", "chosen", "cache_hit", "cache_miss"}
-"""Kinds of fact that no release has stored yet."""
+NEVER_STORED = {"gate_opened"}
+"""Kinds of fact that the machine knows, but that no action gives yet."""
 
-pytestmark = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+every_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 
 
 def recorded(folder, store):
@@ -44,6 +44,7 @@ def answer(project, run, event):
     return output
 
 
+@every_format
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
 def test_a_store_is_opened_replayed_and_resumed(tmp_path, folder, store):
     project = Project(tmp_path)
@@ -74,6 +75,7 @@ def test_a_store_is_opened_replayed_and_resumed(tmp_path, folder, store):
     assert project.read("copy.txt") == "été\n"
 
 
+@every_format
 def test_an_archive_is_imported_fits_its_chart_and_is_resumed(tmp_path, folder):
     project = Project(tmp_path)
     for name in ("every.yaml", "merged.yaml", "steps.py", "agents/thinker.md"):
@@ -88,9 +90,25 @@ def test_an_archive_is_imported_fits_its_chart_and_is_resumed(tmp_path, folder):
     assert project.read("copy.txt") == "été\n"
 
 
+@pytest.mark.parametrize("folder", FORMATS[1:], ids=lambda folder: folder.name)
+def test_recorded_code_keys_and_arguments_still_tell_what_an_edit_reaches(tmp_path, folder):
+    project = Project(tmp_path)
+    for name in ("reused.yaml", "greetings.py"):
+        project.write(name, (GOLDEN / name).read_text(encoding="utf-8"))
+    project.write("source.txt", "first")
+    project.run("import", folder / "reused.zip", "--workdir", project.root)
+    explained = project.json("explain", "reused")
+    assert (explained["compatible"], explained["changes"]) == (True, [])
+    done = project.json("redo", "reused", "--arg", 'names=["Ann Lee", "di"]', "--answer", "approve=END")
+    assert done["output"] == {"id": "reused", "greetings": ["Hello, Ann Lee", "Hello, Di"]}
+    new = project.facts("reused", "--all")[len(recorded(folder, "sqlite")["reused"]["facts"]) :]
+    assert [fact["path"] for fact in new if fact["kind"] == "invoked"] == ["each#di.greet", "approve"]
+
+
+@every_format
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
 def test_the_newest_stores_hold_every_kind_of_fact(folder, store):
     held = {fact["kind"] for run in recorded(folder, store).values() for fact in run["facts"]}
     known = set(map(facts.kind_of, typing.get_args(facts.AnyFact)))
-    known -= ADDED_SINCE
+    known -= NEVER_STORED
     assert held == known if folder == FORMATS[-1] else held <= known

@@ -20,7 +20,15 @@ from hyperchart._machine.facts import FORMAT
 
 HERE = Path(__file__).parent
 OUT = HERE / f"format-{FORMAT}"
-SOURCES = ("every.yaml", "merged.yaml", "steps.py", "typed.py", "agents/thinker.md")
+SOURCES = (
+    "every.yaml",
+    "merged.yaml",
+    "steps.py",
+    "typed.py",
+    "reused.yaml",
+    "greetings.py",
+    "agents/thinker.md",
+)
 
 
 def play(scratch, **variables):
@@ -60,7 +68,21 @@ def play(scratch, **variables):
     project.run("resume", "every", "--max-tokens", 100_000, status=3)
     project.run("redo", "every", "items#1", status=3)
     project.run("fork", "every", "--run-id", "anywhere", "--workdir", "/tmp")
+    play_reuse(project)
     return project
+
+
+def play_reuse(project):
+    project.write("source.txt", "first")
+    project.run("run", "reused.yaml", "--run-id", "edited", status=3)
+    project.run("run", "reused.yaml", "--run-id", "reused", status=3)
+    project.run("redo", "reused", "--arg", 'names=["cy", "Ann Lee"]', status=3)
+    project.run("export", "reused", "reused.zip")
+    project.run("import", "reused.zip", "--run-id", "renamed")
+    project.write("source.txt", "second")
+    project.write("greetings.py", project.read("greetings.py").replace("title()", "upper()"))
+    project.run("respond", "edited", "approve", "AGAIN", status=3)
+    project.run("redo", "edited", "each#bob", "--keep-stale", status=3)
 
 
 def record(project, name):
@@ -77,7 +99,7 @@ def record(project, name):
 def main(scratch):
     OUT.mkdir()
     project = play(scratch / "sqlite")
-    for run in ("every", "merged"):
+    for run in ("every", "merged", "reused"):
         project.run("export", run, OUT / f"{run}.zip")
     record(project, "sqlite")
     with running(Postgres) as server:
