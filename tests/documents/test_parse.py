@@ -169,7 +169,11 @@ def test_a_misspelt_field_is_reported_once_and_read_as_meant():
         ({"action": {"kind": "user", "prompt": "?"}, "queue": "gpu"}, "INVALID_FIELD", "does not apply"),
         ({"action": {"kind": "user", "prompt": "?"}, "on_crash": "ask"}, "INVALID_FIELD", "does not apply"),
         ({"action": {"kind": "wait", "delay_ms": 1}, "backoff": {}}, "INVALID_FIELD", "does not apply"),
-        ({"action": SCRIPT, "backoff": {"attempts": "${{ arg('n') }}"}}, "INVALID_BACKOFF", "cannot be a ref"),
+        (
+            {"action": SCRIPT, "backoff": {"attempts": "${{ arg('n') }}"}},
+            "INVALID_BACKOFF",
+            "cannot be a ref",
+        ),
         ({**MAP, "concurrency": 1.5}, "INVALID_MAP", "whole number"),
         ({**MAP, "over": "a ${{ arg('n') }}"}, "INVALID_MAP", "one ref"),
         ({**MAP, "over": {"a.b": 1}}, "INVALID_MAP", "key"),

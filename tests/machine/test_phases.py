@@ -80,7 +80,8 @@ def test_the_fold_leads_where_the_table_says():
     }
     listed = {(kind, after) for kind, row in TRANSITIONS.items() for after in row.targets}
     assert met == listed - {(facts.Retried, "running")}  # Only a revision writes that one.
-    assert TRANSITIONS.keys() == {facts.Invoked, *facts.InvocationFact.__subclasses__()}
+    kinds = (kind for kind in get_args(facts.AnyFact) if issubclass(kind, facts.InvocationFact))
+    assert TRANSITIONS.keys() == {facts.Invoked, *kinds}
 
 
 @pytest.mark.parametrize("on_crash", ["retry", "ask", "fail"])

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict, deque
 from random import Random
+from typing import get_args
 
 import pytest
 from support import charts
@@ -34,10 +35,9 @@ def test_generated_charts_use_every_kind_of_step():
         facts.Restarted,
         facts.Merged,
         facts.Conflicted,
-        facts.InvocationFact,
     }
     elsewhere |= {facts.Retried, facts.Bound, facts.Converted, facts.GateOpened, facts.GateAnswered}
-    assert met == {*facts.Step.__subclasses__(), *facts.InvocationFact.__subclasses__()} - elsewhere
+    assert met == {kind for kind in get_args(facts.AnyFact) if issubclass(kind, facts.Step)} - elsewhere
 
 
 @seeds(60, 1500)
