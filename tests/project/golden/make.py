@@ -1,6 +1,7 @@
 """Writes the golden stores of a new journal format: `PYTHONPATH=tests python make.py EMPTY_FOLDER`.
 
 The journals record that folder, so choose one that tells nothing of your machine and exists on no other.
+Remove it afterwards, or the tests will read the edited charts in it.
 """
 
 import json
