@@ -35,4 +35,4 @@ def test_the_compose_file_gives_workers_a_valid_command_and_time_to_drain():
     service = YAML(typ="safe").load(ROOT / "deploy" / "compose.yaml")["services"]["worker"]
     assert service["command"][:2] == ["hyperchart", "worker"]
     options = worker.make_context("worker", service["command"][2:]).params
-    assert options["drain"] < int(service["stop_grace_period"].removesuffix("s"))
+    assert options["drain_s"] < int(service["stop_grace_period"].removesuffix("s"))
