@@ -19,6 +19,7 @@ def repo(tmp_path):
     return Repository(tmp_path)
 
 
+@pytest.mark.slow
 def test_twelve_items_start_at_once_and_leave_nothing_stray(repo):
     for hook in ("post-checkout", "pre-commit", "pre-merge-commit", "reference-transaction"):
         repo.write(f".git/hooks/{hook}", "#!/bin/sh\nexit 1\n").chmod(0o755)

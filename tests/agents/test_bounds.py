@@ -18,6 +18,7 @@ AGAIN = {"on_error": "work", "on_reenter": {"kind": "resume", "message": "Once m
 
 
 @every_protocol_and_client
+@pytest.mark.slow
 def test_a_reply_that_is_cut_off_is_told_so_and_is_a_bad_ending(project, server, model):
     server.script(cut_off(say("One sheep, two sheep, thr")))
     run = project.go(model=model)

@@ -129,6 +129,7 @@ def test_a_stop_ends_the_client_and_all_its_commands(project, server):
 
 
 @every_executor
+@pytest.mark.slow
 def test_after_a_kill_in_a_tool_call_the_conversation_goes_on_and_the_tool_is_not_run_again(project, server):
     project.define("tools: bash")
     server.script(say("I will wait.") + bash(BLOCK), finish("DONE"))
@@ -167,6 +168,7 @@ def test_a_message_reaches_a_running_agent_and_is_journaled(project, server):
 
 
 @every_executor
+@pytest.mark.slow
 def test_a_rate_limit_is_waited_out_and_a_refusal_fails_with_the_providers_words(project, server):
     replies = iter(
         [error(429, "Slow down, shepherd.", {"retry-after": "2"}), error(403, "No sheep for you.")]
@@ -197,6 +199,7 @@ def test_a_limit_stops_an_agent_in_mid_conversation_and_a_higher_one_lets_it_go_
 
 
 @every_executor
+@pytest.mark.slow
 def test_a_long_task_and_system_prompt_arrive_whole_and_nothing_else_is_granted(project, server, tmp_path):
     task, prompt = "sheep " * 34_000 + "END OF TASK", "graze " * 34_000 + "END OF PROMPT"
     project.define(prompt=prompt)

@@ -60,6 +60,7 @@ class Fixer:
         return reply + write("CHANGES", f"{name}\n") if name in CLASHING else reply
 
 
+@pytest.mark.slow
 def test_fix_repo_survives_a_conflict_a_failure_a_rate_limit_and_two_kills(project, server):
     for name in NAMES:
         project.write(f"src/{name}.py", "assert 1 - 1 == 2\n")

@@ -160,6 +160,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.slow
 def test_a_run_that_a_program_started_is_finished_by_the_command(tmp_path, layout):
     project, (files, command) = Project(tmp_path), LAYOUTS[layout]
     for name, text in files.items():

@@ -27,6 +27,7 @@ def scribe(**action):
     return {"kind": "agent", "name": "scribe", "task": "Copy it.", **action}
 
 
+@pytest.mark.slow
 def test_a_limit_that_comes_with_an_answer_stops_a_workers_agent_whose_model_has_no_price(cluster, server):
     limited = threading.Event()
 
@@ -52,6 +53,7 @@ def test_a_limit_that_comes_with_an_answer_stops_a_workers_agent_whose_model_has
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_hermetic_agent_is_steered_paused_at_the_limit_and_goes_on(cluster, server):
     steered = threading.Event()
 
@@ -84,6 +86,7 @@ def test_a_hermetic_agent_is_steered_paused_at_the_limit_and_goes_on(cluster, se
     assert cluster.read("copy.txt") == "copied"
 
 
+@pytest.mark.slow
 def test_a_worker_with_another_definition_leaves_the_agent_and_one_with_none_uses_the_runs(cluster, server):
     server.respond = lambda request: write("copy.txt", "draft") if request.turn == 0 else finish("DONE")
     once = script('test -e "$NOTES/judged" || { touch "$NOTES/judged"; exit 1; }')
@@ -102,6 +105,7 @@ def test_a_worker_with_another_definition_leaves_the_agent_and_one_with_none_use
     assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.ActionCompleted)] == [5, 5]
 
 
+@pytest.mark.slow
 def test_a_hermetic_agent_keeps_its_conversation_and_file_through_waits_and_a_retry(cluster, server):
     busy = error(429, "Slow down.")
     replies = iter([busy, write("copy.txt", "draft"), busy, error(403, "No."), finish("DONE")])

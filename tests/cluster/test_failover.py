@@ -123,6 +123,7 @@ def test_a_retry_asks_before_it_repeats_what_the_failure_cut_short(cluster, take
     assert len(cluster.noted("began")) == 1
 
 
+@pytest.mark.slow
 def test_a_thawed_worker_does_not_write_over_the_output_of_its_replacement(cluster):
     action = script(f'{HELD}; echo "said by $WORKER"')
     cluster.write("c.json", chain({"action": action, "hermetic": True}))
@@ -204,7 +205,8 @@ def add(files: list[Path]):
 """
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 6))
 def test_a_map_of_200_ends_right_whatever_is_killed_frozen_or_restarted(tmp_path, seed):
     chance = random.Random(seed)
     function = {"kind": "function", "module": "./steps.py"}

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.cli import Project
 from support.cluster import chain, script
 from support.services import S3, Postgres, shared
@@ -18,6 +19,7 @@ def on_postgres(scratch):
     return Project(scratch, **variables, HYPERCHART_BLOBS=shared(S3).new_address())
 
 
+@pytest.mark.slow
 def test_every_command_works_and_none_shows_the_password(tmp_path):
     project = on_postgres(tmp_path)
     project.write("c.json", CHART)

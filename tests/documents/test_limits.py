@@ -75,6 +75,7 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_a_huge_file_is_read_or_refused_within_the_caps(tmp_path, name):
     text, expected = FILES[name]
     (tmp_path / name).write_text(text())

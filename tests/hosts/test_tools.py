@@ -6,6 +6,7 @@ import sys
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import ProxyHandler, build_opener
 
+import pytest
 from support.agent_clients import set_up
 from support.cli import Project, eventually
 from support.hosting import DONE, chart, gate, held_until, hosted, shell
@@ -72,6 +73,7 @@ def test_a_python_chart_is_read_afresh_and_cannot_disturb_the_server(project):
         assert "CHART_NOT_FOUND" in host.refusal("check", file="a\0b")
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_read_retried_redone_forked_and_rewound(project):
     states = {"a": shell("echo a >> trail", "b"), "b": shell("echo no luck >&2; test -e mended", "done")}
     project.write("c.json", chart(**states))
@@ -120,6 +122,7 @@ def test_long_lists_and_texts_come_in_pages_that_lose_nothing(project):
         assert items[44] in "".join(reply["text"] for reply in pages("output", run="r", path=paths[44]))
 
 
+@pytest.mark.slow
 def test_steering_reaches_the_agent(tmp_path):
     def model(request):
         return finish("DONE") if "Wrap it up" in request.text else bash("sleep 0.1")

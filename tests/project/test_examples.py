@@ -51,6 +51,7 @@ def test_the_manifest_is_one_that_sha256sum_accepts(project):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_installed_outside_the_checkout_it_runs_the_first_example(project, tmp_path, source):
     def uv(*arguments):
         done = subprocess.run([require("uv", "uv"), *arguments], cwd=tmp_path, capture_output=True, text=True)

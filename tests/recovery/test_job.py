@@ -100,6 +100,7 @@ def job(project):
     return Job(project)
 
 
+@pytest.mark.slow
 def test_a_failed_module_an_edit_and_a_redo_each_cost_only_their_own_work(project, job):
     broken = project.write("broken-m9", "")
     first = project.json("run", "chart.yaml", "--run-id", "r", status=3)
@@ -142,6 +143,7 @@ def test_a_dry_run_says_what_would_run_and_what_it_cost_and_changes_nothing(proj
     assert project.journal(object) == before and job.calls() == []
 
 
+@pytest.mark.slow
 def test_an_edit_of_finished_work_is_explained_and_waits_for_a_decision(project, job):
     run = job.start()
     job.edit("Fix ${{", "Repair ${{")

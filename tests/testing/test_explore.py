@@ -196,7 +196,7 @@ def test_an_example_has_no_finding_and_simulates(file):
     simulate(file).assert_complete()
 
 
-@pytest.mark.parametrize("seeds", [10, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [3, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.timeout(900)])])
 def test_leaving_out_orders_that_cannot_matter_changes_no_finding(seeds):
     compared = 0
     for seed in range(seeds):

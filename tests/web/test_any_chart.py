@@ -110,6 +110,7 @@ def test_a_generated_run_is_drawn_legibly_and_each_kind_of_state_opens(settings,
         page.goto("about:blank")
 
 
+@pytest.mark.slow
 def test_the_examples_are_drawn_legibly(project, serve, page):
     files = [*sorted(ROOT.glob("examples/*/chart.*")), ROOT / "tests/documents/everything.yaml"]
     assert len(files) > 4

@@ -84,6 +84,7 @@ def test_a_live_run_is_watched_and_its_gate_answered_from_the_inbox(project, ser
     expect(page.locator(".attempt").first.locator(".value").first).to_have_text("feedback:Say more.")
 
 
+@pytest.mark.slow
 def test_an_item_is_found_retried_and_redone_after_its_plan(project, serve, page):
     project.write("c.json", batch([f"thing {n}" for n in range(30)]))
     project.write("break-7", "")
@@ -119,6 +120,7 @@ def test_an_item_is_found_retried_and_redone_after_its_plan(project, serve, page
     assert project.read("ran").split()[30:] == ["7", "28"]
 
 
+@pytest.mark.slow
 def test_the_past_is_shown_and_the_run_forked_and_rewound_from_there(project, serve, page):
     project.write("c.json", review())
     project.write("text.md", "Hello.\n")
@@ -153,6 +155,7 @@ def test_the_past_is_shown_and_the_run_forked_and_rewound_from_there(project, se
     expect(page.get_by_role("button", name="REVISE")).to_be_enabled()
 
 
+@pytest.mark.slow
 def test_a_run_is_stopped_and_resumed_across_an_edit(project, serve, page):
     states = {"first": shell("true", "second"), "second": shell(until("go"), "end"), "end": FINAL}
     project.write("c.json", chart(states))
@@ -174,6 +177,7 @@ def test_a_run_is_stopped_and_resumed_across_an_edit(project, serve, page):
     assert (project.root / "edited").exists()
 
 
+@pytest.mark.slow
 def test_a_pools_mailbox_is_opened(project, serve, page):
     worker = {
         "idle": {"kind": "receive", "on": {"JOB": "work"}},
@@ -214,6 +218,7 @@ def test_a_pools_mailbox_is_opened(project, serve, page):
     expect(page.locator(".message").last).to_contain_text("finished")
 
 
+@pytest.mark.slow
 def test_an_agent_is_watched_and_steered(tmp_path, project, serve, page):
     steered = threading.Event()
 
@@ -250,6 +255,7 @@ def test_a_guard_is_seen_at_work_and_its_verdicts_are_kept(project, serve, page)
     expect(page.locator(".panel")).to_contain_text("Too short.")
 
 
+@pytest.mark.slow
 def test_a_chart_reloads_on_save_with_its_mistakes_and_is_launched_from_a_form(project, serve, page):
     source = """
         from typing import Literal
@@ -355,6 +361,7 @@ def test_markup_is_shown_as_text(project, serve, page, offline):
     is_text(".panel .value .key")
 
 
+@pytest.mark.slow
 def test_a_saved_page_works_without_a_server_and_cannot_act(project, page):
     project.write("c.json", review())
     project.write("text.md", "Hello.\n")
@@ -376,6 +383,7 @@ def test_a_saved_page_works_without_a_server_and_cannot_act(project, page):
     expect(page.locator(".panel")).to_contain_text("Ship it?")
 
 
+@pytest.mark.slow
 def test_the_diagram_is_searched_collapsed_zoomed_and_themed_by_keyboard(project, serve, page):
     project.write("c.json", batch(["a"]))
     page.goto(serve("c.json").address)
@@ -399,6 +407,7 @@ def test_the_diagram_is_searched_collapsed_zoomed_and_themed_by_keyboard(project
     expect(page.locator(".bar")).to_have_css("background-color", "rgb(23, 26, 34)")
 
 
+@pytest.mark.slow
 def test_a_crash_gate_in_a_subchart_is_answered_by_keyboard(project, serve, page):
     reply = {"type": "object", "properties": {"size": {"enum": ["small", "large"]}}, "required": ["size"]}
     pay = shell(f"touch started; {until('never')}", "paid", state={"on_crash": "ask"}, reply=reply)
