@@ -188,7 +188,14 @@ def test_a_rate_limit_is_waited_out_and_a_refusal_fails_with_the_providers_words
 def test_a_limit_stops_an_agent_in_mid_conversation_and_a_higher_one_lets_it_go_on(project, server):
     project.define("tools: bash")
     project.configure("check_every = 1" * (project.executor == "acp"))
-    server.script(*(bash(f"echo {step} >> steps") for step in range(3)), finish("DONE"))
+    project.write("steps", "")
+
+    def next_step(request):
+        """An ACP turn may be ended just as it makes a call. A model that is told so makes the call again."""
+        done = len(project.read("steps").split())
+        return bash(f"echo {done} >> steps") if done < 3 else finish("DONE")
+
+    server.respond = next_step
     run = project.go(max_cost=1.5 * REQUEST_USD)
     assert (run.status, run.error.code) == ("stopped", "BUDGET") and project.processes() == []
     assert len(server.requests) == 2 or project.executor == "acp"
