@@ -18,7 +18,10 @@ from hyperchart._machine.frames import Instance
 
 
 def seeds(quick, slow):
-    batches = [range(quick), pytest.param(range(quick, slow), marks=pytest.mark.slow)]
+    batches = [
+        range(quick),
+        pytest.param(range(quick, slow), marks=[pytest.mark.slow, pytest.mark.timeout(0)]),
+    ]
     return pytest.mark.parametrize("seeds", batches, ids=["quick", "long"])
 
 

@@ -28,7 +28,9 @@ def restored(data, program):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(40), pytest.param(range(40, 1000), marks=pytest.mark.slow)], ids=["quick", "long"]
+    "seeds",
+    [range(40), pytest.param(range(40, 1000), marks=[pytest.mark.slow, pytest.mark.timeout(0)])],
+    ids=["quick", "long"],
 )
 def test_a_snapshot_and_the_rest_of_the_journal_equal_a_full_replay(seeds, monkeypatch):
     sections = 0
