@@ -11,7 +11,7 @@ from support.cli import Project
 from support.services import Postgres, shared, use_s3
 
 import hyperchart as hc
-from hyperchart._journal import base
+from hyperchart._journal import base, cache
 
 STEPS = """
     from pathlib import Path
@@ -309,6 +309,23 @@ def test_two_runs_fill_one_entry_at_once(project):
         assert other.wait(60) == 0
     project.go(workdir="z")
     assert project.read("z/a") in (project.read("x/a"), project.read("y/a")) and len(project.calls()) == 2
+
+
+def test_a_run_that_is_overtaken_while_it_fills_an_entry_leaves_the_winners_files(project, monkeypatch):
+    project.chart(a=state(script("echo script >> ../calls; pwd > a", artifacts={"a": "a"})))
+    for name in "xyz":
+        (project.root / name).mkdir()
+    copy = cache._copy
+
+    def overtaken(*args):
+        monkeypatch.setattr(cache, "_copy", copy)
+        project.run("run", "../c.json", "--no-cache", cwd=project.root / "y")
+        copy(*args)
+
+    monkeypatch.setattr(cache, "_copy", overtaken)
+    project.go(workdir="x")
+    project.go(workdir="z")
+    assert project.read("z/a") == project.read("y/a") and len(project.calls()) == 2
 
 
 def test_the_command_line_shows_hits_and_takes_no_cache(project):

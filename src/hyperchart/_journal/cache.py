@@ -39,13 +39,18 @@ class Cache:
 
     def find(self, key: str, ttl_ms: int | None, into: Blobs) -> CacheEntry | None:
         """The entry, once its files are among those of the run."""
+        if (entry := self._entry(key)) and (ttl_ms is None or base.now() - entry.created_at < ttl_ms):
+            with suppress(HyperchartError, OSError, ValueError):
+                if blobs := _blobs_of(entry):
+                    _copy(blobs, open_cache_files(self._settings, key), into)
+                return entry
+        return None
+
+    def _entry(self, key: str) -> CacheEntry | None:
         with suppress(HyperchartError, OSError, ValueError, msgspec.ValidationError, RecursionError):
             if body := codec.to_snapshot(self._table.get(key) or b""):
                 entry = msgspec.convert(decode(body), CacheEntry)
-                if entry.key == key and (ttl_ms is None or base.now() - entry.created_at < ttl_ms):
-                    if blobs := _blobs_of(entry):
-                        _copy(blobs, open_cache_files(self._settings, key), into)
-                    return entry
+                return entry if entry.key == key else None
         return None
 
     def add(self, entries: Collection[CacheEntry], used: Collection[str], source: Blobs) -> None:
@@ -60,7 +65,8 @@ class Cache:
             if blobs := _blobs_of(entry):
                 files = open_cache_files(self._settings, entry.key)
                 _copy(blobs, source, files)
-                files.keep_only(blobs)
+                # Another run may have replaced the row meanwhile, and then its files are the ones to keep.
+                files.keep_only(_blobs_of(self._entry(entry.key) or entry))
 
     def prune(self, before: int, *, dry_run: bool) -> tuple[int, int]:
         """Remove the entries that were last used before then. Gives their number, and their bytes."""
