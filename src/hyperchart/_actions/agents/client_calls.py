@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from hyperchart._actions.agents.calls.offers import Run, ToolResult
@@ -37,23 +36,20 @@ def _runner(session: AgentSession, name: str) -> Run:
 
 async def _run_in_place_of_client(session: AgentSession, tool: str, given: Json, id: str) -> ToolResult:
     """With the default executor's tools. `given` is spelt as Claude Code or Pi spells it."""
-    from hyperchart._actions.agents.executors.builtin_tools import LocalTools, Toolbox
+    from hyperchart._actions.agents.executors.builtin_tools import local_tools
 
-    toolbox, local = Toolbox(), LocalTools(session)
     path = os.path.expanduser(str(given.get("file_path") or given.get("path")).removeprefix("@"))
-    function: Callable[..., Awaitable[str]]
     if tool == "bash":
-        function, arguments = local.run_command, {"command": given["command"]}
+        arguments = {"command": given["command"]}
         if timeout := given.get("timeout"):
             arguments["timeout_seconds"] = timeout / 1000 if session.agent.kind == "claude" else timeout
     elif tool == "write":
-        function, arguments = local.write_file, {"path": path, "content": given["content"]}
+        arguments = {"path": path, "content": given["content"]}
     elif tool == "edit":
         return await asyncio.to_thread(_edit, session, path, given)
     else:
         return ToolResult(f"There is no longer a tool {tool!r}.", True)
-    toolbox.add_function(function)
-    return ToolResult(*await toolbox.call(function.__name__, arguments))
+    return await local_tools(session, [tool])[0].run(arguments, id)
 
 
 def _edit(session: AgentSession, path: str, given: Json) -> ToolResult:

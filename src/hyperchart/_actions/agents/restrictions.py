@@ -8,8 +8,9 @@ from fnmatch import fnmatchcase
 from msgspec import structs
 
 from hyperchart._actions.agents.definitions import PERMISSION_MODES, agent_of
-from hyperchart._actions.agents.spec import ACP_EXECUTORS, CLAUDE_TOOLS, TOOLS, AgentSpec, plain_name
+from hyperchart._actions.agents.spec import ACP_EXECUTORS, CLAUDE_TOOLS, AgentSpec, plain_name
 from hyperchart._chart import model
+from hyperchart._chart.tool_names import TOOLS
 from hyperchart._program import Node
 from hyperchart._values import Json
 

@@ -14,6 +14,7 @@ from hyperchart._actions.agents.mcp_servers.settings import filled_in
 from hyperchart._actions.agents.models import ALIASES, THINKING
 from hyperchart._actions.agents.sandbox import options as sandbox_options
 from hyperchart._chart import model
+from hyperchart._chart.tool_names import CANONICAL, TOOLS
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import RunOptions
 from hyperchart._settings import FILE_NAME, McpServer, Role, SandboxOptions, Settings
@@ -24,16 +25,6 @@ T = TypeVar("T")
 DEFAULT_EXECUTOR = "builtin"
 ACP_EXECUTORS = ("acp", "codex", "gemini")
 OUR_EXECUTORS = ("builtin", "claude", "pi", *ACP_EXECUTORS)
-TOOLS = {
-    "read": ("read_file", "notebookread"),
-    "ls": ("list_directory",),
-    "find": ("glob", "find_files"),
-    "grep": ("search_files",),
-    "write": ("write_file",),
-    "edit": ("edit_file", "multiedit", "notebookedit"),
-    "bash": ("shell", "run_command", "bashoutput", "killbash", "killshell"),
-}
-"""The tools that every executor has, each with the other names that it goes by, in lower case."""
 CLAUDE_TOOLS = frozenset(
     {"Agent", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "LSP", "Monitor", "Skill", "SlashCommand"}
     | {"Task", "TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop", "TaskUpdate", "ToolSearch"}
@@ -51,7 +42,6 @@ CLAUDE_TOOLS = frozenset(
 )
 """Claude Code's tools with no counterpart. Other executors go without them, so that its files still work."""
 _CLAUDE_SPELLINGS = {name.lower(): name for name in CLAUDE_TOOLS}
-_CANONICAL = {alias: name for name, aliases in TOOLS.items() for alias in (name, *aliases)}
 
 
 class AgentSpec(Struct, frozen=True, kw_only=True):
@@ -204,7 +194,7 @@ def _is_hosts_own(grant: str, settings: Settings) -> bool:
     name = grant.partition("(")[0].lower()
     if name.startswith("mcp__"):
         return grant.split("__")[1] not in settings.mcp
-    return name not in (*_CANONICAL, *_CLAUDE_SPELLINGS, "*", "finish")
+    return name not in (*CANONICAL, *_CLAUDE_SPELLINGS, "*", "finish")
 
 
 def _take_globs(granted: list[str]) -> tuple[list[str], dict[str, tuple[str, ...]]]:
@@ -213,12 +203,12 @@ def _take_globs(granted: list[str]) -> tuple[list[str], dict[str, tuple[str, ...
     globs: dict[str, tuple[str, ...]] = {}
     for grant in granted:
         match = re.fullmatch(r"(\w+)\((.+)\)", grant)
-        if match and (tool := _CANONICAL.get(match[1].lower(), "bash")) != "bash":
+        if match and (tool := CANONICAL.get(match[1].lower(), "bash")) != "bash":
             globs[tool] = (*globs.get(tool, ()), *map(str.strip, match[2].split(",")))
             names.append(tool)
         else:
             names.append(grant)
-    whole = {_CANONICAL.get(grant.lower()) for grant in granted}
+    whole = {CANONICAL.get(grant.lower()) for grant in granted}
     return names, {tool: each for tool, each in globs.items() if tool not in whole}
 
 
@@ -233,8 +223,8 @@ def _sort_tools(granted: Iterable[str]) -> tuple[set[str], list[str], set[str], 
             tools.update(TOOLS)
         elif name.lower() in _CLAUDE_SPELLINGS:
             others.append(_CLAUDE_SPELLINGS[name.lower()])
-        elif name.lower() in _CANONICAL:
-            tools.add(_CANONICAL[name.lower()])
+        elif name.lower() in CANONICAL:
+            tools.add(CANONICAL[name.lower()])
         elif name.startswith("mcp__"):
             server, _, tool = name.removeprefix("mcp__").partition("__")
             if tool in ("", "*"):

@@ -7,10 +7,10 @@ from pydantic_ai.models import Model
 
 from hyperchart._actions.agents.executors.builtin_conversation import BuiltinConversation
 from hyperchart._actions.agents.executors.builtin_history import History
-from hyperchart._actions.agents.executors.builtin_models import model_to_examine
+from hyperchart._actions.agents.executors.builtin_models import model_to_examine, shared_model
 from hyperchart._actions.agents.executors.builtin_options import BuiltinOptions
 from hyperchart._actions.agents.executors.builtin_requests import Requester
-from hyperchart._actions.agents.executors.builtin_tools import local_toolbox
+from hyperchart._actions.agents.executors.builtin_tools import local_tools
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_tools
 
@@ -48,11 +48,9 @@ def _thinking_bars_tools(model: Model, thinking: str | None, options: BuiltinOpt
 
 
 async def run(session: AgentSession) -> None:
-    options = read_options(session.agent, BuiltinOptions)
+    options, history = read_options(session.agent, BuiltinOptions), History(session)
     by_json = options.finish == "json"
-    history = History(session)
-    tools = local_toolbox(session, () if by_json else session.access.tools)
-    for tool in session.tools:
-        tools.offer(tool)
-    async with Requester(session, history, options, None if by_json else tools.definitions) as requester:
+    tools = [] if by_json else [*local_tools(session, session.access.tools), *session.tools]
+    async with shared_model(session.agent.model) as model:
+        requester = Requester(session, history, model, options, tools)
         await BuiltinConversation(session, history, requester, tools, by_json).hold()

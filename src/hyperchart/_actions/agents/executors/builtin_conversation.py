@@ -14,15 +14,13 @@ from pydantic_ai.messages import (
 
 from hyperchart._actions.agents import prompts
 from hyperchart._actions.agents.calls import approval
-from hyperchart._actions.agents.calls.offers import ToolCall, ToolResult
+from hyperchart._actions.agents.calls.offers import OfferedTool, ToolCall, ToolResult
 from hyperchart._actions.agents.executors.builtin_files import with_files
 from hyperchart._actions.agents.executors.builtin_history import History, arguments_of
 from hyperchart._actions.agents.executors.builtin_requests import Requester
-from hyperchart._actions.agents.executors.builtin_tools import Toolbox
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.files import artifacts
-from hyperchart._chart.tool_names import common_tool
 from hyperchart._values import Json, to_text, to_utf8
 
 _NOT_RUN = "This call was not run."
@@ -30,12 +28,17 @@ _NOT_RUN = "This call was not run."
 
 class BuiltinConversation:
     def __init__(
-        self, session: AgentSession, history: History, requester: Requester, tools: Toolbox, by_json: bool
+        self,
+        session: AgentSession,
+        history: History,
+        requester: Requester,
+        tools: list[OfferedTool],
+        by_json: bool,
     ) -> None:
         self._session = session
         self._history = history
         self._requester = requester
-        self._tools = tools
+        self._tools = {tool.name: tool for tool in tools}
         self._by_json = by_json
 
     async def hold(self) -> None:
@@ -112,27 +115,22 @@ class BuiltinConversation:
     async def _call(self, call: ToolCallPart, ours: ToolCall) -> None:
         session, name = self._session, call.tool_name
 
-        async def from_toolbox(arguments: Json, id: str) -> ToolResult:
-            return ToolResult(*await self._tools.call(name, arguments))
-
         shown = call.args if ours.arguments is None else ours.arguments
         session.record("tool_call", id=call.tool_call_id, name=name, arguments=shown)
-        if ours.arguments is None:
-            result = await from_toolbox(None, ours.id)
+        if name not in self._tools:
+            names = ", ".join([*self._tools, "finish"])
+            result = ToolResult(f"There is no tool {name!r}. You have: {names}.", True)
+        elif ours.arguments is None:
+            result = ToolResult("The arguments are not a JSON object.", True)
         else:
-            offered = session.calls.offered.get(name)
-            result = await session.calls.make(ours, offered.run if offered else from_toolbox)
+            result = await session.calls.make(ours, self._tools[name].run)
         await session.keep_files()
         self._history.answer(call, with_files(session.for_model(result.content)), result.failed)
         session.record("tool_result", id=call.tool_call_id, text=result.text, failed=result.failed)
 
     def _granted_as(self, call: ToolCallPart) -> str:
         """The chart's name for the tool; empty if the model has made the name up."""
-        name = call.tool_name
-        if offered := self._session.calls.offered.get(name):
-            return offered.granted_as
-        is_there = any(definition.name == name for definition in self._tools.definitions)
-        return (common_tool(name) or name) if is_there else ""
+        return tool.granted_as if (tool := self._tools.get(call.tool_name)) else ""
 
     async def _finish_by_json(self, text: str) -> str | None:
         session = self._session

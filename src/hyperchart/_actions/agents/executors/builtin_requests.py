@@ -4,8 +4,7 @@ import asyncio
 import importlib
 import uuid
 from collections.abc import Callable
-from contextlib import AsyncExitStack
-from typing import Self, cast
+from typing import cast
 
 from pydantic_ai import exceptions
 from pydantic_ai.messages import (
@@ -15,21 +14,21 @@ from pydantic_ai.messages import (
     TextPart,
     ThinkingPart,
 )
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from hyperchart._actions.agents import prompts, transcript
+from hyperchart._actions.agents.calls.offers import OfferedTool
 from hyperchart._actions.agents.executors.builtin_errors import complaint_in, refusal_in
 from hyperchart._actions.agents.executors.builtin_files import FileFilter
 from hyperchart._actions.agents.executors.builtin_history import History, arguments_of
-from hyperchart._actions.agents.executors.builtin_models import shared_model
 from hyperchart._actions.agents.executors.builtin_options import BuiltinOptions
 from hyperchart._actions.agents.executors.builtin_usage import Runaway, input_of, metered_request
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._errors import HyperchartError
-from hyperchart._values import sendable
+from hyperchart._values import Json, sendable
 
 _FULL = 0.8
 """From this share of the window on, a conversation is compacted. The rest is room for the reply."""
@@ -46,32 +45,24 @@ class Requester:
         self,
         session: AgentSession,
         history: History,
+        model: Model,
         options: BuiltinOptions,
-        tools: list[ToolDefinition] | None,
+        tools: list[OfferedTool],
     ) -> None:
-        """`tools` is None for a model whose whole answer is the finish."""
-        self._session, self._history, self._options, self._tools = session, history, options, tools
-        self._closing = AsyncExitStack()
-
-    async def __aenter__(self) -> Self:
-        self._model = model = await self._closing.enter_async_context(shared_model(self._session.agent.model))
-        thinking = self._session.agent.thinking
+        self._session, self._history, self._model, self._options = session, history, model, options
+        thinking = session.agent.thinking
         chosen = {} if thinking is None else {"thinking": thinking != "off" and thinking}
         # The machine journals every wait, so the provider's library must not wait on its own.
         once = {} if "max_retries" in model.unsupported_settings else {"max_retries": 0}
-        self._settings = cast(ModelSettings, {"cache": True, **self._options.settings, **chosen, **once})
-        self._parameters = self._describe_request()
+        self._settings = cast(ModelSettings, {"cache": True, **options.settings, **chosen, **once})
+        self._parameters = self._describe_request(tools)
         self._files = FileFilter(model)
-        self._window = self._options.context_window or model.context_window
-        return self
+        self._window = options.context_window or model.context_window
 
-    async def __aexit__(self, *raised: object) -> None:
-        await self._closing.aclose()
-
-    def _describe_request(self) -> ModelRequestParameters:
+    def _describe_request(self, tools: list[OfferedTool]) -> ModelRequestParameters:
         session = self._session
         instructions = [InstructionPart(content=session.system_prompt)] if session.system_prompt else []
-        if self._tools is None:
+        if self._options.finish == "json":
             # Anthropic enforces only a strict subset of JSON Schema, which a reply's need not be in.
             native = (
                 self._model.profile.get("supports_json_schema_output")
@@ -82,13 +73,9 @@ class Requester:
                 output_mode="native" if native else "prompted",
                 output_object=OutputObjectDefinition(session.finish_schema, name="finish", strict=False),
             )
-        finish = ToolDefinition(
-            name="finish",
-            description=prompts.FINISH_DESCRIPTION,
-            parameters_json_schema=session.finish_schema,
-            strict=False,
-        )
-        return ModelRequestParameters(instruction_parts=instructions, function_tools=[*self._tools, finish])
+        definitions = [_definition(tool.name, tool.description, tool.schema) for tool in tools]
+        definitions.append(_definition("finish", prompts.FINISH_DESCRIPTION, session.finish_schema))
+        return ModelRequestParameters(instruction_parts=instructions, function_tools=definitions)
 
     async def ask(self) -> ModelResponse | None:
         """The next reply, paid for and stored. None if there is none; the session then knows why."""
@@ -183,6 +170,10 @@ class Requester:
     def _require_budget(self) -> None:
         if not self._session.may_request():
             raise _Paused
+
+
+def _definition(name: str, description: str, schema: Json) -> ToolDefinition:
+    return ToolDefinition(name=name, description=description, parameters_json_schema=schema, strict=False)
 
 
 def _told(session: AgentSession) -> list[str]:

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 from pydantic_ai import ModelRetry, Tool
 from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.workspaces import LocalWorkspaceBackend, ReadOnlyWorkspace, Workspace
 
-from hyperchart._actions.agents.calls.offers import OfferedTool
+from hyperchart._actions.agents.calls.offers import OfferedTool, ToolResult
 from hyperchart._actions.agents.env_files import ENV_FILES
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.scratch import scratch_folder
@@ -32,51 +31,8 @@ _OUTPUT_CHARS = 50_000
 _ENV_PATTERNS = [f"**/{pattern}" for pattern in ENV_FILES]
 
 
-class Toolbox:
-    def __init__(self) -> None:
-        self.definitions: list[ToolDefinition] = []
-        self._calls: dict[str, Callable[[Json], Awaitable[Any]]] = {}
-
-    def add(self, definition: ToolDefinition, call: Callable[[Json], Awaitable[Any]]) -> None:
-        self.definitions.append(definition)
-        self._calls[definition.name] = call
-
-    def offer(self, tool: OfferedTool) -> None:
-        """One that the session runs."""
-        self.definitions.append(
-            ToolDefinition(
-                name=tool.name, description=tool.description, parameters_json_schema=tool.schema, strict=False
-            )
-        )
-
-    def add_function(self, function: Callable[..., Awaitable[Any]]) -> None:
-        tool: Tool[None] = Tool(function, takes_ctx=False, strict=False)
-        validate = tool.function_schema.validator.validate_python
-        self.add(tool.tool_def, lambda arguments: function(**validate(arguments)))
-
-    async def call(self, name: str, arguments: Json) -> tuple[Any, bool]:
-        """The result, and whether it is an error. Nothing that a model asks for fails the action."""
-        if all(definition.name != name for definition in self.definitions):
-            names = [*(definition.name for definition in self.definitions), "finish"]
-            return f"There is no tool {name!r}. You have: {', '.join(names)}.", True
-        if arguments is None:
-            return "The arguments are not a JSON object.", True
-        try:
-            return await self._calls[name](arguments), False
-        except ValidationError as error:
-            return "; ".join(
-                f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()
-            ), True
-        except (ModelRetry, ToolFailed) as error:
-            return error.message, True
-        except Refused as refusal:
-            return str(refusal), True
-        except (OSError, ValueError) as error:
-            return reason_for(error), True
-
-
-def local_toolbox(session: AgentSession, wanted: Collection[str]) -> Toolbox:
-    toolbox, local = Toolbox(), LocalTools(session)
+def local_tools(session: AgentSession, wanted: Collection[str]) -> list[OfferedTool]:
+    local = LocalTools(session)
     functions: dict[str, Callable[..., Awaitable[Any]]] = {
         "read": local.read_file,
         "ls": local.list_directory,
@@ -86,10 +42,28 @@ def local_toolbox(session: AgentSession, wanted: Collection[str]) -> Toolbox:
         "edit": local.edit_file,
         "bash": local.run_command,
     }
-    for name, function in functions.items():
-        if name in wanted:
-            toolbox.add_function(function)
-    return toolbox
+    return [_offered(name, function) for name, function in functions.items() if name in wanted]
+
+
+def _offered(granted_as: str, function: Callable[..., Awaitable[Any]]) -> OfferedTool:
+    tool: Tool[None] = Tool(function, takes_ctx=False, strict=False)
+
+    async def run(arguments: Json, id: str) -> ToolResult:
+        """Nothing that a model asks for fails the action."""
+        try:
+            return ToolResult(await function(**tool.function_schema.validator.validate_python(arguments)))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+            return ToolResult("; ".join(faults), True)
+        except (ModelRetry, ToolFailed) as error:
+            return ToolResult(error.message, True)
+        except Refused as refusal:
+            return ToolResult(str(refusal), True)
+        except (OSError, ValueError) as error:
+            return ToolResult(reason_for(error), True)
+
+    description, schema = tool.description or "", tool.function_schema.json_schema
+    return OfferedTool(name=tool.name, description=description, schema=schema, run=run, granted_as=granted_as)
 
 
 class LocalTools:

@@ -28,7 +28,8 @@ from hyperchart._actions.agents.models import ALIASES, alias_variables, split_mo
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.scratch import scratch_folder
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.spec import CLAUDE_TOOLS, TOOLS, AgentSpec, read_options
+from hyperchart._actions.agents.spec import CLAUDE_TOOLS, AgentSpec, read_options
+from hyperchart._chart.tool_names import TOOLS
 from hyperchart._values import Json, to_utf8
 
 _OURS = f"mcp__{finish_server.NAME}__"

@@ -13,12 +13,11 @@ from msgspec import structs
 
 from hyperchart._actions.agents import finish_server
 from hyperchart._actions.agents.access import READING
-from hyperchart._actions.agents.calls.offers import Image, OfferedTool, ToolResult
+from hyperchart._actions.agents.calls.offers import Image, Run, ToolResult
 from hyperchart._actions.agents.executors import acp, codex_profile
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.agents.session import AgentSession
 from hyperchart._actions.agents.spec import AgentSpec, expand, read_options
-from hyperchart._chart.tool_names import CANONICAL
 from hyperchart._errors import HyperchartError
 from hyperchart._settings import read_text
 from hyperchart._values import Json
@@ -119,32 +118,21 @@ def _with_servers(config: Mapping[str, Json], relays: acp.Relays) -> dict[str, s
 
 def _offer_reading(session: AgentSession) -> None:
     """Codex reads only by command, so with no shell it gets the default executor's tools. Blocks."""
-    if not (wanted := READING & session.access.tools):
-        return
-    from hyperchart._actions.agents.executors.builtin_tools import local_toolbox
+    if wanted := READING & session.access.tools:
+        from hyperchart._actions.agents.executors.builtin_tools import local_tools
 
-    toolbox = local_toolbox(session, wanted)
+        for tool in local_tools(session, wanted):
+            session.calls.offer(structs.replace(tool, run=partial(_read, tool.run)))
 
-    async def read(name: str, arguments: Json, id: str) -> ToolResult:
-        content, failed = await toolbox.call(name, arguments)
-        if isinstance(content, list):
-            header, file = content
-            content = (
-                [header, Image(file.media_type, file.data)]
-                if file.is_image
-                else f"{header}It cannot be shown to you."
-            )
-        return ToolResult(content, failed)
 
-    for tool in toolbox.definitions:
-        offer = OfferedTool(
-            name=tool.name,
-            description=tool.description or "",
-            schema=tool.parameters_json_schema,
-            run=partial(read, tool.name),
-            granted_as=CANONICAL[tool.name],
-        )
-        session.calls.offer(offer)
+async def _read(run: Run, arguments: Json, id: str) -> ToolResult:
+    """Of the files that are no text, only an image can be passed on."""
+    if not isinstance((result := await run(arguments, id)).content, list):
+        return result
+    header, file = result.content
+    if file.is_image:
+        return ToolResult([header, Image(file.media_type, file.data)])
+    return ToolResult(f"{header}It cannot be shown to you.")
 
 
 def _options(agent: AgentSpec) -> acp.AcpOptions:

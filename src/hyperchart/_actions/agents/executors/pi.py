@@ -23,7 +23,8 @@ from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.provider_errors import may_refuse_a_file
 from hyperchart._actions.agents.scratch import scratch_folder
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.spec import TOOLS, AgentSpec, expand, read_options, unknown_tools
+from hyperchart._actions.agents.spec import AgentSpec, expand, read_options, unknown_tools
+from hyperchart._chart.tool_names import TOOLS
 from hyperchart._values import Json
 
 _PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "bedrock": "amazon-bedrock"}
