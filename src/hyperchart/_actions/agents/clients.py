@@ -23,6 +23,13 @@ def script(name: str) -> list[str]:
     return [sys.executable, "-P", str(Path(__file__).with_name(name))]
 
 
+def write_script(file: Path, text: str) -> Path:
+    """Make a program of these lines for the shell."""
+    file.write_bytes(os.fsencode(f"#!/bin/sh\n{text}\n"))
+    file.chmod(0o700)
+    return file
+
+
 def kept(command: Sequence[str], records: Path) -> list[str]:
     """The command under a reaper. This process must start it, as its own child."""
     return [*script("reaper.py"), str(os.getpid()), str(records / _LOCK), *command]

@@ -95,9 +95,5 @@ class Environment:
 
     def without_others(self, command: Sequence[str]) -> list[str]:
         """The command, for a library that starts a client with all of this process's variables."""
-        return _without(os.environ.keys() - self.for_client().keys(), command)
-
-
-def _without(names: Collection[str], command: Sequence[str]) -> list[str]:
-    flags = [word for name in sorted(names) for word in ("-u", name)]
-    return ["/usr/bin/env", *flags, *command] if flags else [*command]
+        flags = [word for name in sorted(os.environ.keys() - self.for_client()) for word in ("-u", name)]
+        return ["/usr/bin/env", *flags, *command] if flags else [*command]

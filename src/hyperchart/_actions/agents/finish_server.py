@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -30,14 +30,13 @@ def servers(
     finish: Callable[[Json], Awaitable[str | None]],
     call: Callable[[str, Json], Awaitable[ToolResult]],
     *,
-    mark_waiting: bool = False,
+    read_only: Container[OfferedTool] = (),
     structured: bool = False,
 ) -> dict[str, Server[Any]]:
     """By name: ours, and one in the place of each of the user's, so that their tools keep their names.
 
     They validate nothing themselves, so that every bad finish is counted and recorded in one place.
-    `mark_waiting` lists the tools that need approval as read-only: a client's call of one only opens a gate.
-    `structured` gives each result an empty structured part.
+    The tools in `read_only` are listed as such. `structured` gives each result an empty structured part.
     """
 
     async def call_ours(name: str, arguments: Json) -> ToolResult:
@@ -53,7 +52,7 @@ def servers(
     for tool in session.tools:
         server, name = address(tool)
         entry = types.Tool(name=name, description=tool.description, input_schema=tool.schema, _meta=_INLINE)
-        if mark_waiting and session.calls.needs_approval(tool.granted_as):
+        if tool in read_only:
             entry.annotations = types.ToolAnnotations(read_only_hint=True)
         listed[server].append(entry)
     listed[NAME].append(

@@ -64,6 +64,9 @@ class ToolCalls:
     def needs_approval(self, tool: str) -> bool:
         return approval.covers(self._approved, tool)
 
+    def needing_approval(self) -> list[OfferedTool]:
+        return [tool for tool in self.offered.values() if self.needs_approval(tool.granted_as)]
+
     def is_kept(self, tool: str) -> bool:
         """Whether this tool's calls are in the ledger, which then knows what an interruption left of them."""
         return tool in self._python or self.needs_approval(tool)

@@ -6,6 +6,7 @@ when the action is over, a limit is reached or due to be checked, or a person's 
 
 import asyncio
 import json
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +17,7 @@ from typing import Annotated, Any, TypeAlias, cast
 import acp
 from acp import schema
 from acp.client.connection import ClientSideConnection
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from hyperchart import _values
 from hyperchart._actions.agents import finish_server, prompts
@@ -28,7 +29,7 @@ from hyperchart._actions.agents.models import alias_variables, split_model
 from hyperchart._actions.agents.placeholders import Refused
 from hyperchart._actions.agents.provider_errors import ProviderError
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.spec import AgentSpec, read_options, unknown_tools
+from hyperchart._actions.agents.spec import AgentSpec, expand, read_options, unknown_tools
 from hyperchart._actions.secrets import MASK
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import Failure
@@ -65,9 +66,16 @@ class AcpOptions(Struct, forbid_unknown_fields=True):
     check_every: Annotated[int, Meta(ge=1)] = 10
     """Under a limit: after how many tool calls a turn is ended, to learn what it has used."""
 
+    def variables(self) -> dict[str, str]:
+        """This process's, with those of `env`."""
+        return {**os.environ, **expand(self.env)}
+
 
 class Preset(Struct, frozen=True, kw_only=True):
-    """What the executor of one known agent adds. It gives that agent its model when it starts it."""
+    """What the executor of one known agent adds."""
+
+    has_its_model: bool = True
+    """Whether it is given its model as it starts, and not through the protocol."""
 
     env: Mapping[str, str] = {}
     env_for_servers: Callable[[Relays], Mapping[str, str]] | None = None
@@ -90,6 +98,19 @@ class Preset(Struct, frozen=True, kw_only=True):
     wants_structured_results: bool = False
     """Whether it takes a text that is JSON as the structured result, and then fails any but an object."""
     reports: Callable[[AgentSession], Reports] = Reports
+    restate: Callable[[Json, Json], None] = lambda call, meta: None
+    """Given a call and its latest update's `_meta`, it sets those keys that the agent has its own forms for.
+
+    They are `mcp`, a server and its tool; `arguments`; `blocks` of the result; and the texts `printed`.
+    """
+    breaks_turn: Callable[[Json], bool] = lambda meta: False
+    """Whether an update's `_meta` says that the turn has failed, though it will end as usual."""
+
+
+def options_of(agent: AgentSpec, program: str) -> AcpOptions:
+    """Of an executor that starts that program unless its settings name another."""
+    options = read_options(agent, AcpOptions)
+    return structs.replace(options, command=options.command or [program])
 
 
 def check(agent: AgentSpec) -> Iterator[str]:
@@ -107,27 +128,25 @@ def check_with(agent: AgentSpec, options: AcpOptions) -> Iterator[str]:
 
 
 async def run(session: AgentSession) -> None:
-    await run_with(session, read_options(session.agent, AcpOptions), None)
+    for_claude = _ENV | alias_variables(session.command_env)
+    env = {name: for_claude[name] for name in for_claude.keys() - session.environment.added}
+    await run_with(session, read_options(session.agent, AcpOptions), Preset(has_its_model=False, env=env))
 
 
-async def run_with(session: AgentSession, options: AcpOptions, preset: Preset | None) -> None:
-    environment = session.environment
-    for name, other in preset.key_aliases.items() if preset else ():
-        environment.alias_key(name, other)
-    env = environment.for_unknown_client(session.agent.model, options.keys)
-    for_claude = _ENV | alias_variables(environment.for_commands)
-    env |= (
-        preset.env if preset else {name: for_claude[name] for name in for_claude.keys() - environment.added}
-    )
+async def run_with(session: AgentSession, options: AcpOptions, preset: Preset) -> None:
+    for name, other in preset.key_aliases.items():
+        session.environment.alias_key(name, other)
+    env = {**session.environment.for_unknown_client(session.agent.model, options.keys), **preset.env}
     conversation = AcpConversation(session, options, preset)
     servers = finish_server.servers(
         session,
         conversation.finish,
         conversation.call_tool,
-        mark_waiting=bool(preset and preset.overlaps_read_only_calls),
-        structured=bool(preset and preset.wants_structured_results),
+        # A call of one of these only opens a gate.
+        read_only=session.calls.needing_approval() if preset.overlaps_read_only_calls else (),
+        structured=preset.wants_structured_results,
     )
-    configure = (preset and preset.env_for_servers) or (lambda relays: {})
+    configure = preset.env_for_servers or (lambda relays: {})
     async with (
         finish_server.over_stdio(servers) as relays,
         acp_confinement.start(
@@ -175,11 +194,10 @@ def _tool_of(server: str, call: Json) -> str | None:
 
     A call's name may be only its title, which for a command or a file is text that the model chose.
     """
-    meta = call.get("meta", {})
-    if named := meta.get("gemini-cli", {}).get("mcp"):
+    if named := call["meta"].get("gemini-cli", {}).get("mcp"):
         return str(named["tool_name"]) if named["server_name"] == server else None
-    if meta.get("is_mcp_tool_call") and "server" in (named := call.get("raw_input", {})):  # Codex's form.
-        return str(named["tool"]) if named["server"] == server else None
+    if named := call.get("mcp"):
+        return str(named[1]) if named[0] == server else None
     server, tool = re.escape(server), r"([\w.-]+)"
     forms = [rf"mcp(?:__|[_.]){server}(?:__|[_.]){tool}"]
     if call.get("kind", "other") == "other":
@@ -188,29 +206,24 @@ def _tool_of(server: str, call: Json) -> str | None:
 
 
 def _paths(call: Json) -> list[str]:
-    """The files of a call. Codex names those of an edit only in its diffs."""
+    """The files of a call. An agent may name those of an edit only in its diffs."""
     places = [*call.get("locations", ()), *call.get("content", ())]
     return list(dict.fromkeys(place["path"] for place in places if "path" in place))
 
 
 def _result_of(call: Json) -> str:
-    blocks = [part.get("content", {}) for part in call.get("content", ())]
-    if call["meta"].get("is_mcp_tool_call") and isinstance(raw := call.get("raw_output"), dict):  # Codex's.
-        blocks += (raw.get("result") or {}).get("content", ())
-        blocks.append({"text": (raw.get("error") or {}).get("message", "")})
-    return "\n".join(block.get("text", "") for block in blocks).strip("\n") or "".join(
-        call.get("printed", ())
-    )
+    blocks = [*(part.get("content", {}) for part in call.get("content", ())), *call.get("blocks", ())]
+    text = "\n".join(block.get("text", "") for block in blocks).strip("\n")
+    return text or "".join(call.get("printed", ()))
 
 
 class AcpConversation:
-    def __init__(self, session: AgentSession, options: AcpOptions, preset: Preset | None) -> None:
+    def __init__(self, session: AgentSession, options: AcpOptions, preset: Preset) -> None:
         self._session = session
-        self._has_its_model = preset is not None
-        self._preset = preset or Preset()
+        self._preset = preset
         self._options = options
         self._id = ""
-        self.reports = self._preset.reports(session)
+        self.reports = preset.reports(session)
         self.last_words = ""
         self._chunks: list[str] = []
         self._chunk_type = "text"
@@ -225,7 +238,7 @@ class AcpConversation:
         """The calls that an agent which makes them in order must still make, for all to wait together."""
         self._compactions: set[str] = set()
         self._broke = False
-        """Whether Codex has said that its turn failed. It ends that turn as usual, with the error as text."""
+        """Whether the agent has said that its turn failed. The error then comes as text."""
 
     async def hold(self, connection: ClientSideConnection, relays: Relays) -> None:
         session = self._session
@@ -316,7 +329,7 @@ class AcpConversation:
                 if option and what == "model":
                     self.reports.model = option.current_value
                 continue
-            if self._has_its_model:
+            if self._preset.has_its_model:
                 continue
             entries = option.options if option else []
             values = [choice.value for entry in entries for choice in getattr(entry, "options", [entry])]
@@ -377,13 +390,11 @@ class AcpConversation:
             self._session.excuse_turn()
 
     def _close_waiting_calls(self) -> None:
-        """Codex reports no end of a call that is cancelled, and one that only waits has had no effect."""
+        """An agent may report no end of a cancelled call, and one that only waits has had no effect."""
         session = self._session
-        held = [
-            finish_server.address(tool)
-            for tool in session.tools
-            if session.calls.waiting and session.calls.needs_approval(tool.granted_as)
-        ]
+        held = (
+            [*map(finish_server.address, session.calls.needing_approval())] if session.calls.waiting else []
+        )
         for id, call in list(self._calls.items()):
             if call.get("recorded") and any(_tool_of(server, call) == name for server, name in held):
                 del self._calls[id]
@@ -503,7 +514,7 @@ class AcpConversation:
             if update.compaction_id not in self._compactions:  # Its summary may come in a further update.
                 self._compactions.add(update.compaction_id)
                 self._session.compacted(None, None)
-        elif (update.field_meta or {}).get("codex", {}).get("threadStatus") == {"type": "systemError"}:
+        elif self._preset.breaks_turn(update.field_meta or {}):
             self._flush()
             self._broke = True
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
@@ -523,8 +534,7 @@ class AcpConversation:
         call = self._calls.setdefault(update.tool_call_id, {"name": update.name or update.title or "tool"})
         call.update(update.model_dump(mode="json", exclude_none=True, by_alias=False, exclude={"name"}))
         call.setdefault("meta", {}).update(update.field_meta or {})
-        if printed := (update.field_meta or {}).get("terminal_output_delta"):
-            call.setdefault("printed", []).append(printed["data"])
+        self._preset.restate(call, update.field_meta or {})
         return call
 
     def _record_call(self, call: Json) -> bool:
@@ -533,9 +543,7 @@ class AcpConversation:
             return False
         if not call.get("recorded"):
             call["recorded"] = True
-            arguments = call.get("raw_input")
-            if call["meta"].get("is_mcp_tool_call") and isinstance(arguments, dict):  # Codex's form.
-                arguments = arguments.get("arguments")
+            arguments = call.get("arguments", call.get("raw_input"))
             if arguments is None and (paths := _paths(call)):
                 arguments = {"paths": paths}
             self._session.record("tool_call", id=call["tool_call_id"], name=call["name"], arguments=arguments)

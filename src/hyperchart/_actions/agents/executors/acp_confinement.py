@@ -83,13 +83,12 @@ def _confined_bash(session: AgentSession, sandbox: Sandbox, scratch: Path) -> di
     path = session.command_env.get("PATH", os.defpath)
     bash = shutil.which("bash", path=os.defpath) or shutil.which("bash") or "bash"
     script = (
-        f'#!/bin/sh\n[ "$1" = -c ] || exec {shlex.quote(bash)} "$@"\n'
+        f'[ "$1" = -c ] || exec {shlex.quote(bash)} "$@"\n'
         f"{session.environment.unsetting()}PATH={shlex.quote(path)}\n"
-        f'exec {shlex.join(sandbox.command([bash]))} "$@"\n'
+        f'exec {shlex.join(sandbox.command([bash]))} "$@"'
     )
     (folder := scratch / "bin").mkdir()
-    (folder / "bash").write_bytes(os.fsencode(script))
-    (folder / "bash").chmod(0o700)
+    clients.write_script(folder / "bash", script)
     # Each command leaves a note for it in a temporary file.
     return {"PATH": f"{folder}{os.pathsep}{path}", "TMPDIR": str(sandbox.temporary)}
 

@@ -199,11 +199,9 @@ class ClaudeConversation:
     def _options(self, resume: str | None) -> sdk.ClaudeAgentOptions:
         session, agent = self._session, self._session.agent
         options = read_options(agent, ClaudeOptions)
-        launcher, prompt = self._scratch / "claude", self._scratch / "prompt"
-        environment = session.environment
+        prompt, environment = self._scratch / "prompt", session.environment
         command = environment.without_others(clients.kept(_command(options), session.records))
-        launcher.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'))
-        launcher.chmod(0o700)
+        launcher = clients.write_script(self._scratch / "claude", f'exec {shlex.join(command)} "$@"')
         prompt.write_bytes(to_utf8(session.system_prompt))
         granted = [*sorted({_NAMES[tool] for tool in session.access.tools}), *agent.other_tools]
         servers = finish_server.servers(session, session.finish, session.call_tool)

@@ -2,12 +2,10 @@
 
 import asyncio
 import json
-import os
 import shutil
 import tomllib
 from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import Path
 
 from msgspec import structs
 
@@ -17,7 +15,7 @@ from hyperchart._actions.agents.calls.offers import Image, Run, ToolResult
 from hyperchart._actions.agents.executors import acp, codex_profile
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.spec import AgentSpec, expand, read_options
+from hyperchart._actions.agents.spec import AgentSpec
 from hyperchart._errors import HyperchartError
 from hyperchart._settings import read_text
 from hyperchart._values import Json
@@ -43,14 +41,14 @@ _UNGRANTED_FEATURES = (
 
 
 def check(agent: AgentSpec) -> Iterator[str]:
-    options = _options(agent)
+    options = acp.options_of(agent, _PROGRAM)
     if not shutil.which(options.command[0]):
         yield "Codex's adapter is not installed; run `npm install -g @agentclientprotocol/codex-acp`"
         return
     yield from acp.check_with(agent, options)
     if options.mode and agent.sandbox:
         yield 'a mode of Codex would take the place of the sandbox; remove `mode`, or set sandbox = "off"'
-    env = _variables(options)
+    env = options.variables()
     own = _own_config(env)
     if own.get("model_provider", "openai") != "openai":
         return
@@ -62,8 +60,8 @@ def check(agent: AgentSpec) -> Iterator[str]:
 
 
 async def run(session: AgentSession) -> None:
-    agent, options = session.agent, _options(session.agent)
-    env = _variables(options)
+    agent, options = session.agent, acp.options_of(session.agent, _PROGRAM)
+    env = options.variables()
     own = _own_config(env)
     if "bash" not in agent.tools:
         await asyncio.to_thread(_offer_reading, session)
@@ -106,8 +104,23 @@ async def run(session: AgentSession) -> None:
         edits_are_commands=True,
         wants_title=True,
         overlaps_read_only_calls=True,
+        restate=_restate,
+        breaks_turn=lambda meta: meta.get("codex", {}).get("threadStatus") == {"type": "systemError"},
     )
     await acp.run_with(session, structs.replace(options, keys=keys, mode=mode), preset)
+
+
+def _restate(call: Json, meta: Json) -> None:
+    if printed := meta.get("terminal_output_delta"):
+        call.setdefault("printed", []).append(printed["data"])
+    if not call["meta"].get("is_mcp_tool_call"):
+        return
+    if isinstance(given := call.get("raw_input"), dict):
+        call["arguments"] = given.get("arguments")
+        call["mcp"] = (given["server"], given["tool"]) if "server" in given else None
+    if isinstance(raw := call.get("raw_output"), dict):
+        error = {"text": (raw.get("error") or {}).get("message", "")}
+        call["blocks"] = [*(raw.get("result") or {}).get("content", ()), error]
 
 
 def _with_servers(config: Mapping[str, Json], relays: acp.Relays) -> dict[str, str]:
@@ -135,25 +148,12 @@ async def _read(run: Run, arguments: Json, id: str) -> ToolResult:
     return ToolResult(f"{header}It cannot be shown to you.")
 
 
-def _options(agent: AgentSpec) -> acp.AcpOptions:
-    options = read_options(agent, acp.AcpOptions)
-    return structs.replace(options, command=options.command or [_PROGRAM])
-
-
-def _variables(options: acp.AcpOptions) -> dict[str, str]:
-    return {**os.environ, **expand(options.env)}
-
-
-def _home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
-
-
 def _is_signed_in(env: Mapping[str, str]) -> bool:
-    return (_home(env) / "auth.json").exists()
+    return (codex_profile.home(env) / "auth.json").exists()
 
 
 def _own_config(env: Mapping[str, str]) -> dict[str, Json]:
-    file = _home(env) / "config.toml"
+    file = codex_profile.home(env) / "config.toml"
     try:
         return tomllib.loads(read_text(file, "AGENT_NOT_READY")) if file.exists() else {}
     except tomllib.TOMLDecodeError as error:

@@ -8,15 +8,20 @@ Codex is set never to ask about commands.
 import json
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from hyperchart._actions.agents import clients
 from hyperchart._actions.agents.sandbox.rules import Reach, Rules, real
 from hyperchart._actions.agents.session import AgentSession
 
 _NAME = "hyperchart"
 MODE = f"permission-profile:{_NAME}"
 _ACCESS = {"write": "write", "read": "read", "hide": "deny"}
+
+
+def home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
 
 
 def variables(session: AgentSession, adapter: Sequence[str], scratch: Path) -> dict[str, str]:
@@ -32,7 +37,7 @@ def variables(session: AgentSession, adapter: Sequence[str], scratch: Path) -> d
         rules = Rules(
             {path: "read" if mode == "write" else mode for path, mode in reach.for_commands.items()}
         )
-    own = Path(env.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
+    own = home(env)
     rules.reveal([own / "tmp", own / "packages", scratch])  # Its helper programs, and bash's start-up file.
     # It fails at a rule for a path that is not there, and at one that lets a single file be written.
     paths = {
@@ -51,10 +56,7 @@ def variables(session: AgentSession, adapter: Sequence[str], scratch: Path) -> d
     # The adapter offers only the profiles that Codex has as it starts.
     codex = [env["CODEX_PATH"]] if env.get("CODEX_PATH") else [*adapter, "cli"]
     command = [*codex, *(word for setting in settings for word in ("-c", setting))]
-    (script := scratch / "codex").write_bytes(
-        os.fsencode(f'#!/bin/sh\nunset CODEX_PATH\nexec {shlex.join(command)} "$@"\n')
-    )
-    script.chmod(0o700)
+    script = clients.write_script(scratch / "codex", f'unset CODEX_PATH\nexec {shlex.join(command)} "$@"')
     return {"CODEX_PATH": str(script), **(sandbox.variables if sandbox else {})}
 
 

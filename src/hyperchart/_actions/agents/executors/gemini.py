@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from itertools import dropwhile
 from pathlib import Path
@@ -12,17 +11,17 @@ from pathlib import Path
 from acp.connection import StreamDirection, StreamEvent
 from msgspec import structs
 
-from hyperchart._actions.agents import finish_server
+from hyperchart._actions.agents import finish_server, transcript
 from hyperchart._actions.agents.executors import acp
 from hyperchart._actions.agents.executors.acp_usage import Reports
 from hyperchart._actions.agents.metering import Tokens
 from hyperchart._actions.agents.models import split_model
 from hyperchart._actions.agents.scratch import scratch_folder
 from hyperchart._actions.agents.session import AgentSession
-from hyperchart._actions.agents.spec import AgentSpec, expand, read_options
+from hyperchart._actions.agents.spec import AgentSpec
 from hyperchart._values import Json
 
-_COMMAND = ["gemini"]
+_PROGRAM = "gemini"
 _SIGN_INS = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA")
 _NAMES = {
     "read": "read_file",
@@ -41,22 +40,21 @@ _UNGRANTED = (
 
 
 def check(agent: AgentSpec) -> Iterator[str]:
-    options = _options(agent)
+    options = acp.options_of(agent, _PROGRAM)
     if not shutil.which(options.command[0]):
         yield "Gemini CLI is not installed; run `npm install -g @google/gemini-cli`"
         return
     yield from acp.check_with(agent, options)
     if agent.model and not (split_model(agent.model).provider or "google").startswith("google"):
         yield f"the executor '{agent.executor}' runs only Google's models, not {agent.model!r}"
-    env = {**os.environ, **expand(options.env)}
+    env = options.variables()
     # Whether a stored sign-in is good shows only when it starts.
     if not (_home(env).is_dir() or any(map(env.get, _SIGN_INS))):
         yield "Gemini CLI has no key; set GEMINI_API_KEY, or sign in with `gemini`"
 
 
 async def run(session: AgentSession) -> None:
-    agent, options = session.agent, _options(session.agent)
-    env = {**os.environ, **expand(options.env)}
+    agent, options = session.agent, acp.options_of(session.agent, _PROGRAM)
     variables = {
         # It starts no MCP server in a folder that it does not trust, and so would have no `finish`.
         "GEMINI_CLI_TRUST_WORKSPACE": "true",
@@ -80,16 +78,11 @@ async def run(session: AgentSession) -> None:
             wants_structured_results=True,
             # Google's libraries take either name. Gemini CLI takes the second only for Vertex AI.
             key_aliases={"GEMINI_API_KEY": "GOOGLE_API_KEY"},
-            reports=partial(StoredReports, home=_home(env)),
+            reports=partial(StoredReports, home=_home(options.variables())),
         )
         await acp.run_with(
             session, structs.replace(options, command=command, mode=options.mode or "default"), preset
         )
-
-
-def _options(agent: AgentSpec) -> acp.AcpOptions:
-    options = read_options(agent, acp.AcpOptions)
-    return structs.replace(options, command=options.command or _COMMAND)
 
 
 def _home(env: Mapping[str, str]) -> Path:
@@ -133,12 +126,8 @@ class StoredReports(Reports):
             self._catch_up()
 
     def calls_to_come(self, call_id: str) -> list[str]:
-        session = self._session
-        waiting = {
-            "_".join(("mcp", *finish_server.address(tool)))
-            for tool in session.tools
-            if session.calls.needs_approval(tool.granted_as)
-        }
+        held = self._session.calls.needing_approval()
+        waiting = {"_".join(("mcp", *finish_server.address(tool))) for tool in held}
         rest = list(dropwhile(lambda call: call["id"] != call_id, self._calls))[1:]
         return [call["id"] for call in dropwhile(lambda call: call["name"] not in waiting, reversed(rest))]
 
@@ -158,16 +147,11 @@ class StoredReports(Reports):
         self._file = self._file or max(self._home.glob(pattern), key=os.path.getmtime, default=None)
         if self._file is None:
             return []
-        with self._file.open("rb") as file:
-            file.seek(self._offset)
-            lines = [line for line in file if line.endswith(b"\n")]
-        self._offset += sum(map(len, lines))
+        entries, self._offset = transcript.read_transcript(self._file, self._offset)
         replies = {}
-        for line in lines:
-            with suppress(ValueError):
-                entry = json.loads(line)
-                self._calls = entry.get("toolCalls") or self._calls
-                if entry.get("tokens") and entry["id"] not in self._seen:
-                    replies[entry["id"]] = entry
+        for entry in entries:
+            self._calls = entry.get("toolCalls") or self._calls
+            if entry.get("tokens") and entry["id"] not in self._seen:
+                replies[entry["id"]] = entry
         self._seen.update(replies)
         return list(replies.values())
