@@ -21,6 +21,8 @@ from hyperchart._errors import HyperchartError
 Json: TypeAlias = Any
 """None, a bool, an int, a finite float, a str, or a list or str-keyed dict of those."""
 
+_INTEGER_BITS = 14_000
+"""Python refuses to convert more than 4,300 digits between text and int."""
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
@@ -112,14 +114,15 @@ def _fault(value: Any, depth: int) -> list[str] | None:
         for key, item in value.items() if kind is dict else enumerate(value):
             if kind is dict and type(key) is not str:
                 return [f"has the key {key!r}; JSON keys are strings"]
-            if type(item) is not str and (fault := _fault(item, depth + 1)):
+            if type(item) is str or (type(item) is int and item.bit_length() < _INTEGER_BITS):
+                continue
+            if fault := _fault(item, depth + 1):
                 return [*fault, str(key)] if len(fault) < 12 else [fault[0], *fault[2:], str(key)]
         return None
     if kind is float:
         return None if math.isfinite(value) else [f"is {value}, which JSON cannot hold; use null or text"]
     if kind is int:
-        # Python refuses to convert more than 4,300 digits between text and int.
-        return None if value.bit_length() < 14_000 else ["has too many digits; use text"]
+        return None if value.bit_length() < _INTEGER_BITS else ["has too many digits; use text"]
     if kind is str or kind is bool or value is None:
         return None
     return [f"is a {kind.__name__}, which JSON cannot hold; convert it first"]

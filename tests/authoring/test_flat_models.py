@@ -87,6 +87,8 @@ def test_a_type_that_could_change_or_refuse_a_value_is_not_flat(kind):
     "values",
     [
         {"ok": True, "word": " a ", "n": 2**70},
+        {"n": 2**70, "word": " é\0 ", "ok": True},
+        {"n": -1, "word": "half an emoji: \ud83d", "ok": False},
         {"word": "a"},
         {"n": "4", "word": "a", "ok": 1},
         {"n": True, "word": "é", "ok": False},

@@ -1,7 +1,6 @@
 """Validating a value with the Python type that its schema names, which gives the value to store."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -27,32 +26,35 @@ class Refused(HyperchartError):
         super().__init__("INVALID_VALUE", why)
 
 
-class _Refusing(AbstractContextManager[object]):
-    """Whatever users' validators raise refuses the value. Each step passes here, so it is no generator."""
+_REFUSALS = Exception, SystemExit
+"""Whatever users' validators raise refuses the value."""
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, (HyperchartError, Unconvertible)):
-            raise Refused(getattr(error, "message", None) or str(error)) from None
-        if isinstance(error, (Exception, SystemExit)):
-            raise Refused(f"its validator raised {describe(error)}") from None
+
+def _refused(error: BaseException) -> Refused:
+    if isinstance(error, HyperchartError | Unconvertible):
+        return Refused(getattr(error, "message", None) or str(error))
+    return Refused(f"its validator raised {describe(error)}")
 
 
 def converter_of(schema: model.Schema, directory: Path) -> Converter | None:
     """`directory` is that of the document with the schema in it."""
+    known: dict[str, Converter | None] = schema.converters if type(schema) is CompiledSchema else {}
+    if (folder := str(directory)) not in known:
+        known[folder] = _load(schema, directory)
+    return known[folder]
+
+
+def _load(schema: model.Schema, directory: Path) -> Converter | None:
     if not isinstance(schema, dict) or not schemas.is_typed(schema):
         return None
-    known: dict[Path, Converter | None] = schema.converters if isinstance(schema, CompiledSchema) else {}
-    if directory not in known:
-        try:
-            known[directory] = converter_for(
-                _usercode.contract_type(schema.get("contract") or schema[PYTHON_TYPE], directory)
-            )
-        except HyperchartError as error:
-            if "contract" in schema:
-                raise Refused(error.message) from None
-            # A type with no validators may be local to the program that started the run.
-            known[directory] = None
-    return known[directory]
+    try:
+        return converter_for(
+            _usercode.contract_type(schema.get("contract") or schema[PYTHON_TYPE], directory)
+        )
+    except HyperchartError as error:
+        if "contract" in schema:
+            raise Refused(error.message) from None
+        return None  # A type with no validators may be local to the program that started the run.
 
 
 def deciding_type(schema: model.Schema, directory: Path) -> Converter | None:
@@ -62,25 +64,26 @@ def deciding_type(schema: model.Schema, directory: Path) -> Converter | None:
 
 def validated(schema: model.Schema, value: Json | UnsetType, directory: Path) -> Json | UnsetType:
     """The value to store. Without a Python type, that is the value as it was given. Raises `Refused`."""
-    with _Refusing():
-        if deciding_type(schema, directory) is None and (why := schemas.mismatch(schema, value)):
-            raise Refused(why)
-        if (converter := converter_of(schema, directory)) is None:
-            return value
-        try:
-            stored = converter.validated(None if value is UNSET else value)
-        except Unconvertible:
-            if value is UNSET:
-                raise Refused("there is no output") from None
-            raise
-        require_json(stored, "the validated value")
+    try:
+        if (converter := deciding_type(schema, directory)) is None:
+            if why := schemas.mismatch(schema, value):
+                raise Refused(why)
+            if (converter := converter_of(schema, directory)) is None:
+                return value
+        if (stored := converter.validated(None if value is UNSET else value)) is not value:
+            require_json(stored, "the validated value")
         return UNSET if value is UNSET and stored is None else stored
+    except _REFUSALS as error:
+        is_absent = value is UNSET and isinstance(error, Unconvertible)
+        raise Refused("there is no output") if is_absent else _refused(error) from None
 
 
 def returned(converter: Converter, value: object) -> Json:
     """`validated`, for what a function returned."""
-    with _Refusing():
+    try:
         return converter.returned(value)
+    except _REFUSALS as error:
+        raise _refused(error) from None
 
 
 def repeats(
@@ -90,10 +93,9 @@ def repeats(
     if digest(stored) == digest(given):
         return True
     try:
-        with _Refusing():
-            converter = converter_of(schema, directory)
-            return converter is not None and converter.repeats(stored, given, original)
-    except Refused:
+        converter = converter_of(schema, directory)
+        return converter is not None and converter.repeats(stored, given, original)
+    except _REFUSALS:
         return False
 
 
@@ -145,12 +147,11 @@ def repeats_arguments(
 def require_readable(chart: model.Chart, stored: dict[str, Json], directory: Path) -> None:
     """Refuse a chart that cannot take the arguments that a run has stored."""
     try:
-        with _Refusing():
-            if converter := deciding_type(chart.args_schema, directory):
-                converter.read(stored)
-                return
-    except Refused as error:
-        raise _wrong_arguments(chart, error) from None
+        if converter := deciding_type(chart.args_schema, directory):
+            converter.read(stored)
+            return
+    except _REFUSALS as error:
+        raise _wrong_arguments(chart, _refused(error)) from None
     try:
         bind_arguments(chart, stored)
     except HyperchartError:
@@ -169,14 +170,13 @@ def _contracts_take(chart: model.Chart, stored: dict[str, Json], directory: Path
     whole = None if schemas.has_contract(chart.args_schema) else chart.args_schema
     try:
         bind_arguments(structs.replace(chart, args=plain, args_schema=whole), stored)
-        with _Refusing():
-            for schema, value in (
-                *((each.schema, stored[name]) for name, each in typed.items()),
-                (chart.args_schema, stored),
-            ):
-                if converter := converter_of(schema, directory):
-                    converter.read(value)
-    except HyperchartError:
+        for schema, value in (
+            *((each.schema, stored[name]) for name, each in typed.items()),
+            (chart.args_schema, stored),
+        ):
+            if converter := converter_of(schema, directory):
+                converter.read(value)
+    except _REFUSALS:
         return False
     return True
 
@@ -212,9 +212,10 @@ def inputs(declared: dict[str, model.Schema], given: dict[str, Json], directory:
     first = next(iter(declared.values()))
     if schemas.is_field(first):
         if converter := deciding_type(first, directory):
-            with _Refusing():
-                values: dict[str, Json] = converter.validated(given)
-                return values
+            try:
+                return converter.validated(given)  # type: ignore[no-any-return]
+            except _REFUSALS as error:
+                raise _refused(error) from None
         for name, value in given.items():
             if why := schemas.mismatch(declared[name], value):
                 raise Refused(f"'{name}' is invalid: {why}")

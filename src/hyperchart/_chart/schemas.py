@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET, UnsetType
@@ -34,7 +33,7 @@ class CompiledSchema(dict[str, Json]):
         return _compile(self)
 
     @cached_property
-    def converters(self) -> dict[Path, Any]:
+    def converters(self) -> dict[str, Any]:
         """For the layer that may load Python types: this schema's, by the folder that it is loaded from."""
         return {}
 

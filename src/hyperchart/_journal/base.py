@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar, Unpack
+from typing import Any, NamedTuple, TypeAlias, TypeVar, Unpack
 
 from hyperchart import _limits
 from hyperchart._errors import HyperchartError
@@ -28,11 +28,8 @@ T = TypeVar("T")
 Prepared = TypeVar("Prepared")
 
 
-class Append(NamedTuple):
-    lease: Any
-    """One of the store's own."""
-    rows: list[Row]
-    consumed: Sequence[int]
+Append: TypeAlias = tuple[Any, list[Row], Sequence[int]]
+"""A lease of the store's own, its new rows, and the requests that they consume."""
 
 
 class Parking(NamedTuple):
@@ -69,7 +66,7 @@ class BaseLease(Lease):
     def to_append(self, facts: Sequence[Fact], consumed: Sequence[int]) -> Append:
         self.require_held()
         self._untouched = self._untouched and not facts
-        return Append(self, codec.to_rows(facts), consumed)
+        return self, list(codec.to_rows(facts)), consumed
 
     def to_parking(self, summary: Json, wake_at: int | None) -> Parking:
         self.require_held()
@@ -124,7 +121,7 @@ class BaseStore(ABC):
     def create(self, run_id: str, chart: str, facts: Iterable[Fact]) -> Lease:
         require_run_id(run_id)
         if isinstance(facts, Sequence) and len(facts) <= codec.BATCH_ROWS:
-            rows = codec.to_rows(facts)
+            rows = list(codec.to_rows(facts))
             if rows and rows[0][0] != 1:
                 raise out_of_order(run_id, rows[0][0], 0)
             return self._insert(run_id, chart, rows, _tags(facts[0]) if facts else {}, draft=False)
@@ -140,7 +137,7 @@ class BaseStore(ABC):
             rest = iter(facts)
             first = list(islice(rest, 1))
             for rows in codec.to_batches(chain(first, rest)):
-                only(self.write_appends([Append(lease, rows, ())]))
+                only(self.write_appends([(lease, rows, ())]))
             lease.reveal(_tags(first[0]) if first else {}, parked=parked)
         except BaseException:
             with suppress(HyperchartError):

@@ -34,21 +34,25 @@ def kind_names(kinds: Sequence[type[Fact]]) -> list[str]:
     return [name for kind, name in _KINDS.items() if issubclass(kind, tuple(kinds))]
 
 
-def to_rows(facts: Iterable[Fact]) -> list[Row]:
-    rows = [_to_row(fact) for fact in facts]
-    for index in range(1, len(rows)):
-        if rows[index][0] != rows[index - 1][0] + 1:
-            raise ValueError(f"fact {rows[index][0]} cannot follow fact {rows[index - 1][0]}")
-    return rows
+def to_rows(facts: Iterable[Fact]) -> Iterator[Row]:
+    last = None
+    for fact in facts:
+        seq, kind, body = fact.seq, _KINDS[type(fact)], encode(fact)
+        if last is not None and seq != last + 1:
+            raise ValueError(f"fact {seq} cannot follow fact {last}")
+        if len(body) > _limits.FACT_BYTES:
+            raise HyperchartError(
+                "FACT_TOO_LARGE",
+                f"Fact {seq} ({kind}) takes {len(body) // _limits.MIB} MiB, and the limit is "
+                f"{_limits.FACT_BYTES // _limits.MIB} MiB. Pass large data as artifacts.",
+            )
+        yield (last := seq), kind, FORMAT, crc32(body), body
 
 
 def to_batches(facts: Iterable[Fact]) -> Iterator[list[Row]]:
     batch: list[Row] = []
     size = 0
-    for fact in facts:
-        row = _to_row(fact)
-        if batch and row[0] != batch[-1][0] + 1:
-            raise ValueError(f"fact {row[0]} cannot follow fact {batch[-1][0]}")
+    for row in to_rows(facts):
         batch.append(row)
         size += len(row[4])
         if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
@@ -56,18 +60,6 @@ def to_batches(facts: Iterable[Fact]) -> Iterator[list[Row]]:
             batch, size = [], 0
     if batch:
         yield batch
-
-
-def _to_row(fact: Fact) -> Row:
-    body = encode(fact)
-    kind = _KINDS[type(fact)]
-    if len(body) > _limits.FACT_BYTES:
-        raise HyperchartError(
-            "FACT_TOO_LARGE",
-            f"Fact {fact.seq} ({kind}) takes {len(body) // _limits.MIB} MiB, and the limit is "
-            f"{_limits.FACT_BYTES // _limits.MIB} MiB. Pass large data as artifacts.",
-        )
-    return fact.seq, kind, FORMAT, crc32(body), body
 
 
 def from_rows(rows: Iterable[Row], where: str, expected: int | None) -> Iterator[Fact]:

@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple, assert_never
 from msgspec import UNSET, UnsetType
 
 from hyperchart._chart import model
-from hyperchart._chart.schemas import is_derived
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.arguments import bind_arguments, bind_inputs, defaults_of, has_typed_arguments
 from hyperchart._machine.evaluator import Evaluator
@@ -120,26 +119,14 @@ class Configuration:
     ) -> None:
         state, path = node.state, branch.inside(node.id)
         frame: Frame
-        if isinstance(state, (model.ActionState, model.Map)):
-            if state.input:
-                branch.scope.inputs[node] = bind_inputs(state.input, bound, path)
-            frame = (
-                ActionFrame(node.of(model.ActionState), path, branch)
-                if isinstance(state, model.ActionState)
-                else ParallelFrame(node, path, branch)
-            )
-            if state.input and any(map(is_derived, state.input.values())):
-                self.unvalidated[frame] = {name: bound[name] for name in state.input if name in bound}
+        given = self._give_inputs(node, path, branch, bound) if node.inputs else None
+        if isinstance(state, model.ActionState):
+            frame = ActionFrame(node.of(model.ActionState), path, branch)
         elif isinstance(state, model.Final):
             branch.child, branch.final, branch.tainted = None, node.of(model.Final), taint
             if isinstance(branch, Instance) and state.outcome == "failed":
                 branch.failure = branch.trouble or branch.latest or f"it reached '{node.id}'"
             self._wind_down(branch)
-            return
-        elif isinstance(state, model.Send):
-            frame = SendFrame(node.of(model.Send), path, branch)
-        elif isinstance(state, model.Choice):
-            self._enter_choice(node, path, branch, bound)
             return
         elif isinstance(state, model.Reply):
             frame = Frame(node, path, branch)
@@ -149,6 +136,16 @@ class Configuration:
             branch.actor.idle.setdefault(branch.receive, {})[branch] = None
             self.agenda[branch.actor] = None
             return
+        elif isinstance(state, model.Send):
+            frame = SendFrame(node.of(model.Send), path, branch)
+        elif isinstance(state, model.Map):
+            frame = ParallelFrame(node, path, branch)
+        elif isinstance(state, model.Choice):
+            self.visits[path] = self.visits.get(path, 0) + 1
+            choice = self._await_choice(node.exits[0], path, branch)
+            if given is not None:
+                self.unvalidated[choice] = given
+            return
         elif isinstance(state, model.Compound | model.Parallel | model.Subchart):
             self._enter_scope(node, path, branch, bound)
             return
@@ -156,17 +153,20 @@ class Configuration:
             assert not isinstance(state, model.Chart | model.ActorDecl | model.Unreadable)
             assert_never(state)
         branch.child = self.frames[path] = frame
+        if given is not None:
+            self.unvalidated[frame] = given
         if self.program.signals:
             self.listen(frame)
         self.agenda[frame] = None
 
-    def _enter_choice(self, node: Node, path: str, branch: CompoundFrame, bound: dict[str, Json]) -> None:
-        if inputs := node.inputs:
-            branch.scope.inputs[node] = bind_inputs(inputs, bound, path)
-        self.visits[path] = self.visits.get(path, 0) + 1
-        choice = self._await_choice(node.exits[0], path, branch)
-        if any(map(is_derived, inputs.values())):
-            self.unvalidated[choice] = {name: bound[name] for name in inputs if name in bound}
+    @staticmethod
+    def _give_inputs(node: Node, path: str, branch: CompoundFrame, bound: dict[str, Json]) -> Json:
+        """Gives what the state's Python type is yet to be asked about, or None if it has none."""
+        if [*node.inputs] == node.typed_inputs == [*bound]:
+            branch.scope.inputs[node] = bound
+            return bound
+        branch.scope.inputs[node] = bind_inputs(node.inputs, bound, path)
+        return {name: bound[name] for name in node.inputs if name in bound} if node.typed_inputs else None
 
     def _enter_scope(self, node: Node, path: str, branch: CompoundFrame, bound: dict[str, Json]) -> None:
         state = node.state
@@ -307,7 +307,7 @@ class Configuration:
         return frame
 
     def _close(self, frame: Frame) -> None:
-        if not self.is_active(frame):
+        if self.frames.get(frame.path) is not frame:
             return
         del self.frames[frame.path]
         self.agenda.pop(frame, None)

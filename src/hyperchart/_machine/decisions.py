@@ -77,7 +77,7 @@ class Decider:
         if self._types is None:
             return None
         run, values = self._run, self._types.entry(frame.node, given)
-        if _same(run.with_defaults(frame, given, values), run.entered_with(frame)):
+        if values is given or _same(run.with_defaults(frame, given, values), run.entered_with(frame)):
             return None
         return facts.Bound(seq=seq, at=at, path=frame.path, given=given, values=values)
 
@@ -302,7 +302,7 @@ def deadlock(run: RunState) -> facts.Fault:
 
 
 def _if_changed(schema: model.Schema, given: Json, stored: Json) -> Json:
-    if not is_typed(schema) or given is UNSET or digest(given) == digest(stored):
+    if given is stored or not is_typed(schema) or given is UNSET or digest(given) == digest(stored):
         return UNSET
     return given
 

@@ -36,32 +36,21 @@ from hyperchart._values import Json, digest, to_text
 class Evaluator:
     """Reads as one state sees the run. A read that cannot be made raises `HyperchartError`."""
 
-    __slots__ = (
-        "_contested",
-        "_opened",
-        "_work",
-        "event",
-        "event_schema",
-        "frame",
-        "needs",
-        "node",
-        "visits",
-    )
+    event: Json | UnsetType = UNSET
+    event_schema: model.Schema = None
+    _contested: Collection[str] = ()
+    """The paths of which several versions are read."""
+    _work: Operators | None = None
+    """The steps left to all the expressions that it fills in."""
 
     def __init__(self, visits: dict[str, int], frame: Frame, node: Node | None = None) -> None:
         self.visits = visits
         self.frame = frame
         self.node = node or frame.node
         """The state that the refs were written in."""
-        self.event: Json | UnsetType = UNSET
-        self.event_schema: model.Schema = None
         self.needs: dict[str, ArtifactRef] = {}
         self._opened: list[ArtifactRef] = []
         """The artifacts that were read as paths, as opposed to by a selection."""
-        self._contested: Collection[str] = ()
-        """The paths of which several versions are read."""
-        self._work: Operators | None = None
-        """The steps left to all the expressions that it fills in."""
 
     def request(self, action: model.Action | model.Guard) -> Request:
         """A path can hold only one version of a file. Whoever reads several gets the paths of copies."""
@@ -180,6 +169,16 @@ class Evaluator:
         if ref.default is not None and self._lacks(ref):
             return UNSET
         match ref.selector:
+            case "input" | "arg":
+                owner = self.node.chart if ref.selector == "arg" else self.node.declarer(ref.target)
+                if owner is None:
+                    _missing(ref, "no state around here declares it")
+                found = self._scope(owner).inputs.get(owner, {})
+                if ref.target is not None and (found := found.get(ref.target, UNSET)) is UNSET:
+                    _missing(ref, "it was not given")
+                return self._select(ref, found) if ref.path else found
+            case "event":
+                return self._select(ref, self.event)
             case "result":
                 producer = self._state(ref)
                 result = self._scope(producer).results.get(producer) or _missing(ref, "it has no result yet")
@@ -188,15 +187,6 @@ class Evaluator:
                 return self._select(ref, self._instance(ref).item)
             case "key":
                 return self._instance(ref).key
-            case "event":
-                return self._select(ref, self.event)
-            case "input" | "arg":
-                owner = self._declarer(ref) or _missing(ref, "no state around here declares it")
-                values = self._scope(owner).inputs.get(owner, {})
-                if ref.target is not None and ref.target not in values:
-                    _missing(ref, "it was not given")
-                found = values if ref.target is None else values[ref.target]
-                return self._select(ref, found) if ref.path else found
             case "visit":
                 return self._visit(ref)
             case "run_id":
@@ -256,9 +246,6 @@ class Evaluator:
     def _state(self, ref: Ref) -> Node:
         return self.node.find(ref.target or "") or _missing(ref, "there is no such state")
 
-    def _declarer(self, ref: Ref) -> Node | None:
-        return self.node.chart if ref.selector == "arg" else self.node.declarer(ref.target)
-
     def _scope(self, node: Node) -> Scope:
         """The current instance of whatever keeps this state's results."""
         scope = self.frame.scope
@@ -270,10 +257,10 @@ class Evaluator:
 
     def _instance(self, ref: Ref) -> Instance:
         wanted = None if ref.target is None else self._state(ref)
-        for scope in self.frame.scope.outward():
-            if isinstance(scope, Instance) and wanted in (None, scope.node):
-                return scope
-        _missing(ref, "this state is not inside that map")
+        scope = self.frame.scope
+        while type(scope) is not Instance or wanted not in (None, scope.node):
+            scope = (scope.parent or _missing(ref, "this state is not inside that map")).scope
+        return scope
 
     def _worker(self, ref: Ref) -> Worker:
         scope = self.frame.scope
@@ -324,9 +311,9 @@ class Evaluator:
             case "arg" if ref.target is None:
                 declared = self.node.document.args
                 return self._record({name: each.schema for name, each in declared.items()}, ref)
-            case "input" if ref.target is None and (declarer := self._declarer(ref)):
+            case "input" if ref.target is None and (declarer := self.node.declarer(None)):
                 return self._record(declarer.inputs, ref)
-            case "input" if ref.target and (declarer := self._declarer(ref)):
+            case "input" if ref.target and (declarer := self.node.declarer(ref.target)):
                 return declarer.inputs[ref.target], ()
             case "actor_input" if actor and actor.template:
                 return actor.template.input, ()

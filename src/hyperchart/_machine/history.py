@@ -304,6 +304,8 @@ class History:
 
     def limit_reached(self) -> str | None:
         """Which limit of the run its spend has reached, or may have for all that is known, in words."""
+        if not self.limited:
+            return None
         options, tokens = self.options, self.input_tokens + self.output_tokens
         if options.max_tokens is not None and tokens >= options.max_tokens:
             return (
@@ -312,7 +314,7 @@ class History:
         if options.max_cost_usd is not None and self.known_cost_usd >= options.max_cost_usd:
             spent = f"${self.known_cost_usd:.4f} of ${options.max_cost_usd:g}"
             return f"it has spent {spent}; resume with a higher --max-cost"
-        if self.unmeasured and self.limited:
+        if self.unmeasured:
             model = json.dumps(self.uncounted[min(self.unmeasured)].model)
             return (
                 f"a reply of {model} came with no usage, so the limit cannot be kept; set the input and "

@@ -17,7 +17,7 @@
 import heapq
 from collections import deque
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import structs
 
@@ -45,6 +45,9 @@ from hyperchart._machine.signal_router import Match, SignalRouter
 from hyperchart._machine.signals import SignalLedger
 from hyperchart._machine.slots import blocker
 from hyperchart._machine.state import RunState
+
+F = TypeVar("F", bound=facts.Fact)
+W = TypeVar("W", Perform, Validate)
 
 _WITHIN_A_CHOICE = (facts.Chosen, facts.Bound, facts.Converted)
 """The steps that are recorded while choices are being made, or just before."""
@@ -107,10 +110,11 @@ class Interpreter:
     def busy(self) -> bool:
         """Whether `step` has anything to do. If nothing is awaited either, that is to end in deadlock."""
         run = self.run
-        if run.choosing and not (run.fault or run.provisional):
-            return run.ended is None and not self._steered
-        awaits = run.invocations or self._merges or self.held_back
-        return run.ended is None and bool(run.agenda or run.fault or run.choosing or not awaits)
+        if run.ended is not None:
+            return False
+        if run.choosing:
+            return bool(run.fault or run.provisional) or not self._steered
+        return bool(run.agenda or run.fault) or not (run.invocations or self._merges or self.held_back)
 
     def step(self, now: int) -> None:
         """Make the next decision, which appends few facts if any. Call it while `busy`."""
@@ -136,7 +140,7 @@ class Interpreter:
         frame, _ = run.agenda.popitem(last=False)
         if not run.is_active(frame):
             return
-        if frame.scope is not run.root and not isinstance(frame, Actor) and (blocked := blocker(frame)):
+        if type(frame.scope) is Instance and type(frame) is not Actor and (blocked := blocker(frame)):
             blocked[0].park(blocked[1], frame)
             return
         try:
@@ -157,8 +161,7 @@ class Interpreter:
 
     def receive(self, now: int, **fields: Any) -> None:
         """Keep a signal that has been checked. `fields` are those of `SignalReceived`."""
-        signal = facts.SignalReceived(seq=self.seq + 1, at=now, **fields)
-        self._record(signal)
+        signal = self.append(facts.SignalReceived, now, **fields)
         (self._router or self.signals).receive(signal)
 
     def deliver_signals(self, now: int) -> bool:
@@ -207,9 +210,12 @@ class Interpreter:
 
     def _bind(self, frame: Frame, now: int) -> None:
         """Validate what the frame and the scopes around it were entered with, before anything reads it."""
-        for each in reversed([each for each in frame.lineage() if each in self.run.unvalidated]):
-            given = self.run.unvalidated.pop(each)
-            if step := self._decider.bind(each, given, self.seq + 1, now):
+        unvalidated = self.run.unvalidated
+        if frame.parent and unvalidated.keys() != {frame}:
+            self._bind(frame.parent, now)
+        if frame in unvalidated:
+            given = unvalidated.pop(frame)
+            if step := self._decider.bind(frame, given, self.seq + 1, now):
                 self._record(step)
 
     def _convert(self, now: int) -> None:
@@ -224,18 +230,24 @@ class Interpreter:
             except HyperchartError as error:
                 run.fail(error.code, run.provisional[0].subchart.path, error.message)
 
-    def append(self, kind: type[facts.Fact], now: int, **fields: Any) -> None:
-        self._record(kind(seq=self.seq + 1, at=now, **fields))
-
-    def _record(self, fact: facts.Fact) -> None:
+    def append(self, kind: type[F], now: int, **fields: Any) -> F:
+        fact = kind(seq=self.seq + 1, at=now, **fields)
         if isinstance(fact, facts.Step):
-            self.run.apply(fact)
+            self._record(fact)
+        else:
+            self.seq += 1
+            self.facts.append(fact)
+        return fact
+
+    def _record(self, step: facts.Step) -> None:
+        run = self.run
+        run.apply(step)
         self.seq += 1
-        self.facts.append(fact)
-        if self.run.provisional and isinstance(fact, facts.Step) and type(fact) is not facts.Converted:
-            self._convert(fact.at)
-        if self.run.choosing and isinstance(fact, facts.Step) and not isinstance(fact, _WITHIN_A_CHOICE):
-            self._make_choices(fact.at)
+        self.facts.append(step)
+        if run.provisional and type(step) is not facts.Converted:
+            self._convert(step.at)
+        if run.choosing and not isinstance(step, _WITHIN_A_CHOICE):
+            self._make_choices(step.at)
 
     def _follow(self, frame: ActionFrame, kind: type[facts.InvocationFact], now: int, **fields: Any) -> None:
         assert frame.invoked is not None
@@ -296,16 +308,13 @@ class Interpreter:
 
     def _work(self, frame: ActionFrame, invoked: facts.Invoked, request: Request, *, again: bool) -> Perform:
         message = self._decider.message(frame, first=invoked.attempt == 1) if invoked.continues else None
-        return Perform(
+        work = Perform(
             invocation=invoked.seq,
             path=frame.path,
             node=frame.node,
             request=request,
             visit=invoked.visit,
             attempt=invoked.attempt,
-            worktrees=self._worktrees(frame),
-            setups=self._setups(frame),
-            pins=self._pins(frame, request),
             reason=frame.reason,
             continues=invoked.continues,
             message=message,
@@ -313,12 +322,12 @@ class Interpreter:
             answered=gates.answered(frame) if again else (),
             model=invoked.settings.model if invoked.settings and "model" in frame.node.settings else None,
         )
+        return self._with_files(work, frame) if self.run.pins or self.run.program.has_worktrees else work
 
-    def _pins(self, frame: ActionFrame, request: Request) -> tuple[facts.ArtifactRef, ...]:
-        if not self.run.pins:
-            return ()
-        plain = (read.path for read in request.reads if read.sha256 is None)
-        return self.run.own_pins(frame, (*request.artifacts.values(), *plain))
+    def _with_files(self, work: W, frame: ActionFrame) -> W:
+        plain = (read.path for read in work.request.reads if read.sha256 is None)
+        pins = self.run.own_pins(frame, (*work.request.artifacts.values(), *plain))
+        return structs.replace(work, worktrees=self._worktrees(frame), setups=self._setups(frame), pins=pins)
 
     def _validate(self, frame: ActionFrame, now: int) -> None:
         guard, invoked, claim = frame.node.state.validate, frame.invoked, frame.claim
@@ -329,21 +338,16 @@ class Interpreter:
         self._idle.discard(invoked.seq)
         reader = Evaluator(self.run.visits, frame)
         reader.needs.update((pinned.path, pinned) for pinned in claim.artifacts.values())
-        request = reader.request(guard)
-        self.effects.append(
-            Validate(
-                invocation=invoked.seq,
-                path=frame.path,
-                node=frame.node,
-                request=request,
-                visit=invoked.visit,
-                attempt=invoked.attempt,
-                worktrees=self._worktrees(frame),
-                setups=self._setups(frame),
-                pins=self._pins(frame, request),
-                claim=ActionResult(claim.event, claim.output, claim.artifacts, claim.commit),
-            )
+        work = Validate(
+            invocation=invoked.seq,
+            path=frame.path,
+            node=frame.node,
+            request=reader.request(guard),
+            visit=invoked.visit,
+            attempt=invoked.attempt,
+            claim=ActionResult(claim.event, claim.output, claim.artifacts, claim.commit),
         )
+        self.effects.append(self._with_files(work, frame))
 
     def finish(
         self, invocation: int, outcome: ActionResult | Verdict | Failure, now: int, jitter: float = 0
@@ -452,8 +456,6 @@ class Interpreter:
         return True
 
     def _worktrees(self, frame: Frame) -> tuple[str, ...]:
-        if not self.run.program.has_worktrees:
-            return ()
         return tuple(
             scope.path + (f"~{scope.parallel.visit}" if scope.parallel.visit > 1 else "")
             for scope in reversed(list(frame.scope.outward()))
@@ -461,8 +463,6 @@ class Interpreter:
         )
 
     def _setups(self, frame: Frame) -> tuple[Request | None, ...]:
-        if not self.run.program.has_worktrees:
-            return ()
         return tuple(
             Evaluator(self.run.visits, scope).request(worktree.setup) if worktree.setup else None
             for scope in reversed(list(frame.scope.outward()))

@@ -224,7 +224,8 @@ class RunState(Configuration):
 
     def _action_completed(self, step: facts.ActionCompleted) -> None:
         frame = self._open(step)
-        self._pin(step, frame)
+        if step.artifacts:
+            self._pin(step, frame)
         if frame.invoked and frame.invoked.guarded:
             frame.claim, frame.phase = step, "validating"
         else:

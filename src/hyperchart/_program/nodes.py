@@ -23,6 +23,7 @@ from typing import (
 from hyperchart._chart import model
 from hyperchart._chart.expressions import Expr
 from hyperchart._chart.refs import Template
+from hyperchart._chart.schemas import is_derived
 from hyperchart._chart.source import At
 
 Kind: TypeAlias = model.State | model.Chart | model.ActorDecl
@@ -41,6 +42,8 @@ Field: TypeAlias = Literal[
     "on_conflict",
 ]
 """The fields of a document that name a state to go to. The last two name a child, the rest a sibling."""
+
+_TAKE_INPUTS = model.ActionState, model.Map, model.Choice
 
 S = TypeVar("S", bound=Kind)
 if TYPE_CHECKING:  # Only the type checker needs the default, and the import would slow the start.
@@ -73,16 +76,18 @@ class Edge(NamedTuple):
 
     def find_target(self) -> Node | None:
         """The state that it leads to. In a chart with mistakes there may be none."""
-        if self.field in ("initial", "on_conflict"):
-            return self.source.children.get(self.transition.target)
-        return self.source.sibling(self.transition.target)
+        try:
+            return self.target
+        except KeyError:
+            return None
 
     @property
     def target(self) -> Node:
         """The state that it leads to, in a chart that has passed `check`."""
-        target = self.find_target()
-        assert target is not None
-        return target
+        source, field, _, transition = self
+        container = source if field in ("initial", "on_conflict") else source.parent
+        assert container is not None
+        return container.children[transition.target]
 
 
 Route: TypeAlias = tuple[Edge, ...]
@@ -94,6 +99,9 @@ class Node(Generic[S_co]):
 
     __slots__ = (
         "_declarers",
+        "_found",
+        "_own_routes",
+        "action",
         "actors",
         "base",
         "chart",
@@ -102,6 +110,7 @@ class Node(Generic[S_co]):
         "exits",
         "id",
         "initial",
+        "inputs",
         "namespace",
         "parent",
         "path",
@@ -110,6 +119,8 @@ class Node(Generic[S_co]):
         "settings",
         "signals",
         "state",
+        "template",
+        "typed_inputs",
     )
 
     def __init__(self, id: str, state: S_co, parent: Node | None) -> None:
@@ -119,6 +130,12 @@ class Node(Generic[S_co]):
         self.parent = parent
         self.path: str = f"{parent.path}.{id}" if parent and parent.path else id
         """The path with no instance keys or workers, such as `projects.@editor.apply`."""
+        self.action: model.Action | None = state.action if isinstance(state, model.ActionState) else None
+        """The action that it runs, if it is an action state."""
+        self.inputs: dict[str, model.Schema] = state.input if isinstance(state, _TAKE_INPUTS) else {}
+        """The inputs that it declares."""
+        self.typed_inputs = [name for name, schema in self.inputs.items() if is_derived(schema)]
+        """Those whose schema was made from a Python type, which alone decides what fits."""
         self.settings = _settings(state)
         """Those that are worked out for each visit, by the names in `facts.VisitSettings`."""
         self.children: dict[str, Node] = {}
@@ -141,6 +158,8 @@ class Node(Generic[S_co]):
         self.compiled: dict[Hashable, Any] = parent.compiled if parent else {}
         """What the layers above have made from the chart, such as loaded functions. One for each program."""
         self._declarers: dict[str | None, Node] = {}
+        self._found: dict[str, Node] = {}
+        self._own_routes: dict[tuple[Field, str | None], Route] = {}
         if parent is not None:
             outer = parent.state
             opens_chart = isinstance(outer, model.Chart | model.Subchart)
@@ -148,14 +167,18 @@ class Node(Generic[S_co]):
             self.scope = parent if isinstance(outer, model.Map | model.ActorDecl) else parent.scope
             self.chart = parent if opens_chart else parent.chart
             self.base = parent.inner_base
+        self.template: model.ActorTemplate | None = (
+            self.document.actor_templates.get(state.template) if isinstance(state, model.ActorDecl) else None
+        )
+        """For a placement: the template that its children come from."""
 
     def __repr__(self) -> str:
         return f"<{type(self.state).__name__} {self.path}>"
 
     def of(self, kind: type[S]) -> Node[S]:
         """This node, where it can only be of that kind."""
-        assert is_a(self, kind)
-        return self
+        assert isinstance(self.state, kind)
+        return self  # type: ignore[return-value]
 
     @property
     def waits_for(self) -> model.WaitsFor | Literal["reply", "message"] | None:
@@ -191,11 +214,6 @@ class Node(Generic[S_co]):
             case _:
                 assert_never(state)
 
-    @property
-    def action(self) -> model.Action | None:
-        """The action that it runs, if it is an action state."""
-        return self.state.action if isinstance(self.state, model.ActionState) else None
-
     def output_schema(self, event: str | None = None) -> model.Schema:
         """Of what its action ends with, or of a signal that it takes: for this event, or for any."""
         if not self.signals:
@@ -223,24 +241,9 @@ class Node(Generic[S_co]):
         return state.action.artifacts | (state.validate.artifacts if state.validate else {})
 
     @property
-    def inputs(self) -> dict[str, model.Schema]:
-        """The inputs that it declares."""
-        return (
-            self.state.input if isinstance(self.state, model.ActionState | model.Map | model.Choice) else {}
-        )
-
-    @property
     def worktree(self) -> model.Worktree | None:
         """Set if it is a map whose items each have a worktree, or the root of a chart that asks for one."""
         return self.state.worktree if isinstance(self.state, model.Map | model.Chart) else None
-
-    @property
-    def template(self) -> model.ActorTemplate | None:
-        """For a placement: the template that its children come from."""
-        state = self.state
-        return (
-            self.document.actor_templates.get(state.template) if isinstance(state, model.ActorDecl) else None
-        )
 
     @property
     def inner_base(self) -> str:
@@ -272,7 +275,10 @@ class Node(Generic[S_co]):
 
     def route(self, field: Field, label: str | None = None) -> Route:
         """Its own exits under this field; with a label, only those for that message."""
-        return tuple(edge for edge in self.exits if edge.field == field and label in (None, edge.label))
+        if (route := self._own_routes.get((field, label))) is None:
+            edges = (edge for edge in self.exits if edge.field == field and label in (None, edge.label))
+            route = self._own_routes[field, label] = tuple(edges)
+        return route
 
     def lineage(self) -> Iterator[Node]:
         """This node, then each one around it, outward."""
@@ -294,11 +300,14 @@ class Node(Generic[S_co]):
 
     def find(self, path: str) -> Node | None:
         """The state that a ref written here means by this path. A sub-chart's states are its own."""
+        if known := self._found.get(path):
+            return known
         node = self.namespace
         for id in path.split("."):
             if (child := node.children.get(id)) is None or child.namespace is not self.namespace:
                 return None
             node = child
+        self._found[path] = node
         return node
 
     def enclosing_map(self, path: str | None) -> Node[model.Map] | None:

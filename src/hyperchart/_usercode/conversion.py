@@ -13,9 +13,8 @@ from typing import Any
 from msgspec import UNSET
 
 from hyperchart import _limits
-from hyperchart._usercode import aliases, pytypes
+from hyperchart._usercode import aliases, flat, pytypes
 from hyperchart._usercode.differences import LOST, Difference, differences, unequal
-from hyperchart._usercode.flat import flat_fields, flat_json
 from hyperchart._values import Json, encode, to_text
 
 _SCALARS = frozenset((str, int, float, bool, type(None)))
@@ -46,7 +45,7 @@ class Converter:
 
         self.kind = kind
         self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
-        self._flat = flat_fields(kind)
+        self._flat = flat.flat_fields(kind)
         fields = aliases.fields_in(kind)
         self._rekeys = any(field.dumped_as != field.key for field in fields)
         # A field that is read only from a nested path is stored under its name.
@@ -75,12 +74,15 @@ class Converter:
 
     def validated(self, given: Json) -> Json:
         """The JSON to store: what the type makes of `given`, in a form that it reads back equal."""
-        return flat_json(self._flat, given) or self.write(self.read(given))
+        return given if flat.fits(self._flat, given) else self.write(self.read(given))
 
     def returned(self, given: Any) -> Json:
         """`validated`, for Python objects. A model among them has been validated, so it must not change."""
-        if type(given) is self.kind and pytypes.is_record(self.kind):
-            return (self._flat and flat_json(self._flat, vars(given))) or self.write(given)
+        if type(given) is self.kind:
+            if self._flat and flat.fits(self._flat, fields := vars(given).copy()):
+                return fields
+            if pytypes.is_record(self.kind):
+                return self.write(given)
         value = self.read(_json_of(given, 0, keyed=True))
         if found := next(differences(given, value, self.kind, records_only=True), None):
             raise _changed(found)

@@ -29,17 +29,11 @@ def flat_fields(kind: Any) -> dict[str, type]:
     return found
 
 
-def flat_json(fields: dict[str, type], values: Json) -> dict[str, Json] | None:
-    """A copy, if these are just the fields, each of just its type."""
-    if type(values) is not dict or not fields or len(values) != len(fields):
-        return None
-    copy = {}
-    for name, kind in fields.items():
-        value: Any = values.get(name)
-        if type(value) is not kind or (isinstance(value, str) and not value.isascii()):
-            return None
-        copy[name] = value
-    return copy
+def fits(fields: dict[str, type], values: Json) -> bool:
+    """Whether these are just the fields, in order, each of just its type."""
+    if not fields or type(values) is not dict:
+        return False
+    return [*values] == [*fields] and [*map(type, values.values())] == [*fields.values()]
 
 
 def _is(schema: Any, kind: str) -> bool:

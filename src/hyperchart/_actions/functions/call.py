@@ -18,7 +18,7 @@ from hyperchart import _usercode
 from hyperchart._actions import contracts, results
 from hyperchart._actions.context import ActionContext, Application, LiveItem
 from hyperchart._actions.faults import ActionFault, describe, shorten
-from hyperchart._actions.functions.signatures import callee_of
+from hyperchart._actions.functions.signatures import Code, callee_of
 from hyperchart._actions.functions.threads import in_thread
 from hyperchart._actions.process.groups import GRACE_S
 from hyperchart._chart import model, schemas
@@ -47,10 +47,10 @@ class Call:
         self.work, self._context = work, context
         self._event: Event[str, Json] | None = None
         code: object = tool or work.node.state.action
-        if isinstance(work, Validate):
+        if type(work) is Validate:
             code, output = work.node.state.validate, work.claim.output
             self._event = Event(work.claim.event, None if output is UNSET else output)
-        assert isinstance(code, (model.Function, model.ImportGuard, model.Tool))
+        assert isinstance(code, Code)
         try:
             self.callee = callee_of(code, work.node, context.chart_dir)
         except HyperchartError as error:
@@ -176,9 +176,9 @@ class Call:
         schema, converter = work.node.state.action.reply, None
         try:
             if isinstance(returned, Event):
-                if not isinstance(returned.type, str):
-                    raise ActionFault("INVALID_REPLY", f"an event's type must be text, not {returned.type!r}")
-                event, returned = conversion.to_json(returned.type), returned.output
+                if not isinstance(name := returned.type, str):
+                    raise ActionFault("INVALID_REPLY", f"an event's type must be text, not {name!r}")
+                event, returned = name if type(name) is str else conversion.to_json(name), returned.output
             if event != model.FAILED and schemas.is_derived(schema):
                 converter = contracts.converter_of(schema, self.chart_dir)
             output = contracts.returned(converter, returned) if converter else conversion.to_json(returned)
@@ -201,7 +201,7 @@ class Call:
 def plain_call(work: Perform | Validate, context: ActionContext) -> Call | None:
     """The call, if it is all of this work."""
     state, request = work.node.state, work.request
-    code = state.validate if isinstance(work, Validate) else state.action
+    code = state.validate if type(work) is Validate else state.action
     if not isinstance(code, (model.Function, model.ImportGuard)):
         return None
     if request.needs or request.reads or request.artifacts or state.action.artifacts:

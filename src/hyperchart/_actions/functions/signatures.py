@@ -180,7 +180,7 @@ def _filled(value: Json, context: "ActionContext", path_type: Callable[[Path], o
 def callee_of(code: Code, node: Node, chart_dir: Path, *, afresh: bool = False) -> Callee:
     """It is kept with the program, so a chart that is loaded later finds the code as it is by then."""
     key = node.chart, str(chart_dir), type(code), code.module, code.name
-    if afresh or key not in node.compiled:
-        node.compiled[key] = Callee(code, Path(os.path.normpath(chart_dir / node.base)))
-    callee: Callee = node.compiled[key]
+    callee: Callee | None = node.compiled.get(key)
+    if afresh or callee is None:
+        callee = node.compiled[key] = Callee(code, Path(os.path.normpath(chart_dir / node.base)))
     return callee

@@ -16,9 +16,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
+
+from msgspec import Struct
 
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import base, disk
@@ -41,8 +42,7 @@ T = TypeVar("T")
 Values: TypeAlias = Sequence[object] | Mapping[str, object]
 
 
-@dataclass(slots=True, eq=False)
-class _Batch:
+class _Batch(Struct, eq=False):
     works: Sequence[Callable[[sqlite3.Connection], Any]]
     outcomes: list[Any] | None = None
 

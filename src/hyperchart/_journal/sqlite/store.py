@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from sqlite3 import Connection
 from typing import Any
 
@@ -39,7 +40,9 @@ _FENCE = f"SELECT max(seq, {_LAST_SEQ}) FROM runs WHERE number = ? AND epoch = ?
 _RARE_FACTS = f"facts INDEXED BY facts_rare WHERE {listing.IS_RARE}"
 _UNREAD = """SELECT epoch, mail.id, at, body FROM runs LEFT JOIN mail INDEXED BY mail_unread
     ON run = number AND NOT consumed WHERE number = ? ORDER BY mail.id"""
-_INSERT = "INSERT INTO facts VALUES (? + ?, ?, ?, ?, CAST(? AS TEXT))"
+_FACT = "(?1 + ?, ?, ?, ?, CAST(? AS TEXT))"
+_ROWS_AT_ONCE = 32
+"""One statement for many rows is quicker than one for each. The connection caches one of each size."""
 _DIALECT = listing.Dialect(
     tags="tags",
     is_chart="chart = :chart",
@@ -197,7 +200,7 @@ class SqliteStore(base.BaseStore):
                 (run_id, encode_text(chart), base.now(), draft, len(rows), base.this_driver()),
             ).lastrowid
             assert number is not None
-            db.executemany(_INSERT, [(number * _SPAN, *row) for row in rows])
+            _add_facts(db, number, rows)
             _tag(db, number, tags)
             return self._lease(run_id, number, 1)
 
@@ -307,8 +310,7 @@ class SqliteLease(base.BaseLease):
         if rows:
             if rows[0][0] != last + 1:
                 raise base.out_of_order(self.run_id, rows[0][0], last)
-            origin = self.number * _SPAN
-            db.executemany(_INSERT, [(origin, *row) for row in rows])
+            _add_facts(db, self.number, rows)
             if consumed or rows[-1][0] // _MARK_EVERY > last // _MARK_EVERY:
                 self.note_length(db)
         if consumed:
@@ -378,6 +380,14 @@ class SqliteLease(base.BaseLease):
         if found := db.execute(_FENCE, (self.number, self.epoch)).fetchone():
             return int(found[0])
         raise self.deposed()
+
+
+def _add_facts(db: Connection, number: int, rows: list[Row]) -> None:
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        # An error undoes the whole transaction, so the statement need not keep the means to undo itself.
+        query = "INSERT OR FAIL INTO facts VALUES " + ", ".join([_FACT] * len(some))
+        db.execute(query, [number * _SPAN, *chain.from_iterable(some)])
 
 
 def _tag(db: Connection, number: int, tags: Mapping[str, str]) -> None:

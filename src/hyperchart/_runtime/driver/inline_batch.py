@@ -25,6 +25,8 @@ from hyperchart._runtime.driver.tasks import Tasks
 _Calls: TypeAlias = Generator[Call, Outcome, None]
 """Is sent the outcome of each call that it yields."""
 
+_WORK = Perform, Validate
+
 _BATCH_S, _BESIDE_WORK_S = 0.03, 0.001
 """How long a batch may keep the loop waiting, and how long while other work needs it."""
 
@@ -56,7 +58,7 @@ class InlineBatch:
                     self._tasks.finished_with(call.work, (yield call))
             new += self._turn()
             for effect in machine.effects:
-                if not (isinstance(effect, Perform | Validate) and allowed() and self._tasks.enqueue(effect)):
+                if not (isinstance(effect, _WORK) and allowed() and self._tasks.enqueue(effect)):
                     del machine.effects[: len(queue)]
                     return
             machine.effects.clear()

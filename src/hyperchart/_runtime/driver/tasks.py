@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from hyperchart._actions.context import Asking, OverBudget
 from hyperchart._actions.functions.call import Call, Outcome
 from hyperchart._actions.secrets import masked
-from hyperchart._machine.effects import Cancel, Failure, Merge, Perform, Validate, Work
+from hyperchart._machine.effects import ActionResult, Cancel, Failure, Merge, Perform, Validate, Work
 from hyperchart._runtime.driver.runner import Lost, Runner
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.run.file_edits import FileWatch
@@ -127,7 +127,7 @@ class Tasks:
                 self.take_result(invocation, outcome, time)
 
     def take_result(self, invocation: int, outcome: Outcome, time: int) -> None:
-        outcome = masked(outcome, self._engine.settings)
+        outcome = outcome if type(outcome) is ActionResult else masked(outcome, self._engine.settings)
         if isinstance(outcome, Failure):
             self._files.finish(invocation, outcome, time, random.random())
         else:

@@ -203,8 +203,7 @@ class LeasedRun:
             self.machine.fire(now())
 
     def note(self, kind: type[facts.Fact], **fields: Any) -> None:
-        self.machine.append(kind, now(), **fields)
-        self.history.counts(self.machine.facts[-1])
+        self.history.counts(self.machine.append(kind, now(), **fields))
 
     def go_on(self, options: facts.RunOptions) -> None:
         """Record what a command that continues the run has changed."""
