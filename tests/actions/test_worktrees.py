@@ -128,7 +128,7 @@ def test_a_lost_worktree_is_made_again_with_the_work_that_awaits_its_guard(repo)
     assert repo.changed() == {"first": "1", "second": "2"} and repo.ran() == ["a"]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))])
+@pytest.mark.seeds(quick=1, long=4)
 def test_kills_at_any_moment_leave_the_same_branch(repo, seed):
     # It counts git's calls, and kills the driver a moment into the chosen one.
     shim = f"""

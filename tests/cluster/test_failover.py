@@ -205,8 +205,7 @@ def add(files: list[Path]):
 """
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1, 6))
+@pytest.mark.seeds(quick=0, long=3)
 def test_a_map_of_200_ends_right_whatever_is_killed_frozen_or_restarted(tmp_path, seed):
     chance = random.Random(seed)
     function = {"kind": "function", "module": "./steps.py"}

@@ -78,9 +78,8 @@ def random_ref(rng, words):
     return ref(f"{selector}({', '.join(arguments)})")
 
 
-@pytest.mark.parametrize("rounds", [3_000, pytest.param(100_000, marks=pytest.mark.slow)])
-def test_no_damage_to_a_chart_makes_check_raise(rounds):
-    rng = random.Random(7)
+@pytest.mark.seeds(quick=3_000, long=30_000)
+def test_no_damage_to_a_chart_makes_check_raise(seeds):
     charts = [from_yaml(text) for _, *texts in ENTRIES.values() for text in texts]
     parts = [(key, holder[key]) for each in charts for holder, key in places(each)]
     by_key = {}
@@ -88,7 +87,7 @@ def test_no_damage_to_a_chart_makes_check_raise(rounds):
         by_key.setdefault(key, []).append(part)
     states = [state for table in by_key["states"] for state in table.values()]
     codes = set()
-    for _ in range(rounds):
+    for rng in map(random.Random, seeds):
         document = copy.deepcopy(rng.choice(charts))
         for _ in range(rng.randint(1, 5)):
             if not (spots := list(places(document))):

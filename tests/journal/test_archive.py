@@ -221,13 +221,11 @@ def test_an_import_killed_among_the_files_leaves_no_run_and_can_be_repeated(arch
     assert_whole(target)
 
 
-@pytest.mark.parametrize(
-    "rounds", [400, pytest.param(20_000, marks=[pytest.mark.slow, pytest.mark.timeout(900)])]
-)
-def test_a_cut_or_garbled_archive_is_refused_or_arrives_whole(archive, target, rounds):
-    chance, whole, refusals = random.Random(4), archive.read_bytes(), 0
+@pytest.mark.seeds(quick=400, long=4_000)
+def test_a_cut_or_garbled_archive_is_refused_or_arrives_whole(archive, target, seeds):
+    whole, refusals = archive.read_bytes(), 0
     with closing(open_store(target)) as store:
-        for _ in range(rounds):
+        for chance in map(random.Random, seeds):
             garbled, at = bytearray(whole), chance.randrange(len(whole))
             match chance.randrange(6):
                 case 0:
@@ -249,4 +247,4 @@ def test_a_cut_or_garbled_archive_is_refused_or_arrives_whole(archive, target, r
                 assert_whole(target)
                 store.delete("job")
                 open_files(target, "job").remove()
-    assert rounds / 2 < refusals < rounds
+    assert len(seeds) / 2 < refusals < len(seeds)

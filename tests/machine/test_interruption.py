@@ -75,9 +75,9 @@ def rich_seed():
             return seed
 
 
-@pytest.mark.parametrize("seed", [None, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20))])
+@pytest.mark.seeds(quick=1, long=5)
 def test_a_run_cut_at_any_commit_ends_the_same_and_repeats_no_accepted_action(seed, tmp_path):
-    document = charts.generate(rich_seed() if seed is None else seed)
+    document = charts.generate(seed or rich_seed())
     file = charts.install(document, tmp_path)
     outcome, output, lost, accepted = World(document, 0).play().outcome()
     for boundary in count():

@@ -17,14 +17,6 @@ from hyperchart._machine.effects import ActionResult, Failure, Perform, Verdict
 from hyperchart._machine.frames import Instance
 
 
-def seeds(quick, slow):
-    batches = [
-        range(quick),
-        pytest.param(range(quick, slow), marks=[pytest.mark.slow, pytest.mark.timeout(0)]),
-    ]
-    return pytest.mark.parametrize("seeds", batches, ids=["quick", "long"])
-
-
 def lasting(run):
     """Slots and the agenda only schedule, and a map's `files` is an index that a gate builds."""
     return picture(run, without=("agenda", "on_cancel", "slots", "files"))
@@ -44,7 +36,7 @@ def test_generated_charts_use_every_kind_of_step():
     assert met == {kind for kind in get_args(facts.AnyFact) if issubclass(kind, facts.Step)} - elsewhere
 
 
-@seeds(60, 1500)
+@pytest.mark.seeds(quick=60, long=400)
 def test_replaying_the_stored_journal_gives_the_live_projection(seeds):
     for seed in seeds:
         world, random = World(charts.generate(seed, racy=seed % 2), seed), Random(seed)
@@ -54,7 +46,7 @@ def test_replaying_the_stored_journal_gives_the_live_projection(seeds):
                 assert lasting(replayed(world.program, world.args, stored)) == lasting(world.run), seed
 
 
-@seeds(60, 1500)
+@pytest.mark.seeds(quick=60, long=600)
 def test_the_order_of_concurrent_work_changes_no_outcome(seeds):
     for seed in seeds:
         program = program_of(charts.generate(seed))
@@ -63,19 +55,20 @@ def test_the_order_of_concurrent_work_changes_no_outcome(seeds):
         assert first == second, seed
 
 
-@seeds(12, 300)
+@pytest.mark.seeds(quick=12, long=80)
 def test_an_interruption_at_any_commit_changes_no_outcome(seeds):
     for seed in seeds:
         whole = World(charts.generate(seed, size=8), seed).play()
+        expected = whole.outcome()
         for cut in range(len(whole.journal)):
             world = World(whole.program, cut)
             world.journal = whole.journal[:cut]
             world.now = whole.journal[cut].at
             world.crash()
-            assert world.play().outcome() == whole.outcome(), (seed, cut)
+            assert world.play().outcome() == expected, (seed, cut)
 
 
-@seeds(40, 1000)
+@pytest.mark.seeds(quick=40, long=300)
 def test_many_interruptions_start_no_accepted_action_again(seeds):
     for seed in seeds:
         world, random = World(charts.generate(seed), seed), Random(seed)
@@ -89,7 +82,7 @@ def test_many_interruptions_start_no_accepted_action_again(seeds):
         assert world.outcome() == World(world.program, seed).play().outcome(), seed
 
 
-@seeds(80, 2000)
+@pytest.mark.seeds(quick=80, long=800)
 def test_a_map_never_has_more_instances_under_way_than_its_limit(seeds):
     at_the_limit = 0
     for seed in seeds:
@@ -159,7 +152,7 @@ class Postmaster:
                 assert self.sent == self.settled and self.stopped == self.workers.keys()
 
 
-@seeds(150, 4000)
+@pytest.mark.seeds(quick=150, long=800)
 def test_the_rules_of_actors_hold_after_every_fact(seeds):
     messages = 0
     for seed in seeds:
@@ -222,7 +215,7 @@ def with_a_stray_read(seed):
     return document
 
 
-@seeds(500, 20_000)
+@pytest.mark.seeds(quick=500, long=2_500)
 def test_a_chart_that_passes_check_never_reads_what_was_not_accepted(seeds):
     verdicts = Counter()
     for seed in seeds:

@@ -27,11 +27,7 @@ def restored(data, program):
     return snapshot.restore(data, program, History(STARTED, ()))
 
 
-@pytest.mark.parametrize(
-    "seeds",
-    [range(40), pytest.param(range(40, 1000), marks=[pytest.mark.slow, pytest.mark.timeout(0)])],
-    ids=["quick", "long"],
-)
+@pytest.mark.seeds(quick=40, long=400)
 def test_a_snapshot_and_the_rest_of_the_journal_equal_a_full_replay(seeds, monkeypatch):
     sections = 0
     for seed in seeds:

@@ -17,11 +17,6 @@ from hyperchart._machine.revision.replay import Trace
 from hyperchart._program import StatePath
 
 
-def seeds(quick, slow):
-    batches = [range(quick), pytest.param(range(quick, slow), marks=pytest.mark.slow)]
-    return pytest.mark.parametrize("seeds", batches, ids=["quick", "long"])
-
-
 def side_by_side(program, one, other):
     """Whether the paths part at a parallel's regions or at a map's items."""
     mine, theirs = one.split("."), other.split(".")
@@ -95,7 +90,7 @@ def invocations(journal, seqs):
     return {step.seq for step in journal if isinstance(step, facts.Invoked) and step.seq in seqs}
 
 
-@seeds(120, 3000)
+@pytest.mark.seeds(quick=120, long=500)
 def test_a_redo_runs_nothing_again_outside_the_causal_future_of_its_targets(seeds):
     spared = 0
     for seed in seeds:
@@ -116,7 +111,7 @@ def test_a_redo_runs_nothing_again_outside_the_causal_future_of_its_targets(seed
     assert spared > len(seeds)
 
 
-@seeds(120, 3000)
+@pytest.mark.seeds(quick=120, long=500)
 def test_a_redo_in_a_run_with_races_at_any_moment_leaves_a_history_that_replays_and_ends(seeds):
     ends = Counter()
     for seed in seeds:

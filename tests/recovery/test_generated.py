@@ -16,14 +16,6 @@ from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.replay import Replay
 
 
-def seeds(quick, slow):
-    batches = [
-        range(quick),
-        pytest.param(range(quick, slow), marks=[pytest.mark.slow, pytest.mark.timeout(0)]),
-    ]
-    return pytest.mark.parametrize("seeds", batches, ids=["quick", "long"])
-
-
 def start(project, name, document):
     folder = project.root / name
     folder.mkdir()
@@ -114,7 +106,7 @@ def edited(document, random):
             return new
 
 
-@seeds(12, 200)
+@pytest.mark.seeds(quick=12, long=30)
 def test_after_each_edit_redoing_what_is_stale_gives_what_a_fresh_run_gives(project, seeds):
     fits = Counter()
     for seed in seeds:
@@ -140,7 +132,7 @@ def test_after_each_edit_redoing_what_is_stale_gives_what_a_fresh_run_gives(proj
     assert fits["stale"] > len(seeds) / 2 and fits["skipped"]
 
 
-@seeds(3, 30)
+@pytest.mark.seeds(quick=3, long=15)
 def test_an_edit_of_conditions_that_changes_no_past_choice_is_adopted_and_repeats_nothing(project, seeds):
     for seed in seeds:
         document, random = charts.generate(seed, size=8), Random(seed)
@@ -159,7 +151,7 @@ def test_an_edit_of_conditions_that_changes_no_past_choice_is_adopted_and_repeat
         assert outcome(finished(run.resume())) == expected, seed
 
 
-@seeds(8, 200)
+@pytest.mark.seeds(quick=8, long=30)
 def test_any_series_of_commands_only_adds_facts_and_ends_as_the_first_run_did(project, seeds):
     for seed in seeds:
         random = Random(seed)

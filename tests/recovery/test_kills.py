@@ -2,32 +2,17 @@
 
 import shutil
 import signal
-import subprocess
-import sys
+from functools import partial
 
 import pytest
 from support.cli import TIMEOUT_S
+from support.forked import Command
+from support.moments import die_at
 from support.revisions import LOST, body, calls, script, start, write
 
 import hyperchart as hc
 from hyperchart._machine import facts
 
-DOOMED = """
-import itertools, os, sqlite3, sys
-from hyperchart._cli.app import main
-
-moments, last = itertools.count(1), int(sys.argv.pop(1))
-WRITES = (os.fsync, os.replace, os.rename, os.link, os.unlink, os.mkdir)
-
-def watch(frame, event, callee):
-    if event == "c_call" and (callee in WRITES or isinstance(callee.__self__, sqlite3.Connection)):
-        if (moment := next(moments)) == last:
-            os.kill(os.getpid(), 9)
-        os.write(2, b"moment %d\\n" % moment)
-
-sys.setprofile(watch)
-main()
-"""
 DOC = {"doc": "doc.txt"}
 COMMANDS = {
     "retry r": ["y", "sum"],
@@ -53,9 +38,13 @@ def states(last="sum"):
     }
 
 
-def killed_at(moment, command):
-    arguments = [sys.executable, "-P", "-c", DOOMED, str(moment), *command.split()]
-    return subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
+def ended(project, command, prelude=None):
+    started = Command(project, project.root.parent / "command.out", *command.split(), prelude=prelude)
+    started.process.join(TIMEOUT_S)
+    if started.process.is_alive():
+        started.process.kill()
+        pytest.fail(f"{command} did not end: {started.complaints()}")
+    return started
 
 
 @pytest.mark.parametrize("most", [4, pytest.param(1000, marks=pytest.mark.slow)], ids=["quick", "long"])
@@ -70,20 +59,20 @@ def test_a_killed_command_leaves_the_run_as_before_or_as_after_and_can_be_repeat
         write(project, **states("sum2"))
     before, pristine = project.journal(object), tmp_path / "pristine"
     shutil.copytree(project.root, pristine)
-    whole = killed_at(0, command)
-    assert whole.returncode == 0, whole.stderr
-    total, kills = whole.stderr.count("moment "), 0
+    whole = ended(project, command, partial(die_at, 0))
+    assert whole.process.exitcode == 0, whole.complaints()
+    total, kills = whole.complaints().count("moment "), 0
     for moment in range(total - 2, 0, -max(1, total // (most + 1)))[:most]:
         shutil.rmtree(project.root)
         shutil.copytree(pristine, project.root)
         monkeypatch.chdir(project.root)
-        kills += killed_at(moment, command).returncode == -signal.SIGKILL
+        kills += ended(project, command, partial(die_at, moment)).process.exitcode == -signal.SIGKILL
         after = project.journal(object)
         assert after[: len(before)] == before
         assert after == before or len(project.journal(facts.Revised)) == 1, moment
         assert "mine" in [file.read_text() for file in project.root.rglob("doc.txt")], moment
 
-        repeated = project.json(*command.split(), status=None)
+        repeated = ended(project, command).printed()
         assert (repeated.get("error") or {}).get("code") in (None, *FINISHED), (moment, repeated)
         for copy in (project.root / ".hyperchart/saved").rglob("doc.txt"):
             assert str(copy) in [fact.saved_as for fact in project.journal(facts.FileSaved)], moment

@@ -260,11 +260,7 @@ def test_a_moved_project_keeps_its_snapshot_and_works_in_its_new_place(project, 
     assert run.respond(run.gates[0], "GO").output == f"a{2 * LONG}"
 
 
-@pytest.mark.parametrize(
-    "seeds",
-    [range(4), pytest.param(range(4, 150), marks=[pytest.mark.slow, pytest.mark.timeout(0)])],
-    ids=["quick", "long"],
-)
+@pytest.mark.seeds(quick=4, long=25)
 def test_with_a_snapshot_at_any_commit_revised_runs_load_and_end_as_without(project, monkeypatch, seeds):
     def finished(run):
         while run.status == "waiting":

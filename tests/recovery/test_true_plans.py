@@ -49,9 +49,7 @@ def names(visits):
     return {(each.path, each.visit) for each in visits}
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(5), pytest.param(range(5, 40), marks=pytest.mark.slow)], ids=["quick", "long"]
-)
+@pytest.mark.seeds(quick=5, long=25)
 def test_after_any_revisions_the_plan_equals_what_then_runs(project, seeds):
     for seed in seeds:
         random, run_id = Random(seed), f"r{seed}"

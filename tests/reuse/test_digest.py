@@ -8,6 +8,7 @@ from support.model_server import ModelServer
 import hyperchart as hc
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("size", [5, pytest.param(2_000, marks=pytest.mark.slow)])
 def test_after_thirteen_edits_the_next_run_makes_twelve_requests(tmp_path, monkeypatch, size):
     with ModelServer(digest.summarise) as server:

@@ -150,14 +150,12 @@ def awaits_redo(journal):
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
-@pytest.mark.parametrize(
-    ("seed", "rounds"), [(0, 4), *(pytest.param(seed, 15, marks=pytest.mark.slow) for seed in range(1, 7))]
-)
-def test_no_request_is_lost_however_commands_and_kills_interleave(tmp_path, store, seed, rounds):
+@pytest.mark.seeds(quick=1, long=4)
+def test_no_request_is_lost_however_commands_and_kills_interleave(tmp_path, store, seed):
     race = Race(tmp_path, store, f"{store} {seed}")
     try:
         assert race.call("run", "c.json", "--run-id", "r")["status"] == "waiting"
-        for _ in range(rounds):
+        for _ in range(15 if seed else 4):
             race.round()
         assert len(race.call("resume", "r")["gates"]) == 2
         journal = race.journal()

@@ -36,13 +36,14 @@ def test_a_reply_of_50_megabytes_is_refused_once_with_its_state_and_size(project
     assert project.read("calls") == "\n"
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("size", [300, pytest.param(5000, marks=pytest.mark.slow)])
 def test_a_map_of_scripts_needs_no_concurrency_and_its_join_arrives_whole(project, size):
     path = f"out/{'p' * 30}-{ref('key()')}"
     write = sh('touch "$OUT"', env={"OUT": path}, action={"artifacts": {"f": path}})
     count = sh("cat > joined", action={"stdin": ref("json(join_artifact_of('m.write'))")})
     project.write("c.json", chart({"m": each(list(range(size)), {"write": write}, "count"), "count": count}))
-    project.run("run", "c.json")
+    project.run("run", "c.json", timeout_s=800)
     assert len(json.loads(project.read("joined"))) == size
 
 

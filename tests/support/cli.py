@@ -57,10 +57,11 @@ class Project:
         status: int | None = 0,
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
+        timeout_s: float = TIMEOUT_S,
     ) -> subprocess.CompletedProcess[str]:
         """Run to the end, and require that exit status unless it is None."""
         with self.start(*args, env=env, cwd=cwd) as process:
-            stdout, stderr = process.communicate(timeout=TIMEOUT_S)
+            stdout, stderr = process.communicate(timeout=timeout_s)
         assert status in (None, process.returncode), f"{args} gave {process.returncode}:\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
@@ -92,7 +93,6 @@ class Project:
             env={**self.env, **(env or {})},
             encoding="utf-8",
             start_new_session=True,
-            preexec_fn=_heed_signals,
             **streams,
         ) as process:
             try:
@@ -113,12 +113,6 @@ class Project:
 
     def wait_for_file(self, name: str) -> None:
         eventually((self.root / name).exists, name)
-
-
-def _heed_signals() -> None:
-    """Tests started in the background or under `nohup` ignore these, and so would their children."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
 
 
 def eventually(look: Callable[[], T | None], what: str = "the condition") -> T:

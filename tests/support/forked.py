@@ -42,7 +42,7 @@ def _main(folder, environment, output, args, delay_s, prelude):
     os.environ.clear()
     os.environ.update(environment)
     for number, path in ((1, output), (2, output.with_suffix(".err"))):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
     time.sleep(delay_s)
     if prelude:
         prelude()

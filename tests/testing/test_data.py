@@ -411,7 +411,7 @@ def brute_force(document):
 
 
 @pytest.mark.parametrize("plain", [True, False])
-@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 50), marks=pytest.mark.slow)])
+@pytest.mark.seeds(quick=10, long=40)
 def test_the_verdict_agrees_with_brute_force(seeds, plain):
     compared = 0
     for seed in seeds:

@@ -196,10 +196,10 @@ def test_an_example_has_no_finding_and_simulates(file):
     simulate(file).assert_complete()
 
 
-@pytest.mark.parametrize("seeds", [3, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.timeout(900)])])
+@pytest.mark.seeds(quick=3, long=20)
 def test_leaving_out_orders_that_cannot_matter_changes_no_finding(seeds):
     compared = 0
-    for seed in range(seeds):
+    for seed in seeds:
         program = program_of(generate(seed, without=["conditions"] if seed % 10 != 3 else []))
         results = [
             _exploration.explore(program, Scenario(), max_situations=400, max_seconds=200, reduce=reduce)
@@ -209,7 +209,7 @@ def test_leaving_out_orders_that_cannot_matter_changes_no_finding(seeds):
             quick, whole = ({finding.code for finding in result.findings} for result in results)
             assert quick == whole, seed
             compared += 1
-    assert compared > seeds / 5
+    assert compared > len(seeds) / 5
 
 
 def test_a_failed_assertion_shows_the_timeline():

@@ -165,7 +165,7 @@ def generated(random):
     return document
 
 
-@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 40), marks=pytest.mark.slow)])
+@pytest.mark.seeds(quick=2, long=38)
 def test_trading_places_changes_no_finding(seeds):
     for seed in seeds:
         compare(generated(Random(seed)))

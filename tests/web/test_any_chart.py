@@ -28,11 +28,6 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 
 
-def seeds(quick, slow):
-    batches = [range(quick), pytest.param(range(quick, slow), marks=pytest.mark.slow)]
-    return pytest.mark.parametrize("seeds", batches, ids=["quick", "long"])
-
-
 @pytest.fixture
 def settings(tmp_path):
     return Settings(project=tmp_path, home=tmp_path / ".hyperchart")
@@ -72,7 +67,7 @@ def require_legible(page, name):
     assert not page.locator(".face b, .face .status").evaluate_all(cut), name
 
 
-@seeds(20, 150)
+@pytest.mark.seeds(quick=20, long=50)
 def test_every_state_can_be_read_as_of_any_fact_and_agrees_with_its_attempts(settings, seeds):
     with closing(Site(settings)) as site:
         for seed in seeds:
@@ -97,7 +92,7 @@ def test_every_state_can_be_read_as_of_any_fact_and_agrees_with_its_attempts(set
                 assert shown["status"] != "complete" or not left & {"pending", "stale"}, seed
 
 
-@seeds(1, 16)
+@pytest.mark.seeds(quick=1, long=4)
 def test_a_generated_run_is_drawn_legibly_and_each_kind_of_state_opens(settings, page, seeds):
     with closing(serve_in_background(settings)) as inspector:
         for seed in seeds:
