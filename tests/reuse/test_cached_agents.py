@@ -5,7 +5,7 @@ from support.agent_project import AgentProject
 from support.model_server import KEY, ModelServer, finish, write
 
 import hyperchart as hc
-from hyperchart._service.queries import Check
+from hyperchart._service.queries import check
 from hyperchart._settings import load_settings
 
 CACHED = {"cache": True}
@@ -107,7 +107,7 @@ def test_an_agent_that_was_steered_is_not_stored(project):
 def test_check_refuses_what_a_hit_could_not_stand_in_for(project, state, action, definition, code):
     project.define(definition)
     project.chart(CACHED | state, **action)
-    errors = [each for each in Check("chart.json").answer(load_settings()) if each.severity == "error"]
+    errors = [each for each in check("chart.json", load_settings()) if each.severity == "error"]
     assert [each.code for each in errors] == [code] * bool(code)
     if code:
         assert errors[0].line and project.refused()
@@ -119,5 +119,5 @@ def test_check_refuses_the_cache_in_a_map_with_worktrees(project, worktree):
     each = {"kind": "map", "over": [1], "initial": "work", "on_done": "end", "worktree": worktree}
     states = {"each": each | {"states": {"work": work, "ok": {"kind": "final"}}}, "end": {"kind": "final"}}
     project.write("chart.json", {"id": "c", "initial": "each", "states": states})
-    errors = [each for each in Check("chart.json").answer(load_settings()) if each.severity == "error"]
+    errors = [each for each in check("chart.json", load_settings()) if each.severity == "error"]
     assert [(each.code, each.path) for each in errors] == [("INVALID_CACHE", "each.work")] * worktree

@@ -13,7 +13,7 @@ from support.serving import GATE, SECRET, chart, github_headers, shell
 
 import hyperchart as hc
 from hyperchart._actions.secrets import Secrets, is_withheld
-from hyperchart._service.triggers.checking import CheckTriggers
+from hyperchart._service.triggers.checking import check_triggers
 from hyperchart._service.triggers.definitions import read_trigger
 from hyperchart._service.triggers.occasions import delivery_occasion, request_for
 from hyperchart._service.triggers.webhooks import SCHEMES
@@ -73,7 +73,7 @@ def with_trigger(table):
 )
 def test_a_mistake_in_a_trigger_is_found_and_explained(project, table, said):
     project.write("charts/fix.json", FIX)
-    assert said in " ".join(CheckTriggers().answer(with_trigger(table))["t"].errors)
+    assert said in " ".join(check_triggers(with_trigger(table))["t"].errors)
 
 
 def test_githubs_published_example_of_a_signature_is_admitted():

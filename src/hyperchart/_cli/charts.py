@@ -7,7 +7,7 @@ import click
 from hyperchart._cli import console
 from hyperchart._cli.diagnostics import diagnostic_lines
 from hyperchart._cli.formatting import count
-from hyperchart._service.queries import Check
+from hyperchart._service import queries
 from hyperchart._settings import load_settings
 
 
@@ -16,7 +16,7 @@ from hyperchart._settings import load_settings
 @console.json_option
 def check(file: str, as_json: bool) -> int:
     """Find every mistake in the chart in FILE. Exits 1 if there is an error."""
-    found = Check(file).answer(load_settings())
+    found = queries.check(file, load_settings())
     errors = sum(each.severity == "error" for each in found)
     warnings = f", {count(len(found) - errors, 'warning')}" if len(found) > errors else ""
     verdict = f"{file}: {count(errors, 'error') if errors else 'no errors'}{warnings}"

@@ -11,7 +11,7 @@ from hyperchart._cli import console, formatting
 from hyperchart._errors import HyperchartError, ignoring
 from hyperchart._runtime.views.graph import Arrow, Box, Graph
 from hyperchart._runtime.views.states import Occurrence, Written
-from hyperchart._service.queries import Draw
+from hyperchart._service.queries import draw
 from hyperchart._settings import load_settings
 from hyperchart._values import safe
 
@@ -58,7 +58,7 @@ def graph(target: str, form: str, as_json: bool) -> None:
 
 def _picture(target: str) -> _Picture:
     try:
-        return _Picture(Draw(target).answer(load_settings()))
+        return _Picture(draw(target, load_settings()))
     except HyperchartError as error:
         if error.code != "CHART_NOT_FOUND":
             raise

@@ -13,10 +13,9 @@ from hyperchart._cli import console
 from hyperchart._cli.arguments import argument_options, likely_typos, run_arguments
 from hyperchart._cli.driving import Manner, act_on, carry_out, driving_options
 from hyperchart._runtime.revise.explain import explanation_lines
-from hyperchart._service import requests
+from hyperchart._service import queries, requests
 from hyperchart._service.charts import ChartFiles
 from hyperchart._service.client import Client
-from hyperchart._service.queries import Explain
 
 _SEQ_ID = click.IntRange(0, 2**62)
 
@@ -52,7 +51,7 @@ def explain(run: str, as_json: bool) -> int:
     """Show how RUN's chart file, as it is now, fits its journal. Exits 1 if `resume` needs a decision."""
     with Client.open() as client:
         run_id = client.resolve(run, prefix=True)
-    explanation = Explain(run_id).answer(client.settings)
+    explanation = queries.explain(run_id, client.settings)
     console.print_result(as_json, explanation, explanation_lines(explanation))
     return 0 if explanation.compatible else 1
 

@@ -16,7 +16,7 @@ from hyperchart._service.apply import apply
 from hyperchart._service.client import Client
 from hyperchart._service.files import data_in, split_pairs
 from hyperchart._service.triggers.by_hand import ByHand
-from hyperchart._service.triggers.checking import CheckTriggers
+from hyperchart._service.triggers.checking import check_triggers
 from hyperchart._service.triggers.definitions import read_trigger
 from hyperchart._service.triggers.firing import Decision
 from hyperchart._service.triggers.overview import Firing, TriggerEntry, overview
@@ -57,7 +57,7 @@ def _list(client: Client, name: str | None, as_json: bool) -> int:
     settings = client.settings
     if name is not None and name not in settings.triggers:
         read_trigger(settings, name)  # It says what is meant.
-    found = overview(client.engine, settings, CheckTriggers().answer(settings))
+    found = overview(client.engine, settings, check_triggers(settings))
     entries = [entry for entry in found if name in (None, entry.name)]
     console.print_result(as_json, {"triggers": entries}, (line for each in entries for line in _lines(each)))
     if not entries and not as_json:

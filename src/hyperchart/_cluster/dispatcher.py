@@ -17,10 +17,11 @@ from msgspec import structs
 from hyperchart._cluster.worker import Worker, WorkerOptions
 from hyperchart._runtime.engine import this_host
 from hyperchart._service import requests
+from hyperchart._service.apply import Outcome
 from hyperchart._service.children import Wake
-from hyperchart._service.forked import ForkedChild, ForkServer, Taken
+from hyperchart._service.forked import ForkedChild, ForkServer
 from hyperchart._service.intakes import Intakes
-from hyperchart._service.triggers.checking import CheckTriggers, Findings
+from hyperchart._service.triggers.checking import Findings, check_triggers
 from hyperchart._service.triggers.current import CurrentTriggers
 from hyperchart._service.triggers.firing import Firer
 from hyperchart._service.triggers.ticker import Ticker
@@ -49,7 +50,7 @@ class Dispatcher(Worker):
         self._waker.hosts.add(this_host())  # The runs that it starts are this machine's.
         self.firer = Firer(self._engine, current, self.submit, asyncio.to_thread)
 
-    async def submit(self, request: requests.Request) -> Taken:
+    async def submit(self, request: requests.Request) -> Outcome:
         """Apply a request, and return once it is durable. The run goes on when a slot is free."""
         self._submitting += 1
         try:
@@ -59,13 +60,13 @@ class Dispatcher(Worker):
             if isinstance(request, requests.Driving) and self._options.temporal:
                 request = structs.replace(request, temporal=self._options.temporal)
             self.current.refresh()
-            taken = await self._intakes.submit(self.current.settings, request, chart)
+            outcome = await self._intakes.submit(self.current.settings, request, chart)
         finally:
             self._submitting -= 1
         self._recent.append(time.monotonic())
         if not self._in_burst():
             self._look_now()
-        return taken
+        return outcome
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -95,7 +96,7 @@ class Dispatcher(Worker):
         checked = None
         while True:
             if (settings := self.current.settings) is not checked and settings.triggers:
-                checked, found = settings, await self._forks.ask(settings, CheckTriggers())
+                checked, found = settings, await self._forks.ask(settings, check_triggers)
                 self.findings = msgspec.convert(found or {}, dict[str, Findings])
                 for name in self.findings.keys() & self.current.triggers.keys():
                     for error in self.findings[name].errors:

@@ -5,38 +5,28 @@ import logging
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import closing
-from typing import Protocol
 
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.run.replay import history_of
 from hyperchart._service.children import DRAIN, LEAVE, Child, Wake
+from hyperchart._service.forked import ForkedChild
 
 _LONGEST_REST_S = 300
 
 _log = logging.getLogger("hyperchart")
 
 
-class DrivingChild(Protocol):
-    @property
-    def ended(self) -> Future[int] | asyncio.Future[int]: ...
-
-    def tell(self, data: bytes) -> None: ...
-
-    def close(self) -> None: ...
-
-
 class Waker:
     def __init__(self, engine: Engine, host: str, slots: int, freed: Callable[[], None]) -> None:
         self._engine, self._slots, self._freed = engine, slots, freed
         self.hosts = {host}
-        self._children: dict[str, DrivingChild] = {}
+        self._children: dict[str, Child | ForkedChild] = {}
         self._resting: dict[str, tuple[float, int]] = {}
         """For a run that stays due: when to look at it again, and how often that was put off."""
         self.tasks: set[asyncio.Task[None]] = set()
-        self.spawn: Callable[[str], DrivingChild] = lambda run_id: Child(engine.settings, Wake(run_id))
+        self.spawn: Callable[[str], Child | ForkedChild] = lambda run_id: Child(engine.settings, Wake(run_id))
         self.may_wake: Callable[[], bool] = lambda: True
         """Lets its owner hold runs back although a slot is free."""
 

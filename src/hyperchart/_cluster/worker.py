@@ -7,6 +7,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
@@ -16,6 +17,7 @@ from hyperchart._cluster.waker import Waker
 from hyperchart._errors import HyperchartError
 from hyperchart._journal import open_store
 from hyperchart._runtime.engine import Engine, this_host
+from hyperchart._runtime.run import remote_review
 from hyperchart._service import children
 from hyperchart._service.cluster import connect
 from hyperchart._settings import Settings
@@ -143,7 +145,7 @@ class Worker:
 
         def serve(name: str) -> None:
             try:
-                children.ask(self._engine.settings, children.Review(name, self._options.host))
+                children.ask(self._engine.settings, partial(_review, name, self._options.host))
             except (HyperchartError, OSError) as error:
                 _log.warning("warning: %s", error)
 
@@ -194,3 +196,9 @@ class Worker:
                 self._announce()
         with suppress(HyperchartError):
             cluster.retire(self._name)
+
+
+def _review(name: str, host: str, settings: Settings) -> None:
+    """For a child, since a file's shape may be a Python type."""
+    with Engine(settings) as engine:
+        remote_review.serve(engine, name, host)

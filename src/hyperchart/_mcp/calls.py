@@ -7,6 +7,7 @@ this server lives for hours while the chart, its modules and its packages are ed
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from inspect import Parameter, signature
 from typing import Annotated, Any, TypeVar
 
@@ -21,7 +22,6 @@ from hyperchart._service import children
 from hyperchart._service.apply import Outcome
 from hyperchart._service.client import Client
 from hyperchart._service.files import json_in
-from hyperchart._service.queries import Query
 from hyperchart._service.requests import Request
 from hyperchart._settings import load_settings
 
@@ -90,9 +90,9 @@ def opened() -> Iterator[Client]:
         yield client
 
 
-def ask(query: Query) -> Any:
+def ask(query: Callable[..., object], *args: object) -> Any:
     with refusals():
-        return children.ask(load_settings(), query)
+        return children.ask(load_settings(), partial(query, *args))
 
 
 def submit(kind: Callable[..., Request], run: str | None, **fields: Any) -> Outcome:

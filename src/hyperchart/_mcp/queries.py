@@ -12,9 +12,9 @@ from hyperchart._mcp.calls import ChartFile, Offset, RunName, ask, opened, refus
 from hyperchart._mcp.replies import Reply, clip, of_run, of_text, short
 from hyperchart._runtime.views.log import describe
 from hyperchart._runtime.views.output import Attempts, Printed, pieces
+from hyperchart._service import queries
 from hyperchart._service.charts import project_charts
 from hyperchart._service.client import Client, gate_entry
-from hyperchart._service.queries import Check, Explore, Simulate
 from hyperchart._settings import load_settings
 from hyperchart._values import to_text
 
@@ -30,6 +30,7 @@ Scenario = Annotated[
     dict[str, Any] | None,
     Field(description='Like {"args": {...}, "replies": {"PATH": [{"event": "DONE", "output": ...}]}}'),
 ]
+_EXPLORE_S = 30
 _OF_AN_INVOCATION = ("path", "kind", "event", "end", "verdict", "task", "prompt")
 
 _inspector: "Inspector | None" = None
@@ -141,7 +142,7 @@ def charts(offset: Offset = 0) -> Reply:
 
 def check(file: ChartFile, offset: Offset = 0) -> Reply:
     """Find every mistake in a chart, each with its line and a fix. Call it after each edit."""
-    found = [each.as_data() for each in msgspec.convert(ask(Check(file)), list[Diagnostic])]
+    found = [each.as_data() for each in msgspec.convert(ask(queries.check, file), list[Diagnostic])]
     found.sort(key=lambda each: each["severity"] != "error")
     return short({"ok": all(each["severity"] != "error" for each in found), "diagnostics": found}, offset)
 
@@ -150,7 +151,7 @@ def simulate(file: ChartFile, scenario: Scenario = None, offset: Offset = 0) -> 
     """Play a chart with nothing executed and nothing spent, to see its route and rendered tasks. Replies
     that the scenario leaves out are made up.
     """
-    played = ask(Simulate(file, scenario))
+    played = ask(queries.simulate, file, scenario)
     steps = [{key: each[key] for key in _OF_AN_INVOCATION if each.get(key)} for each in played["invocations"]]
     reply = {key: value for key, value in played.items() if value not in (None, [], {})}
     return short(reply | {"invocations": steps}, offset)
@@ -158,4 +159,4 @@ def simulate(file: ChartFile, scenario: Scenario = None, offset: Offset = 0) -> 
 
 def explore(file: ChartFile, scenario: Scenario = None, offset: Offset = 0) -> Reply:
     """Search a chart for runs that fail or cannot end. `simulate` replays a finding's scenario."""
-    return short(ask(Explore(file, scenario, max_seconds=30)), offset)
+    return short(ask(queries.explore, file, scenario, _EXPLORE_S), offset)

@@ -8,8 +8,7 @@ from pydantic import Field
 
 from hyperchart._mcp.calls import ChartFile, Offset, RunName, SeqId, ask, driving_options, opened, submit
 from hyperchart._mcp.replies import Reply, of_run, short
-from hyperchart._service import requests
-from hyperchart._service.queries import Explain
+from hyperchart._service import queries, requests
 
 KeepStale = Annotated[bool, Field(description="Keep finished work that an edit to the chart made stale")]
 Pinned = Annotated[bool, Field(description="Ignore edits to the chart")]
@@ -54,7 +53,7 @@ def steer(run: RunName, path: str, message: str) -> Reply:
 def explain(run: RunName, offset: Offset = 0) -> Reply:
     """How the chart's file, as it is now, fits the work that a run has finished, and the choices."""
     with opened() as client:
-        explained = ask(Explain(client.resolve(run)))
+        explained = ask(queries.explain, client.resolve(run))
     states = [state for state in explained["states"] if state["status"] != "compatible"]
     return short(explained | {"states": states, "next": "; ".join(explained["next"])}, offset)
 

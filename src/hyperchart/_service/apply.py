@@ -40,6 +40,8 @@ class Outcome(Struct, frozen=True):
     summary: Summary
     plan: Plan | None = None
     saved: tuple[SavedFile, ...] = ()
+    is_repeat: bool = False
+    """Whether it was the start of a run that exists, with the same chart and arguments."""
 
 
 class Applied(NamedTuple):

@@ -1,5 +1,6 @@
 """Where the service gets a chart from."""
 
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -31,21 +32,24 @@ class ChartFiles:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._named: dict[str, LoadedChart] = {}
+        self._loading = threading.Lock()
         self._current: tuple[ChartVersion, LoadedChart] | None = None
         self.warnings: list[Diagnostic] = []
         """What `check` says of the charts that were named."""
 
     def named(self, name: str) -> LoadedChart:
-        if name not in self._named:
-            from hyperchart._loading.charts import load
+        """Several threads may call it."""
+        from hyperchart._loading.charts import load
 
-            source = load(name, project=self._settings.project)
-            checked = check_in_project(source, self._settings)
-            if checked.program is None:
-                raise ChartError([each for each in checked.diagnostics if each.severity == "error"])
-            self.warnings += checked.diagnostics
-            self._named[name] = load_chart(source, self._settings, checked.program)
-        return self._named[name]
+        with self._loading:
+            if name not in self._named:
+                source = load(name, project=self._settings.project)
+                checked = check_in_project(source, self._settings)
+                if checked.program is None:
+                    raise ChartError([each for each in checked.diagnostics if each.severity == "error"])
+                self.warnings += checked.diagnostics
+                self._named[name] = load_chart(source, self._settings, checked.program)
+            return self._named[name]
 
     def current(self, pin: ChartVersion, program: Program) -> LoadedChart:
         if self._current is None or self._current[0] != pin:

@@ -5,12 +5,12 @@ import atexit
 import json
 import logging
 import os
+import pickle
 import signal
 import socket
 import sys
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
@@ -20,16 +20,12 @@ from hyperchart._actions.functions.printing import mask_printing
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.run import remote_review
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.replay import history_of
 from hyperchart._runtime.run.summary import Summary
 from hyperchart._service import children
-from hyperchart._service.apply import apply
 from hyperchart._service.foreground import Foreground, enter
 from hyperchart._service.masking import masked_error
-from hyperchart._service.queries import Query
-from hyperchart._service.requests import Request
 from hyperchart._settings import Settings, load_settings
 from hyperchart._values import Json
 
@@ -40,23 +36,29 @@ _log = logging.getLogger("hyperchart")
 
 
 def _serve(parent: BinaryIO) -> int:
-    sent, settings = json.loads(parent.readline()), None
+    (host, message), settings = pickle.load(parent), None
     try:
-        place = {"home": Path(sent["home"]), "store": sent["store"], "blobs": sent["blobs"]}
-        settings = structs.replace(load_settings(Path(sent["project"])), **place)
-        message = msgspec.convert(sent["message"], children.Message)
-        if isinstance(message, children.Wake):
-            return wake(settings, message.run_id, parent)
-        if isinstance(message, children.Detached):
-            _drive_detached(settings, message, parent)
-        else:
-            reply(parent, {"result": _result(settings, message)})
-        return 0
+        # Only the store is the host's. The other settings are read anew, so that an edit needs no restart.
+        settings = structs.replace(
+            load_settings(host.project), home=host.home, store=host.store, blobs=host.blobs
+        )
+        return act(settings, message, parent)
     except (HyperchartError, OSError) as error:
         refused = refusal(error, settings)
     _log.warning("%s: %s", *refused["error"])
     reply(parent, refused)
     return 1
+
+
+def act(settings: Settings, message: children.Message, parent: BinaryIO) -> int:
+    """Gives the exit status."""
+    if isinstance(message, children.Wake):
+        return _wake(settings, message.run_id, parent)
+    if isinstance(message, children.Detached):
+        _drive_detached(settings, message, parent)
+    else:
+        reply(parent, {"result": message(settings)})
+    return 0
 
 
 def refusal(raised: HyperchartError | OSError, settings: Settings | None) -> dict[str, Json]:
@@ -69,16 +71,6 @@ def reply(parent: BinaryIO, answer: Json) -> None:
     with suppress(OSError):  # What was done stands, even if the parent has gone.
         parent.write(json.dumps(msgspec.to_builtins(answer)).encode() + b"\n")
         parent.flush()
-
-
-def _result(settings: Settings, message: Request | Query | children.Review) -> object:
-    if isinstance(message, Query):
-        return message.answer(settings)
-    with Engine(settings) as engine:
-        if isinstance(message, children.Review):
-            remote_review.serve(engine, message.name, message.host)
-            return None
-        return children.detached(apply(engine, message), message)
 
 
 def _drive_detached(settings: Settings, message: children.Detached, parent: BinaryIO) -> None:
@@ -103,7 +95,7 @@ def _drive_detached(settings: Settings, message: children.Detached, parent: Bina
         foreground.run(drive)
 
 
-def wake(settings: Settings, run_id: str, parent: BinaryIO) -> int:
+def _wake(settings: Settings, run_id: str, parent: BinaryIO) -> int:
     try:
         with Engine(settings) as engine:
             enter(history_of(engine.store, run_id).workdir)

@@ -1,20 +1,25 @@
 """Having users' code run in a new process. This is the parent's side; `child.py` is that process.
 
 1. A child does one thing and ends, so it sees a chart and its modules as they are now.
-2. What it is to do goes to it as one line of JSON on a socket, and its reply comes back so. Nothing is put on
-   a command line, which is short and which anyone can read. Its streams are left to users' code.
+2. What it is to do is pickled, and goes to it on a socket. Nothing is put on a command line, which is short
+   and which anyone can read. It replies in JSON, since unpickling could import users' code into the host.
+   Its streams are left to users' code.
 3. It has a session of its own, since a host that quits may kill its whole process group.
 """
 
 import json
 import os
+import pickle
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
 from typing import IO, TypeAlias
 
 import msgspec
@@ -22,11 +27,11 @@ from msgspec import Struct, structs
 
 from hyperchart._chart.source import ChartError, Diagnostic
 from hyperchart._errors import HyperchartError
+from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary
-from hyperchart._service.apply import Applied, Outcome
+from hyperchart._service.apply import Applied, Outcome, apply
 from hyperchart._service.masking import masked_error
-from hyperchart._service.queries import Query
 from hyperchart._service.requests import Driving, Request
 from hyperchart._settings import Settings
 from hyperchart._values import Json
@@ -39,7 +44,7 @@ _HEAD_START_MS = 20_000
 """A detached driver has its starter's environment and options, so a worker must not get there first."""
 
 
-class Detached(Struct, frozen=True, tag=True):
+class Detached(Struct, frozen=True):
     """Drive a parked run, and outlive the parent. The reply says that the child has the run."""
 
     run_id: str
@@ -49,20 +54,16 @@ class Detached(Struct, frozen=True, tag=True):
     """Workers drive the run, and the child only gives the standing answers."""
 
 
-class Wake(Struct, frozen=True, tag=True):
+class Wake(Struct, frozen=True):
     """Drive a run that is due, for as long as the parent lives. The child's exit status says how it went."""
 
     run_id: str
 
 
-class Review(Struct, frozen=True, tag=True):
-    """Look at a gate's files for whoever answers it from another machine. A shape may be a Python type."""
+Question: TypeAlias = Callable[[Settings], object]
+"""A module's function, or a `partial` of one. The child calls it, and replies with its result."""
 
-    name: str
-    host: str
-
-
-Message: TypeAlias = Request | Query | Detached | Wake | Review
+Message: TypeAlias = Question | Detached | Wake
 
 
 class Child:
@@ -71,28 +72,13 @@ class Child:
     def __init__(
         self, settings: Settings, message: Message, *, output: IO[bytes] | None = None, cwd: str | None = None
     ) -> None:
-        """It prints to `output`, or else where this process does."""
-        # The child reads the other settings itself, so that an edit to them needs no restart.
-        place = {"home": str(settings.home), "store": settings.store, "blobs": settings.blobs}
-        line = json.dumps(
-            {"project": str(settings.project), **place, "message": msgspec.to_builtins(message)}
-        )
-        self.socket, theirs = socket.socketpair()
-        with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.child", str(theirs.fileno())],
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+        data = pickled(settings, message)
+        self.socket, self.process = spawn("child", output=output, cwd=cwd)
         self.ended: Future[int] = Future()
         """Its exit status. It is always waited for, so that a host collects no zombies."""
         self.ended.set_running_or_notify_cancel()
         threading.Thread(target=lambda: self.ended.set_result(self.process.wait()), daemon=True).start()
-        self.tell(f"{line}\n".encode())
+        self.tell(data)
 
     def tell(self, data: bytes) -> None:
         with suppress(ConnectionError):  # It has died, which its reply or its status will show.
@@ -109,22 +95,53 @@ class Child:
         self.socket.close()
 
 
+def spawn(
+    module: str, *args: str, output: IO[bytes] | None = None, cwd: Path | str | None = None
+) -> tuple[socket.socket, subprocess.Popen[bytes]]:
+    """Run a module of this package, with a socket to it. It prints to `output`, or else where we do."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        return ours, subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.{module}", str(theirs.fileno()), *args],
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+
+
+def pickled(*parts: object) -> bytes:
+    try:
+        return pickle.dumps(parts)
+    except RecursionError:
+        raise HyperchartError("INVALID_VALUE", "a value is nested too deeply; flatten it") from None
+
+
+def timed_out(seconds: int) -> HyperchartError:
+    problem = f"the chart's process was ended after {seconds} seconds; does importing the chart block?"
+    return HyperchartError("TIMED_OUT", problem)
+
+
 def submit(settings: Settings, request: Request) -> Outcome:
     """Have a child apply the request. The work that it leaves is detached."""
-    return msgspec.convert(ask(settings, request), Outcome)
+    return msgspec.convert(ask(settings, partial(_carry_out, request)), Outcome)
 
 
-def ask(settings: Settings, message: Request | Query | Review) -> Json:
+def _carry_out(request: Request, settings: Settings) -> Outcome:
+    with Engine(settings) as engine:
+        return detached(apply(engine, request), request)
+
+
+def ask(settings: Settings, question: Question) -> Json:
     """Block until a child has replied, and give its result as JSON. Its refusal is raised here."""
-    with tempfile.TemporaryFile() as output, closing(Child(settings, message, output=output)) as child:
+    with tempfile.TemporaryFile() as output, closing(Child(settings, question, output=output)) as child:
         try:
             line = child.reply(_TIMEOUT_S)
         except TimeoutError:
             child.process.kill()
-            problem = (
-                f"the chart's process was ended after {_TIMEOUT_S} seconds; does importing the chart block?"
-            )
-            raise HyperchartError("TIMED_OUT", problem) from None
+            raise timed_out(_TIMEOUT_S) from None
         if not line:
             problem = f"the chart's process ended with status {child.ended.result()} and no result."
             output.seek(max(0, output.seek(0, os.SEEK_END) - 100_000))

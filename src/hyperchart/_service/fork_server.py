@@ -20,13 +20,11 @@ from typing import BinaryIO, NoReturn
 
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.run.summary import Summary
-from hyperchart._runtime.run.versions import LoadedChart
+from hyperchart._runtime.run.summary import Summary, summary_of
 from hyperchart._service import child, children, requests
 from hyperchart._service.apply import Outcome, apply
 from hyperchart._service.charts import ChartFiles
-from hyperchart._service.client import Client
-from hyperchart._service.forked import Intake, Taken
+from hyperchart._service.forked import Intake
 from hyperchart._service.hosting import has_run
 from hyperchart._settings import Settings
 
@@ -36,7 +34,7 @@ _AT_ONCE = 16
 
 def _take_requests(settings: Settings, parent: BinaryIO) -> None:
     """Until the parent lets go. A request that is cut short by that was never acknowledged."""
-    engine, charts, turn = Engine(settings), _LoadedOnce(settings), threading.Lock()
+    engine, charts, turn = Engine(settings), ChartFiles(settings), threading.Lock()
 
     def take(number: int, request: requests.Request) -> None:
         try:
@@ -55,7 +53,7 @@ def _take_requests(settings: Settings, parent: BinaryIO) -> None:
             threads.submit(take, *pickle.load(parent))
 
 
-def _take(engine: Engine, charts: ChartFiles, request: requests.Request) -> Taken:
+def _take(engine: Engine, charts: ChartFiles, request: requests.Request) -> Outcome:
     try:
         applied = apply(engine, request, charts, parks=True)
     except HyperchartError:
@@ -64,35 +62,20 @@ def _take(engine: Engine, charts: ChartFiles, request: requests.Request) -> Take
             raise
         if not has_run(engine, request.run_id, charts.named(request.chart), request.args):
             raise
-        return Taken(Outcome(Client(engine).summary(request.run_id or "")), is_repeat=True)
+        return Outcome(summary_of(engine, request.run_id or ""), is_repeat=True)
     if isinstance(run := applied.run, Summary):
-        return Taken(applied.outcome(run))
+        return applied.outcome(run)
     assert isinstance(request, requests.Driving)
     if request.answers or request.wait:  # These hold for one driver, which a parked run would not tell.
-        return Taken(children.detached(applied, request))
-    return Taken(applied.outcome(run.park()))
-
-
-class _LoadedOnce(ChartFiles):
-    """For several threads."""
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self._loading = threading.Lock()
-
-    def named(self, name: str) -> LoadedChart:
-        with self._loading:
-            return super().named(name)
+        return children.detached(applied, request)
+    return applied.outcome(run.park())
 
 
 def _act(parent: BinaryIO) -> int:
     settings, message = pickle.load(parent)
-    if isinstance(message, children.Wake):
-        return child.wake(settings, message.run_id, parent)
-    if isinstance(message, Intake):
-        _take_requests(settings, parent)
-    else:
-        child.reply(parent, {"result": message.answer(settings)})
+    if not isinstance(message, Intake):
+        return child.act(settings, message, parent)
+    _take_requests(settings, parent)
     return 0
 
 

@@ -1,24 +1,19 @@
 """Children that are forked, for a host that needs many each second. `fork_server.py` is their side.
 
 A forked child is what `children.Child` is, at a tenth of the cost. It is given the host's settings, so it
-works even while their file is broken. What it is told is pickled. It answers in lines of JSON, since
-unpickling could import users' code into the host.
+works even while their file is broken.
 """
 
 import asyncio
 import json
-import pickle
 import socket
-import subprocess
-import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol, cast
+from typing import cast
 
 from msgspec import Struct
 
-from hyperchart._service.apply import Outcome
-from hyperchart._service.children import Wake
+from hyperchart._service.children import Message, Question, pickled, spawn
 from hyperchart._settings import Settings
 from hyperchart._values import Json
 
@@ -46,18 +41,6 @@ _PRELOADED = (
 
 class Intake(Struct, frozen=True):
     """Apply each request that follows, and park the runs. The parent wakes them when it has room."""
-
-
-class Taken(Struct, frozen=True):
-    """An `Intake`'s answer to one request."""
-
-    outcome: Outcome
-    is_repeat: bool = False
-    """Whether it was the start of a run that exists, with the same chart and arguments."""
-
-
-class Question(Protocol):
-    def answer(self, settings: Settings) -> object: ...
 
 
 class ForkedChild(asyncio.Protocol):
@@ -111,10 +94,7 @@ class ForkServer:
         self._start()
 
     def fork(
-        self,
-        settings: Settings,
-        message: Wake | Intake | Question,
-        hear: Callable[[Json], None] = lambda _: None,
+        self, settings: Settings, message: Message | Intake, hear: Callable[[Json], None] = lambda _: None
     ) -> ForkedChild:
         """`hear` is given each of its replies."""
         ours, theirs = socket.socketpair()
@@ -126,7 +106,7 @@ class ForkServer:
                 self._start()
                 socket.send_fds(self._control, [b"f"], [theirs.fileno()])
         child = ForkedChild(ours, hear)
-        child.tell(pickle.dumps((settings, message)))
+        child.tell(pickled(settings, message))
         return child
 
     async def ask(self, settings: Settings, question: Question) -> Json:
@@ -146,13 +126,4 @@ class ForkServer:
         self._process.wait()
 
     def _start(self) -> None:
-        self._control, theirs = socket.socketpair()
-        with theirs:
-            module = f"{__package__}.fork_server"
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno()), *self._preloaded],
-                cwd=self._folder,
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+        self._control, self._process = spawn("fork_server", *self._preloaded, cwd=self._folder)

@@ -6,15 +6,14 @@ or a few seconds end that child, so each request meets the code as it is now.
 """
 
 import asyncio
-import pickle
 import time
 from collections.abc import Hashable
 
 import msgspec
 
-from hyperchart._errors import HyperchartError
-from hyperchart._service.children import result_in
-from hyperchart._service.forked import ForkServer, Intake, Taken
+from hyperchart._service.apply import Outcome
+from hyperchart._service.children import pickled, result_in, timed_out
+from hyperchart._service.forked import ForkServer, Intake
 from hyperchart._service.requests import Request
 from hyperchart._settings import Settings
 from hyperchart._stamps import stamp
@@ -34,14 +33,14 @@ class Intakes:
         self._forks = forks
         self._open: dict[Hashable, _OpenIntake] = {}
 
-    async def submit(self, settings: Settings, request: Request, chart: str | None = None) -> Taken:
+    async def submit(self, settings: Settings, request: Request, chart: str | None = None) -> Outcome:
         """Once it is durable. Requests that give the same `chart`, a file or an id, may share a child."""
         key, version = chart or object(), (settings, chart and stamp(chart))
         intake = self._open.get(key)
         if intake is None or not intake.takes(version):
             self._open = {each: other for each, other in self._open.items() if not other.closed}
             intake = self._open[key] = _OpenIntake(self._forks, settings, version)
-        return msgspec.convert(result_in(await intake.ask(request)), Taken)
+        return msgspec.convert(result_in(await intake.ask(request)), Outcome)
 
 
 class _OpenIntake:
@@ -63,17 +62,12 @@ class _OpenIntake:
         if self._closing:
             self._closing.cancel()
         try:
-            self._child.tell(pickle.dumps((number, request)))
+            self._child.tell(pickled(number, request))
             async with asyncio.timeout(_TIMEOUT_S):
                 return await self._waiting[number]
-        except RecursionError:
-            raise HyperchartError("INVALID_VALUE", "a value is nested too deeply; flatten it") from None
         except TimeoutError:
             self._close()
-            problem = (
-                f"the chart's process was ended after {_TIMEOUT_S} seconds; does importing the chart block?"
-            )
-            raise HyperchartError("TIMED_OUT", problem) from None
+            raise timed_out(_TIMEOUT_S) from None
         finally:
             del self._waiting[number]
             if not self._waiting:

@@ -20,11 +20,10 @@ from hyperchart import _limits
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.views.inspector import contents, review
 from hyperchart._runtime.views.inspector.reads import READS, Query, brief, graph
-from hyperchart._service import children
+from hyperchart._service import children, queries
 from hyperchart._service.client import Filters, gate_entry
 from hyperchart._service.files import split_pairs
 from hyperchart._service.masking import for_page, masked_error
-from hyperchart._service.queries import Arguments, Explain
 from hyperchart._service.service import Service
 from hyperchart._values import Json, digest, encode
 from hyperchart._web.guard import refusal
@@ -90,10 +89,12 @@ def application(site: Site) -> Starlette:
         return _json(_masked(site, found))
 
     def explain(request: Request) -> Response:
-        return _json(_masked(site, children.ask(site.client.settings, Explain(run_of(request)))))
+        return _json(
+            _masked(site, children.ask(site.client.settings, partial(queries.explain, run_of(request))))
+        )
 
     def arguments(request: Request) -> Response:
-        query = Arguments(run_of(request), pinned="pinned" in request.query_params)
+        query = partial(queries.arguments, run_of(request), "pinned" in request.query_params)
         return _json(_masked(site, children.ask(site.client.settings, query)))
 
     def download(request: Request) -> Response:

@@ -2,16 +2,16 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.views.inspector.chart_file import chart_file_of
-from hyperchart._runtime.views.inspector.charts import name_in
+from hyperchart._runtime.views.inspector.charts import chart_view, name_in
 from hyperchart._runtime.views.inspector.indexes import RunIndexes
 from hyperchart._service import children
 from hyperchart._service.charts import locate_chart, project_charts
 from hyperchart._service.client import Client
-from hyperchart._service.queries import Inspect
 from hyperchart._service.triggers.overview import TriggerEntry, overview
 from hyperchart._settings import Settings, load_settings
 from hyperchart._values import Json, digest
@@ -44,9 +44,9 @@ class Charts:
 
     def view(self, name: str, *, here: bool = False) -> dict[str, Json]:
         """The chart is loaded in a child, unless this process is about to end and says `here`."""
-        version, query = self.version(name), Inspect(self.target(name))
-        self._viewed[name] = query.file
-        view = query.answer(self._settings) if here else children.ask(self._settings, query)
+        version, file = self.version(name), self.target(name)
+        self._viewed[name], query = file, partial(chart_view, file)
+        view = query(self._settings) if here else children.ask(self._settings, query)
         self._files[name] = self._files.get(name, set()) | {Path(file) for file in view.pop("files") if file}
         return {"name": name, "version": version, **view}
 

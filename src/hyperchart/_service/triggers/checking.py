@@ -25,12 +25,10 @@ class Findings(Struct):
     warnings: list[str] = []
 
 
-class CheckTriggers(Struct, frozen=True):
-    """What is wrong with each trigger. It is a question that a child can answer."""
-
-    def answer(self, settings: Settings) -> dict[str, Findings]:
-        charts = ChartFiles(settings)
-        return {name: _check(settings, name, charts) for name in settings.triggers}
+def check_triggers(settings: Settings) -> dict[str, Findings]:
+    """What is wrong with each trigger."""
+    charts = ChartFiles(settings)
+    return {name: _check(settings, name, charts) for name in settings.triggers}
 
 
 def _check(settings: Settings, name: str, charts: ChartFiles) -> Findings:
@@ -55,14 +53,11 @@ def _check(settings: Settings, name: str, charts: ChartFiles) -> Findings:
         elif not written.signal:
             found.errors += _argument_faults(trigger, programs[0].chart)
     except ChartError as error:
-        found.errors += (f"its chart has a mistake: {line}" for line in _first_lines(error, settings))
+        first = masked_error(error, settings).message.splitlines()[0]
+        found.errors.append(f"its chart has a mistake: {first}")
     except (HyperchartError, OSError) as error:
         found.errors.append(masked_error(error, settings).message)
     return found
-
-
-def _first_lines(error: ChartError, settings: Settings) -> list[str]:
-    return masked_error(error, settings).message.splitlines()[:1]
 
 
 def _project_programs(settings: Settings, charts: ChartFiles) -> Iterator[Program]:

@@ -40,7 +40,7 @@ class TriggerEntry(Struct, kw_only=True):
 def overview(
     engine: Engine, settings: Settings, findings: "Mapping[str, Findings] | None" = None
 ) -> list[TriggerEntry]:
-    """`settings` may be newer than the engine's. `findings` are those of `CheckTriggers`."""
+    """`settings` may be newer than the engine's. `findings` are those of `check_triggers`."""
     log = engine.store.trigger_log()
     entries = [_entry(settings, name, log) for name in settings.triggers]
     for entry in entries:

@@ -23,7 +23,6 @@ from hyperchart._service import events
 from hyperchart._service.charts import project_charts
 from hyperchart._service.client import Filters
 from hyperchart._service.files import split_pairs
-from hyperchart._service.forked import Taken
 from hyperchart._service.masking import masked_error
 from hyperchart._service.requests import Seq, request_from
 from hyperchart._service.service import Service
@@ -168,8 +167,9 @@ class Api:
         async with self._bodies.holding(request) as body:
             fields, project = _fields(body), self._dispatcher.current.settings.project
             chart = self._chart(fields.get("chart"))
-            taken = await self._submit(fields | {"type": "start", "chart": chart, "workdir": str(project)})
-        return _json(taken.outcome.summary, 200 if taken.is_repeat else 201)
+            start = request_from(fields | {"type": "start", "chart": chart, "workdir": str(project)})
+            outcome = await self._dispatcher.submit(start)
+        return _json(outcome.summary, 200 if outcome.is_repeat else 201)
 
     def _chart(self, name: Json) -> str:
         """Loading a chart can run its Python, so a request can only name one in the project's `charts/`."""
@@ -197,13 +197,10 @@ class Api:
             if kind in ("resume", "retry") and fields.get("dry_run"):  # The page asks for its plans so.
                 return partial(_with_body, self._inspector, body)
             run_id = await asyncio.to_thread(self._client.resolve, named.pop("run"))
-            taken = await self._submit(fields | named | {"type": kind, "run_id": run_id})
-        outcome = taken.outcome
+            asked = request_from(fields | named | {"type": kind, "run_id": run_id})
+            outcome = await self._dispatcher.submit(asked)
         saved = outcome.plan.saved if outcome.plan else outcome.saved
         return _json(structs.asdict(outcome.summary) | ({"saved": saved} if saved else {}))
-
-    async def _submit(self, fields: dict[str, Json]) -> Taken:
-        return await self._dispatcher.submit(request_from(fields))
 
     def _refused(self, request: Request, raised: Any) -> Response:
         if isinstance(raised, HTTPException):
