@@ -4,42 +4,43 @@ import asyncio
 import threading
 
 import pytest
-from msgspec import structs
 from support.hosting import chart, gate
 
-from hyperchart._service.charts import ChartFiles
+import hyperchart as hc
 from hyperchart._service.client import Client
-from hyperchart._service.requests import Start
-from hyperchart._service.service import Service
-from hyperchart._settings import load_settings
+from hyperchart._service.given import GivenCharts
+
+
+async def start_in_a_runtime(file, **options):
+    async with hc.Runtime([file]) as runtime:
+        await runtime.start(file, **options)
 
 
 @pytest.mark.parametrize(
-    ("then", "statuses"), [("drive", {"stopped"}), ("background", {"waiting", "running"})]
+    ("start", "statuses"), [(hc.run_async, {"stopped"}), (start_in_a_runtime, {"waiting", "running"})]
 )
-def test_it_is_carried_out_and_leaves_no_lease_behind(project, then, statuses):
+def test_it_is_carried_out_and_leaves_no_lease_behind(project, monkeypatch, start, statuses):
     file = project.write("c.json", chart(approve=gate()))
-    settings = structs.replace(load_settings(project.root), home=project.home, store=None, blobs=None)
-    loading, cancelled = threading.Event(), threading.Event()
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("HYPERCHART_HOME", str(project.home))
+    loading, cancelled, named = threading.Event(), threading.Event(), GivenCharts.named
 
-    class SlowCharts(ChartFiles):
-        def named(self, name):
-            loading.set()
-            assert cancelled.wait(60)
-            return super().named(name)
+    def slowly(charts, name):
+        loading.set()
+        assert cancelled.wait(60)
+        return named(charts, name)
 
-    async def main(client):
-        async with Service(client.engine, charts=SlowCharts(settings)) as service:
-            request = Start(chart=str(file), run_id="r", workdir=str(project.root))
-            submitting = asyncio.create_task(service.submit(request, then))
-            await asyncio.to_thread(loading.wait, 60)
-            submitting.cancel()
-            await asyncio.sleep(0)
-            cancelled.set()
-            with pytest.raises(asyncio.CancelledError):
-                await submitting
+    async def main():
+        submitting = asyncio.create_task(start(file, run_id="r"))
+        await asyncio.to_thread(loading.wait, 60)
+        submitting.cancel()
+        await asyncio.sleep(0)
+        cancelled.set()
+        with pytest.raises(asyncio.CancelledError):
+            await submitting
 
-    with Client.open(settings) as client:
-        asyncio.run(main(client))
+    monkeypatch.setattr(GivenCharts, "named", slowly)
+    asyncio.run(main())
+    with Client.open() as client:
         assert client.summary("r").status in statuses
         assert client.driver("r") is None

@@ -13,6 +13,7 @@ import hyperchart as hc
 from hyperchart import _limits
 from hyperchart._runtime import signals
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.operations import NO_OPTIONS
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run
 from hyperchart._runtime.run.signalling import Sent
 
@@ -219,7 +220,7 @@ def test_it_is_accepted_although_the_holder_never_looks_and_then_dies(start, mon
     with Engine() as engine:
         lease = engine.store.acquire("r")
         for _ in range(2):
-            assert signals.send(engine, "r", Sent("GO", id="a")).status == "running"
+            assert signals.send(engine, "r", Sent("GO", id="a"), NO_OPTIONS, None).status == "running"
         assert len(lease.unread()) == 1
         lease.release()
     assert run.resume().status == "complete"

@@ -69,7 +69,7 @@ class Server:
         """After a jump of the clock, if `now` is given."""
         self.now = ms(now) if now else self.now
         self.ticker.look()
-        await self.ticker.settled()
+        await self.ticker.tasks.wait()
         return self
 
     async def stay_up_until(self, end):

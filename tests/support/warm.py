@@ -30,7 +30,7 @@ _HOSTS = (
     "_cli.recovery",
     "_cli.running",
     "_service.foreground",
-    "_service.service",
+    "_service.events",
 )
 
 for name in _LIBRARIES:

@@ -15,6 +15,7 @@ from hyperchart._cli.arguments import fields_of, kinds_of, typed_value
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import gates
 from hyperchart._service.foreground import Foreground
+from hyperchart._service.waiting import wait_at_most
 from hyperchart._values import Json, safe, to_text
 
 _POLL_S = 0.1
@@ -133,8 +134,7 @@ class Asker:
                 if typed.is_set():  # After Ctrl-Z and `bg`, what is typed is the shell's.
                     await asyncio.sleep(_POLL_S)
                     typed.clear()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(typed.wait(), _POLL_S)
+                await wait_at_most(_POLL_S, typed)
             line = os.read(terminal, 2 * _LONGEST_LINE)
         except OSError:
             line = b""  # The terminal has gone.

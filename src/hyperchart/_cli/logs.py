@@ -48,13 +48,12 @@ def _follow(client: Client, run_id: str, after: int, show: Callable[[facts.Fact]
     import asyncio
 
     from hyperchart._service import events
-    from hyperchart._service.service import Service
 
     async def follow() -> None:
-        drivers = Service(client.engine, own_thread=False).drivers
-        async for item in events.follow(drivers, run_id, after=after, while_live=True):
-            if isinstance(item, facts.Fact):
-                show(item)
+        async with events.watching(client.engine) as drivers:
+            async for item in events.follow(drivers, run_id, after=after, while_live=True):
+                if isinstance(item, facts.Fact):
+                    show(item)
 
     asyncio.run(follow())
 

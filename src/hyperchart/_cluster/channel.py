@@ -13,6 +13,7 @@ from hyperchart._journal.store import Store
 from hyperchart._machine import facts
 from hyperchart._machine.history import History
 from hyperchart._runtime.run import inbox
+from hyperchart._service.waiting import wait_at_most
 
 _LISTEN_S = 0.5
 
@@ -100,9 +101,7 @@ class RemoteChannel:
     async def steering(self, invocation: int) -> str:
         while not self._steers:
             self._news.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_LISTEN_S):
-                    await self._news.wait()
+            await wait_at_most(_LISTEN_S, self._news)
             if not self._steers:
                 self._hear(await asyncio.to_thread(self._read_steers))
         steer = self._steers.popleft()

@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from hyperchart import _usercode
 from hyperchart._cluster import copies
@@ -20,6 +19,7 @@ from hyperchart._runtime.run.blocked import PACKING_QUEUE
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run
 from hyperchart._runtime.run.replay import Replay, load_run
 from hyperchart._service.children import outcome_line
+from hyperchart._service.waiting import Tasks
 
 _DRIVERS = 500
 """How many runs one worker drives at a time. A driver only decides, so it takes no slot."""
@@ -37,8 +37,7 @@ class Member:
         self.jobs = jobs
         self._cluster = ClusterStore(engine.store)
         self._runners: set[ClusterRunner] = set()
-        self._polling: set[asyncio.Task[None]] = set()
-        self._errands: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         self._unreadable: dict[str, float] = {}
         """When to try again a run whose journal was refused. It stays due."""
         self._undeliverable: dict[str, float] = {}
@@ -46,10 +45,10 @@ class Member:
 
     def start(self, names: Sequence[str], slots: int) -> None:
         queues = self._queues
-        _spawn(self._polling, queues.serve(queues.drivers, _DRIVERS, self._drive))
+        self._tasks.start(queues.serve(queues.drivers, _DRIVERS, self._drive))
         served = [(name, host) for name in names for host in (None, self._host)]
         for name, host in (*served, (PACKING_QUEUE, self._host)):
-            _spawn(self._polling, queues.serve(queues.actions(name, host), slots, self.jobs.handle))
+            self._tasks.start(queues.serve(queues.actions(name, host), slots, self.jobs.handle))
 
     async def sweep(self, *, whole: bool) -> None:
         """Offer the jobs that wait; with `whole`, also look for due runs and for files to bring home."""
@@ -57,17 +56,17 @@ class Member:
         if whole:
             # A new epoch makes a new job, which need not wait for Temporal to miss the last driver.
             for run_id, number, epoch in await asyncio.to_thread(self._cluster.offer_runs, now()):
-                _spawn(self._errands, queues.offer(f"drive/{number}/{epoch}", run_id, queues.drivers))
+                self._tasks.start(queues.offer(f"drive/{number}/{epoch}", run_id, queues.drivers))
             if not self._delivering:
                 self._delivering = True
-                _spawn(self._errands, asyncio.to_thread(self._deliver))
+                self._tasks.start(asyncio.to_thread(self._deliver))
         for job, queue, host in await asyncio.to_thread(self._cluster.offer_jobs):
-            _spawn(self._errands, queues.offer(f"work/{job}", job, queues.actions(queue, host)))
+            self._tasks.start(queues.offer(f"work/{job}", job, queues.actions(queue, host)))
 
     def drain(self) -> None:
         """Take nothing new, and leave the runs to other workers. Actions under way go on."""
         self.jobs.draining = True
-        _spawn(self._errands, self._queues.close())
+        self._tasks.start(self._queues.close())
         for runner in self._runners:
             runner.driver.hand_over(at_once=True)
 
@@ -77,8 +76,7 @@ class Member:
 
     async def close(self) -> None:
         await self.jobs.close()
-        if tasks := self._polling | self._errands:
-            await asyncio.wait(tasks, timeout=2)
+        await self._tasks.wait(2)
 
     async def _drive(self, run_id: str) -> None:
         if self.jobs.draining:
@@ -145,8 +143,3 @@ class Member:
         finally:
             self._undeliverable = {run_id: at for run_id, at in resting.items() if at > time.monotonic()}
             self._delivering = False
-
-
-def _spawn(tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> None:
-    tasks.add(task := asyncio.create_task(work))
-    task.add_done_callback(tasks.discard)

@@ -7,7 +7,6 @@ became of every open invocation: its job is there, or else it never left the dri
 import asyncio
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import cast
 
 from msgspec import structs
@@ -32,6 +31,7 @@ from hyperchart._runtime.driver.runner import Lost, Runner
 from hyperchart._runtime.run.blocked import PACKING_QUEUE
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary
+from hyperchart._service.waiting import wait_at_most
 
 _MOST_LOSSES = 8
 """Work that has outlived this many workers in a row is probably what ends them."""
@@ -218,9 +218,7 @@ class ClusterRunner(Runner):
         loop, lease = asyncio.get_running_loop(), self._leased.lease
         look_at = 0.0
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(max(look_at - loop.time(), 0.01)):
-                    await self._news.wait()
+            await wait_at_most(max(look_at - loop.time(), 0.01), self._news)
             self._news.clear()
             try:
                 await self._send()

@@ -20,6 +20,7 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 
 from hyperchart._cluster.messages import Declined
 from hyperchart._errors import HyperchartError
+from hyperchart._service.waiting import Tasks
 
 Handler: TypeAlias = Callable[[str], Coroutine[Any, Any, None]]
 
@@ -52,7 +53,7 @@ class Queues:
         self._prefix = f"hyperchart/{identity}"
         self.drivers = f"{self._prefix}/drivers"
         self._workers: set[Worker] = set()
-        self._handling: set[asyncio.Task[None]] = set()
+        self._handling = Tasks()
         self._closing = self._reachable = False
 
     def actions(self, queue: str, host: str | None) -> str:
@@ -109,8 +110,7 @@ class Queues:
     def _activity(self, handle: Handler) -> Callable[[str], Awaitable[None]]:
         @activity.defn(name=_ACTIVITY)
         async def job(key: str) -> None:
-            self._handling.add(task := asyncio.create_task(handle(key)))
-            task.add_done_callback(self._handling.discard)
+            task = self._handling.start(handle(key))
             while not task.done():
                 if activity.is_worker_shutdown() and not self._closing:
                     # Polling has failed, and begins again only once every activity has returned. A driver

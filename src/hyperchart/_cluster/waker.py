@@ -12,6 +12,7 @@ from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.run.replay import history_of
 from hyperchart._service.children import DRAIN, LEAVE, Child, Wake
 from hyperchart._service.forked import ForkedChild
+from hyperchart._service.waiting import Tasks
 
 _LONGEST_REST_S = 300
 
@@ -25,7 +26,7 @@ class Waker:
         self._children: dict[str, Child | ForkedChild] = {}
         self._resting: dict[str, tuple[float, int]] = {}
         """For a run that stays due: when to look at it again, and how often that was put off."""
-        self.tasks: set[asyncio.Task[None]] = set()
+        self.tasks = Tasks()
         self.spawn: Callable[[str], Child | ForkedChild] = lambda run_id: Child(engine.settings, Wake(run_id))
         self.may_wake: Callable[[], bool] = lambda: True
         """Lets its owner hold runs back although a slot is free."""
@@ -45,8 +46,7 @@ class Waker:
                 self._rest(run_id)
                 continue
             self._children[run_id] = self.spawn(run_id)
-            self.tasks.add(task := asyncio.create_task(self._reap(run_id)))
-            task.add_done_callback(self.tasks.discard)
+            self.tasks.start(self._reap(run_id))
 
     def hand_over(self, *, at_once: bool) -> None:
         for child in self._children.values():

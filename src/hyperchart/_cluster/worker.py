@@ -20,6 +20,7 @@ from hyperchart._runtime.engine import Engine, this_host
 from hyperchart._runtime.run import remote_review
 from hyperchart._service import children
 from hyperchart._service.cluster import connect
+from hyperchart._service.waiting import wait_at_most
 from hyperchart._settings import Settings
 
 if TYPE_CHECKING:
@@ -136,8 +137,7 @@ class Worker:
                     _log.warning("warning: %s", error)
                 failing = True
             await asyncio.sleep(_BREATH_S)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._poked.wait(), max(self._look_at - loop.time(), 0.001))
+            await wait_at_most(max(self._look_at - loop.time(), 0.001), self._poked)
 
     async def _take_reviews(self) -> None:
         """Look at a gate's files for whoever answers it from another machine."""

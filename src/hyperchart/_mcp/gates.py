@@ -17,9 +17,8 @@ from hyperchart._mcp.forms import Form
 from hyperchart._mcp.replies import Reply, clip, of_run
 from hyperchart._runtime.run.gate_files import listed
 from hyperchart._runtime.run.summary import Summary
-from hyperchart._service.events import EventType
+from hyperchart._service.events import EventType, news, watching
 from hyperchart._service.requests import Respond
-from hyperchart._service.service import Service
 from hyperchart._values import safe
 
 LONGEST_WAIT_S = 50
@@ -47,8 +46,8 @@ def _key(summary: Summary, gate: Gate) -> tuple[str, int, int]:
 async def _news(run: str, seconds: float) -> _Seen:
     deadline = time.monotonic() + min(seconds, LONGEST_WAIT_S)
     with opened() as client:
-        async with Service(client.engine) as service:
-            call = service.drivers.call
+        async with watching(client.engine) as drivers:
+            call = drivers.call
             run_id = await call(client.resolve, run)
             while True:
                 since, summary = await call(client.position, run_id), await call(client.summary, run_id)
@@ -70,7 +69,7 @@ async def _news(run: str, seconds: float) -> _Seen:
                     )
                 else:
                     left = min(left, alarm)
-                await service.news(since, left, _NEWS)
+                await news(drivers, since, left, _NEWS)
 
 
 def _seconds_to_alarm(summary: Summary) -> float:

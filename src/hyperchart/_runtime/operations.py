@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 from msgspec import UNSET, UnsetType, structs
 
@@ -37,6 +38,9 @@ from hyperchart._runtime.run.summary import (
 from hyperchart._runtime.run.versions import ChartOf, LoadedChart, has_agents, load_chart
 from hyperchart._runtime.run.worktrees import remove_left_worktrees, removing_worktrees, start_of
 from hyperchart._values import Json, require_json
+
+Prepare: TypeAlias = Callable[[LeasedRun], None] | None
+"""Refuses a run that could not be driven on here, before anything is changed."""
 
 NO_OPTIONS = facts.RunOptions()
 _POLL_S = 0.02
@@ -148,21 +152,35 @@ def respond(
     edits: gates.Edits | None = None,
     on_saved: answers.OnSaved | None = None,
     options: facts.RunOptions = NO_OPTIONS,
-    prepare: Callable[[LeasedRun], None] | None = LeasedRun.prepare,
+    prepare: Prepare = LeasedRun.prepare,
 ) -> LeasedRun | Summary:
-    """Answer a gate, by id or path. `prepare` first refuses a run that could not be driven on here."""
+    """Answer a gate, by id or path."""
     gate = answers.gate_id(engine, run_id, gate)
     answer = gates.Answer(gate=gate, event=event, output=output, who=this_user(), edits=edits)
     queued, earlier_stop = None, None
     deadline = time.monotonic() + _DRIVER_TIMEOUT_S
     while True:
-        with ignoring("RUN_BUSY"):
-            return _respond_here(
-                engine, run_id, answer, options, on_saved, prepare, earlier_stop, sent=queued is not None
-            )
-        if queued is None:
+        with ignoring("RUN_BUSY"), lease_run(engine, run_id) as lease:
+            leased = LeasedRun.load(engine, lease)
+            is_new = gates.asker(leased.run, gate) is not None
+            # A stop from before this answer must not undo it, so it goes first. One that comes later holds.
+            leased.take_commands()
+            leased.commit()
+            if not is_new:
+                answers.require_recorded(engine.store, run_id, answer, leased.run, sent=queued is not None)
+                if leased.run.ended or leased.history.stopped not in (None, earlier_stop):
+                    return leased.park()
+            if prepare:
+                prepare(leased)
+            if is_new:
+                answers.submit(engine, run_id, leased.history, leased.run, answer, on_saved)
+            leased.go_on(merged_options(leased.history.options, options))
+            leased.take_commands()
+            leased.commit()
+            return leased.park() if leased.history.stopped else leased
+        if queued is None:  # Another process has the run, so the answer goes into its inbox.
             history, run = load_run(engine.store, run_id)
-            earlier_stop = history.stopped
+            earlier_stop = history.stopped  # The answer ends this one, whoever journals it.
             queued = answers.submit(engine, run_id, history, run, answer, on_saved, options)
             summary = summarise(engine, run_id, history, run)
             if queued is None:
@@ -172,56 +190,27 @@ def respond(
         time.sleep(_POLL_S)
         if inbox.is_taken(engine.store, run_id, queued):
             answers.require_recorded(engine.store, run_id, answer, sent=True)
-            is_still_stopped = earlier_stop and load_run(engine.store, run_id)[0].stopped == earlier_stop
-            if not (is_still_stopped or left_for_later(engine, run_id)):
+            if not left_for_later(engine, run_id, earlier_stop):
                 return handed_over
         if time.monotonic() > deadline:
             return handed_over
 
 
-def left_for_later(engine: Engine, run_id: str) -> bool:
-    """Whether whoever journaled an answer or a signal was only passing by, and left the work that follows."""
-    record = engine.store.record(run_id)
-    if not record.driver:
-        return summary_of_record(engine, record).status in ("running", "interrupted")
-    # It may be a command that is about to be refused, which the journal tells from a driver.
-    history, run = load_run(engine.store, run_id)
-    return has_steps_to_take(run) and not (run.ended or history.stopped or history.limit_reached())
+def left_for_later(engine: Engine, run_id: str, earlier_stop: facts.Stopped | None = None) -> bool:
+    """Whether whoever journaled an answer or a signal was only passing by, and left the work that follows.
 
-
-def _respond_here(
-    engine: Engine,
-    run_id: str,
-    answer: gates.Answer,
-    options: facts.RunOptions,
-    on_saved: answers.OnSaved | None,
-    prepare: Callable[[LeasedRun], None] | None,
-    earlier_stop: facts.Stopped | None,
-    *,
-    sent: bool,
-) -> LeasedRun | Summary:
-    """`sent` says that the answer was put in the inbox while another process had the run.
-
-    `earlier_stop` is the stop that the run was in then, which the answer ends whoever journals it.
+    That includes ending `earlier_stop`, which the run was in when the answer was sent.
     """
-    with lease_run(engine, run_id) as lease:
-        leased = LeasedRun.load(engine, lease)
-        is_new = gates.asker(leased.run, answer.gate) is not None
-        # A stop from before this answer must not undo it, so it goes first. One that comes later holds.
-        leased.take_commands()
-        leased.commit()
-        if not is_new:
-            answers.require_recorded(engine.store, run_id, answer, leased.run, sent=sent)
-            if leased.run.ended or leased.history.stopped not in (None, earlier_stop):
-                return leased.park()
-        if prepare:
-            prepare(leased)
-        if is_new:
-            answers.submit(engine, run_id, leased.history, leased.run, answer, on_saved)
-        leased.go_on(merged_options(leased.history.options, options))
-        leased.take_commands()
-        leased.commit()
-        return leased.park() if leased.history.stopped else leased
+    record = engine.store.record(run_id)
+    if not (record.driver or earlier_stop):
+        return summary_of_record(engine, record).status in ("running", "interrupted")
+    # A holder may be a command that is about to be refused, which the journal tells from a driver.
+    history, run = load_run(engine.store, run_id)
+    if earlier_stop and history.stopped == earlier_stop:
+        return True
+    if not record.driver:
+        return summary_of(engine, run_id, (history, run)).status in ("running", "interrupted")
+    return has_steps_to_take(run) and not (run.ended or history.stopped or history.limit_reached())
 
 
 def stop(engine: Engine, run_id: str) -> Summary:

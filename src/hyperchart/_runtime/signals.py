@@ -1,15 +1,15 @@
 """Sending a signal to a run, whoever holds it."""
 
 import time
-from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import structs
 
 from hyperchart._errors import HyperchartError, ignoring
-from hyperchart._journal.store import InboxItem
+from hyperchart._journal.store import InboxItem, Lease
 from hyperchart._machine import facts
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.operations import NO_OPTIONS, left_for_later
+from hyperchart._runtime.operations import NO_OPTIONS, Prepare, left_for_later
 from hyperchart._runtime.run import inbox
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options
 from hyperchart._runtime.run.replay import load_run
@@ -22,17 +22,12 @@ _DRIVER_TIMEOUT_S = 5
 
 
 def send(
-    engine: Engine,
-    run_id: str,
-    sent: Sent,
-    *,
-    options: facts.RunOptions = NO_OPTIONS,
-    prepare: Callable[[LeasedRun], None] | None = LeasedRun.prepare,
+    engine: Engine, run_id: str, sent: Sent, options: facts.RunOptions, prepare: Prepare
 ) -> LeasedRun | Summary:
-    """Make the signal durable. `prepare` first refuses a run that could not be driven on here."""
+    """Make the signal durable."""
     require_storable(sent.output)
-    with ignoring("RUN_BUSY"):
-        return _send_here(engine, run_id, sent, options, prepare)
+    with ignoring("RUN_BUSY"), lease_run(engine, run_id) as lease:
+        return _send_here(_caught_up(engine, lease), sent, options, prepare)
     if (queued := _queue(engine, run_id, sent, options)) is None:
         return summary_of(engine, run_id)
     deadline = time.monotonic() + _DRIVER_TIMEOUT_S
@@ -40,8 +35,8 @@ def send(
         time.sleep(_POLL_S)
         if inbox.is_taken(engine.store, run_id, queued) and not left_for_later(engine, run_id):
             break
-        with ignoring("RUN_BUSY"):
-            return _go_on(engine, run_id, prepare)
+        with ignoring("RUN_BUSY"), lease_run(engine, run_id) as lease:
+            return _go_on(_caught_up(engine, lease), prepare)
     summary = summary_of(engine, run_id)
     if summary.status == "stopped":
         return summary
@@ -64,43 +59,36 @@ def _queue(engine: Engine, run_id: str, sent: Sent, options: facts.RunOptions) -
     return mailbox.post(sent, command)
 
 
+def _caught_up(engine: Engine, lease: Lease) -> LeasedRun:
+    leased = LeasedRun.load(engine, lease)
+    leased.take_commands()
+    leased.commit()
+    return leased
+
+
 def _send_here(
-    engine: Engine,
-    run_id: str,
-    sent: Sent,
-    options: facts.RunOptions,
-    prepare: Callable[[LeasedRun], None] | None,
+    leased: LeasedRun, sent: Sent, options: facts.RunOptions, prepare: Prepare
 ) -> LeasedRun | Summary:
-    with lease_run(engine, run_id) as lease:
-        leased = LeasedRun.load(engine, lease)
-        leased.take_commands()
-        leased.commit()
-        mailbox = Mailbox(engine.store, run_id, [], leased.history, leased.run)
-        command = None if mailbox.is_journaled(sent) else mailbox.checked(sent)
-        # A repeat does nothing, but for the work that its first sender left by being killed.
-        if command is None and leased.summary().status != "running":
-            return leased.park()
-        if prepare and not leased.history.stopped:
-            prepare(leased)
-        if command:
-            mailbox.post(sent, command)
-        leased.configure(merged_options(leased.history.options, options))
-        leased.take_commands()
-        leased.commit()
-        return leased.park() if leased.history.stopped else leased
+    mailbox = Mailbox(leased.engine.store, leased.run_id, [], leased.history, leased.run)
+    command = None if mailbox.is_journaled(sent) else mailbox.checked(sent)
+    # A repeat does nothing, but for the work that its first sender left by being killed.
+    if command is None and leased.summary().status != "running":
+        return leased.park()
+    if prepare and not leased.history.stopped:
+        prepare(leased)
+    if command:
+        mailbox.post(sent, command)
+    leased.configure(merged_options(leased.history.options, options))
+    leased.take_commands()
+    leased.commit()
+    return leased.park() if leased.history.stopped else leased
 
 
-def _go_on(engine: Engine, run_id: str, prepare: Callable[[LeasedRun], None] | None) -> LeasedRun | Summary:
+def _go_on(leased: LeasedRun, prepare: Prepare) -> LeasedRun | Summary:
     """Take up a run whose holder has let go since the signal was queued. Nothing can refuse that now."""
-    with lease_run(engine, run_id) as lease:
-        leased = LeasedRun.load(engine, lease)
-        leased.take_commands()
-        leased.commit()
-        if leased.summary().status != "running":
-            return leased.park()
-        try:
+    if leased.summary().status == "running":
+        with suppress(HyperchartError):  # Then it is left due, for a process that can drive it.
             if prepare:
                 prepare(leased)
-        except HyperchartError:
-            return leased.park()  # It is due, for a process that can drive it.
-        return leased
+            return leased
+    return leased.park()

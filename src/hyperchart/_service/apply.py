@@ -18,6 +18,7 @@ from hyperchart._machine.facts import ChartVersion, RunOptions
 from hyperchart._program import Program
 from hyperchart._runtime import operations
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.operations import Prepare
 from hyperchart._runtime.revise.plans import Plan, SavedFile, saved_lines
 from hyperchart._runtime.run.answers import check_unattended
 from hyperchart._runtime.run.leased_run import LeasedRun
@@ -31,7 +32,6 @@ from hyperchart._service.requests import Driving, Request
 
 if TYPE_CHECKING:
     from hyperchart._runtime.revise.recovery import Revision
-    from hyperchart._runtime.revise.releases import Release
 
 
 class Outcome(Struct, frozen=True):
@@ -67,12 +67,13 @@ def apply(engine: Engine, request: Request, charts: Charts | None = None, *, par
         from hyperchart._service.cluster import require_cluster
 
         require_cluster(engine.settings, temporal.strip())
-    applied = _carry_out(engine, request, charts or ChartFiles(engine.settings), parks)
+    charts = charts or ChartFiles(engine.settings)
+    applied = _carry_out(engine, request, charts, parks)
     if not isinstance(run := applied.run, LeasedRun):
         return applied
     assert isinstance(request, Driving)
     try:
-        options, release = run.history.options, _release(charts)
+        options, release = run.history.options, charts.release
         answers = request.answers if release or options.needs_deps else None
         answers = answers or (
             options.answers if isinstance(request, requests.Respond | requests.Signal) else None
@@ -96,13 +97,16 @@ def _carry_out(engine: Engine, request: Request, charts: Charts, parks: bool) ->
             return _start(engine, request, charts)
         case requests.Restart():
             chart_of = partial(_chart_for, request, charts)
-            options, release = _options(request, charts), _release(charts)
-            spare = release and release.workdir
+            options, spare = _options(request, charts), charts.release and charts.release.workdir
             return Applied(operations.restart(engine, request.run_id, chart_of, options=options, spare=spare))
-        case requests.Respond():
-            return _respond(engine, request, charts)
-        case requests.Signal():
-            return _signal(engine, request, charts, parks)
+        case requests.Respond() | requests.Signal():
+            if request.answers:
+                check_unattended(Replay(engine.store, request.run_id).program, request.answers)
+            prepare = charts.release.prepare if charts.release else LeasedRun.prepare
+            options = _options(request, charts)
+            if isinstance(request, requests.Respond):
+                return _respond(engine, request, options, None if request.temporal else prepare)
+            return _signal(engine, request, options, None if request.temporal or parks else prepare)
         case requests.Resume() | requests.Retry() | requests.Redo() | requests.Rewind() | requests.Fork():
             seq = engine.store.length(request.run_id) if getattr(request, "dry_run", False) else None
             if isinstance(request, requests.Editing):
@@ -139,11 +143,8 @@ def _start(engine: Engine, request: requests.Start, charts: Charts) -> Applied:
     return Applied(run)
 
 
-def _respond(engine: Engine, request: requests.Respond, charts: Charts) -> Applied:
-    if request.answers:
-        check_unattended(Replay(engine.store, request.run_id).program, request.answers)
+def _respond(engine: Engine, request: requests.Respond, options: RunOptions, prepare: Prepare) -> Applied:
     saved: list[SavedFile] = []
-    prepare = release.prepare if (release := _release(charts)) else LeasedRun.prepare
     try:
         run = operations.respond(
             engine,
@@ -153,8 +154,8 @@ def _respond(engine: Engine, request: requests.Respond, charts: Charts) -> Appli
             request.output,
             edits=request.edits,
             on_saved=saved.append,
-            options=_options(request, charts),
-            prepare=None if request.temporal else prepare,
+            options=options,
+            prepare=prepare,
         )
     except HyperchartError as error:
         if not saved:
@@ -164,31 +165,20 @@ def _respond(engine: Engine, request: requests.Respond, charts: Charts) -> Appli
     return Applied(run, saved=tuple(saved))
 
 
-def _signal(engine: Engine, request: requests.Signal, charts: Charts, parks: bool) -> Applied:
+def _signal(engine: Engine, request: requests.Signal, options: RunOptions, prepare: Prepare) -> Applied:
     from hyperchart._runtime import signals
     from hyperchart._runtime.run.signalling import Sent
 
-    if request.answers:
-        check_unattended(Replay(engine.store, request.run_id).program, request.answers)
     key, id = (None if each is None else str(each) for each in (request.key, request.id))
-    prepare = release.prepare if (release := _release(charts)) else LeasedRun.prepare
-    run = signals.send(
-        engine,
-        request.run_id,
-        Sent(request.name, request.output, key, id),
-        options=_options(request, charts),
-        prepare=None if request.temporal or parks else prepare,
-    )
-    return Applied(run)
+    sent = Sent(request.name, request.output, key, id)
+    return Applied(signals.send(engine, request.run_id, sent, options, prepare))
 
 
-def _go_on(
-    engine: Engine, request: requests.Resume | requests.Retry | requests.Redo, charts: Charts
-) -> "Revision":
+def _go_on(engine: Engine, request: requests.Editing, charts: Charts) -> "Revision":
     from hyperchart._runtime.revise import moving, recovery
     from hyperchart._runtime.revise.agreement import Agreement
 
-    chart_of, release = partial(_chart_for, request, charts), _release(charts)
+    chart_of, release = partial(_chart_for, request, charts), charts.release
     edits: recovery.Edits = release.edits if release else "refuse"
     if request.pinned or request.keep_stale:
         edits = "pinned" if request.pinned else "keep"
@@ -203,11 +193,10 @@ def _go_on(
         if request.workdir is not None:
             terms = terms._replace(workdir=moving.Workdir(Path(request.workdir)))
         return recovery.resume(engine, request.run_id, terms)
-    if isinstance(request, requests.Retry):
-        return recovery.retry(engine, request.run_id, terms)
-    return recovery.redo(
-        engine, request.run_id, terms._replace(args=request.args), request.paths, stale=request.stale
-    )
+    if isinstance(request, requests.Redo):
+        terms = terms._replace(args=request.args)
+        return recovery.redo(engine, request.run_id, terms, request.paths, stale=request.stale)
+    return recovery.retry(engine, request.run_id, terms)
 
 
 def _go_back(engine: Engine, request: requests.Rewind | requests.Fork, charts: Charts) -> "Revision":
@@ -252,12 +241,8 @@ def _chart_for(request: Driving, charts: Charts, pin: ChartVersion, program: Pro
     return chart
 
 
-def _release(charts: Charts | None) -> "Release | None":
-    return charts.release if isinstance(charts, GivenCharts) else None
-
-
 def _options(request: Driving, charts: Charts) -> RunOptions:
-    return release.options(request.options) if (release := _release(charts)) else request.options
+    return charts.release.options(request.options) if charts.release else request.options
 
 
 def _folder(name: str | None) -> Path | None:

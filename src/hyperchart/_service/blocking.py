@@ -22,7 +22,7 @@ from hyperchart._service import requests
 from hyperchart._service.client import Client
 from hyperchart._service.given import File, GivenChart, GivenCharts
 from hyperchart._service.handle import Editing, NewRun, RunHandle, fields_of, folder
-from hyperchart._service.hosting import Host, host_for_a_call
+from hyperchart._service.hosting import Host, has_run, host_for_a_call
 from hyperchart._service.run_view import RunView, Seen
 from hyperchart._settings import Settings, load_settings
 
@@ -185,8 +185,8 @@ async def _run(
     # Made first, since it checks all the options.
     request: requests.Request = requests.Resume(run_id=run_id or "", workdir=folder(workdir), **fields)
     given = await host.call(GivenChart.load, chart, settings)
-    host.service.charts = GivenCharts([given])
-    if not await host.call(host.has_run, run_id, given, args):
+    host.given = GivenCharts([given])
+    if not await host.call(has_run, host.engine, run_id, given.loaded, args):
         request = requests.Start(
             chart=given.id,
             args=_authoring.arguments_of(args),

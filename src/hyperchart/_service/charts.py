@@ -14,10 +14,14 @@ from hyperchart._settings import Settings
 
 if TYPE_CHECKING:
     from hyperchart._compiler import Report
+    from hyperchart._runtime.revise.releases import Release
 
 
 class Charts(Protocol):
     """Both methods block, and may import users' code."""
+
+    release: "Release | None" = None
+    """Set if these are the charts of a Runtime."""
 
     def named(self, name: str) -> LoadedChart:
         """The chart that a `Start` names."""
@@ -26,7 +30,7 @@ class Charts(Protocol):
         """What the chart that a run has pinned is now."""
 
 
-class ChartFiles:
+class ChartFiles(Charts):
     """Charts as their files have them. Make one for each request, since a chart is read only once."""
 
     def __init__(self, settings: Settings) -> None:

@@ -45,7 +45,7 @@ def gate_entry(run: Summary, gate: Gate) -> dict[str, object]:
 
 
 class Position(NamedTuple):
-    """How far a run has got. Read it before looking at the run, and `Service.news` misses nothing since."""
+    """How far a run has got. Read it before looking at the run, and `events.news` misses nothing since."""
 
     run_id: str
     seq: int

@@ -13,8 +13,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Container, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 from itertools import islice
 from typing import Any, Literal, TypeAlias
@@ -26,9 +26,12 @@ from hyperchart._actions.context import LiveItem
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts, gates
-from hyperchart._runtime.driver.host import Drivers
+from hyperchart._runtime.driver.host import Drivers as Drivers
+from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.views.log import is_live
 from hyperchart._runtime.views.tokens import DistantTokens
+from hyperchart._service.client import Position
+from hyperchart._service.waiting import wait_at_most
 
 EventType: TypeAlias = Literal[
     "run_started",
@@ -66,6 +69,16 @@ class RunEvent(Struct, frozen=True, kw_only=True):
     """JSON: what was emitted, a token's text, or an object whose keys depend on `type`."""
 
 
+@asynccontextmanager
+async def watching(engine: Engine) -> AsyncIterator[Drivers]:
+    """What the functions here need, for a host that drives no run itself."""
+    drivers = Drivers(engine)
+    try:
+        yield drivers
+    finally:
+        await drivers.close()
+
+
 async def events(
     drivers: Drivers, run_id: str, *, after: int = 0, while_live: bool = False
 ) -> AsyncGenerator[RunEvent, None]:
@@ -87,6 +100,20 @@ async def follow(
         async for page in pages:
             for item in page:
                 yield item
+
+
+async def news(drivers: Drivers, since: Position, seconds: float, types: Container[EventType] = ()) -> None:
+    """Wait at most that long for the run's next fact, or for its driver to let go.
+
+    While it has a driver, `types` narrows the facts to the events of those types.
+    """
+    run_id, after, live = since
+    stream = (events if live and types else follow)(drivers, run_id, after=after, while_live=live)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds), aclosing(stream):
+            async for item in stream:
+                if not isinstance(item, RunEvent) or item.type in types:
+                    return
 
 
 class _Listener:
@@ -117,9 +144,7 @@ class _Listener:
 
     async def wait(self, seconds: float) -> None:
         """Until there is news, or it is time to look for that of other processes."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._news.wait()
+        await wait_at_most(seconds, self._news)
         self._news.clear()
 
     def among(self, new: list[facts.Fact], last: int | None) -> list[facts.Fact | RunEvent]:

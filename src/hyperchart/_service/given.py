@@ -8,12 +8,11 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Program
 from hyperchart._runtime.run.versions import LoadedChart, in_dialect_of, load_chart
-from hyperchart._service.charts import ChartFiles
+from hyperchart._service.charts import ChartFiles, Charts
 from hyperchart._settings import Settings
 
 if TYPE_CHECKING:
     from hyperchart._authoring import Chart
-    from hyperchart._runtime.revise.releases import Release
 
 File: TypeAlias = str | os.PathLike[str]
 
@@ -38,13 +37,11 @@ class GivenChart(NamedTuple):
         return self.loaded.program.chart.id
 
 
-class GivenCharts:
+class GivenCharts(Charts):
     """`Charts` that stay as they were loaded, whatever becomes of their files."""
 
     def __init__(self, charts: Iterable[GivenChart]) -> None:
         self.by_id: dict[str, GivenChart] = {}
-        self.release: Release | None = None
-        """Set if these are the charts of a Runtime."""
         for chart in charts:
             if self.by_id.setdefault(chart.id, chart) is not chart:
                 raise HyperchartError("INVALID_OPTION", f"two of the charts have the id '{chart.id}'")

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
@@ -116,7 +117,7 @@ class RunHandle(RunView[T_co]):
             raise HyperchartError("INVALID_OPTION", f"after takes the seq of an event, or 0, not {after!r}")
         self._standing.require_open()
         try:
-            async with aclosing(events(self._host.service.drivers, self.id, after=after)) as stream:
+            async with aclosing(events(self._host.drivers, self.id, after=after)) as stream:
                 async for event in stream:
                     yield event
         except Exception:
@@ -138,14 +139,8 @@ class RunHandle(RunView[T_co]):
         unless `edits` says to `keep` what is on disk, or to `discard` it, which saves it first.
         """
         gate = seq_id.seq_id if isinstance(seq_id, Gate) else seq_id
-        try:
-            given = UNSET if output is UNSET else conversion.to_json(output)
-        except conversion.Unconvertible as error:
-            raise HyperchartError("INVALID_ANSWER", f"the output cannot be stored: {error}") from None
-        request = requests.Respond(
-            run_id=self.id, gate=gate, event=event, output=given, edits=edits, **fields_of(driving, Driving)
-        )
-        return await self._do(request, driving)
+        output = _as_json(output, "INVALID_ANSWER", "output")
+        return await self._do(requests.Respond, driving, gate=gate, event=event, output=output, edits=edits)
 
     async def signal(
         self,
@@ -160,20 +155,13 @@ class RunHandle(RunView[T_co]):
 
         With a `key`, it is only for a waiter with that key. Sending the same `id` again does nothing.
         """
-        try:
-            given = UNSET if output is UNSET else conversion.to_json(output)
-        except conversion.Unconvertible as error:
-            raise HyperchartError("INVALID_SIGNAL", f"the payload cannot be stored: {error}") from None
+        output = _as_json(output, "INVALID_SIGNAL", "payload")
         text = str(name) if isinstance(name, str) else name
-        request = requests.Signal(
-            run_id=self.id, name=text, output=given, key=key, id=id, **fields_of(driving, Driving)
-        )
-        return await self._do(request, driving)
+        return await self._do(requests.Signal, driving, name=text, output=output, key=key, id=id)
 
     async def resume(self, *, workdir: File | None = None, **how: Unpack[Editing]) -> Self:
         """Go on after a crash or a stop, under the chart as it is now, and perhaps in a new folder."""
-        request = requests.Resume(run_id=self.id, workdir=folder(workdir), **fields_of(how, Editing))
-        return await self._do(request, how)
+        return await self._do(requests.Resume, how, workdir=folder(workdir))
 
     async def retry(
         self, *, dry_run: bool = False, planned_at: int | None = None, **how: Unpack[Editing]
@@ -183,10 +171,7 @@ class RunHandle(RunView[T_co]):
         With the `planned_at` of a dry run's plan, it is refused if the run has moved on since. So are `redo`,
         `rewind` and `fork`.
         """
-        request = requests.Retry(
-            run_id=self.id, dry_run=dry_run, planned_at=planned_at, **fields_of(how, Editing)
-        )
-        return await self._do(request, how)
+        return await self._do(requests.Retry, how, dry_run=dry_run, planned_at=planned_at)
 
     async def redo(
         self,
@@ -201,11 +186,8 @@ class RunHandle(RunView[T_co]):
 
         `args` changes those of the run's arguments, and what read a changed value runs again.
         """
-        fields: dict[str, Any] = {**fields_of(how, Editing), "args": _authoring.arguments_of(args)}
-        request = requests.Redo(
-            run_id=self.id, paths=paths, stale=stale, dry_run=dry_run, planned_at=planned_at, **fields
-        )
-        return await self._do(request, how)
+        what = {"paths": paths, "stale": stale, "args": _authoring.arguments_of(args)}
+        return await self._do(requests.Redo, how, **what, dry_run=dry_run, planned_at=planned_at)
 
     async def rewind(
         self,
@@ -217,16 +199,8 @@ class RunHandle(RunView[T_co]):
         planned_at: int | None = None,
     ) -> Self:
         """Move the run back, and leave it stopped."""
-        return await self._do(
-            requests.Rewind(
-                run_id=self.id,
-                before=before,
-                to=to,
-                to_compatible=to_compatible,
-                dry_run=dry_run,
-                planned_at=planned_at,
-            )
-        )
+        target = {"before": before, "to": to, "to_compatible": to_compatible}
+        return await self._do(requests.Rewind, **target, dry_run=dry_run, planned_at=planned_at)
 
     async def fork(
         self,
@@ -237,23 +211,22 @@ class RunHandle(RunView[T_co]):
         planned_at: int | None = None,
     ) -> "RunHandle[T_co]":
         """A new, stopped run that shares this one's history up to the fact `to`."""
-        request = requests.Fork(
-            run_id=self.id, to=to, new_id=run_id, workdir=folder(workdir), planned_at=planned_at
+        new = self._another()
+        return await new._do(
+            requests.Fork, to=to, new_id=run_id, workdir=folder(workdir), planned_at=planned_at
         )
-        return await self._another()._do(request)
 
     async def restart(self, **driving: Unpack[Driving]) -> "RunHandle[T_co]":
         """A new run with the same arguments."""
-        request = requests.Restart(run_id=self.id, **fields_of(driving, Driving))
-        return await self._another()._do(request, driving)
+        return await self._another()._do(requests.Restart, driving)
 
     async def stop(self) -> Self:
         """Stop the run so that it can be resumed, and wait until its actions have let go."""
-        return await self._do(requests.Stop(run_id=self.id))
+        return await self._do(requests.Stop)
 
     async def steer(self, path: str, message: str) -> Self:
         """Send a message to the agent that is at work at `path`."""
-        return await self._do(requests.Steer(run_id=self.id, path=path, message=message))
+        return await self._do(requests.Steer, path=path, message=message)
 
     async def explain(self) -> "Explanation":
         """How the chart, as it is now, fits the journal."""
@@ -309,14 +282,24 @@ class RunHandle(RunView[T_co]):
         return self._host
 
     def _another(self) -> "RunHandle[T_co]":
-        return RunHandle(self._host, self._seen.another())
+        return RunHandle(self._host, replace(self._seen, plan=None))
 
-    async def _do(self, request: requests.Request, driving: Driving | None = None) -> Self:
-        outcome = await self._host.submit(request, detach=bool(driving and driving.get("detach")))
+    async def _do(self, kind: type[requests.Request], how: Driving | None = None, /, **fields: Any) -> Self:
+        if how is not None:
+            fields |= fields_of(how, Editing if issubclass(kind, requests.Editing) else Driving)
+        request = kind(run_id=self.id, **fields)
+        outcome = await self._host.submit(request, detach=bool(how and how.get("detach")))
         self._seen.summary, self._seen.args = outcome.summary, None
         if isinstance(request, requests.Editing | requests.Rewind | requests.Fork):
             self._seen.plan = outcome.plan
         return self
+
+
+def _as_json(value: object, code: str, what: str) -> object:
+    try:
+        return UNSET if value is UNSET else conversion.to_json(value)
+    except conversion.Unconvertible as error:
+        raise HyperchartError(code, f"the {what} cannot be stored: {error}") from None
 
 
 def fields_of(given: Mapping[str, Any], allowed: type) -> dict[str, Any]:

@@ -1,8 +1,11 @@
-"""What a run's handle is attached to: a service, and a rule for the work that a request leaves.
+"""What a run's handle is attached to. It applies requests off the caller's loop, and sees to their work.
 
 A `Host` lasts for one call of `hc.run` or of a method of `hc.Run`, and drives that work before the call
 returns. The host of an `hc.Runtime` lasts, and drives it in the background. Nothing else differs, so the
 blocking and the async forms cannot disagree.
+
+A request that has begun is carried out whole. If its caller is cancelled meanwhile, the run that it leased is
+still given to a driver, so that no lease is left with nobody to let go of it.
 """
 
 import asyncio
@@ -15,16 +18,18 @@ from hyperchart import _authoring
 from hyperchart._actions import contracts
 from hyperchart._actions.functions.threads import in_thread
 from hyperchart._errors import HyperchartError
+from hyperchart._runtime.driver.host import Drivers
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.replay import history_of
 from hyperchart._runtime.run.summary import Summary, summary_of_record
 from hyperchart._runtime.run.versions import LoadedChart
 from hyperchart._service import requests
-from hyperchart._service.apply import Outcome
+from hyperchart._service.apply import Applied, Outcome, apply
 from hyperchart._service.charts import ChartFiles, Charts
 from hyperchart._service.client import Client
-from hyperchart._service.given import GivenChart
-from hyperchart._service.service import Service
+from hyperchart._service.given import GivenCharts
+from hyperchart._service.waiting import Tasks
 from hyperchart._settings import Settings
 
 P = ParamSpec("P")
@@ -39,42 +44,75 @@ open_hosts: dict["Host", asyncio.AbstractEventLoop] = {}
 
 
 class Host:
-    def __init__(self, service: Service, blocked: asyncio.AbstractEventLoop | None = None) -> None:
+    """Make it on the loop where async functions are to run, and call it there."""
+
+    def __init__(self, drivers: Drivers, blocked: asyncio.AbstractEventLoop | None = None) -> None:
         """`blocked` is the loop that waits, doing nothing, for this host to be done."""
-        self.service, self.engine, self.client = service, service.engine, Client(service.engine)
+        self.drivers, self.engine, self.client = drivers, drivers.engine, Client(drivers.engine)
+        self.given: GivenCharts | None = None
         self._blocked = blocked
+        self._begun = Tasks()
 
     @property
     def charts(self) -> Charts:
-        return self.service.charts or ChartFiles(self.engine.settings)
+        return self.given or ChartFiles(self.engine.settings)
 
     def hosts(self, run_id: str, chart_id: str) -> bool:
         """Whether the run's async functions belong on this host's loop."""
-        return self.service.drivers.driving(run_id) is not None
+        return self.drivers.driving(run_id) is not None
 
     async def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self.service.drivers.call(function, *args, **kwargs)
+        return await self.drivers.call(function, *args, **kwargs)
 
     async def submit(self, request: requests.Request, *, detach: bool = False) -> Outcome:
+        """Cancelling stops the run, unless it is detached."""
         if self._blocked:
             self._refuse_deadlock(request)
-        if not detach and (passed_on := self._pass_to_a_runtime(request)):
-            return await passed_on
-        return await self.service.submit(request, "detach" if detach else "drive")
+        if detach:
+            return await asyncio.shield(self._begun.start(self.call(self._detach, request)))
+        return await (self._pass_to_a_runtime(request) or self._drive(request))
 
     async def look(self, run_id: str) -> Summary:
         return await self.call(lambda: summary_of_record(self.engine, self.engine.store.record(run_id)))
-
-    def has_run(self, run_id: str | None, chart: GivenChart, args: object) -> bool:
-        return has_run(self.engine, run_id, chart.loaded, args)
 
     async def carry_out_for_another(self, request: Continuing) -> Outcome:
         """Carry out a request, and the work that it leaves."""
         return await self.submit(request)
 
+    async def close(self) -> None:
+        """Finish the requests that have begun, and hand the runs over."""
+        try:
+            await self._begun.wait()
+        finally:
+            await self.drivers.close()
+
+    def _detach(self, request: requests.Request) -> Outcome:
+        from hyperchart._service.children import detached
+
+        return detached(apply(self.engine, request, self.charts), request)
+
+    async def _drive(self, request: requests.Request) -> Outcome:
+        applying = self._begun.start(self.call(apply, self.engine, request, self.charts))
+        try:
+            applied = await asyncio.shield(applying)
+        except asyncio.CancelledError:
+            await asyncio.shield(self._begun.start(self._stop_once_applied(applying)))
+            raise
+        if not isinstance(run := applied.run, LeasedRun):
+            return applied.outcome(run)
+        assert isinstance(request, requests.Driving)
+        return applied.outcome(await self.drivers.drive(run, wait=request.wait, unattended=request.answers))
+
+    async def _stop_once_applied(self, applying: asyncio.Task[Applied]) -> None:
+        await asyncio.wait([applying])
+        if not applying.exception() and isinstance(run := applying.result().run, LeasedRun):
+            driver = self.drivers.driver(run)
+            driver.stop()
+            await self.drivers.launch(driver)
+
     def _pass_to_a_runtime(self, request: requests.Request) -> asyncio.Future[Outcome] | None:
         """A Runtime of this process does the work of its runs, so their async functions stay on its loop."""
-        if self.service.charts or not isinstance(request, Continuing):
+        if self.given or not isinstance(request, Continuing):
             return None
         if request.temporal or getattr(request, "dry_run", False):
             return None
@@ -141,13 +179,13 @@ async def host_for_a_call(
 ) -> AsyncIterator[Host]:
     """Without `own_thread`, the running loop is one that was made for this call."""
     engine = await in_thread(lambda: Engine(settings())) if own_thread else Engine(settings())
-    host = Host(Service(engine, own_thread=own_thread), blocked)
+    host = Host(Drivers(engine, own_thread=own_thread), blocked)
     open_hosts[host] = asyncio.get_running_loop()
     try:
         yield host
     finally:
         del open_hosts[host]
         try:
-            await host.service.close()
+            await host.close()
         finally:
             await in_thread(engine.store.close) if own_thread else engine.store.close()

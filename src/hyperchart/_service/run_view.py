@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from hyperchart._errors import HyperchartError
@@ -42,9 +42,6 @@ class Seen:
         return (
             nullcontext(self.host.engine) if self.host and self.host in open_hosts else Engine(self.settings)
         )
-
-    def another(self) -> "Seen":
-        return replace(self, plan=None)
 
     def declarations(self) -> Declarations:
         if self.given:

@@ -4,13 +4,14 @@ import asyncio
 import os
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from types import TracebackType
+from functools import partial
 from typing import Any, Literal, Self, TypeVar, Unpack, get_args, overload
 
 from hyperchart import _authoring
 from hyperchart._actions.functions.threads import in_thread
 from hyperchart._authoring import Chart
 from hyperchart._errors import HyperchartError
+from hyperchart._runtime.driver.host import Drivers
 from hyperchart._runtime.engine import Engine, absolute, now
 from hyperchart._runtime.revise.releases import Release
 from hyperchart._runtime.run.replay import history_of
@@ -18,9 +19,8 @@ from hyperchart._runtime.run.summary import Status, Summary
 from hyperchart._service import requests
 from hyperchart._service.given import File, GivenChart, GivenCharts
 from hyperchart._service.handle import NewRun, Options, RunHandle, fields_of, folder
-from hyperchart._service.hosting import open_hosts
+from hyperchart._service.hosting import has_run, open_hosts
 from hyperchart._service.run_view import Seen
-from hyperchart._service.service import Service
 from hyperchart._service.standing import StandingHost, closed
 from hyperchart._service.triggers.current import CurrentTriggers
 from hyperchart._service.triggers.firing import HookReply
@@ -83,20 +83,18 @@ class Runtime:
         if self._opened:
             raise HyperchartError("INVALID_OPTION", "this Runtime is open already")
         engine, charts, triggers = await in_thread(self._load)
-        self._opened = StandingHost(Service(engine, charts=charts, deps=self._deps), charts)
+        self._opened = StandingHost(Drivers(engine, self._deps), charts)
         self._triggers = HostedTriggers(self._opened, triggers)
         open_hosts[self._opened] = asyncio.get_running_loop()
         return self
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, *_: object) -> None:
         host = self._host
         try:
             try:
                 await self._triggers.close()
             finally:
-                await host.close(self._grace.total_seconds())
+                await host.drain(self._grace.total_seconds())
         finally:
             self._opened = None
             del open_hosts[host]
@@ -134,11 +132,12 @@ class Runtime:
             workdir=folder(workdir) or str(host.release.workdir),
             **fields_of(options, Options),
         )
-        if run_id is None or not await host.call(host.has_run, run_id, given, args):
+        exists = partial(has_run, host.engine, run_id, given.loaded, args)
+        if run_id is None or not await host.call(exists):
             try:
                 return self._handle((await host.submit(request)).summary)
             except HyperchartError as error:  # Another request may have made it meanwhile.
-                if error.code != "RUN_EXISTS" or not await host.call(host.has_run, run_id, given, args):
+                if error.code != "RUN_EXISTS" or not await host.call(exists):
                     raise
         assert run_id is not None
         run = await self.get(run_id)

@@ -21,16 +21,17 @@ from msgspec import structs
 
 from hyperchart._errors import HyperchartError, ignoring
 from hyperchart._journal.store import RunRecord
+from hyperchart._runtime.driver.host import Drivers
 from hyperchart._runtime.engine import now
 from hyperchart._runtime.revise.releases import HELD
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary, summary_of_record
 from hyperchart._runtime.run.versions import version_of
 from hyperchart._service import requests
-from hyperchart._service.apply import Outcome
+from hyperchart._service.apply import Outcome, apply
 from hyperchart._service.given import GivenCharts
 from hyperchart._service.hosting import Continuing, Host
-from hyperchart._service.service import Service
+from hyperchart._service.waiting import wait_at_most
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,8 +46,10 @@ _log = logging.getLogger("hyperchart")
 
 
 class StandingHost(Host):
-    def __init__(self, service: Service, given: GivenCharts) -> None:
-        super().__init__(service)
+    given: GivenCharts
+
+    def __init__(self, drivers: Drivers, given: GivenCharts) -> None:
+        super().__init__(drivers)
         assert given.release is not None
         self.given, self.release = given, given.release
         self._versions = {id: version_of(chart.loaded.pin) for id, chart in given.by_id.items()}
@@ -56,9 +59,8 @@ class StandingHost(Host):
         self._busy = asyncio.Semaphore(_AT_ONCE)
         """For reads and starts, which come in bursts. Each busy thread is a rival of the loop for the GIL."""
         self._due = asyncio.Event()
-        self._begun: set[asyncio.Task[Any]] = set()
         self.closed = False
-        service.drivers.on_let_go = self._wake_on_time
+        drivers.on_let_go = self._wake_on_time
         self._upkeep = [asyncio.create_task(self._sweep()), asyncio.create_task(self._review())]
 
     def hosts(self, run_id: str, chart_id: str) -> bool:
@@ -104,10 +106,10 @@ class StandingHost(Host):
     async def rest(self, run_id: str, *, at_gates: bool) -> Summary:
         """Wait until the run has ended or is stopped; with `at_gates`, or until it only waits."""
         news, delay, seen = asyncio.Event(), _FIRST_POLL_S, None
-        unsubscribe = self.service.drivers.subscribe(run_id, lambda _: news.set())
+        unsubscribe = self.drivers.subscribe(run_id, lambda _: news.set())
         try:
             while True:
-                while driving := self.service.drivers.driving(run_id):
+                while driving := self.drivers.driving(run_id):
                     await asyncio.wait([driving])
                 news.clear()
                 record, length = await self.call(self._position, run_id)
@@ -119,9 +121,7 @@ class StandingHost(Host):
                         return summary
                     if at_gates and summary.status == "waiting" and not is_due:
                         return summary
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(delay := min(delay * 1.5, _LONGEST_POLL_S)):
-                        await news.wait()
+                await wait_at_most(delay := min(delay * 1.5, _LONGEST_POLL_S), news)
         finally:
             unsubscribe()
 
@@ -129,20 +129,16 @@ class StandingHost(Host):
         if self.closed:
             raise closed() from None
 
-    async def close(self, grace_s: float) -> None:
+    async def drain(self, grace_s: float) -> None:
         """Until the drivers have let go, requests are still taken: an action may be waiting for one."""
         for task in self._upkeep:
             task.cancel()
         try:
             await asyncio.wait([*self._upkeep, *self._begun])
-            await self.service.drivers.drain(grace_s)
+            await self.drivers.drain(grace_s)
         finally:
             self.closed = True
-            try:
-                if self._begun:
-                    await asyncio.wait(self._begun)
-            finally:
-                await self.service.close()
+            await self.close()
 
     def _position(self, run_id: str) -> tuple[RunRecord, int]:
         return self.engine.store.record(run_id), self.engine.store.length(run_id)
@@ -150,9 +146,7 @@ class StandingHost(Host):
     async def _whole(self, work: Callable[P, Coroutine[Any, Any, T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Work that takes a lease is finished even if its caller is cancelled."""
         self.require_open()
-        self._begun.add(task := asyncio.create_task(work(*args, **kwargs)))
-        task.add_done_callback(self._begun.discard)
-        return await asyncio.shield(task)
+        return await asyncio.shield(self._begun.start(work(*args, **kwargs)))
 
     def _turn(self, run_id: str | None) -> asyncio.Lock:
         return asyncio.Lock() if run_id is None else self._turns.setdefault(run_id, asyncio.Lock())
@@ -160,14 +154,26 @@ class StandingHost(Host):
     async def _submit(self, request: requests.Request) -> Outcome:
         async with self._turn(request.run_id):
             if isinstance(request, requests.Respond | requests.Signal):
-                record = await self.service.drivers.call(self.engine.store.record, request.run_id)
+                record = await self.drivers.call(self.engine.store.record, request.run_id)
                 self.charts.named(record.chart)
                 # A run that this release cannot continue refuses an answer, but keeps a signal.
                 why: Literal["answer", "look"] = "answer" if isinstance(request, requests.Respond) else "look"
                 if self._is_behind(record, why):
                     await self._take_up(record.id, why)
             async with self._busy if isinstance(request, requests.Start) else nullcontext():
-                return await self.service.submit(request, "background")
+                outcome, run = await self.drivers.call(self._apply, request)
+            if run:
+                self._start(run)
+            return outcome
+
+    def _apply(self, request: requests.Request) -> tuple[Outcome, LeasedRun | None]:
+        applied = apply(self.engine, request, self.given)
+        if isinstance(run := applied.run, LeasedRun):
+            return applied.outcome(run.summary()), run
+        return applied.outcome(run), None
+
+    def _start(self, run: LeasedRun) -> None:
+        self.drivers.start(run, unattended=run.history.options.answers)
 
     def _is_behind(self, record: RunRecord, why: Literal["answer", "look", "review"]) -> bool:
         """Whether the run may not yet be in this release, judging by what its last driver left."""
@@ -190,9 +196,9 @@ class StandingHost(Host):
 
     async def _take_up(self, run_id: str, why: Literal["due", "answer", "look"]) -> None:
         with ignoring("RUN_BUSY"):
-            run = await self.service.drivers.call(self.release.take_up, self.engine, run_id, why)
+            run = await self.drivers.call(self.release.take_up, self.engine, run_id, why)
             if isinstance(run, LeasedRun):
-                self.service.drivers.start(run, unattended=run.history.options.answers)
+                self._start(run)
 
     async def _visit(self, run_id: str, why: Literal["due", "look"]) -> None:
         """One run's trouble is no reason to leave the others."""

@@ -22,9 +22,9 @@ from hyperchart._runtime.views.inspector import contents, review
 from hyperchart._runtime.views.inspector.reads import READS, Query, brief, graph
 from hyperchart._service import children, queries
 from hyperchart._service.client import Filters, gate_entry
+from hyperchart._service.events import news, watching
 from hyperchart._service.files import split_pairs
 from hyperchart._service.masking import for_page, masked_error
-from hyperchart._service.service import Service
 from hyperchart._values import Json, digest, encode
 from hyperchart._web.guard import refusal
 from hyperchart._web.operations import submit
@@ -193,7 +193,7 @@ async def _changes(
 ) -> AsyncIterator[str]:
     """An event now, and one whenever the version changes. The page then reads what it is showing."""
     told, client = None, site.client
-    async with Service(client.engine) as service:
+    async with watching(client.engine) as drivers:
         while not site.closing:
             since = None
             try:
@@ -208,7 +208,7 @@ async def _changes(
             await asyncio.sleep(pause)
             if since:
                 with suppress(HyperchartError):  # The next version tells of it.
-                    await service.news(since, _QUIET_S)
+                    await news(drivers, since, _QUIET_S)
 
 
 async def _body(request: Request) -> dict[str, Json]:

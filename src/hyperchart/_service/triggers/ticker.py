@@ -19,6 +19,7 @@ from hyperchart._service.triggers.definitions import Trigger
 from hyperchart._service.triggers.firing import Decision, Firer
 from hyperchart._service.triggers.occasions import tick_occasion
 from hyperchart._service.triggers.schedule import Schedule
+from hyperchart._service.waiting import Tasks
 from hyperchart._settings import Settings
 
 _LOOK_MS = 500
@@ -49,7 +50,8 @@ class Ticker:
     def __init__(self, firer: Firer, clock: Callable[[], int] = now) -> None:
         self._firer, self._clock = firer, clock
         self._progress: dict[str, _Progress] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self.tasks = Tasks()
+        """What `look` has begun."""
         self._looked_at = clock()
         self._tidied_for: Settings | None = None
 
@@ -62,9 +64,9 @@ class Ticker:
                 ahead = [each.next - moment for each in self._progress.values() if each.next]
                 await asyncio.sleep(min([_LOOK_MS, *(wait for wait in ahead if wait > 0)]) / 1000)
         finally:
-            for task in self._tasks:
+            for task in self.tasks:
                 task.cancel()
-            await self.settled()
+            await self.tasks.wait()
 
     def look(self) -> None:
         """Begin firing what is due. Each trigger has a task of its own, so a slow chart delays no other."""
@@ -73,7 +75,7 @@ class Ticker:
         was_asleep, self._looked_at = moment - self._looked_at > _ASLEEP_MS, moment
         if self._tidied_for is not current.settings:
             self._tidied_for = current.settings
-            self._keep(asyncio.create_task(self._tidy(current.settings)))
+            self.tasks.start(self._tidy(current.settings))
         known, self._progress = self._progress, {}
         for name, trigger in current.triggers.items():
             if trigger.schedule is None:
@@ -86,17 +88,7 @@ class Ticker:
             self._progress[name] = progress
             is_due = progress.reached is None or (progress.next is not None and progress.next <= moment)
             if is_due and (progress.task is None or progress.task.done()):
-                progress.task = self._keep(asyncio.create_task(self._catch_up(trigger, progress)))
-
-    async def settled(self) -> None:
-        """Wait until what `look` began is done."""
-        if self._tasks:
-            await asyncio.wait(self._tasks)
-
-    def _keep(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+                progress.task = self.tasks.start(self._catch_up(trigger, progress))
 
     async def _tidy(self, settings: Settings) -> None:
         try:

@@ -25,7 +25,6 @@ from hyperchart._service.client import Filters
 from hyperchart._service.files import split_pairs
 from hyperchart._service.masking import masked_error
 from hyperchart._service.requests import Seq, request_from
-from hyperchart._service.service import Service
 from hyperchart._service.statuses import status_of
 from hyperchart._service.triggers.overview import overview
 from hyperchart._service.triggers.webhooks import json_body
@@ -44,8 +43,8 @@ _NOT_GIVEN = ("type", "workdir", "temporal")
 
 
 class Api:
-    def __init__(self, dispatcher: Dispatcher, site: Site, service: Service) -> None:
-        self._dispatcher, self._site, self._service = dispatcher, site, service
+    def __init__(self, dispatcher: Dispatcher, site: Site, drivers: events.Drivers) -> None:
+        self._dispatcher, self._site, self._drivers = dispatcher, site, drivers
         self._client, self._inspector = site.client, application(site)
         self._hook_bodies, self._bodies = Bodies(), Bodies()
         self._streams: set[asyncio.Queue[str]] = set()
@@ -139,7 +138,7 @@ class Api:
 
         async def read() -> None:
             try:
-                async with aclosing(events.events(self._service.drivers, run_id, after=after)) as stream:
+                async with aclosing(events.events(self._drivers, run_id, after=after)) as stream:
                     async for event in stream:
                         place = "" if event.seq is None else f"id: {event.seq}\n"
                         await frames.put(f"{place}event: {event.type}\ndata: {encode_text(event)}\n\n")

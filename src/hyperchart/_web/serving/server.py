@@ -15,7 +15,7 @@ import uvicorn
 from hyperchart._cluster.dispatcher import Dispatcher
 from hyperchart._cluster.worker import WorkerOptions
 from hyperchart._errors import HyperchartError
-from hyperchart._service.service import Service
+from hyperchart._service.events import watching
 from hyperchart._service.triggers.current import CurrentTriggers
 from hyperchart._settings import Settings
 from hyperchart._web.serving.access import Access
@@ -55,8 +55,8 @@ class Server(Dispatcher):
     async def serving(self) -> AsyncIterator[None]:
         """Requests are taken while the worker drains too. What they start is left to the next one."""
         with closing(Site(self.current.settings)) as site:
-            async with super().serving(), Service(site.client.engine) as service:
-                api = Api(self, site, service)
+            async with super().serving(), watching(site.client.engine) as drivers:
+                api = Api(self, site, drivers)
                 server = _Embedded(_config(Access(api.private(), api.public(), self._token)))
                 running = asyncio.create_task(server.serve([self._listener]))
                 while not (server.started or running.done()):
