@@ -2,15 +2,34 @@
 
 import ast
 import gc
+import itertools
+import os
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
 import pytest
+from jsonschema_rs import Draft202012Validator
 from support.cli import Project
 from support.hosting import chart, gate
 
 import hyperchart as hc
 from hyperchart import _collector
+from hyperchart._chart.schemas import PYTHON_TYPE, schema_fault
+
+PEER = Path(__file__).parents[2] / "benchmarks" / "peer.py"
+UNNEEDED = {
+    "difflib",
+    "jsonschema_rs",
+    "psutil",
+    "hyperchart._actions.agents.transcript",
+    "hyperchart._actions.files.preparation",
+    "hyperchart._actions.process.groups",
+    "hyperchart._chart.interpreters",
+    "hyperchart._machine.calculation",
+    "hyperchart._machine.revision.replay",
+}
 
 
 def test_each_public_name_is_the_one_that_type_checkers_see():
@@ -28,6 +47,30 @@ def test_a_command_imports_no_builders_for_a_json_chart_and_no_event_loop_to_rea
     assert "_authoring" not in project.run("run", "c.json", status=3).stderr
     imported = project.run("status", "last").stderr
     assert "_service.client" in imported and "asyncio" not in imported
+
+
+def test_a_run_of_typed_functions_imports_nothing_for_scripts_files_expressions_or_mistakes(tmp_path):
+    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    for workload in "park", "resume":
+        command = [sys.executable, PEER, workload, "1", tmp_path]
+        lines = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
+        imported = {line.rpartition(" ")[2] for line in lines.splitlines()}
+        assert "hyperchart._runtime.driver.loop" in imported and not imported & UNNEEDED
+
+
+def test_a_schema_has_a_fault_just_where_the_validator_finds_one():
+    keywords = "type title description default items additionalProperties anyOf properties required enum $ref"
+    leaves = [None, True, 1, 1.5, 10**30, "", "string", "text", "é", "\ud800", {}, {"type": "text"}]
+    values = [[], *leaves, *([each] for each in leaves), ["a", "a"], {"\ud800": {}}]
+    values += ({"a": each} for each in leaves)
+    for keyword, value in itertools.product([*keywords.split(), PYTHON_TYPE], values):
+        for schema in {keyword: value}, {"properties": {"a": {"items": {keyword: value}}}}:
+            try:
+                Draft202012Validator(schema, offline=True)
+            except ValueError:
+                assert schema_fault(schema), schema
+            else:
+                assert schema_fault(schema) is None, schema
 
 
 @pytest.mark.parametrize("is_enabled", [True, False])

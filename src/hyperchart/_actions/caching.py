@@ -24,7 +24,7 @@ from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import artifacts, locking
 from hyperchart._actions.files.contents import shown
-from hyperchart._actions.files.preparation import with_files
+from hyperchart._actions.files.needs import with_files
 from hyperchart._actions.files.seen import folders_of, plain_reads, seen_by
 from hyperchart._chart import model
 from hyperchart._chart.paths import first_straying

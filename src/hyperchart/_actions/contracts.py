@@ -1,7 +1,6 @@
 """Validating a value with the Python type that its schema names, which gives the value to store."""
 
 from collections.abc import Callable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -195,6 +194,8 @@ def _refuse_unknown(chart: model.Chart, kind: Any, given: dict[str, Json]) -> No
     if any(hook.info.mode != "after" for hook in hooks.values()):
         return  # It sees the arguments before the fields do, and may take any name.
     if unknown := sorted(given.keys() - known):
+        from difflib import get_close_matches
+
         near = get_close_matches(unknown[0], known - given.keys(), 1)
         hint = f"is it a typo for '{near[0]}'?" if near else f"it takes {', '.join(chart.args) or 'none'}"
         raise Refused(f"there is no argument '{unknown[0]}'; {hint}")

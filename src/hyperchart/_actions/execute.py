@@ -15,8 +15,7 @@ from msgspec import structs
 from hyperchart._actions import results
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
-from hyperchart._actions.files.preparation import with_files
-from hyperchart._actions.files.seen import seen_by
+from hyperchart._actions.files.needs import with_files
 from hyperchart._actions.functions.call import Call, Outcome, guard_fault
 from hyperchart._actions.git_variables import without_callers_repository
 from hyperchart._actions.preflight import preflight, source_key
@@ -42,6 +41,8 @@ class _Inputs:
 
     async def look(self) -> None:
         if self._seen is None and self._code:
+            from hyperchart._actions.files.seen import seen_by
+
             work = self._work
             self._seen = await asyncio.to_thread(seen_by, self._code, work.request, work, self._context)
 

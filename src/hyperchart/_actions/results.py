@@ -12,7 +12,6 @@ from hyperchart import _limits, _values
 from hyperchart._actions import contracts
 from hyperchart._actions.context import ActionContext, Files
 from hyperchart._actions.faults import ActionFault, failing_as, shorten
-from hyperchart._actions.files import artifacts, baselines
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import ActionResult, Failure, File, Work
@@ -103,6 +102,8 @@ def pin_artifacts(
     declared: Mapping[str, model.Artifact], work: Work, context: ActionContext
 ) -> dict[str, ArtifactRef]:
     """Store each artifact, and check the stored bytes: the file itself may still change. Blocks."""
+    from hyperchart._actions.files import artifacts, baselines
+
     pins, before = {}, baselines.of_work(work, context.files)
     for name, artifact in declared.items():
         path = work.request.artifacts[name]

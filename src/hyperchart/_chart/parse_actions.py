@@ -1,18 +1,14 @@
 """Reading actions and guards."""
 
 import re
-from collections.abc import Iterator
 
 from hyperchart import _limits
 from hyperchart._chart import forms, model
 from hyperchart._chart.cursor import Cursor
-from hyperchart._chart.expressions import Expr
-from hyperchart._chart.hints import quote
-from hyperchart._chart.interpreters import Injection, Word, find_injection, spellings
 from hyperchart._chart.parse_data import schema, template, template_or_artifact, values
 from hyperchart._chart.parse_settings import instant, model_name, text_or_data, whole_number
 from hyperchart._chart.ref_syntax import OPEN
-from hyperchart._chart.refs import Ref, Template, expressions_in
+from hyperchart._chart.refs import Ref, Template
 
 _EXIT_STATUS = re.compile(r"[0-9]{1,3}")
 
@@ -114,7 +110,9 @@ def script(fields: Cursor) -> model.Script:
         fix = "name the program, and put the expression in 'args'; to let data name it, use 'command: env'"
         command.fault("INVALID_FIELD", "cannot hold an expression", fix)
     if not all(isinstance(entry, str) for entry in entries):
-        _refuse_values_as_code(program, entries, args)
+        from hyperchart._chart.parse_command_lines import refuse_values_as_code
+
+        refuse_values_as_code(program, entries, args)
     return model.Script(
         at=fields.at,
         command=program,
@@ -127,53 +125,6 @@ def script(fields: Cursor) -> model.Script:
         artifacts=_artifacts(fields.get("artifacts")),
         reply=schema(fields.get("reply")),
     )
-
-
-def _refuse_values_as_code(
-    program: str, entries: tuple[str | Template | Expr, ...], args: list[Cursor]
-) -> None:
-    for words, numbers in _command_lines(program, entries):
-        if found := find_injection(words):
-            _refuse(found, entries[numbers[found.position]], args[numbers[found.position]])
-            return
-
-
-def _command_lines(
-    program: str, entries: tuple[str | Template | Expr, ...]
-) -> Iterator[tuple[list[Word], list[int]]]:
-    """Its words, and the entry of each: with blanks, then with each choice among constants made both ways."""
-    yield [Word(program), *map(_word, entries)], [0, *range(len(entries))]
-    choices = [None if isinstance(entry, str | Template) else spellings(entry) for entry in entries]
-    for pick in (0, -1) if any(choices) else ():
-        words, numbers = [Word(program)], [0]
-        for number, (entry, spelt) in enumerate(zip(entries, choices, strict=True)):
-            words += map(Word, spelt[pick]) if spelt else [_word(entry)]
-            numbers += [number] * (len(words) - len(numbers))
-        yield words, numbers
-
-
-def _refuse(found: Injection, entry: str | Template | Expr, part: Cursor) -> None:
-    if found.as_option:
-        problem = f"lets a value spell an option of {quote(found.program)}, and an option can run code"
-        part.fault("VALUE_AS_CODE", problem, "write the whole name of the option in the chart")
-        return
-    written = next(expressions_in(entry))
-    problem = f"puts {written} into the program text of {quote(found.program)}, which would run it as code"
-    variable = f"${{{{ {written} }}}}".replace("\\", "\\\\").replace('"', '\\"')
-    fix = (
-        f'pass it in env, as in {found.env_form}, env: {{VALUE: "{variable}"}}; '
-        "for the characters ${{ themselves, write ${{ '${{' }}"
-    )
-    part.fault("VALUE_AS_CODE", problem, fix)
-
-
-def _word(entry: str | Template | Expr) -> Word:
-    """The entry with a blank for each expression."""
-    if isinstance(entry, str):
-        return Word(entry)
-    parts = entry.parts if isinstance(entry, Template) else (entry,)
-    text = "".join(part if isinstance(part, str) else "\0" for part in parts)
-    return Word(text, text.index("\0"))
 
 
 def _reads(fields: Cursor) -> tuple[Template | Ref, ...]:

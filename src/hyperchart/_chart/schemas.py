@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET, UnsetType
@@ -20,6 +21,9 @@ EACH = "*"
 PYTHON_TYPE = "x-python-type"
 """In a schema that a Python chart made from a type: the type's `module` and `name`. With `field`, the
 schema is that of one of the type's fields. It says only where the type is, so no definition includes it."""
+
+_BARE: dict[type, Json] = {int: {"type": "integer"}, str: {"type": "string"}, bool: {"type": "boolean"}}
+"""For each of these types, a schema that all its values fit."""
 
 
 class CompiledSchema(dict[str, Json]):
@@ -44,7 +48,7 @@ class CompiledSchema(dict[str, Json]):
 
 def mismatch(schema: Schema, value: Json | UnsetType) -> str | None:
     """Why the value breaks the schema, or None if it fits. A `contract` is not run here."""
-    if schema is None:
+    if schema is None or schema == _BARE.get(type(value)):
         return None
     validator = _validator(schema)
     if value is UNSET:
@@ -88,10 +92,39 @@ def without_origin(schema: Schema) -> Schema:
 def schema_fault(schema: Schema) -> str | None:
     """Why this is no usable schema, or None if it is one."""
     try:
-        _validator(schema)
+        if not _is_plain(schema):
+            _validator(schema)
     except ValueError as error:
         return str(error).partition("\n")[0]
     return None
+
+
+def _is_plain(schema: Json) -> bool:
+    """Whether it is plainly usable. Many typed charts have no other kind, and never load the validator."""
+    return isinstance(schema, bool) or (isinstance(schema, dict) and all(starmap(_is_sound, schema.items())))
+
+
+def _is_sound(keyword: str, value: Json) -> bool:
+    match keyword, value:
+        case "type", str():
+            return value in ("null", "boolean", "integer", "number", "string", "array", "object")
+        case ("title" | "description" | "default", str()):
+            return value.isascii()
+        case "default", int() | None:
+            return abs(value or 0) < 2**63
+        case "items" | "additionalProperties", _:
+            return _is_plain(value)
+        case "anyOf", [_, *_]:
+            return all(map(_is_plain, value))
+        case "properties", dict():
+            return _are_names(value) and all(map(_is_plain, value.values()))
+        case "required" | "enum", [_, *_]:
+            return _are_names(value) and len(set(value)) == len(value)
+    return keyword == PYTHON_TYPE and isinstance(value, dict) and _are_names([*value, *value.values()])
+
+
+def _are_names(values: Iterable[Json]) -> bool:
+    return all(isinstance(each, str) and each.isascii() for each in values)
 
 
 def _validator(schema: Schema) -> "Draft202012Validator":

@@ -1,7 +1,5 @@
 """Checking the values that enter a state or a chart, and filling in their defaults."""
 
-from difflib import get_close_matches
-
 from msgspec import UNSET
 
 from hyperchart._chart import model
@@ -34,6 +32,8 @@ def bind_arguments(chart: model.Chart, given: Json) -> dict[str, Json]:
         elif name in defaults:
             values[name] = defaults[name]
         elif argument.schema is not None:
+            from difflib import get_close_matches
+
             near = get_close_matches(name, given.keys() - chart.args.keys(), 1)
             faults.append(f"'{name}' is required" + (f" (is '{near[0]}' a typo?)" if near else ""))
     if not faults and (why := mismatch(chart.args_schema, values)):

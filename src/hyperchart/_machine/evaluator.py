@@ -3,7 +3,7 @@
 import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import NoReturn, assert_never
+from typing import TYPE_CHECKING, NoReturn, assert_never
 
 from msgspec import UNSET, UnsetType, structs
 
@@ -14,8 +14,6 @@ from hyperchart._chart.paths import COPIES
 from hyperchart._chart.refs import ARTIFACT_SELECTORS, Ref, Template, Value
 from hyperchart._chart.schemas import EACH, default_at
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.calculation import calculate, holds
-from hyperchart._machine.command_lines import arguments_of
 from hyperchart._machine.effects import File, Request
 from hyperchart._machine.facts import ArtifactRef
 from hyperchart._machine.frames import (
@@ -28,9 +26,11 @@ from hyperchart._machine.frames import (
     Scope,
     Worker,
 )
-from hyperchart._machine.operators import Operators
 from hyperchart._program import Node
 from hyperchart._values import Json, digest, to_text
+
+if TYPE_CHECKING:
+    from hyperchart._machine.operators import Operators
 
 
 class Evaluator:
@@ -40,7 +40,7 @@ class Evaluator:
     event_schema: model.Schema = None
     _contested: Collection[str] = ()
     """The paths of which several versions are read."""
-    _work: Operators | None = None
+    _work: "Operators | None" = None
     """The steps left to all the expressions that it fills in."""
 
     def __init__(self, visits: dict[str, int], frame: Frame, node: Node | None = None) -> None:
@@ -75,6 +75,8 @@ class Evaluator:
             for name, value in action.args.items():
                 args[name] = self.value(value, files=True)
         elif isinstance(action, model.Script):
+            from hyperchart._machine.command_lines import arguments_of
+
             text = self.text(action.stdin) if action.stdin else None
             env = {name: self._variable(value) for name, value in action.env.items()}
             argv = arguments_of(action, self.value)
@@ -140,8 +142,10 @@ class Evaluator:
             return [self.value(item, files=files) for item in value]
         if isinstance(value, Template):
             return self.text(value)
-        reading, self._work = _Reading(self), self._work or Operators()
-        given = calculate(value, reading.read, reading.field_default, self._work)
+        from hyperchart._machine import calculation, operators
+
+        reading, self._work = _Reading(self), self._work or operators.Operators()
+        given = calculation.calculate(value, reading.read, reading.field_default, self._work)
         return reading.with_files(given) if files else given
 
     def text(self, template: Template) -> str:
@@ -151,6 +155,8 @@ class Evaluator:
 
     def condition(self, expr: Expr, values: dict[str, str] | None = None) -> bool:
         """Any failure is `EXPRESSION_FAILED`. `values` is filled with what decided it, as text."""
+        from hyperchart._machine.calculation import holds
+
         reading = _Reading(self)
         return holds(expr, reading.read, values, reading.field_default)
 

@@ -17,7 +17,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Container, 
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 from itertools import islice
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import UNSET, Struct, structs
@@ -29,9 +29,11 @@ from hyperchart._machine import facts, gates
 from hyperchart._runtime.driver.host import Drivers as Drivers
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.views.log import is_live
-from hyperchart._runtime.views.tokens import DistantTokens
 from hyperchart._service.client import Position
 from hyperchart._service.waiting import wait_at_most
+
+if TYPE_CHECKING:
+    from hyperchart._runtime.views.tokens import DistantTokens
 
 EventType: TypeAlias = Literal[
     "run_started",
@@ -195,6 +197,8 @@ class _Distant:
         engine = self._drivers.engine
         if is_first and not is_live(engine.store, self._run_id):
             return page
+        from hyperchart._runtime.views.tokens import DistantTokens
+
         self._tokens = self._tokens or DistantTokens(engine, self._run_id, since)
         older = [item for item in page if item.seq is None or item.seq <= since]
         new = [item for item in page if isinstance(item, facts.Fact) and item.seq > since]

@@ -19,12 +19,16 @@ from hyperchart._values import Json
 
 _PRELOADED = (
     "hyperchart._actions.agents.definitions",
+    "hyperchart._actions.files.preparation",
+    "hyperchart._actions.files.seen",
     "hyperchart._actions.process.scripts",
     "hyperchart._authoring.builders.actors",
     "hyperchart._authoring.builders.selectors",
     "hyperchart._authoring.python_file",
     "hyperchart._compiler",
     "hyperchart._loading.charts",
+    "hyperchart._machine.calculation",
+    "hyperchart._machine.command_lines",
     "hyperchart._runtime.run.gate_files",
     "hyperchart._runtime.run.signalling",
     "hyperchart._runtime.signals",

@@ -30,11 +30,7 @@ from hyperchart._stamps import stable_signature
 T = TypeVar("T")
 
 
-async def with_files(work: Perform | Validate, context: ActionContext, do: Callable[[], Awaitable[T]]) -> T:
-    request = work.request
-    claimed = isinstance(work, Validate) and work.claim.artifacts
-    if not (request.needs or request.artifacts or request.reads or claimed):
-        return await do()
+async def prepared(work: Perform | Validate, context: ActionContext, do: Callable[[], Awaitable[T]]) -> T:
     files = await asyncio.to_thread(_Preparation, work, context, asyncio.get_running_loop())
     holder = locking.new_holder(context.run_id, work.path, in_process=files.in_process)
     async with AsyncExitStack() as stack:

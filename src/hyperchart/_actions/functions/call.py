@@ -20,7 +20,6 @@ from hyperchart._actions.context import ActionContext, Application, LiveItem
 from hyperchart._actions.faults import ActionFault, describe, shorten
 from hyperchart._actions.functions.signatures import Code, callee_of
 from hyperchart._actions.functions.threads import in_thread
-from hyperchart._actions.process.groups import GRACE_S
 from hyperchart._chart import model, schemas
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict
@@ -128,6 +127,8 @@ class Call:
         self.cancelled = True
         if launched is not None:
             launched.cancel()
+            from hyperchart._actions.process.groups import GRACE_S
+
             await asyncio.wait([launched], timeout=GRACE_S)
 
     def _arguments(self) -> tuple[list[Any], dict[str, Any]]:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
-from hyperchart._actions.agents import transcript
 from hyperchart._actions.context import LiveItem
 from hyperchart._actions.secrets import Secrets
 from hyperchart._errors import HyperchartError
@@ -36,6 +35,8 @@ class LocalChannel:
         for fact in engine.store.read(leased.run_id, after=min(open_now), kinds=(facts.Steered,)):
             if isinstance(fact, facts.Steered) and (invocation := fact.invocation) in open_now:
                 if invocation not in received:
+                    from hyperchart._actions.agents import transcript
+
                     received[invocation] = transcript.received(engine.files(leased.run_id).folder(invocation))
                 try:
                     received[invocation].remove(Secrets(engine.settings).label(fact.message))

@@ -13,7 +13,7 @@ from hyperchart._actions import contracts
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import InboxItem, Store
-from hyperchart._machine import facts, gates
+from hyperchart._machine import facts, gates, review
 from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program, StatePath
@@ -86,15 +86,15 @@ def submit(
             message = f"the output for gate {answer.gate} is invalid: {error.message}"
             raise HyperchartError("INVALID_ANSWER", message) from None
     answer = structs.replace(answer, output=output)
-    from hyperchart._runtime.run.gate_files import GateFiles
-
-    files = GateFiles(engine, run_id, history, run, frame)
-    if files.followed and not _is_decided(store, run_id, history, answer.gate):
+    if frame.phase != "running" or not review.latest(frame):
+        answer = structs.replace(answer, edits=None)
+    elif not _is_decided(store, run_id, history, answer.gate):
         if frame.deadline is not None and now() > frame.deadline:
             raise _too_late(run_id, answer)
-        from hyperchart._runtime.run import remote_review
+        from hyperchart._runtime.run import gate_files, remote_review
 
         try:
+            files = gate_files.GateFiles(engine, run_id, history, run, frame)
             settled = remote_review.apply_review(files, answer)
         except HyperchartError:
             if not _is_decided(store, run_id, history, answer.gate):
@@ -104,8 +104,6 @@ def submit(
             if on_saved:
                 for saved in settled.saved:
                     on_saved(saved)
-    elif not files.followed:
-        answer = structs.replace(answer, edits=None)
     _post_options(store, run_id, options)
     try:
         queued = inbox.post(store, run_id, inbox.Respond(answer), expires=frame.deadline)

@@ -10,18 +10,21 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, takewhile
+from typing import TYPE_CHECKING
 
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Lease, Store
 from hyperchart._machine import facts
 from hyperchart._machine.history import HEADS, History, amended
-from hyperchart._machine.revision.replay import Trace
 from hyperchart._machine.run_ids import run_ids
 from hyperchart._machine.state import ReplayMismatch, RunState
 from hyperchart._program import Program
 from hyperchart._runtime.run import snapshots
 from hyperchart._runtime.run.relocation import unrecorded_move
 from hyperchart._runtime.run.versions import program_of
+
+if TYPE_CHECKING:
+    from hyperchart._machine.revision.replay import Trace
 
 
 class Replay:
@@ -63,7 +66,9 @@ class Replay:
             run.apply(step)
         return run
 
-    def trace(self) -> Trace:
+    def trace(self) -> "Trace":
+        from hyperchart._machine.revision.replay import Trace
+
         history = self.history
         with self.folding():
             return Trace(self.program, history.args, self.steps(), history.choices, history.run_ids)
