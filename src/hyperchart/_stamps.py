@@ -16,8 +16,8 @@ _TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
 
 def signature(file: Path) -> str | None:
-    status = _status(file)
-    return status and _signature(status)
+    found = status(file)
+    return found and _signature(found)
 
 
 def stable_signature(file: Path) -> str | None:
@@ -28,11 +28,15 @@ def stable_signature(file: Path) -> str | None:
 
 def stamp(file: Path | str) -> Stamp:
     """The signature. A file that was written just now has a stamp that equals no other, and is no `str`."""
-    status = _status(file)
-    return status and (object() if _rest_of_tick_ns(status) else _signature(status))
+    found = status(file)
+    return found and stamp_of(found)
 
 
-def _status(file: Path | str) -> os.stat_result | None:
+def stamp_of(status: os.stat_result) -> Stamp:
+    return object() if _rest_of_tick_ns(status) else _signature(status)
+
+
+def status(file: Path | str) -> os.stat_result | None:
     try:
         return os.stat(file)
     except (OSError, ValueError):

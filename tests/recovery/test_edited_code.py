@@ -262,7 +262,7 @@ def test_a_run_that_recorded_only_sources_is_compared_by_them(monkeypatch):
 
 def test_a_big_file_is_hashed_again_only_if_it_may_have_changed(tmp_path, monkeypatch):
     hashed = []
-    monkeypatch.setattr(reach, "file_hash", lambda path: hashed.append(path) or path.read_text()[0])
+    monkeypatch.setattr(reach, "file_hash", lambda path, _: hashed.append(path) or big.read_text()[0])
     folders, big = Folders(tmp_path, tmp_path, tmp_path), tmp_path / "big"
     big.write_text("a" * 2**20)
     stat = big.stat()

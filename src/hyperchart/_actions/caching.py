@@ -40,6 +40,7 @@ from hyperchart._machine.effects import (
     Work,
 )
 from hyperchart._machine.facts import ArtifactRef, FileSet
+from hyperchart._stamps import status
 from hyperchart._values import encode
 
 _Action: TypeAlias = Callable[[], Awaitable[ActionResult | Failure]]
@@ -58,10 +59,9 @@ class _Key(NamedTuple):
 
 
 async def perform(work: Perform, context: ActionContext, action: _Action) -> ActionResult | Failure:
-    request = work.request
-    if request.needs or request.artifacts or work.pins or _strays(work):
+    if _has_files_to_prepare(work):
         outcome = await with_files(work, context, partial(_answer, work, context, action))
-    else:  # There is nothing to lock or to put in place.
+    else:
         outcome = await _answer(work, context, action)
     if isinstance(outcome, ActionResult) and outcome.cache and (made := outcome.cache.guard_artifacts):
         assert work.cache and work.cache.guard
@@ -71,7 +71,24 @@ async def perform(work: Perform, context: ActionContext, action: _Action) -> Act
     return outcome
 
 
-def _strays(work: Perform) -> bool:
+def quick_hit(work: Perform, context: ActionContext) -> ActionResult | None:
+    """None for a miss, and for a look-up that is not quick. `perform` is then to do it all."""
+    if not (work.cache and work.cache.look_up) or _has_files_to_prepare(work) or not _is_quick(work, context):
+        return None
+    key, entry = _look_up(work, context)
+    return key and entry and _hit(key, entry, context)
+
+
+def _hit(key: _Key, entry: CacheEntry, context: ActionContext) -> ActionResult:
+    hit = CacheOutcome(entry.key, "", entry.run, entry.cost_usd, entry.guard_artifacts)
+    seen = () if context.in_worktree else key.seen
+    return ActionResult(entry.event, entry.output, entry.artifacts, seen=seen, cache=hit)
+
+
+def _has_files_to_prepare(work: Perform) -> bool:
+    """Whether there is any to lock, to put in place or to refuse."""
+    if work.request.needs or work.request.artifacts or work.pins:
+        return True
     reads = work.request.plain_reads()
     return bool(reads and first_straying(work.node.state.action, {}, reads))
 
@@ -81,9 +98,7 @@ async def _answer(work: Perform, context: ActionContext, action: _Action) -> Act
     key, entry = _look_up(work, context) if is_quick else await asyncio.to_thread(_look_up, work, context)
     if key and entry:
         await _put_in_place(entry.artifacts.values(), context)
-        hit = CacheOutcome(entry.key, "", entry.run, entry.cost_usd, entry.guard_artifacts)
-        seen = () if context.in_worktree else key.seen
-        return ActionResult(entry.event, entry.output, entry.artifacts, seen=seen, cache=hit)
+        return _hit(key, entry, context)
     if is_agent := isinstance(work.node.state.action, model.Agent):
         await asyncio.to_thread(_note_beginning, work.invocation, key, context)
     outcome = await action()
@@ -124,20 +139,18 @@ def _is_quick(work: Perform, context: ActionContext) -> bool:
     A thread would cost more than that, and would spread the hits of a map over many more commits.
     """
     state = work.node.state
-    paths = (
-        *(read.path for read in work.request.reads),
-        *(work.cache.earlier_artifacts if work.cache else ()),
-    )
+    paths = [read.path for read in work.request.reads]
+    paths += work.cache.earlier_artifacts if work.cache else ()
     if context.settings.store or work.again or len(paths) > _FEW_FILES:
         return False
-    if any(
-        isinstance(code, model.Script) or (code and code.artifacts) for code in (state.action, state.validate)
-    ):
-        return False
-    with suppress(OSError, ValueError):
-        found = (os.stat(os.path.join(context.workdir, path)) for path in paths)
-        return all(S_ISREG(each.st_mode) and each.st_size < _SMALL_BYTES for each in found)
-    return False
+    for code in (state.action, state.validate):
+        if isinstance(code, model.Script) or (code and code.artifacts):
+            return False
+    for path in paths:
+        found = status(os.path.join(context.workdir, path))
+        if not (found and S_ISREG(found.st_mode) and found.st_size < _SMALL_BYTES):
+            return False
+    return True
 
 
 def _note_beginning(invocation: int, key: _Key | None, context: ActionContext) -> None:
@@ -166,21 +179,24 @@ def _key(work: Perform, context: ActionContext) -> _Key | None:
         if (guard := work.node.state.validate) and query.guard:
             seen += (by_guard := seen_by(guard, query.guard, work, context))
             of_guard = _hashes(by_guard, query.guard, written)
-        files |= folders_of(context).scan(query.earlier_artifacts)
+        if query.earlier_artifacts:
+            files |= folders_of(context).scan(query.earlier_artifacts)
         # An artifact that may stay as it is comes out as it went in.
         for name, path in request.artifacts.items():
             if action.artifacts[name].unchanged:
                 files[os.path.normpath(path)] = artifacts.hash_of(context.workdir / path)
     except (OSError, ValueError, HyperchartError, ActionFault):
         return None
-    steady = [sorted(each for each in found.items() if each[0] not in written) for found in (files, of_guard)]
+    own = sorted([(path, files.pop(path)) for path in written if path in files])
+    steady = sorted(files.items()), sorted([each for each in of_guard.items() if each[0] not in written])
     basis = _hash((query.stem, agent, steady))
-    own = sorted(each for each in files.items() if each[0] in written)
     return _Key(query.stem + (_hash((basis, own)) if own else basis), basis, seen)
 
 
 def _hashes(sets: Sequence[FileSet], request: Request, written: Collection[str]) -> dict[str, str | None]:
     """A script's command line may name its artifact, which is no part of its program for that."""
+    if not sets:
+        return {}
     reads = len(plain_reads(request))
     program = {shown(name): hashed for each in sets[reads:] for name, hashed in each.files.items()}
     found = {name: hashed for each in sets[:reads] for name, hashed in each.files.items()}

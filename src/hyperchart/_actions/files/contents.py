@@ -9,10 +9,11 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from stat import S_ISDIR, S_ISREG
+from typing import NamedTuple, TypeAlias
 
 from hyperchart._settings import HOME_NAME
-from hyperchart._stamps import stamp
+from hyperchart._stamps import stamp_of, status
 from hyperchart._values import digest
 
 IN_CHART_DIR = "$HYPERCHART_CHART_DIR/"
@@ -25,6 +26,8 @@ NOWHERE = Path(os.devnull, "none")
 _NEVER_READ = frozenset({".git", HOME_NAME, "__pycache__"})
 _BIG_BYTES = 1 << 20
 """From this size on, a hash is kept for other processes too."""
+
+_Files: TypeAlias = Iterator[tuple[str, os.stat_result]]
 
 
 class Folders(NamedTuple):
@@ -50,19 +53,21 @@ class Folders(NamedTuple):
 
     def scan(self, entries: Iterable[str]) -> dict[str, str]:
         """The hash of each file, by name. What is missing or cannot be read is left out."""
-        found = {}
-        for name in sorted({name for entry in entries for name in self._names(entry)}):
-            with suppress(OSError):
-                found[name] = self._hash(self.locate(name), as_code=name.endswith(AS_CODE))
-        return found
+        hashes = {}
+        for entry in entries:
+            for name, found in self._files_of(entry):
+                with suppress(OSError):
+                    hashes[name] = self._hash(name, found)
+        return dict(sorted(hashes.items()))
 
-    def _names(self, entry: str) -> Iterator[str]:
+    def _files_of(self, entry: str) -> _Files:
         if "\0" in entry:
             return
         # A file's own name may hold `[` or `*`.
-        if os.path.lexists(self.locate(entry)):
+        is_plain = not glob.has_magic(entry)
+        if (is_plain and entry == os.path.normpath(entry)) or os.path.lexists(self.locate(entry)):
             yield from self._files_at(os.path.normpath(entry) if entry[:1] != "$" else entry)
-        elif glob.has_magic(entry):
+        elif not is_plain:
             for match in glob.iglob(entry, root_dir=self.workdir, recursive=True):
                 if _NEVER_READ.isdisjoint(match.split("/")) and not self._is_in_home(match):
                     yield from self._files_at(os.path.normpath(match))
@@ -71,11 +76,12 @@ class Folders(NamedTuple):
         inside = os.path.normpath(self.locate(name)) + "/"
         return inside.startswith(f"{self.home}/") and not f"{self.workdir}/".startswith(f"{self.home}/")
 
-    def _files_at(self, name: str, around: tuple[str, ...] = ()) -> Iterator[str]:
+    def _files_at(self, name: str, around: tuple[str, ...] = ()) -> _Files:
         """`around` has the real paths of the folders that led here, since a link may lead back to one."""
-        if os.path.isfile(path := self.locate(name)):
-            yield name
-        elif os.path.isdir(path) and (real := os.path.realpath(path)) not in around:
+        found = status(path := self.locate(name))
+        if found and S_ISREG(found.st_mode):
+            yield name, found
+        elif found and S_ISDIR(found.st_mode) and (real := os.path.realpath(path)) not in around:
             with suppress(OSError):
                 for child in os.listdir(path) if real != str(self.home) else ():
                     if child not in _NEVER_READ:
@@ -83,19 +89,20 @@ class Folders(NamedTuple):
                             child if name == "." else f"{name}/{child}", (*around, real)
                         )
 
-    def _hash(self, path: str, *, as_code: bool) -> str:
+    def _hash(self, name: str, found: os.stat_result) -> str:
         from hyperchart._usercode import reach
 
-        if as_code:
+        path, stamped = self.locate(name), stamp_of(found)
+        if name.endswith(AS_CODE):
             return reach.code_hash(Path(path))
-        if os.path.getsize(path) < _BIG_BYTES or not isinstance(stamped := stamp(path), str):
-            return reach.file_hash(Path(path))
+        if found.st_size < _BIG_BYTES or not isinstance(stamped, str):
+            return reach.file_hash(path, stamped)
         note = self.home / "hashes" / digest(os.fsencode(path).hex())
         with suppress(OSError, ValueError):
             noted, hashed, _ = note.read_text().split("\n")
             if noted == stamped:
                 return hashed
-        hashed = reach.file_hash(Path(path))
+        hashed = reach.file_hash(path, stamped)
         with suppress(OSError):
             note.parent.mkdir(exist_ok=True)
             note.write_text(f"{stamped}\n{hashed}\n")

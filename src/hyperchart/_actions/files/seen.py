@@ -20,6 +20,8 @@ def seen_by(
     code: model.Action | model.Guard, request: Request, work: Work, context: ActionContext
 ) -> tuple[FileSet, ...]:
     """Blocks. Each entry of `reads` is a set of its own, since many items may share one."""
+    if not (request.reads or isinstance(code, model.Script)):
+        return ()
     folders = folders_of(context)
     groups: list[tuple[str, ...]] = [(path,) for path in plain_reads(request)]
     if isinstance(code, model.Script):

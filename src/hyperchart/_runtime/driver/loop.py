@@ -15,6 +15,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from time import monotonic
 from typing import TypeAlias
 
 from msgspec import UNSET, UnsetType, structs
@@ -23,7 +24,7 @@ from hyperchart._actions.context import Application
 from hyperchart._actions.secrets import Secrets
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, gates
-from hyperchart._machine.effects import ActionResult, Failure, Verdict
+from hyperchart._machine.effects import ActionResult, Failure, Verdict, Work
 from hyperchart._runtime.driver.channel import Listener, LocalChannel
 from hyperchart._runtime.driver.commits import SharedCommits
 from hyperchart._runtime.driver.inline_batch import InlineBatch
@@ -41,6 +42,8 @@ Watcher: TypeAlias = Callable[[Sequence[facts.Fact]], None]
 
 _STEPS_PER_TURN = 4_000
 """Bounds a transaction, and lets a stop through while a chart loops with no action in it."""
+_HITS_PER_TURN_S = 0.03
+"""How long hits in the cache may keep the loop, and the actions that are ready, waiting."""
 _LONGEST_SLEEP_S = 5.0
 """Timers follow the wall clock, which the loop's own clock leaves behind while a laptop sleeps."""
 _HAND_OVER = ("", "")
@@ -253,9 +256,25 @@ class Driver:
         self._decide()
         if self._machine.effects and not self._files.working:
             self._files.begin(await self._changed_files(), now())
+        if self._cache:
+            self._take_hits()
         self._act(await self._commits.commit(self.leased))
         if self._tasks.queue and self._going:
             self._act(InlineBatch(self._machine, self._tasks, self._decide_and_commit).run(self._may_batch))
+
+    def _take_hits(self) -> None:
+        """A look-up has no effect, so a quick one need not wait for a commit, and its hit needs no task."""
+        machine, index, until = self._machine, 0, monotonic() + _HITS_PER_TURN_S
+        while index < len(machine.effects) and self._going and monotonic() < until:
+            # Cancelled work may still write files, and those of reused results are not yet in place.
+            if not isinstance(work := machine.effects[index], Work) or self._tasks.leaving or machine.reused:
+                return
+            if hit := self._tasks.quick_hit(work):
+                del machine.effects[index]
+                self._tasks.take_result(work.invocation, hit, time := now())
+                self._step(time)
+            else:
+                index += 1
 
     async def _changed_files(self) -> dict[str, str]:
         return await asyncio.to_thread(self._files.look) if self._files.has_files else {}
@@ -299,6 +318,10 @@ class Driver:
         machine.paused = self._draining or leased.history.limit_reached() is not None
         if machine.held_back and not machine.paused:
             machine.let_go_on()
+        self._step(time)
+
+    def _step(self, time: int) -> None:
+        machine = self._machine
         for _ in range(0 if self._halt else _STEPS_PER_TURN):
             if not machine.busy:
                 break

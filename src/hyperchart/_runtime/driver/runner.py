@@ -42,6 +42,10 @@ class Runner(Protocol):
         """The work as one call of a function, if it is only that. The driver may then make it itself."""
         return None
 
+    def quick_hit(self, work: Perform) -> ActionResult | None:
+        """What `perform` would give, if that is a hit in the cache which takes no time and writes no file."""
+        return None
+
     async def finish(self) -> None:
         """The run has ended."""
         return
@@ -116,11 +120,23 @@ class LocalRunner:
     def plain_call(self, work: Perform | Validate) -> Call | None:
         return None if self._worktrees or work.invocation in self._left else plain_call(work, self._place)
 
+    def quick_hit(self, work: Perform) -> ActionResult | None:
+        from hyperchart._actions import caching
+
+        is_ready = work.node.state.action.kind != "agent" or self._leased.agents_checked
+        if not is_ready or self._worktrees or work.invocation in self._left:
+            return None
+        self._take_options()
+        return caching.quick_hit(work, self._place)
+
+    def _take_options(self) -> None:
+        if (options := self._leased.history.options) is not self._place.options:
+            self._place = structs.replace(self._place, options=options)
+
     async def perform(self, work: Perform) -> ActionResult | Failure:
         if result := self._left.pop(work.invocation, None):
             return result
-        if (options := self._leased.history.options) is not self._place.options:
-            self._place = structs.replace(self._place, options=options)
+        self._take_options()
         if work.node.state.action.kind == "agent" and not self._leased.agents_checked:
             # Whoever only answers a gate needs no model or key, until an agent is to run.
             async with self._preparing:

@@ -88,6 +88,12 @@ class Tasks:
         self.queue.append(call)
         return True
 
+    def quick_hit(self, work: Work) -> ActionResult | None:
+        """The cache's answer to an action that is still wanted, if it can be had at once."""
+        if self._cache and isinstance(work, Perform) and work.node.state.cache and not self._spans:
+            return self._runner.quick_hit(self._cache.prepare(work))
+        return None
+
     def _plain_call(self, work: Perform | Validate) -> Call | None:
         if self._spans or self.leaving or work.node.state.cache:
             return None

@@ -54,15 +54,19 @@ def script_files(
     return dict(sorted(search.found.items()))
 
 
-def file_hash(path: Path) -> str:
+def file_hash(path: Path | str, stamped: Stamp = None) -> str:
     """A hash of a file's bytes. The file is not read again while its size and times stand."""
-    return _file_hash(path, stamp(path))
+    return _file_hash(os.fspath(path), stamped or stamp(path))
 
 
 @functools.lru_cache(maxsize=65536)
-def _file_hash(path: Path, _: Stamp) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _file_hash(path: str, _: Stamp) -> str:
+    hashed = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        # `hashlib.file_digest` clears a buffer that costs more than a small file does.
+        while block := file.read(65536):
+            hashed.update(block)
+    return hashed.hexdigest()
 
 
 def code_hash(path: Path) -> str:
