@@ -181,3 +181,19 @@ def test_a_reader_that_goes_away_does_not_stop_the_run(project):
         project.write("free", "")
         assert eventually(lambda: driver.poll() is not None) and driver.returncode == 0
     assert (project.root / "ended").exists()
+
+
+def test_a_file_that_users_code_left_open_is_written_out_at_the_exit(project):
+    code = """
+        class Log:
+            file = open("log.txt", "w")
+
+        def note():
+            Log.file.write("kept")
+    """
+    project.write("steps.py", code)
+    action = {"kind": "function", "module": "./steps.py", "name": "note"}
+    states = {"a": {"action": action, "transitions": {"DONE": "end"}}, "end": {"kind": "final"}}
+    project.write("c.json", {"id": "c", "initial": "a", "states": states})
+    project.run("run", "c.json")
+    assert project.read("log.txt") == "kept"

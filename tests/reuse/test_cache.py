@@ -12,6 +12,8 @@ from support.services import Postgres, shared, use_s3
 
 import hyperchart as hc
 from hyperchart._journal import base, cache
+from hyperchart._machine import facts
+from hyperchart._runtime.driver import loop
 
 STEPS = """
     from pathlib import Path
@@ -33,6 +35,10 @@ STEPS = """
     def work(value=None):
         called("work")
         return shout(str(value))
+
+
+    def content(path):
+        return Path(path).read_text()
 
 
     def count():
@@ -57,6 +63,7 @@ STEPS = """
         Path("in.txt").write_text("x" * called("restless"))
 """
 WRITES = "echo script >> calls; cat in.txt > out/a.txt; chmod +x out/a.txt"
+END = {"kind": "final"}
 
 
 def function(name, **args):
@@ -326,6 +333,32 @@ def test_a_run_that_is_overtaken_while_it_fills_an_entry_leaves_the_winners_file
     project.go(workdir="x")
     project.go(workdir="z")
     assert project.read("z/a") == project.read("y/a") and len(project.calls()) == 2
+
+
+def test_a_chain_of_hits_is_not_committed_one_by_one(project, monkeypatch):
+    project.chart(**{f"s{n}": state(function("work", value=n), f"s{n + 1}") for n in range(9)}, s9=END)
+    project.go()
+    commits, announce = [], loop.Driver._announce
+    monkeypatch.setattr(loop, "_HITS_PER_TURN_S", 600)
+    monkeypatch.setattr(
+        loop.Driver, "_announce", lambda self, new: commits.append(new) or announce(self, new)
+    )
+    assert not project.go()
+    hits = [sum(isinstance(fact, facts.CacheHit) for fact in new) for new in commits]
+    assert [count for count in hits if count] == [9]
+
+
+def test_a_look_up_waits_for_the_files_of_a_reused_result(project):
+    make = script("echo $V > made.txt", env={"V": "${{ arg('v') }}"}, artifacts={"a": "made.txt"})
+    project.chart(
+        first=state(function("count"), "make", cache=False),
+        make=state(make, "use", cache=False, hermetic=True),
+        use=state(function("content", path="made.txt")),
+    )
+    project.go(args={"v": "b"})
+    project.go(args={"v": "a"})
+    project.write("made.txt", "b\n")
+    assert project.last.redo("first").output == "a\n"
 
 
 def test_the_command_line_shows_hits_and_takes_no_cache(project):

@@ -43,7 +43,7 @@ Watcher: TypeAlias = Callable[[Sequence[facts.Fact]], None]
 _STEPS_PER_TURN = 4_000
 """Bounds a transaction, and lets a stop through while a chart loops with no action in it."""
 _HITS_PER_TURN_S = 0.03
-"""How long hits in the cache may keep the loop, and the actions that are ready, waiting."""
+"""How long hits in the cache may lead to further ones, while the loop and the other actions wait."""
 _LONGEST_SLEEP_S = 5.0
 """Timers follow the wall clock, which the loop's own clock leaves behind while a laptop sleeps."""
 _HAND_OVER = ("", "")
@@ -265,14 +265,15 @@ class Driver:
     def _take_hits(self) -> None:
         """A look-up has no effect, so a quick one need not wait for a commit, and its hit needs no task."""
         machine, index, until = self._machine, 0, monotonic() + _HITS_PER_TURN_S
-        while index < len(machine.effects) and self._going and monotonic() < until:
+        while index < len(machine.effects) and self._going:
             # Cancelled work may still write files, and those of reused results are not yet in place.
             if not isinstance(work := machine.effects[index], Work) or self._tasks.leaving or machine.reused:
                 return
             if hit := self._tasks.quick_hit(work):
                 del machine.effects[index]
                 self._tasks.take_result(work.invocation, hit, time := now())
-                self._step(time)
+                if monotonic() < until:
+                    self._step(time)
             else:
                 index += 1
 
