@@ -2,15 +2,14 @@
 
 # A public name is added in `__init__.pyi`. Once used, it becomes a global here, and some hide built-ins.
 
-import ast as _ast
 import builtins as _builtins
 import importlib as _importlib
 import pathlib as _pathlib
 
 from hyperchart import _collector
 
-_STUB = _ast.parse(_pathlib.Path(__file__).with_suffix(".pyi").read_bytes())
-_HOMES = {line.names[0].name: line.module for line in _STUB.body if isinstance(line, _ast.ImportFrom)}
+_STUB = _pathlib.Path(__file__).with_suffix(".pyi").read_text("utf-8").splitlines()
+_HOMES = {line.split()[3]: line.split()[1] for line in _STUB if line.startswith("from ")}
 __all__ = sorted(_HOMES)
 
 

@@ -1,6 +1,6 @@
 """Durable, typed statecharts for AI agents, scripts and human decisions."""
 
-# The one list of the public names. `__init__.py` reads it too, to import each on first use.
+# The one list of the public names, each on one line. `__init__.py` reads it too, to import each on first use.
 
 from hyperchart._actions.agents.interface import AgentSession as AgentSession
 from hyperchart._actions.agents.interface import AgentSpec as AgentSpec
