@@ -66,10 +66,13 @@ def pin(name: str, path: str, workdir: Path, files: Files) -> ArtifactRef:
     return ArtifactRef(path=path, sha256=sha256, size=size, executable=bool(mode & stat.S_IXUSR))
 
 
-def restore(pinned: ArtifactRef, workdir: Path, files: Files, label: str = "") -> str | None:
+def restore(
+    pinned: ArtifactRef, workdir: Path, files: Files, label: str = "", *, save_any: bool = False
+) -> str | None:
     """Give the file its pinned bytes. If that would lose anything, first save it, and say where.
 
     What is saved under a `label` can be found again with `Files.saved_under`.
+    With `save_any`, a version that the run has a copy of is saved too.
     """
     target = locate(pinned.path, workdir, files.home)
     with failing_as("UNREADABLE_ARTIFACT", f"cannot restore the artifact {pinned.path}"):
@@ -82,7 +85,7 @@ def restore(pinned: ArtifactRef, workdir: Path, files: Files, label: str = "") -
             if (found := hash_of(target)) == pinned.sha256:
                 return None
             blob = files.blob(pinned.sha256)
-            saved = _save(target, found, workdir, files, label)
+            saved = _save(target, None if save_any else found, workdir, files, label)
             _replace(target, blob, pinned.executable)
             return saved
 

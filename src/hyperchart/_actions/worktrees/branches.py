@@ -15,7 +15,8 @@ from hyperchart._actions.worktrees import nested, ownership
 from hyperchart._actions.worktrees.checkout import CHOSEN_BRANCH, HEADS, Checkout, run_branch, write_durably
 from hyperchart._actions.worktrees.copies import Scratch
 from hyperchart._actions.worktrees.edits import Edits, some
-from hyperchart._actions.worktrees.git import Git, git_session
+from hyperchart._actions.worktrees.git import Git
+from hyperchart._actions.worktrees.layout import Layout
 from hyperchart._actions.worktrees.lifecycle import ORIGIN, unlock_refs
 from hyperchart._actions.worktrees.links import relink
 from hyperchart._actions.worktrees.outcomes import Outcomes
@@ -29,22 +30,14 @@ from hyperchart._program import Program
 T = TypeVar("T")
 
 
-def run_workdir(run_id: str, workdir: Path, folder: Path) -> Path:
-    """What stands for the working directory in the run's own worktree."""
-    return Checkout(folder, run_id, RUN).path / _subfolder(workdir)
-
-
-def _subfolder(workdir: Path) -> Path:
-    top = next((folder for folder in (workdir, *workdir.parents) if (folder / ".git").exists()), workdir)
-    return workdir.relative_to(top)
+def commits_in(journal: Iterable[facts.Fact]) -> set[str]:
+    return {commit for fact in journal if (commit := getattr(fact, "commit", None))}
 
 
 class Parent(NamedTuple):
     """The run that a fork was made from."""
 
-    run_id: str
-    workdir: Path
-    folder: Path
+    layout: Layout
     commits: Collection[str]
     """Those that its journal names."""
 
@@ -54,25 +47,20 @@ class Branches:
 
     def __init__(
         self,
-        run_id: str,
+        layout: Layout,
         program: Program,
-        base: str,
-        workdir: Path,
-        folder: Path,
         files: Files,
         steps_after: Callable[[int], Iterable[facts.Step]],
     ) -> None:
         """`steps_after` reads the journal from a `seq` on, with the steps that were set aside."""
-        self._state = WorktreeState(program, base)
+        self._layout = layout
+        self._run_id, _, self._folder, self._base = layout
+        self._state = WorktreeState(program, layout.base)
         self._program = program
         self._is_void: Callable[[int], bool] = lambda _: False
-        self._run_id = run_id
-        self._base = base
-        self._edits = Edits(run_id)
-        self._outcomes = Outcomes(folder)
-        self._repository = workdir
-        self._subfolder = _subfolder(workdir)
-        self._folder = folder
+        self._edits = Edits(layout.run_id)
+        self._outcomes = Outcomes(layout.folder)
+        self._subfolder = layout.subfolder()
         self._files = files
         self._steps_after = steps_after
         self._seq = 0
@@ -94,14 +82,14 @@ class Branches:
 
     def _checkout(self, scope: WorktreeScope) -> Checkout:
         if scope.key not in self._checkouts:
-            self._checkouts[scope.key] = Checkout(self._folder, self._run_id, scope.key)
+            self._checkouts[scope.key] = self._layout.checkout(scope.key)
         return self._checkouts[scope.key]
 
     async def _with_git(self, job: Callable[[Git], Awaitable[T]]) -> T:
         """Run one job at a time, and once it has begun, to its end: half of one would leave locks behind."""
 
         async def run() -> T:
-            async with git_session(self._repository, self._folder / "lock") as git:
+            async with self._layout.git() as git:
                 return await job(git)
 
         async with self._turn:
@@ -146,33 +134,25 @@ class Branches:
         self._seq = history[-1].seq if history else 0
         self._dropped = self._state.dropped(step for step in history if is_void(step.seq))
         merges = {step.commit for step in history if isinstance(step, facts.Merged)}
-        accepted = {
-            0,
-            *(
-                s.invocation
-                for s in history
-                if isinstance(s, facts.ActionCompleted | facts.Validated) and s.commit is not None
-            ),
-        }
+        results = (step for step in history if isinstance(step, facts.ActionCompleted | facts.Validated))
+        accepted = {0, *(step.invocation for step in results if step.commit is not None)}
 
         async def job(git: Git) -> None:
-            checkouts = Checkout.all_in(self._folder, self._run_id)
+            checkouts = self._layout.checkouts()
             self._checkouts = {checkout.memo.key: checkout for checkout in checkouts}
             await relink(git, {each.path: each.branch for each in checkouts if each.memo.made})
             own = self._checkout(self._state.scopes[RUN])
             await ownership.require_unused(git, self._run_id, own.branch, own.path)
             await unlock_refs(git, self._run_id, own.branch)
             if parent and not checkouts:
-                await self._inherit(
-                    git, parent, {getattr(step, "commit", None) or self._base for step in history}
-                )
-            (self._folder / ORIGIN).write_bytes(os.fsencode(self._repository))
+                await self._inherit(git, parent, commits_in(history))
+            (self._folder / ORIGIN).write_bytes(os.fsencode(self._layout.workdir))
             await self._edits.load(git)
             if own.memo.detached and own.exists:
                 await self._attach(git, own)
             tips = await git.refs(own.branch, f"{run_branch(self._run_id)}+*")
             async with Scratch(git, self._folder) as scratch:
-                rebuild = Rebuild(scratch, self._state, self._edits, self._run_id)
+                rebuild = Rebuild(scratch, self._state, self._edits)
                 await rebuild.fold(history, is_void, tips.values())
             self._state.borrowed = False
             undoing = Undoing(history, is_void, self._state, self._files)
@@ -246,20 +226,21 @@ class Branches:
 
     async def _inherit(self, git: Git, parent: Parent, known: Collection[str]) -> None:
         """A fork gets what a person had done in its parent, committed or not."""
-        checkouts = [each for each in Checkout.all_in(parent.folder, parent.run_id) if each.memo.made]
-        if not checkouts or not parent.workdir.is_dir():
+        layout, commits = parent
+        checkouts = [each for each in layout.checkouts() if each.memo.made]
+        if not checkouts or not layout.workdir.is_dir():
             return
-        source = git.at(parent.workdir)
+        source = git.at(layout.workdir)
         with suppress(HyperchartError):  # Forking is the way on from a run whose worktrees are of no use.
             await relink(source, {each.path: each.branch for each in checkouts})
-            await (theirs := Edits(parent.run_id)).load(source)
+            await (theirs := Edits(layout.run_id)).load(source)
             for checkout in checkouts:
                 await theirs.take_in(source, checkout)
         if common := await source.ask("rev-parse", "--git-common-dir"):
-            copies = await originals(source, parent.run_id)
+            copies = await originals(source, layout.run_id)
             known = {*known, self._base, *(copy for copy, of in copies.items() if of in known)}
-            later = {*parent.commits, *(copy for copy, of in copies.items() if of in parent.commits)}
-            await self._edits.inherit(git, parent.run_id, (source.folder / common).resolve(), known, later)
+            later = {*commits, *(copy for copy, of in copies.items() if of in commits)}
+            await self._edits.inherit(git, layout.run_id, (source.folder / common).resolve(), known, later)
 
     async def _start_of(self, git: Git, scope: WorktreeScope, head: str = "") -> str:
         """What a worktree starts from or goes back to: its accepted work, with what people have done."""
@@ -274,7 +255,7 @@ class Branches:
     ) -> None:
         """Undo a merge that the journal lacks, but not the work of an action that has ended beside it."""
         checkout, files = self._checkout(scope), None
-        if ended := [e for e in self._outcomes.all() if e.key == scope.key and (e.claim or e.verdict)]:
+        if ended := [e for e in self._outcomes.all() if e.key == scope.key and e.outcome]:
             files = await checkout.snapshot(git, "The files beside a merge that was interrupted")
             if await git.is_ancestor(merged, files):
                 async with Scratch(git, self._folder) as scratch:
@@ -287,10 +268,9 @@ class Branches:
                 await checkout.update_unmanaged_files(git, self._base)
                 await git.inside(checkout.path)("read-tree", "--reset", "HEAD")
                 await checkout.note(invocation=max(each.invocation for each in ended))
-                for outcome in filter(None, (each.claim or each.verdict for each in ended)):
-                    await self._restore(
-                        scope, [p for p in outcome.artifacts.values() if p.path in off_branch]
-                    )
+                for outcome in filter(None, (each.outcome for each in ended)):
+                    pins = [pin for pin in outcome.artifacts.values() if pin.path in off_branch]
+                    await self._restore(scope, pins)
                 await self._hold_back(scope, off_branch)
             for each in ended:
                 await self._outcomes.save(each)
@@ -300,13 +280,13 @@ class Branches:
     ) -> None:
         await self._edits.take_in(git, checkout)
         start = await self._start_of(git, scope) if scope else ""
-        await checkout.keep(git, tip := await git.ask("rev-parse", "--verify", "-q", checkout.branch))
+        await checkout.keep(git, tip := await git.resolve(checkout.branch))
         memo = checkout.memo
         if tip and checkout.exists and (memo.invocation if memo.key == RUN else memo.opened):
             # Nothing tells an action's uncommitted changes, or a conflict's resolution, from a person's.
             await checkout.keep_for_good(git)
         for ended in self._outcomes.all():
-            if ended.key == checkout.memo.key and (ended.claim or ended.verdict):
+            if ended.key == checkout.memo.key and ended.outcome:
                 self._outcomes.forget(ended.invocation)  # Its files are about to go.
         if scope and checkout.exists and (scope.parent is None or scope.started):
             if tip is None:
@@ -345,7 +325,7 @@ class Branches:
             history = [step for step in self._steps_after(0) if step.seq <= self._seq]
             try:
                 async with Scratch(git, self._folder) as scratch:
-                    await Rebuild(scratch, fresh, self._edits, self._run_id).fold(history, self._is_void, ())
+                    await Rebuild(scratch, fresh, self._edits).fold(history, self._is_void, ())
             except BaseException:
                 self._state.borrowed = True
                 raise
@@ -405,10 +385,8 @@ class Branches:
 
     async def _restore(self, scope: WorktreeScope, pins: Iterable[facts.ArtifactRef]) -> None:
         for pinned in list(pins):
-            try:
+            with suppress(ActionFault):  # Whatever reads it tries again, and fails with the reason.
                 await asyncio.to_thread(artifacts.restore, pinned, self._workdir(scope), self._files)
-            except ActionFault:
-                continue  # Whatever reads it tries again, and fails with the reason.
 
     async def _pay(self, scope: WorktreeScope) -> None:
         owed, scope.owed = scope.owed, {}

@@ -14,7 +14,7 @@ import msgspec
 
 from hyperchart._actions.process.groups import until
 from hyperchart._actions.worktrees import nested, staging
-from hyperchart._actions.worktrees.git import Git, names_in
+from hyperchart._actions.worktrees.git import COMMITTER, Git, names_in
 from hyperchart._actions.worktrees.links import add_worktree, admin_of, remove_worktree
 from hyperchart._actions.worktrees.state import RUN
 from hyperchart._errors import HyperchartError
@@ -156,6 +156,10 @@ class Checkout:
         async with self._noting:
             await asyncio.to_thread(write_durably, self._memo_file, msgspec.json.encode(self.memo))
 
+    async def note_artifacts(self, paths: Iterable[str]) -> None:
+        if new := set(paths).difference(self.memo.artifacts):
+            await self.note(artifacts=tuple(sorted(new.union(self.memo.artifacts))))
+
     @property
     def exists(self) -> bool:
         return self.memo.made and (self._admin / "HEAD").is_file()
@@ -250,7 +254,7 @@ class Checkout:
         """Make it afresh. It counts as there once the caller notes it as `made`."""
         await self.discard(repository)
         await self.note(spawned=spawned)
-        await self.keep(repository, await repository.ask("rev-parse", "--verify", "-q", self.branch), commit)
+        await self.keep(repository, await repository.resolve(self.branch), commit)
         await repository("update-ref", self.branch, commit)
         await add_worktree(repository, self.path, commit)
         await repository.inside(self.path)("symbolic-ref", "HEAD", self.branch)
@@ -398,8 +402,7 @@ class Checkout:
         """Merge a commit into the files without committing, and give the paths that conflict."""
         git = self.git(repository)
         # Git asks who is merging even when it makes no commit.
-        nobody = {"GIT_COMMITTER_NAME": "Hyperchart", "GIT_COMMITTER_EMAIL": "hyperchart@localhost"}
-        status, output, complaint = await git.attempt("merge", "--no-commit", "--no-ff", other, env=nobody)
+        status, output, complaint = await git.attempt("merge", "--no-commit", "--no-ff", other, env=COMMITTER)
         if not status:
             return ()
         entries = names_in(await git("ls-files", "--unmerged", "-z"))

@@ -65,7 +65,7 @@ async def _take_artifacts_out(
     git = checkout.git(repository)
     since = await first_parents(git, after, "HEAD")
     own = list(takewhile(lambda commit: commit not in by_hand, reversed(since)))[::-1]
-    if not own or (onto := await git.ask("rev-parse", "--verify", "-q", f"{own[0]}^")) is None:
+    if not own or (onto := await git.resolve(f"{own[0]}^")) is None:
         return
     for commit in own:
         parent, *others = (await git("log", "-1", "--format=%P", commit)).split()

@@ -82,7 +82,7 @@ class Deletion:
         for checkout in checkouts:
             try:
                 checkout.unlock()
-                tip = await git.ask("rev-parse", "--verify", "-q", checkout.branch)
+                tip = await git.resolve(checkout.branch)
                 await edits.take_in(git, checkout, tip)
                 if checkout.exists:
                     await self._save_files(git, checkout, tip)
@@ -169,7 +169,7 @@ async def save_histories(git: Git, run_id: str, checkout: Checkout) -> None:
         inside = git.inside(checkout.path / name)
         if await nested.unpushed(inside):
             refs = f"refs/hyperchart/{run_id}/nested/{checkout.path.name}-{digest(name)[:8]}"
-            head = [f"+HEAD:{refs}/HEAD"] if await inside.ask("rev-parse", "--verify", "-q", "HEAD") else []
+            head = [f"+HEAD:{refs}/HEAD"] if await inside.resolve("HEAD") else []
             await git.fetch(inside.folder, f"+refs/*:{refs}/*", *head)
 
 

@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec import Struct
@@ -14,6 +13,7 @@ from hyperchart._actions.worktrees.checkout import HEADS, Checkout
 from hyperchart._actions.worktrees.copies import Scratch
 from hyperchart._actions.worktrees.edits import Edits
 from hyperchart._actions.worktrees.git import Git, git_outside_run, names_in
+from hyperchart._actions.worktrees.layout import Layout
 from hyperchart._actions.worktrees.links import admin_of
 from hyperchart._actions.worktrees.rebuild import Rebuild
 from hyperchart._actions.worktrees.state import WorktreeScope, WorktreeState
@@ -53,31 +53,28 @@ class _NoScratch(Scratch):
 
 
 class Differ:
-    def __init__(
-        self, run_id: str, program: Program, base: str, branch: str, workdir: Path, folder: Path
-    ) -> None:
-        self._run_id, self._program, self._base = run_id, program, base
-        self._branch, self._workdir, self._folder = branch, workdir, folder
+    def __init__(self, layout: Layout, program: Program, branch: str) -> None:
+        self._layout, self._program, self._branch = layout, program, branch
 
     async def diff(
         self, path: str, history: Sequence[facts.Step], is_void: Callable[[int], bool], asking: Iterable[str]
     ) -> Diff:
         """For the worktree that this concrete path is, or is in. `asking` are agents that await approval."""
-        async with git_outside_run(self._workdir) as git:
-            if not self._workdir.is_dir():
-                raise HyperchartError("WORKDIR_MISSING", f"the run's repository {self._workdir} is not here")
+        if not (workdir := self._layout.workdir).is_dir():
+            raise HyperchartError("WORKDIR_MISSING", f"the run's repository {workdir} is not here")
+        async with git_outside_run(workdir) as git:
             git = git.at(await git.path("--show-toplevel"))
             state = await self._fold(git, history, is_void)
             old, new = await self._ends(git, scope := state.scope_at(path))
             if scope in map(state.scope_at, asking):
-                for checkout in Checkout.all_in(self._folder, self._run_id):
+                for checkout in self._layout.checkouts():
                     if checkout.memo.key == scope.key and checkout.exists:
                         new = await _files(checkout.git(git), checkout, scope.head)
             # Unlike `git diff`, this runs none of the user's diff programs, and has no colours.
             counts = await git("diff-tree", "-r", "-z", "--numstat", "--no-renames", old, new)
             patch = await git("diff-tree", "-r", "-p", "--find-renames", old, new)
         return Diff(
-            run_id=self._run_id,
+            run_id=self._layout.run_id,
             path=scope.key,
             branch=self._branch,
             base=old,
@@ -89,23 +86,19 @@ class Differ:
     async def _fold(
         self, git: Git, history: Sequence[facts.Step], is_void: Callable[[int], bool]
     ) -> WorktreeState:
-        await (edits := Edits(self._run_id)).load(git)
-        state = WorktreeState(self._program, self._base)
+        run_id, _, folder, base = self._layout
+        await (edits := Edits(run_id)).load(git)
+        state = WorktreeState(self._program, base)
         try:
-            await Rebuild(_NoScratch(git, self._folder), state, edits, self._run_id).fold(
-                history, is_void, ()
-            )
+            await Rebuild(_NoScratch(git, folder), state, edits).fold(history, is_void, ())
         except _CopyNeeded:
-            state = WorktreeState(self._program, self._base)
-            for step in history:
-                if not is_void(step.seq):
-                    state.fold(step)
+            return WorktreeState(self._program, base, (step for step in history if not is_void(step.seq)))
         return state
 
     async def _ends(self, git: Git, scope: WorktreeScope) -> tuple[str, str]:
         if scope.parent is None:
-            return self._base, await self._tip(git, scope)
-        if (merge := scope.merge) and await git.ask("rev-parse", "--verify", "-q", f"{merge}^2"):
+            return self._layout.base, await self._tip(git, scope)
+        if (merge := scope.merge) and await git.resolve(f"{merge}^2"):
             return await git("rev-parse", f"{merge}^"), merge
         # The draft is what an item has to show while its guard runs, or once that has rejected it.
         new = scope.head if scope.merged else scope.draft or await self._tip(git, scope)
@@ -113,8 +106,8 @@ class Differ:
 
     async def _tip(self, git: Git, scope: WorktreeScope) -> str:
         """With what people have committed since the journal's last commit."""
-        own = Checkout(self._folder, self._run_id, scope.key).branch
-        tip = await git.ask("rev-parse", "--verify", "-q", own if scope.parent else HEADS + self._branch)
+        own = self._layout.checkout(scope.key).branch
+        tip = await git.resolve(own if scope.parent else HEADS + self._branch)
         return tip if tip and await git.is_ancestor(scope.head, tip) else scope.head
 
 

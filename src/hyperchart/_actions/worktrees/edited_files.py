@@ -39,7 +39,7 @@ async def bring(
         if not target.resolve().is_relative_to(top.resolve()) or target.is_dir():
             continue
         path = str(target.relative_to(top))
-        original = await inside.ask("rev-parse", "--verify", "-q", f"{base}:{path}")
+        original = await inside.resolve(f"{base}:{path}")
         if not (notes / digest((path, found))).exists():
             if original != (await inside.ask("hash-object", "--", path) if found else None):
                 continue

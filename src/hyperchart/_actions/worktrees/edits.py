@@ -27,7 +27,7 @@ class Edits:
 
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
-        self._refs = f"refs/hyperchart/{run_id}"
+        self.refs = f"refs/hyperchart/{run_id}"
         self.wanted: dict[str, str] = {}
         """The ref of each edit that has not been given up, by its commit, oldest first."""
         self.original: dict[str, str] = {}
@@ -35,8 +35,8 @@ class Edits:
         self._versions: dict[str, str] = {}
 
     async def load(self, git: Git) -> None:
-        refs = await git.refs(f"{self._refs}/edits", f"{self._refs}/versions")
-        self._versions = {ref: c for ref, c in refs.items() if ref.startswith(f"{self._refs}/versions/")}
+        refs = await git.refs(f"{self.refs}/edits", f"{self.refs}/versions")
+        self._versions = {ref: c for ref, c in refs.items() if ref.startswith(f"{self.refs}/versions/")}
         self.wanted = {commit: ref for ref, commit in refs.items() if ref not in self._versions}
         self.original = {commit: ref.split("/")[-2] for ref, commit in self._versions.items()}
 
@@ -57,7 +57,7 @@ class Edits:
         if not (left := memo.left or (floor and memo.key == RUN and (floor, floor))):
             return
         head, clean, attached = await checkout.status(repository) if checkout.exists else ("", True, False)
-        tip = head if attached else await repository.ask("rev-parse", "--verify", "-q", checkout.branch)
+        tip = head if attached else await repository.resolve(checkout.branch)
         if tip is None or (head == tip == left[0] and clean):
             return
         if memo.detached and await user_of(repository, checkout.branch, checkout.path):
@@ -101,14 +101,14 @@ class Edits:
     async def _record(self, git: Git, checkout: Checkout, commits: list[str], *also: str) -> None:
         lines, new = [*also], [commit for commit in commits if commit not in self.original]
         for number, commit in enumerate(new, len(self.original)):
-            lines.append(f"update {self._refs}/edits/{checkout.path.name}/{number:06} {commit}")
-            lines.append(f"update {self._refs}/versions/{commit}/original {commit}")
+            lines.append(f"update {self.refs}/edits/{checkout.path.name}/{number:06} {commit}")
+            lines.append(f"update {self.refs}/versions/{commit}/original {commit}")
         await git.update_refs(lines)
         await self.load(git)
 
     async def copy(self, scratch: Scratch, commit: str, onto: str) -> str | None:
         """A version of this edit whose parent is `onto`; None if it conflicts."""
-        git, ref = scratch.repository, f"{self._refs}/versions/{self.original[commit]}/{onto}"
+        git, ref = scratch.repository, f"{self.refs}/versions/{self.original[commit]}/{onto}"
         if ref in self._versions:
             return self._versions[ref]
         if (copy := await copy_commit(scratch, commit, onto)) not in (None, commit):
@@ -168,7 +168,7 @@ class Edits:
         """
         theirs = f"refs/hyperchart/{parent}"
         await git.fetch(
-            source, *(f"+{theirs}/{kind}/*:{self._refs}/{kind}/*" for kind in ("edits", "versions"))
+            source, *(f"+{theirs}/{kind}/*:{self.refs}/{kind}/*" for kind in ("edits", "versions"))
         )
         await self.load(git)
         for edit, ref in self.wanted.items():
@@ -221,7 +221,7 @@ async def _commits_since(git: Git, left: str, tip: str, after: int | None) -> tu
         return tip, [commit for commit in commits if await _made_at(git, commit) > after]
     if not commits:
         return left, []  # If commits were undone, the files say what has changed.
-    if await git.ask("rev-parse", "--verify", "-q", f"{commits[0]}^") == left:
+    if await git.resolve(f"{commits[0]}^") == left:
         return tip, commits
     # The run's own commits were amended or rebased. The journal names them, so they stay in the history.
     message = await git("log", "-1", "--format=%s", tip)
@@ -263,5 +263,5 @@ def _changed_at(path: Path) -> int:
     return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_mtime_ns
 
 
-def some(names: list[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+def some(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -41,6 +41,8 @@ _HOOKLESS = {
 }
 """Commands that write neither a ref nor an index. With no optional locks, `status` is one."""
 _FALSE = "HYPERCHART_GIT_FALSE"
+_AUTHOR = {"GIT_AUTHOR_NAME": "Hyperchart", "GIT_AUTHOR_EMAIL": "hyperchart@localhost"}
+COMMITTER = {"GIT_COMMITTER_NAME": "Hyperchart", "GIT_COMMITTER_EMAIL": "hyperchart@localhost"}
 
 
 class Git:
@@ -118,14 +120,14 @@ class Git:
         if not status:
             return commit
         # Most likely git does not know who the user is. Anything else goes wrong again, and is reported.
-        nobody = {"NAME": "Hyperchart", "EMAIL": "hyperchart@localhost"}
-        identity = {
-            f"GIT_{role}_{part}": text for role in ("AUTHOR", "COMMITTER") for part, text in nobody.items()
-        }
-        return await self(*command, stdin=text, env={**identity, **env})
+        return await self(*command, stdin=text, env={**_AUTHOR, **COMMITTER, **env})
 
     async def tree_of(self, commit: str) -> str:
         return await self("rev-parse", f"{commit}^{{tree}}")
+
+    async def resolve(self, name: str) -> str | None:
+        """The hash of what a ref or another revision names, if there is such a thing."""
+        return await self.ask("rev-parse", "--verify", "-q", name)
 
     async def update_refs(self, commands: Iterable[str]) -> None:
         """All of them, or none."""

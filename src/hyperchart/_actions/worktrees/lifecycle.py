@@ -4,11 +4,10 @@ import asyncio
 import posixpath
 from pathlib import Path
 
-from hyperchart._actions.worktrees.checkout import Checkout
 from hyperchart._actions.worktrees.edits import some
 from hyperchart._actions.worktrees.git import Git, git_outside_run, names_in
+from hyperchart._actions.worktrees.layout import Layout
 from hyperchart._actions.worktrees.ownership import require_free, require_unused
-from hyperchart._actions.worktrees.state import RUN
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._settings import FILE_NAME, HOME_NAME
@@ -46,7 +45,7 @@ async def starting_commit(
             if fetch and base.isprintable() and len(base) <= _LONGEST_BASE:
                 await _fetch(git, base)
             return await _commit_named(git, base)
-        if (commit := await git.ask("rev-parse", "--verify", "-q", "HEAD^{commit}")) is None:
+        if (commit := await git.resolve("HEAD^{commit}")) is None:
             message = f"the chart uses worktrees, but the git repository {top} has no commit; make one first"
             raise HyperchartError("NO_COMMITS", message)
         changes = names_in(await git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"))
@@ -72,12 +71,12 @@ async def check_fork(run_id: str, workdir: Path, base: str) -> None:
         await require_free(git, run_id, None)
 
 
-async def check_going_on(run_id: str, workdir: Path, folder: Path) -> None:
+async def check_going_on(layout: Layout) -> None:
     """Refuse, before anything is journaled, if the user has the run's branch checked out."""
-    checkout = Checkout(folder, run_id, RUN)
-    async with git_outside_run(workdir) as git:
+    checkout = layout.checkout()
+    async with git_outside_run(layout.workdir) as git:
         if await git.ask("rev-parse", "--git-dir") is not None:
-            await require_unused(git, run_id, checkout.branch, checkout.path)
+            await require_unused(git, layout.run_id, checkout.branch, checkout.path)
 
 
 async def _fetch(git: Git, base: str) -> None:
@@ -103,8 +102,8 @@ async def _fetch(git: Git, base: str) -> None:
 
 async def _commit_named(git: Git, base: str) -> str:
     is_name = base.isprintable() and 0 < len(base) <= _LONGEST_BASE and not base.startswith(("-", "^"))
-    found = await git.ask("rev-parse", "--verify", "-q", base) if is_name else None
-    if commit := found and await git.ask("rev-parse", "--verify", "-q", f"{found}^{{commit}}"):
+    found = await git.resolve(base) if is_name else None
+    if commit := found and await git.resolve(f"{found}^{{commit}}"):
         return commit
     raise HyperchartError(
         "BASE_NOT_FOUND",

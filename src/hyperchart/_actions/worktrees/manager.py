@@ -30,7 +30,7 @@ from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult, Failure, Perform, Request, Validate, Verdict, Work
 
 W = TypeVar("W", bound=Work)
-Outcome = TypeVar("Outcome", ActionResult, Verdict)
+Outcome = TypeVar("Outcome", bound=ActionResult | Verdict)
 
 _TICK_S = 0.02
 """Files get their times from a clock that moves in steps of less than this."""
@@ -45,12 +45,43 @@ class Worktrees(Merging):
         self, work: Perform, context: ActionContext, messages: Messages
     ) -> ActionResult | Failure:
         found = await self._seen(work, context, (work.node.state.action, work.request), *_setups(work))
-        return structs.replace(await self._perform(work, context, found, messages), seen=found)
+        async with self._working(work) as (scope, user):
+            try:
+                work, context = await self._enter(scope, work, context, user)
+            except ActionFault as fault:
+                return structs.replace(fault.failure, seen=found)
+            except (HyperchartError, OSError, asyncio.CancelledError):
+                if not work.again:
+                    await self._outcomes.save(Ended(work.invocation, scope.key))
+                raise
+            claim = structs.replace(await execute.perform(work, context), seen=found)
+            if isinstance(claim, Failure):
+                return claim
+            if claim.cache and claim.cache.run is None:
+                claim = await self._with_git(partial(self._storable, scope, work, claim))
+            ended = Ended(work.invocation, scope.key, _usual_subject(work, claim.event), claim=claim)
+            if work.node.state.validate is not None:
+                ended = structs.replace(ended, needs="draft")
+            elif claim.event not in work.node.routes:
+                ended = structs.replace(ended, needs="snapshot")
+            elif message := messages(work, claim):
+                ended = structs.replace(ended, subject=message)
+            return await self._conclude(ended, claim, user)
 
     async def validate(self, work: Validate, context: ActionContext, messages: Messages) -> Verdict | Failure:
         assert work.node.state.validate is not None
         found = await self._seen(work, context, (work.node.state.validate, work.request))
-        return structs.replace(await self._validate(work, context, found, messages), seen=found)
+        async with self._working(work) as (scope, user):
+            try:
+                work, context = await self._enter(scope, work, context, user)
+            except ActionFault as fault:
+                return structs.replace(fault.failure, seen=found)
+            verdict = structs.replace(await execute.validate(work, context), seen=found)
+            if isinstance(verdict, Failure) or not verdict.ok or work.claim.event not in work.node.routes:
+                return verdict
+            subject = messages(work, work.claim) or _usual_subject(work, work.claim.event)
+            ended = Ended(work.invocation, scope.key, subject, verdict=verdict)
+            return await self._conclude(ended, verdict, user)
 
     @property
     def _has_own_base(self) -> bool:
@@ -91,37 +122,6 @@ class Worktrees(Merging):
                 lambda git: edited_files.bring(git, files, context.workdir, workdir, top, self._base, notes)
             )
 
-    async def _perform(
-        self, work: Perform, context: ActionContext, found: tuple[facts.FileSet, ...], messages: Messages
-    ) -> ActionResult | Failure:
-        async with self._working(work) as (scope, user):
-            try:
-                work, context = await self._enter(scope, work, context, user)
-            except ActionFault as fault:
-                return fault.failure
-            except (HyperchartError, OSError, asyncio.CancelledError):
-                if not work.again:
-                    await self._outcomes.save(Ended(work.invocation, scope.key))
-                raise
-            claim = await execute.perform(work, context)
-            if isinstance(claim, Failure):
-                return claim
-            if claim.cache and claim.cache.run is None:
-                claim = await self._with_git(partial(self._storable, scope, work, claim))
-            ended = Ended(
-                work.invocation,
-                scope.key,
-                _usual_subject(work, claim.event),
-                claim=structs.replace(claim, seen=found),
-            )
-            if work.node.state.validate is not None:
-                ended = structs.replace(ended, needs="draft")
-            elif claim.event not in work.node.routes:
-                ended = structs.replace(ended, needs="snapshot")
-            elif message := messages(work, claim):
-                ended = structs.replace(ended, subject=message)
-            return await self._conclude(ended, claim, user)
-
     async def _storable(
         self, scope: WorktreeScope, work: Perform, claim: ActionResult, git: Git
     ) -> ActionResult:
@@ -136,25 +136,6 @@ class Worktrees(Merging):
         if others := sorted(changed.keys() - self._names(scope, paths) - set(checkout.memo.off_branch)):
             return caching.not_stored(claim, work.path, f"changed {some(others)} beside its artifacts")
         return claim
-
-    async def _validate(
-        self, work: Validate, context: ActionContext, found: tuple[facts.FileSet, ...], messages: Messages
-    ) -> Verdict | Failure:
-        async with self._working(work) as (scope, user):
-            try:
-                work, context = await self._enter(scope, work, context, user)
-            except ActionFault as fault:
-                return fault.failure
-            verdict = await execute.validate(work, context)
-            if isinstance(verdict, Failure) or not verdict.ok or work.claim.event not in work.node.routes:
-                return verdict
-            ended = Ended(
-                work.invocation,
-                scope.key,
-                messages(work, work.claim) or _usual_subject(work, work.claim.event),
-                verdict=structs.replace(verdict, seen=found),
-            )
-            return await self._conclude(ended, verdict, user)
 
     @asynccontextmanager
     async def _working(self, work: Work) -> AsyncIterator[tuple[WorktreeScope, object]]:
@@ -191,15 +172,14 @@ class Worktrees(Merging):
 
         async def job(git: Git) -> Outcome | Failure:
             paths = {os.path.normpath(self._subfolder / pin.path) for pin in outcome.artifacts.values()}
-            if not paths.issubset(checkout.memo.artifacts):
-                await checkout.note(artifacts=tuple(sorted(paths.union(checkout.memo.artifacts))))
+            await checkout.note_artifacts(paths)
             if ended.needs != "commit":
                 draft = await checkout.snapshot(git, f"{ended.subject}, not accepted yet")
                 return structs.replace(outcome, commit=draft if ended.needs == "draft" else None)
             if await self._unresolved(git, scope):
                 return outcome  # A later state may still resolve it, and needs the merge to be open.
             if problem := await self._submodule_problem(git, scope):
-                return Failure("SUBMODULE_CHANGED", problem)
+                return Failure("SUBMODULE_CHANGED", problem, seen=outcome.seen)
             await self._edits.take_in(git, checkout)
             tip = await commit_files(git, checkout, scope.head, ended.subject, self._edits.original)
             await checkout.leave(git, user, tip)
@@ -219,14 +199,11 @@ class Worktrees(Merging):
         for ended in self._outcomes.all():
             if phases.get(ended.invocation) != ("validating" if ended.verdict else "running"):
                 self._outcomes.forget(ended.invocation)
-            elif ended.claim or ended.verdict:
+            elif ended.outcome:
                 scope, user = self._state.scopes[ended.key], object()
                 try:
                     await self._occupy(scope, user)
-                    if ended.claim:
-                        yield ended.invocation, await self._conclude(ended, ended.claim, user)
-                    elif ended.verdict:
-                        yield ended.invocation, await self._conclude(ended, ended.verdict, user)
+                    yield ended.invocation, await self._conclude(ended, ended.outcome, user)
                 finally:
                     await self._leave(scope, user)
             else:

@@ -34,7 +34,7 @@ async def submodule_changes(git: Git, base: str, since: int) -> list[str]:
             continue  # It is a nested repository, and is committed as files.
         inside = git.inside(folder)
         found += [f"{path}/{name}" for name in await _uncommitted(inside, since)]
-        pinned = await git.ask("rev-parse", "--verify", "-q", f"{base}:{path}")
+        pinned = await git.resolve(f"{base}:{path}")
         if commit := await unpushed(inside, pinned):
             found.append(f"{path} (commit {commit[:10]}, which is not pushed)")
     return found

@@ -25,6 +25,10 @@ class Ended(msgspec.Struct, frozen=True, omit_defaults=True):
     claim: ActionResult | None = None
     verdict: Verdict | None = None
 
+    @property
+    def outcome(self) -> ActionResult | Verdict | None:
+        return self.claim or self.verdict
+
 
 class Outcomes:
     def __init__(self, folder: Path) -> None:

@@ -29,11 +29,11 @@ async def originals(git: Git, run_id: str) -> dict[str, str]:
 
 
 class Rebuild:
-    def __init__(self, scratch: Scratch, state: WorktreeState, edits: Edits, run_id: str) -> None:
+    def __init__(self, scratch: Scratch, state: WorktreeState, edits: Edits) -> None:
         self._git = scratch.repository
         self._edits = edits
         self._state = state
-        self._refs = f"refs/hyperchart/{run_id}/rebuilt"
+        self._refs = f"{edits.refs}/rebuilt"
         self._scratch = scratch
         self._passed: dict[str, list[str]] = {}
         """By scope: the edits that came before steps which were set aside."""
@@ -117,15 +117,10 @@ class Rebuild:
             )
 
     async def _as_it_is_now(self, step: facts.Step) -> facts.Step:
-        if not isinstance(
-            step, facts.ActionCompleted | facts.Validated | facts.Merged | facts.Conflicted
-        ) or not (step.commit or isinstance(step, facts.Merged)):
-            return step
         scope = self._state.scope_at(step.path)
-        if isinstance(step, facts.ActionCompleted | facts.Validated):
-            assert step.commit
+        if isinstance(step, facts.ActionCompleted | facts.Validated) and step.commit:
             return structs.replace(step, commit=await self._action(step, step.commit, scope))
-        if scope.parent is None:
+        if scope.parent is None or not isinstance(step, facts.Merged | facts.Conflicted):
             return step
         if isinstance(step, facts.Merged):
             return structs.replace(step, commit=await self._merge(step, scope, scope.parent))

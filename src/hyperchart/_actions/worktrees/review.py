@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from hyperchart._actions.worktrees.branches import run_workdir
-from hyperchart._actions.worktrees.checkout import Checkout
 from hyperchart._actions.worktrees.git import Git, git_outside_run, git_session
-from hyperchart._actions.worktrees.state import RUN, WorktreeState
+from hyperchart._actions.worktrees.layout import Layout
+from hyperchart._actions.worktrees.state import WorktreeState
 from hyperchart._machine import facts
 from hyperchart._program import Program
 
@@ -43,29 +42,18 @@ class Copy(NamedTuple):
         return (self.workdir / self.path).resolve().relative_to(self.worktree.resolve()).as_posix()
 
     async def _committed(self, git: Git) -> str | None:
-        return await git.ask("rev-parse", "--verify", "--quiet", f"{self.head}:{self._name}")
+        return await git.resolve(f"{self.head}:{self._name}")
 
 
 class Copies:
-    def __init__(
-        self,
-        run_id: str,
-        program: Program,
-        base: str,
-        workdir: Path,
-        folder: Path,
-        steps: Iterable[facts.Step],
-    ) -> None:
-        self._run_id, self._folder = run_id, folder
-        self._subfolder = run_workdir(run_id, workdir, folder).relative_to(Checkout(folder, run_id, RUN).path)
-        self._made = {each.memo.key: each.path for each in Checkout.all_in(folder, run_id) if each.exists}
-        self._state = WorktreeState(program, base)
-        for step in steps:
-            self._state.fold(step)
+    def __init__(self, layout: Layout, program: Program, steps: Iterable[facts.Step]) -> None:
+        self._layout, self._subfolder = layout, layout.subfolder()
+        self._made = {each.memo.key: each.path for each in layout.checkouts() if each.exists}
+        self._state = WorktreeState(program, layout.base, steps)
 
     def workdir_of(self, path: str) -> Path:
         """Where the state at that concrete path works."""
-        return Checkout(self._folder, self._run_id, self._state.scope_at(path).key).path / self._subfolder
+        return self._layout.checkout(self._state.scope_at(path).key).path / self._subfolder
 
     def find(self, gate: str, maker: str, pinned: facts.ArtifactRef) -> Copy | None:
         """The nearest copy, for the gate at that path, of what was pinned in the scope at `maker`.

@@ -72,7 +72,7 @@ def is_repository(folder: Path) -> bool:
 async def checked_out(git: Git, submodule: str) -> str | None:
     if not is_repository(folder := git.folder / submodule):
         return None
-    return await git.inside(folder).ask("rev-parse", "--verify", "-q", "HEAD")
+    return await git.inside(folder).resolve("HEAD")
 
 
 async def gitlinks(git: Git) -> dict[str, str]:

@@ -48,7 +48,7 @@ class WorktreeScope:
 
 
 class WorktreeState:
-    def __init__(self, program: Program, base: str) -> None:
+    def __init__(self, program: Program, base: str, steps: Iterable[facts.Step] = ()) -> None:
         self._program = program
         self.scopes = {RUN: WorktreeScope(RUN, None, base, 0)}
         self.superseded: set[tuple[str, str]] = set()
@@ -60,6 +60,8 @@ class WorktreeState:
         self._visits: dict[str, int] = {}
         self._open: dict[int, facts.Invoked] = {}
         self._claimed: dict[int, dict[str, facts.ArtifactRef]] = {}
+        for step in steps:
+            self.fold(step)
 
     def scope_at(self, path: str) -> WorktreeScope:
         """The innermost scope that this concrete path is, or is in."""

@@ -16,7 +16,7 @@ from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.worktrees import commit_message, hand_over_branch, open_worktrees
 
 if TYPE_CHECKING:
-    from hyperchart._actions.worktrees import Worktrees
+    from hyperchart._actions.worktrees.manager import Worktrees
 
 _shared_path = lru_cache(Path)
 

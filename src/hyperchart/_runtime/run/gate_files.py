@@ -8,12 +8,11 @@ from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from posixpath import normpath
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
 from hyperchart._actions import results
-from hyperchart._actions.context import Files
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import artifacts
 from hyperchart._errors import HyperchartError
@@ -86,7 +85,10 @@ class GateFiles:
         if not changes:
             return ReviewOutcome()
         if answer.edits == "keep":
-            return ReviewOutcome("keep", self._keep(changes))
+            try:
+                return ReviewOutcome("keep", self._keep(changes))
+            except ActionFault as fault:  # A file does not fit its shape.
+                raise self._unkept(fault.failure.code, fault.failure.message, "correct the file") from None
         if answer.edits == "discard" or answer.unattended:
             return ReviewOutcome("discard", saved=tuple(self._discard(changes, unattended=answer.unattended)))
         raise HyperchartError(
@@ -99,6 +101,7 @@ class GateFiles:
     def _keep(self, changes: Sequence[ChangedFile]) -> dict[str, facts.ArtifactRef]:
         """All are checked before any is stored, since a file that the store has is not saved again."""
         writers, holders = self._writers(), dict[tuple[str, str], list[review.Held]]()
+        charts = Path(self.history.pin.directory)
         for held in review.held(self.frame):
             holders.setdefault(review.version(held.pinned.path, held.pinned.sha256), []).append(held)
         for change in changes:
@@ -108,7 +111,9 @@ class GateFiles:
             if change.found is None:
                 raise self._unkept("MISSING_ARTIFACT", f"{change} cannot be kept", "put a file there")
             for held in holders[review.version(path, change.pinned.sha256)]:
-                self._require_shape(held, change)
+                if held.shape is not None:
+                    file = artifacts.locate(path, change.workdir)
+                    results.check_shape(held.name, path, file, held.shape, charts / held.node.base)
         kept, files = {}, self.engine.files(self.run_id)
         for change in changes:
             path = change.pinned.path
@@ -117,23 +122,8 @@ class GateFiles:
             if kept[path].sha256 != change.found:
                 raise self._unkept("ARTIFACT_CHANGED", f"{path} changed while it was read", "finish editing")
             if (held := self.followed[path]).shape is not None:
-                folder = Path(self.history.pin.directory, held.node.base)
-                try:
-                    kept[path] = results.shaped(held.name, kept[path], held.shape, folder, files)
-                except ActionFault as fault:
-                    raise self._unkept(
-                        fault.failure.code, fault.failure.message, "correct the file"
-                    ) from None
+                kept[path] = results.shaped(held.name, kept[path], held.shape, charts / held.node.base, files)
         return kept
-
-    def _require_shape(self, held: review.Held, change: ChangedFile) -> None:
-        if held.shape is None:
-            return
-        path, folder = change.pinned.path, Path(self.history.pin.directory, held.node.base)
-        try:
-            results.check_shape(held.name, path, artifacts.locate(path, change.workdir), held.shape, folder)
-        except ActionFault as fault:
-            raise self._unkept(fault.failure.code, fault.failure.message, "correct the file") from None
 
     def _unkept(self, code: str, why: str, remedy: str) -> HyperchartError:
         return HyperchartError(
@@ -143,9 +133,7 @@ class GateFiles:
         )
 
     def _discard(self, changes: Sequence[ChangedFile], *, unattended: bool) -> Iterator[SavedFile]:
-        writers, stored = self._writers(), self.engine.files(self.run_id)
-        # Items that share a path would otherwise save each other's pins at every standing answer.
-        files = stored if unattended else cast(Files, _AlwaysSaving(stored))
+        writers, files = self._writers(), self.engine.files(self.run_id)
         for pinned, workdir, found, copy in changes:
             if (workdir if copy else None, normpath(pinned.path)) in writers:
                 continue  # It is that action's for now. Whatever reads the pin gets it back then.
@@ -154,7 +142,8 @@ class GateFiles:
                 with self._locked(pinned.path, workdir, 0 if unattended else _LOCK_S):
                     if _hash_of(pinned.path, workdir) != found:
                         continue  # The same answer came first, and the run may have gone on.
-                    saved_as = artifacts.restore(pinned, workdir, files)
+                    # At every standing answer, items that share a path would save each other's pins.
+                    saved_as = artifacts.restore(pinned, workdir, files, save_any=not unattended)
             except HyperchartError as error:
                 if error.code == "ARTIFACT_BUSY":  # Likewise, for an action of another run.
                     continue
@@ -182,31 +171,16 @@ class GateFiles:
 
     @cached_property
     def _copies(self) -> "Copies | None":
-        if (base := self.history.started.commit) is None or not self.followed:
+        if not (self.followed and (layout := worktrees.layout_of(self.engine, self.run_id, self.history))):
             return None
         from hyperchart._actions.worktrees.review import Copies
 
-        folder, workdir = worktrees.folder_of(self.engine, self.run_id), Path(self.history.workdir)
-        steps = Replay(self.engine.store, self.run_id).steps()
-        return Copies(self.run_id, self.run.program, base, workdir, folder, steps)
+        return Copies(layout, self.run.program, Replay(self.engine.store, self.run_id).steps())
 
 
 def listed(changes: Sequence[ChangedFile]) -> str:
     more = f" and {len(changes) - _MOST_NAMED:,} more" if len(changes) > _MOST_NAMED else ""
     return ", ".join(map(str, changes[:_MOST_NAMED])) + more
-
-
-class _AlwaysSaving:
-    """A run's files, which claim to hold no copy of anything, so that a discarded version is always saved."""
-
-    def __init__(self, files: Files) -> None:
-        self._files = files
-
-    def has(self, sha256: str) -> bool:
-        return False
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._files, name)
 
 
 def _hash_of(path: str, workdir: Path) -> str | None:

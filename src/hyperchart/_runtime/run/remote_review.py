@@ -34,8 +34,6 @@ class _Reply(Struct, frozen=True):
 
 def apply_review(files: GateFiles, answer: gates.Answer) -> ReviewOutcome:
     """Raises if the answer would approve other bytes than the run goes on with."""
-    if not files.followed:
-        return ReviewOutcome()
     if (there := _whereabouts(files)) is None:
         return files.apply_review(answer)
     if settled := _ask(files, there, answer):

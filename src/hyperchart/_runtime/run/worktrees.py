@@ -20,7 +20,10 @@ from hyperchart._settings import Settings
 from hyperchart._values import safe, sendable
 
 if TYPE_CHECKING:
-    from hyperchart._actions.worktrees import Deletion, Parent, Worktrees
+    from hyperchart._actions.worktrees.branches import Parent
+    from hyperchart._actions.worktrees.deletion import Deletion
+    from hyperchart._actions.worktrees.layout import Layout
+    from hyperchart._actions.worktrees.manager import Worktrees
 
 T = TypeVar("T")
 
@@ -34,18 +37,27 @@ class Start(NamedTuple):
     branch: str | None = None
 
 
+def layout_of(engine: Engine, run_id: str, history: History) -> "Layout | None":
+    """None for a run without worktrees."""
+    if history.started.commit is None:
+        return None
+    from hyperchart._actions.worktrees.layout import Layout
+
+    return Layout(run_id, Path(history.workdir), _folder_of(engine, run_id), history.started.commit)
+
+
 def start_of(engine: Engine, run_id: str, run: RunState, pin: facts.ChartVersion, workdir: Path) -> Start:
     """Empty if the chart wants no worktrees. Refuses if it cannot have them."""
     if not run.program.has_worktrees:
         return Start()
-    from hyperchart._actions import worktrees
+    from hyperchart._actions.worktrees.lifecycle import starting_commit
 
     wanted, reader = run.program.chart.worktree or model.Worktree(), Evaluator(run.visits, run.root)
     base, branch = (
         None if each is None else reader.text(each).strip() for each in (wanted.base, wanted.branch)
     )
     home = engine.settings.home
-    commit = blocking(worktrees.starting_commit(run_id, workdir, home, pin, base, branch, wanted.fetch))
+    commit = blocking(starting_commit(run_id, workdir, home, pin, base, branch, wanted.fetch))
     return Start(commit, branch)
 
 
@@ -68,21 +80,21 @@ def commit_message(run: RunState, settings: Settings, work: Work, claim: ActionR
 
 
 def require_branch_unused(engine: Engine, run_id: str, history: History) -> None:
-    if history.started.commit is not None and Path(history.workdir).is_dir():
-        from hyperchart._actions import worktrees
+    if (layout := layout_of(engine, run_id, history)) and layout.workdir.is_dir():
+        from hyperchart._actions.worktrees.lifecycle import check_going_on
 
-        blocking(worktrees.check_going_on(run_id, Path(history.workdir), folder_of(engine, run_id)))
+        blocking(check_going_on(layout))
 
 
 async def hand_over_branch(engine: Engine, run_id: str, history: History, run: RunState) -> None:
     """If the run is complete. Trouble here leaves worktrees behind, and changes nothing about the run."""
-    base, workdir = history.started.commit, Path(history.workdir)
-    if base is None or not (run.ended and run.ended.outcome == "complete" and workdir.is_dir()):
+    layout = layout_of(engine, run_id, history)
+    if not (layout and run.ended and run.ended.outcome == "complete" and layout.workdir.is_dir()):
         return
-    from hyperchart._actions import worktrees
+    from hyperchart._actions.worktrees.completion import hand_over
 
     try:
-        await worktrees.hand_over(run_id, workdir, folder_of(engine, run_id), base)
+        await hand_over(layout)
     except (HyperchartError, OSError) as error:
         remedy = f"`hyperchart resume {run_id}` tries again"
         _log.warning("warning: the run's worktrees were not cleared away (%s); %s", safe(str(error)), remedy)
@@ -101,9 +113,9 @@ async def open_worktrees(
     engine: Engine, run_id: str, history: History, program: Program
 ) -> "Worktrees | None":
     """The run's worktrees, put where its journal says; None if it has none. Hold the run's lease."""
-    if history.started.commit is None:
+    if (layout := layout_of(engine, run_id, history)) is None:
         return None
-    from hyperchart._actions.worktrees import Worktrees
+    from hyperchart._actions.worktrees.manager import Worktrees
 
     def steps_after(seq: int) -> Iterator[facts.Step]:
         stored = engine.store.read(run_id, after=seq)
@@ -111,8 +123,7 @@ async def open_worktrees(
 
     files = engine.files(run_id)
     files.make_local()
-    folder, workdir = folder_of(engine, run_id), Path(history.workdir)
-    worktrees = Worktrees(run_id, program, history.started.commit, workdir, folder, files, steps_after)
+    worktrees = Worktrees(layout, program, files, steps_after)
     if name := _chosen_branch(history):
         await worktrees.claim(name, history.salt)
     await worktrees.reconcile(history.is_void, _parent(engine, run_id, history))
@@ -120,18 +131,17 @@ async def open_worktrees(
 
 
 def _parent(engine: Engine, run_id: str, history: History) -> "Parent | None":
-    from hyperchart._actions.worktrees import Parent
+    from hyperchart._actions.worktrees.branches import Parent, commits_in
 
     if not history.forked_at:
         return None
     *_, fork = engine.store.read(run_id, after=history.forked_at - 1, kinds=(facts.Forked,))
     assert isinstance(fork, facts.Forked)
     try:
-        workdir = history_of(engine.store, fork.parent).workdir
+        layout = layout_of(engine, fork.parent, history_of(engine.store, fork.parent))
     except HyperchartError:  # It has been deleted, or is in the store that this run was exported from.
         return None
-    commits = {commit for fact in engine.store.read(fork.parent) if (commit := getattr(fact, "commit", None))}
-    return Parent(fork.parent, Path(workdir), folder_of(engine, fork.parent), commits)
+    return layout and Parent(layout, commits_in(engine.store.read(fork.parent)))
 
 
 def _chosen_branch(history: History) -> str | None:
@@ -141,9 +151,9 @@ def _chosen_branch(history: History) -> str | None:
 
 def check_fork(run_id: str, history: History, workdir: Path | None) -> None:
     if (base := history.started.commit) is not None:
-        from hyperchart._actions import worktrees
+        from hyperchart._actions.worktrees import lifecycle
 
-        blocking(worktrees.check_fork(run_id, workdir or Path(history.workdir), base))
+        blocking(lifecycle.check_fork(run_id, workdir or Path(history.workdir), base))
 
 
 def align_worktrees(
@@ -160,12 +170,11 @@ def align_worktrees(
 
 def branch_and_workdir(engine: Engine, run_id: str, history: History) -> tuple[str | None, str]:
     """The run's branch if it has one, and the folder in which its top-level states work."""
-    if history.started.commit is None:
+    if (layout := layout_of(engine, run_id, history)) is None:
         return None, history.workdir
-    from hyperchart._actions.worktrees import run_workdir
 
     branch = _chosen_branch(history) or f"hyperchart/{run_id}"
-    return branch, str(run_workdir(run_id, Path(history.workdir), folder_of(engine, run_id)))
+    return branch, str(layout.checkout().path / layout.subfolder())
 
 
 @contextmanager
@@ -180,8 +189,8 @@ def removing_worktrees(engine: Engine, run_id: str, *, force: bool) -> Iterator[
 
 def remove_left_worktrees(engine: Engine, run_id: str) -> None:
     """Of a run whose `delete` was killed. That saved their work, and may have removed half of their files."""
-    if (folder := folder_of(engine, run_id)).is_dir():
-        from hyperchart._actions.worktrees import Deletion
+    if (folder := _folder_of(engine, run_id)).is_dir():
+        from hyperchart._actions.worktrees.deletion import Deletion
 
         deletion = Deletion(run_id, folder, None, None)
         blocking(deletion.save(force=True, dry_run=True))
@@ -195,9 +204,9 @@ def require_saveable(engine: Engine, run_id: str) -> None:
 
 
 def _deletion(engine: Engine, run_id: str) -> "Deletion | None":
-    if not (folder := folder_of(engine, run_id)).is_dir():
+    if not (folder := _folder_of(engine, run_id)).is_dir():
         return None
-    from hyperchart._actions.worktrees import Deletion
+    from hyperchart._actions.worktrees.deletion import Deletion
 
     if driver := engine.store.record(run_id).driver:
         raise HyperchartError(
@@ -210,7 +219,7 @@ def _deletion(engine: Engine, run_id: str) -> "Deletion | None":
     return Deletion(run_id, folder, workdir, base)
 
 
-def folder_of(engine: Engine, run_id: str) -> Path:
+def _folder_of(engine: Engine, run_id: str) -> Path:
     return engine.files(run_id).local.resolve() / "worktrees"
 
 

@@ -1,7 +1,5 @@
 """What a run with worktrees has changed, for a person who reviews it."""
 
-from pathlib import Path
-
 from msgspec import structs
 
 from hyperchart._actions.secrets import Secrets
@@ -23,17 +21,16 @@ def diff_of(engine: Engine, run_id: str, path: str | None = None) -> Diff:
     kept = list(replay.steps())
     history, program = replay.history, replay.program
     branch, _ = worktrees.branch_and_workdir(engine, run_id, history)
-    if branch is None or history.started.commit is None:
+    if branch is None or (layout := worktrees.layout_of(engine, run_id, history)) is None:
         message = f"'{run_id}' works in your checkout, so it has no branch of its own; see `git diff`"
         raise HyperchartError("NO_WORKTREE", message)
     known = {step.path: None for step in kept}
     known |= {f"{s.path}#{item}": None for s in kept if isinstance(s, facts.Spawned) for item in s.items}
     if path and path not in known and not any(other.startswith(f"{path}.") for other in known):
         raise unknown_path(path, known, "item or state that has run")
-    stored = (fact for fact in engine.store.read(run_id) if fact.seq <= history.seq)
+    stored = engine.store.read(run_id, until=history.seq)
     steps = [amended(fact, history.items) for fact in stored if isinstance(fact, facts.Step)]
-    workdir, folder = Path(history.workdir), worktrees.folder_of(engine, run_id)
-    differ = Differ(run_id, program, history.started.commit, branch, workdir, folder)
+    differ = Differ(layout, program, branch)
     asking = []
     if any(isinstance(step, facts.GateOpened) for step in kept):
         run = Replay(engine.store, run_id, until=history.seq).projection()
