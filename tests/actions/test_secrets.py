@@ -17,6 +17,7 @@ from hyperchart._actions.faults import shorten
 from hyperchart._actions.secrets import Secrets, for_page, is_withheld
 from hyperchart._errors import HyperchartError
 from hyperchart._settings import McpServer, SecretNames, Settings, load_settings
+from hyperchart._values import encode
 
 SECRET = "madeup7Hq2Lx9Vb4Nn6Zt"
 ODD = 'made/up "p\u00e4ss" \\ it\'s+1'
@@ -350,5 +351,5 @@ def test_a_page_is_masked_at_every_depth_as_any_record_is(project, monkeypatch, 
     settings = load_settings(project.root)
     for text in (secret, f"{secret[:-2]} … the end", "nothing"):
         view = {text: text, "answers": {text: [beside, {"deep": text}], "key": {text: beside}, "none": 1}}
-        shown = for_page(view, settings)
+        shown = json.loads(for_page([encode(view)], settings)[0])
         assert shown == Secrets(settings).hide(view) and (shown == view) == (text == "nothing")

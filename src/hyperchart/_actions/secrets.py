@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -18,7 +18,7 @@ from hyperchart._actions import secret_rules
 from hyperchart._actions.process_variables import process_variables
 from hyperchart._machine.effects import Failure, Verdict
 from hyperchart._settings import SecretNames, Settings, variable_in, webhook_secrets
-from hyperchart._values import Json, encode, map_text, to_utf8
+from hyperchart._values import Json, decode, encode, map_text, to_utf8
 
 T = TypeVar("T")
 
@@ -117,9 +117,8 @@ class Secrets:
 
         return map_text(value, change)
 
-    def may_hide_in(self, value: Json) -> bool:
-        """False only if `hide` would change nothing. For a large value it is much quicker."""
-        text = encode(value)
+    def may_hide_in(self, text: bytes) -> bool:
+        """False only if `hide` would change nothing in this JSON. For a large value it is much quicker."""
         # With such an escape in the text, a character may be spelt in either of two ways.
         return b"\\u" in text or any(encode(each)[1:-1] in text for each in (*self._spellings, "…", "..."))
 
@@ -213,17 +212,12 @@ def masked(outcome: T, settings: Settings, *given: Mapping[str, object]) -> T:
     return outcome
 
 
-def for_page(view: Json, settings: Settings) -> Json:
-    """A view of a run with every secret masked, also those that only a script's `env` in it shows."""
-    secrets = Secrets(settings, *(_environments(view) if b'"env"' in encode(view) else ()))
+def for_page(views: Collection[bytes], settings: Settings) -> list[bytes]:
+    """Views of a run, as JSON, with every secret masked, also one that only a script's `env` there shows."""
+    shown = (env for text in views if b'"env"' in text for env in _environments(decode(text)))
+    secrets = Secrets(settings, *shown)
     hide = lru_cache(4096)(secrets.hide)  # Most of a large view is the same few keys.
-
-    def mask(part: Json, levels: int) -> Json:
-        if levels and isinstance(part, dict):
-            return {hide(key): mask(each, levels - 1) for key, each in part.items()}
-        return map_text(part, hide) if secrets.may_hide_in(part) else part
-
-    return mask(view, 2)  # A saved page has its thousands of answers at that depth.
+    return [encode(map_text(decode(text), hide)) if secrets.may_hide_in(text) else text for text in views]
 
 
 def _environments(view: Json) -> Iterator[Mapping[str, object]]:

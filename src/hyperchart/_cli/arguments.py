@@ -1,6 +1,6 @@
 """From what is typed to JSON values: a run's arguments, and the fields of an answer."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from hyperchart._chart import model
 from hyperchart._chart.schemas import branches, mismatch
+from hyperchart._cli import console
 from hyperchart._errors import HyperchartError
 from hyperchart._service.files import data_in, json_in, split_pairs
 from hyperchart._values import Json
@@ -16,36 +17,31 @@ from hyperchart._values import Json
 _KINDS = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
 
 
-def argument_options(command: Callable[..., int]) -> Callable[..., int]:
-    """They reach the command as `pairs`, `args_json` and `args_file`."""
-    one = click.option(
-        "--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="One argument of the chart."
-    )
-    text = click.option("--args-json", metavar="JSON", help="Arguments, as an object.")
-    file = click.option("--args-file", type=Path, metavar="FILE", help="Arguments, from a YAML or JSON file.")
-    return one(text(file(command)))
+argument_options = console.options(
+    click.option("--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="One argument of the chart."),
+    click.option("--args-json", metavar="JSON", help="Arguments, as an object."),
+    click.option("--args-file", type=Path, metavar="FILE", help="Arguments, from a YAML or JSON file."),
+)
+"""They give the parameters of `run_arguments`."""
 
 
 def run_arguments(
-    chart: model.Chart, pairs: Sequence[str], text: str | None, file: Path | None
+    chart: model.Chart, pairs: Sequence[str], args_json: str | None, args_file: Path | None
 ) -> dict[str, Json]:
     """The file's arguments, then `--args-json`, then each `--arg`; a later one wins."""
     args: dict[str, Json] = {}
-    if file is not None:
-        args |= _object(data_in(file, "INVALID_ARGUMENTS"), str(file))
-    if text is not None:
-        args |= _object(json_in(text, "--args-json", "INVALID_ARGUMENTS"), "--args-json")
+    if args_file is not None:
+        args |= _object(data_in(args_file, "INVALID_ARGUMENTS"), str(args_file))
+    if args_json is not None:
+        args |= _object(json_in(args_json, "--args-json", "INVALID_ARGUMENTS"), "--args-json")
     for name, typed in split_pairs(pairs, "--arg", "NAME=VALUE").items():
         args[name] = _argument(chart, name, typed)
-    return args
-
-
-def likely_typos(chart: model.Chart, args: dict[str, Json]) -> Iterator[str]:
-    """An undeclared argument is no error, but a misspelt one would silently leave a default in force."""
+    # An undeclared argument is no error, but a misspelt one would silently leave a default in force.
     declared = {*chart.args, *fields_of(chart.args_schema)}
     for name in args:
         if name not in declared and (near := get_close_matches(name, declared - args.keys(), 1)):
-            yield f"warning: '{chart.id}' declares no argument {name!r}; did you mean '{near[0]}'?"
+            console.note(f"warning: '{chart.id}' declares no argument {name!r}; did you mean '{near[0]}'?")
+    return args
 
 
 def _object(value: Json, origin: str) -> dict[str, Json]:

@@ -10,6 +10,7 @@ import sys
 import termios
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import reduce
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
@@ -127,6 +128,22 @@ def json_option(command: F) -> F:
     return click.option("--json", "as_json", is_flag=True, callback=reserve, help="Print one JSON object.")(
         command
     )
+
+
+def pairs_option(flag: str, name: str, form: str, help: str) -> Callable[[F], F]:
+    """An option that may be repeated, such as `--tag NAME=VALUE`. It reaches the command as a dict."""
+
+    def split(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+        from hyperchart._service.files import split_pairs
+
+        return split_pairs(given, flag, form)
+
+    return click.option(flag, name, multiple=True, callback=split, metavar=form, help=help)
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several as one, for commands to share. The help lists them in this order."""
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
 def write(pieces: Iterable[str]) -> None:

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import Struct
 
-from hyperchart._cli import console, report
-from hyperchart._cli.progress import Progress
+from hyperchart._cli import console, progress, report
 from hyperchart._runtime.revise.plans import plan_lines, saved_lines
 from hyperchart._runtime.run.summary import Summary
 from hyperchart._service.apply import Applied, apply
 from hyperchart._service.charts import Charts
 from hyperchart._service.client import Client
-from hyperchart._service.files import split_pairs
 from hyperchart._service.requests import Driving, Request
 
 if TYPE_CHECKING:
@@ -32,12 +30,10 @@ class Manner(Struct, frozen=True, kw_only=True):
     """The fields of `requests.Driving`."""
 
 
-_OPTIONS = (
+_options = console.options(
     click.option("--detach", is_flag=True, help="Continue in the background, and return."),
     click.option("--wait", is_flag=True, help="Stay alive at gates."),
-    click.option(
-        "--answer", "answers", multiple=True, metavar="PATH=EVENT", help="Answer that gate unattended."
-    ),
+    console.pairs_option("--answer", "answers", "PATH=EVENT", help="Answer that gate unattended."),
     click.option("--model", metavar="NAME", help="The model for agents."),
     click.option("--executor", metavar="NAME", help="What runs agents."),
     click.option("--max-cost", "max_cost_usd", type=float, metavar="USD", help="Stop at this cost."),
@@ -54,13 +50,9 @@ def driving_options(command: Callable[..., int]) -> Callable[..., int]:
     @functools.wraps(command)
     def gathered(as_json: bool, detach: bool, **given: Any) -> int:
         options = {name: given.pop(name) for name in Driving.__struct_fields__}
-        options["answers"] = split_pairs(options["answers"], "--answer", "PATH=EVENT")
         return command(how=Manner(as_json=as_json, detach=detach, options=options), **given)
 
-    decorated: Callable[..., int] = gathered
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _options(gathered)
 
 
 def act_on(run: str, kind: Callable[..., Request], how: Manner, **fields: Any) -> int:
@@ -123,7 +115,7 @@ async def _drive_here(foreground: "Foreground", wait: bool) -> Summary:
         tree = LiveTree(foreground.live_states())
         beside.append(asyncio.create_task(tree.keep_drawing()))
     asks = console.can_ask()
-    foreground.begin(wait=wait or asks, watcher=(tree or Progress()).show)
+    foreground.begin(wait=wait or asks, watcher=tree.show if tree else progress.show)
     if asks:
         from hyperchart._cli.gates import Asker
 

@@ -36,10 +36,6 @@ def moment(ms: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ms / 1000))
 
 
-def clock(ms: int) -> str:
-    return time.strftime("%H:%M:%S", time.localtime(ms / 1000))
-
-
 def until(ms: int) -> str:
     left = ms - time.time() * 1000
     return f"{moment(ms)} ({f'in {duration(left)}' if left > 0 else 'passed'})"

@@ -80,7 +80,8 @@ class Asker:
         edits = None
         while True:
             try:
-                return self._run.respond(gate, event, output, edits)
+                self._run.driver.respond(gate.seq_id, event, output, edits=edits)
+                return
             except HyperchartError as error:
                 if error.code not in _ABOUT_FILES:
                     raise

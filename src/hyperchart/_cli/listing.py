@@ -1,6 +1,6 @@
 """`runs`, `gates`, `status` and `cost`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Unpack
 
 import click
@@ -11,29 +11,19 @@ from hyperchart._machine.gates import Gate
 from hyperchart._runtime.run.summary import Summary
 from hyperchart._runtime.views.advice import respond_command
 from hyperchart._service.client import Client, Filters, gate_entry
-from hyperchart._service.files import split_pairs
 from hyperchart._values import safe
 
 if TYPE_CHECKING:
     from hyperchart._runtime.views.cost import Tally
-    from hyperchart._runtime.views.states import Occurrence
+    from hyperchart._runtime.views.states import Desk, Occurrence
 
-
-def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
-    def pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-        return split_pairs(given, "--tag", "NAME=VALUE")
-
-    for option in (
-        console.json_option,
-        click.option("--limit", type=int, metavar="N", help="Only the newest N."),
-        click.option(
-            "--tag", "tags", multiple=True, callback=pairs, metavar="NAME=VALUE", help="Only with this tag."
-        ),
-        click.option("--chart", metavar="ID", help="Only of the chart with this id."),
-        click.option("--status", metavar="STATUS", help="Only of runs with this status, such as waiting."),
-    ):
-        command = option(command)
-    return command
+_filter_options = console.options(
+    click.option("--status", metavar="STATUS", help="Only of runs with this status, such as waiting."),
+    click.option("--chart", metavar="ID", help="Only of the chart with this id."),
+    console.pairs_option("--tag", "tags", "NAME=VALUE", help="Only with this tag."),
+    click.option("--limit", type=int, metavar="N", help="Only the newest N."),
+    console.json_option,
+)
 
 
 @click.command()
@@ -118,19 +108,19 @@ def status(run: str, as_json: bool) -> None:
         f"  {'  ' * row.depth}{row.name}: {row.status}{f'  {row.detail}' * bool(row.detail)}"
         for row in tree.fitted([row for row in rows if row.status != "pending"], 2 * report.SHOWN)
     ]
-    report.print_run(summary, as_json, extra, [*details, *_actor_lines(extra["actors"])])
+    report.print_run(summary, as_json, extra, [*details, *report.some(extra["actors"], _actor_lines)])
 
 
-def _actor_lines(actors: "list[Occurrence]") -> Iterator[str]:
-    for actor in actors[: report.SHOWN]:
-        head = f", next {actor.mailbox[0].event} ({actor.mailbox[0].id})" if actor.mailbox else ""
-        queued = formatting.count(actor.queued, "message")
-        yield f"actor {actor.path}: {actor.phase}, {queued} in its mailbox{head}"
-        for desk in actor.workers[: report.SHOWN]:
-            task = f"handles {desk.message.event} ({desk.message.id})" if desk.message else "is idle"
-            yield f"  {desk.path} {task}{f' in {desk.state}' if desk.state else ''}"
-        yield from report.more(actor.workers)
-    yield from report.more(actors)
+def _actor_lines(actor: "Occurrence") -> Iterator[str]:
+    head = f", next {actor.mailbox[0].event} ({actor.mailbox[0].id})" if actor.mailbox else ""
+    queued = formatting.count(actor.queued, "message")
+    yield f"actor {actor.path}: {actor.phase}, {queued} in its mailbox{head}"
+    yield from report.some(actor.workers, _desk_lines)
+
+
+def _desk_lines(desk: "Desk") -> Iterator[str]:
+    task = f"handles {desk.message.event} ({desk.message.id})" if desk.message else "is idle"
+    yield f"  {desk.path} {task}{f' in {desk.state}' if desk.state else ''}"
 
 
 @click.command()

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from hyperchart._cli import console, formatting, tree
-from hyperchart._cli.progress import is_file_edit, news
+from hyperchart._cli.progress import is_notable, news
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._runtime.views.live import LiveStates
@@ -24,8 +24,6 @@ _STYLES = {
     "failed": "red",
     "done": "green",
 }
-_KEPT = (facts.Failed, facts.RetryScheduled, facts.Conflicted, facts.FileSaved, facts.CodeChanged)
-"""What is worth a line of its own, above the tree."""
 _INTERVAL_S = 0.1
 
 
@@ -38,13 +36,8 @@ class LiveTree:
 
     def show(self, new: Sequence[facts.Fact]) -> None:
         self._run.take(new)
-        for fact in new:
-            if (
-                isinstance(fact, _KEPT)
-                or (isinstance(fact, facts.Validated) and not fact.ok)
-                or is_file_edit(fact)
-            ):
-                self._console.print(safe(news(fact)))
+        for fact in filter(is_notable, new):
+            self._console.print(safe(news(fact)))
 
     async def keep_drawing(self) -> None:
         """Until it is cancelled. However large the run, drawing takes at most a tenth of the time."""

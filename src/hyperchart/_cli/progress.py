@@ -5,29 +5,24 @@ from collections.abc import Sequence
 from hyperchart._cli import console, formatting
 from hyperchart._machine import facts, gates
 
+_NOTABLE = (facts.Failed, facts.RetryScheduled, facts.Conflicted, facts.FileSaved, facts.CodeChanged)
 _NEWS = (
-    facts.Failed,
     facts.DeadlinePassed,
-    facts.RetryScheduled,
     facts.OutcomeUnknown,
     facts.GateOpened,
     facts.GateAnswered,
     facts.Restarted,
     facts.Spawned,
-    facts.Conflicted,
     facts.Steered,
     facts.SignalReceived,
     facts.SignalTaken,
     facts.Compacted,
     facts.CacheHit,
-    facts.FileSaved,
-    facts.CodeChanged,
 )
 
 
-class Progress:
-    def show(self, new: Sequence[facts.Fact]) -> None:
-        console.note(*filter(None, map(_line, new)))
+def show(new: Sequence[facts.Fact]) -> None:
+    console.note(*filter(None, map(_line, new)))
 
 
 def _line(fact: facts.Fact) -> str | None:
@@ -42,13 +37,14 @@ def _line(fact: facts.Fact) -> str | None:
             return f"{fact.path}: its earlier result is reused"
         again = f", attempt {fact.attempt}" if fact.attempt > 1 else ""
         return None if fact.action == "function" else f"{fact.path}: {fact.action} started{again}"
-    if isinstance(fact, _NEWS) or (isinstance(fact, facts.Validated) and not fact.ok) or is_file_edit(fact):
-        return news(fact)
-    return None
+    return news(fact) if isinstance(fact, _NEWS) or is_notable(fact) else None
 
 
-def is_file_edit(fact: facts.Fact) -> bool:
-    return isinstance(fact, facts.FilesChanged) and bool(fact.edited)
+def is_notable(fact: facts.Fact) -> bool:
+    """Whether it is worth a line of its own even where the run's tree is drawn."""
+    if isinstance(fact, facts.Validated):
+        return not fact.ok
+    return bool(fact.edited) if isinstance(fact, facts.FilesChanged) else isinstance(fact, _NOTABLE)
 
 
 def news(fact: facts.Fact) -> str:

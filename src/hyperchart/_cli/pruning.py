@@ -9,7 +9,7 @@ import click
 from hyperchart._cli import console, formatting, report
 from hyperchart._cli.control import confirm
 from hyperchart._errors import HyperchartError
-from hyperchart._runtime.views.pruned import Pruned
+from hyperchart._runtime.views.pruned import KeptRun, Pruned, PrunedRun
 from hyperchart._service.client import Client
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -55,12 +55,16 @@ def _lines(found: Pruned) -> Iterator[str]:
     what = f"{formatting.count(len(found.runs), 'run')} and {entries}"
     size = _size(found.freed_bytes)
     yield f"would delete {what}, and free {size}" if found.dry_run else f"deleted {what}, and freed {size}"
-    for run in found.runs[: report.SHOWN]:
-        yield f"  {run.run_id}: {run.status}, {formatting.moment(run.updated_at)}, {_size(run.bytes)}"
-    yield from report.more(found.runs)
-    for kept in found.kept[: report.SHOWN]:
-        yield formatting.hanging(f"kept {kept.run_id} (see `hyperchart delete`): {kept.code}: ", kept.message)
-    yield from report.more(found.kept)
+    yield from report.some(found.runs, _run_lines)
+    yield from report.some(found.kept, _kept_lines)
+
+
+def _run_lines(run: PrunedRun) -> Iterator[str]:
+    yield f"  {run.run_id}: {run.status}, {formatting.moment(run.updated_at)}, {_size(run.bytes)}"
+
+
+def _kept_lines(kept: KeptRun) -> Iterator[str]:
+    yield formatting.hanging(f"kept {kept.run_id} (see `hyperchart delete`): {kept.code}: ", kept.message)
 
 
 def _size(size: int) -> str:

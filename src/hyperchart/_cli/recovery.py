@@ -3,14 +3,13 @@
 Each option is named as the field of the request that it gives.
 """
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from hyperchart._cli import console
-from hyperchart._cli.arguments import argument_options, likely_typos, run_arguments
+from hyperchart._cli.arguments import argument_options, run_arguments
 from hyperchart._cli.driving import Manner, act_on, carry_out, driving_options
 from hyperchart._runtime.revise.explain import explanation_lines
 from hyperchart._service import queries, requests
@@ -18,20 +17,16 @@ from hyperchart._service.charts import ChartFiles
 from hyperchart._service.client import Client
 
 _SEQ_ID = click.IntRange(0, 2**62)
-
-
-def _plan_options(command: Callable[..., int]) -> Callable[..., int]:
-    dry_run = click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
-    planned_at = click.option(
+_plan_options = console.options(
+    click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing."),
+    click.option(
         "--planned-at", type=_SEQ_ID, metavar="SEQ_ID", help="Refuse if the run has moved on since that plan."
-    )
-    return dry_run(planned_at(command))
-
-
-def _edit_options(command: Callable[..., int]) -> Callable[..., int]:
-    keep = click.option("--keep-stale", is_flag=True, help="Keep finished work that an edit made stale.")
-    pinned = click.option("--pinned", is_flag=True, help="Ignore edits: use the chart that the run pinned.")
-    return keep(pinned(command))
+    ),
+)
+_edit_options = console.options(
+    click.option("--keep-stale", is_flag=True, help="Keep finished work that an edit made stale."),
+    click.option("--pinned", is_flag=True, help="Ignore edits: use the chart that the run pinned."),
+)
 
 
 @click.command()
@@ -90,7 +85,6 @@ def redo(
         run_id, charts = client.resolve(run, prefix=True), ChartFiles(client.settings)
         chart = charts.of_run(client.engine, run_id, pinned=given["pinned"]).chart
         args = run_arguments(chart, pairs, args_json, args_file)
-        console.note(*likely_typos(chart, args))
         return carry_out(client, requests.Redo(run_id=run_id, args=args, **given, **how.options), how, charts)
 
 

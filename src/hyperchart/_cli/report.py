@@ -1,7 +1,8 @@
 """Printing a run: its outcome, what it waits for, and the command to type next."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import msgspec
 
@@ -11,6 +12,8 @@ from hyperchart._runtime.run.summary import Pause, Summary
 from hyperchart._runtime.views.advice import next_commands
 from hyperchart._runtime.views.signals import AwaitedSignal, KeptSignal
 from hyperchart._values import Json, to_text
+
+T = TypeVar("T")
 
 EXIT = {"running": 0, "complete": 0, "failed": 1, "waiting": 3, "stopped": 4, "interrupted": 4}
 """The exit status of a command that drives a run."""
@@ -58,18 +61,11 @@ def _run_lines(summary: Summary, details: Iterable[str]) -> Iterator[str]:
         yield formatting.hanging("output: ", _shown(summary.output), 2)
     if failed := summary.failed_items:
         yield f"{formatting.count(len(failed), 'failed item')}:"
-        yield from (f"  {item.path}: {formatting.clip(item.message, 200)}" for item in failed[:SHOWN])
-        yield from more(failed)
-    for gate in summary.gates[:SHOWN]:
-        yield from gate_lines(gate)
-    yield from more(summary.gates)
-    for signal in summary.signals[:SHOWN]:
-        yield from _awaited_lines(signal)
-    yield from more(summary.signals)
-    yield from (_kept_line(signal, summary.signals) for signal in summary.kept_signals[:SHOWN])
-    yield from more(summary.kept_signals)
-    yield from map(pause_line, summary.waits[:SHOWN])
-    yield from more(summary.waits)
+        yield from some(failed, lambda item: [f"  {item.path}: {formatting.clip(item.message, 200)}"])
+    yield from some(summary.gates, gate_lines)
+    yield from some(summary.signals, _awaited_lines)
+    yield from some(summary.kept_signals, lambda signal: _kept_lines(signal, summary.signals))
+    yield from some(summary.waits, _pause_lines)
     if spent := formatting.spend(*msgspec.structs.astuple(summary.usage)):
         yield f"usage: {spent}"
     if summary.cache.hits:
@@ -84,7 +80,10 @@ def _shown(output: Json) -> str:
     return text if len(text) <= 100 else json.dumps(output, indent=2, ensure_ascii=False)
 
 
-def more(entries: Sequence[object]) -> Iterator[str]:
+def some(entries: Sequence[T], lines_of: Callable[[T], Iterable[str]]) -> Iterator[str]:
+    """The lines of the first entries, and how many more there are."""
+    for entry in entries[:SHOWN]:
+        yield from lines_of(entry)
     if len(entries) > SHOWN:
         yield f"  and {len(entries) - SHOWN:,} more, which --json lists"
 
@@ -106,20 +105,20 @@ def _awaited_lines(signal: AwaitedSignal) -> Iterator[str]:
         yield f"  until {formatting.until(signal.expires_at)}"
 
 
-def _kept_line(signal: KeptSignal, awaited: Sequence[AwaitedSignal]) -> str:
+def _kept_lines(signal: KeptSignal, awaited: Sequence[AwaitedSignal]) -> Iterator[str]:
     id = "" if signal.id is None else f", id {formatting.clip(signal.id, 200)}"
     keys = {each.key for each in awaited if each.name == signal.name}
     why = ""
     if keys and signal.key not in keys:
         why = "; not taken, as " + ("it has no key" if signal.key is None else "nothing waits for that key")
-    return f"kept signal {signal.seq}: {_signal_name(signal)}{id}{why}"
+    yield f"kept signal {signal.seq}: {_signal_name(signal)}{id}{why}"
 
 
 def _signal_name(signal: AwaitedSignal | KeptSignal) -> str:
     return signal.name + ("" if signal.key is None else f", key {formatting.clip(signal.key, 200)}")
 
 
-def pause_line(pause: Pause) -> str:
+def _pause_lines(pause: Pause) -> Iterator[str]:
     when = "" if pause.until is None or pause.cause == "budget" else f" until {formatting.until(pause.until)}"
     why = f": {formatting.clip(pause.message, 200)}" if pause.message else ""
-    return f"{pause.path} {_CAUSES[pause.cause]}{when}{why}"
+    yield f"{pause.path} {_CAUSES[pause.cause]}{when}{why}"

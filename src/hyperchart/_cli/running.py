@@ -1,17 +1,17 @@
 """`run`, `respond`, `signal` and `restart`."""
 
-from pathlib import Path
+from typing import Any
 
 import click
 from msgspec import UNSET
 
 from hyperchart._cli import console
-from hyperchart._cli.arguments import argument_options, likely_typos, run_arguments
+from hyperchart._cli.arguments import argument_options, run_arguments
 from hyperchart._cli.driving import Manner, act_on, carry_out, driving_options
 from hyperchart._machine.gates import Edits
 from hyperchart._service.charts import ChartFiles
 from hyperchart._service.client import Client
-from hyperchart._service.files import json_in, split_pairs
+from hyperchart._service.files import json_in
 from hyperchart._service.requests import Respond, Restart, Signal, Start
 
 
@@ -19,17 +19,9 @@ from hyperchart._service.requests import Respond, Restart, Signal, Start
 @click.argument("file")
 @argument_options
 @click.option("--run-id", metavar="ID", help="The new run's id. One in use is refused.")
-@click.option("--tag", "tags", multiple=True, metavar="NAME=VALUE", help="Text to find the run by.")
+@console.pairs_option("--tag", "tags", "NAME=VALUE", help="Text to find the run by.")
 @driving_options
-def run(
-    file: str,
-    pairs: tuple[str, ...],
-    args_json: str | None,
-    args_file: Path | None,
-    run_id: str | None,
-    tags: tuple[str, ...],
-    how: Manner,
-) -> int:
+def run(file: str, run_id: str | None, tags: dict[str, str], how: Manner, **typed: Any) -> int:
     """Check the chart in FILE, then run it."""
     with Client.open() as client:
         charts = ChartFiles(client.settings)
@@ -38,10 +30,8 @@ def run(
             from hyperchart._cli.diagnostics import diagnostic_lines
 
             console.note(*diagnostic_lines(charts.warnings))
-        args = run_arguments(chart, pairs, args_json, args_file)
-        console.note(*likely_typos(chart, args))
-        tagged = split_pairs(tags, "--tag", "NAME=VALUE")
-        request = Start(chart=file, args=args, run_id=run_id, tags=tagged, **how.options)
+        args = run_arguments(chart, **typed)
+        request = Start(chart=file, args=args, run_id=run_id, tags=tags, **how.options)
         return carry_out(client, request, how, charts)
 
 

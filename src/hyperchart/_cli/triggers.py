@@ -14,7 +14,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._service import requests
 from hyperchart._service.apply import apply
 from hyperchart._service.client import Client
-from hyperchart._service.files import data_in, split_pairs
+from hyperchart._service.files import data_in
 from hyperchart._service.triggers.by_hand import ByHand
 from hyperchart._service.triggers.checking import check_triggers
 from hyperchart._service.triggers.definitions import read_trigger
@@ -28,14 +28,14 @@ _SHOWN = 3
 @click.command()
 @click.argument("name", required=False)
 @click.option("--event-file", type=Path, metavar="FILE", help="Fire NAME with the JSON in this file.")
-@click.option("--header", "headers", multiple=True, metavar="NAME=VALUE", help="For header() to read.")
+@console.pairs_option("--header", "headers", "NAME=VALUE", help="For header() to read.")
 @click.option("--id", metavar="ID", help="The delivery's id. By default, a new one.")
 @click.option("--dry-run", is_flag=True, help="Only show what firing NAME would do.")
 @driving_options
 def triggers(
     name: str | None,
     event_file: Path | None,
-    headers: tuple[str, ...],
+    headers: dict[str, str],
     id: str | None,
     dry_run: bool,
     how: Manner,
@@ -49,7 +49,7 @@ def triggers(
                 "USAGE", "name the trigger to fire: hyperchart triggers NAME --event-file FILE"
             )
         event = UNSET if event_file is None else data_in(event_file, "INVALID_REQUEST")
-        by_hand = ByHand(client.engine, name, event, split_pairs(headers, "--header", "NAME=VALUE"), id)
+        by_hand = ByHand(client.engine, name, event, headers, id)
         return _try_out(by_hand, name, how.as_json) if dry_run else _fire(client, by_hand, name, how)
 
 

@@ -34,7 +34,7 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: float) -
 
 def worker_options(host_flag: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
     """Add the parameters of `options_of`."""
-    options = (
+    return console.options(
         click.option(
             "--temporal", metavar="ADDRESS", callback=_name, help="Serve the cluster of that server."
         ),
@@ -78,13 +78,6 @@ def worker_options(host_flag: str) -> Callable[[Callable[..., int]], Callable[..
             help="How long its actions may go on after SIGTERM. [60]",
         ),
     )
-
-    def add(command: Callable[..., int]) -> Callable[..., int]:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return add
 
 
 @click.command()

@@ -88,7 +88,7 @@ class Jobs:
     async def close(self) -> None:
         await self._functions.close()
 
-    def refusal(self, run_id: str, path: str, why: Declined | HyperchartError) -> object:
+    def refusal(self, run_id: str, path: str, why: HyperchartError) -> object:
         """Say, once, why this worker leaves something undone, and give the same for `status`."""
         what = f"run '{path}'" if path else "drive it"
         reason = Secrets(self._engine.settings).hide(why.message)
@@ -110,7 +110,7 @@ class Jobs:
                     process = await stack.enter_async_context(self._functions.borrow(run.chart))
                     await process.check(text, run.chart)
                     do = process.call
-            except (Declined, HyperchartError) as why:
+            except HyperchartError as why:
                 if why.code != "STORE_FAILED":
                     refusal = self.refusal(request.run.run_id, request.fields["path"], why)
                     await asyncio.to_thread(self._cluster.decline_job, job, refusal)

@@ -94,7 +94,7 @@ class Member:
                 _log.warning(outcome_line(await runner.drive()))
             finally:
                 self._runners.remove(runner)
-        except (Declined, HyperchartError) as error:
+        except HyperchartError as error:
             if error.code == "RUN_DEPOSED":
                 _log.warning("%s: another worker has taken over", run_id)
             elif error.code == "STORE_FAILED":

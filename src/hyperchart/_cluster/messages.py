@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Struct, structs
 
+from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import (
     ActionResult,
     CacheQuery,
@@ -20,12 +21,8 @@ from hyperchart._program import Program
 from hyperchart._values import Json, decode, encode_text
 
 
-class Declined(Exception):
+class Declined(HyperchartError):
     """This worker will not take the job. Another may."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(code, message)
-        self.code, self.message = code, message
 
 
 class WorkerError(Struct, frozen=True):

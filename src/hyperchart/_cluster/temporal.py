@@ -18,7 +18,6 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
-from hyperchart._cluster.messages import Declined
 from hyperchart._errors import HyperchartError
 from hyperchart._service.waiting import Tasks
 
@@ -123,7 +122,7 @@ class Queues:
                         activity.heartbeat()
             try:
                 task.result()
-            except (Declined, HyperchartError) as error:
+            except HyperchartError as error:
                 # The message stays here: it may name the user's files, and only ids pass through Temporal.
                 raise ApplicationError(error.code, category=ApplicationErrorCategory.BENIGN) from None
 

@@ -32,31 +32,34 @@ SeqId = Annotated[int, Field(ge=0, le=2**53)]
 
 Tool = TypeVar("Tool", bound=Callable[..., replies.Reply])
 
-_DRIVING = {
-    "model": Annotated[
-        str | None, Field(description="The model for agents, such as anthropic:claude-sonnet-4-6")
-    ],
-    "executor": str | None,
-    "max_cost": Annotated[float | None, Field(description="Stop, resumably, at this many US dollars")],
-    "max_tokens": Annotated[int | None, Field(description="Stop, resumably, after this many tokens")],
-    "no_cache": Annotated[bool | None, Field(description="Take no answers from earlier runs")],
-    "temporal": Annotated[
-        str | None, Field(description="A Temporal server, whose workers then drive the run")
-    ],
-}
+
+def option(name: str, kind: Any, description: str | None = None, default: object = None) -> Parameter:
+    """A parameter that several tools have."""
+    annotation = Annotated[kind, Field(description=description)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+DRIVING = (
+    option("model", str | None, "The model for agents, such as anthropic:claude-sonnet-4-6"),
+    option("executor", str | None),
+    option("max_cost", float | None, "Stop, resumably, at this many US dollars"),
+    option("max_tokens", int | None, "Stop, resumably, after this many tokens"),
+    option("no_cache", bool | None, "Take no answers from earlier runs"),
+    option("temporal", str | None, "A Temporal server, whose workers then drive the run"),
+)
 """The options of every tool that leaves work. There are no standing answers: only the person answers."""
 
 
-def driving_options(tool: Tool) -> Tool:
-    """Offer those options in place of the tool's `**how`, in which they then reach it."""
-    declared = signature(tool)
-    *own, _ = declared.parameters.values()
-    shared = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in _DRIVING.items()
-    ]
-    tool.__signature__ = declared.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
-    return tool
+def offering(*options: Parameter) -> Callable[[Tool], Tool]:
+    """Offer these in place of the tool's `**how`, in which they then reach it."""
+
+    def offer(tool: Tool) -> Tool:
+        declared = signature(tool)
+        *own, _ = declared.parameters.values()
+        tool.__signature__ = declared.replace(parameters=[*own, *options])  # type: ignore[attr-defined]
+        return tool
+
+    return offer
 
 
 def given_output(output: object, output_json: str | None, code: str) -> object:

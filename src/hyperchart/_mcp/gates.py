@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.gates import Edits, Gate
-from hyperchart._mcp.calls import RunName, SeqId, driving_options, given_output, opened, refusals, submit
+from hyperchart._mcp.calls import DRIVING, RunName, SeqId, given_output, offering, opened, refusals, submit
 from hyperchart._mcp.forms import Form
 from hyperchart._mcp.replies import Reply, clip, of_run
 from hyperchart._runtime.run.gate_files import listed
@@ -141,7 +141,7 @@ def _ask_named_gate(
     return seen and _question(seen, ctx)
 
 
-@driving_options
+@offering(*DRIVING)
 def respond(
     run: RunName,
     seq_id: Annotated[SeqId | str, Field(description="The gate's id or path", union_mode="left_to_right")],

@@ -6,17 +6,33 @@ from typing import Annotated, Any
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
-from hyperchart._mcp.calls import ChartFile, Offset, RunName, SeqId, ask, driving_options, opened, submit
+from hyperchart._mcp.calls import (
+    DRIVING,
+    ChartFile,
+    Offset,
+    RunName,
+    SeqId,
+    ask,
+    offering,
+    opened,
+    option,
+    submit,
+)
 from hyperchart._mcp.replies import Reply, of_run, short
 from hyperchart._service import queries, requests
 
-KeepStale = Annotated[bool, Field(description="Keep finished work that an edit to the chart made stale")]
-Pinned = Annotated[bool, Field(description="Ignore edits to the chart")]
-DryRun = Annotated[bool, Field(description="Only give the plan")]
-PlannedAt = Annotated[SeqId | None, Field(description="From the dry run's plan: refuse if it is out of date")]
+_EDITS = (
+    option("keep_stale", bool, "Keep finished work that an edit to the chart made stale", default=False),
+    option("pinned", bool, "Ignore edits to the chart", default=False),
+)
+_PLAN = (
+    option("dry_run", bool, "Only give the plan", default=False),
+    option("planned_at", SeqId | None, "From the dry run's plan: refuse if it is out of date"),
+)
+_OFFSET = option("offset", Offset, "The next_offset of the reply before", default=0)
 
 
-@driving_options
+@offering(*DRIVING)
 def run(
     file: ChartFile,
     args: dict[str, Any] | None = None,
@@ -29,15 +45,10 @@ def run(
     return of_run(submit(requests.Start, None, **fields, **how).summary)
 
 
-@driving_options
-def resume(
-    run: RunName,
-    keep_stale: KeepStale = False,
-    pinned: Pinned = False,
-    **how: Any,
-) -> Reply:
+@offering(*_EDITS, *DRIVING)
+def resume(run: RunName, **how: Any) -> Reply:
     """Continue a stopped or interrupted run in the background, with its chart file as it is now."""
-    return of_run(submit(requests.Resume, run, keep_stale=keep_stale, pinned=pinned, **how).summary)
+    return of_run(submit(requests.Resume, run, **how).summary)
 
 
 def stop(run: RunName) -> Reply:
@@ -58,23 +69,13 @@ def explain(run: RunName, offset: Offset = 0) -> Reply:
     return short(explained | {"states": states, "next": "; ".join(explained["next"])}, offset)
 
 
-@driving_options
-def retry(
-    run: RunName,
-    dry_run: DryRun = False,
-    planned_at: PlannedAt = None,
-    keep_stale: KeepStale = False,
-    pinned: Pinned = False,
-    offset: Offset = 0,
-    **how: Any,
-) -> Reply:
+@offering(*_PLAN, *_EDITS, _OFFSET, *DRIVING)
+def retry(run: RunName, **how: Any) -> Reply:
     """Run the failed actions and items again in the background, and what depends on them."""
-    return _revise(
-        requests.Retry, run, dry_run, planned_at, offset, keep_stale=keep_stale, pinned=pinned, **how
-    )
+    return _revise(requests.Retry, run, **how)
 
 
-@driving_options
+@offering(*_PLAN, *_EDITS, _OFFSET, *DRIVING)
 def redo(
     run: RunName,
     paths: Annotated[tuple[str, ...], Field(description="States, such as modules#7.fix")] = (),
@@ -82,32 +83,22 @@ def redo(
     args: Annotated[
         dict[str, Any] | None, Field(description="Arguments to change; their readers rerun")
     ] = None,
-    dry_run: DryRun = False,
-    planned_at: PlannedAt = None,
-    keep_stale: KeepStale = False,
-    pinned: Pinned = False,
-    offset: Offset = 0,
     **how: Any,
 ) -> Reply:
     """Run some states again in the background, and what depends on them. See the cost first with dry_run."""
-    edits = {"stale": stale, "keep_stale": keep_stale, "pinned": pinned}
-    return _revise(
-        requests.Redo, run, dry_run, planned_at, offset, paths=paths, args=args or {}, **edits, **how
-    )
+    return _revise(requests.Redo, run, paths=paths, stale=stale, args=args or {}, **how)
 
 
+@offering(*_PLAN, _OFFSET)
 def rewind(
     run: RunName,
     before: Annotated[str | None, Field(description="A state")] = None,
     to: Annotated[SeqId | None, Field(description="A fact's id, from `log`")] = None,
     to_compatible: Annotated[bool, Field(description="To before what an edit to the chart broke")] = False,
-    dry_run: DryRun = False,
-    planned_at: PlannedAt = None,
-    offset: Offset = 0,
+    **how: Any,
 ) -> Reply:
     """Move a run and its artifacts back, and leave it stopped. Give one of before, to and to_compatible."""
-    target = {"before": before, "to": to, "to_compatible": to_compatible}
-    return _revise(requests.Rewind, run, dry_run, planned_at, offset, **target)
+    return _revise(requests.Rewind, run, before=before, to=to, to_compatible=to_compatible, **how)
 
 
 def fork(
@@ -121,16 +112,11 @@ def fork(
 
 
 def _revise(
-    kind: Callable[..., requests.Request],
-    run: str,
-    dry_run: bool,
-    planned_at: int | None,
-    offset: int,
-    **fields: Any,
+    kind: Callable[..., requests.Request], run: str, dry_run: bool, offset: int, **fields: Any
 ) -> Reply:
     if offset and not dry_run:
         raise ToolError("USAGE: offset pages a plan, so it needs dry_run; this call would change the run")
-    outcome = submit(kind, run, dry_run=dry_run, planned_at=planned_at, **fields)
+    outcome = submit(kind, run, dry_run=dry_run, **fields)
     plan, summary = outcome.plan, outcome.summary
     assert plan is not None
     shown = ("usage", "adopted", "args", "saved", "planned_at")

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
-from hyperchart._mcp.calls import RunName, driving_options, given_output, refusals, submit
+from hyperchart._mcp.calls import DRIVING, RunName, given_output, offering, refusals, submit
 from hyperchart._mcp.replies import Reply, of_run
 from hyperchart._service.requests import Signal
 
 
-@driving_options
+@offering(*DRIVING)
 def signal(
     run: RunName,
     name: Annotated[str, Field(description="A signal that the run's chart declares")],

@@ -7,19 +7,16 @@ to keep free, so it does without the engine's thread.
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
-
-from msgspec import UnsetType
+from typing import TYPE_CHECKING, Any, Unpack
 
 from hyperchart._actions.functions import forks
-from hyperchart._machine import facts, gates
+from hyperchart._machine import gates
 from hyperchart._program import StatePath
-from hyperchart._runtime.driver.host import Drivers
+from hyperchart._runtime.driver.host import Drivers, Driving
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.summary import Summary
-from hyperchart._values import Json
 
 if TYPE_CHECKING:
     from hyperchart._runtime.views.live import LiveStates
@@ -40,22 +37,11 @@ class Foreground:
         finally:
             enter(start)
 
-    def begin(
-        self,
-        *,
-        wait: bool = False,
-        longest_wait_ms: int | None = None,
-        watcher: Callable[[Sequence[facts.Fact]], None] | None = None,
-    ) -> None:
+    def begin(self, **how: Unpack[Driving]) -> None:
         forks.every_fork.set()
         self._drivers = Drivers(self._leased.engine, own_thread=False)
-        self.driver = self._drivers.driver(
-            self._leased,
-            wait=wait,
-            longest_wait_ms=longest_wait_ms,
-            unattended=self._answers,
-            watcher=watcher,
-        )
+        how["unattended"] = self._answers
+        self.driver = self._drivers.driver(self._leased, **how)
 
     async def finish(self) -> Summary:
         """Drive until the run ends, stops or only waits."""
@@ -101,12 +87,6 @@ class Foreground:
         """Retrying or failing an interrupted action needs none."""
         frame = gates.asker(self._leased.run, gate.seq_id)
         return frame is not None and not gates.decides_crash(frame, event)
-
-    def respond(
-        self, gate: gates.Gate, event: str, output: Json | UnsetType, edits: gates.Edits | None
-    ) -> None:
-        """An answer that does not count raises."""
-        self.driver.respond(gate.seq_id, event, output, edits=edits)
 
 
 def enter(folder: str) -> None:

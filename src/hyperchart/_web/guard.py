@@ -7,6 +7,7 @@ cookie, because cookies are shared with every other port of the host.
 
 import re
 import secrets
+from collections.abc import Mapping
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
@@ -18,7 +19,7 @@ from hyperchart._values import encode
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 """With any port, so that the server can be reached through a tunnel."""
 
-HEADERS = {
+_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; worker-src 'self'; style-src 'self'; img-src 'self' data:; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -30,10 +31,27 @@ HEADERS = {
 }
 
 
+def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(encode(value), status, headers, "application/json")
+
+
 def refusal(status: int, code: str, message: str) -> Response:
-    body = encode({"error": {"code": code, "message": message}})
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return Response(body, status, headers, "application/json")
+    return as_json({"error": {"code": code, "message": message}}, status, headers)
+
+
+def stamping(send: Send, more: Mapping[str, str]) -> Send:
+    """Give the response these headers, and those that every response has unless it has its own."""
+
+    async def stamped(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            headers = MutableHeaders(scope=message)
+            for name, value in _HEADERS.items():
+                headers.setdefault(name, value)
+            headers.update(more)
+        await send(message)
+
+    return stamped
 
 
 class Guard:
@@ -42,15 +60,7 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         private = f"{scope['path']}/".startswith("/api/")
-
-        async def stamped(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                for name, value in HEADERS.items():
-                    headers.setdefault(name, value)
-                headers["Cache-Control"] = "no-store" if private else "no-cache"
-            await send(message)
-
+        stamped = stamping(send, {"Cache-Control": "no-store" if private else "no-cache"})
         await (self._objection(Request(scope), private) or self._app)(scope, receive, stamped)
 
     def _objection(self, request: Request, private: bool) -> Response | None:

@@ -3,17 +3,16 @@
 import base64
 import hashlib
 import html
-import json
 import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
 from hyperchart import _collector
 from hyperchart._errors import HyperchartError
-from hyperchart._runtime.views.diff import diff_of
 from hyperchart._runtime.views.graph import graph_of
 from hyperchart._runtime.views.inspector.reads import PAGE, READS, Query
 from hyperchart._runtime.views.inspector.review import branch_view
@@ -21,7 +20,7 @@ from hyperchart._runtime.views.inspector.run_index import RunIndex
 from hyperchart._service.files import write_whole
 from hyperchart._service.masking import for_page
 from hyperchart._settings import Settings
-from hyperchart._values import Json, encode
+from hyperchart._values import Json, decode, encode
 from hyperchart._web.routes import STATIC
 from hyperchart._web.site import Site
 
@@ -55,22 +54,16 @@ def save_page(settings: Settings, target: str, file: Path) -> None:
 
 
 def page_of(settings: Settings, target: str) -> bytes:
-    site = Site(settings)
-    try:
+    with closing(Site(settings)) as site:
         kind, name = site.find(target)
-        saved = (
-            _Saved(site, name).of_run()
-            if kind == "runs"
-            else {"answers": {"chart": _plain(site.charts.view(name, here=True))}}
-        )
-    finally:
-        site.close()
-    saved = for_page(saved, settings)
-    return _document(name, {"place": [kind, name], "saved_at": time.time_ns() // 1_000_000, **saved})
-
-
-def _plain(view: object) -> Json:
-    return json.loads(encode(view))
+        about: dict[str, Json] = {"place": [kind, name], "saved_at": time.time_ns() // 1_000_000}
+        if kind == "runs":
+            saved = _Saved(site, name)
+            about["moments"], answers = saved.read_all(), [*saved.answers.values()]
+        else:
+            answers = [encode({"chart": site.charts.view(name, here=True)})]
+    members = b",".join(answer[1:-1] for answer in for_page(answers, settings))
+    return _document(name, b'%b,"answers":{%b}}' % (encode(about)[:-1], members))
 
 
 class _Saved:
@@ -78,19 +71,21 @@ class _Saved:
 
     def __init__(self, site: Site, run_id: str) -> None:
         self._engine, self._run_id = site.client.engine, run_id
-        self._answers: dict[str, Json] = {}
+        self.answers: dict[str, bytes] = {}
+        """Each is the JSON of an object that has only that key."""
+        self._reads = READS | {"branch": lambda _, query: branch_view(site.client.diff(run_id, query.path))}
         self._size = 0
         self._run = RunIndex(self._engine, run_id, 1)
 
-    def of_run(self) -> Json:
+    def read_all(self) -> list[int]:
+        """Gives the facts that the slider can stop at."""
         moments = self._moments()
         run = self._advanced(None)
         overview = self._read("overview")
         last, statuses = overview["fact"]["seq"], run.states(run.summary()).statuses
         for path in ("", *(gate["path"] for gate in overview["gates"])) if overview["branch"] else ():
-            if self._size < _BYTES:
-                self._branch(path)
-        self._answers["graph"] = _plain(graph_of(run.program))
+            self._read_if_room("branch", path=path)
+        self._keep("graph", graph_of(run.program))
         self._read("timeline")
         for offset in islice(range(0, last, 4 * PAGE), 200):
             self._read("journal", offset=offset)
@@ -99,7 +94,7 @@ class _Saved:
         for path in islice(paths, len(run.program.nodes) + _STATES):
             if self._size < _BYTES:
                 self._state(path)
-        return {"answers": self._answers, "moments": [*moments, last]}
+        return [*moments, last]
 
     def _advanced(self, at: int | None) -> RunIndex:
         if not self._run.advance(at):
@@ -113,18 +108,10 @@ class _Saved:
         moments = range(1, last, -(-last // count))
         for at in moments:
             past = self._advanced(at)
-            self._answers[f"overview at={at}"] = then = _plain(READS["overview"](past, Query()))
-            if (key := f"graph at={then['revision']}") not in self._answers:
-                self._answers[key] = _plain(graph_of(past.program))
+            self._keep(f"overview at={at}", then := READS["overview"](past, Query()))
+            if (key := f"graph at={then['revision']}") not in self.answers:
+                self._keep(key, graph_of(past.program))
         return moments
-
-    def _branch(self, path: str) -> None:
-        try:
-            text = encode(branch_view(diff_of(self._engine, self._run_id, path)))
-        except HyperchartError as error:
-            text = encode({"error": {"code": error.code, "message": error.message}})
-        self._answers[_key("branch", {"path": path})] = json.loads(text)
-        self._size += len(text)
 
     def _state(self, path: str) -> None:
         try:
@@ -144,20 +131,24 @@ class _Saved:
             for offset in range(PAGE, min(self._read("batch", **batch)["total"], _STATES), PAGE):
                 self._read("batch", **batch, offset=offset)
         for name, query in _files(first["gate"], attempts):
+            self._read_if_room(name, **query)
+
+    def _read_if_room(self, name: str, **query: Json) -> None:
+        """A refusal is saved as the answer."""
+        try:
             if self._size < _BYTES:
-                try:
-                    self._read(name, **query)
-                except HyperchartError as error:
-                    self._answers[_key(name, query)] = {
-                        "error": {"code": error.code, "message": error.message}
-                    }
+                self._read(name, **query)
+        except HyperchartError as error:
+            self._keep(_key(name, query), {"error": {"code": error.code, "message": error.message}})
 
     def _read(self, name: str, **query: Json) -> Json:
-        if (key := _key(name, query)) not in self._answers:
-            text = encode(READS[name](self._run, Query(**query)))
-            self._answers[key] = json.loads(text)
-            self._size += len(text)
-        return self._answers[key]
+        if (key := _key(name, query)) not in self.answers:
+            self._keep(key, self._reads[name](self._run, Query(**query)))
+            self._size += len(self.answers[key])
+        return decode(self.answers[key])[key]
+
+    def _keep(self, key: str, view: object) -> None:
+        self.answers[key] = encode({key: view})
 
 
 def _files(gate: Json, attempts: list[Json]) -> Iterator[tuple[str, dict[str, Json]]]:
@@ -175,7 +166,7 @@ def _key(name: str, query: dict[str, Json]) -> str:
     return " ".join([name, *(f"{field}={value}" for field, value in sorted(query.items()) if value)])
 
 
-def _document(title: str, saved: Json) -> bytes:
+def _document(title: str, saved: bytes) -> bytes:
     def text(name: str) -> str:
         return (STATIC / name).read_text(encoding="utf-8")
 
@@ -184,11 +175,11 @@ def _document(title: str, saved: Json) -> bytes:
         source = re.sub(r'^(import [^;]*?")\./', r"\1", text(name), flags=re.MULTILINE)
         return f"data:{kind};base64,{base64.b64encode(source.encode()).decode()}"
 
-    def script(value: Json) -> bytes:
-        return encode(value).replace(b"<", b"\\u003c")
+    def script(data: bytes) -> bytes:
+        return data.replace(b"<", b"\\u003c")
 
     modules = [*(file.name for file in sorted(STATIC.glob("*.js"))), "vendor/elk-api.js"]
-    imports = script({"imports": {name: address(name) for name in modules}}).decode()
+    imports = script(encode({"imports": {name: address(name) for name in modules}})).decode()
     start = 'import "main.js";'
     style = "".join(map(text, re.findall(r"static/(\w+\.css)", text("index.html"))))
     policy = (
@@ -205,7 +196,7 @@ def _document(title: str, saved: Json) -> bytes:
 <link rel="icon" href="{address("icon.svg", "image/svg+xml")}">
 <style>{style}</style>
 <!-- This page holds elkjs (https://github.com/kieler/elkjs), under the Eclipse Public License 2.0. -->
-<script type="application/json" id="elk">{script(text("vendor/elk-worker.min.js")).decode()}</script>
+<script type="application/json" id="elk">{script(encode(text("vendor/elk-worker.min.js"))).decode()}</script>
 <script type="application/json" id="saved">"""
     tail = f"""</script>
 <script type="importmap">{imports}</script>

@@ -1,7 +1,6 @@
 """The routes. Only the lists of runs and gates, and one run, are public; the rest change with the page."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
@@ -26,7 +25,7 @@ from hyperchart._service.events import news, watching
 from hyperchart._service.files import split_pairs
 from hyperchart._service.masking import for_page, masked_error
 from hyperchart._values import Json, digest, encode
-from hyperchart._web.guard import refusal
+from hyperchart._web.guard import as_json, refusal
 from hyperchart._web.operations import submit
 from hyperchart._web.site import Site
 
@@ -44,58 +43,63 @@ T = TypeVar("T")
 
 
 def application(site: Site) -> Starlette:
+    def masked(view: bytes) -> Response:
+        return Response(for_page([view], site.client.settings)[0], media_type="application/json")
+
+    def carry_out(data: dict[str, Json]) -> Response:
+        return masked(encode(submit(site, data)))
+
     def page(request: Request) -> Response:
         return FileResponse(STATIC / "index.html", media_type="text/html")
 
     def runs(request: Request) -> Response:
-        return _json({"runs": site.client.summaries(**_filters(request))})
+        return as_json({"runs": site.client.summaries(**_filters(request))})
 
     def gates(request: Request) -> Response:
-        return _json({"gates": [gate_entry(*each) for each in site.client.gates(**_filters(request))]})
+        return as_json({"gates": [gate_entry(*each) for each in site.client.gates(**_filters(request))]})
 
     def triggers(request: Request) -> Response:
-        return _json({"triggers": site.triggers()})
+        return as_json({"triggers": site.triggers()})
 
     def run_of(request: Request) -> str:
         return site.client.resolve(request.path_params["run"])
 
     def run(request: Request) -> Response:
         with site.runs.reading(run_of(request)) as index:
-            return _json(index.summary())
+            return as_json(index.summary())
 
     def home(request: Request) -> Response:
-        return _json(for_page(json.loads(encode(_home(site))), site.client.settings))
+        return masked(encode(_home(site)))
 
     def chart(request: Request) -> Response:
-        return _json(site.charts.view(request.query_params.get("name", "")))
+        return as_json(site.charts.view(request.query_params.get("name", "")))
 
     def read(request: Request) -> Response:
         query = _query(request)
         if request.path_params["name"] == "graph":
-            return _json(graph(site.client.engine.store, run_of(request), query.at))
+            return as_json(graph(site.client.engine.store, run_of(request), query.at))
         if (view := READS.get(request.path_params["name"])) is None:
             return refusal(404, "ROUTE_NOT_FOUND", "there is no such route")
         with site.runs.reading(run_of(request), query.at) as index:
             shown = encode(view(index, query))
-        return _json(for_page(json.loads(shown), site.client.settings))
+        return masked(shown)
 
     def branch(request: Request) -> Response:
         diff = site.client.diff(run_of(request), request.query_params.get("path"))
-        return _json(_masked(site, review.branch_view(diff)))
+        return masked(encode(review.branch_view(diff)))
 
     def changed(request: Request) -> Response:
         with site.runs.reading(run_of(request)) as index:
             found = review.changed_files(index, _query(request).invocation)
-        return _json(_masked(site, found))
+        return masked(encode(found))
 
     def explain(request: Request) -> Response:
-        return _json(
-            _masked(site, children.ask(site.client.settings, partial(queries.explain, run_of(request))))
-        )
+        query = partial(queries.explain, run_of(request))
+        return masked(encode(children.ask(site.client.settings, query)))
 
     def arguments(request: Request) -> Response:
         query = partial(queries.arguments, run_of(request), "pinned" in request.query_params)
-        return _json(_masked(site, children.ask(site.client.settings, query)))
+        return masked(encode(children.ask(site.client.settings, query)))
 
     def download(request: Request) -> Response:
         sha256 = request.path_params["sha256"]
@@ -111,14 +115,14 @@ def application(site: Site) -> Starlette:
     async def launch(request: Request) -> Response:
         body = await _body(request)
         chart = await run_in_threadpool(site.charts.target, str(body.get("chart", "")))
-        return _json(await run_in_threadpool(_submit, site, body | {"type": "start", "chart": chart}))
+        return await run_in_threadpool(carry_out, body | {"type": "start", "chart": chart})
 
     async def act(request: Request) -> Response:
         action, body = request.path_params["name"], await _body(request)
         run_id = await run_in_threadpool(run_of, request)
         if action not in _ACTIONS:
             raise HyperchartError("ACTION_NOT_FOUND", f"there is no action {action!r}")
-        return _json(await run_in_threadpool(_submit, site, body | {"type": action, "run_id": run_id}))
+        return await run_in_threadpool(carry_out, body | {"type": action, "run_id": run_id})
 
     def events(request: Request) -> Response:
         run, name = request.query_params.get("run"), request.query_params.get("chart")
@@ -160,14 +164,6 @@ class _Files(StaticFiles):
         response = await super().get_response(path, scope)
         response.headers["Content-Type"] = f"{_TYPES.get(Path(path).suffix, 'text/plain')}; charset=utf-8"
         return response
-
-
-def _submit(site: Site, data: dict[str, Json]) -> Json:
-    return _masked(site, submit(site, data))
-
-
-def _masked(site: Site, value: object) -> Json:
-    return for_page(json.loads(encode(value)), site.client.settings)
 
 
 def _query(request: Request) -> Query:
@@ -225,10 +221,6 @@ def _converted(convert: Callable[[], T]) -> T:
         return convert()
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise HyperchartError("INVALID_REQUEST", f"the request cannot be read: {error}") from None
-
-
-def _json(value: object) -> Response:
-    return Response(encode(value), media_type="application/json")
 
 
 def _refused(site: Site, request: Request, raised: Any) -> Response:

@@ -6,15 +6,32 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 from urllib.parse import quote
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from hyperchart._errors import HyperchartError
 from hyperchart._settings import Settings
 from hyperchart._web.guard import Guard
 from hyperchart._web.routes import application
 from hyperchart._web.site import Site
+
+
+def config(app: ASGIApp, **more: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        # The process's streams and logging are its host's, and an access log would hold the token.
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=3,
+        **more,
+    )
 
 
 class Inspector:
@@ -30,18 +47,7 @@ class Inspector:
         self.port: int = listener.getsockname()[1]
         self.token = secrets.token_urlsafe(24)
         self._ahead = ThreadPoolExecutor(1, "inspector-ahead")
-        config = uvicorn.Config(
-            Guard(application(self._site), self.token),
-            # The process's streams and logging are its host's, and an access log would hold the token.
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            lifespan="off",
-            ws="none",
-            timeout_graceful_shutdown=3,
-        )
-        self._server = uvicorn.Server(config)
+        self._server = uvicorn.Server(config(Guard(application(self._site), self.token)))
         self._thread = threading.Thread(
             target=self._server.run, args=([listener],), name="inspector", daemon=True
         )

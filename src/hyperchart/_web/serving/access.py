@@ -8,13 +8,12 @@ cookie opens those files and nothing else, and the token cannot be found from it
 import hmac
 from urllib.parse import unquote
 
-from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hyperchart._service.triggers.webhooks import bearer_token
 from hyperchart._values import to_utf8
-from hyperchart._web.guard import HEADERS, refusal
+from hyperchart._web.guard import refusal, stamping
 
 
 class Access:
@@ -29,24 +28,16 @@ class Access:
         request, path = Request(scope), scope["path"]
         is_public = path == "/healthz" or path.startswith("/hooks/")
         has_token = not is_public and self._has_token(request)
-
-        async def stamped(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                for name, value in HEADERS.items():
-                    headers.setdefault(name, value)
-                headers["Cache-Control"] = "private, no-cache" if path.startswith("/static/") else "no-store"
-                if has_token and path == "/":
-                    headers["Set-Cookie"] = f"{self._cookie_name}={self._cookie}; HttpOnly; SameSite=Strict"
-            await send(message)
-
+        headers = {"Cache-Control": "private, no-cache" if path.startswith("/static/") else "no-store"}
+        if has_token and path == "/":
+            headers["Set-Cookie"] = f"{self._cookie_name}={self._cookie}; HttpOnly; SameSite=Strict"
         if is_public:
             app = self._public
         elif has_token or (path.startswith("/static/") and self._has_cookie(request)):
             app = self._app
         else:
             app = refusal(401, "UNAUTHORIZED", "give the server's token, as `Authorization: Bearer TOKEN`")
-        await app(scope, receive, stamped)
+        await app(scope, receive, stamping(send, headers))
 
     def _has_token(self, request: Request) -> bool:
         bearer = bearer_token(request.headers)

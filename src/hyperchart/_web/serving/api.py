@@ -28,8 +28,8 @@ from hyperchart._service.requests import Seq, request_from
 from hyperchart._service.statuses import status_of
 from hyperchart._service.triggers.overview import overview
 from hyperchart._service.triggers.webhooks import json_body
-from hyperchart._values import Json, encode, encode_text
-from hyperchart._web.guard import refusal
+from hyperchart._values import Json, encode_text
+from hyperchart._web.guard import as_json, refusal
 from hyperchart._web.routes import application
 from hyperchart._web.serving.bodies import Bodies
 from hyperchart._web.serving.openapi import openapi
@@ -65,7 +65,7 @@ class Api:
     def private(self) -> Starlette:
         post = partial(Route, methods=["POST"])
         return self._application(
-            Route("/api/openapi.json", lambda request: _json(openapi())),
+            Route("/api/openapi.json", lambda request: as_json(openapi())),
             Route("/api/triggers", self._triggers),
             Route("/api/runs", self._runs),
             post("/api/runs", self._start),
@@ -85,14 +85,14 @@ class Api:
         return Starlette(routes=routes, exception_handlers={**refused})
 
     async def _health(self, request: Request) -> Response:
-        return _json({"ok": True})
+        return as_json({"ok": True})
 
     async def _hook(self, request: Request) -> Response:
         firer, name = self._dispatcher.firer, request.path_params["name"]
         if (reply := firer.turned_away(name)) is None:
             async with self._hook_bodies.holding(request) as body:
                 reply = await firer.deliver(name, body, request.headers)
-        return _json(reply.body, reply.status)
+        return as_json(reply.body, reply.status)
 
     async def _triggers(self, request: Request) -> Response:
         dispatcher = self._dispatcher
@@ -101,7 +101,7 @@ class Api:
         found = await asyncio.to_thread(
             overview, self._client.engine, dispatcher.current.settings, dispatcher.findings
         )
-        return _json({"triggers": found})
+        return as_json({"triggers": found})
 
     def _runs(self, request: Request) -> Response:
         given = request.query_params
@@ -120,11 +120,13 @@ class Api:
                 before=_number(given.get("cursor"), "cursor"),
             )
         )
-        return _json({"runs": runs, "next_cursor": None if cursor is None else str(cursor)})
+        return as_json({"runs": runs, "next_cursor": None if cursor is None else str(cursor)})
 
     def _status(self, request: Request) -> Response:
         found = self._client.states(self._client.resolve(request.path_params["run"]))
-        return _json(structs.asdict(found.summary) | {"next": next_commands(found.summary)} | found.at_work())
+        return as_json(
+            structs.asdict(found.summary) | {"next": next_commands(found.summary)} | found.at_work()
+        )
 
     async def _events(self, request: Request) -> Response:
         run_id = await asyncio.to_thread(self._client.resolve, request.path_params["run"])
@@ -168,7 +170,7 @@ class Api:
             chart = self._chart(fields.get("chart"))
             start = request_from(fields | {"type": "start", "chart": chart, "workdir": str(project)})
             outcome = await self._dispatcher.submit(start)
-        return _json(outcome.summary, 200 if outcome.is_repeat else 201)
+        return as_json(outcome.summary, 200 if outcome.is_repeat else 201)
 
     def _chart(self, name: Json) -> str:
         """Loading a chart can run its Python, so a request can only name one in the project's `charts/`."""
@@ -199,7 +201,7 @@ class Api:
             asked = request_from(fields | named | {"type": kind, "run_id": run_id})
             outcome = await self._dispatcher.submit(asked)
         saved = outcome.plan.saved if outcome.plan else outcome.saved
-        return _json(structs.asdict(outcome.summary) | ({"saved": saved} if saved else {}))
+        return as_json(structs.asdict(outcome.summary) | ({"saved": saved} if saved else {}))
 
     def _refused(self, request: Request, raised: Any) -> Response:
         if isinstance(raised, HTTPException):
@@ -241,7 +243,3 @@ async def _with_body(app: ASGIApp, body: bytes, scope: Scope, receive: Receive, 
         return unread.pop() if unread else await receive()
 
     await app(scope, again, send)
-
-
-def _json(value: object, status: int = 200) -> Response:
-    return Response(encode(value), status, media_type="application/json")

@@ -18,6 +18,7 @@ from hyperchart._errors import HyperchartError
 from hyperchart._service.events import watching
 from hyperchart._service.triggers.current import CurrentTriggers
 from hyperchart._settings import Settings
+from hyperchart._web.server import config
 from hyperchart._web.serving.access import Access
 from hyperchart._web.serving.api import Api
 from hyperchart._web.serving.bodies import ImpatientProtocol
@@ -83,18 +84,7 @@ def _config(app: Access) -> uvicorn.Config:
     log.setLevel(logging.ERROR)  # Or any stranger could fill the log.
     # A request that is still arriving when the server ends is cancelled, which is no fault.
     log.addFilter(lambda record: not (record.exc_info and record.exc_info[0] is asyncio.CancelledError))
-    return uvicorn.Config(
-        app,
-        http=ImpatientProtocol,
-        backlog=_BACKLOG,
-        log_config=None,
-        access_log=False,  # It would hold the token.
-        server_header=False,
-        proxy_headers=False,
-        lifespan="off",
-        ws="none",
-        timeout_graceful_shutdown=3,
-    )
+    return config(app, http=ImpatientProtocol, backlog=_BACKLOG)
 
 
 def _listen(host: str, port: int, *, has_token: bool) -> socket.socket:
