@@ -15,7 +15,7 @@ from hyperchart._values import safe
 
 if TYPE_CHECKING:
     from hyperchart._runtime.views.cost import Tally
-    from hyperchart._runtime.views.states import Desk, Occurrence
+    from hyperchart._runtime.views.states import Occurrence, WorkerView
 
 _filter_options = console.options(
     click.option("--status", metavar="STATUS", help="Only of runs with this status, such as waiting."),
@@ -118,7 +118,7 @@ def _actor_lines(actor: "Occurrence") -> Iterator[str]:
     yield from report.some(actor.workers, _desk_lines)
 
 
-def _desk_lines(desk: "Desk") -> Iterator[str]:
+def _desk_lines(desk: "WorkerView") -> Iterator[str]:
     task = f"handles {desk.message.event} ({desk.message.id})" if desk.message else "is idle"
     yield f"  {desk.path} {task}{f' in {desk.state}' if desk.state else ''}"
 

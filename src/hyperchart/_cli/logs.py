@@ -1,6 +1,6 @@
 """`log` and `output`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import click
 
@@ -37,25 +37,20 @@ def log(run: str, follow: bool, rewound: bool, as_json: bool) -> None:
                 if rewound or not void:
                     yield fact, void
 
+        async def from_now_on() -> None:
+            from hyperchart._service import events
+
+            async with events.watching(client.engine) as drivers:
+                async for page in events.pages(drivers, run_id, after=seq, while_live=True):
+                    show((fact, False) for fact in page if isinstance(fact, facts.Fact))
+
         show(so_far())
         if follow:
-            _follow(client, run_id, seq, lambda fact: show([(fact, False)]))
+            import asyncio
+
+            asyncio.run(from_now_on())
     if as_json:
         console.write((f'{{"run_id": {console.to_json(run_id)}, "facts": [', ", ".join(found), "]}\n"))
-
-
-def _follow(client: Client, run_id: str, after: int, show: Callable[[facts.Fact], None]) -> None:
-    import asyncio
-
-    from hyperchart._service import events
-
-    async def follow() -> None:
-        async with events.watching(client.engine) as drivers:
-            async for item in events.follow(drivers, run_id, after=after, while_live=True):
-                if isinstance(item, facts.Fact):
-                    show(item)
-
-    asyncio.run(follow())
 
 
 def _line(fact: facts.Fact, void: bool) -> str:

@@ -33,21 +33,21 @@ class RemoteChannel:
         self._sent = 0
 
     def spent(self, invocation: int, path: str, usage: facts.Usage) -> None:
-        self._post(inbox.Spent(path, invocation, usage))
+        self.post(inbox.Spent(path, invocation, usage))
         # What was sent during this request must be in the next one, or hold up a finish.
         self._hear(self._read_steers())
         self._news.set()
 
     def compacted(self, invocation: int, path: str, before: int | None, after: int | None) -> None:
-        self._post(inbox.Compacted(path, invocation, before, after))
+        self.post(inbox.Compacted(path, invocation, before, after))
 
     def saved(self, file: str, saved_as: str) -> None:
-        self._post(inbox.Saved(file, saved_as))
+        self.post(inbox.Saved(file, saved_as))
 
     def show(self, item: LiveItem) -> None:
         """Nobody subscribes in a worker."""
 
-    def _post(self, command: inbox.Command) -> None:
+    def post(self, command: inbox.Command) -> None:
         self._unsent.append(command)
         with suppress(HyperchartError):  # It goes with the next one, or with the outcome.
             self.flush()

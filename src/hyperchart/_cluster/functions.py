@@ -18,9 +18,10 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from hyperchart import _usercode
-from hyperchart._actions.context import Channel, LiveItem
+from hyperchart._actions.context import LiveItem
 from hyperchart._actions.process.groups import GRACE_S
 from hyperchart._cluster import copies
+from hyperchart._cluster.channel import RemoteChannel
 from hyperchart._cluster.messages import Declined, JobRequest, Outcome, read_request
 from hyperchart._cluster.performing import WorkerChart, carry_out
 from hyperchart._machine.facts import ChartVersion, Usage
@@ -77,7 +78,7 @@ class FunctionProcess:
             self.chart = None  # The next check looks for edits.
             raise refusal
 
-    async def call(self, workdir: Path, channel: Channel) -> Outcome:
+    async def call(self, workdir: Path, channel: RemoteChannel) -> Outcome:
         """Carry out the request that was just checked."""
         self._send(workdir)
         try:
@@ -89,12 +90,9 @@ class FunctionProcess:
             await self.end()
             raise
 
-    async def _outcome(self, channel: Channel) -> Outcome:
+    async def _outcome(self, channel: RemoteChannel) -> Outcome:
         while isinstance(reply := await self._receive(), inbox.Spent | inbox.Saved):
-            if isinstance(reply, inbox.Spent):
-                channel.spent(reply.invocation, reply.path, reply.usage)
-            else:
-                channel.saved(reply.file, reply.saved_as)
+            channel.post(reply)
         return cast(Outcome, reply)
 
     async def end(self) -> None:

@@ -15,7 +15,6 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 
 from hyperchart import _usercode
-from hyperchart._actions.context import Channel
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files import artifacts
 from hyperchart._actions.secrets import Secrets, masked
@@ -45,7 +44,7 @@ from hyperchart._runtime.driver.runner import Lost
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run.replay import Replay
 
-_Doer: TypeAlias = Callable[[Path, Channel], Awaitable[Outcome]]
+_Doer: TypeAlias = Callable[[Path, RemoteChannel], Awaitable[Outcome]]
 
 _SLOT_S = 3.0
 """How long a job waits here for a slot that the worker's other queues have filled."""
@@ -258,7 +257,7 @@ class Jobs:
         finally:
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
-    async def _pack(self, request: JobRequest, workdir: Path, channel: Channel) -> Packed:
+    async def _pack(self, request: JobRequest, workdir: Path, channel: RemoteChannel) -> Packed:
         files = self._engine.files(request.run.run_id)
         paths = [read.path for read in request.request.reads if read.sha256 is None]
         if any(map(os.path.isabs, paths)):

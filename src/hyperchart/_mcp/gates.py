@@ -74,9 +74,8 @@ async def _news(run: str, seconds: float) -> _Seen:
 
 def _seconds_to_alarm(summary: Summary) -> float:
     """Until a timer is due that no driver is there to fire."""
-    due = [gate.expires_at for gate in summary.gates] + [pause.until for pause in summary.waits]
-    due += [signal.expires_at for signal in summary.signals]
-    return min((at / 1000 - time.time() for at in due if at and not summary.driver), default=float("inf"))
+    at = None if summary.driver else summary.next_timer()
+    return at / 1000 - time.time() if at else float("inf")
 
 
 def _has_forms(ctx: Context) -> bool:

@@ -86,22 +86,13 @@ async def events(
 ) -> AsyncGenerator[RunEvent, None]:
     """The events past `after`, until the run has ended or, with `while_live`, nothing is at work on it."""
     translator = _Translator(drivers.engine.store, run_id, after)
-    async with aclosing(_pages(drivers, run_id, after, while_live, distant_tokens=True)) as pages:
-        async for page in pages:
+    stream = pages(drivers, run_id, after=after, while_live=while_live, distant_tokens=True)
+    async with aclosing(stream):
+        async for page in stream:
             for count, event in enumerate(await drivers.call(translator.events, page), 1):
                 yield event
                 if count % _EVENTS_PER_TURN == 0:
                     await asyncio.sleep(0)
-
-
-async def follow(
-    drivers: Drivers, run_id: str, *, after: int = 0, while_live: bool = False
-) -> AsyncGenerator[facts.Fact | RunEvent, None]:
-    """The same stream untranslated: every fact, and the events that are not stored."""
-    async with aclosing(_pages(drivers, run_id, after, while_live)) as pages:
-        async for page in pages:
-            for item in page:
-                yield item
 
 
 async def news(drivers: Drivers, since: Position, seconds: float, types: Container[EventType] = ()) -> None:
@@ -110,7 +101,7 @@ async def news(drivers: Drivers, since: Position, seconds: float, types: Contain
     While it has a driver, `types` narrows the facts to the events of those types.
     """
     run_id, after, live = since
-    stream = (events if live and types else follow)(drivers, run_id, after=after, while_live=live)
+    stream = (events if live and types else pages)(drivers, run_id, after=after, while_live=live)
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds), aclosing(stream):
             async for item in stream:
@@ -125,7 +116,7 @@ class _Listener:
         self.is_here = is_here
         self.here_until = 0
         """The last fact of a driver whose actions were at work in this process."""
-        self._news = asyncio.Event()
+        self.news = asyncio.Event()
         self._live: deque[RunEvent] = deque(maxlen=_LIVE_BACKLOG)
         self._places: deque[int] = deque()
         """For each live event that a commit has followed: the `seq` of the fact that it comes before."""
@@ -142,12 +133,7 @@ class _Listener:
                 self._heard = item.seq
         if self.is_here():
             self.here_until = self._heard
-        self._news.set()
-
-    async def wait(self, seconds: float) -> None:
-        """Until there is news, or it is time to look for that of other processes."""
-        await wait_at_most(seconds, self._news)
-        self._news.clear()
+        self.news.set()
 
     def among(self, new: list[facts.Fact], last: int | None) -> list[facts.Fact | RunEvent]:
         """The facts, with the live events that belong before, between and after them.
@@ -210,9 +196,10 @@ def _unstored(item: LiveItem) -> RunEvent:
     return RunEvent(seq=None, **structs.asdict(item))
 
 
-async def _pages(
-    drivers: Drivers, run_id: str, after: int, while_live: bool, *, distant_tokens: bool = False
+async def pages(
+    drivers: Drivers, run_id: str, *, after: int, while_live: bool, distant_tokens: bool = False
 ) -> AsyncGenerator[list[facts.Fact | RunEvent], None]:
+    """The stream untranslated: every fact, and the events that are not stored. No page is empty."""
     reader = _Reader(drivers.engine.store, run_id, after, while_live)
     listener = _Listener(partial(drivers.performs, run_id))
     distant = _Distant(drivers, run_id, listener) if distant_tokens else None
@@ -232,7 +219,8 @@ async def _pages(
                 return
             if len(new) < _PAGE:
                 delay = _FIRST_POLL_S if page else min(delay * 1.1, _LONGEST_POLL_S)
-                await listener.wait(delay)
+                await wait_at_most(delay, listener.news)  # That of other processes is only polled for.
+                listener.news.clear()
     finally:
         unsubscribe()
 

@@ -229,9 +229,7 @@ class StandingHost(Host):
         if summary.error and summary.error.code in ("STORE_FAILED", "FACT_TOO_LARGE"):
             return self._put_off(run_id)
         self._resting.pop(run_id, None)
-        times = (*(wait.until for wait in summary.waits), *(each.expires_at for each in summary.gates))
-        times += tuple(each.expires_at for each in summary.signals)
-        if (soonest := min(filter(None, times), default=None)) and soonest - now() < 4000 * _SWEEP_S:
+        if (soonest := summary.next_timer()) and soonest - now() < 4000 * _SWEEP_S:
             driven.get_loop().call_later((soonest + 1 - now()) / 1000, self._due.set)
 
     async def _sweep(self) -> None:

@@ -14,6 +14,7 @@ from hyperchart._service.charts import locate_chart, project_charts
 from hyperchart._service.client import Client
 from hyperchart._service.triggers.overview import TriggerEntry, overview
 from hyperchart._settings import Settings, load_settings
+from hyperchart._stamps import signature
 from hyperchart._values import Json, digest
 
 
@@ -56,11 +57,8 @@ class Charts:
         files = {Path(target), Path(target.rpartition(":")[0] or target), *self._files.get(name, ())}
         folders = {file.parent for file in files if file.suffix == ".py"}
         files |= {module for folder in folders for module in folder.glob("*.py")}
-        stamps = []
-        for file in sorted({file.resolve() for file in files}):
-            with suppress(OSError):
-                stamps.append((str(file), (status := file.stat()).st_mtime_ns, status.st_size))
-        return digest(stamps)
+        found = sorted({file.resolve() for file in files})
+        return digest([(str(file), mark) for file in found if (mark := signature(file))])
 
     def target(self, name: str) -> str:
         if (target := self._viewed.get(name) or self.names().get(name)) is None:

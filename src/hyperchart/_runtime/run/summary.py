@@ -85,6 +85,12 @@ class Summary(Struct, frozen=True, kw_only=True):
     driver: str | None = None
     """The process that has the run, if one does."""
 
+    def next_timer(self) -> int | None:
+        """When the first of its waits and deadlines is over."""
+        times = [wait.until for wait in self.waits]
+        times += [each.expires_at for waiting in (self.gates, self.signals) for each in waiting]
+        return min(filter(None, times), default=None)
+
 
 def summarise(engine: Engine, run_id: str, history: History, run: RunState) -> Summary:
     """As far as the journal can tell: it does not know whether a driver is alive."""

@@ -143,15 +143,13 @@ class Firer:
 
     def note_refusal(self, name: str, id: str, error: HyperchartError | OSError) -> HyperchartError:
         """Gives the error with its secrets masked."""
-        if (
-            getattr(error, "code", None) != "UNAUTHORIZED"
-        ):  # Anyone can cause those, so they must cost little.
+        # Anyone can cause an `UNAUTHORIZED`, so it must cost little.
+        if not isinstance(error, HyperchartError) or error.code != "UNAUTHORIZED":
             error = masked_error(error, self.current.settings)
             # The message may quote a payload, whose line breaks must not pass for lines of the log.
             _log.warning(
                 "trigger %s: refused: %s: %s", name, error.code, " ".join(str(error)[:_REASON].split())
             )
-        assert isinstance(error, HyperchartError)
         self._keep(name, refusal(id, error))
         return error
 
@@ -181,7 +179,10 @@ def decide(
     engine: Engine, settings: Settings, trigger: Trigger, occasion: Occasion, *, resumes: bool = True
 ) -> requests.Start | requests.Signal | Decision:
     """The request to make, or else why there is none. A host that `resumes` takes up interrupted runs."""
-    request = request_for(trigger, occasion, settings)
+    try:
+        request = request_for(trigger, occasion, settings)
+    except RecursionError:
+        raise HyperchartError("INVALID_VALUE", "the event is nested too deeply; flatten it") from None
     if isinstance(request, str):
         return Decision("ignored", reason=request)
     if isinstance(request, requests.Start):

@@ -45,15 +45,6 @@ def request_for(
     trigger: Trigger, occasion: Occasion, settings: Settings
 ) -> requests.Start | requests.Signal | str:
     """Text says why the trigger's `if` lets this one pass. A value that cannot be worked out raises."""
-    try:
-        return _request(trigger, occasion, settings)
-    except RecursionError:
-        raise HyperchartError("INVALID_VALUE", "the event is nested too deeply; flatten it") from None
-
-
-def _request(
-    trigger: Trigger, occasion: Occasion, settings: Settings
-) -> requests.Start | requests.Signal | str:
     reader, written = EventReader(occasion.event, occasion.headers), trigger.written
     if trigger.condition is not None and (objection := reader.objection(trigger.condition)):
         return objection
