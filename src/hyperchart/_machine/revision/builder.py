@@ -64,10 +64,8 @@ class RevisionBuilder:
         self.steps = [step for step in self.steps if step.seq not in self.dropped]
 
     def _try_without(self, targets: Collection[int], *, hold: bool) -> tuple[RunState, set[int]]:
-        args, steps = self.args, self._left()
-        return replay_without(
-            self.program, args, steps, set(targets), hold=hold, picks=self.picks, ids=self.before.ids
-        )
+        run = RunState(self.program, self.args, self.picks, self.before.ids)
+        return run, replay_without(run, self._left(), set(targets), hold=hold)
 
     def _left(self) -> Iterator[tuple[facts.Step, Frame]]:
         """The steps that still count, each with the frame that it first belonged to."""

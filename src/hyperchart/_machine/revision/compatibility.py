@@ -11,7 +11,7 @@ chart puts into a step, such as an action's definition and inputs, is the step's
 Work that has no result yet is none of these, since it costs nothing to begin it again.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import UNSET
@@ -91,7 +91,7 @@ def check_compatibility(
     decider = Decider(run, definitions)
     choices = PastChoices(run, trace)
     result = Comparison({}, {}, set(), set(), {}, {}, {}, choices.picks, choices.outdated)
-    accepted, ended = _outcomes(trace.steps)
+    accepted, ended = _outcomes(trace)
     abandoned = _failed_or_interrupted(trace, accepted)
     served = {step.path for step in trace.steps if isinstance(step, facts.Accepted)}
     unfinished: list[tuple[facts.Step, Frame, str]] = []
@@ -124,7 +124,8 @@ def check_compatibility(
             if isinstance(step, facts.Chosen):
                 choices.fold(step, astray=astray)
             else:
-                _require_route(run, step, old)
+                if invoked := trace.accepted_by(step):
+                    _require_route(run.invocations.get(invoked.seq), step, old)
                 run.apply(step)
                 choices.after(step)
         except ReplayMismatch as mismatch:
@@ -162,7 +163,7 @@ def check_compatibility(
     for step, frame, now in unfinished:
         if not run.is_active(frame):
             continue
-        if not (_only_needs_a_verdict(step, frame, now, reguarded) or _is_in_doubt(step, frame)):
+        if not _goes_on(step, frame, now, reguarded):
             result.superseded.add(step.seq)
             continue
         result.carried[step.seq] = now
@@ -181,11 +182,7 @@ def _failed_or_interrupted(trace: Trace, accepted: Collection[Visit]) -> set[Fra
         if not frame.gates and frame.claim is None and frame.node.state.on_crash == "retry"
     }
     last = trace.frames[-1] if run.fault and trace.frames else None
-    failed = (
-        last.invoked
-        if isinstance(last, ActionFrame) and run.is_active(last) and last.phase == "ready"
-        else None
-    )
+    failed = isinstance(last, ActionFrame) and run.is_active(last) and last.phase == "ready" and last.invoked
     if last and failed and (failed.path, failed.visit) not in accepted:
         found.add(last)
     return found
@@ -199,56 +196,34 @@ def _differs_only_in_size(step: facts.Step, proposal: facts.Step | None) -> bool
     )
 
 
-def _only_needs_a_verdict(step: facts.Step, frame: Frame, now: str, reguarded: Mapping[str, str]) -> bool:
-    return (
-        isinstance(step, facts.Invoked)
-        and isinstance(frame, ActionFrame)
-        and frame.claim is not None
-        and step.definition == reguarded.get(frame.node.path)
-        and now.endswith(step.inputs)
-    )
+def _goes_on(step: facts.Step, frame: Frame, now: str, reguarded: Mapping[str, str]) -> bool:
+    """Whether unfinished work that the edit changes is carried over, and not begun again."""
+    if not (isinstance(step, facts.Invoked) and isinstance(frame, ActionFrame)):
+        return False
+    if frame.claim and step.definition == reguarded.get(frame.node.path) and now.endswith(step.inputs):
+        return True  # It only needs a verdict.
+    # An edit must not start again, unasked, an interrupted action whose `on_crash` forbids that.
+    is_in_doubt = frame.phase in ("running", "doubted") and frame.node.state.on_crash != "retry"
+    return is_in_doubt and step.guarded == (frame.node.state.validate is not None)
 
 
-def _is_in_doubt(step: facts.Step, frame: Frame) -> bool:
-    """An edit must not start again, unasked, an interrupted action whose `on_crash` forbids that."""
-    return (
-        isinstance(step, facts.Invoked)
-        and isinstance(frame, ActionFrame)
-        and frame.phase in ("running", "doubted")
-        and frame.node.state.on_crash != "retry"
-        and step.guarded == (frame.node.state.validate is not None)
-    )
-
-
-def _outcomes(steps: Sequence[facts.Step]) -> tuple[set[Visit], set[Visit]]:
+def _outcomes(trace: Trace) -> tuple[set[Visit], set[Visit]]:
     """The visits that were accepted, and those that failed, timed out or were rejected."""
     accepted: set[Visit] = set()
     ended: set[Visit] = set()
-    invoked: dict[int, facts.Invoked] = {}
-    for step in steps:
-        if isinstance(step, facts.Invoked):
-            invoked[step.seq] = step
-        elif isinstance(step, facts.ActionCompleted | facts.Validated | facts.Failed | facts.DeadlinePassed):
-            visit = step.path, invoked[step.invocation].visit
-            if isinstance(step, facts.ActionCompleted):
-                if not invoked[step.invocation].guarded:
-                    accepted.add(visit)
-            else:
-                (accepted if isinstance(step, facts.Validated) and step.ok else ended).add(visit)
+    for step in trace.steps:
+        if invoked := trace.accepted_by(step):
+            accepted.add((step.path, invoked.visit))
+        elif isinstance(step, facts.Validated | facts.Failed | facts.DeadlinePassed):
+            ended.add((step.path, trace.invoked[step.invocation].visit))
     return accepted, ended
 
 
-def _require_route(run: RunState, step: facts.Step, old: Frame) -> None:
+def _require_route(frame: ActionFrame | None, step: facts.Step, old: Frame) -> None:
     """An event that lost its route is broken, even where `on_error` would now catch it."""
-    if isinstance(step, facts.ActionCompleted | facts.Validated) and (
-        frame := run.invocations.get(step.invocation)
-    ):
-        claim = frame.claim if isinstance(step, facts.Validated) else step
-        decisive = (
-            step.ok if isinstance(step, facts.Validated) else frame.invoked and not frame.invoked.guarded
-        )
-        if claim and decisive and claim.event in old.node.routes and claim.event not in frame.node.routes:
-            raise ReplayMismatch("broken", f"it ended with {claim.event}, which has no route now")
+    claim = step if isinstance(step, facts.ActionCompleted) else frame and frame.claim
+    if frame and claim and claim.event in old.node.routes and claim.event not in frame.node.routes:
+        raise ReplayMismatch("broken", f"it ended with {claim.event}, which has no route now")
 
 
 def _proposed(

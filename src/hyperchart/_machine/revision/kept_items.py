@@ -31,7 +31,6 @@ def offers(
     maps: set[Frame] = set()
     ended: set[Instance] = set()
     first: dict[Frame, facts.Invoked] = {}
-    guarded: set[int] = set()
     for step, frame in zip(trace.steps, trace.frames, strict=True):
         if step.seq not in dropped:
             continue
@@ -45,12 +44,8 @@ def offers(
             ended.add(item)
         elif isinstance(step, facts.Invoked):
             first.setdefault(frame, step)
-            if step.guarded:
-                guarded.add(step.seq)
-        elif (isinstance(step, facts.ActionCompleted) and step.invocation not in guarded) or (
-            isinstance(step, facts.Validated) and step.ok
-        ):
-            found[step.invocation] = item_fingerprint(item, first[frame])
+        elif invoked := trace.accepted_by(step):
+            found[invoked.seq] = item_fingerprint(item, first[frame])
     return found
 
 

@@ -62,7 +62,7 @@ class LostResults:
         """The states that each one reads by a default: for its own steps (True), and for those inside it."""
         found: dict[tuple[str, bool], set[str]] = {}
         for node in self._program.nodes.values():
-            for reader, value in expressions(node):
+            for reader, value in (*expressions(node), *((node, edge.condition) for edge in node.exits)):
                 for source in _defaulted(reader, value):
                     found.setdefault((node.path, True), set()).add(source)
             handed_in: list[tuple[Node, Value]] = [(e.target, e.transition.input) for e in node.exits]
@@ -73,9 +73,6 @@ class LostResults:
                 for source in _defaulted(node, value):
                     for own in True, False:
                         found.setdefault((receiver.path, own), set()).add(source)
-            for edge in node.exits:
-                for source in _defaulted(node, edge.condition):
-                    found.setdefault((node.path, True), set()).add(source)
         return found
 
 

@@ -10,6 +10,7 @@ can go on from. So no fact needs to record its causes, and nothing that is kept 
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import takewhile
 from math import inf
 
@@ -71,6 +72,16 @@ class Trace:
             self.run.apply(step)
         self._note_choices(since)
 
+    @cached_property
+    def invoked(self) -> dict[int, facts.Invoked]:
+        return {step.seq: step for step in self.steps if isinstance(step, facts.Invoked)}
+
+    def accepted_by(self, step: facts.Step) -> facts.Invoked | None:
+        """The invocation whose result this step makes final, as a guard's approval or with no guard."""
+        if isinstance(step, facts.ActionCompleted) and not self.invoked[step.invocation].guarded:
+            return self.invoked[step.invocation]
+        return self.invoked[step.invocation] if isinstance(step, facts.Validated) and step.ok else None
+
     def _note_choices(self, since: int, step: facts.Step | None = None) -> None:
         for choice in list(takewhile(lambda each: each not in self._open, reversed(self.run.choosing))):
             earlier = self.waits.setdefault((choice.path, choice.label), [])
@@ -82,22 +93,15 @@ class Trace:
 
 
 def replay_without(
-    program: Program,
-    args: dict[str, Json],
-    steps: Iterable[tuple[facts.Step, Frame]],
-    targets: Collection[int],
-    *,
-    hold: bool,
-    picks: Picks = NO_PICKS,
-    ids: RunIds = DRY_RUN,
-) -> tuple[RunState, set[int]]:
-    """Fold without the targets; give the projection, and the steps that fell out with them.
+    run: RunState, steps: Iterable[tuple[facts.Step, Frame]], targets: Collection[int], *, hold: bool
+) -> set[int]:
+    """Fold the steps into a new state without the targets, and give those that fell out with them.
 
     Each step comes with the frame that it first belonged to. With `hold`, a step that would cancel a scope
     where work is to run again falls out too. Otherwise the old winner of that race would cancel the target
     before it could start.
     """
-    run, dropped = RunState(program, args, picks, ids), set()
+    dropped: set[int] = set()
     held: set[Frame] = set()
     stuck: set[tuple[str, int]] = set()
     unbound: set[Frame] = set()
@@ -106,7 +110,7 @@ def replay_without(
     """Each frame that has lost a step, with the frame that it stands for."""
     unkept: list[facts.Answerer] = []
     """The answers that fell out, and took a person's version of a file with them."""
-    lost = LostResults(program)
+    lost = LostResults(run.program)
 
     def fits(step: facts.Step, old: Frame) -> bool:
         # A scope that is halted in one visit must not take the steps of its next one.
@@ -144,7 +148,7 @@ def replay_without(
                 halted.setdefault(now, then)
             if hold:  # Leaving an actor's owner does not cancel the actor.
                 held.update(takewhile(lambda around: not isinstance(around, Actor), frame.lineage()))
-    return run, dropped
+    return dropped
 
 
 def _saw_edits(run: RunState, step: facts.Step, answers: Sequence[facts.Answerer]) -> bool:
@@ -185,15 +189,10 @@ def resumable_invocations(run: RunState) -> set[int]:
 def reusable_invocations(trace: Trace, dropped: Collection[int], targets: Collection[int]) -> tuple[int, ...]:
     """The accepted invocations of hermetic actions that fell out only because of what they followed."""
     found = []
-    guarded: dict[int, bool] = {}
     for step, frame in zip(trace.steps, trace.frames, strict=True):
-        if step.seq not in dropped or step.seq in targets:
-            continue
-        if isinstance(step, facts.Invoked):
+        invoked = trace.accepted_by(step)
+        if invoked and all(seq in dropped and seq not in targets for seq in (invoked.seq, step.seq)):
             state = frame.node.of(model.ActionState).state
-            if state.hermetic and step.continues is None and step.action != "user":
-                guarded[step.seq] = step.guarded
-        elif isinstance(step, facts.ActionCompleted | facts.Validated) and step.invocation in guarded:
-            accepted = step.ok if isinstance(step, facts.Validated) else not guarded[step.invocation]
-            found += [step.invocation] if accepted else []
+            if state.hermetic and invoked.continues is None and invoked.action != "user":
+                found.append(invoked.seq)
     return tuple(found)

@@ -58,15 +58,8 @@ def narrow(
 
     found = {path: each for path, each in found.items() if not any(seq in edited for seq in targets[path])}
     seqs = {seq for each in keeping(found).targets.values() for seq in each}
-    run, dropped = replay_without(
-        trace.program,
-        trace.args,
-        zip(trace.steps, trace.frames, strict=True),
-        seqs,
-        hold=True,
-        picks=trace.picks,
-        ids=trace.ids,
-    )
+    run = RunState(trace.program, trace.args, trace.picks, trace.ids)
+    dropped = replay_without(run, zip(trace.steps, trace.frames, strict=True), seqs, hold=True)
     undone = _Undone([step for step in trace.steps if step.seq in dropped])
     return keeping(
         {path: each for path, each in found.items() if not any(undone.disturbs(run, one) for one in each)}
