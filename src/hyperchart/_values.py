@@ -10,7 +10,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import msgspec
@@ -68,6 +68,15 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
     if isinstance(value, (list, tuple)):
         return [map_text(item, change) for item in value]
     return value
+
+
+def leaves(value: Json) -> Iterator[Json]:
+    """All in a value that is no list or mapping."""
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
 
 
 def digest(value: object) -> str:

@@ -10,11 +10,12 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel, Field, create_model
 from support import expressions
+from support.expressions import parse_expression
 from support.python_mistakes import MERGE
 
 import hyperchart as hc
 from hyperchart._chart import expressions as tree
-from hyperchart._chart.ref_syntax import parse_expression, parse_template
+from hyperchart._chart.ref_syntax import parse_template
 from hyperchart._machine.calculation import ExpressionError, calculate
 
 END = {"DONE": "done"}

@@ -25,9 +25,12 @@ def test_mistakes_of_every_origin_come_together_in_the_order_of_the_file():
     document = chart(
         {"a": step({"DONE": "b", "OOPS": "nowhere"}), "b": step(retries=-1, reads="result('c')")}
     )
-    positions = {("states", "a"): Position("c.yaml", 4), ("states", "b"): Position("c.yaml", 9)}
+
+    def locate(at, before):
+        return Position("c.yaml", {"a": 4, "b": 9}[at[1]])
+
     own = Diagnostic(code="OWN", message="from the loader", file="c.yaml", line=6)
-    source = Source(document=document, directory=Path("/"), positions=positions, diagnostics=(own, own))
+    source = Source(document=document, directory=Path("/"), locate=locate, diagnostics=(own, own))
     report = check(source)
     assert report.program is None
     assert [(each.line, each.code) for each in report.diagnostics] == [

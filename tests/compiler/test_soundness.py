@@ -7,8 +7,8 @@ import pytest
 from msgspec import UNSET
 from support import expressions
 from support.checking import chart, closed, diagnostics, ref, step
+from support.expressions import parse_expression
 
-from hyperchart._chart.ref_syntax import parse_expression
 from hyperchart._chart.schemas import mismatch
 from hyperchart._machine.calculation import ExpressionError, calculate, holds
 

@@ -3,10 +3,11 @@ import warnings
 
 import pytest
 from support import expressions
+from support.expressions import parse_expression
 
 from hyperchart._chart.expression_parser import FUNCTIONS, METHODS, SIGNATURES
 from hyperchart._chart.expressions import Ref
-from hyperchart._chart.ref_syntax import RefSyntaxError, parse_expression, parse_template
+from hyperchart._chart.ref_syntax import RefSyntaxError, parse_template
 from hyperchart._chart.refs import refs_in
 from hyperchart._machine import functions
 from hyperchart._machine.calculation import ExpressionError, calculate

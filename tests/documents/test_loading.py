@@ -46,7 +46,16 @@ def test_a_chart_as_editors_save_it_gives_the_same_document_and_lines(project, w
     clean = load(write(name, text), project=project)
     saved = load(write(name, start + text.replace("\n", ending)), project=project)
     assert saved.document == clean.document == read_data(EVERYTHING)
-    assert dict(saved.positions) == dict(clean.positions)
+    parts = list(parts_of(clean.document))
+    assert list(map(saved.position, parts)) == list(map(clean.position, parts))
+    assert len(set(map(clean.position, parts))) > 100
+
+
+def parts_of(value, at=()):
+    yield at
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from parts_of(item, (*at, key))
 
 
 def test_a_part_is_placed_at_its_key_and_an_absent_one_at_the_part_around_it(project, write):

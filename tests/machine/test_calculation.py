@@ -8,9 +8,10 @@ import pytest
 from msgspec import UNSET
 from support import expressions
 from support.cli import Project
+from support.expressions import parse_expression
 from support.manual import follow, page
 
-from hyperchart._chart.ref_syntax import RefSyntaxError, parse_expression
+from hyperchart._chart.ref_syntax import RefSyntaxError
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.calculation import ExpressionError, Unknown, calculate, holds
 

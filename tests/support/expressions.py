@@ -6,6 +6,8 @@ import random
 import re
 from typing import Any
 
+from hyperchart._chart.expression_parser import parse_enclosed
+
 FILE = {
     "type": "object",
     "properties": {"path": {"type": "string"}, "lines": {"type": "integer"}, "items": {"type": "boolean"}},
@@ -82,6 +84,11 @@ _FORMS = {
     "files": ["[<file>]", "[x for x in <files> if <bool x:file>]", "<files>[<int>:]", "<files> + <files>"],
 }
 _HOLE = re.compile(r"<([a-z]+)((?: [xy]:[a-z]+)*)>")
+
+
+def parse_expression(text, at=()):
+    """An expression that has no `${{ }}` around it."""
+    return parse_enclosed(f"{text} }}}}", 0, at)[0]
 
 
 def value(rng: random.Random, kind: str) -> Any:

@@ -37,6 +37,7 @@ from hyperchart._authoring.builders.states import (
 from hyperchart._authoring.emit import assignability
 from hyperchart._chart.source import ChartError
 from hyperchart._usercode import files
+from hyperchart._values import leaves
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -171,13 +172,7 @@ def _output_schema(id: str, output: object, tree: object) -> Any:
     """Only `hc.bind` can put a model in an output that has not been validated."""
     if isinstance(tree, Bound):
         return schema_of(tree.model)
-    if not _has_bound(tree):
+    if not any(isinstance(leaf, Bound) for leaf in leaves(tree)):
         return ABSENT
     label = f"the output of {id}: {list(tree) if isinstance(tree, dict) else 'a list'}"
     return offered(label, lambda: assignability.type_of_given(output), locations.here(), same=False)
-
-
-def _has_bound(tree: object) -> bool:
-    if isinstance(tree, list | dict):
-        return any(_has_bound(item) for item in (tree.values() if isinstance(tree, dict) else tree))
-    return isinstance(tree, Bound)

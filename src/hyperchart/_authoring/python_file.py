@@ -24,13 +24,13 @@ def source_of_chart(chart: Chart[Any, Any]) -> Source:
     document, findings = write(chart)
     directory, file, variable = chart_file_of(chart)
     files.watch(directory)
-    sites = (*findings.positions.sites.values(), *findings.ref_sites, *filter(None, [chart._top]))
+    sites = (*findings.sites.values(), *findings.ref_sites, *filter(None, [chart._top]))
     return Source(
         document=document,
         directory=directory,
         file=file,
         variable=variable,
-        positions=findings.positions,
+        locate=lambda at, before: findings.position(at),
         diagnostics=(*findings.diagnostics.values(), *ref_tests(sites)),
     )
 

@@ -399,47 +399,29 @@ def _actions() -> dict[str, Json]:
     }
 
 
-def _actors() -> dict[str, Json]:
-    address = {
+def _sending(kind: str, description: str, **payload: tuple[Json, str]) -> Json:
+    fields = {
+        "kind": _kind(kind),
         "to": (_NAME, "The name of a placed actor; for a send inside an actor, also ${{ self() }}."),
         "event": (_NAME, "A message of its protocol."),
+        **payload,
     }
     target = _NAME, "The sibling that is entered next."
+    if kind != "call":
+        return _form(description, " ".join([*fields, "target"]), **fields, target=target)
+    routes = _TRANSITIONS[0], "In place of target: a route for each named reply."
+    return _form(description, " ".join(fields), **fields, target=target, transitions=routes)
+
+
+def _actors() -> dict[str, Json]:
     one: tuple[Json, str] = {}, "What the message carries: any value, with refs."
     many = _either(_REF, {"type": "array", "minItems": 1}), "One value for each message, or an expression."
     return {
-        "send": _form(
-            "Queues a message.",
-            "kind to event input target",
-            kind=_kind("send"),
-            **address,
-            input=one,
-            target=target,
-        ),
-        "send_batch": _form(
-            "Queues several messages at once.",
-            "kind to event inputs target",
-            kind=_kind("send_batch"),
-            **address,
-            inputs=many,
-            target=target,
-        ),
-        "call": _form(
-            "Queues a message and waits for the reply.",
-            "kind to event input",
-            kind=_kind("call"),
-            **address,
-            input=one,
-            target=target,
-            transitions=(_TRANSITIONS[0], "In place of target: a route for each named reply."),
-        ),
-        "call_batch": _form(
-            "Queues several messages and waits for every reply.",
-            "kind to event inputs target",
-            kind=_kind("call_batch"),
-            **address,
-            inputs=many,
-            target=target,
+        "send": _sending("send", "Queues a message.", input=one),
+        "send_batch": _sending("send_batch", "Queues several messages at once.", inputs=many),
+        "call": _sending("call", "Queues a message and waits for the reply.", input=one),
+        "call_batch": _sending(
+            "call_batch", "Queues several messages and waits for every reply.", inputs=many
         ),
         "receive": _form(
             "Where an actor waits for its next message.",

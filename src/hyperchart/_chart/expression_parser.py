@@ -136,7 +136,9 @@ def parse_plain(text: str, start: int, at: At) -> tuple[tree.Ref, int] | None:
     return None
 
 
-def parse_scanned(scan: Scan, at: At, signatures: Signatures = SIGNATURES) -> Expr:
+def parse_enclosed(text: str, start: int, at: At, signatures: Signatures = SIGNATURES) -> tuple[Expr, int]:
+    """The expression from `start` to its `}}`, and where that ends."""
+    scan = Scan(text, start)
     if not scan.mask:
         raise scan.error(scan.start, "it is empty", f"{_EXAMPLE}; {AS_TEXT}")
     try:
@@ -146,7 +148,7 @@ def parse_scanned(scan: Scan, at: At, signatures: Signatures = SIGNATURES) -> Ex
         raise scan.error(offset, printable(error.msg), f"{_EXAMPLE}; {AS_TEXT}") from None
     except (RecursionError, MemoryError):  # How Python's parser says that its own stack is full.
         raise scan.too_deep(scan.start) from None
-    return _Parser(scan, at, signatures).expr(found.body)
+    return _Parser(scan, at, signatures).expr(found.body), scan.end
 
 
 class _Parser:

@@ -79,9 +79,9 @@ def _ends_a_value(token: str) -> bool:
 
 
 class Scan:
-    """One expression of a text, from `start` to its `}}`, or with `closed=False` to the end."""
+    """One expression of a text, from `start` to its `}}`."""
 
-    def __init__(self, text: str, start: int, *, closed: bool = True) -> None:
+    def __init__(self, text: str, start: int) -> None:
         self.text = text
         self.start = start
         """Where its first token is, and so the mask's first column."""
@@ -92,7 +92,7 @@ class Scan:
         self._pieces: list[str] = []
         self._open: list[tuple[str, int, bool]] = []
         """The brackets that are open: each with its offset, and whether it begins a call."""
-        self._scan(closed)
+        self._scan()
         self.mask = "".join(self._pieces)
 
     def error(self, offset: int, problem: str, fix: str) -> RefSyntaxError:
@@ -105,7 +105,7 @@ class Scan:
         problem = f"has a bad expression at {place_in_text(before)}, in {quote(near)}: {problem}"
         return RefSyntaxError(problem, fix, before)
 
-    def _scan(self, closed: bool) -> None:
+    def _scan(self) -> None:
         earlier = previous = ""
         string: int | None = None
         for count in range(_limits.EXPRESSION_TOKENS + 1):
@@ -122,7 +122,7 @@ class Scan:
             self.end = end
             if string is not None:
                 self.strings[string], string = (self.strings[string][0], offset - self.start), None
-            if not self._open and (self.text.startswith("}}", offset) if closed else not token):
+            if not self._open and self.text.startswith("}}", offset):
                 self.end = offset + 2
                 return
             masked = token

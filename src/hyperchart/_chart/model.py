@@ -347,3 +347,14 @@ class Chart(Part, frozen=True, kw_only=True):
     worktree: Worktree | None = None
     base: str = "."
     """For a sub-chart: its folder, relative to that of the chart around it."""
+
+    @property
+    def defaults(self) -> dict[str, Json]:
+        """Only an argument with a schema has a default that a run uses; otherwise it is a hint for forms."""
+        defaults = {}
+        for name, argument in self.args.items():
+            if argument.schema is not None and argument.default is not UNSET:
+                defaults[name] = argument.default
+            elif isinstance(argument.schema, dict) and "default" in argument.schema:
+                defaults[name] = argument.schema["default"]
+        return defaults

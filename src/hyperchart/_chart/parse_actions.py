@@ -1,6 +1,8 @@
 """Reading actions and guards."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 from hyperchart import _limits
 from hyperchart._chart import forms, model
@@ -18,21 +20,7 @@ def action(part: Cursor) -> model.Action | None:
         part.wrong("a mapping", "write, for example, {kind: script, command: make}")
         return None
     kind = part.need("kind", "INVALID_ACTION_KIND").choice(forms.ACTIONS)
-    if kind is None or (fields := part.form(kind)) is None:
-        return None
-    match kind:
-        case "agent":
-            return _agent(fields)
-        case "script":
-            return script(fields)
-        case "function":
-            return _function(fields)
-        case "user":
-            return _user(fields)
-        case "signal":
-            return model.WaitFor(at=fields.at, key=template(fields.get("key")))
-        case _:
-            return _wait(fields)
+    return _ACTIONS[kind](fields) if kind and (fields := part.form(kind)) else None
 
 
 def guard(part: Cursor) -> model.Guard | None:
@@ -43,14 +31,7 @@ def guard(part: Cursor) -> model.Guard | None:
     kind = part.need("kind", "INVALID_ACTION_KIND").choice(("script", "import"))
     if kind is None or (fields := part.form(f"{kind}_guard")) is None:
         return None
-    if kind == "script":
-        return script(fields)
-    return model.ImportGuard(
-        at=part.at,
-        module=fields.need("module").name() or "",
-        name=fields.need("name").name() or "",
-        args=values(fields.get("args")),
-    )
+    return script(fields) if kind == "script" else model.ImportGuard(**_python_call(fields))
 
 
 def _agent(fields: Cursor) -> model.Agent:
@@ -74,19 +55,16 @@ def _agent(fields: Cursor) -> model.Agent:
         thinking=fields.get("thinking").name(),
         tools=None if tools.raw is None else tuple(filter(None, names)),
         functions=tuple(
-            _tool(entry.form("tool") or entry) for entry in entries if isinstance(entry.raw, dict)
+            model.Tool(**_python_call(e.form("tool") or e)) for e in entries if isinstance(e.raw, dict)
         ),
         approve=tuple(filter(None, map(Cursor.name, fields.get("approve").elements()))),
     )
 
 
-def _tool(fields: Cursor) -> model.Tool:
-    return model.Tool(
-        at=fields.at,
-        module=fields.need("module").name() or "",
-        name=fields.need("name").name() or "",
-        args=values(fields.get("args")),
-    )
+def _python_call(fields: Cursor) -> dict[str, Any]:
+    """What a function, a guard and a tool have in common."""
+    module, name = (fields.need(field).name() or "" for field in ("module", "name"))
+    return {"at": fields.at, "module": module, "name": name, "args": values(fields.get("args"))}
 
 
 def _fallback(field: Cursor) -> tuple[str, ...] | None:
@@ -157,10 +135,7 @@ def _exit_events(part: Cursor) -> dict[int, str]:
 
 def _function(fields: Cursor) -> model.Function:
     return model.Function(
-        at=fields.at,
-        module=fields.need("module").name() or "",
-        name=fields.need("name").name() or "",
-        args=values(fields.get("args")),
+        **_python_call(fields),
         reads=_reads(fields),
         artifacts=_artifacts(fields.get("artifacts")),
         reply=schema(fields.get("reply")),
@@ -209,3 +184,13 @@ def _artifacts(part: Cursor) -> dict[str, model.Artifact]:
             at=entry.at, path=found or Template((), entry.at), shape=shape, unchanged=unchanged, commit=commit
         )
     return artifacts
+
+
+_ACTIONS: dict[str, Callable[[Cursor], model.Action]] = {
+    "agent": _agent,
+    "script": script,
+    "function": _function,
+    "user": _user,
+    "wait": _wait,
+    "signal": lambda fields: model.WaitFor(at=fields.at, key=template(fields.get("key"))),
+}

@@ -1,7 +1,5 @@
 """Reading routes: one transition, or a list of them with conditions."""
 
-from msgspec import structs
-
 from hyperchart._chart import model
 from hyperchart._chart.cursor import Cursor
 from hyperchart._chart.parse_data import expression, values
@@ -49,15 +47,13 @@ def _check_order(entry: Cursor, *, last: bool) -> None:
 
 def _transition(part: Cursor, *, has_event: bool) -> model.Transition | None:
     if isinstance(part.raw, dict) and (fields := part.form("transition")):
-        transition = model.Transition(
-            at=part.at,
-            target=fields.need("target").name() or "",
-            input=values(fields.get("input"), binding=has_event),
-        )
+        target, input = fields.need("target").name(), values(fields.get("input"), binding=has_event)
+        condition = None
         if "if" in part.raw:
             condition = expression(fields.child("if", "INVALID_CONDITION"), binding=has_event)
-            transition = structs.replace(transition, condition=condition)
-        return transition if transition.target else None
+        return (
+            model.Transition(at=part.at, target=target, input=input, condition=condition) if target else None
+        )
     if part.raw is None or isinstance(part.raw, list):
         part.wrong("a state's id, or a mapping with 'target'")
         return None

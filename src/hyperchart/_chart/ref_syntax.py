@@ -1,22 +1,12 @@
 """The syntax of `${{ ... }}` inside strings. Nothing is evaluated, and a text is read in one pass."""
 
-from hyperchart._chart.expression_parser import SIGNATURES, Signatures, parse_plain, parse_scanned
-from hyperchart._chart.expression_scanner import OPEN, RefSyntaxError, Scan
+from hyperchart._chart.expression_parser import SIGNATURES, Signatures, parse_enclosed, parse_plain
+from hyperchart._chart.expression_scanner import OPEN, RefSyntaxError
 from hyperchart._chart.expressions import Constant, Expr
 from hyperchart._chart.refs import Template
 from hyperchart._chart.source import At
 
-__all__ = ["OPEN", "SIGNATURES", "RefSyntaxError", "parse_expression", "parse_template"]
-
-
-def parse_expression(text: str, at: At = ()) -> Expr:
-    """Read an expression that has no `${{ }}` around it. Raises `RefSyntaxError`."""
-    return parse_scanned(Scan(text, 0, closed=False), at)
-
-
-def _parse_enclosed(text: str, start: int, at: At, signatures: Signatures) -> tuple[Expr, int]:
-    scan = Scan(text, start)
-    return parse_scanned(scan, at, signatures), scan.end
+__all__ = ["OPEN", "SIGNATURES", "RefSyntaxError", "parse_template"]
 
 
 def parse_template(text: str, at: At = (), signatures: Signatures = SIGNATURES) -> Template:
@@ -27,7 +17,7 @@ def parse_template(text: str, at: At = (), signatures: Signatures = SIGNATURES) 
     while (start := text.find(OPEN, done)) >= 0:
         literal.append(text[done:start])
         inside = start + len(OPEN)
-        found, done = parse_plain(text, inside, at) or _parse_enclosed(text, inside, at, signatures)
+        found, done = parse_plain(text, inside, at) or parse_enclosed(text, inside, at, signatures)
         if isinstance(found, Constant) and isinstance(found.value, str):
             literal.append(found.value)
         else:

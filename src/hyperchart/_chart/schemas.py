@@ -1,16 +1,15 @@
 """Validating values against JSON Schema, and reading the defaults that a schema declares."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import starmap
+from itertools import islice, starmap
 from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET, UnsetType
 
 from hyperchart._chart.model import Schema
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, map_text, to_text
 
 if TYPE_CHECKING:
     from jsonschema_rs import Draft202012Validator
@@ -56,7 +55,8 @@ def mismatch(schema: Schema, value: Json | UnsetType) -> str | None:
     try:
         return None if validator.is_valid(value) else _explain(validator, value)
     except UnicodeError:
-        return _explain(validator, _without_surrogates(value))
+        # The validator reads UTF-8, so a lone surrogate is checked as one replacement character.
+        return _explain(validator, map_text(value, lambda text: re.sub("[\ud800-\udfff]", "\ufffd", text)))
 
 
 def constant_mismatch(schema: Schema, value: Json) -> str | None:
@@ -139,19 +139,12 @@ def _compile(schema: Schema) -> "Draft202012Validator":
 
 def _explain(validator: "Draft202012Validator", value: Json) -> str | None:
     faults = []
-    for error in validator.iter_errors(value):
+    for error in islice(validator.iter_errors(value), 5):
         text = (
             error.message if len(error.message) < 300 else f"{error.message[:140]} … {error.message[-140:]}"
         )
         faults.append(f"{'.'.join(map(str, error.instance_path))}: {text}" if error.instance_path else text)
-        if len(faults) == 5:
-            break
     return "; ".join(faults) or None
-
-
-def _without_surrogates(value: Json) -> Json:
-    """The validator reads UTF-8, so a lone surrogate is checked as one replacement character."""
-    return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False)))
 
 
 def default_at(schema: Schema, path: Sequence[str]) -> Json | UnsetType:

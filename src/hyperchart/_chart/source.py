@@ -1,8 +1,8 @@
 """A chart document with where it was written, and the mistakes found in it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,9 +15,11 @@ At: TypeAlias = tuple[str | int, ...]
 """The keys that lead from a document's root to one of its parts."""
 
 
-class Position(Struct, frozen=True):
+class Position(NamedTuple):
     file: str
     line: int
+    column: int | None = None
+    """Known only for one character of a text."""
 
 
 def place_in_text(before: str) -> str:
@@ -77,18 +79,17 @@ class Source(Struct, frozen=True, kw_only=True):
     """The absolute path that the chart can be loaded from again, if there is one."""
     variable: str | None = None
     """The name that a Python file binds the chart to."""
-    positions: Mapping[At, Position] = {}
-    find_character: Callable[[At, str], tuple[int, int] | None] | None = None
-    """The line and column in its file of the character that follows this beginning of that part's text."""
+    locate: Callable[[At, str | None], Position] | None = None
+    """Answers `position`, if the chart was written down anywhere."""
     diagnostics: tuple[Diagnostic, ...] = ()
     """Mistakes that the document itself cannot show, such as a lambda used as a function."""
 
-    def position(self, at: At) -> Position:
-        """Where that part was written, or else the nearest part around it."""
-        for length in range(len(at), -1, -1):
-            if found := self.positions.get(at[:length]):
-                return found
-        return Position(str(self.file or ""), 0)
+    def position(self, at: At, before: str | None = None) -> Position:
+        """Where that part was written, or else the nearest part around it.
+
+        With `before`, it is where the character is that follows this beginning of the part's text, if known.
+        """
+        return self.locate(at, before) if self.locate else Position(str(self.file or ""), 0)
 
 
 def capped(found: list[Diagnostic]) -> list[Diagnostic]:

@@ -76,10 +76,8 @@ def _is_error(diagnostic: Diagnostic) -> bool:
 def _located(diagnostic: Diagnostic, source: Source) -> Diagnostic:
     if diagnostic.file:
         return diagnostic
-    position = source.position(diagnostic.at)
-    before, find = diagnostic.before, source.find_character
-    if before is None or find is None or (found := find(diagnostic.at, before)) is None:
-        return replace(diagnostic, file=position.file, line=position.line, before=None)
-    line, column = found
-    message = diagnostic.message.replace(place_in_text(before), f"line {line}, column {column}", 1)
-    return replace(diagnostic, file=position.file, line=line, message=message, before=None)
+    message, before = diagnostic.message, diagnostic.before
+    file, line, column = source.position(diagnostic.at, before)
+    if before is not None and column is not None:
+        message = message.replace(place_in_text(before), f"line {line}, column {column}", 1)
+    return replace(diagnostic, file=file, line=line, message=message, before=None)

@@ -7,8 +7,9 @@ from msgspec import UNSET
 from hyperchart._chart import model
 from hyperchart._compiler.context import CheckContext, is_opaque, listed, name
 from hyperchart._compiler.flow import show_hops
-from hyperchart._compiler.graphs import components, postorder, shortest_cycle
+from hyperchart._graphs import components, reachable, shortest_cycle, way_to
 from hyperchart._program import Node
+from hyperchart._program.edges import handlers
 
 Hop = tuple[Node, str, Node]
 
@@ -24,12 +25,11 @@ def handled_messages(context: CheckContext) -> dict[Node, list[str]]:
     handled: dict[Node, list[str]] = {}
     for actor in context.each(model.ActorDecl):
         openings: dict[str, list[Node]] = {}
-        for receive in actor.children.values():
-            if isinstance(receive.state, model.Receive):
-                for _, message, first in _hops(receive):
-                    openings.setdefault(message, []).append(first)
+        for edge in handlers(actor):
+            if first := edge.find_target():
+                openings.setdefault(edge.label, []).append(first)
         for message, firsts in openings.items():
-            for node in postorder(firsts, _within_workflow):
+            for node in reachable(firsts, _within_workflow):
                 if not isinstance(node.state, model.Receive):
                     handled.setdefault(node, []).append(message)
     return handled
@@ -161,34 +161,23 @@ def _check_receive(context: CheckContext, node: Node[model.Receive]) -> None:
 def _check_workflow(context: CheckContext, opening: Hop) -> None:
     """Follow one message from the receive that accepts it, breadth first for a shortest witness."""
     receive, event, first = opening
-    arrived_by, found, may_reply = {first: opening}, [first], False
-    for node in found:
-        if isinstance(node.state, model.Receive):
-            route = [arrived_by[node]]
-            while route[-1] is not opening:
-                route.append(arrived_by[route[-1][0]])
-            context.error(
-                "MISSING_REPLY",
-                route[0][0],
-                route[0][0].state.at,
-                f"{name(route[0][0])} goes back to {node.id!r} with {event!r} still unanswered",
-                "lead it to a reply state instead",
-                show_hops(route[::-1]),
-            )
-            return
-        hops = _hops(node)
-        # A state or a target that is already at fault may be the way to the reply.
-        at_fault = is_opaque(node) or node.state.at in context.garbled or len(hops) < len(node.exits)
-        if at_fault or isinstance(node.state, model.Reply):
-            may_reply = True
-        for hop in () if isinstance(node.state, model.Reply) else hops:
-            if hop[2] not in arrived_by:
-                arrived_by[hop[2]] = hop
-                found.append(hop[2])
-    if not may_reply:
+    passed = reachable([first], _within_workflow)
+    if back := next((node for node in passed if isinstance(node.state, model.Receive)), None):
+        way = pairwise(way_to(back, passed))
+        hops = [opening, *(next(hop for hop in _hops(one) if hop[2] is other) for one, other in way)]
+        last, fix = hops[-1][0], "lead it to a reply state instead"
+        message = f"{name(last)} goes back to {back.id!r} with {event!r} still unanswered"
+        context.error("MISSING_REPLY", last, last.state.at, message, fix, show_hops(hops))
+    elif not any(_may_reply(context, node) for node in passed):
         message = f"{name(receive)} accepts {event!r}, but no route leads from there to a reply"
         at = (*receive.state.at, "on", event)
         context.error("MISSING_REPLY", receive, at, message, "end the workflow with a reply state")
+
+
+def _may_reply(context: CheckContext, node: Node) -> bool:
+    """A state or a target that is already at fault may be the way to the reply."""
+    at_fault = is_opaque(node) or node.state.at in context.garbled or len(_hops(node)) < len(node.exits)
+    return at_fault or isinstance(node.state, model.Reply)
 
 
 def _check_reply(context: CheckContext, node: Node[model.Reply], events: list[str]) -> None:
@@ -227,26 +216,16 @@ def _check_reply_contract(
 
 
 def _check_call_cycles(context: CheckContext) -> None:
-    graph: dict[Node, list[Node]] = {}
-    callers: dict[tuple[Node, Node], Node[model.Send]] = {}
+    calls: dict[Node, dict[Node, Node[model.Send]]] = {}
+    """For each actor: those that it calls, each with the first state that does."""
     for node in context.each(model.Send):
         if node.state.call and node.state.to is not None and node not in context.unplaced_nodes:
             caller, callee = node.actor, node.addressee(node.state.to)
             if caller and callee:
-                graph.setdefault(caller, []).append(callee)
-                callers.setdefault((caller, callee), node)
-    for group in components(graph):
-        if cycle := shortest_cycle(group[0], graph, group):
-            calls = [callers[pair] for pair in pairwise(cycle)]
-            hops = [
-                (one, call.state.event, other)
-                for call, (one, other) in zip(calls, pairwise(cycle), strict=True)
-            ]
-            context.error(
-                "ACTOR_CALL_CYCLE",
-                calls[0],
-                calls[0].state.at,
-                f"{name(cycle[0])} can end up waiting for its own reply, which is a deadlock",
-                "turn one of these calls into a send",
-                show_hops(hops),
-            )
+                calls.setdefault(caller, {}).setdefault(callee, node)
+    for group in components(calls):
+        if cycle := shortest_cycle(group[0], calls, group):
+            hops = [(one, calls[one][other].state.event, other) for one, other in pairwise(cycle)]
+            first, fix = calls[cycle[0]][cycle[1]], "turn one of these calls into a send"
+            message = f"{name(cycle[0])} can end up waiting for its own reply, which is a deadlock"
+            context.error("ACTOR_CALL_CYCLE", first, first.state.at, message, fix, show_hops(hops))

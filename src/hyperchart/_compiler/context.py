@@ -1,7 +1,9 @@
 """What every rule shares: the states to look at, and the mistakes found so far."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Literal, TypeVar
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from hyperchart._chart import hints, model
 from hyperchart._chart.expressions import Expr
@@ -25,11 +27,8 @@ class CheckContext:
         self.nodes: list[Node] = list(_descend(program.root))
         """Every node, parents first; then those of the templates that are never placed."""
         self.charts = [node for node in self.nodes if isinstance(node.state, model.Chart | model.Subchart)]
-        self.unplaced = self._trial_placements()
-        """A placement for each template that has none, so that its states are checked too."""
-        for placement in self.unplaced:
-            self.nodes.extend(_descend(placement))
-        self.unplaced_nodes = {node for placement in self.unplaced for node in _descend(placement)}
+        self.unplaced_nodes = dict.fromkeys(self._trial_nodes())
+        self.nodes += self.unplaced_nodes
         self.found: list[Diagnostic] = []
         self._reported: set[tuple[str, str, str, At]] = set()
         self._comparisons = 0
@@ -39,10 +38,11 @@ class CheckContext:
         return (node for node in self.nodes if is_a(node, kind) and not is_opaque(node))
 
     def error(self, code: str, node: Node, at: At, message: str, fix: str, witness: str = "") -> None:
-        self._report("error", code, node, at, message, fix, witness)
+        self._report(node, Diagnostic(code=code, at=at, message=message, fix=fix, witness=witness))
 
     def warn(self, code: str, node: Node, at: At, message: str, fix: str, witness: str = "") -> None:
-        self._report("warning", code, node, at, message, fix, witness)
+        found = Diagnostic(code=code, at=at, message=message, fix=fix, witness=witness, severity="warning")
+        self._report(node, found)
 
     def nearest(self, wrong: str, choices: Collection[str]) -> str | None:
         """The choice that `wrong` is probably a misspelling of."""
@@ -55,54 +55,25 @@ class CheckContext:
             return f"did you mean {close!r}?"
         return f"use {listed(choices, 'or')}, or {otherwise}" if choices else otherwise
 
-    def _report(
-        self,
-        severity: Literal["error", "warning"],
-        code: str,
-        node: Node,
-        at: At,
-        message: str,
-        fix: str,
-        witness: str,
-    ) -> None:
+    def _report(self, node: Node, found: Diagnostic) -> None:
         # Messages use names as they were written, so every copy of a template or sub-chart gives one key.
         document = node.document
-        key = (code, message, document.id, at[len(document.at) :])
+        key = (found.code, found.message, document.id, found.at[len(document.at) :])
         if key not in self._reported:
             self._reported.add(key)
-            self.found.append(
-                Diagnostic(
-                    code=code,
-                    message=message,
-                    fix=fix,
-                    witness=witness,
-                    severity=severity,
-                    path=node.path.rstrip("."),
-                    at=at,
-                )
-            )
+            self.found.append(replace(found, path=node.path.rstrip(".")))
 
-    def _trial_placements(self) -> list[Node[model.ActorDecl]]:
+    def _trial_nodes(self) -> Iterator[Node]:
+        """Those of a placement for each template that has none, so that its states are checked too."""
         placed = {id(node.template) for node in self.nodes}
-        trials: list[Node[model.ActorDecl]] = []
         for chart in map(body_of, self.charts):
             placements = {
                 name: model.ActorDecl(template=name, at=template.at)
                 for name, template in chart.actor_templates.items()
                 if id(template) not in placed
             }
-            if placements:
-                holder = model.Chart(
-                    id=chart.id,
-                    initial="",
-                    states={},
-                    actors=placements,
-                    actor_templates=chart.actor_templates,
-                    signals=chart.signals,
-                    at=chart.at,
-                )
-                trials.extend(Program(holder).root.actors.values())
-        return trials
+            for trial in Program(replace(chart, states={}, actors=placements)).root.actors.values():
+                yield from _descend(trial)
 
 
 def _descend(node: Node) -> Iterator[Node]:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hyperchart._chart.source import At
 from hyperchart._compiler.context import CheckContext, local_path, name
 from hyperchart._compiler.flow import Flow, Link, Point, show_route
-from hyperchart._compiler.graphs import postorder
+from hyperchart._graphs import postorder
 from hyperchart._program import Node
 
 _EVERYTHING = -1

@@ -93,10 +93,10 @@ class Flow:
             and owner
             and (state.outcome != "failed" or owner is not node.chart)
         ):
-            _link(here, self.end(owner))
+            _add(Link(here, self.end(owner)))
         if isinstance(state, model.Parallel):
             for region in node.children.values():
-                _link(self.end(region), self.end(node))
+                _add(Link(self.end(region), self.end(node)))
         for edge in edges(node):
             # A final gets to `on_done` by way of its container's end, where regions are joined.
             if edge.event and isinstance(state, model.Container):
@@ -105,28 +105,25 @@ class Flow:
                 self._take(here, edge, node if edge.field in ("transitions", "target", "on_done") else None)
         for edge in node.exits:
             if reads_values(edge) and (target := edge.find_target()):
-                _link(self.leave(edge), self.enter(target))
+                _add(Link(self.leave(edge), self.enter(target)))
             if edge.field == "on_done":
                 self._take(self.end(node), edge, node)
 
     def _take(self, point: Point, edge: Edge, accepts: Node | None) -> None:
         label = "" if edge.field == "initial" else edge.label
         if reads_values(edge):
-            _link(point, self.leave(edge), label, accepts, edge)
+            _add(Link(point, self.leave(edge), label, accepts, edge))
         elif target := edge.find_target():
-            _link(point, self.enter(target), label, accepts, edge)
+            _add(Link(point, self.enter(target), label, accepts, edge))
 
 
 def reads_values(edge: Edge) -> bool:
     return bool(edge.transition.input) or edge.transition.condition is not None
 
 
-def _link(
-    source: Point, target: Point, label: str = "", accepts: Node | None = None, edge: Edge | None = None
-) -> None:
-    link = Link(source, target, label, accepts, edge)
-    source.outgoing.append(link)
-    target.incoming.append(link)
+def _add(link: Link) -> None:
+    link.source.outgoing.append(link)
+    link.target.incoming.append(link)
 
 
 def show_route(links: Sequence[Link]) -> str:

@@ -7,10 +7,6 @@ from hyperchart._program import Edge, Node
 from hyperchart._program.edges import conflicts, entries, receivers
 
 
-def has_default(schema: model.Schema) -> bool:
-    return isinstance(schema, dict) and "default" in schema
-
-
 def check_inputs(context: CheckContext) -> None:
     for node in context.nodes:
         if is_opaque(node):
@@ -48,7 +44,7 @@ def _check_entry(context: CheckContext, edge: Edge, target: Node) -> None:
     can_bind = field in ("transitions", "on_error", "on_done", "on_failed", "choices")
     for node in receivers(target):
         for key, schema in node.inputs.items():
-            if key in transition.input or has_default(schema):
+            if key in transition.input or (isinstance(schema, dict) and "default" in schema):
                 continue
             if is_opaque(node) or (*node.state.at, "input", key) in context.garbled:
                 continue

@@ -13,11 +13,7 @@ def check_lints(context: CheckContext) -> None:
             message = f"{name(node)} is run again after every rejection, with no limit"
             context.warn("UNBOUNDED_VALIDATION", node, (*state.at, "validate"), message, "set `retries`")
     for final in context.each(model.Final):
-        if (
-            final.state.notify
-            and final.parent is not context.program.root
-            and final.parent is not final.chart
-        ):
+        if final.state.notify and final.parent is not final.chart:
             message = f"{name(final)} does not end the run, so its notify is never shown"
             fix = "move notify to a top-level final"
             context.warn("UNUSED_NOTIFY", final, (*final.state.at, "notify"), message, fix)
@@ -64,23 +60,17 @@ def _has_copies(scope: Node) -> bool:
 def _varies(ref: Ref, node: Node, scope: Node) -> bool:
     """Whether the ref, read at `node`, may differ between one copy of `scope` and another."""
     match ref.selector:
-        case "visit":
-            return False  # Each copy counts from 1.
-        case "run_id":
-            return False
+        case "visit" | "run_id":
+            return False  # Each copy counts its visits from 1.
         case "key" | "item":
             source: Node | None = node.enclosing_map(ref.target)
             if ref.selector == "key" and source is not scope and isinstance(scope.state, model.Map):
                 # An inner list has the same keys in every item; an inner record may not.
-                return (
-                    source is not None
-                    and _is_inside(source, scope)
-                    and (
-                        not isinstance((inner := source.of(model.Map).state).over, list)
-                        or inner.key is not None
-                    )
-                )
-            return source is None or source is scope or _is_inside(source, scope)
+                if source is None or not _is_inside(source, scope):
+                    return False
+                inner = source.of(model.Map).state
+                return not isinstance(inner.over, list) or inner.key is not None
+            return source is None or scope in source.lineage()
         case "arg":
             source = node.chart
         case "input":

@@ -17,8 +17,8 @@ from hyperchart._chart.source import At
 from hyperchart._compiler import trends
 from hyperchart._compiler.context import CheckContext, name
 from hyperchart._compiler.flow import Flow, Link, Point, show_route
-from hyperchart._compiler.graphs import components, shortest_cycle
 from hyperchart._compiler.trends import Range, Trend
+from hyperchart._graphs import components, shortest_cycle
 from hyperchart._program import Edge, Node
 from hyperchart._program.expressions import given
 from hyperchart._program.nodes import Route

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import assert_never
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hyperchart._chart import model
 from hyperchart._chart.expressions import Expr, Ref
@@ -222,17 +223,9 @@ class Reads:
             fix = f"read it with {'result' if ref.selector == 'join_result_of' else 'artifact_of'}()"
             self._refuse("INVALID_MAP_REF", ref, site, f"{name(producer)} is in no map", fix)
         elif self._need_map(fan_out, ref, site) and not ref.skip_missing:
-            self.needs.append(
-                Need(
-                    self._flow.end(fan_out),
-                    producer,
-                    site.node,
-                    ref.at,
-                    _code("NON_DOMINATED_REF", site),
-                    f"{reading(ref, site)}, but an item of {name(fan_out)} can end without {name(producer)}",
-                    "add skip_missing=True to leave such items out",
-                )
-            )
+            why = f"an item of {name(fan_out)} can end without {name(producer)}"
+            fix = "add skip_missing=True to leave such items out"
+            self._need(producer, ref, replace(site, point=self._flow.end(fan_out)), why, fix)
 
     def _need_map(self, fan_out: Node, ref: Ref, site: RefPosition) -> bool:
         if not self._in_sight(fan_out, site):

@@ -3,8 +3,8 @@
 from hyperchart._chart import model
 from hyperchart._compiler.context import CheckContext, listed, local_path, name
 from hyperchart._compiler.flow import Flow
-from hyperchart._compiler.graphs import components
 from hyperchart._compiler.loops import check_loops
+from hyperchart._graphs import components
 from hyperchart._program import Node
 
 

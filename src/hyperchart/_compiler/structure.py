@@ -6,7 +6,7 @@ from itertools import pairwise
 from hyperchart._chart import model
 from hyperchart._compiler.context import CheckContext, is_opaque, local_path, name
 from hyperchart._compiler.flow import show_hops
-from hyperchart._compiler.graphs import components, postorder, shortest_cycle
+from hyperchart._graphs import components, reachable, shortest_cycle
 from hyperchart._program import Edge, Node, is_a
 
 _UNKNOWN_TARGET = {
@@ -141,7 +141,7 @@ def _outcomes_at_once(
     """Those of the finals that a container falls straight through to; none if it may do anything first."""
     if isinstance(node.state, model.Parallel):
         return {"complete"} if all(map(outcomes.get, node.children.values())) else set()
-    passed = postorder([node.initial] if node.initial else [], lambda each: onward.get(each, ()))
+    passed = reachable([node.initial] if node.initial else [], lambda each: onward.get(each, ()))
     finals = [each.state for each in passed if isinstance(each.state, model.Final)]
     at_once = len(finals) == sum(each not in onward for each in passed)
     return {final.outcome for final in finals} if at_once else set()

@@ -6,7 +6,6 @@ every bound, which is the range from infinity to infinity.
 
 import math
 from collections.abc import Callable
-from functools import reduce
 from typing import NamedTuple
 
 from hyperchart._chart.expressions import Binary, Call, Compare, Constant, Expr, IfElse, Logic, Ref, Unary
@@ -102,8 +101,8 @@ class Trend(NamedTuple):
             case Call(function="int" | "float" | "round" | "abs") if self._range(expr.arguments[0]) == RISING:
                 return RISING
             case IfElse():
-                ranges = self._range(expr.then), self._range(expr.otherwise)
-                return reduce(lambda a, b: Range(min(a.low, b.low), max(a.high, b.high)), ranges)
+                one, other = self._range(expr.then), self._range(expr.otherwise)
+                return Range(min(one.low, other.low), max(one.high, other.high))
         if all(self.read(ref).is_finite for ref in refs_in(expr)):
             return FIXED
         return COUNT if isinstance(expr, Call) and expr.function in ("len", "abs") else ANY

@@ -220,7 +220,6 @@ def literal(value: Json) -> Type:
 
 
 UNKNOWN = Type(None)
-NOTHING = Type(False)
 TEXT = Type({"type": "string"})
 INTEGER = Type({"type": "integer"})
 NUMBER = Type({"type": "number"})

@@ -17,7 +17,6 @@ from hyperchart._compiler.context import CheckContext, body_of, is_opaque, local
 from hyperchart._compiler.dominance import check_dominance
 from hyperchart._compiler.flow import Flow, reads_values
 from hyperchart._compiler.inference import Inference
-from hyperchart._compiler.inputs import has_default
 from hyperchart._compiler.narrowing import Known, assume
 from hyperchart._compiler.reads import Reads, RefPosition, reading
 from hyperchart._compiler.sources import FAILURE, arguments_of, output_of
@@ -146,7 +145,8 @@ class _Values:
                     self._argument(argument, site)
             for variable in action.env.values():
                 if isinstance(variable, Ref) and variable.default is not None:
-                    self._printable(variable, self._stand_in(variable, site), site, "into text")
+                    default = self._value(variable.default, site, may_select=True)
+                    self._printable(variable, types.either([types.TEXT, default]), site, "into text")
             action = structs.replace(action, args=()) if action.args else action
         if isinstance(action, model.READERS) and action.reads:
             self._files(action.reads, site)
@@ -154,11 +154,6 @@ class _Values:
         for value in requested(action):
             if value is not None:
                 self._value(value, site, may_select=True)
-
-    def _stand_in(self, artifact: Ref, site: RefPosition) -> Type:
-        """The file, or else its default."""
-        assert artifact.default is not None
-        return types.either([types.TEXT, self._value(artifact.default, site, may_select=True)])
 
     def _files(self, entries: Iterable[Template | Ref], site: RefPosition) -> None:
         """An entry that is one expression may give a list of files, and None for no file."""
@@ -239,13 +234,9 @@ class _Values:
         self, value: Value, given: Type, schema: model.Schema, site: RefPosition, at: At, what: str
     ) -> None:
         if schema is not None:
-            is_constant = _is_constant(value)
-            self._refuse(
-                constant_mismatch(schema, value) if is_constant else types.conflict(given, Type(schema)),
-                site,
-                at,
-                what,
-            )
+            is_constant = not any(expressions_in(value))
+            reason = constant_mismatch(schema, value) if is_constant else types.conflict(given, Type(schema))
+            self._refuse(reason, site, at, what)
 
     def _refuse(self, reason: str | None, site: RefPosition, at: At, what: str) -> None:
         # A value that the parser refused, or missed, is read as null.
@@ -319,15 +310,15 @@ class _Values:
 
     def _subchart_arguments(self, node: Node[model.Subchart], site: RefPosition) -> None:
         state, at = node.state, (*node.state.at, "args")
-        declared = {key: each for key, each in state.chart.args.items() if each.schema is not None}
+        defaults = state.chart.defaults
         required = [
-            key for key, each in declared.items() if each.default is UNSET and not has_default(each.schema)
+            key for key, each in state.chart.args.items() if each.schema is not None and key not in defaults
         ]
         wanted = Type({"allOf": [arguments_of(state.chart)], "required": required})
         given = self._value(state.args, site)
         if isinstance(state.args, dict):
             # Defaults are filled in before the arguments are validated together.
-            filled = {key: types.UNKNOWN for key in declared if key not in required}
+            filled = dict.fromkeys(defaults, types.UNKNOWN)
             given = types.record(filled | {key: given.field(key) for key in state.args})
         self._refuse(types.conflict(given, wanted), site, at, f"the arguments of {state.chart.id!r}")
 
@@ -345,9 +336,3 @@ def _check_arguments_read(context: CheckContext, node: Node[model.Subchart], key
 def _spread(given: Type) -> Type:
     """The value, or each item if it is a list."""
     return types.either([given.only(types.KINDS - {"array"}), given.items()])
-
-
-def _is_constant(value: Value) -> bool:
-    if isinstance(value, list | dict):
-        return all(map(_is_constant, value.values() if isinstance(value, dict) else value))
-    return value is None or isinstance(value, str | int | float)

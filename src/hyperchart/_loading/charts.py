@@ -1,8 +1,8 @@
 """From the FILE of a command to a `Source`: finding the chart, and writing its sub-charts in."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
+from collections.abc import Iterator
+from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from hyperchart._chart.parse import text_places
 from hyperchart._chart.source import At, ChartError, Position, Source
 from hyperchart._errors import HyperchartError
 from hyperchart._loading.documents import read_written
-from hyperchart._loading.located import DocumentError, Located, Place, expand
+from hyperchart._loading.located import DocumentError, Located, expand
 from hyperchart._loading.scalars import find_character
 from hyperchart._values import Json
 
@@ -37,7 +37,7 @@ def locate(name: str, *, project: Path) -> tuple[Path, str | None]:
 
 def load_file(file: Path, variable: str | None = None) -> Source:
     """The chart in that file. `variable` is for Python files, where it is `chart` by default."""
-    loaded = _Loader().load(Path(os.path.realpath(file)), variable, is_python=file.suffix.lower() == ".py")
+    loaded = _Loader().load(file, variable)
     if isinstance(loaded, ChartError):
         raise loaded
     return loaded
@@ -108,7 +108,8 @@ class _Loader:
         self.loaded: dict[tuple[Path, str | None], Source | ChartError] = {}
         self.open: list[Path] = []
 
-    def load(self, file: Path, variable: str | None, *, is_python: bool) -> Source | ChartError:
+    def load(self, given: Path, variable: str | None) -> Source | ChartError:
+        file, is_python = Path(os.path.realpath(given)), given.suffix.lower() == ".py"
         if (file, variable) not in self.loaded:
             try:
                 self.loaded[file, variable] = self.read(file, variable, is_python=is_python)
@@ -132,14 +133,9 @@ class _Loader:
         written = read_written(file)
         if written.loose_spelling:
             _restore_spellings(written)
-        positions = _Positions(str(file), written.text, written.places)
-        source = Source(
-            document=written.data,
-            directory=file.parent,
-            file=file,
-            positions=positions,
-            find_character=positions.find_character,
-        )
+        subcharts: dict[At, Source] = {}
+        locate = partial(_position, str(file), written, subcharts)
+        source = Source(document=written.data, directory=file.parent, file=file, locate=locate)
         diagnostics = list(written.warnings)
         self.open.append(file)
         for state, at, folder in list(_subcharts(written.data, (), file.parent)):
@@ -147,11 +143,11 @@ class _Loader:
             # One that cannot be read keeps its file's name, and the rest of the chart is still checked.
             if isinstance(inner, Source):
                 state["chart"] = inner.document | {"base": os.path.relpath(inner.directory, folder)}
-                positions.inner[at] = inner.positions
+                subcharts[at] = inner
             if len(diagnostics) < _limits.MISTAKES:
                 diagnostics += (replace(found, at=(*at, *found.at)) for found in inner.diagnostics)
         self.open.pop()
-        document = expand(written.data, file) if positions.inner and not self.open else written.data
+        document = expand(written.data, file) if subcharts and not self.open else written.data
         return replace(source, document=document, diagnostics=tuple(diagnostics))
 
     def subchart(self, name: str, outer: Source, at: At) -> Source | ChartError:
@@ -178,7 +174,7 @@ class _Loader:
             )
             fix = "move some of the inner states outward"
         else:
-            source = self.load(file, variable, is_python=given.suffix.lower() == ".py")
+            source = self.load(given, variable)
             if isinstance(source, ChartError) or isinstance(source.document, dict):
                 return source
             code, problem = "INVALID_CHART_KIND", f"the sub-chart {quote(name)} holds no chart"
@@ -205,45 +201,18 @@ def _restore_spellings(written: Located) -> None:
     """Where the chart wants text, `3.10` and `0755` are those characters, and not 3.1 and 755."""
     places = written.places()
     for at in text_places(written.data):
-        if (place := places.find(at)) and place.spelling is not None:
-            owner = written.data
-            for key in at[:-1]:
-                owner = owner[key]
-            owner[at[-1]] = place.spelling
+        if (spelling := places.nearest(at).spelling) is not None:
+            reduce(getitem, at[:-1], written.data)[at[-1]] = spelling
 
 
-class _Positions(Mapping[At, Position]):
-    def __init__(self, file: str, text: str, places: Callable[[], Place]) -> None:
-        self.file = file
-        self.text = text
-        self.places = places
-        self.inner: dict[At, Mapping[At, Position]] = {}
-        """The positions of each sub-chart that has a file of its own, by where it is written in."""
-
-    def __getitem__(self, at: At) -> Position:
-        for length in range(len(at) + 1) if self.inner else ():
-            if at[:length] in self.inner:
-                return self.inner[at[:length]][at[length:]]
-        if (place := self.places().find(at)) is None:
-            raise KeyError(at)
-        return Position(self.file, place.line)
-
-    def find_character(self, at: At, before: str) -> tuple[int, int] | None:
-        for length in range(len(at) + 1):
-            if (inner := self.inner.get(at[:length])) is not None:
-                return inner.find_character(at[length:], before) if isinstance(inner, _Positions) else None
-        place = self.places().find(at)
-        return find_character(self.text, place.start, before) if place and place.start else None
-
-    def __iter__(self) -> Iterator[At]:
-        pending: list[tuple[At, Place]] = [((), self.places())]
-        while pending:
-            at, place = pending.pop()
-            if at in self.inner:
-                yield from ((*at, *rest) for rest in self.inner[at])
-            else:
-                yield at
-                pending += (((*at, key), inner) for key, inner in (place.inner or {}).items())
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+def _position(
+    file: str, written: Located, subcharts: dict[At, Source], at: At, before: str | None
+) -> Position:
+    """`subcharts` has each that has a file of its own, by where it is written in."""
+    for length in range(len(at) + 1):
+        if inner := subcharts.get(at[:length]):
+            return inner.position(at[length:], before)
+    place = written.places().nearest(at)
+    if before is None or place.start is None:
+        return Position(file, place.line)
+    return Position(file, *find_character(written.text, place.start, before))

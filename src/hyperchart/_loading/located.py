@@ -35,11 +35,12 @@ class Place(Struct, gc=False):
     start: tuple[int, int] | None = None
     """The line and column, from 1, at which a string with an expression in it begins."""
 
-    def find(self, at: At) -> "Place | None":
+    def nearest(self, at: At) -> "Place":
+        """Of that part, or else of the nearest part around it."""
         place = self
         for key in at:
             if place.inner is None or key not in place.inner:
-                return None
+                break
             place = place.inner[key]
         return place
 

@@ -1,7 +1,5 @@
 """Checking the values that enter a state or a chart, and filling in their defaults."""
 
-from msgspec import UNSET
-
 from hyperchart._chart import model
 from hyperchart._chart.schemas import is_derived, is_typed, mismatch
 from hyperchart._errors import HyperchartError
@@ -24,7 +22,7 @@ def bind_arguments(chart: model.Chart, given: Json) -> dict[str, Json]:
     """An argument with a schema is validated and gets its default. One without is passed as given."""
     if not isinstance(given, dict):
         raise HyperchartError("INVALID_ARGUMENTS", f"the arguments of '{chart.id}' must be an object")
-    values, defaults, faults = dict(given), defaults_of(chart), []
+    values, defaults, faults = dict(given), chart.defaults, []
     for name, argument in chart.args.items():
         if name in given:
             if why := mismatch(argument.schema, given[name]):
@@ -45,14 +43,3 @@ def bind_arguments(chart: model.Chart, given: Json) -> dict[str, Json]:
 
 def has_typed_arguments(chart: model.Chart) -> bool:
     return is_typed(chart.args_schema) or any(is_typed(argument.schema) for argument in chart.args.values())
-
-
-def defaults_of(chart: model.Chart) -> dict[str, Json]:
-    """Only an argument with a schema has a default that a run uses; otherwise it is a hint for forms."""
-    defaults = {}
-    for name, argument in chart.args.items():
-        if argument.schema is not None and argument.default is not UNSET:
-            defaults[name] = argument.default
-        elif isinstance(argument.schema, dict) and "default" in argument.schema:
-            defaults[name] = argument.schema["default"]
-    return defaults

@@ -12,7 +12,7 @@ from msgspec import UNSET, UnsetType
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
-from hyperchart._machine.arguments import bind_arguments, bind_inputs, defaults_of, has_typed_arguments
+from hyperchart._machine.arguments import bind_arguments, bind_inputs, has_typed_arguments
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.facts import Fault
 from hyperchart._machine.frames import (
@@ -55,7 +55,7 @@ class Configuration:
         self.root = Root(program.root, run_id)
         # An edit may have added an argument since the run began.
         self.root.inputs[program.root] = args | {
-            name: default for name, default in defaults_of(program.chart).items() if name not in args
+            name: default for name, default in program.chart.defaults.items() if name not in args
         }
         self.frames: dict[str, Frame] = {}
         """Every active frame but the root and the workers, by concrete path."""
@@ -196,7 +196,7 @@ class Configuration:
         given = Evaluator(self.visits, subchart).value(state.args)
         given = {} if given is None else given
         if isinstance(given, dict) and has_typed_arguments(chart):
-            defaults = {name: item for name, item in defaults_of(chart).items() if name not in given}
+            defaults = {name: item for name, item in chart.defaults.items() if name not in given}
             inputs[subchart.node], self.unvalidated[subchart] = given | defaults, given
         else:
             inputs[subchart.node] = bind_arguments(chart, given)

@@ -97,32 +97,6 @@ Route: TypeAlias = tuple[Edge, ...]
 class Node(Generic[S_co]):
     """A state of the chart, the chart itself, or an actor's placement."""
 
-    __slots__ = (
-        "_declarers",
-        "_found",
-        "_own_routes",
-        "action",
-        "actors",
-        "base",
-        "chart",
-        "children",
-        "compiled",
-        "exits",
-        "id",
-        "initial",
-        "inputs",
-        "namespace",
-        "parent",
-        "path",
-        "routes",
-        "scope",
-        "settings",
-        "signals",
-        "state",
-        "template",
-        "typed_inputs",
-    )
-
     def __init__(self, id: str, state: S_co, parent: Node | None) -> None:
         self.id = id
         """Its name among its siblings; `@name` for a placement, and empty for the root."""

@@ -76,21 +76,16 @@ def explore(
     `args`, and the outputs in `replies` or `scenario`, are used in place of made-up ones.
     """
     __tracebackhide__ = True
-    for name, bound in (
-        ("max_items", max_items),
-        ("max_situations", max_situations),
-        ("max_seconds", max_seconds),
-    ):
+    bounds: dict[str, Any] = {
+        "max_items": max_items,
+        "max_situations": max_situations,
+        "max_seconds": max_seconds,
+    }
+    for name, bound in bounds.items():
         if not (isinstance(bound, int | float) and bound > 0):
             raise HyperchartError("INVALID_BOUND", f"{name} is {bound!r}; give a number above 0")
     program = program_of(chart)
-    return _exploration.explore(
-        program,
-        _scenario(program, args, replies, None, scenario),
-        max_items=max_items,
-        max_situations=max_situations,
-        max_seconds=max_seconds,
-    )
+    return _exploration.explore(program, _scenario(program, args, replies, None, scenario), **bounds)
 
 
 def program_of(chart: ChartLike) -> Program:

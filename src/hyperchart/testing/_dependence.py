@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 from hyperchart._chart import expressions as tree
 from hyperchart._chart import model
@@ -56,13 +57,14 @@ class Dependence:
     def __init__(self, program: Program, needs: Needs) -> None:
         self._program, self.needs = program, needs
         self._copies: dict[Holder, list[tuple[tuple[str, ...], Place]]] = defaultdict(list)
-        for source, sink in needs.copies():
-            self._copies[sink.holder].append((sink.path, source))
+        for holder, flows in needs.flows.items():
+            for path, sink in flows:
+                self._copies[sink.holder].append((sink.path, Place(holder, path)))
         self._made: dict[Holder, list[Formula]] = defaultdict(list)
         for formula in needs.formulas:
             self._made[formula.into.holder].append(formula)
         self._known: dict[tuple[Formula, int], tuple[Expr, Origins]] = {}
-        self._of_places: dict[Place, Origins] = {}
+        self.origins_of = cache(lambda place: self._trace([place], Origins()))
         self.growing = {
             formula.into: None for formula in needs.formulas if formula in self.origins(formula).formulas
         }
@@ -144,14 +146,11 @@ class Dependence:
         part = formula.expr if part is None else part
         if (formula, id(part)) not in self._known:
             found = Origins()
-            self._trace(list(self._sources(formula, part, found)), found)
-            self._known[formula, id(part)] = part, found
+            self._known[formula, id(part)] = (
+                part,
+                self._trace(list(self._sources(formula, part, found)), found),
+            )
         return self._known[formula, id(part)][1]
-
-    def origins_of(self, place: Place) -> Origins:
-        if place not in self._of_places:
-            self._trace([place], self._of_places.setdefault(place, Origins()))
-        return self._of_places[place]
 
     def _sources(self, formula: Formula, part: Expr, found: Origins) -> Iterator[Place]:
         reader = formula.reader
@@ -166,7 +165,7 @@ class Dependence:
                 found.hidden = True
             found.hidden |= ref.selector in ("join_result_of", "key")
 
-    def _trace(self, pending: list[Place], found: Origins) -> None:
+    def _trace(self, pending: list[Place], found: Origins) -> Origins:
         while pending:
             if (place := pending.pop()) in found.passed:
                 continue
@@ -184,6 +183,7 @@ class Dependence:
                 if leads_to(formula.into.path, path) and formula not in found.formulas:
                     found.formulas[formula] = None
                     pending += self._sources(formula, formula.expr, found)
+        return found
 
 
 def parts_at(value: Json, path: tuple[str, ...]) -> Iterator[Json]:

@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 from hyperchart._chart import expressions as tree
@@ -59,8 +60,8 @@ class Doubts:
         for formula in self._needs.formulas:
             if formula.edge:
                 self._conditions.setdefault(id(formula.expr), []).append(formula)
-        self._masked: dict[tuple[Formula, bool], Expr] = {}
-        self._ahead: dict[Node, set[Node]] = {}
+        self._mask = cache(lambda formula, widened: self._masked(formula, widened, formula.expr))
+        self._ahead = cache(lambda node: set(workflow(node)))
 
     def _formula(self, choice: ChoiceFrame, condition: Expr) -> Formula:
         found = [each for each in self._conditions[id(condition)] if each.reader is choice.node]
@@ -80,12 +81,9 @@ class Doubts:
     def fails_falsely(self, run: RunState, choice: ChoiceFrame) -> int | None:
         """The entry whose condition fails only for want of real data, if there is one."""
         entry, fails = self._taken(run, choice)
-        condition = choice.route[entry].condition
-        return (
-            entry
-            if fails and condition and not self._is_true_to_life(self._formula(choice, condition))
-            else None
-        )
+        if fails and (condition := choice.route[entry].condition):
+            return None if self._is_true_to_life(self._formula(choice, condition)) else entry
+        return None
 
     def forks(self, run: RunState, choice: ChoiceFrame, *, assumed: bool, widened: bool) -> list[Fork]:
         entry, fails = self._taken(run, choice)
@@ -100,8 +98,7 @@ class Doubts:
 
     def _is_renewed(self, choice: ChoiceFrame, entry: int) -> bool:
         """Whether a run that takes this entry can get new data for the conditions."""
-        if (target := choice.route[entry].target) not in self._ahead:
-            self._ahead[target] = set(workflow(target))
+        target = choice.route[entry].target
         for edge in choice.route:
             if edge.condition is not None:
                 origins = self._dependence.origins(self._formula(choice, edge.condition))
@@ -109,7 +106,7 @@ class Doubts:
                 elsewhere = any(maker.parent is not target.parent for maker in makers)
                 if origins.hidden or elsewhere or self._dependence.grows(origins):
                     return True
-                if target.actor or not self._ahead[target].isdisjoint(makers):
+                if target.actor or not self._ahead(target).isdisjoint(makers):
                     return True
         return False
 
@@ -117,8 +114,9 @@ class Doubts:
         reader, found = _Blind(run.visits, choice.trigger, choice.node), list[int]()
         reader.event, reader.event_schema = choice.event, choice.event_schema
         for entry, edge in enumerate(choice.route):
+            masked = edge.condition and self._mask(self._formula(choice, edge.condition), widened)
             try:
-                if edge.condition is None or reader.condition(self._mask(choice, edge.condition, widened)):
+                if masked is None or reader.condition(masked):
                     return [*found, entry]
             except Unknown:
                 found.append(entry)
@@ -126,26 +124,20 @@ class Doubts:
                 break
         return found
 
-    def _mask(self, choice: ChoiceFrame, condition: Expr, widened: bool) -> Expr:
-        """The condition with an unknown in place of each test that is not certain."""
-        formula = self._formula(choice, condition)
-
-        def masked(expr: Expr) -> Expr:
-            match expr:
-                case tree.Logic():
-                    return tree.Logic(expr.operator, tuple(map(masked, expr.operands)))
-                case tree.Unary(operator="not"):
-                    return tree.Unary("not", masked(expr.operand))
-                case tree.IfElse():
-                    return tree.IfElse(*map(masked, tree.children(expr)))
-                case tree.Compare(rest=[_, _, *_]):
-                    return tree.Logic("and", tuple(map(masked, links(expr))))
-            lost = widened and self._dependence.counts(formula, expr)
-            return expr if not lost and self._is_certain(formula, expr) else _UNKNOWN
-
-        if (formula, widened) not in self._masked:
-            self._masked[formula, widened] = masked(condition)
-        return self._masked[formula, widened]
+    def _masked(self, formula: Formula, widened: bool, expr: Expr) -> Expr:
+        """A part of a condition, with an unknown in place of each test that is not certain."""
+        masked = partial(self._masked, formula, widened)
+        match expr:
+            case tree.Logic():
+                return tree.Logic(expr.operator, tuple(map(masked, expr.operands)))
+            case tree.Unary(operator="not"):
+                return tree.Unary("not", masked(expr.operand))
+            case tree.IfElse():
+                return tree.IfElse(*map(masked, tree.children(expr)))
+            case tree.Compare(rest=[_, _, *_]):
+                return tree.Logic("and", tuple(map(masked, links(expr))))
+        lost = widened and self._dependence.counts(formula, expr)
+        return expr if not lost and self._is_certain(formula, expr) else _UNKNOWN
 
     def settled(self) -> Decisive | None:
         """What steers, apart from what only the tests that may go either way read. None if there are none."""

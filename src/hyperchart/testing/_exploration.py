@@ -10,12 +10,13 @@ the other entries are followed as assumptions (see `_doubts`), and a fault behin
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
+from hyperchart._graphs import reachable
 from hyperchart._machine import facts
 from hyperchart._machine.decisions import deadlock
 from hyperchart._machine.frames import Actor, ChoiceFrame
@@ -52,7 +53,7 @@ class _Situation:
     __slots__ = ("assumed", "cut", "ends", "forks", "full", "move", "onward", "parent", "start", "widened")
 
     def __init__(
-        self, start: "_Start", parent: "_Situation | None", move: Move, forks: dict[int, Fork] | None = None
+        self, start: Opening, parent: "_Situation | None", move: Move, forks: dict[int, Fork] | None = None
     ) -> None:
         self.start, self.parent, self.move = start, parent, move
         self.forks = forks or {}
@@ -67,12 +68,12 @@ class _Situation:
         self.ends = True
         """Whether the run can stop here, or may as far as is known."""
 
-    def moves(self) -> list[Move]:
-        moves, situation = [], self
-        while situation.parent:
-            moves.append(situation.move)
-            situation = situation.parent
-        return moves[::-1]
+    def way(self) -> "list[_Situation]":
+        """The situations from a start to this one."""
+        way = [self]
+        while way[-1].parent:
+            way.append(way[-1].parent)
+        return way[::-1]
 
 
 class _Step(NamedTuple):
@@ -86,12 +87,6 @@ class _Outcome(NamedTuple):
     harness: Harness
     situation: _Situation
     local: bool
-
-
-class _Start(NamedTuple):
-    opening: Opening
-    sound: bool
-    varied: bool
 
 
 def explore(
@@ -143,30 +138,26 @@ class _Search:
         kind, node, *event = place.holder
         return self._given is None if kind == "args" else event == [None] or not self._choices.is_given(node)
 
-    def _starts(self) -> Iterator[_Start]:
+    def _starts(self) -> Iterator[Opening]:
         if self._given is not None:
-            yield _Start(Opening(self._given, self._samples.start), True, False)
+            yield Opening(self._given, self._samples.start)
             return
         made: list[Made] = self._fakes.all_arguments() + self._fakes.other_arguments()
         for index, (args, sound) in enumerate(made):
             try:
                 bound = _types.arguments(self._program, args, made_up=True)
-                yield _Start(Opening(bound, self._samples.start), sound, index > 1)
+                yield Opening(bound, self._samples.start, sound, varied=index > 1)
             except HyperchartError as error:
                 if index == 0:
                     fix = "no valid ones could be made up, so give them under 'args' in a scenario"
                     raise HyperchartError(error.code, f"{error.message}; {fix}") from None
 
     def run(self, max_situations: int, max_seconds: float) -> None:
-        self._until, self._out_of_time = (
-            time.monotonic() + max_seconds,
-            f"it stopped after {max_seconds:g} seconds",
-        )
+        self._max_seconds, self._until = max_seconds, time.monotonic() + max_seconds
         for start in self._starts():
-            if self._seen and time.monotonic() > self._until:
-                self._bounds["max_seconds"] = self._out_of_time
+            if self._seen and self._stops_for_time():
                 break
-            fresh = partial(start.opening.harness, self._program)
+            fresh = partial(start.harness, self._program)
             for harness, situation, _ in self._outcomes(fresh, _Situation(start, None, SPIN), set()):
                 self._arrive(harness, situation)
         starved: list[_Situation] = []
@@ -174,8 +165,7 @@ class _Search:
             if len(self._seen) >= max_situations:
                 self._bounds["max_situations"] = f"it stopped at {max_situations:,} situations"
                 break
-            if time.monotonic() > self._until:
-                self._bounds["max_seconds"] = self._out_of_time
+            if self._stops_for_time():
                 break
             if self._queue:
                 self._expand(*self._queue.popleft(), reduce=self._reduce)
@@ -187,11 +177,15 @@ class _Search:
             situation.ends = True
         self._find_traps()
 
+    def _stops_for_time(self) -> bool:
+        """Ask only when there is more to search, since a yes makes the search incomplete."""
+        if late := time.monotonic() > self._until:
+            self._bounds["max_seconds"] = f"it stopped after {self._max_seconds:g} seconds"
+        return late
+
     def _replay(self, situation: _Situation) -> Harness:
-        harness, way = situation.start.opening.harness(self._program), [situation]
-        while way[-1].parent:
-            way.append(way[-1].parent)
-        for step in reversed(way):
+        harness = situation.start.harness(self._program)
+        for step in situation.way():
             self._play(harness, step)
         return harness
 
@@ -241,7 +235,7 @@ class _Search:
     def _outcomes(self, load: Callable[[], Harness], plain: _Situation, tried: set[object]) -> list[_Outcome]:
         """Where a move leads with its data, and then with each combination of assumptions."""
         found, pending = list[_Outcome](), deque([plain])
-        while pending and len(found) < _FORKS and not (found and time.monotonic() > self._until):
+        while pending and len(found) < _FORKS and not (found and self._stops_for_time()):
             harness, situation = load(), pending.popleft()
             local, others = self._play(harness, situation, tried)
             found.append(_Outcome(harness, situation, local))
@@ -251,9 +245,7 @@ class _Search:
                 )
         if pending and plain.parent:
             plain.parent.cut = True
-        if pending and len(found) < _FORKS:
-            self._bounds["max_seconds"] = self._out_of_time
-        elif pending:
+        if pending and len(found) == _FORKS:
             self._bounds["choices"] = f"a row of choices can go more than {_FORKS} ways; that many were tried"
         return found
 
@@ -335,7 +327,7 @@ class _Search:
         return self._seen.setdefault((key, widened, assumed), situation)
 
     def _report(self, situation: _Situation, code: str, path: str) -> None:
-        key, start, moves = (code, StatePath(path).static), situation.start, situation.moves()
+        key, start = (code, StatePath(path).static), situation.start
         if key in self._findings or self._tries[key] >= _TRIES:
             return
         if code == "INVALID_BATCH" and start.varied:
@@ -346,14 +338,12 @@ class _Search:
                 key, ("data", f"{problem}; give such data in a scenario, if there is any")
             )
             return
+        moves = [each.move for each in situation.way()[1:]]
         if code not in _WHATEVER_THE_DATA and not (start.sound and all(move.sound for move in moves)):
-            fix = "give outputs that the chart accepts in a scenario"
-            self._unproven.setdefault(
-                key, ("data", f"made-up data did not get past '{key[1]}' ({code}); {fix}")
-            )
+            self._unproven.setdefault(key, _stuck(*key))
             return
         self._tries[key] += 1
-        if finding := witness(self._program, start.opening, moves, code, path):
+        if finding := witness(self._program, start, moves, code, path):
             self._findings[key] = finding
         else:
             problem = f"some order of events gives {code} at '{key[1]}', but no durations were found that do"
@@ -361,18 +351,13 @@ class _Search:
 
     def _leading_to(
         self, goals: Iterable[_Situation], counts: Callable[[_Step], bool] = lambda step: True
-    ) -> set[_Situation]:
+    ) -> Container[_Situation]:
         sources: dict[_Situation, list[_Situation]] = {situation: [] for situation in self._seen.values()}
         for situation in sources:
             for step in situation.onward:
                 if step.reached and counts(step):
                     sources[step.reached].append(situation)
-        found = set(pending := list(goals))
-        while pending:
-            fresh = {source for source in sources[pending.pop()] if source not in found}
-            found |= fresh
-            pending += fresh
-        return found
+        return reachable(goals, sources.__getitem__)
 
     def _starved(self) -> list[_Situation]:
         fed = self._leading_to(situation for situation in self._seen.values() if situation.full)
@@ -388,10 +373,8 @@ class _Search:
             doubted = (fork.counted and (fork.route, fork.entry) not in self._taken for fork in step.forks)
             return may_be_taken(step) and not any(doubted)
 
-        free, hopeful = (
-            self._free(may_be_taken),
-            self._free(lambda step: True) if self._has_assumed() else set(),
-        )
+        has_assumed = any(situation.assumed for situation in self._seen.values())
+        free, hopeful = self._free(may_be_taken), self._free(lambda step: True) if has_assumed else ()
         for situation in self._seen.values():
             if situation in free or (situation.assumed and situation in hopeful):
                 continue
@@ -403,10 +386,7 @@ class _Search:
                 problem = f"the loop through '{_circle(doubted[0])}' ends only if a counter ends it"
                 self._bounds["turns"] = f"{problem}, and none did in {self._dependence.turns:,} turns"
 
-    def _has_assumed(self) -> bool:
-        return any(situation.assumed for situation in self._seen.values())
-
-    def _free(self, counts: Callable[[_Step], bool]) -> set[_Situation]:
+    def _free(self, counts: Callable[[_Step], bool]) -> Container[_Situation]:
         """The situations from which the steps that count can lead to an end."""
         ends = (
             each
@@ -430,16 +410,16 @@ class _Search:
                 resolving = workflow(node.children[node.state.on_conflict])
                 reached.update(each.state.at for each in resolving if node in each.lineage())
         for node in nodes.values():
-            around = node.parent
-            if around is None or node.state.at in reached:
+            around, at = node.parent, node.state.at
+            # Of a scope that is never entered, only it is named.
+            if around is None or at in reached or (around.parent and around.state.at not in reached):
                 continue
-            # Regions and placements begin with their owner; of a scope never entered, only it is named.
-            if around.parent is None or around.state.at in reached:
-                reached.add(node.state.at if _begins_with_owner(node.state, around.state) else ())
-                if node.state.at not in reached:
-                    yield Finding(
-                        code="UNREACHED_STATE", path=node.path, message="no run reaches it", scenario=None
-                    )
+            if isinstance(node.state, model.ActorDecl) or node.is_region:  # These begin with their owner.
+                reached.add(at)
+            else:
+                yield Finding(
+                    code="UNREACHED_STATE", path=node.path, message="no run reaches it", scenario=None
+                )
 
     def result(self) -> Exploration:
         bounds = list(self._bounds.items())
@@ -449,15 +429,11 @@ class _Search:
         passed = {StatePath(path).static for path in self._passed} if self._blocked else ()
         for path, code in self._blocked.items():
             onward = [edge.target.path for edge in edges(self._program.nodes[path])]
-            if (path not in passed or self._entered.isdisjoint(onward)) and (
-                code,
-                path,
-            ) not in self._findings:
-                fix = "give outputs that the chart accepts in a scenario"
-                bounds.append(("data", f"made-up data did not get past '{path}' ({code}); {fix}"))
-        findings = list(
-            {(f.code, StatePath(f.path).static): f for f in reversed(self._findings.values())}.values()
-        )[::-1]
+            is_stuck = path not in passed or self._entered.isdisjoint(onward)
+            if is_stuck and (code, path) not in self._findings:
+                bounds.append(_stuck(code, path))
+        distinct = {(f.code, StatePath(f.path).static): f for f in reversed(self._findings.values())}
+        findings = list(reversed(distinct.values()))
         # Other data than what was made up may get past a read that failed.
         if not bounds and all(f.code in (*_WHATEVER_THE_DATA, *ENDLESS) for f in findings):
             unreached = {self._program.nodes[f.path].state.at: f for f in reversed(list(self._unreached()))}
@@ -480,8 +456,9 @@ def _circle(here: _Situation | None) -> str:
     return min(list(passed.values())[list(passed).index(here) :]) if here in passed else ""
 
 
-def _begins_with_owner(state: object, owner: object) -> bool:
-    return isinstance(state, model.ActorDecl) or isinstance(owner, model.Parallel)
+def _stuck(code: str, path: str) -> tuple[str, str]:
+    fix = "give outputs that the chart accepts in a scenario"
+    return "data", f"made-up data did not get past '{path}' ({code}); {fix}"
 
 
 def _swamped(harness: Harness) -> str | None:

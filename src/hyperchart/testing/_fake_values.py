@@ -1,7 +1,7 @@
 """The arguments and outputs that a dry run makes up where it was given none."""
 
 from collections.abc import Callable, Container, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from msgspec import UNSET, UnsetType
@@ -9,7 +9,6 @@ from msgspec import UNSET, UnsetType
 from hyperchart._chart import model
 from hyperchart._chart.expressions import Ref
 from hyperchart._chart.schemas import mismatch
-from hyperchart._machine.arguments import defaults_of
 from hyperchart._machine.calculation import Unknown
 from hyperchart._program import Edge, Node, Program
 from hyperchart._program.edges import events
@@ -28,22 +27,28 @@ class Made(NamedTuple):
     """False if it may not fit what reads it, so that a failure over data proves nothing."""
 
 
+def _statuses(node: Node, event: str | None) -> list[int]:
+    """The exit statuses that give this event."""
+    named = node.action.exit_events if isinstance(node.action, model.Script) else {}
+    return [status for status, each in named.items() if each == event]
+
+
 def exit_output(node: Node, event: str) -> Json | UnsetType:
     """The output of a command whose exit status gave this event."""
-    action = node.action
-    for status, named in action.exit_events.items() if isinstance(action, model.Script) else ():
-        if named == event:
-            return {"exit_code": status, "stdout": "", "stderr": ""}
-    return UNSET
+    statuses = _statuses(node, event)
+    return {"exit_code": statuses[0], "stdout": "", "stderr": ""} if statuses else UNSET
 
 
 def _schema(node: Node, event: str | None) -> model.Schema:
-    action = node.action
-    named = action.exit_events.items() if isinstance(action, model.Script) else ()
-    if not (statuses := [status for status, each in named if each == event]):
+    if not (statuses := _statuses(node, event)):
         return node.output_schema(event)
     fields = {"exit_code": {"enum": statuses}, "stdout": {"type": "string"}, "stderr": {"type": "string"}}
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def _holders(node: Node, event: str) -> tuple[Holder, Holder]:
+    """An output is read as the state's result, and as its event."""
+    return ("result", node), ("event", node, event)
 
 
 def unknown(reader: Node, ref: Ref) -> Json:
@@ -54,13 +59,13 @@ class FakeValues:
     def __init__(self, program: Program, size: int = 2, given: dict[str, Json] | None = None) -> None:
         """`given` are the run's arguments, unless they are to be made up."""
         self._program, self._given = program, given
-        self._previews: dict[tuple[Holder, ...], Preview] = {}
-        self._candidates: dict[tuple[Node, str], list[Made]] = {}
-        self._variants: dict[tuple[Node, str], list[Made]] = {}
         self._sampled: set[Node] = set()
         """The states, and the chart for its arguments, of whose values some that may matter are left out."""
         self._sampler = Sampler(size)
-        self._outputs: dict[tuple[Node, str], Made] = {}
+        self._preview = cache(lambda *holders: Preview(self.dependence, holders))
+        self._candidates = cache(self._find_candidates)
+        self.output = cache(self._make_output)
+        self.outputs = cache(self._make_outputs)
 
     @cached_property
     def needs(self) -> Needs:
@@ -72,11 +77,6 @@ class FakeValues:
 
     def _need(self, *holders: Holder) -> Need:
         return self.dependence.needs.of(*map(Place, holders))
-
-    def _preview(self, *holders: Holder) -> Preview:
-        if holders not in self._previews:
-            self._previews[holders] = Preview(self.needs, self.dependence, holders)
-        return self._previews[holders]
 
     def kinds(self, place: Place) -> set[str]:
         """The types that schemas declare for a part of a reply or of the arguments."""
@@ -106,12 +106,10 @@ class FakeValues:
 
     def _changes(self, node: Node, event: str, base: Made) -> list[Made]:
         schema, candidates = _schema(node, event), Candidates(self._sampler)
-        need = self._need(("result", node), ("event", node, event))
-        values = candidates.of(schema, need, base.value, node.id)
+        holders = _holders(node, event)
+        values = candidates.of(schema, self._need(*holders), base.value, node.id)
         if candidates.sampled:
-            extremes = self._preview(("result", node), ("event", node, event)).extremes(
-                base.value, values[:100]
-            )
+            extremes = self._preview(*holders).extremes(base.value, values[:100])
             values += [value for value in extremes if not mismatch(schema, value)]
         if not (candidates.exhaustive and base.sound):
             self._sampled.add(node)
@@ -121,20 +119,21 @@ class FakeValues:
         self, node: Node[model.ActionState], event: str, elsewhere: Elsewhere, distance: Callable[[Edge], int]
     ) -> list[Made]:
         """The outputs with which the conditions ahead lead most directly to an end."""
-        usual, holders = self.output(node, event), (("result", node), ("event", node, event))
+        usual, holders = self.output(node, event), _holders(node, event)
         if usual.value is UNSET or not self._need(*holders).steers:
             return [usual]
-        if (node, event) not in self._candidates:
-            changes = self._changes(node, event, usual)
-            self._candidates[node, event] = self._distinct([changes], self._preview(*holders))
-        return _best(self._candidates[node, event], self._preview(*holders), elsewhere, distance)
+        return _best(self._candidates(node, event), self._preview(*holders), elsewhere, distance)
+
+    def _find_candidates(self, node: Node, event: str) -> list[Made]:
+        changes = self._changes(node, event, self.output(node, event))
+        return self._distinct([changes], self._preview(*_holders(node, event)))
 
     def best_arguments(self, distance: Callable[[Edge], int]) -> Made:
         """Likewise, but an argument that has a default keeps it."""
         usual, holder = self.arguments(), ("args", self._program.root)
         if not self._need(holder).steers:
             return usual
-        kept = defaults_of(self._program.chart)
+        kept = self._program.chart.defaults
         return _best(self._other_arguments(usual, kept), self._preview(holder), unknown, distance)[0]
 
     def _other_arguments(self, base: Made, kept: Container[str] = ()) -> list[Made]:
@@ -152,16 +151,11 @@ class FakeValues:
             self._sampled.add(self._program.root)
         return [base, *(Made(each, base.sound) for each in found if not mismatch(chart.args_schema, each))]
 
-    def output(self, node: Node, event: str) -> Made:
-        if (node, event) not in self._outputs:
-            self._outputs[node, event] = self._output(node, event)
-        return self._outputs[node, event]
-
-    def _output(self, node: Node, event: str) -> Made:
+    def _make_output(self, node: Node, event: str) -> Made:
         schema = node.output_schema(event)
         if event == model.FAILED:
             return Made(UNSET)
-        need = self._need(("result", node), ("event", node, event))
+        need = self._need(*_holders(node, event))
         if isinstance(output := exit_output(node, event), dict):
             texts = {name: need.field(name).examples for name in ("stdout", "stderr")}
             return Made(output | {name: examples[0] for name, examples in texts.items() if examples})
@@ -169,14 +163,9 @@ class FakeValues:
             return Made(UNSET)
         return Made(*self._sampler.make(schema, need, node.id))
 
-    def outputs(self, node: Node, event: str) -> list[Made]:
+    def _make_outputs(self, node: Node, event: str) -> list[Made]:
         """The usual output, then each variant of it that can change the run."""
-        if (node, event) not in self._variants:
-            self._variants[node, event] = self._all_outputs(node, event)
-        return self._variants[node, event]
-
-    def _all_outputs(self, node: Node, event: str) -> list[Made]:
-        usual, holders = self.output(node, event), (("result", node), ("event", node, event))
+        usual, holders = self.output(node, event), _holders(node, event)
         if usual.value is UNSET:
             return [usual]
         need, found = self._need(*holders), [usual]
@@ -195,12 +184,10 @@ class FakeValues:
     def arguments(self, *, defaults: bool = True) -> Made:
         """A value for every argument that is declared or read: its default, or else one made up."""
         chart, need = self._program.chart, self._need(("args", self._program.root))
-        values, sound = {}, True
+        values, sound, declared = {}, True, chart.defaults
         for name in {**chart.args, **need.fields}:
             argument = chart.args.get(name, model.Argument())
-            default = argument.default
-            if default is UNSET and isinstance(argument.schema, dict):
-                default = argument.schema.get("default", UNSET)
+            default = declared.get(name, argument.default)
             # An untyped argument's default is all that is known of its type.
             if default is not UNSET and (defaults or argument.schema is None or not need.field(name).is_read):
                 values[name] = default

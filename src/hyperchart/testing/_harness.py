@@ -224,11 +224,13 @@ class Harness:
         circle = ", ".join(f"'{path}'" for path in states[:5]) + (" and more" if len(states) > 5 else "")
         if all("@" in path for path in states):
             for actor in self.run.frames.values():
-                busy = isinstance(actor, Actor) and states[0].startswith(f"{StatePath(actor.path).keyed}.")
-                if busy and isinstance(actor, Actor) and actor.phase == "draining":
+                path = StatePath(actor.path).keyed
+                if (
+                    isinstance(actor, Actor)
+                    and actor.phase == "draining"
+                    and states[0].startswith(f"{path}.")
+                ):
                     message = f"the actor never drains: it keeps going through {circle}"
-                    return facts.Fault(
-                        code="ENDLESS_DRAIN", path=StatePath(actor.path).keyed, message=message
-                    )
+                    return facts.Fault(code="ENDLESS_DRAIN", path=path, message=message)
         message = f"the run never ends: it keeps going through {circle}"
         return facts.Fault(code="ENDLESS_LOOP", path=states[0], message=message)

@@ -4,6 +4,7 @@ A search proves that by visiting every situation ahead. It cannot where mailboxe
 """
 
 from hyperchart._chart import model
+from hyperchart._graphs import reachable
 from hyperchart._machine.frames import Actor
 from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program
@@ -22,25 +23,23 @@ class NonTermination:
         while mortal := {
             (actor, message)
             for actor, message in self._immortal
-            if self._can_end([edge.target for edge in handlers(actor) if edge.label == message] or None)
+            if not (starts := [e.target for e in handlers(actor) if e.label == message])
+            or self._can_end(starts)
         }:
             self._immortal -= mortal
 
-    def _can_end(self, starts: list[Node] | None) -> bool:
+    def _can_end(self, starts: list[Node]) -> bool:
         """Whether a reply or a last final can be reached with no immortal message sent on the way."""
-        if starts is None:
-            return True
-        seen, pending = set(starts), list(starts)
-        while pending:
-            state = (node := pending.pop()).state
-            if isinstance(state, model.Send) and (node.addressee(state.to), state.event) in self._immortal:
-                continue
-            onward = {edge.target for edge in edges(node)}
-            if isinstance(state, model.Reply) or (isinstance(state, model.Final) and not onward):
-                return True
-            pending += onward - seen
-            seen |= onward
-        return False
+        return any(
+            isinstance(node.state, model.Reply)
+            or (isinstance(node.state, model.Final) and not any(edges(node)))
+            for node in reachable(starts, self._onward)
+        )
+
+    def _onward(self, node: Node) -> list[Node]:
+        state = node.state
+        blocks = isinstance(state, model.Send) and (node.addressee(state.to), state.event) in self._immortal
+        return [] if blocks else [edge.target for edge in edges(node)]
 
     def __call__(self, run: RunState) -> bool:
         actors = [frame for frame in run.frames.values() if isinstance(frame, Actor)]

@@ -1,5 +1,6 @@
 """The things that can happen next to a run that is waiting: the branches of a search."""
 
+from functools import cache
 from typing import NamedTuple
 
 from msgspec import UNSET
@@ -76,8 +77,7 @@ class Choices:
         for sent in checked(program, samples.signals):
             for node in (node for node in program.nodes.values() if sent.name in node.signals):
                 self._samples.setdefault(node.path, []).append(Reply(sent.name, sent.output))
-        self._interrupts: dict[tuple[Node, str], list[tuple[Sending, bool]]] = {}
-        self._known: dict[Node, list[tuple[Reply | None, bool]]] = {}
+        self._answers, self._sendings = cache(self._find_answers), cache(self._find_sendings)
         self.unplayable: dict[str, None] = {}
         """The states for which no valid reply could be made up."""
 
@@ -89,21 +89,21 @@ class Choices:
     def moves(self, frame: ActionFrame) -> list[Move]:
         if frame.phase == "validating":
             return [Move(frame.path, Ruling(True)), Move(frame.path, Ruling(False))]
-        if frame.node not in self._known:
-            self._known[frame.node] = self._answers(frame.node)
-        return [Move(frame.path, answer, sound) for answer, sound in self._known[frame.node]]
+        return [Move(frame.path, answer, sound) for answer, sound in self._answers(frame.node)]
 
     def interrupts(self, container: Frame, name: str) -> list[Move]:
-        node = container.node
-        if (node, name) not in self._interrupts:
-            schema = node.output_schema(name)
-            self._interrupts[node, name] = [
-                (Sending(name, payload_of(schema, reply.output), make_output=reply.make_output), sound)
-                for reply, sound in self._replies(node, name)
-            ]
-        return [Move(container.path, sending, sound) for sending, sound in self._interrupts[node, name]]
+        return [
+            Move(container.path, sending, sound) for sending, sound in self._sendings(container.node, name)
+        ]
 
-    def _answers(self, node: Node[model.ActionState]) -> list[tuple[Reply | None, bool]]:
+    def _find_sendings(self, node: Node, name: str) -> list[tuple[Sending, bool]]:
+        schema = node.output_schema(name)
+        return [
+            (Sending(name, payload_of(schema, reply.output), make_output=reply.make_output), sound)
+            for reply, sound in self._replies(node, name)
+        ]
+
+    def _find_answers(self, node: Node[model.ActionState]) -> list[tuple[Reply | None, bool]]:
         state = node.state
         if node.waits_for == "time":
             return [(None, True)]
@@ -113,10 +113,10 @@ class Choices:
         if state.after:
             answers.append((None, True))
         if state.on_error or not (possible or state.after or node.waits_for == "gate"):
-            message = None if state.on_error else "it has no transition to take"
-            answers.append((Reply(model.FAILED, message=message, permanent=bool(state.backoff)), True))
-            for text in self._fakes.failures(node) if state.on_error else ():
-                answers.append((Reply(model.FAILED, message=text, permanent=bool(state.backoff)), True))
+            for message in (
+                (None, *self._fakes.failures(node)) if state.on_error else ["it has no transition to take"]
+            ):
+                answers.append((Reply(model.FAILED, message=message, permanent=bool(state.backoff)), True))
         return answers
 
     def _replies(self, node: Node, event: str) -> list[tuple[Reply, bool]]:

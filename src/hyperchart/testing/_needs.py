@@ -5,9 +5,9 @@ That is how a reply with no schema can still be made up so that the rest of the 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import permutations
 from typing import Literal, assert_never
 
@@ -58,21 +58,14 @@ class Needs:
         self.uses: list[tuple[Use, Formula]] = []
         self.literals: dict[Holder, list[Json]] = defaultdict(list)
         """The numbers and texts that the chart spells out for each holder."""
-        self._flows: dict[Holder, list[tuple[tuple[str, ...], Place]]] = defaultdict(list)
+        self.flows: dict[Holder, list[tuple[tuple[str, ...], Place]]] = defaultdict(list)
+        """Each part of a holder's value that is read, and where it goes."""
         self.schemas: dict[Place, model.Schema] = {}
         """What a value must fit when it arrives at each place."""
-        self._known: dict[tuple[Place, ...], Need] = {}
+        self.of = cache(lambda *places: Need(self, places))
+        """What is asked of the value at these places."""
         for node in program.nodes.values():
             self._add(node)
-
-    def of(self, *places: Place) -> "Need":
-        if places not in self._known:
-            self._known[places] = Need(self, places)
-        return self._known[places]
-
-    def flows(self, holder: Holder) -> Iterable[tuple[tuple[str, ...], Place]]:
-        """Each part of the holder's value that is read, and where it goes."""
-        return self._flows.get(holder, ())
 
     def _add(self, node: Node) -> None:
         for name, schema in node.inputs.items():
@@ -125,9 +118,9 @@ class Needs:
         actor = node.addressee(state.to)
         message, result = Place(("message", actor, state.event)), Place(("result", node))
         self._flow(node, state.input, Place(("batch", node)) if state.batch else message)
-        self._flows["batch", node].append(((EACH,), message))
+        self.flows["batch", node].append(((EACH,), message))
         for event in (state.transitions or [None]) if state.call else ():
-            self._flows[self._event(node, event)].append(((), result.at(EACH) if state.batch else result))
+            self.flows[self._event(node, event)].append(((), result.at(EACH) if state.batch else result))
 
     def _add_actor(self, node: Node[model.ActorDecl]) -> None:
         assert node.template is not None
@@ -168,7 +161,7 @@ class Needs:
         if source := source_of(reader, ref, event):
             sink = Place(ANYWHERE) if ref.as_json else into
             sink = sink.at(EACH) if ref.selector == "join_result_of" else sink
-            self._flows[source.holder].append(((*source.path, *ref.path), sink))
+            self.flows[source.holder].append(((*source.path, *ref.path), sink))
 
     def _compute(self, formula: Formula, sink: Place) -> None:
         """`sink` is where a value goes that the expression only selects or filters."""
@@ -189,10 +182,7 @@ class Needs:
         holder, path = source
         if holder[0] == "joined":
             holder, path, sink = holder[1].holder, holder[1].path + path[1:], sink if path else sink.at(EACH)
-        self._flows[holder].append((path, sink))
-
-    def copies(self) -> Iterator[tuple[Place, Place]]:
-        return ((Place(holder, path), sink) for holder, flows in self._flows.items() for path, sink in flows)
+        self.flows[holder].append((path, sink))
 
     def fixed(self, reader: Node) -> Read:
         """Reads what is the same in every run: the arguments that were given."""
@@ -266,7 +256,7 @@ class Need:
         pending = list(places)
         while pending:
             holder, path = pending.pop()
-            for read, sink in needs.flows(holder):
+            for read, sink in needs.flows.get(holder, ()):
                 if len(read) > len(path):
                     if leads_to(path, read):
                         self.fields[read[len(path)]] = None

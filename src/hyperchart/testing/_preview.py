@@ -9,7 +9,7 @@ from hyperchart._machine.calculation import Read, Unknown, calculate, holds
 from hyperchart._program import Edge, Node
 from hyperchart._values import Json, encode
 from hyperchart.testing._dependence import Dependence, parts_at
-from hyperchart.testing._needs import Formula, Needs, select, source_of
+from hyperchart.testing._needs import Formula, select, source_of
 from hyperchart.testing._uses import Holder, atoms
 
 Elsewhere: TypeAlias = Callable[[Node, Ref], Json]
@@ -17,9 +17,9 @@ Elsewhere: TypeAlias = Callable[[Node, Ref], Json]
 
 
 class Preview:
-    def __init__(self, needs: Needs, dependence: Dependence, holders: tuple[Holder, ...]) -> None:
-        self._needs, self._dependence, self._holders = needs, dependence, holders
-        self.formulas = [each for each in needs.formulas if self._paths(each, each.expr)]
+    def __init__(self, dependence: Dependence, holders: tuple[Holder, ...]) -> None:
+        self._needs, self._dependence, self._holders = dependence.needs, dependence, holders
+        self.formulas = [each for each in self._needs.formulas if self._paths(each, each.expr)]
 
     def _paths(self, formula: Formula, part: Expr) -> list[tuple[str, ...]]:
         places = self._dependence.origins(formula, part).places
@@ -96,23 +96,22 @@ class Preview:
 
     def detour(self, value: Json, elsewhere: Elsewhere, distance: Callable[[Edge], int]) -> int:
         """How far the conditions would lead a run, at best."""
-        routes: dict[tuple[Node, str, Holder], Formula] = {}
+        detours: dict[tuple[Node, str, Holder], int] = {}
         for formula in self.formulas:
-            if edge := formula.edge:
-                routes[edge.source, edge.label, formula.event] = formula
-        total = 0
-        for formula in routes.values():
-            assert formula.edge is not None
-            read, ways = self._reader(formula, value, elsewhere), []
-            for edge in formula.reader.route(formula.edge.field, formula.edge.label):
-                try:
-                    if edge.condition is None or holds(edge.condition, read):
-                        ways.append(edge)
-                        break
-                except (Unknown, HyperchartError):
-                    ways.append(edge)
-            total += min(map(distance, ways))
-        return total
+            if (edge := formula.edge) and (key := (edge.source, edge.label, formula.event)) not in detours:
+                detours[key] = min(map(distance, open_edges(edge, self._reader(formula, value, elsewhere))))
+        return sum(detours.values())
+
+
+def open_edges(edge: Edge, read: Read) -> Iterator[Edge]:
+    """Those of this edge's route that may be taken. A condition that gives no answer may go either way."""
+    for each in edge.source.route(edge.field, edge.label):
+        try:
+            if each.condition is None or holds(each.condition, read):
+                yield each
+                return
+        except (Unknown, HyperchartError):
+            yield each
 
 
 def _changed(value: Json, base: Json, other: Json) -> Json:

@@ -45,6 +45,16 @@ class Rule(NamedTuple):
         return Rule(schema, self.root)
 
 
+class _Slot(NamedTuple):
+    """Where a value is made for."""
+
+    need: Need
+    name: str
+    position: int = 0
+    """Tells the items of a list apart."""
+    depth: int = 0
+
+
 class Sampler:
     def __init__(self, size: int) -> None:
         self.size = size
@@ -55,11 +65,11 @@ class Sampler:
     def make(self, schema: Schema, need: Need, name: str) -> tuple[Json, bool]:
         """A value, and whether it is known to fit everything that it will meet."""
         self._effort = _EFFORT
-        return self._make([Rule(schema, schema)], [], need, name, 0, 0)
+        return self._make([Rule(schema, schema)], [], _Slot(need, name))
 
     def make_by(self, rules: list[Rule], need: Need, name: str, index: int = 0) -> Json:
         self._effort = _EFFORT
-        return self._make(rules, [], need, name, index, 0)[0]
+        return self._make(rules, [], _Slot(need, name, index))[0]
 
     def variants(self, schema: Schema, need: Need, value: Json, name: str) -> Iterator[Json]:
         """Other valid values, each different in one way that can change a run.
@@ -81,7 +91,7 @@ class Sampler:
             declared = any("type" in part.schema for part in parts)
             for kind in kinds_of(parts) if declared else ():
                 if len(readings) > 1 or kind != kind_of(value):
-                    other, fits = self._make([*parts, Rule({"type": kind}, None)], [], need, name, 0, 0)
+                    other, fits = self._make([*parts, Rule({"type": kind}, None)], [], _Slot(need, name))
                     # That it does not fit may be a fault of the making; null cannot be made wrongly.
                     if fits or other is None:
                         yield other
@@ -99,17 +109,14 @@ class Sampler:
             alternatives = [Rule({"anyOf": [rule.schema for rule in rules]}, rules[0].root)] if rules else []
             yield from (value | {key: changed} for changed in self._vary(alternatives, inner, item, key))
 
-    def _make(
-        self, own: list[Rule], later: list[Rule], need: Need, name: str, index: int, depth: int
-    ) -> tuple[Json, bool]:
-        """`index` tells the items of a list apart."""
-        later = later + [rule for schema, path in need.schemas() if (rule := _descend(schema, path))]
+    def _make(self, own: list[Rule], later: list[Rule], slot: _Slot) -> tuple[Json, bool]:
+        later = later + [rule for schema, path in slot.need.schemas() if (rule := _descend(schema, path))]
         fallback = None
         for rules in (own + later, own) if later else (own,):
             for parts in readings_of(rules):
-                for value, sound in self._candidates(parts, own, later, need, name, index, depth):
+                for value, sound in self._candidates(parts, own, slot):
                     if self.fits(own, value):
-                        if sound and self.fits(later, value) and _serves(need, value):
+                        if sound and self.fits(later, value) and _serves(slot.need, value):
                             return value, True
                         fallback = fallback or (value, False)
         return fallback or (None, False)
@@ -127,16 +134,8 @@ class Sampler:
             self._wholes[key] = rule, {"$defs": {"root": _rebased(root)}, "allOf": [_rebased(schema)]}
         return self._wholes[key][1]
 
-    def _candidates(
-        self,
-        parts: list[Rule],
-        own: list[Rule],
-        later: list[Rule],
-        need: Need,
-        name: str,
-        index: int,
-        depth: int,
-    ) -> Iterator[tuple[Json, bool]]:
+    def _candidates(self, parts: list[Rule], own: list[Rule], slot: _Slot) -> Iterator[tuple[Json, bool]]:
+        need, name, index, depth = slot
         self._effort -= 1
         if depth > _DEPTH or self._effort < 0:
             return
@@ -149,12 +148,9 @@ class Sampler:
             if kind in ("object", "array"):
                 # What the value's own schema says of a field stays apart from what is only asked later.
                 mine = {id(part.schema) for reading in readings_of(own) for part in reading}
-                split = (
-                    [p for p in parts if id(p.schema) in mine],
-                    [p for p in parts if id(p.schema) not in mine],
-                )
+                later = [part for part in parts if id(part.schema) not in mine]
                 build = self._object if kind == "object" else self._array
-                yield from build(*split, need, name, index, depth + 1)
+                yield from build([part for part in parts if id(part.schema) in mine], later, slot)
             else:
                 yield from ((text, True) for text in need.examples if kind == "string")
                 yield from ((value, True) for value in _scalars(kind, parts, name, index))
@@ -162,10 +158,8 @@ class Sampler:
             given = [part.schema["default"]] if "default" in part.schema else []
             yield from ((value, True) for value in (*part.schema.get("examples", ()), *given))
 
-    def _object(
-        self, own: list[Rule], later: list[Rule], need: Need, name: str, index: int, depth: int
-    ) -> Iterator[tuple[Json, bool]]:
-        parts = own + later
+    def _object(self, own: list[Rule], later: list[Rule], slot: _Slot) -> Iterator[tuple[Json, bool]]:
+        parts, need, depth = own + later, slot.need, slot.depth + 1
         keys = dict.fromkeys(key for part in parts for key in part.schema.get("required", ()))
         declared = dict.fromkeys(key for part in own for key in part.schema.get("properties", ()))
         keys |= {key: None for key in need.fields if key != EACH}
@@ -185,22 +179,24 @@ class Sampler:
         for wanted in (declared | keys, keys) if depth < 3 and declared.keys() - keys.keys() else (keys,):
             made = {
                 key: self._make(
-                    field_rules(own, key), field_rules(later, key), need.field(key), key, index, depth
+                    field_rules(own, key),
+                    field_rules(later, key),
+                    _Slot(need.field(key), key, slot.position, depth),
                 )
                 for key in wanted
             }
             yield {key: value for key, (value, _) in made.items()}, all(sound for _, sound in made.values())
 
-    def _array(
-        self, own: list[Rule], later: list[Rule], need: Need, name: str, index: int, depth: int
-    ) -> Iterator[tuple[Json, bool]]:
-        parts = own + later
+    def _array(self, own: list[Rule], later: list[Rule], slot: _Slot) -> Iterator[tuple[Json, bool]]:
+        parts, need, depth = own + later, slot.need, slot.depth + 1
         least = int(max(_numbers(parts, "minItems"), default=0))
         usual = self.size if need.is_spread or need.fields or depth < 4 else 0
         usual = max([usual, least, need.size, *(len(part.schema.get("prefixItems", ())) for part in parts)])
         for size in dict.fromkeys((min([usual, *_numbers(parts, "maxItems")]), max(least, 1), least)):
             made = [
-                self._make(item_rules(own, n), item_rules(later, n), need.field(EACH), name, n + 1, depth)
+                self._make(
+                    item_rules(own, n), item_rules(later, n), _Slot(need.field(EACH), slot.name, n + 1, depth)
+                )
                 for n in range(min(int(size), _LONGEST))
             ]
             yield [value for value, _ in made], all(sound for _, sound in made)
@@ -244,11 +240,8 @@ def _descend(schema: Schema, path: tuple[str, ...]) -> Rule | None:
     rules = [Rule(schema, schema)]
     for key in path:
         parts = [part for rule in rules for reading in readings_of([rule]) for part in reading]
-        rules = (
-            (item_rules(parts, _LONGEST) or field_rules(parts, key))
-            if key == EACH
-            else field_rules(parts, key)
-        )
+        items = item_rules(parts, _LONGEST) if key == EACH else []
+        rules = items or field_rules(parts, key)
     return Rule({"anyOf": [rule.schema for rule in rules]}, schema) if rules else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -47,6 +47,9 @@ class Sending(Struct, frozen=True, omit_defaults=True):
     """Whether the payload was made up, so that only its schema judges it."""
 
 
+Entry = TypeVar("Entry", Reply, Ruling)
+
+
 class Scenario(Struct, frozen=True):
     args: dict[str, Json] | None = None
     """None if they are to be made up."""
@@ -68,9 +71,7 @@ def read_scenario(file: Path) -> Scenario:
     written = read_written(file)
 
     def where(at: At) -> str:
-        places = written.places()
-        place = next(filter(None, (places.find(at[:length]) for length in range(len(at), -1, -1))))
-        return f"{file}:{place.line}: " if place.line else f"{file}: "
+        return f"{file}:{written.places().nearest(at).line}: "
 
     return parse_scenario(written.data, where)
 
@@ -81,26 +82,22 @@ def parse_scenario(data: Json, where: Callable[[At], str] = lambda at: "") -> Sc
     fields = parser.fields({} if data is None else data, (), known)
     return Scenario(
         fields.get("args", {}),
-        {
-            key: [parser.reply(*e) for e in _entries(fields, "replies", key)]
-            for key in fields.get("replies", ())
-        },
-        {
-            key: [parser.ruling(*e) for e in _entries(fields, "guards", key)]
-            for key in fields.get("guards", ())
-        },
+        _table(fields, "replies", parser.reply),
+        _table(fields, "guards", parser.ruling),
         parser.start(fields["start"]) if "start" in fields else None,
-        tuple(
-            parser.sending(each, ("signals", index)) for index, each in enumerate(fields.get("signals", ()))
-        ),
+        tuple(parser.sending(each, ("signals", n)) for n, each in enumerate(fields.get("signals", ()))),
     )
 
 
-def _entries(fields: dict[str, Json], table: str, key: str) -> list[tuple[Json, At]]:
-    written = fields[table][key]
-    if isinstance(written, list):
-        return [(entry, (table, key, index)) for index, entry in enumerate(written)]
-    return [(written, (table, key))]
+def _table(fields: dict[str, Json], name: str, read: Callable[[Json, At], Entry]) -> dict[str, list[Entry]]:
+    """Each state has one entry, or a list of them."""
+    table = {}
+    for key, written in fields.get(name, {}).items():
+        if isinstance(written, list):
+            table[key] = [read(entry, (name, key, index)) for index, entry in enumerate(written)]
+        else:
+            table[key] = [read(written, (name, key))]
+    return table
 
 
 class _Parser:

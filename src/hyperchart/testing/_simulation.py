@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import count
-from typing import Generic, TypeVar
+from typing import Generic
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -21,24 +21,23 @@ from hyperchart._chart.hints import nearest, quote
 from hyperchart._chart.schemas import mismatch
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
-from hyperchart._machine.calculation import Unknown, holds
+from hyperchart._machine.calculation import Unknown
 from hyperchart._machine.decisions import deadlock, ending
 from hyperchart._machine.effects import Cancel, File, Perform, Validate
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import ActionFrame, ChoiceFrame, Worker
 from hyperchart._machine.signals import taken_by
-from hyperchart._program import Edge, Node, Program, StatePath
+from hyperchart._program import Node, Program, StatePath
 from hyperchart._values import Json, to_text
 from hyperchart.testing import _types
 from hyperchart.testing._doubts import Doubts
 from hyperchart.testing._fake_values import FakeValues, Made, exit_output
 from hyperchart.testing._harness import Harness, StepBudget
+from hyperchart.testing._preview import open_edges
 from hyperchart.testing._results import Invocation, Simulation
-from hyperchart.testing._scenario import Reply, Ruling, Scenario, Sending
+from hyperchart.testing._scenario import Entry, Reply, Ruling, Scenario
 from hyperchart.testing._signals import checked
 from hyperchart.testing._steering import Steering
-
-Entry = TypeVar("Entry", Reply, Ruling)
 
 _REPEATED_FACTS = 20_000
 """What a run may spend going round, with nothing new from its scenario, before it counts as endless."""
@@ -148,19 +147,6 @@ class _Player:
                 return Evaluator(self._harness.run.visits, frame, reader).read(ref)
         raise Unknown
 
-    def _is_open(self, frame: ActionFrame, edge: Edge) -> bool:
-        """Whether the conditions of its route may let it be taken."""
-        for each in edge.source.route(edge.field, edge.label):
-            with suppress(Unknown, HyperchartError):
-                held = each.condition is None or holds(
-                    each.condition, partial(self._read, frame, edge.source)
-                )
-                if held or each is edge:
-                    return held and each is edge
-            if each is edge:
-                break
-        return True
-
     def _output(self, frame: ActionFrame, event: str) -> Made:
         elsewhere = partial(self._read, frame)
         best = self._fakes.best_outputs(
@@ -216,7 +202,9 @@ class _Player:
         timer = harness.machine.next_timer()
         others = [time for time in (timer, due[0][0] if due else None) if time is not None]
         if self._signals and all(self._signals[0].at_ms <= time for time in others):
-            self._send(self._signals.popleft())
+            harness.now = self._signals[0].at_ms
+            self._budget.seen = set()  # A loop that the scenario spells out is not endless.
+            harness.send(self._signals.popleft())
             return True
         if timer is not None and (not due or timer < due[0][0]):
             harness.now = timer
@@ -233,11 +221,6 @@ class _Player:
             row.event, output = harness.reply(invocation, answer)
             row.end, row.end_ms, row.output = "event", harness.now, None if answer.output is UNSET else output
         return True
-
-    def _send(self, sending: Sending) -> None:
-        self._harness.now = sending.at_ms
-        self._budget.seen = set()  # A loop that the scenario spells out is not endless.
-        self._harness.send(sending)
 
     def _note_taken(self, recorded: list[facts.Fact]) -> None:
         for fact in recorded:
@@ -305,7 +288,7 @@ class _Player:
     def _steer(self, frame: ActionFrame, reply: Reply) -> Reply | None:
         ranked = self._steering.ranked(frame)
         if any(edge.condition is not None for edge in ranked):
-            ranked = [edge for edge in ranked if self._is_open(frame, edge)]
+            ranked = [e for e in ranked if e in open_edges(e, partial(self._read, frame, e.source))]
         if reply.output is not UNSET:
             ranked = [edge for edge in ranked if edge.event] or ranked
         if not ranked:

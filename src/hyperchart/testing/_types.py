@@ -26,16 +26,9 @@ def arguments(program: Program, given: Json, *, made_up: bool) -> dict[str, Json
         return bind_arguments(program.chart, given)
 
 
-def stored_reply(
-    program: Program, node: Node, output: Json | UnsetType, event: str | None = None
-) -> Json | UnsetType:
-    """Raises `Refused`."""
-    return contracts.validated(node.output_schema(event), output, program.directory / node.base)
-
-
-def takes(program: Program, node: Node, output: Json | UnsetType, event: str | None = None) -> bool:
+def takes(program: Program, node: Node, output: Json | UnsetType, event: str | None) -> bool:
     try:
-        stored_reply(program, node, output, event)
+        contracts.validated(node.output_schema(event), output, program.directory / node.base)
     except contracts.Refused:
         return False
     return True

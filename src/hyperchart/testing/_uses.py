@@ -14,7 +14,7 @@ from hyperchart._chart.expressions import Expr, Ref
 from hyperchart._chart.schemas import EACH
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.calculation import Read, Unknown, calculate
-from hyperchart._values import Json
+from hyperchart._values import Json, leaves
 
 Holder: TypeAlias = tuple[Any, ...]
 """Something that holds a value: its kind, then the node and names that tell which one."""
@@ -261,11 +261,7 @@ class UseFinder:
 
 def literals(value: Json) -> Iterator[Json]:
     """The numbers and texts in a value."""
-    if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from literals(item)
-    elif type(value) in (int, float, str):
-        yield value
+    return (leaf for leaf in leaves(value) if type(leaf) in (int, float, str))
 
 
 def around(numbers: list[float]) -> list[float]:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from hyperchart._chart import model
@@ -31,12 +31,15 @@ class Opening(NamedTuple):
 
     args: dict[str, Json]
     time: int | None
+    sound: bool = True
+    varied: bool = False
+    """Whether the arguments are a variant of the usual made-up ones."""
 
     def harness(self, program: Program) -> Harness:
         return Harness(program, self.args, made_up=bool(self.args), repeatable=True, start=self.time)
 
 
-class _Wait(NamedTuple):
+class _Wait(Struct):
     """An action or guard, from the move that began it to the one that ended it. Move 0 is the start."""
 
     frame: ActionFrame
@@ -78,7 +81,7 @@ def _trace(program: Program, opening: Opening, moves: list[Move]) -> _Trace | No
     harness, played = opening.harness(program), []
     harness.run_to_idle()
     run, waits = harness.run, list[_Wait]()
-    open_waits: dict[tuple[int, bool], int] = {}
+    open_waits: dict[tuple[int, bool], _Wait] = {}
     for index, move in enumerate([None, *moves]):
         if move is not None:
             frame = run.frames.get(move.path)
@@ -86,21 +89,18 @@ def _trace(program: Program, opening: Opening, moves: list[Move]) -> _Trace | No
             if run.ended or not (move is SPIN or is_open or (frame and isinstance(move.answer, Sending))):
                 return None
             if isinstance(frame, ActionFrame) and frame.invoked and not isinstance(move.answer, Sending):
-                if (at := open_waits.pop((frame.invoked.seq, isinstance(move.answer, Ruling)), None)) is None:
+                if not (wait := open_waits.pop((frame.invoked.seq, isinstance(move.answer, Ruling)), None)):
                     return None
-                waits[at] = waits[at]._replace(ended=index, answer=move.answer, fired=move.answer is None)
+                wait.ended, wait.answer, wait.fired = index, move.answer, move.answer is None
             played.append(play(harness, move))
         now = {(seq, frame.phase == "validating"): frame for seq, frame in run.invocations.items()}
         for key in open_waits.keys() - now.keys():
-            at = open_waits.pop(key)
-            waits[at] = waits[at]._replace(ended=index)
+            open_waits.pop(key).ended = index
         for key, frame in now.items():
             if key not in open_waits and not run.ended:
-                open_waits[key] = len(waits)
-                timer = min(
-                    (time for time in (frame.deadline, frame.alarm) if time is not None), default=None
-                )
-                waits.append(_Wait(frame, key[1], index, timer))
+                timers = (time for time in (frame.deadline, frame.alarm) if time is not None)
+                open_waits[key] = _Wait(frame, key[1], index, min(timers, default=None))
+                waits.append(open_waits[key])
     return _Trace(harness, moves, played, waits)
 
 

@@ -189,7 +189,7 @@ def min(values: Iterable[Ordered], /, *, default: U) -> Ordered | U: ...
 def min(first: Ordered, second: Ordered, /, *others: Ordered) -> Ordered: ...
 def min(*values: Any, default: Any = ABSENT) -> Any:
     """The least of a list, or of several values. `default` stands in for an empty list."""
-    return call("min", *values, **_given(default=default))
+    return call("min", *values, default=default)
 
 
 @overload
@@ -200,12 +200,12 @@ def max(values: Iterable[Ordered], /, *, default: U) -> Ordered | U: ...
 def max(first: Ordered, second: Ordered, /, *others: Ordered) -> Ordered: ...
 def max(*values: Any, default: Any = ABSENT) -> Any:
     """The greatest of a list, or of several values. `default` stands in for an empty list."""
-    return call("max", *values, **_given(default=default))
+    return call("max", *values, default=default)
 
 
 def sum(values: Iterable[Number], /, start: Number = ABSENT) -> Number:
     """The total of a list of numbers."""
-    return call("sum", values, *_given(start=start).values())
+    return call("sum", values, start)
 
 
 def any(values: Iterable[object], /) -> bool:
@@ -230,14 +230,14 @@ def _tests(name: builtins.str, values: Iterable[object]) -> object:
 
 def sorted(values: Iterable[Ordered], /, *, reverse: bool = ABSENT) -> list[Ordered]:
     """The elements in order."""
-    return call("sorted", values, **_given(reverse=reverse))
+    return call("sorted", values, reverse=reverse)
 
 
 def range(
     first: builtins.int, stop: builtins.int = ABSENT, step: builtins.int = ABSENT, /
 ) -> list[builtins.int]:
     """A list of whole numbers, with the arguments of Python's `range`."""
-    return call("range", first, *_given(stop=stop, step=step).values())
+    return call("range", first, stop, step)
 
 
 def abs(number: Number, /) -> Number:
@@ -251,7 +251,7 @@ def round(number: builtins.float, /) -> builtins.int: ...
 def round(number: Number, /, ndigits: builtins.int) -> Number: ...
 def round(number: Any, /, ndigits: Any = ABSENT) -> Any:
     """The nearest whole number, or the nearest with `ndigits` decimals. Python's `round(ref)` is the same."""
-    return call("round", number, *_given(ndigits=ndigits).values())
+    return call("round", number, ndigits)
 
 
 def str(value: object, /) -> builtins.str:
@@ -267,7 +267,3 @@ def int(value: builtins.str | builtins.float, /) -> builtins.int:
 def float(value: builtins.str | builtins.float, /) -> builtins.float:
     """A number, from text or another number."""
     return call("float", value)
-
-
-def _given(**values: object) -> dict[builtins.str, object]:
-    return {name: value for name, value in values.items() if value is not ABSENT}

@@ -4,18 +4,13 @@ import functools
 import inspect
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from typing import (
-    Any,
-    Never,
-    NoReturn,
-    get_args,
-)
+from typing import Any, Never, NoReturn, cast, get_args
 
 from hyperchart._authoring.builders.locations import here
-from hyperchart._authoring.builders.parts import Part, Value, offered, tree_of
-from hyperchart._authoring.builders.proxies import Fault
+from hyperchart._authoring.builders.parts import Part, Value, offered, tree_of, wrong
+from hyperchart._authoring.builders.proxies import Fault, Proxy
 from hyperchart._chart.hints import suggest
-from hyperchart._usercode import Event, files, pytypes
+from hyperchart._usercode import Declared, Event, files, pytypes
 from hyperchart._usercode.pytypes import Annotation
 
 _Parameter = inspect.Parameter
@@ -119,6 +114,20 @@ class Callee:
         if values:
             part._fields["args"] = values
         part._faults = tuple(Fault("WRONG_ARGUMENTS", f"{self.name} {what}", fix) for what, fix in problems)
+
+
+class Decorated(Declared):
+    """A function that has been made an action, a guard or a tool. `what` names it in a message."""
+
+    def __init__(self, function: Any, what: str = "the function") -> None:
+        if isinstance(function, Proxy) or not callable(function):
+            wrong(what, function, "a module-level function")
+        plain = function.__wrapped__ if isinstance(function, Declared) else function
+        functools.update_wrapper(cast(Any, self), plain, updated=())
+        self._callee = Callee(plain)
+
+    def __repr__(self) -> str:
+        return f"<hyperchart.{type(self).__name__} {self._callee.name}>"
 
 
 _VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)

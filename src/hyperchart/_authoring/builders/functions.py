@@ -4,41 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Awaitable, Callable
-from typing import (
-    Any,
-    Concatenate,
-    Generic,
-    ParamSpec,
-    Protocol,
-    TypeVar,
-    cast,
-    overload,
-)
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from hyperchart._authoring.builders.actions import Action, Artifacts, Files, artifacts_of, files_of
-from hyperchart._authoring.builders.callees import Callee
-from hyperchart._authoring.builders.parts import ABSENT, Part, wrong
-from hyperchart._authoring.builders.proxies import Proxy
-from hyperchart._usercode import Declared, Event, Verdict
+from hyperchart._authoring.builders.callees import Callee, Decorated
+from hyperchart._authoring.builders.parts import ABSENT, Part
+from hyperchart._usercode import Event, Verdict
 
 T = TypeVar("T")
 P = ParamSpec("P")
 R_contra = TypeVar("R_contra", contravariant=True)
 
 
-class _Decorated(Declared):
-    def __init__(self, function: Any) -> None:
-        if isinstance(function, Proxy) or not callable(function):
-            wrong("the function", function, "a module-level function")
-        plain = function.__wrapped__ if isinstance(function, Declared) else function
-        functools.update_wrapper(cast(Any, self), plain, updated=())
-        self._callee = Callee(plain)
-
-    def __repr__(self) -> str:
-        return f"<hyperchart.{type(self).__name__} {self._callee.name}>"
-
-
-class Function(_Decorated, Generic[P, T]):
+class Function(Decorated, Generic[P, T]):
     """A function that a state can run. `__wrapped__` is the plain function, for tests."""
 
     def __init__(self, function: Any, artifacts: Artifacts | None, reads: Files | None = None) -> None:
@@ -66,7 +44,7 @@ class Guard(Part, Generic[R_contra]):
     _callee: Callee
 
 
-class GuardFunction(_Decorated, Generic[P, T]):
+class GuardFunction(Decorated, Generic[P, T]):
     """A function that judges replies. `__wrapped__` is the plain function, for tests."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Guard[T]:

@@ -7,7 +7,7 @@ to the file, so it is done for the few parts that a diagnostic is about.
 import ast
 import functools
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import NoReturn
 
@@ -68,25 +68,6 @@ def refuse(code: str, message: str, fix: str) -> NoReturn:
     frame = next((frame for frame in frames() if not is_library(frame)), None) or next(frames())
     file, line = frame.f_code.co_filename, frame.f_lineno
     raise ChartError([Diagnostic(code=code, message=message, fix=fix, file=file, line=line)])
-
-
-class Positions(Mapping[At, Position]):
-    """The line of each part. A place inside a part is found too, from the call that built that part."""
-
-    def __init__(self) -> None:
-        self.sites: dict[At, Location] = {}
-
-    def __getitem__(self, at: At) -> Position:
-        for length in range(len(at), -1, -1):
-            if (site := self.sites.get(at[:length])) is not None:
-                return site.position(at[length:])
-        raise KeyError(at)
-
-    def __iter__(self) -> Iterator[At]:
-        return iter(self.sites)
-
-    def __len__(self) -> int:
-        return len(self.sites)
 
 
 @functools.lru_cache(maxsize=32)

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from hyperchart import _limits
 from hyperchart._authoring.builders.locations import here, refuse
-from hyperchart._authoring.builders.parts import tree_of
+from hyperchart._authoring.builders.parts import ABSENT, tree_of
 from hyperchart._authoring.builders.proxies import (
     METHODS,
     Bound,
@@ -38,6 +38,7 @@ from hyperchart._authoring.builders.proxies import (
 from hyperchart._authoring.emit import inference
 from hyperchart._chart.hints import suggest
 from hyperchart._usercode import pytypes
+from hyperchart._values import leaves
 
 
 def apply(
@@ -67,16 +68,11 @@ def apply(
 
 
 def _operations(tree: Tree) -> Iterator[Operation]:
-    match tree:
-        case Read(source=Operation() as operation):
-            yield operation
-        case Pieces():
-            yield from _operations(list(tree.parts))
-        case Bound():
-            yield from _operations(tree.fields)
-        case list() | dict():
-            for item in tree.values() if isinstance(tree, dict) else tree:
-                yield from _operations(item)
+    for leaf in leaves(tree):
+        if isinstance(leaf, Pieces | Bound):
+            yield from _operations(list(leaf.parts) if isinstance(leaf, Pieces) else leaf.fields)
+        elif isinstance(leaf, Read) and isinstance(leaf.source, Operation):
+            yield leaf.source
 
 
 def condition_of(name: str, value: object) -> Read:
@@ -194,9 +190,11 @@ def _call(proxy: Ref | Template, /, *args: object, **kwargs: object) -> Any:
 
 
 def call(name: str, *args: object, **kwargs: object) -> Any:
-    """One of the language's functions."""
-    keywords = {key: tree_of(value) for key, value in kwargs.items()}
-    return apply("call", name, *(operand(name, each) for each in args), keywords=keywords)
+    """One of the language's functions. An argument that is `ABSENT` is left out."""
+    keywords = {key: tree_of(value) for key, value in kwargs.items() if value is not ABSENT}
+    return apply(
+        "call", name, *(operand(name, each) for each in args if each is not ABSENT), keywords=keywords
+    )
 
 
 _COMPUTE = "pass it to a function, which gets the real value"

@@ -31,7 +31,7 @@ from hyperchart._authoring.builders.proxies import (
 )
 from hyperchart._usercode import pytypes
 from hyperchart._usercode.pytypes import Annotation
-from hyperchart._values import Json, digest, to_text
+from hyperchart._values import Json, digest, leaves, to_text
 
 ABSENT: Any = UNSET
 """The default of an option, whatever its type."""
@@ -138,9 +138,7 @@ def _holds_proxy(value: Any, depth: int) -> bool:
 
 
 def is_constant(tree: Tree) -> bool:
-    if isinstance(tree, list | dict):
-        return all(map(is_constant, tree.values() if isinstance(tree, dict) else tree))
-    return not isinstance(tree, Read | Pieces | Bound)
+    return not any(isinstance(leaf, Read | Pieces | Bound) for leaf in leaves(tree))
 
 
 def key_of(key: object) -> str:

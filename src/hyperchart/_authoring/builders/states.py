@@ -158,9 +158,7 @@ OnReenter: TypeAlias = Literal["restart"] | Resume | Mapping[str, Any]
 
 def transition(target: str, *, input: object = None) -> Transition:
     """A route to a sibling. `input` is a dict of its inputs, or a record whose fields they are."""
-    return Transition(
-        target=name_of("'target'", target), input=Value(tree_of(input)) if given(input) else ABSENT
-    )
+    return Transition(target=name_of("'target'", target), input=setting(input))
 
 
 def when(condition: Condition, target: str | Transition, *, input: object = None) -> Transition:
@@ -272,18 +270,16 @@ def state(
         action=part_of("the action", work() if isinstance(work, Function) else work, Action, wanted),
         input=_inputs(input),
         transitions=routes_of(transitions),
-        after=built("'after'", after, After, _BUILDERS["after"]),
+        after=built("'after'", after, After, _after),
         validate=_guard(validate),
         on_reject=static("'on_reject'", on_reject),
         retries=setting(retries),
         on_reenter=_on_reenter(on_reenter),
-        on_error=route_of("'on_error'", on_error) if given(on_error) else ABSENT,
-        backoff=built("'backoff'", backoff, Backoff, _BUILDERS["backoff"]),
+        on_error=exit_of("'on_error'", on_error),
+        backoff=built("'backoff'", backoff, Backoff, _backoff),
         on_crash=static("'on_crash'", on_crash),
         hermetic=static("'hermetic'", hermetic) or ABSENT,
-        cache=(cache or ABSENT)
-        if isinstance(cache, bool)
-        else built("'cache'", cache, Cache, _BUILDERS["cache"]),
+        cache=(cache or ABSENT) if isinstance(cache, bool) else built("'cache'", cache, Cache, _cache),
         queue=static("'queue'", queue),
         commit=text_of(commit),
     )
@@ -291,12 +287,12 @@ def state(
 
 def final(*, notify: Notify | Mapping[str, Any] | None = None) -> Node:
     """The good end of a chart, compound, region or map instance."""
-    return Node(kind="final", notify=built("'notify'", notify, Notify, _BUILDERS["notify"]))
+    return Node(kind="final", notify=built("'notify'", notify, Notify, _notify))
 
 
 def failed(*, notify: Notify | Mapping[str, Any] | None = None) -> Node:
     """The bad end of a chart, compound, region or map instance."""
-    return Node(kind="final", outcome="failed", notify=built("'notify'", notify, Notify, _BUILDERS["notify"]))
+    return Node(kind="final", outcome="failed", notify=built("'notify'", notify, Notify, _notify))
 
 
 def compound(
@@ -364,12 +360,7 @@ def map(
     return node
 
 
-_BUILDERS: dict[str, Any] = {
-    "after": after,
-    "backoff": backoff,
-    "cache": cache,
-    "notify": notify,
-}
+_after, _backoff, _cache, _notify = after, backoff, cache, notify
 """For the builders whose parameters have the same names."""
 
 
@@ -406,7 +397,7 @@ def _flat(entries: Sequence[object]) -> Iterator[object]:
 
 
 def exit_of(name: str, target: Target | None) -> object:
-    """`on_done` or `on_failed`."""
+    """`on_done`, `on_error` or `on_failed`."""
     return route_of(name, target) if given(target) else ABSENT
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from hyperchart._authoring.builders.callees import Callee
-from hyperchart._authoring.builders.parts import ABSENT, Part, given, listed, static, wrong
-from hyperchart._authoring.builders.proxies import Proxy, Ref
-from hyperchart._usercode import Declared
+from hyperchart._authoring.builders.callees import Callee, Decorated
+from hyperchart._authoring.builders.parts import ABSENT, Part, given, static, wrong
+from hyperchart._authoring.builders.proxies import Ref
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -28,21 +26,14 @@ class BoundTool(Part):
         return BoundTool(self._callee, self._arguments | arguments)
 
 
-class Tool(Declared, Generic[P, T]):
+class Tool(Decorated, Generic[P, T]):
     """A function that an agent can call. Your own code can still call it, as it could before."""
 
     def __init__(self, function: Callable[P, T]) -> None:
-        if isinstance(function, Proxy) or not callable(function):
-            wrong("the tool", function, "a module-level function")
-        plain = function.__wrapped__ if isinstance(function, Declared) else function
-        functools.update_wrapper(cast(Any, self), plain, updated=())
-        self._callee = Callee(plain)
+        super().__init__(function, "the tool")
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return cast(T, self._callee.function(*args, **kwargs))
-
-    def __repr__(self) -> str:
-        return f"<hyperchart.Tool {self._callee.name}>"
 
     def bind(self, /, **arguments: object) -> BoundTool:
         """Give some arguments from the chart, as constants or refs. They are hidden from the model."""
@@ -62,7 +53,7 @@ def tools_of(tools: object) -> Any:
         wrong("'tools'", tools, "a list")
     if not isinstance(tools, list | tuple):
         return static("'tools'", tools)
-    return [_entry(each) for each in listed("tools", tools)]
+    return [_entry(each) for each in tools]
 
 
 def approved_of(approve: object) -> Any:

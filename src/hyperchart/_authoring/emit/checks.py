@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from hyperchart._authoring.builders.actors import Actor, Message, SelfEndpoint
 from hyperchart._authoring.builders.callees import Callee
 from hyperchart._authoring.builders.functions import Guard
@@ -16,8 +18,10 @@ from hyperchart._authoring.emit.findings import Spot
 from hyperchart._authoring.emit.scopes import Scope
 from hyperchart._chart.hints import suggest
 from hyperchart._chart.model import FAILED
+from hyperchart._graphs import reachable
 from hyperchart._usercode import pytypes
 from hyperchart._usercode.pytypes import Annotation, describe
+from hyperchart._values import leaves
 
 
 def check_state(spot: Spot) -> None:
@@ -53,7 +57,7 @@ def _report_mismatch(spot: Spot, mismatch: TypeMismatch | None, subject: str, wa
 
 
 def check_bound(spot: Spot, bound: Bound) -> None:
-    spot.findings.positions.sites[spot.at] = bound.site
+    spot.findings.sites[spot.at] = bound.site
     for fault in bound.faults:
         spot.report(*fault)
     for field in pytypes.fields(bound.model).values():
@@ -99,7 +103,7 @@ def _check_awaited(spot: Spot, waiter: Waiter[Any]) -> None:
 
 def _check_events(spot: Spot, callee: Callee) -> None:
     signals = _signals(spot.scope)
-    reachable = dict.fromkeys(
+    handled = dict.fromkeys(
         str(event)
         for scope in spot.scope.outward()
         for event in scope.fields.get("transitions", ())
@@ -111,12 +115,12 @@ def _check_events(spot: Spot, callee: Callee) -> None:
         choices = [form.values for form in pytypes.forms(event)] if event is not None else [None]
         returned.update(*filter(None, choices))
         complete = complete and None not in choices
-        if event is None and len(reachable) > 1 and pytypes.bare(output) not in (Any, object):
-            message = f"{callee.name} returns no event, so it cannot choose between {', '.join(reachable)}"
+        if event is None and len(handled) > 1 and pytypes.bare(output) not in (Any, object):
+            message = f"{callee.name} returns no event, so it cannot choose between {', '.join(handled)}"
             spot.report("EVENT_MISMATCH", message, "return hc.Event(name, output)", None, "warning")
     names = sorted(map(str, returned - {FAILED}))
     for name in names:
-        if name not in reachable:
+        if name not in handled:
             message = f"{callee.name} may return the event {name}, but no transition takes it"
             (spot / "transitions").report("EVENT_MISMATCH", message, "add one, or remove it from the Literal")
     for name in map(str, spot.scope.fields.get("transitions", ())) if complete else ():
@@ -147,7 +151,7 @@ def _check_replies(spot: Spot, actor: Actor[Any, Any]) -> None:
     for name, scope in _reply_states(spot.scope):
         message, output = actor._fields["protocol"].get(name), scope.fields.get("output")
         if message and output and message._fields.keys() & {"reply", "replies"}:
-            inner = (spot / "states" / scope.path).within(scope)
+            inner = replace(spot / "states" / scope.path, scope=scope)
             inner.enter(scope.part)
             wanted = message._reply(str(scope.fields.get("event", "")))
             check_value(inner / "output", output.tree, wanted, f"the reply to {name}", in_document=True)
@@ -155,24 +159,20 @@ def _check_replies(spot: Spot, actor: Actor[Any, Any]) -> None:
 
 def _reply_states(actor: Scope) -> Iterator[tuple[str, Scope]]:
     """Each reply state, with the name of each message whose workflow reaches it."""
-    pending = [
-        (message if isinstance(message, str) else message._name, actor.child(target))
-        for scope in actor.children.values()
-        for message, target in scope.fields.get("on", {}).items()
-    ]
-    seen = set()
-    while pending:
-        name, scope = step = pending.pop()
-        if scope is None or step in seen:
-            continue
-        seen.add(step)
-        if scope.fields.get("kind") == "reply":
-            yield name, scope
-        else:
-            single = [scope.fields.get(field) for field in ("target", "after", "on_error", "choices")]
-            routes = (*single, *scope.fields.get("transitions", {}).values())
-            entries = [each for route in routes for each in (route if isinstance(route, list) else [route])]
-            pending.extend((name, scope.sibling(each)) for each in entries)
+    for receive in actor.children.values():
+        for message, target in receive.fields.get("on", {}).items():
+            for scope in reachable(filter(None, [actor.child(target)]), _onward):
+                if scope.fields.get("kind") == "reply":
+                    yield message if isinstance(message, str) else message._name, scope
+
+
+def _onward(scope: Scope) -> Iterator[Scope]:
+    fields = (
+        ()
+        if scope.fields.get("kind") == "reply"
+        else ("target", "after", "on_error", "choices", "transitions")
+    )
+    return filter(None, map(scope.sibling, leaves([scope.fields.get(field) for field in fields])))
 
 
 def event_type(scope: Scope, event: str) -> Annotation:
@@ -190,11 +190,6 @@ def event_type(scope: Scope, event: str) -> Annotation:
         for name, output in action._callee.returns()
         if name is None or any(form.values is None or event in form.values for form in pytypes.forms(name))
     )
-
-
-def output_type(scope: Scope) -> Annotation:
-    """The type of an action's output, whatever its event."""
-    return scope.fields["action"]._reply()
 
 
 def input_types(scope: Scope) -> dict[str, Annotation]:

@@ -5,23 +5,28 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from hyperchart._authoring.builders.locations import Location, Positions
+from hyperchart._authoring.builders.locations import Location
 from hyperchart._authoring.builders.parts import Part
 from hyperchart._authoring.emit.assignability import AssignabilityCheck
 from hyperchart._authoring.emit.scopes import Scope
-from hyperchart._chart.source import At, Diagnostic
+from hyperchart._chart.source import At, Diagnostic, Position
 from hyperchart._usercode.pytypes import Annotation
 
 
 class Findings:
     def __init__(self) -> None:
-        self.positions = Positions()
+        self.sites: dict[At, Location] = {}
+        """The call that built each part."""
         self.assignability = AssignabilityCheck()
         self.ref_sites: list[Location] = []
         self.diagnostics: dict[tuple[str, str, str, int], Diagnostic] = {}
         """One for each mistake in the source, however often the part that has it is placed."""
+
+    def position(self, at: At) -> Position:
+        """A place inside a part is found too, from the call that built that part."""
+        length = next(length for length in range(len(at), -1, -1) if at[:length] in self.sites)
+        return self.sites[at[:length]].position(at[length:])
 
 
 class Spot(Struct, frozen=True, eq=False):
@@ -40,21 +45,12 @@ class Spot(Struct, frozen=True, eq=False):
     def __truediv__(self, key: str | int) -> Spot:
         return Spot(self.findings, self.scope, (*self.at, key), self.prefix, self.event, self.lender)
 
-    def within(self, scope: Scope) -> Spot:
-        return replace(self, scope=scope)
-
-    def routing(self, event: Annotation) -> Spot:
-        return replace(self, event=event)
-
-    def lending(self, scope: Scope) -> Spot:
-        return replace(self, lender=scope)
-
     @property
     def path(self) -> str:
         return ".".join(filter(None, (self.prefix, self.scope.path)))
 
     def enter(self, part: Part) -> None:
-        self.findings.positions.sites[self.at] = part._site
+        self.findings.sites[self.at] = part._site
         for fault in part._faults:
             self.report(*fault)
 
@@ -66,7 +62,7 @@ class Spot(Struct, frozen=True, eq=False):
         site: Location | None = None,
         severity: Literal["error", "warning"] = "error",
     ) -> None:
-        position = self.findings.positions[self.at] if site is None else site.position()
+        position = self.findings.position(self.at) if site is None else site.position()
         found = Diagnostic(
             code=code,
             message=message,

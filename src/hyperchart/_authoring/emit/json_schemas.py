@@ -8,9 +8,10 @@ from msgspec import UNSET
 
 from hyperchart._authoring.builders.constants import NoJsonForm, to_json
 from hyperchart._chart.schemas import PYTHON_TYPE
+from hyperchart._graphs import reachable
 from hyperchart._usercode import pytypes
 from hyperchart._usercode.pytypes import Annotation
-from hyperchart._values import Json
+from hyperchart._values import Json, leaves
 
 _NAMES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string"}
 _DEFS = "#/$defs/"
@@ -95,20 +96,15 @@ def opened(schema: dict[str, Json]) -> dict[str, Json]:
 
 def properties(schema: dict[str, Json]) -> dict[str, dict[str, Json]]:
     """The schema of each field of a record, with just the definitions that it needs."""
-    found = {}
+    found, definitions = {}, schema.get("$defs", {})
+
+    def named_in(part: Json) -> list[str]:
+        refs = (leaf for leaf in leaves(part) if isinstance(leaf, str) and leaf.startswith(_DEFS))
+        return [name for ref in refs if (name := ref.removeprefix(_DEFS)) in definitions]
+
     for key, field in opened(schema).get("properties", {}).items():
-        needed: dict[str, Json] = {}
-        pending = [field]
-        while pending:
-            part = pending.pop()
-            if isinstance(part, dict | list):
-                pending.extend(part.values() if isinstance(part, dict) else part)
-            elif isinstance(part, str) and part.startswith(_DEFS):
-                name = part.removeprefix(_DEFS)
-                if name not in needed and name in schema.get("$defs", ()):
-                    needed[name] = schema["$defs"][name]
-                    pending.append(needed[name])
-        found[key] = field | {"$defs": dict(sorted(needed.items()))} if needed else field
+        needed = sorted(reachable(named_in(field), lambda name: named_in(definitions[name])))
+        found[key] = field | {"$defs": {name: definitions[name] for name in needed}} if needed else field
         if PYTHON_TYPE in schema:
             found[key] = found[key] | {PYTHON_TYPE: schema[PYTHON_TYPE] | {"field": key}}
     return found

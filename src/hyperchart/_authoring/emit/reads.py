@@ -32,7 +32,7 @@ _NEVER_PLACED = {
 
 def write_text(pieces: Pieces, spot: Spot) -> str:
     if pieces.site is not None:
-        spot.findings.positions.sites[spot.at] = pieces.site
+        spot.findings.sites[spot.at] = pieces.site
     parts: list[str | Expr] = []
     for part in pieces.parts:
         if isinstance(part, Read) and (fault := assignability.not_text(part)):
@@ -83,11 +83,10 @@ def write_bindings(tree: Tree, spot: Spot, target: Scope | None) -> Json:
     if not isinstance(tree, Read):
         return write_value(tree, spot)
     declared = list(checks.input_types(target)) if target else []
-    record = pytypes.record_of(assignability.type_of(tree))
-    if record is None and not {"any", "mapping", "record"} & {
-        form.kind for form in pytypes.forms(assignability.type_of(tree))
-    }:
-        message = f"{tree} is {pytypes.describe(assignability.type_of(tree))}, so it names no input"
+    annotation = assignability.type_of(tree)
+    record = pytypes.record_of(annotation)
+    if record is None and all(f.kind not in ("any", "mapping", "record") for f in pytypes.forms(annotation)):
+        message = f"{tree} is {pytypes.describe(annotation)}, so it names no input"
         spot.report("TYPE_MISMATCH", message, "write input={'name': value}")
         return {}
     names = declared if record is None else [field.key for field in pytypes.fields(record).values()]

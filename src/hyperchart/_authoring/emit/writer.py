@@ -7,6 +7,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from hyperchart._authoring.builders.actions import Action
 from hyperchart._authoring.builders.actors import Message, SelfEndpoint
 from hyperchart._authoring.builders.callees import Callee
@@ -59,14 +61,16 @@ class _ChartWriter:
             match name:
                 case "states":
                     children = scope.children.items()
-                    written[name] = {id: self.state((inner / id).within(child)) for id, child in children}
+                    written[name] = {
+                        id: self.state(replace(inner / id, scope=child)) for id, child in children
+                    }
                 case "transitions":
                     written[name] = {
                         str(event): self.route(route, inner / str(event), checks.event_type(scope, event))
                         for event, route in field.items()
                     }
                 case "commit":
-                    written[name] = self.field(field, inner.routing(checks.output_type(scope)))
+                    written[name] = self.field(field, replace(inner, event=scope.fields["action"]._reply()))
                 case "on_error":
                     written[name] = self.route(field, inner, Failure)
                 case "on_done" | "on_failed" | "choices":
@@ -125,14 +129,15 @@ class _ChartWriter:
             return [self.route(entry, spot / index, event) for index, entry in enumerate(route)]
         if not isinstance(route, Transition):
             return route
+        spot = replace(spot, event=event)
         spot.enter(route)
         written: dict[str, Json] = {}
         if "if" in route._fields:
             # A condition that cannot be written has been reported. Its entry must not pass for the last.
-            written["if"] = write_value(route._fields["if"], (spot / "if").routing(event)) or "${{ True }}"
+            written["if"] = write_value(route._fields["if"], spot / "if") or "${{ True }}"
         written["target"] = route._fields.get("target")
         if "input" in route._fields:
-            inner, target = (spot / "input").routing(event), spot.scope.sibling(route)
+            inner, target = spot / "input", spot.scope.sibling(route)
             written["input"] = write_bindings(route._fields["input"].tree, inner, target and target.entered())
         return written
 
@@ -146,7 +151,7 @@ class _ChartWriter:
             scope = scope.root
             for id in path.split("."):
                 scope = scope.child(id) or scope
-        return self.field(fields, spot.lending(scope))
+        return self.field(fields, replace(spot, lender=scope))
 
     def schema(self, schema: Schema, spot: Spot) -> dict[str, Json]:
         annotation = schema.annotation()

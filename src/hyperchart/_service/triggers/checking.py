@@ -12,7 +12,6 @@ from hyperchart._chart.schemas import is_derived, mismatch
 from hyperchart._chart.source import ChartError
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.base import require_run_id
-from hyperchart._machine.arguments import defaults_of
 from hyperchart._program import Program
 from hyperchart._service.charts import ChartFiles, project_charts
 from hyperchart._service.masking import masked_error
@@ -79,7 +78,7 @@ def _unknown_in_tick(trigger: Trigger) -> Iterator[str]:
 def _argument_faults(trigger: Trigger, chart: model.Chart) -> Iterator[str]:
     if not isinstance(args := trigger.args, dict):
         return
-    defaults = defaults_of(chart)
+    defaults = chart.defaults
     for name, argument in chart.args.items():
         if name not in args:
             if argument.schema is not None and name not in defaults:

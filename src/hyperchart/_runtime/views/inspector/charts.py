@@ -12,7 +12,6 @@ from hyperchart._chart.schemas import is_typed
 from hyperchart._chart.source import ChartError, Diagnostic
 from hyperchart._compiler import check
 from hyperchart._loading.charts import load, missing_subcharts
-from hyperchart._machine.arguments import defaults_of
 from hyperchart._program import Node, Program
 from hyperchart._runtime.run.versions import describe
 from hyperchart._runtime.views.graph import graph_of
@@ -80,7 +79,7 @@ def definition_of(node: Node) -> Json:
 def arguments_of(chart: model.Chart) -> list[dict[str, Json]]:
     """The fields of a form. `applied` says that a run uses the default when it is given no value."""
     together = chart.args_schema if isinstance(chart.args_schema, dict) else {}
-    shared, defaults = together.get("properties", {}), defaults_of(chart)
+    shared, defaults = together.get("properties", {}), chart.defaults
     fields = []
     for name in {**chart.args, **shared}:
         argument = chart.args.get(name, model.Argument())
