@@ -47,7 +47,7 @@ from hyperchart._machine.slots import blocker
 from hyperchart._machine.state import RunState
 
 F = TypeVar("F", bound=facts.Fact)
-W = TypeVar("W", Perform, Validate)
+W = TypeVar("W", bound=Perform | Validate)
 
 _WITHIN_A_CHOICE = (facts.Chosen, facts.Bound, facts.Converted)
 """The steps that are recorded while choices are being made, or just before."""
