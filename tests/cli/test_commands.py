@@ -197,3 +197,13 @@ def test_a_file_that_users_code_left_open_is_written_out_at_the_exit(project):
     project.write("c.json", {"id": "c", "initial": "a", "states": states})
     project.run("run", "c.json")
     assert project.read("log.txt") == "kept"
+
+
+def test_output_takes_the_path_of_a_state_in_every_item(project):
+    echo = sh("echo $N", env={"N": "${{ item() }}"})
+    project.write(
+        "c.json", chart({"before": sh("echo no", "m"), "m": each(["x", "y"], {"s": echo}, concurrency=1)})
+    )
+    project.run("run", "c.json")
+    assert project.run("output", "last", "m.s").stdout == "==> m#0.s\nx\n==> m#1.s\ny\n"
+    assert [each["stdout"] for each in project.json("output", "last", "m.s")["attempts"]] == ["x\n", "y\n"]

@@ -70,13 +70,13 @@ def _line(fact: facts.Fact, void: bool) -> str:
 def output(run: str, path: str | None, follow: bool, every: bool, as_json: bool) -> None:
     """Print what the script at PATH in RUN printed, or what its agent said and did.
 
-    With no PATH, print that of every action.
+    With no PATH, print that of every action. A PATH without keys stands for that state in every item.
     """
     with Client.open() as client:
         engine, run_id = client.engine, client.resolve(run, prefix=True)
         attempts = Attempts(engine.store, run_id, path)
-        if path is None:
-            return _whole_run(client, run_id, attempts, every=every, follow=follow, as_json=as_json)
+        if path is None or len(attempts.paths) > 1:
+            return _many(client, run_id, path, attempts, every=every, follow=follow, as_json=as_json)
         chosen = attempts.chosen(every=every, follow=follow)
         following = attempts if follow else None
         if as_json:
@@ -93,15 +93,22 @@ def output(run: str, path: str | None, follow: bool, every: bool, as_json: bool)
             console.note(_ending(attempt))
 
 
-def _whole_run(
-    client: Client, run_id: str, attempts: Attempts, *, every: bool, follow: bool, as_json: bool
+def _many(
+    client: Client,
+    run_id: str,
+    path: str | None,
+    attempts: Attempts,
+    *,
+    every: bool,
+    follow: bool,
+    as_json: bool,
 ) -> None:
     """A heading names the path whenever it changes."""
     stream = interleaved(client.engine, run_id, attempts, every=every, follow=follow)
     if as_json:
         ended = [transcribed(client.engine, run_id, attempt) for attempt, piece in stream if piece is None]
         ended.sort(key=lambda attempt: attempt["invocation"])
-        return console.print_json({"run_id": run_id, "path": None, "attempts": ended})
+        return console.print_json({"run_id": run_id, "path": path, "attempts": ended})
     shown, text = None, OutputText()
     for attempt, piece in stream:
         if piece is not None and attempt is not shown:

@@ -59,7 +59,7 @@ class Attempts:
     """The attempts at one state, or at all that do work, that count, oldest first."""
 
     def __init__(self, store: Store, run_id: str, path: str | None) -> None:
-        """A path without keys will do if it fits only one state that has run."""
+        """A path without keys stands for that state in every item."""
         self._store = store
         self._replay = replay = Replay(store, run_id)
         history = replay.history
@@ -68,11 +68,9 @@ class Attempts:
         self._found: list[Attempt] = []
         self._open: dict[int, Attempt] = {}
         self._take(replay.steps())
-        if path is None:
-            return
-        if len(paths := dict.fromkeys(attempt.path for attempt in self._found)) > 1:
-            raise unknown_path(path, paths, "single state")
-        if not paths:
+        self.paths = list(dict.fromkeys(attempt.path for attempt in self._found))
+        """Those that had started at first."""
+        if path is not None and not self.paths:
             actions = {node.path for node in replay.program.actions()}
             if StatePath(path).static not in actions:
                 raise unknown_path(
@@ -96,6 +94,9 @@ class Attempts:
         return [attempt for attempt in self._found if every or latest[attempt.path] is attempt]
 
     def require_started(self) -> None:
+        """At one state of one item."""
+        if len(self.paths) > 1:
+            raise unknown_path(self._wanted, self.paths, "single state")
         if not self._found:
             others = [
                 path for path in self._run.visits if StatePath(path).static == StatePath(self._wanted).static
