@@ -60,13 +60,13 @@ def _apply_rules(program: Program, unparsed: list[Diagnostic]) -> list[Diagnosti
     check_waiters(context)
     check_actors(context, handled)
     # With a route or a state missing, these would warn of what is only an effect of that mistake.
-    if not unparsed and not any(map(_is_error, context.found)):
+    if not unparsed and not any(map(_is_error, context.found.values())):
         check_routes(context, flow)
         check_lints(context)
         check_signal_use(context)
     check_inputs(context)
     check_values(context, flow, handled)
-    return context.found
+    return list(context.found.values())
 
 
 def _is_error(diagnostic: Diagnostic) -> bool:

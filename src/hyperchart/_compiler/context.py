@@ -1,6 +1,7 @@
 """What every rule shares: the states to look at, and the mistakes found so far."""
 
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -29,8 +30,7 @@ class CheckContext:
         self.charts = [node for node in self.nodes if isinstance(node.state, model.Chart | model.Subchart)]
         self.unplaced_nodes = dict.fromkeys(self._trial_nodes())
         self.nodes += self.unplaced_nodes
-        self.found: list[Diagnostic] = []
-        self._reported: set[tuple[str, str, str, At]] = set()
+        self.found: dict[tuple[str, str, str, At], Diagnostic] = {}
         self._comparisons = 0
 
     def each(self, kind: type[S]) -> Iterator[Node[S]]:
@@ -59,9 +59,7 @@ class CheckContext:
         # Messages use names as they were written, so every copy of a template or sub-chart gives one key.
         document = node.document
         key = (found.code, found.message, document.id, found.at[len(document.at) :])
-        if key not in self._reported:
-            self._reported.add(key)
-            self.found.append(replace(found, path=node.path.rstrip(".")))
+        self.found.setdefault(key, replace(found, path=node.path.rstrip(".")))
 
     def _trial_nodes(self) -> Iterator[Node]:
         """Those of a placement for each template that has none, so that its states are checked too."""
@@ -122,9 +120,7 @@ def shortened(expr: Expr) -> str:
 
 def listed(names: Iterable[str], conjunction: str = "and") -> str:
     """Quoted names as a phrase, cut short if there are many."""
-    shown: list[str] = []
-    for each in names:
-        if len(shown) == _LISTED:
-            return f"{', '.join(shown)}, …"
-        shown.append(repr(each))
+    shown = list(map(repr, islice(names, _LISTED + 1)))
+    if len(shown) > _LISTED:
+        return f"{', '.join(shown[:_LISTED])}, …"
     return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if len(shown) > 1 else "".join(shown)

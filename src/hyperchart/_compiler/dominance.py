@@ -7,16 +7,16 @@ inside it, so entering the scope again cannot make them certain.
 """
 
 import heapq
-from collections import deque
 from collections.abc import Sequence
 from functools import reduce
+from itertools import pairwise
 from operator import or_
 from typing import NamedTuple
 
 from hyperchart._chart.source import At
 from hyperchart._compiler.context import CheckContext, local_path, name
 from hyperchart._compiler.flow import Flow, Link, Point, show_route
-from hyperchart._graphs import postorder
+from hyperchart._graphs import postorder, reachable, way_to
 from hyperchart._program import Node
 
 _EVERYTHING = -1
@@ -83,22 +83,15 @@ class _Certainty:
     def route_without(self, producer: Node, goal: Point) -> list[Link]:
         """A shortest route from a start to the goal on which the producer is not accepted."""
         around = set(producer.lineage())
-        onward: dict[Point, Link | None] = {goal: None}
-        queue = deque([goal])
-        while (point := queue.popleft()).incoming:
-            links = point.incoming
-            if point.is_join:
-                links = [link for link in links if link.source.node in around] or links
-            for link in links:
-                source = link.source
-                if source not in onward and link.accepts is not producer and not self.holds(source, producer):
-                    onward[source] = link
-                    queue.append(source)
-        route = []
-        while step := onward[point]:
-            route.append(step)
-            point = step.target
-        return route
+
+        def links_to(point: Point) -> list[Link]:
+            inside = [link for link in point.incoming if point.is_join and link.source.node in around]
+            links = (link for link in inside or point.incoming if link.accepts is not producer)
+            return [link for link in links if not self.holds(link.source, producer)]
+
+        onward = reachable([goal], lambda point: (link.source for link in links_to(point)))
+        way = way_to(next(point for point in onward if not point.incoming), onward)[::-1]
+        return [next(link for link in links_to(other) if link.source is one) for one, other in pairwise(way)]
 
     def _after(self, link: Link) -> int:
         known = self._known.get(link.source, _EVERYTHING)

@@ -135,8 +135,7 @@ class Dependence:
 
     def counts(self, formula: Formula, part: Expr) -> bool:
         """Whether it reads something that a loop can change without end."""
-        origins = self.origins(formula, part)
-        return self.grows(origins) and self.cap(formula, part) == math.inf
+        return self.grows(self.origins(formula, part)) and self.cap(formula, part) == math.inf
 
     def grows(self, origins: Origins) -> bool:
         return bool(origins.visits) or any(each.into in self.growing for each in origins.formulas)

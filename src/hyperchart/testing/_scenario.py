@@ -69,11 +69,7 @@ _WORDS = {str: "text", bool: "true or false", dict: "a mapping", list: "a list"}
 
 def read_scenario(file: Path) -> Scenario:
     written = read_written(file)
-
-    def where(at: At) -> str:
-        return f"{file}:{written.places().nearest(at).line}: "
-
-    return parse_scenario(written.data, where)
+    return parse_scenario(written.data, lambda at: f"{file}:{written.places().nearest(at).line}: ")
 
 
 def parse_scenario(data: Json, where: Callable[[At], str] = lambda at: "") -> Scenario:

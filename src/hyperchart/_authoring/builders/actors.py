@@ -130,17 +130,14 @@ class _Placeable(Nested, Generic[In, Pr]):
         actor = self._fields.get("worker", self)
         declared, value = actor._fields.get("input"), ABSENT
         if declared is not None or input is not None:
-            nothing: object = None if "null" in _kinds(declared) else {}
+            takes_none = any(form.kind == "null" for form in pytypes.forms(annotation_in(declared)))
+            nothing: object = None if takes_none else {}
             tree = nothing if input is None else tree_of(input)
             subject = f"the input of the actor '{actor._name}'"
             value = Value(tree, lambda: annotation_in(declared), subject, in_document=declared is not None)
         endpoint: Endpoint[Pr] = Endpoint(actor, input=value, pool=self._fields.get("pool", ABSENT))
         endpoint._actor = actor
         return endpoint
-
-
-def _kinds(declared: object) -> set[str]:
-    return {form.kind for form in pytypes.forms(annotation_in(declared))}
 
 
 class Actor(_Placeable[In, Pr], ActorPart):
