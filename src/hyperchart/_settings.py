@@ -38,6 +38,8 @@ class McpServer(Struct, frozen=True, kw_only=True):
     headers: dict[str, str] = {}
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = 60
     """How many seconds a call may take."""
+    read_only: bool = False
+    """Whether the tools of which the server says nothing have no effect, so that results may be cached."""
 
 
 class Price(Struct, frozen=True, kw_only=True):

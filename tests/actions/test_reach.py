@@ -345,3 +345,11 @@ def test_a_file_that_is_rewritten_at_once_gets_a_new_hash(tmp_path):
         (tmp_path / "file").write_text(text)
         found.add(reach.file_hash(tmp_path / "file"))
     assert len(found) == 3
+
+
+def test_a_copy_of_the_engines_source_in_the_project_is_not_what_a_function_imports(tmp_path):
+    (tmp_path / "src/hyperchart").mkdir(parents=True)
+    (tmp_path / "src/hyperchart/__init__.py").write_text("def context():\n    return 1\n")
+    (tmp_path / "m.py").write_text("import hyperchart as hc\n\ndef f():\n    return hc.context()\n")
+    names = reach.of_function("./m.py", "f", tmp_path, [tmp_path])
+    assert "f() in m.py" in names and not any("src/" in name for name in names)

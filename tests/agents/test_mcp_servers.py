@@ -125,11 +125,18 @@ def test_a_remote_server_gets_its_headers_also_after_a_restart_and_no_file_has_t
 
 
 @pytest.mark.parametrize(
-    ("hints", "runs"),
-    [({"readOnlyHint": False}, 2), ({"destructiveHint": False}, 2), ({"readOnlyHint": True}, 1), (None, 1)],
+    ("hints", "vouched", "runs"),
+    [
+        ({"readOnlyHint": False}, True, 2),
+        ({"destructiveHint": False}, True, 2),
+        ({"readOnlyHint": True}, False, 1),
+        (None, False, 2),
+        (None, True, 1),
+    ],
 )
-def test_a_result_is_not_cached_after_a_call_that_the_server_says_has_an_effect(project, server, hints, runs):
+def test_a_result_is_not_cached_after_a_call_that_may_have_an_effect(project, server, hints, vouched, runs):
     unruly(project, {"shear": {"annotations": hints}, "sell": {"annotations": {"readOnlyHint": False}}})
+    project.write("hyperchart.toml", project.read("hyperchart.toml") + "\nread_only = true" * vouched)
     project.chart({"cache": True})
     server.script(call("shear", {}), finish("DONE"))
     assert [hc.run("chart.json").status for _ in range(2)] == ["complete"] * 2

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from pydantic import BaseModel, field_validator
+from support.services import Postgres, shared
 
 import hyperchart as hc
 
@@ -11,8 +12,10 @@ CALLS: list[str] = []
 ARGS = {"x": 1, "other": 1}
 
 
-@pytest.fixture(autouse=True)
-def place(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True, params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def place(request, tmp_path, monkeypatch):
+    if request.param == "postgres":
+        monkeypatch.setenv("HYPERCHART_STORE", shared(Postgres).new_address())
     (tmp_path / "hyperchart.toml").touch()
     monkeypatch.chdir(tmp_path)
 

@@ -6,6 +6,7 @@ import re
 import subprocess
 
 import pytest
+from support.services import Postgres, shared
 
 import hyperchart as hc
 from hyperchart._machine.items import item_id
@@ -17,8 +18,10 @@ LISTED: list[object] = []
 ITEM = hc.item()
 
 
-@pytest.fixture(autouse=True)
-def place(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True, params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def place(request, tmp_path, monkeypatch):
+    if request.param == "postgres":
+        monkeypatch.setenv("HYPERCHART_STORE", shared(Postgres).new_address())
     (tmp_path / "hyperchart.toml").touch()
     monkeypatch.chdir(tmp_path)
     CALLS.clear()

@@ -3,6 +3,8 @@
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -359,6 +361,52 @@ def test_a_look_up_waits_for_the_files_of_a_reused_result(project):
     project.go(args={"v": "a"})
     project.write("made.txt", "b\n")
     assert project.last.redo("first").output == "a\n"
+
+
+def test_a_result_is_not_stored_if_a_module_was_edited_before_its_function_imported_it(project):
+    project.write("late.py", "def say():\n    import late_helper\n    return late_helper.WORD")
+    edits = script("cp next.txt late_helper.py")
+    project.chart(edit=state(edits, "a", cache=False), a=state(function("say") | {"module": "./late.py"}))
+    for word in ("newer", "old"):
+        project.write("late_helper.py", "WORD = 'old'")
+        project.write("next.txt", f"WORD = '{word}'")
+        assert project.json("run", "c.json")["output"] == word
+
+
+APPLICATION = """
+    import sys, time
+    from pathlib import Path
+
+    import hyperchart as hc
+    from hyperchart._usercode.reach import project
+
+    import words
+
+    project._IMPORT_S = 0
+
+
+    @hc.function
+    def say() -> str:
+        return words.WORD + words.READ
+
+
+    if sys.argv[1:]:
+        time.sleep(0.05)  # A file's time is coarser than the clock.
+        Path(sys.argv[1]).write_text(Path(sys.argv[1]).read_text().replace("one", "three"))
+    a = hc.state(say(), cache=True, transitions={"DONE": "end"})
+    run = hc.run(hc.chart(id="c", initial="a", states={"a": a, "end": hc.final()}, output=hc.result(a)))
+    print(run.output, run.cache.hits)
+"""
+
+
+@pytest.mark.parametrize(("edited", "right"), [("words.py", "threeone"), ("in.txt", "onethree")])
+def test_an_application_that_was_updated_under_its_feet_answers_no_later_one(project, edited, right):
+    project.write("app.py", APPLICATION)
+    project.write("words.py", "WORD = 'one'\nREAD = open('in.txt').read()")
+    printed = [
+        subprocess.check_output([sys.executable, "app.py", *args], text=True) for args in ([edited], [], [])
+    ]
+    assert printed == ["oneone 0\n", f"{right} 0\n", f"{right} 1\n"]
 
 
 def test_the_command_line_shows_hits_and_takes_no_cache(project):

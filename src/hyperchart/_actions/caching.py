@@ -104,7 +104,7 @@ async def _answer(work: Perform, context: ActionContext, action: _Action) -> Act
     outcome = await action()
     if key and isinstance(outcome, ActionResult):
         if is_agent and (tool := await asyncio.to_thread(side_effects.noted, work, context)):
-            return not_stored(outcome, work.path, f"called {tool}, which has an effect")
+            return not_stored(outcome, work.path, f"called {tool}, which may have an effect")
         after = (
             _key(work, context) if _is_quick(work, context) else await asyncio.to_thread(_key, work, context)
         )

@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import ParamSpec, TypeAlias, TypeVar
 
-from hyperchart import _authoring
+from hyperchart import _authoring, _usercode
 from hyperchart._actions import contracts
 from hyperchart._actions.functions.threads import in_thread
 from hyperchart._errors import HyperchartError
@@ -52,6 +52,7 @@ class Host:
         self.given: GivenCharts | None = None
         self._blocked = blocked
         self._begun = Tasks()
+        _usercode.note_imports()  # An application may run for days before a chart first uses one.
 
     @property
     def charts(self) -> Charts:

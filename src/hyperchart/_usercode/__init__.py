@@ -2,7 +2,7 @@
 
 from hyperchart._usercode.contexts import Context, context, current
 from hyperchart._usercode.events import Event, Rejection, Verdict, reject
-from hyperchart._usercode.files import reload_edited
+from hyperchart._usercode.files import note_imports, reload_edited
 from hyperchart._usercode.fingerprints import source_of
 from hyperchart._usercode.importing import LoadError, loading
 from hyperchart._usercode.names import Declared, contract_type, resolve
@@ -18,6 +18,7 @@ __all__ = [
     "contract_type",
     "current",
     "loading",
+    "note_imports",
     "reject",
     "reload_edited",
     "resolve",

@@ -8,12 +8,15 @@ import importlib
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from importlib.machinery import NamespaceLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
+
+from hyperchart._stamps import status
 
 Namespace: TypeAlias = dict[str, Any]
 
@@ -29,6 +32,8 @@ class Executed:
         self.path = path
         """The real path; None for code that has no file, as in a notebook."""
         self.text = text
+        self.is_outdated = False
+        """Whether the file had been edited since it ran, when `text` was read."""
         self.module: ModuleType | None = None
         """Set if Hyperchart itself loaded the file."""
         self.imports: dict[Path, Executed] = {}
@@ -40,25 +45,43 @@ class Executed:
         self.unnamed_counts: dict[str, int] = {}
         """How many of those look alike, by their looks."""
 
+    def ran_before(self, path: Path, margin_s: float = 0) -> bool:
+        """Whether it is known to have begun at least that long before the latest change to that file."""
+        seen, found = _first_seen.get(id(self.namespace.get("__spec__"))), status(path)
+        return bool(seen and found and seen[1] + margin_s < found.st_ctime <= time.time())
+
 
 _by_namespace: WeakValueDictionary[int, Executed] = WeakValueDictionary()
 """Also the superseded ones, for as long as their functions exist. Each keeps its key alive."""
 _by_path: dict[Path, Executed] = {}
 """The current execution of each file, in the order in which they finished."""
+_first_seen: dict[int, tuple[object, float]] = {}
+"""By the id of a module's spec, which a reload replaces: the spec, and a time by which it was imported."""
+
+
+def note_imports(*namespaces: Namespace) -> None:
+    """These, or else all so far. Python keeps neither the text nor the time of an import."""
+    for namespace in namespaces or _namespaces():
+        if (spec := namespace.get("__spec__")) is not None and id(spec) not in _first_seen:
+            _first_seen[id(spec)] = spec, time.time()
 
 
 def executed(namespace: Namespace) -> Executed:
     """The record of a namespace. The first call reads its file, so make it while the file is running."""
     if (known := _by_namespace.get(id(namespace))) is not None:
         return known
+    note_imports()
     try:
         path = Path(namespace["__file__"]).resolve()
-        return record(Executed(namespace, path, path.read_bytes()))
+        file = Executed(namespace, path, path.read_bytes())
+        file.is_outdated = file.ran_before(path)
+        return record(file)
     except (KeyError, TypeError, OSError):
         return record(Executed(namespace, None, None))
 
 
 def record(file: Executed) -> Executed:
+    note_imports(file.namespace)
     _by_namespace[id(file.namespace)] = file
     earlier = None if file.path is None else _by_path.get(file.path)
     # A script that a sibling imports runs twice; the copy that the user started is the one they mean.
@@ -156,7 +179,7 @@ def reload_edited() -> bool:
     """Forget each edited file, and those that may have imported it. Says whether there was any."""
     with lock:
         files = list(_by_path.items())
-        edited = {path for path, file in files if _read(path) != file.text or _has_new_data(file)}
+        edited = {path for path, file in files if _is_edited(path, file)}
         if not edited:
             return False
         folders = {path.parent for path in edited}
@@ -174,7 +197,9 @@ def reload_edited() -> bool:
         return True
 
 
-def _has_new_data(file: Executed) -> bool:
+def _is_edited(path: Path, file: Executed) -> bool:
+    if file.is_outdated or _read(path) != file.text:
+        return True
     return any(look() != found for look, found in file.data.values())
 
 

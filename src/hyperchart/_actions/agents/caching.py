@@ -74,11 +74,15 @@ def identity(
 
 
 def _parts(agent: AgentSpec, settings: Settings) -> Json:
-    parts: dict[str, object] = structs.asdict(agent) | {
+    parts: dict[str, Json] = structs.asdict(agent) | {
         "name": None,
         "instructions": [],
+        "mcp": {name: structs.asdict(server) for name, server in agent.mcp.items()},
         "mcp_tools": {server: sorted(tools) for server, tools in agent.mcp_tools.items()},
     }
+    for server in parts["mcp"].values():
+        if not server["read_only"]:
+            del server["read_only"]
     if not agent.fallback:
         del parts["fallback"]
     # An agent with `cache` runs no commands. Keys that were stored without these two still hold.

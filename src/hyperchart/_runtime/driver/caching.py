@@ -6,21 +6,26 @@
 3. A result is stored once the journal has it as accepted, and not if a person steered or answered the agent.
 4. A run never gets back an answer that it worked out itself, and a later visit none that the run has had,
    unless a revision set that aside. Otherwise a loop would never end.
-5. All that this keeps can be read from the journal again. Failing to store an entry does not stop a run.
+5. Nor is it stored if its Python is no longer what its key says: a module that a function imports when it is
+   called may have been edited first.
+6. All that this keeps can be read from the journal again. Failing to store an entry does not stop a run.
 """
 
 import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
+from hyperchart._actions import reached
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.effects import ActionResult, CacheEntry, CacheQuery, Perform, Validate, Verdict
 from hyperchart._machine.frames import ActionFrame, Instance
+from hyperchart._program import Node
 from hyperchart._runtime.run.cache_keys import STEM, Stems, earlier_artifacts
 from hyperchart._runtime.run.file_edits import FileWatch
 from hyperchart._runtime.run.leased_run import LeasedRun
@@ -32,6 +37,7 @@ _HITS_PER_WRITE = 2_000
 
 
 class _Accepted(NamedTuple):
+    node: Node
     attempts: list[facts.CacheMiss]
     claim: ActionResult
     guard_artifacts: dict[str, facts.ArtifactRef]
@@ -56,7 +62,7 @@ class RunCache:
         self._steered: set[int] = set()
         self._accepted: list[_Accepted] = []
         """Not yet committed."""
-        self._entries: list[CacheEntry] = []
+        self._entries: list[tuple[Node, CacheEntry]] = []
         self._used: set[str] = set()
         self._writer: asyncio.Task[None] | None = None
 
@@ -154,7 +160,7 @@ class RunCache:
         attempts = self._attempts.pop(frame.path, None)
         is_noted = attempts and frame.invoked and attempts[-1].invocation == frame.invoked.seq
         if attempts and is_noted and claim.event in frame.node.routes:
-            self._accepted.append(_Accepted(attempts, claim, made))
+            self._accepted.append(_Accepted(frame.node, attempts, claim, made))
 
     def _count(self, fact: facts.Fact) -> None:
         if type(fact) is facts.Spent:
@@ -166,7 +172,7 @@ class RunCache:
         for fact in committed:
             self._count(fact)
         accepted, self._accepted = self._accepted, []
-        for attempts, claim, made in accepted:
+        for node, attempts, claim, made in accepted:
             invocations = [each.invocation for each in attempts]
             if self._steered.isdisjoint(invocations):
                 entry = CacheEntry(
@@ -179,7 +185,7 @@ class RunCache:
                     guard_artifacts=made,
                     cost_usd=sum(self._spent.pop(each, 0) for each in invocations),
                 )
-                self._entries.append(entry)
+                self._entries.append((node, entry))
         if self._entries or len(self._used) >= _HITS_PER_WRITE:
             self._start_writing()
 
@@ -194,15 +200,24 @@ class RunCache:
         self._writer = self._writer or asyncio.create_task(self._write())
 
     async def _write(self) -> None:
-        engine, run_id = self._leased.engine, self._leased.run_id
+        run_id = self._leased.run_id
         try:
             while self._entries or self._used:
                 entries, used, self._entries, self._used = self._entries, self._used, [], set()
-                await asyncio.to_thread(engine.cache.add, entries, used, engine.files(run_id))
+                await asyncio.to_thread(self._store, entries, used)
         except (HyperchartError, OSError) as error:
             logging.getLogger("hyperchart").warning("some results of '%s' were not cached: %s", run_id, error)
         finally:
             self._writer = None
+
+    def _store(self, entries: list[tuple[Node, CacheEntry]], used: set[str]) -> None:
+        leased, nodes = self._leased, {node for node, _ in entries}
+        pin = leased.running_pin
+        if pin.reach and not leased.lease.on_cluster:
+            now = reached.reach_of(nodes, Path(pin.directory), pin.root, pin.file)
+            nodes = {node for node in nodes if not reached.changes(pin.reach, now, reached.keys_of(node))}
+        sound = [entry for node, entry in entries if node in nodes]
+        leased.engine.cache.add(sound, used, leased.engine.files(leased.run_id))
 
 
 def _comes_again(frame: ActionFrame, work: Perform) -> bool:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
+from hyperchart import _collector
 from hyperchart._usercode import files, names, pytypes
 from hyperchart._usercode.importing import LoadError
 from hyperchart._usercode.reach import syntax
@@ -66,7 +67,7 @@ def _reach(
     others: Others,
     live: Callable[[], object],
 ) -> dict[str, str]:
-    with files.lock:
+    with files.lock, _collector.paused():  # Syntax trees are many objects, and no garbage.
         file = files.executed(names.namespace_of(module, directory))
         key = file.path, name, directory, tuple(roots), others
         if (known := _known.get(key)) and known[0] is file and known[1].stands():

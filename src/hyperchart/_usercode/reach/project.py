@@ -11,6 +11,11 @@ from hyperchart._usercode import files
 from hyperchart._usercode.reach.sources import Source, source_from
 from hyperchart._usercode.reach.uses import Import
 
+_UNKNOWN = os.urandom(16).hex()
+"""In place of the hash of what this process has loaded and no file holds any more."""
+_IMPORT_S = 10
+"""How long a module is taken to be at work, and so able to write a file that it then reads."""
+
 
 class Module(NamedTuple):
     path: Path
@@ -52,9 +57,18 @@ class Project:
             self._stamps.update((path, stamp(path)) for path in found)
         else:
             if key not in file.data:
-                file.data[key] = search, search()
+                found = search()
+                found |= {path: _UNKNOWN for path in found if file.ran_before(path, _IMPORT_S)}
+                file.data[key] = search, found
             found = file.data[key][1]
         return {path: hashed for path, hashed in found.items() if self.owns(path)}
+
+    def unknown(self, modules: Iterable[Module]) -> dict[str, str]:
+        """Names and hashes for those that were edited between their import and the first look at them."""
+        found = (
+            each.path for each in modules if (file := self._executed.get(each.path)) and file.is_outdated
+        )
+        return {f"the earlier text of {self.name_of(path)}": _UNKNOWN for path in found}
 
     def stands(self) -> bool:
         """Whether the same work would give the same answer now."""
@@ -153,7 +167,7 @@ class Project:
         return self.module_at(file) if self.is_file(file) else Module(folder, source_from(b""), folder)
 
     def _top(self, start: Path, name: str) -> Module | None:
-        if self._script_path is None and name in sys.stdlib_module_names:
+        if self._script_path is None and (name in sys.stdlib_module_names or name == "hyperchart"):
             return None
         mere_folder = None
         for folder in self._search(start):

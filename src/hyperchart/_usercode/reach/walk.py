@@ -152,6 +152,7 @@ class Walk:
             {name: digest(sorted(map(str, parts))) for name, parts in table.items()}
             for table in (self.code, self.values)
         )
+        code |= self.project.unknown({variable.module for variable in self._reached})
         found = code | {name: full[-2:] for name, full in values.items()}
         if values:
             found[f"{ALL_VALUES}{subject} reads"] = digest([code, values])

@@ -1,4 +1,4 @@
-"""A note that an agent called a tool with an effect, which an answer from the cache would not have."""
+"""A note that an agent called a tool that may have an effect, which a hit in the cache would lack."""
 
 from hyperchart._actions.context import ActionContext
 from hyperchart._machine.effects import Perform

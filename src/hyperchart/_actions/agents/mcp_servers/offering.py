@@ -61,7 +61,7 @@ def _offer(session: AgentSession, connection: Connection, server: str, taken: se
 async def _call(
     session: AgentSession, connection: Connection, tool: types.Tool, arguments: Json, id: str
 ) -> ToolResult:
-    if _has_effect(tool):
+    if _has_effect(tool, session.agent.mcp[connection.name].read_only):
         name = names.full_name(connection.name, tool.name)
         await asyncio.to_thread(side_effects.note, name, session.work, session.context)
     try:
@@ -71,7 +71,9 @@ async def _call(
         return ToolResult(str(error), True)
 
 
-def _has_effect(tool: types.Tool) -> bool:
-    """By its server's own word. Whether a tool is destructive is said only of one that is not read-only."""
+def _has_effect(tool: types.Tool, is_vouched_for: bool) -> bool:
+    """As the protocol assumes. Whether a tool is destructive is said only of one that is not read-only."""
     hints = tool.annotations or types.ToolAnnotations()
-    return hints.destructive_hint is not None if hints.read_only_hint is None else not hints.read_only_hint
+    if hints.read_only_hint is None:
+        return hints.destructive_hint is not None or not is_vouched_for
+    return not hints.read_only_hint
