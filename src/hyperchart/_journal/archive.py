@@ -103,12 +103,6 @@ def is_archive(file: Path) -> bool:
     return True
 
 
-def run_id_in(file: Path) -> str:
-    """What the run was called when it was exported."""
-    with _reading(file), zipfile.ZipFile(file) as opened:
-        return _Reader(opened, file).manifest.run_id
-
-
 def _write_journal(archive: zipfile.ZipFile, facts: Iterator[Fact]) -> int:
     last = 0
     with archive.open(_JOURNAL, "w", force_zip64=True) as entry:
@@ -147,11 +141,12 @@ def import_run(
     archive: Path,
     *,
     run_id: str | None = None,
-    arrive: Callable[[str, Callable[[], Iterator[Fact]]], Iterable[Fact]] = lambda run_id, read: (),
+    arrive: Callable[[str, str, Callable[[], Iterator[Fact]]], Iterable[Fact]] = lambda *_: (),
 ) -> str:
     """Add the archive's run, parked, and give its id. It appears whole or not at all.
 
-    Once the files are in place, `arrive` gets the id and a way to read the facts, and gives more to add.
+    Once the files are in place, `arrive` gets the former id, the new one and a way to read the facts.
+    It gives more facts to add.
     `INVALID_ARCHIVE`, `ARCHIVE_TOO_NEW`, `ARCHIVE_TOO_LARGE`, `RUN_EXISTS`, and the refusals of `Store.read`.
     """
     with _reading(archive):
@@ -166,7 +161,7 @@ def import_run(
         def contents() -> Iterator[Fact]:
             yield from reader.facts()
             reader.unpack(files)
-            yield from arrive(chosen, reader.facts)
+            yield from arrive(reader.manifest.run_id, chosen, reader.facts)
 
         ownership.create_parked_run(store, files, reader.manifest.chart, contents())
     return chosen

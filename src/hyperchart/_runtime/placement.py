@@ -131,7 +131,7 @@ def deliver(engine: Engine, run_id: str, history: History, program: Program) -> 
 def _put_in_workdir(
     engine: Engine, run_id: str, history: History, made: Iterable[facts.ArtifactRef], writers: dict[str, int]
 ) -> None:
-    for saved in restore.deliver(engine, run_id, history, list(made), writers):
+    for saved in restore.Restorer(engine, run_id, history).deliver(list(made), writers):
         inbox.post(engine.store, run_id, inbox.Saved(saved.file, saved.saved_as))
 
 

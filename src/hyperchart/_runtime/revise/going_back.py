@@ -4,8 +4,7 @@ That fact may lie before an earlier revision. Results that the revision had set 
 visits that took their place are neither kept nor run.
 """
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 from msgspec import structs
 
@@ -13,15 +12,12 @@ from hyperchart._machine import facts
 from hyperchart._machine.revision.builder import RevisionBuilder
 from hyperchart._machine.revision.replay import Trace
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.revise.plans import Plan, Visit, Why, summed
+from hyperchart._runtime.revise.plans import Plan, Visit, Why, plan_of, summed
 from hyperchart._runtime.run.replay import Replay
-
-Planner: TypeAlias = Callable[[Sequence[facts.Step], dict[int, Why]], Plan]
-"""Makes a plan of some steps, given the reason for each that is not kept."""
 
 
 def plan_going_back(
-    engine: Engine, run_id: str, draft: RevisionBuilder, present: Trace, to: int | None, planner: Planner
+    engine: Engine, run_id: str, operation: str, draft: RevisionBuilder, present: Trace, to: int | None
 ) -> Plan:
     """`draft` is the finished revision, and `present` is the run as it is now."""
     remaining = {step.seq for step in draft.steps}
@@ -30,7 +26,8 @@ def plan_going_back(
         reasons: dict[int, Why] = {step.seq: "follows" for step in trace.steps if step.seq not in remaining}
         if reasons:
             reasons[min(reasons)] = "target"
-        return planner(trace.steps, reasons | dict.fromkeys(draft.restarted, "unfinished"))
+        reasons |= dict.fromkeys(draft.restarted, "unfinished")
+        return plan_of(engine.store, run_id, operation, trace.steps, reasons)
 
     plan = plan_from(present)
     revision = to and next(iter(engine.store.read(run_id, after=to, kinds=(facts.Revised,))), None)

@@ -56,14 +56,15 @@ def move(
                 f"keep that in place, or move the run with: hyperchart fork {lease.run_id} --workdir DIR",
             )
         pins = {path: pinned for path, (pinned, _) in run.pins.items()}
-        written += restore.saved_facts(restore.into(engine, lease.run_id, history, pins, Path(folder)))
-    home, project = str(engine.settings.home), str(engine.settings.project)
+        written += restore.saved_facts(
+            restore.Restorer(engine, lease.run_id, history).into(pins, Path(folder))
+        )
     moved = facts.Moved(
         seq=0,
         at=0,
         folders={},
-        home=home,
-        project=project,
+        home=str(engine.settings.home),
+        project=str(engine.settings.project),
         host=this_host() if folder else history.host,
         workdir=folder,
         chart=place,

@@ -6,7 +6,9 @@ from typing import Literal, TypeAlias
 
 from msgspec import UNSET, Struct, UnsetType
 
+from hyperchart._journal import Store
 from hyperchart._machine import facts
+from hyperchart._machine.signals import taken_by
 from hyperchart._program import StatePath
 from hyperchart._runtime.revise.changes import Change, change_lines
 from hyperchart._runtime.run.summary import Spend
@@ -21,6 +23,7 @@ _REASONS: dict[Why, str] = {
     "continued": "; it goes on with its conversation",
     "follows": "; if the new results lead there",
 }
+_MOST_LINES = 30
 _MOST_LISTED = 5
 """The visits to one state get a line each, unless there are more than this."""
 
@@ -89,18 +92,18 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 def plan_of(
+    store: Store,
+    run_id: str,
     operation: str,
-    steps: Iterable[facts.Step],
-    spent: Iterable[facts.Spent],
+    steps: Sequence[facts.Step],
     reasons: Mapping[int, Why],
-    adopted: tuple[Change, ...],
-    added: Sequence[str] = (),
     removed: Sequence[str] = (),
 ) -> Plan:
     """`reasons` has every invocation that is not simply kept."""
     usages: defaultdict[int, list[facts.Usage]] = defaultdict(list)
-    for fact in spent:
-        usages[fact.invocation].append(fact.usage)
+    for fact in store.read(run_id, kinds=(facts.Spent,)):
+        if isinstance(fact, facts.Spent):
+            usages[fact.invocation].append(fact.usage)
     visits: list[list[facts.Invoked]] = []
     latest: dict[str, list[facts.Invoked]] = {}
     ends: dict[int, int] = {}
@@ -130,14 +133,19 @@ def plan_of(
         else:
             run.append(visit)
             again += used
+    takers = {seq: step.path for step in steps if step.seq in reasons and (seq := taken_by(step))}
+    signals = (
+        SignalSetAside(fact.seq, fact.name, fact.key, fact.id, takers[fact.seq])
+        for fact in (store.read(run_id, kinds=(facts.SignalReceived,)) if takers else ())
+        if isinstance(fact, facts.SignalReceived) and fact.seq in takers
+    )
     return Plan(
         operation=operation,
         keep=tuple(keep),
         run=tuple(run),
         usage=total(again),
-        adopted=adopted,
-        added=tuple(added),
         removed=tuple(removed),
+        signals=tuple(signals),
     )
 
 
@@ -165,7 +173,7 @@ class _Unsettled:
 _NOTHING = Spend()
 
 
-def total(usages: Collection[facts.Usage]) -> Spend:
+def total(usages: Collection[facts.Usage | Spend]) -> Spend:
     if not usages:
         return _NOTHING
     costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
@@ -176,39 +184,39 @@ def total(usages: Collection[facts.Usage]) -> Spend:
     )
 
 
-def plan_lines(plan: Plan, most: int = 30) -> Iterator[str]:
+def plan_lines(plan: Plan) -> Iterator[str]:
     if plan.adopted:
         yield "adopts these edits:"
         yield from change_lines(plan.adopted, "  ")
-    for change in plan.args[:most]:
+    for change in plan.args[:_MOST_LINES]:
         yield f"changes the argument {change.name} from {_shown(change.old)} to {_shown(change.new)}"
     goes_back = plan.operation in ("rewind", "fork")
     run = [visit for visit in plan.run if visit.why != "reusable"]
     reused = [visit for visit in plan.run if visit.why == "reusable"]
     if plan.operation != "edit" or plan.run:
-        yield f"keeps {_count(plan.keep)}{_states(plan.keep, most)}"
+        yield f"keeps {_count(plan.keep)}{_states(plan.keep)}"
         cost = _cost(summed(run) if reused else plan.usage)
         yield f"{'sets aside' if goes_back else 'runs again'} {_count(run)}{cost and f', last time {cost}'}"
     rows = list(_rows(run))
-    for visits in rows[:most]:
+    for visits in rows[:_MOST_LINES]:
         yield f"  {_row(visits)}{'' if goes_back else _REASONS[_why(visits[0])]}"
-    if len(rows) > most:
-        yield f"  and {sum(map(len, rows[most:])):,} more"
+    if len(rows) > _MOST_LINES:
+        yield f"  and {sum(map(len, rows[_MOST_LINES:])):,} more"
     if reused:
-        yield f"probably reuses {_count(reused)}, where the inputs come out equal{_states(reused, most)}"
+        yield f"probably reuses {_count(reused)}, where the inputs come out equal{_states(reused)}"
     for verb, paths in ("adds", plan.added), ("removes", plan.removed):
         if paths:
             yield f"{verb} {_count(paths, 'item')}{_listed(paths, _MOST_LISTED)}"
     if plan.dropped:
-        yield f"drops {_count(plan.dropped)} of a later revision{_states(plan.dropped, most)}"
+        yield f"drops {_count(plan.dropped)} of a later revision{_states(plan.dropped)}"
     for each in plan.to_save:
         yield f"{each.file} has been changed; that version will be saved under {each.saved_as}"
-    for signal in plan.signals[:most]:
+    for signal in plan.signals[:_MOST_LINES]:
         again = "" if signal.id is None else f"; its id {signal.id} may be used again"
         key = "" if signal.key is None else f" with the key {signal.key}"
         yield f"sets aside the signal {signal.name}{key}, which {signal.path} took{again}"
-    if len(plan.signals) > most:
-        yield f"and {len(plan.signals) - most:,} more signals"
+    if len(plan.signals) > _MOST_LINES:
+        yield f"and {len(plan.signals) - _MOST_LINES:,} more signals"
     yield from saved_lines(plan.saved)
 
 
@@ -244,11 +252,11 @@ def _name(visits: Sequence[Visit]) -> str:
     return visits[0].path if len(visits) == 1 else f"{StatePath(visits[0].path).static} x{len(visits):,}"
 
 
-def _states(visits: Iterable[Visit], most: int) -> str:
+def _states(visits: Iterable[Visit]) -> str:
     by_state: defaultdict[str, list[Visit]] = defaultdict(list)
     for visit in visits:
         by_state[StatePath(visit.path).static].append(visit)
-    return _listed([_name(each) for each in by_state.values()], most)
+    return _listed([_name(each) for each in by_state.values()], _MOST_LINES)
 
 
 def _listed(names: Sequence[str], most: int) -> str:
@@ -261,13 +269,7 @@ def _shown(value: Json | UnsetType) -> str:
 
 
 def summed(visits: Iterable[Visit]) -> Spend:
-    used = [visit.usage for visit in visits if visit.usage != _NOTHING]
-    costs = [usage.cost_usd for usage in used if usage.cost_usd is not None]
-    return Spend(
-        sum(usage.input_tokens for usage in used),
-        sum(usage.output_tokens for usage in used),
-        sum(costs) if len(costs) == len(used) else None,
-    )
+    return total([visit.usage for visit in visits if visit.usage != _NOTHING])
 
 
 def saved_lines(saved: Iterable[SavedFile]) -> Iterator[str]:

@@ -6,8 +6,6 @@ was before or as it is after.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -25,7 +23,6 @@ from hyperchart._machine.revision import kept_items, retries, targets
 from hyperchart._machine.revision.builder import RevisionBuilder
 from hyperchart._machine.revision.compatibility import Comparison
 from hyperchart._machine.revision.replay import Trace, reusable_invocations
-from hyperchart._machine.signals import taken_by
 from hyperchart._machine.state import RunState
 from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine, this_user
@@ -33,14 +30,14 @@ from hyperchart._runtime.operations import NO_OPTIONS, check_agents
 from hyperchart._runtime.paths import unknown_path
 from hyperchart._runtime.revise import arguments, earlier_files, kept_results, moving, restore
 from hyperchart._runtime.revise.agreement import NO_AGREEMENT, Agreement, for_agreement
-from hyperchart._runtime.revise.changes import Change, changes_between
+from hyperchart._runtime.revise.changes import changes_between
 from hyperchart._runtime.revise.explain import Explanation, compared, explanation_lines, explanation_of
 from hyperchart._runtime.revise.going_back import plan_going_back
-from hyperchart._runtime.revise.plans import Plan, SavedFile, SignalSetAside, Why, plan_of
+from hyperchart._runtime.revise.plans import Plan, SavedFile, Why, plan_of
 from hyperchart._runtime.run.file_edits import may_be_outdated
 from hyperchart._runtime.run.leased_run import LeasedRun, lease_run, merged_options, require_workdir
 from hyperchart._runtime.run.replay import Replay
-from hyperchart._runtime.run.summary import Summary, only_waits, summary_of
+from hyperchart._runtime.run.summary import Spend, Summary, only_waits, summary_of
 from hyperchart._runtime.run.versions import ChartOf, LoadedChart, is_edit
 from hyperchart._runtime.run.worktrees import (
     align_worktrees,
@@ -93,18 +90,15 @@ def resume(engine: Engine, run_id: str, terms: Terms) -> Revision:
         along = workdir and restore.moved_along(history.pin, history.workdir, str(workdir.path.resolve()))
         loaded = terms.chart_of(along or history.pin, replay.program)
         terms.agreed.require_chart(run_id, loaded.pin)
-        if (edits != "pinned" and is_edit(history.pin, loaded.pin)) or (
-            edits == "keep" and history.undecided
-        ):
-            return _revise(engine, lease, replay, loaded, "edit", lambda *_: {}, terms)
+        is_edited = edits != "pinned" and is_edit(history.pin, loaded.pin)
+        if is_edited or (edits == "keep" and history.undecided):
+            return _revise(engine, lease, replay, loaded, terms)
         run, files = replay.projection(lease), engine.files(run_id)
         if edits != "pinned" and may_be_outdated(history, files, loaded.pin.directory):
             whole = Replay(engine.store, run_id)
             if compared(whole.history, whole.trace(), loaded, files).marks:
-                return _revise(
-                    engine, lease, Replay(engine.store, run_id), loaded, "edit", lambda *_: {}, terms
-                )
-        plan = plan_of("edit", (), (), {}, ())
+                return _revise(engine, lease, Replay(engine.store, run_id), loaded, terms)
+        plan = Plan(operation="edit", keep=(), run=(), usage=Spend())
         if lease is None:
             return Revision(for_agreement(plan, loaded.pin), summary_of(engine, run_id, (history, run)))
         terms.agreed.require_plan(run_id, plan)
@@ -113,7 +107,7 @@ def resume(engine: Engine, run_id: str, terms: Terms) -> Revision:
 
 def adopt(engine: Engine, lease: Lease, chart: LoadedChart, terms: Terms) -> LeasedRun:
     """Put a run that is leased already under an edited chart."""
-    _, run = _revise(engine, lease, Replay(engine.store, lease.run_id), chart, "edit", lambda *_: {}, terms)
+    _, run = _revise(engine, lease, Replay(engine.store, lease.run_id), chart, terms)
     assert isinstance(run, LeasedRun)
     return run
 
@@ -161,7 +155,7 @@ def _run_again(
             require_branch_unused(engine, run_id, replay.history)
         loaded = terms.chart_of(replay.history.pin, replay.program)
         terms.agreed.require_chart(run_id, loaded.pin)
-        return _revise(engine, lease, replay, loaded, operation, select, terms, stale)
+        return _revise(engine, lease, replay, loaded, terms, operation, select, stale)
 
 
 def rewind(
@@ -203,19 +197,17 @@ def rewind(
         undone = earlier_files.without(trace, set_aside, engine.files(run_id))
         contents = {**earlier_files.pins_in(draft.steps), **undone, **earlier_files.pins_in(revived)}
         unkept = [*review.edits_in(step for step in trace.steps if step.seq in set_aside)]
-        plan = plan_going_back(engine, run_id, draft, trace, to, partial(_plan, engine, run_id, "rewind"))
-        plan = structs.replace(
-            plan,
-            args=arguments.changes(current.history.args, then.args),
-            to_save=restore.would_save(engine, run_id, current.history, contents, unkept),
-        )
+        plan = plan_going_back(engine, run_id, "rewind", draft, trace, to)
+        restorer = restore.Restorer(engine, run_id, current.history)
+        changed_args = arguments.changes(current.history.args, then.args)
+        plan = structs.replace(plan, args=changed_args, to_save=restorer.would_save(contents, unkept))
         if lease is None:
             return Revision(for_agreement(plan), summary_of(engine, run_id, (current.history, trace.run)))
         agreed.require_plan(run_id, plan)
         require_branch_unused(engine, run_id, current.history)
         target = before or (f"fact {to}" if to else "what is compatible")
         revised = _going_back("rewind", draft, then, current.history, target)
-        saved = restore.restore(engine, run_id, current.history, contents, redone=undone, edits=unkept)
+        saved = restorer.restore(contents, redone=undone, edits=unkept)
         where = f"before '{before}'" if before else f"to {target}"
         stopped = facts.Stopped(
             seq=0, at=0, code="REWOUND", message=f"it was rewound {where} by {this_user()}"
@@ -243,7 +235,7 @@ def fork(
         _existing(to, history)
     draft.finish(afresh=True)
     whole = draft.before if to is None else Replay(engine.store, run_id).trace()
-    plan = plan_going_back(engine, run_id, draft, whole, to, partial(_plan, engine, run_id, "fork"))
+    plan = plan_going_back(engine, run_id, "fork", draft, whole, to)
     if dry_run:
         return Revision(plan, summary_of(engine, run_id))
     chart_id = draft.program.chart.id
@@ -266,8 +258,9 @@ def fork(
         if originals:
             baselines.record_fork(files, originals)
         found = {path: each for path, each in originals.items() if each.found and not each.foreign}
-        moved, saved = restore.move(engine, new_id, run_id, history, {**found, **kept}, workdir, generated_id)
-        yield from takewhile(lambda fact: fact.seq <= history.seq, engine.store.read(run_id))
+        restorer = restore.Restorer(engine, new_id, history)
+        moved, saved = restorer.move(run_id, {**found, **kept}, workdir, generated_id)
+        yield from engine.store.read(run_id, until=history.seq)
         message = f"it was forked from '{run_id}' and not yet resumed"
         stopped = facts.Stopped(seq=0, at=0, code="FORKED", message=message)
         revised = _going_back("fork", draft, history, history, f"fact {history.seq}")
@@ -321,16 +314,16 @@ def _revise(
     lease: Lease | None,
     replay: Replay,
     loaded: LoadedChart,
-    operation: Operation,
-    select: Selection,
     terms: Terms,
+    operation: Operation = "edit",
+    select: Selection = lambda history, trace: {},
     redo_stale: bool = False,
 ) -> Revision:
     run_id, history, trace, edits = replay.run_id, replay.history, replay.trace(), terms.edits
     draft, chosen = RevisionBuilder(trace), select(history, trace)
     edited = edits != "pinned" and is_edit(history.pin, loaded.pin)
     args = arguments.edited(history.args, terms.args, trace.program, loaded) if terms.args else None
-    files = engine.files(run_id)
+    files, restorer = engine.files(run_id), restore.Restorer(engine, run_id, history)
     outdated = edits != "pinned" and may_be_outdated(history, files, loaded.pin.directory)
     outages: list[facts.Failed] = []
     stale: set[str] = set()
@@ -368,11 +361,12 @@ def _revise(
     outages = [failure for failure in outages if failure.invocation in run.invocations]
     reasons |= {failure.invocation: "continued" for failure in outages}
     adopted = tuple(changes_between(LoadedChart(history.pin, trace.program), loaded)) if edited else ()
-    plan = _plan(engine, run_id, operation, trace.steps, reasons, adopted, *draft.item_changes())
+    added, removed = draft.item_changes()
+    plan = plan_of(engine.store, run_id, operation, trace.steps, reasons, removed)
     undone = earlier_files.without(trace, draft.dropped, files)
     unkept = [*review.edits_in(step for step in trace.steps if step.seq in draft.dropped)]
-    to_save = restore.would_save(engine, run_id, history, undone, unkept)
-    plan = structs.replace(plan, args=arguments.changes(history.args, draft.args), to_save=to_save)
+    changed_args, to_save = arguments.changes(history.args, draft.args), restorer.would_save(undone, unkept)
+    plan = structs.replace(plan, adopted=adopted, added=tuple(added), args=changed_args, to_save=to_save)
     if lease is None:
         return Revision(for_agreement(plan, loaded.pin), summary_of(engine, run_id, (history, trace.run)))
     terms.agreed.require_plan(run_id, plan)
@@ -388,7 +382,7 @@ def _revise(
     check_agents(engine, loaded, options)
     moving.move(engine, lease, history, run, None if edited else loaded.pin, terms.workdir)
     require_workdir(run_id, history)
-    saved = restore.restore(engine, run_id, history, undone, redone=undone, edits=unkept)
+    saved = restorer.restore(undone, redone=undone, edits=unkept)
     revised = facts.Revised(
         seq=0,
         at=0,
@@ -517,26 +511,3 @@ def _going_back(
         items=then.items,
         choices=draft.picks_in_place_of(latest.choices),
     )
-
-
-def _plan(
-    engine: Engine,
-    run_id: str,
-    operation: str,
-    steps: Sequence[facts.Step],
-    reasons: dict[int, Why],
-    adopted: tuple[Change, ...] = (),
-    added: Sequence[str] = (),
-    removed: Sequence[str] = (),
-) -> Plan:
-    spent = (
-        fact for fact in engine.store.read(run_id, kinds=(facts.Spent,)) if isinstance(fact, facts.Spent)
-    )
-    plan = plan_of(operation, steps, spent, reasons, adopted, added, removed)
-    takers = {seq: step.path for step in steps if step.seq in reasons and (seq := taken_by(step))}
-    signals = (
-        SignalSetAside(fact.seq, fact.name, fact.key, fact.id, takers[fact.seq])
-        for fact in (engine.store.read(run_id, kinds=(facts.SignalReceived,)) if takers else ())
-        if isinstance(fact, facts.SignalReceived) and fact.seq in takers
-    )
-    return structs.replace(plan, signals=tuple(signals))

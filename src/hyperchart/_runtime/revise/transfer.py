@@ -65,15 +65,16 @@ def import_run(
     """
     saved: tuple[SavedFile, ...] = ()
 
-    def arrive(chosen: str, read: Callable[[], Iterator[facts.Fact]]) -> list[facts.Fact]:
+    def arrive(former: str, chosen: str, read: Callable[[], Iterator[facts.Fact]]) -> list[facts.Fact]:
         nonlocal saved
-        former = chosen if run_id is None else archive.run_id_in(file)
         history, trace = _replayed(file, read, former)
         new: list[facts.Fact] = []
         if former != chosen and _reads_its_id(history):
             new.append(facts.Renamed(seq=0, at=0, parent=former))
         if workdir is not None:
-            moved, saved = restore.move(engine, chosen, chosen, history, pins_in(trace.steps), workdir)
+            moved, saved = restore.Restorer(engine, chosen, history).move(
+                chosen, pins_in(trace.steps), workdir
+            )
             new += moved
         # No worker should take it up before someone asks.
         if not (trace.run.ended or history.stopped or only_waits(trace.run)):

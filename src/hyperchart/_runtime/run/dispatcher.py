@@ -44,7 +44,7 @@ class LocalDispatcher:
     def restore_reused(self, history: History, artifacts: Iterable[ArtifactRef]) -> Iterable[SavedFile]:
         from hyperchart._runtime.revise import restore
 
-        return restore.restore_reused(self._engine, self._run_id, history, artifacts)
+        return restore.Restorer(self._engine, self._run_id, history).restore_reused(artifacts)
 
     def withdraw(self, *, keep_outcomes: bool) -> None:
         pass

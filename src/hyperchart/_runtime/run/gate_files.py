@@ -155,7 +155,7 @@ class GateFiles:
                 worktrees.blocking(copy.check_out())
 
     def _locked(self, path: str, workdir: Path, timeout_s: float) -> AbstractContextManager[object]:
-        return restore.locked(self.engine, self.run_id, self.history, workdir, [path], timeout_s)
+        return restore.Restorer(self.engine, self.run_id, self.history).locked(workdir, [path], timeout_s)
 
     def _writers(self) -> dict[tuple[Path | None, str], str]:
         """The states of this run that are at work on a file, by its worktree and path."""
