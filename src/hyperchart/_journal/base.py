@@ -5,7 +5,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias, TypeVar, Unpack
 
@@ -140,11 +140,18 @@ class BaseStore(ABC):
                 only(self.write_appends([(lease, rows, ())]))
             lease.reveal(_tags(first[0]) if first else {}, parked=parked)
         except BaseException:
-            with suppress(HyperchartError):
-                lease.discard()
-            lease.release()
+            _abandon(lease)
             raise
         return lease
+
+    @contextmanager
+    def reserving(self, run_id: str) -> Iterator[None]:
+        require_run_id(run_id)
+        lease = self._insert(run_id, "", [], {}, draft=True)
+        try:
+            yield
+        finally:
+            _abandon(lease)
 
     def append_all(
         self, appends: Sequence[tuple[Lease, Sequence[Fact], Sequence[int]]]
@@ -283,6 +290,12 @@ def _together(
     except HyperchartError as error:
         outcomes.update(dict.fromkeys(ready, error))
     return [outcomes[index] for index in range(len(requests))]
+
+
+def _abandon(draft: BaseLease) -> None:
+    with suppress(HyperchartError):
+        draft.discard()
+    draft.release()
 
 
 def _tags(first: Fact) -> Mapping[str, str]:

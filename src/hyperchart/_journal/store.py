@@ -1,6 +1,7 @@
 """The interface that every store of facts has. A refusal is a `HyperchartError` with the code named."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypedDict, Unpack
 
 from msgspec import Struct
@@ -129,6 +130,9 @@ class Store(Protocol):
 
     def create_parked(self, run_id: str, chart: str, facts: Iterable[Fact]) -> None:
         """Like `create`, but the run appears parked, with no summary and no time to wake."""
+
+    def reserving(self, run_id: str) -> AbstractContextManager[None]:
+        """Keep an id from being taken during the block, and add no run. `RUN_EXISTS`, `INVALID_RUN_ID`."""
 
     def acquire(self, run_id: str) -> Lease:
         """Become the run's driver. `RUN_BUSY` says who is; `RUN_NOT_FOUND`."""

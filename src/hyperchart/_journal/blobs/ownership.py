@@ -77,24 +77,12 @@ def finish_deleting(store: Store, files: RunFiles, before: Callable[[], None]) -
     label = labels.read(files.local)
     if not (label and label.disposable and _is_mine(store, label)):
         return False
-
-    def while_reserved() -> Iterator[Fact]:
-        """A fork or import that is under way has such a label too, but it also has the id."""
+    # A fork or import that is under way has such a label too, but it also has the id.
+    with ignoring("RUN_EXISTS"), store.reserving(files.local.name):
         before()
         remove_files(store, files)
-        yield from ()
-        raise _Removed
-
-    try:
-        with ignoring("RUN_EXISTS"):
-            store.create_parked(files.local.name, "", while_reserved())
-    except _Removed:
         return True
     return False
-
-
-class _Removed(Exception):
-    """Gives up the id that was reserved."""
 
 
 def leave_original(store: Store, files: RunFiles) -> None:

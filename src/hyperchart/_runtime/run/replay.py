@@ -7,7 +7,7 @@
 | How it got there | `Replay.steps`, `annotated`, `trace` | Every fact |
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, takewhile
 from typing import TYPE_CHECKING
@@ -45,10 +45,9 @@ class Replay:
 
     def projection(self, lease: Lease | None = None) -> RunState:
         """Where the run is, from its snapshot on. With its lease, a new snapshot is left if one is due."""
-        run, history = self._from_snapshot(), self.history
-        if run is None:
+        if (run := self._from_snapshot()) is None:
             with self.folding():
-                run = self._fold(RunState(self.program, history.args, history.choices, history.run_ids))
+                run = self.fold(self.initial())
         if lease and snapshots.is_due(self.history, run):
             snapshots.save(self._store, lease, run, self.history)
         return run
@@ -57,11 +56,11 @@ class Replay:
         unread = dict(vars(self.history))
         if run := snapshots.load(self._store, self.run_id, self.program, self.history, self._until):
             with suppress(ReplayMismatch):
-                return self._fold(run)
+                return self.fold(run)
             vars(self.history).update(unread)  # Only the journal itself can say that the run is damaged.
         return None
 
-    def _fold(self, run: RunState) -> RunState:
+    def fold(self, run: RunState) -> RunState:
         for step in self.steps():
             run.apply(step)
         return run
@@ -72,6 +71,10 @@ class Replay:
         history = self.history
         with self.folding():
             return Trace(self.program, history.args, self.steps(), history.choices, history.run_ids)
+
+    def initial(self) -> RunState:
+        """The run before its first step."""
+        return RunState(self.program, self.history.args, self.history.choices, self.history.run_ids)
 
     @contextmanager
     def folding(self) -> Iterator[None]:
@@ -85,7 +88,7 @@ class Replay:
 
     def _unread(self) -> Iterator[facts.Fact]:
         history = self.history
-        rest = _until(self._store.read(self.run_id, after=history.seq or 1), self._until)
+        rest = self._store.read(self.run_id, after=history.seq or 1, until=self._until)
         if items := history.items:
             rest = (amended(fact, items) for fact in rest)
         # A revision that another process appends meanwhile is one that these steps are not yet subject to.
@@ -110,7 +113,7 @@ def history_of(store: Store, run_id: str, *, until: int | None = None) -> Histor
     history, moves = History(heads[0], heads), [fact for fact in heads if isinstance(fact, facts.Moved)]
     latest = unrecorded_move(store, run_id, history, [move for move in moves if move.folders])
     if until is not None:
-        history = History(heads[0], _until(heads, until))
+        history = History(heads[0], (head for head in heads if head.seq <= until))
         for move in moves:
             if move.seq > until:
                 history.follow(move)
@@ -118,7 +121,3 @@ def history_of(store: Store, run_id: str, *, until: int | None = None) -> Histor
         history.follow(latest)
     history.run_ids = run_ids(run_id, heads)
     return history
-
-
-def _until(stream: Iterable[facts.Fact], seq: int | None) -> Iterable[facts.Fact]:
-    return stream if seq is None else takewhile(lambda fact: fact.seq <= seq, stream)

@@ -4,12 +4,9 @@ from msgspec import Struct
 
 from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._machine import facts
-from hyperchart._machine.state import RunState
 from hyperchart._program import StatePath
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._runtime.run.summary import Savings, savings_of
-
-"""The actions that go on while nothing drives the run."""
 
 
 class Tally(Struct, kw_only=True):
@@ -76,7 +73,7 @@ def cost_of(replay: Replay, *, instances: bool = False, now: int | None = None) 
     total, states, models = Tally(), dict[str, StateCost](), dict[str, ModelCost]()
     clocks: dict[int, _Clock] = {}
     spent: dict[int, tuple[StateCost, facts.Usage]] = {}
-    run = RunState(replay.program, replay.history.args, replay.history.choices, replay.history.run_ids)
+    run = replay.initial()
     cancelled: list[int] = []
     run.on_cancel = cancelled.append
 

@@ -4,6 +4,7 @@ import codecs
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Literal, TypeAlias
 
 from msgspec import UNSET, Struct, structs
@@ -14,7 +15,6 @@ from hyperchart._chart.model import IDLE_ACTIONS
 from hyperchart._errors import HyperchartError
 from hyperchart._journal.store import Store
 from hyperchart._machine import facts
-from hyperchart._machine.state import RunState
 from hyperchart._program import StatePath
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.paths import unknown_path
@@ -62,13 +62,12 @@ class Attempts:
         """A path without keys stands for that state in every item."""
         self._store = store
         self._replay = replay = Replay(store, run_id)
-        history = replay.history
-        self._run = RunState(replay.program, history.args, history.choices, history.run_ids)
+        self._run = replay.initial()
         self._is_all, self._wanted = path is None, path or ""
-        self._found: list[Attempt] = []
+        self.all: list[Attempt] = []
         self._open: dict[int, Attempt] = {}
         self._take(replay.steps())
-        self.paths = list(dict.fromkeys(attempt.path for attempt in self._found))
+        self.paths = list(dict.fromkeys(attempt.path for attempt in self.all))
         """Those that had started at first."""
         if path is not None and not self.paths:
             actions = {node.path for node in replay.program.actions()}
@@ -77,27 +76,11 @@ class Attempts:
                     path, [p for p in self._run.visits if StatePath(p).static in actions], "action"
                 )
 
-    @property
-    def all(self) -> list[Attempt]:
-        return list(self._found)
-
-    def __len__(self) -> int:
-        return len(self._found)
-
-    def since(self, count: int) -> list[Attempt]:
-        """Those that came after there were that many."""
-        return self._found[count:]
-
-    def so_far(self, *, every: bool) -> list[Attempt]:
-        """The latest at each path, or every one."""
-        latest = {attempt.path: attempt for attempt in self._found}
-        return [attempt for attempt in self._found if every or latest[attempt.path] is attempt]
-
     def require_started(self) -> None:
         """At one state of one item."""
         if len(self.paths) > 1:
             raise unknown_path(self._wanted, self.paths, "single state")
-        if not self._found:
+        if not self.all:
             others = [
                 path for path in self._run.visits if StatePath(path).static == StatePath(self._wanted).static
             ]
@@ -107,17 +90,14 @@ class Attempts:
 
     def chosen(self, *, every: bool = False, follow: bool = False) -> Iterator[Attempt]:
         """The latest, or every one. `follow` waits for the first, and goes on to those after it."""
-        while follow and not self._found and self.update():
+        while follow and not self.all and self.update():
             time.sleep(_POLL_S)
         self.require_started()
-        index = 0 if every else len(self._found) - 1
         hits = self._store.read(self._replay.run_id, kinds=(facts.CacheHit,))
         sources = {hit.invocation: hit.run for hit in hits if isinstance(hit, facts.CacheHit)}
-        while index < len(self._found):
-            attempt = self._found[index]
+        for attempt in islice(self.all, 0 if every else len(self.all) - 1, None):  # It may grow meanwhile.
             attempt.cached_from = sources.get(attempt.invocation)
             yield attempt
-            index += 1
 
     def update(self) -> bool:
         """Take in the facts that have come since, and say whether more can come."""
@@ -142,7 +122,7 @@ class Attempts:
                 run.apply(step)
                 if isinstance(step, facts.Invoked) and self._is_wanted(step):
                     self._open[step.seq] = _attempt(step)
-                    self._found.append(self._open[step.seq])
+                    self.all.append(self._open[step.seq])
                 elif isinstance(step, facts.InvocationFact) and (attempt := self._open.get(step.invocation)):
                     _record(attempt, step)
                     if step.invocation not in run.invocations:
@@ -227,13 +207,15 @@ def interleaved(
     engine: Engine, run_id: str, attempts: Attempts, *, every: bool, follow: bool
 ) -> Iterator[tuple[Attempt, Piece | None]]:
     """The pieces of many attempts as they come, and None at the end of each."""
-    waiting, seen = attempts.so_far(every=every), len(attempts)
+    latest = {attempt.path: attempt for attempt in attempts.all}
+    waiting = [attempt for attempt in attempts.all if every or latest[attempt.path] is attempt]
+    seen = len(attempts.all)
     readers: dict[int, tuple[Attempt, Reader]] = {}
     while True:
         goes_on = follow and attempts.update()
-        for attempt in (*waiting, *attempts.since(seen)):
+        for attempt in (*waiting, *attempts.all[seen:]):
             readers[attempt.invocation] = attempt, Reader(engine, run_id, attempt, in_pieces=True)
-        waiting, seen = [], len(attempts)
+        waiting, seen = [], len(attempts.all)
         for attempt, reader in list(readers.values()):
             last = not goes_on or attempt.outcome != "open"
             yield from ((attempt, piece) for piece in reader.read(last=last))

@@ -19,8 +19,8 @@ from hyperchart._machine.frames import (
     ParallelFrame,
     Worker,
 )
-from hyperchart._machine.run_ids import DRY_RUN, RunIds
-from hyperchart._machine.state import NO_PICKS, Picks, RunState
+from hyperchart._machine.history import History
+from hyperchart._machine.state import RunState
 from hyperchart._program import Node, Program, Route
 from hyperchart._runtime.run.replay import Replay
 from hyperchart._values import Json
@@ -47,17 +47,10 @@ class LastVisit(Struct, eq=False):
 class VisitHistory(RunState):
     """Further steps can be applied at any time, each at a constant cost."""
 
-    def __init__(
-        self,
-        program: Program,
-        args: dict[str, Json],
-        started_at: int = 0,
-        picks: Picks = NO_PICKS,
-        ids: RunIds = DRY_RUN,
-    ) -> None:
+    def __init__(self, program: Program, history: History) -> None:
         self.marks: dict[str, LastVisit] = {}
-        self._at = started_at
-        super().__init__(program, args, picks, ids)
+        self._at = history.started.at
+        super().__init__(program, history.args, history.choices, history.run_ids)
 
     def apply(self, step: facts.Step) -> None:
         self._at = step.at
@@ -161,11 +154,6 @@ class VisitHistory(RunState):
 
 def track(replay: Replay) -> VisitHistory:
     """In place of `replay.projection()`."""
-    started = replay.history.started
-    run = VisitHistory(
-        replay.program, replay.history.args, started.at, replay.history.choices, replay.history.run_ids
-    )
     with replay.folding():
-        for step in replay.steps():
-            run.apply(step)
+        replay.fold(run := VisitHistory(replay.program, replay.history))
     return run

@@ -1,5 +1,6 @@
 """A tool that Hyperchart runs, one call of it, and that call's result."""
 
+import re
 from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -7,6 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 from msgspec import Struct
 
 from hyperchart._values import Json
+
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF.{4}WEBP",
+}
 
 
 class ToolCall(Struct, frozen=True):
@@ -24,6 +32,11 @@ class Image(Struct, frozen=True):
     @property
     def base64(self) -> str:
         return b64encode(self.data).decode()
+
+
+def image_type(data: bytes) -> str | None:
+    """By its first bytes. SVG can hold scripts, and does not count."""
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, data)), None)
 
 
 class ToolResult(NamedTuple):

@@ -2,24 +2,17 @@
 
 import base64
 import json
-import re
 from contextlib import suppress
 
 from mcp import types
 
-from hyperchart._actions.agents.calls.offers import Image, ToolResult
+from hyperchart._actions.agents.calls.offers import Image, ToolResult, image_type
 from hyperchart._actions.faults import shorten
 from hyperchart._values import Json
 
 _TEXT_CHARS = 50_000
 _IMAGE_CHARS = 5 * 2**20
 """Anthropic's limit, which is on the image in base64."""
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF.{4}WEBP",
-}
 
 
 def for_model(result: types.CallToolResult) -> ToolResult:
@@ -64,8 +57,6 @@ def _file(encoded: str, described: str) -> str | Image:
     if len(encoded) > _IMAGE_CHARS:
         return f"[The tool gave a file ({described}) that is too large to show you.]"
     with suppress(ValueError):
-        data = base64.b64decode(encoded)
-        for media_type, signature in _SIGNATURES.items():
-            if re.match(signature, data):
-                return Image(media_type, data)
+        if media_type := image_type(data := base64.b64decode(encoded)):
+            return Image(media_type, data)
     return f"[The tool gave a file ({described}) that cannot be shown to you.]"

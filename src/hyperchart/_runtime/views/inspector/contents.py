@@ -3,7 +3,6 @@
 import base64
 import difflib
 import os
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from hyperchart._actions.agents import drafts, transcript
+from hyperchart._actions.agents.calls.offers import image_type
 from hyperchart._errors import HyperchartError
 from hyperchart._runtime.views.inspector.run_index import RunIndex
 from hyperchart._runtime.views.output import STREAMS
@@ -24,8 +24,6 @@ _STREAM_BYTES = 64 * 1024
 _ENTRY_CHARACTERS = 20_000
 _DIFF_LINES = 4_000
 _ATTRIBUTES = ("href", "start", "value")
-_IMAGES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"RIFF....WEBP"}
-"""Known by their first bytes. SVG can hold scripts, and is shown as text."""
 
 _markdown = MarkdownIt("js-default")  # Raw HTML stays text; tables and strikethrough are on.
 
@@ -40,9 +38,8 @@ def preview(file: Path, name: str) -> Json:
     size = file.stat().st_size
     with file.open("rb") as content:
         start = content.read(16)
-    for kind, signature in _IMAGES.items():
-        if size <= _IMAGE_BYTES and re.match(signature, start, re.DOTALL):
-            return {"image": f"data:image/{kind};base64,{base64.b64encode(file.read_bytes()).decode()}"}
+    if size <= _IMAGE_BYTES and (kind := image_type(start)):
+        return {"image": f"data:{kind};base64,{base64.b64encode(file.read_bytes()).decode()}"}
     if (text := _text(file)) is None:
         return {}
     shown: dict[str, Json] = {"text": text, "cut": size > _TEXT_BYTES}

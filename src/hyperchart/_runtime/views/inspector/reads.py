@@ -24,7 +24,6 @@ from hyperchart._runtime.views.graph import graph_of, kind_of
 from hyperchart._runtime.views.inspector import contents, prompts, revised_work
 from hyperchart._runtime.views.inspector.chart_file import chart_file_of
 from hyperchart._runtime.views.inspector.charts import definition_of
-from hyperchart._runtime.views.inspector.closed_gates import closure_of
 from hyperchart._runtime.views.inspector.run_index import Attempt, RunIndex
 from hyperchart._runtime.views.inspector.signals import signals_of
 from hyperchart._runtime.views.inspector.timeline import timeline_of
@@ -292,8 +291,15 @@ def _gate(run: RunIndex, frame: ActionFrame, wanted: int) -> Json:
 
 
 def closure(run: RunIndex, query: Query) -> Json:
-    """Of the gate whose id is `invocation`."""
-    return {"closure": closure_of(run, query.invocation)}
+    """How the gate whose id is `invocation` closed, for a page that still shows its form.
+
+    One that timed out, or was cancelled or asked again, has no answer.
+    """
+    if gates.asker(run.run, gate := query.invocation):
+        return {"closure": None}
+    kinds = (facts.ActionCompleted, facts.GateAnswered, facts.Failed, facts.Restarted)
+    later = map(gates.answer_in, run.engine.store.read(run.run_id, after=gate, kinds=kinds))
+    return {"closure": {"answer": next((each for each in later if each and each.gate == gate), None)}}
 
 
 def _artifact(run: RunIndex, path: str, sha256: str, upto: int) -> Json:

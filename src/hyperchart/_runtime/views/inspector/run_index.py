@@ -42,7 +42,7 @@ class _Traveller(VisitHistory):
 
     def __init__(self, program: Program, history: History) -> None:
         self.taken: set[tuple[str, str]] = set()
-        super().__init__(program, history.args, history.started.at, history.choices, history.run_ids)
+        super().__init__(program, history)
 
     def enter(
         self, node: Node, branch: CompoundFrame, bound: dict[str, Json], taint: str | None = None

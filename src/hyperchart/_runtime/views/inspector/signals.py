@@ -8,11 +8,13 @@ from hyperchart._chart.schemas import without_origin
 from hyperchart._machine.frames import ActionFrame
 from hyperchart._machine.signals import AwaitedSignal, awaited
 from hyperchart._program import Node
+from hyperchart._runtime.views.inspector.contents import clipped
 from hyperchart._runtime.views.inspector.run_index import RunIndex
 from hyperchart._values import Json, to_text
 
 _LISTED = 25
-_PAYLOAD_CHARACTERS = 300
+_CHARACTERS = 300
+"""Of a payload."""
 
 
 def signals_of(run: RunIndex, path: str = "") -> Json:
@@ -30,7 +32,9 @@ def signals_of(run: RunIndex, path: str = "") -> Json:
             "first": [
                 {
                     **{name: getattr(each, name) for name in ("seq", "name", "key", "id", "who", "sent_at")},
-                    "payload": _payload(each.output),
+                    "payload": ""
+                    if each.output in (None, {})
+                    else clipped(to_text(each.output), _CHARACTERS),
                 }
                 for each in islice(kept.values(), _LISTED)
             ],
@@ -50,8 +54,3 @@ def _schema(name: str, charts: list[Node]) -> Json:
     """Where sub-charts declare one name in different ways, any JSON can be typed."""
     first, *others = (without_origin(chart.declared[name].schema) for chart in charts)
     return first if all(other == first for other in others) else True
-
-
-def _payload(output: Json) -> str:
-    text = "" if output in (None, {}) else to_text(output)
-    return text[:_PAYLOAD_CHARACTERS] + "…" * (len(text) > _PAYLOAD_CHARACTERS)
