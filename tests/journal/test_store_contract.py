@@ -160,6 +160,17 @@ def test_an_id_that_could_not_name_a_folder_is_refused(store, name):
         store.create(name, "demo", history(1))
 
 
+def test_a_reserved_id_is_no_run_and_is_free_again_afterwards(store, other):
+    with store.reserving("a"):
+        assert other.records() == []
+        with refused("RUN_EXISTS", "'a'"):
+            other.create("a", "demo", history(1))
+    other.create_parked("a", "demo", history(1))
+    with refused("RUN_EXISTS", "'a'"), store.reserving("a"):
+        pass
+    assert list(store.read("a")) == history(1)
+
+
 def test_an_id_in_use_is_refused_whatever_its_case(store):
     store.create("Audit", "demo", history(2))
     with refused("RUN_EXISTS", "'Audit'"):

@@ -9,8 +9,10 @@ from support.revisions import calls, gate, refused, script, start, write
 import hyperchart as hc
 from hyperchart._machine import facts
 from hyperchart._runtime.engine import Engine
+from hyperchart._runtime.revise.plans import Visit, summed
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.replay import Replay
+from hyperchart._runtime.run.summary import Spend
 from hyperchart._service import requests
 from hyperchart._service.apply import apply
 
@@ -117,3 +119,9 @@ def test_a_file_that_is_changed_by_hand_is_in_the_plan_and_outdates_an_earlier_o
         submit(requests.Redo(run_id="r", paths=("a",), **agreed(plan))).saved,
     )
     assert foreseen.file == saved.file == "a.txt" and saved.saved_as.startswith(foreseen.saved_as)
+
+
+def test_work_that_used_no_model_has_no_cost():
+    free, paid = (Visit("a", 1, "agent", "target", True, 0, usage) for usage in (Spend(), Spend(3, 1, 0.5)))
+    assert summed([free, free]) == Spend(0, 0, None)
+    assert summed([paid, free, paid]) == Spend(6, 2, 1.0)

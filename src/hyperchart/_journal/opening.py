@@ -25,12 +25,12 @@ def open_store(settings: Settings, *, lease_seconds: float = 10) -> Store:
 
 def open_files(settings: Settings, run_id: str) -> RunFiles:
     require_run_id(run_id)
-    return RunFiles(settings.home, _key(settings, run_id), _blob_store(settings))
+    return RunFiles(settings.home, f"{runs_folder(settings).name}/{run_id}", _blob_store(settings))
 
 
 def run_folder(settings: Settings, run_id: str) -> Path:
     """`RunFiles.local`, without opening the blob store."""
-    return settings.home / _key(settings, run_id)
+    return runs_folder(settings) / run_id
 
 
 def open_cache_files(settings: Settings, key: str) -> RunFiles:
@@ -45,10 +45,6 @@ def cache_folder(settings: Settings) -> Path:
 def runs_folder(settings: Settings) -> Path:
     # A run that was moved to Postgres keeps its id, and must not share files with the copy left behind.
     return settings.home / ("runs" if settings.store is None else "postgres-runs")
-
-
-def _key(settings: Settings, run_id: str) -> str:
-    return f"{runs_folder(settings).name}/{run_id}"
 
 
 def _blob_store(settings: Settings) -> BlobStore | None:

@@ -11,7 +11,7 @@ import hashlib
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, Final, Protocol, TypeVar
+from typing import Any, Final, NamedTuple, Protocol, TypeVar
 
 from hyperchart._errors import HyperchartError
 from hyperchart._holders import Blocker, Holder, LastUse
@@ -52,12 +52,13 @@ _CHUNK = 400
 """Paths in one query: SQLite allows 999 parameters at the least."""
 
 
-class Database(Protocol):
-    def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]: ...
+class Database(NamedTuple):
+    """A transaction."""
 
-    def change(self, statement: str, values: Iterable[Sequence[object]]) -> None: ...
-
-    def is_alive(self, process: int) -> bool: ...
+    rows: Callable[[str, Sequence[object]], list[Any]]
+    change: Callable[[str, Iterable[Sequence[object]]], object]
+    """Runs the statement for each row of values."""
+    is_alive: Callable[[int], bool]
 
 
 class Tables(Protocol):
@@ -175,10 +176,10 @@ def _note_wait(db: Database, holder: Holder, process: int, key: str, path: str, 
 
 def _waits_for(db: Database, start: str, callers: Collection[str]) -> bool:
     """Whether the holder `start` waits for one of the callers, through the runs that it has started."""
-    held = db.rows("SELECT DISTINCT holder, alias FROM hyperchart_path_locks")
+    held = db.rows("SELECT DISTINCT holder, alias FROM hyperchart_path_locks", ())
     query = """SELECT waits.callers, waits.process, locks.holder FROM hyperchart_path_waits AS waits
         JOIN hyperchart_path_locks AS locks USING (path) WHERE waits.callers <> '[]'"""
-    edges = [(set(decode(text)), other) for text, by, other in db.rows(query) if db.is_alive(by)]
+    edges = [(set(decode(text)), other) for text, by, other in db.rows(query, ()) if db.is_alive(by)]
     names = {holder: {holder, alias} for holder, alias in held}
     reached, pending = {start}, [start]
     while pending:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from msgspec import UNSET, UnsetType, structs
 
-from hyperchart._actions import agents, contracts
+from hyperchart._actions import contracts
 from hyperchart._chart.source import Source
 from hyperchart._errors import HyperchartError, ignoring
 from hyperchart._journal.base import is_run_id, new_run_id
@@ -96,8 +96,10 @@ def check_agents(
 ) -> None:
     """With a new run's `args`, the models that those alone decide are checked too."""
     if has_agents(loaded.program):
+        from hyperchart._actions.agents.dispatch import preflight
+
         chosen = {} if args is None else known_models(RunState(loaded.program, args).root, loaded.program)
-        agents.preflight(loaded.program, loaded.pin.agents, options, engine.settings, chosen)
+        preflight(loaded.program.actions(), loaded.pin.agents, options, engine.settings, chosen)
 
 
 def restart(

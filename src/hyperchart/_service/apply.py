@@ -204,16 +204,17 @@ def _go_back(engine: Engine, request: requests.Rewind | requests.Fork, charts: C
     from hyperchart._runtime.revise.agreement import Agreement
 
     if isinstance(request, requests.Rewind):
+        agreed = Agreement(plan_digest=request.plan_digest)
+        terms = recovery.Terms(
+            charts.current, dry_run=request.dry_run, planned_at=request.planned_at, agreed=agreed
+        )
         return recovery.rewind(
             engine,
             request.run_id,
-            charts.current,
+            terms,
             before=request.before,
             to=request.to,
             to_compatible=request.to_compatible,
-            dry_run=request.dry_run,
-            planned_at=request.planned_at,
-            agreed=Agreement(plan_digest=request.plan_digest),
         )
     return recovery.fork(
         engine,

@@ -36,7 +36,7 @@ def kept(command: Sequence[str], records: Path) -> list[str]:
 
 
 async def wait_until_gone(records: Path) -> None:
-    """Wait for the keepers of a driver that died to end what this invocation had running."""
+    """Wait for the reapers of a driver that died to end what this invocation had running."""
     with suppress(FileNotFoundError), (records / _LOCK).open("rb") as lock:
         await take_lock(lock)
 

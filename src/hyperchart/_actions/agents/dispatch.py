@@ -128,9 +128,13 @@ def preflight(
     settings: Settings,
     chosen: Mapping[str, str] | None = None,
 ) -> None:
+    """Refuse a run whose agents could not start, naming every cause at once. Uses no network.
+
+    `chosen` has, by path, those models from data that are known already.
+    """
     names_by_problem: dict[str, dict[str, None]] = {}
     seen = set()
-    for node in nodes:
+    for node in (node for node in nodes if isinstance(node.state.action, model.Agent)):
         action, from_data = agent_of(node), (chosen or {}).get(node.path)
         model_name, cached = from_data or str(action.model), bool(node.state.cache)
         variant = (definition_key(node), model_name, action.fallback, action.thinking, action.tools, cached)

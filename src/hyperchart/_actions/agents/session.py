@@ -424,10 +424,6 @@ class AgentSession:
             at = time.time_ns() // 1_000_000
             transcript.append_line(self._transcript, {"at": at, "type": type, **fields})
 
-    def stream(self, text: str) -> None:
-        """Show a piece of the model's text as it comes. Record the whole of it afterwards."""
-        self.draft.add(text)
-
     def _show_text(self, text: str) -> None:
         self.context.channel.show(LiveItem("token", self.work.path, time.time_ns() // 1_000_000, text))
 

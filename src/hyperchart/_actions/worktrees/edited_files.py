@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hyperchart._actions.files.contents import Folders
 from hyperchart._actions.worktrees.git import Git
+from hyperchart._actions.worktrees.layout import Layout
 from hyperchart._values import digest
 
 
@@ -24,22 +25,16 @@ def differing(entries: Iterable[str], checkout: Folders, worktree: Folders) -> l
 
 
 async def bring(
-    git: Git,
-    files: list[tuple[str, str, str]],
-    checkout: Path,
-    workdir: Path,
-    top: Path,
-    base: str,
-    notes: Path,
+    git: Git, files: list[tuple[str, str, str]], checkout: Path, top: Path, layout: Layout
 ) -> None:
-    """`top` is the root of the worktree that `workdir` is in. `notes` remembers what has been brought."""
-    inside = git.inside(top)
+    """From the user's `checkout` to the worktree at `top`. `notes` remembers what has been brought."""
+    inside, workdir, notes = git.inside(top), top / layout.subfolder(), layout.folder / ".edited"
     for name, wanted, found in files:
         target = Path(os.path.normpath(workdir / name))
         if not target.resolve().is_relative_to(top.resolve()) or target.is_dir():
             continue
         path = str(target.relative_to(top))
-        original = await inside.resolve(f"{base}:{path}")
+        original = await inside.resolve(f"{layout.base}:{path}")
         if not (notes / digest((path, found))).exists():
             if original != (await inside.ask("hash-object", "--", path) if found else None):
                 continue

@@ -117,9 +117,9 @@ class Worktrees(Merging):
             return edited_files.differing(entries, checkout, checkout._replace(workdir=workdir))
 
         if not self._has_own_base and (files := await asyncio.to_thread(differing)):
-            top, notes = self._checkout(scope).path, self._folder / ".edited"
+            top = self._checkout(scope).path
             await self._with_git(
-                lambda git: edited_files.bring(git, files, context.workdir, workdir, top, self._base, notes)
+                lambda git: edited_files.bring(git, files, context.workdir, top, self._layout)
             )
 
     async def _storable(

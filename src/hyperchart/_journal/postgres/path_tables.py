@@ -1,6 +1,6 @@
 """How Postgres keeps the tables behind path locks."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from hyperchart._journal.path_locks import Database
@@ -28,26 +28,19 @@ class PostgresTables:
         def once(connection: Connection) -> T:
             with connection.transaction():
                 connection.execute("SELECT pg_advisory_xact_lock('hyperchart_path_locks'::regclass::bigint)")
-                return work(_Database(connection, self._lease_ms))
+                return work(self._database(connection))
 
         return self._pool.run(once)
 
     def read(self, query: str, values: Sequence[object]) -> list[Any]:
-        return self._pool.run(lambda db: _Database(db, self._lease_ms).rows(query, values))
+        return self._pool.run(lambda db: self._database(db).rows(query, values))
 
     def is_alive(self, process: int) -> bool:
-        return self._pool.run(lambda db: _Database(db, self._lease_ms).is_alive(process))
+        return self._pool.run(lambda db: self._database(db).is_alive(process))
 
-
-class _Database:
-    def __init__(self, connection: Connection, lease_ms: int) -> None:
-        self._connection, self._lease_ms = connection, lease_ms
-
-    def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
-        return self._connection.execute(query.replace("?", "%s"), values).fetchall()
-
-    def change(self, statement: str, values: Iterable[Sequence[object]]) -> None:
-        self._connection.cursor().executemany(statement.replace("?", "%s"), values)
-
-    def is_alive(self, process: int) -> bool:
-        return bool(one(self._connection, _ALIVE, (self._lease_ms, process))[0])
+    def _database(self, db: Connection) -> Database:
+        return Database(
+            rows=lambda query, values: db.execute(query.replace("?", "%s"), values).fetchall(),
+            change=lambda statement, values: db.cursor().executemany(statement.replace("?", "%s"), values),
+            is_alive=lambda process: bool(one(db, _ALIVE, (self._lease_ms, process))[0]),
+        )

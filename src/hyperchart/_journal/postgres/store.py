@@ -242,10 +242,8 @@ class PostgresStore(base.BaseStore):
     def delete(self, run_id: str, *, length: int | None = None) -> None:
         def erase(db: Connection) -> None:
             number = self._vacant(db, run_id)
-            if length not in (
-                None,
-                one(db, "SELECT seq FROM hyperchart_runs WHERE number = %s", (number,))[0],
-            ):
+            (seq,) = one(db, "SELECT seq FROM hyperchart_runs WHERE number = %s", (number,))
+            if length not in (None, seq):
                 raise base.moved_on(run_id)
             _erase(db, number)
             db.execute("SELECT pg_notify(%s, %s)", (RUN_CHANNEL, str(number)))

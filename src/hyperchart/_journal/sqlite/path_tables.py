@@ -1,7 +1,7 @@
 """How SQLite keeps the tables behind path locks."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from hyperchart._journal.path_locks import Database
@@ -21,7 +21,7 @@ class SqliteTables:
     def alone(self, work: Callable[[Database], T]) -> T:
         def once(db: sqlite3.Connection) -> T:
             self._liveness.begin()
-            return work(_Database(db, self))
+            return work(Database(lambda *query: db.execute(*query).fetchall(), db.executemany, self.is_alive))
 
         return self._file.write(once)
 
@@ -30,17 +30,3 @@ class SqliteTables:
 
     def is_alive(self, process: int) -> bool:
         return self._liveness.is_alive(process)
-
-
-class _Database:
-    def __init__(self, db: sqlite3.Connection, tables: SqliteTables) -> None:
-        self._db, self._tables = db, tables
-
-    def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
-        return self._db.execute(query, values).fetchall()
-
-    def change(self, statement: str, values: Iterable[Sequence[object]]) -> None:
-        self._db.executemany(statement, values)
-
-    def is_alive(self, process: int) -> bool:
-        return self._tables.is_alive(process)

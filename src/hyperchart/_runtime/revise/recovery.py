@@ -65,10 +65,10 @@ class Terms(NamedTuple):
     """How a run is to go on."""
 
     chart_of: ChartOf
-    edits: Edits
-    options: facts.RunOptions | None
+    edits: Edits = "refuse"
+    options: facts.RunOptions | None = None
     """None if it is only revised, so that one that is stopped stays so."""
-    workdir: moving.Workdir | None
+    workdir: moving.Workdir | None = None
     dry_run: bool = False
     planned_at: int | None = None
     args: dict[str, Json] | None = None
@@ -159,23 +159,14 @@ def _run_again(
 
 
 def rewind(
-    engine: Engine,
-    run_id: str,
-    chart_of: ChartOf,
-    *,
-    before: str | None = None,
-    to: int | None = None,
-    to_compatible: bool = False,
-    dry_run: bool = False,
-    planned_at: int | None = None,
-    agreed: Agreement = NO_AGREEMENT,
+    engine: Engine, run_id: str, terms: Terms, *, before: str | None, to: int | None, to_compatible: bool
 ) -> Revision:
     """Go back to the run as it was at the fact `to`, or to just before a state or the first mismatch."""
     if (before is not None) + (to is not None) + to_compatible != 1:
         raise HyperchartError(
             "INVALID_REWIND", "say where to, with one of --before PATH, --to SEQ_ID and --to-compatible"
         )
-    with lease_idle_run(engine, run_id, dry_run=dry_run, planned_at=planned_at) as lease:
+    with lease_idle_run(engine, run_id, dry_run=terms.dry_run, planned_at=terms.planned_at) as lease:
         current = Replay(engine.store, run_id)
         trace = current.trace()
         then, draft = current.history, RevisionBuilder(trace)
@@ -187,7 +178,7 @@ def rewind(
             if found := _visits(trace, [before], set_aside=again):
                 _cut_from(draft, min(seqs[0] for seqs in found.values()))
         else:
-            loaded = chart_of(current.history.pin, current.program)
+            loaded = terms.chart_of(current.history.pin, current.program)
             if marks := compared(then, trace, loaded, engine.files(run_id)).marks:
                 _cut_from(draft, min(marks))
         draft.finish(afresh=True)
@@ -203,7 +194,7 @@ def rewind(
         plan = structs.replace(plan, args=changed_args, to_save=restorer.would_save(contents, unkept))
         if lease is None:
             return Revision(for_agreement(plan), summary_of(engine, run_id, (current.history, trace.run)))
-        agreed.require_plan(run_id, plan)
+        terms.agreed.require_plan(run_id, plan)
         require_branch_unused(engine, run_id, current.history)
         target = before or (f"fact {to}" if to else "what is compatible")
         revised = _going_back("rewind", draft, then, current.history, target)

@@ -53,8 +53,9 @@ class Restorer:
             if elsewhere and any(isinstance(content, Baseline) for content in contents.values()):
                 raise HyperchartError(
                     "WORKDIR_MISSING",
-                    f"going back changes files in {workdir}, which is on {self._history.host}; give the command "
-                    f"there, or move the run with: hyperchart fork {self._run_id} --workdir DIR",
+                    f"going back changes files in {workdir}, which is on {self._history.host}; "
+                    "give the command there, or move the run with: "
+                    f"hyperchart fork {self._run_id} --workdir DIR",
                 )
             return ()
         label = f"{self._history.salt[:6]}-{self._history.seq}"
@@ -113,7 +114,8 @@ class Restorer:
         """Write what hermetic actions made elsewhere, or would have made had they not been reused.
 
         This never waits. A path that is in use stays as it is: whatever reads the pin gets it back then.
-        `writers` has the first invocation that wrote each path. Setting that aside brings the present file back.
+        `writers` has the first invocation that wrote each path. Setting that aside brings the present
+        file back.
         """
         workdir, files = Path(self._history.workdir), self._files
         try:

@@ -131,9 +131,10 @@ class LeasedRun:
     def prepare_agents(self) -> None:
         """Refuse unless the agents can run here, under the run's options as they are now."""
         if not self.agents_checked and has_agents(self.run.program):
-            agents.preflight(
-                self.run.program, self.history.pin.agents, self.history.options, self.engine.settings
-            )
+            from hyperchart._actions.agents.dispatch import preflight
+
+            history = self.history
+            preflight(self.run.program.actions(), history.pin.agents, history.options, self.engine.settings)
         self.agents_checked = True
 
     def hand_to_cluster(self) -> None:

@@ -81,10 +81,8 @@ class Attempts:
         if len(self.paths) > 1:
             raise unknown_path(self._wanted, self.paths, "single state")
         if not self.all:
-            others = [
-                path for path in self._run.visits if StatePath(path).static == StatePath(self._wanted).static
-            ]
-            if others:
+            written = StatePath(self._wanted).static
+            if others := [path for path in self._run.visits if StatePath(path).static == written]:
                 raise unknown_path(self._wanted, others, "action that has started")
             raise HyperchartError("NOT_STARTED", f"'{self._wanted}' has not started, so it has no output")
 
@@ -101,14 +99,12 @@ class Attempts:
 
     def update(self) -> bool:
         """Take in the facts that have come since, and say whether more can come."""
-        run_id, history = self._replay.run_id, self._replay.history
-        live = is_live(self._store, run_id)
-        for fact in self._store.read(run_id, after=history.seq):
-            if isinstance(fact, facts.Revised):
-                return False  # What follows belongs to another history.
-            if history.counts(fact) and isinstance(fact, facts.Step):
-                self._take((fact,))
-        return live
+        replay = self._replay
+        live = is_live(self._store, replay.run_id)
+        self._take(replay.steps())  # They end at a new revision: what follows belongs to another history.
+        return live and not any(
+            self._store.read(replay.run_id, after=replay.history.seq, kinds=(facts.Revised,))
+        )
 
     def _is_wanted(self, step: facts.Invoked) -> bool:
         if self._is_all:

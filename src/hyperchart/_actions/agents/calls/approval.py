@@ -1,6 +1,6 @@
 """Which calls need approval, which executors can wait for it, and what the person and the model are told."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from hyperchart._actions.agents.calls.offers import ToolCall, ToolResult
 from hyperchart._actions.agents.spec import AgentSpec
@@ -34,11 +34,6 @@ def approved_names(action: model.Agent) -> frozenset[str]:
         return name if name in python else common_tool(name) or name
 
     return frozenset(map(spelt, action.approve))
-
-
-def covers(approved: Collection[str], tool: str) -> bool:
-    whole_servers = (name.removesuffix("*") for name in approved if name.endswith("__*"))
-    return tool in approved or tool.startswith(tuple(whole_servers))
 
 
 def unsupported(action: model.Agent, agent: AgentSpec, takes_python_tools: bool) -> Iterator[str]:

@@ -62,7 +62,8 @@ class ToolCalls:
                 raise HyperchartError("AGENT_NOT_READY", message)
 
     def needs_approval(self, tool: str) -> bool:
-        return approval.covers(self._approved, tool)
+        whole_servers = (name.removesuffix("*") for name in self._approved if name.endswith("__*"))
+        return tool in self._approved or tool.startswith(tuple(whole_servers))
 
     def needing_approval(self) -> list[OfferedTool]:
         return [tool for tool in self.offered.values() if self.needs_approval(tool.granted_as)]

@@ -509,7 +509,7 @@ class AcpConversation:
             self._chunk_type, self._spoke = kind, True
             self._chunks.append(getattr(update.content, "text", ""))
             if kind == "text":
-                self._session.stream(self._chunks[-1])
+                self._session.draft.add(self._chunks[-1])
         elif isinstance(update, schema.CompactionUpdate) and update.status == "completed":
             if update.compaction_id not in self._compactions:  # Its summary may come in a further update.
                 self._compactions.add(update.compaction_id)

@@ -110,7 +110,7 @@ class Requester:
         while True:
             try:
                 return await self._send(
-                    self._history.messages, self._settings, self._parameters, self._session.stream
+                    self._history.messages, self._settings, self._parameters, self._session.draft.add
                 )
             except exceptions.ModelAPIError as error:
                 if self._files.blames_a_file(complaint_in(error), self._history.messages):

@@ -317,7 +317,7 @@ class ClaudeConversation:
         if event["type"] == "message_start":  # The reply before it may have broken off.
             self._session.draft.discard()
         elif event["type"] == "content_block_delta" and event["delta"]["type"] == "text_delta":
-            self._session.stream(event["delta"]["text"])
+            self._session.draft.add(event["delta"]["text"])
 
     def _stops_at(self, event: Json) -> bool:
         """Whether the action has failed by this event. Claude Code can go on with no hook being called."""

@@ -182,7 +182,7 @@ class PiConversation:
                     self._open = event["usage"]
                     self._characters += len(event["assistantMessageEvent"].get("delta", ""))
                     if event["assistantMessageEvent"]["type"] == "text_delta":
-                        session.stream(event["assistantMessageEvent"]["delta"])
+                        session.draft.add(event["assistantMessageEvent"]["delta"])
                 case "tool_execution_end":
                     await session.keep_files()
                     self._note_result(event)
