@@ -51,6 +51,14 @@ HERE = "from pathlib import Path\nH = Path(__file__).parent\n"
 
 COUNT = [
     ("def f(): return <1|1.0>", "f() in m.py"),
+    ("if (N := <1|2>): pass\ndef f(): return N", "N in m.py"),
+    ("globals().update(N=<1|2>)\ndef f(): return N", "the top level in m.py"),
+    ("exec('N = <1|2>')\ndef f(): return N", "the top level in m.py"),
+    (HERE + "exec((H / 'n.py').read_text())\ndef f(): return N\n--- n.py\nN = <1|2>", "n.py"),
+    ("def g(): '<a|b>'\ndef f(): return g.__doc__", "the docstring of g in m.py"),
+    ("import inspect\ndef g(): '<a|b>'\ndef f(): return inspect.getdoc(g)", "the docstring of g in m.py"),
+    ("'<a|b>'\ndef f(): return __doc__", "the docstring of the top level in m.py"),
+    ("import pkgutil\nT = pkgutil.get_data('pk', 't')\ndef f(): return T\n--- pk/t\n<1|2>", "pk/t"),
     ("def g(): return <1|2>\ndef h(): return g()\ndef f(): return h()", "g() in m.py"),
     ("N = <1|2>\nM = N + 1\ndef f(): return M", "N in m.py"),
     ("N = <1|2>\ndef f(n=N): return n", "N in m.py"),
@@ -146,6 +154,9 @@ COUNT = [
 ]
 
 DO_NOT_COUNT = [
+    "A = [0]\nB = A[:]\nB.append(<1|2>)\ndef f(): return A",
+    "A = ['a']\nfor name in A: print(name.upper(), <1|2>)\ndef f(): return A",
+    "def g(): '<a|b>'\ndef h(): 'c'\ndef f(): return g(), h.__doc__",
     HERE + "def g(n): return (H / f'{n}.md').read_text()\nP = g('a')\ndef f(): return P"
     "\n--- a.md\n\n--- b.md\n<1|2>",
     "import logging\nlogging.getLogger('rc').setLevel(<1|2>)\ndef f(): return 0",
@@ -181,6 +192,18 @@ DO_NOT_COUNT = [
 @pytest.mark.parametrize(("project", "cause"), COUNT)
 def test_an_edit_that_a_function_reaches_is_named(tmp_path, project, cause):
     assert causes(tmp_path, project) == [f"{cause} changed"]
+
+
+@pytest.mark.parametrize(
+    "project",
+    [
+        "A = {'db': {}}\nB = A['db']\nC = B\nC['port'] = <1|2>\ndef f(): return A",
+        "A = {'x': []}\nfor each in A.values(): each.append(<1|2>)\ndef f(): return A",
+        "import lib\nsetattr(lib, 'N', <1|2>)\nfrom lib import f\n--- lib.py\nN = 0\ndef f(): return N",
+    ],
+)
+def test_a_value_that_is_changed_without_its_name_counts(tmp_path, project):
+    assert causes(tmp_path, project)
 
 
 @pytest.mark.parametrize("project", DO_NOT_COUNT)

@@ -35,6 +35,8 @@ class Search(NamedTuple):
     names: frozenset[str]
     patterns: frozenset[str]
     lists_folders: bool
+    runs_text: bool
+    """Whether a Python file may be read as data, for `exec`."""
 
     def hashes(self) -> dict[Path, str]:
         """The hash of each file that is there now."""
@@ -43,7 +45,7 @@ class Search(NamedTuple):
         for start in self.folders:
             matches = [(name, path) for name, path in self._matches(start) if name not in matched]
             for name, path in matches:
-                if path.suffix not in (".py", ".pyc") and os.path.isfile(path):
+                if (self.runs_text or path.suffix not in (".py", ".pyc")) and os.path.isfile(path):
                     with suppress(OSError):
                         found[path] = file_hash(path)
                         matched.add(name)
@@ -88,6 +90,7 @@ def search_for(graph: Graph, module: Module, statement: Statement) -> Search | N
         frozenset(texts),
         frozenset(patterns),
         bool(called & _LISTS),
+        "exec" in called,
     )
 
 
@@ -98,7 +101,7 @@ def _may_be_path(text: str) -> bool:
 def _reads(graph: Graph, module: Module, statement: Statement) -> bool:
     """`load_dotenv` fills the environment, which is not code."""
     called = (name for _, uses in _led_to(graph, module, statement, calls_only=True) for name in uses.called)
-    return any(name.startswith(_READS) and name != "load_dotenv" for name in called)
+    return any(name == "get_data" or (name.startswith(_READS) and name != "load_dotenv") for name in called)
 
 
 def _led_to(

@@ -95,6 +95,7 @@ class Graph:
     def _changed_by(self, module: Module, statement: Statement) -> Iterator[Variable]:
         changed, pending = self._direct(module, statement.at_import, 0)
         yield from changed
+        yield from self._wholes(module, statement.at_import.written, set())
         if isinstance(statement.node, ast.ClassDef):
             for base in self._watching_bases(module, statement.node, set()):
                 yield base
@@ -107,6 +108,16 @@ class Graph:
                 yield from changed
                 pending += called
 
+    def _wholes(self, module: Module, parts: Iterable[Use], seen: set[Statement]) -> Iterator[Variable]:
+        """What these are a part of, or another name for, as after `db = CONFIG["db"]`."""
+        for part in [variable for use in parts for variable in self.resolve(module, use)]:
+            for binder in set(part.binders) - seen:
+                seen.add(binder)
+                for use in _taken_from(binder.node):
+                    wholes = self.resolve(part.module, use)
+                    yield from (whole for whole in wholes if _can_change(whole, use, rebinds=False))
+                    yield from self._wholes(part.module, [use], seen)
+
     def _direct(
         self, module: Module, uses: Uses, depth: int
     ) -> tuple[list[Variable], list[tuple[Variable, int]]]:
@@ -116,7 +127,7 @@ class Graph:
             for variable in self.resolve(module, effect.use) if effect.depth <= depth else ():
                 if effect.calls:
                     called.append((variable, effect.calls))
-                elif variable.name != "*" and _can_change(variable, effect.use, effect.rebinds):
+                elif _can_change(variable, effect.use, effect.rebinds):
                     changed.append(variable)
         return changed, called
 
@@ -152,8 +163,23 @@ class Graph:
                     yield Variable(module, node.name)
 
 
+def _taken_from(binder: ast.AST) -> Iterable[Use]:
+    """The name that an assignment or a loop takes its value from, unless that is a new object."""
+    value = binder.iter if isinstance(binder, ast.For) else getattr(binder, "value", None)
+    while True:
+        match value:
+            case ast.Subscript(inner, index) if not isinstance(index, ast.Slice):
+                value = inner
+            case ast.Call(ast.Attribute(inner, "values" | "items" | "get" | "setdefault")):
+                value = inner
+            case _:
+                return Uses([value]).read if isinstance(value, ast.Name | ast.Attribute) else ()
+
+
 def _can_change(variable: Variable, use: Use, rebinds: bool) -> bool:
     """To hand a number or a function to other code, or to call into a library, changes no value."""
+    if variable.name == "*":
+        return rebinds
     if rebinds and use.dotted[-1:] == (variable.name,):
         return True
     for statement in variable.binders:

@@ -49,6 +49,8 @@ class Source:
                     self.main += self._cut(node.body, conditions)
                     yield from self._cut(node.orelse, conditions)
                 case ast.If(test):
+                    if bound_in([test])[0]:
+                        yield Statement(test, conditions)
                     yield from self._cut(node.body, (*conditions, test))
                     yield from self._cut(node.orelse, (*conditions, ast.UnaryOp(ast.Not(), test)))
                 case _ if not syntax.does_nothing(node):

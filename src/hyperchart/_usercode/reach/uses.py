@@ -197,8 +197,15 @@ class Uses:
             below = inner.func if isinstance(inner, ast.Call) else inner.value
             node, inner = node if isinstance(inner, ast.Attribute) else below, below
         changed = self._uses(node, scope)
+        if changed == [Use(("globals",))]:
+            self._rebind_any(Use(()), scope)
         self.effects += [Effect(use, scope.depth, rebinds=rebinds) for use in changed]
         return changed
+
+    def _rebind_any(self, module: Use, scope: _Scope) -> None:
+        self.effects.append(
+            Effect(module._replace(dotted=(*module.dotted, "__dict__")), scope.depth, 0, True)
+        )
 
     def _run(self, node: ast.AST, scope: _Scope) -> None:
         calls = 1
@@ -228,6 +235,12 @@ class Uses:
         if isinstance(callee, ast.Name) and name not in scope.names:
             self.sees_everything |= name in _SEE_EVERYTHING
             self.sees_everything |= name in ("vars", "locals") and not given and not scope.depth
+            if name == "exec" and (len(given) == 1 or "globals()" in map(ast.unparse, given)):
+                self._rebind_any(Use(()), scope)
+            for use in self._uses(given[0], scope) if name == "setattr" and given else ():
+                self._rebind_any(use, scope)
+        if name == "getdoc" and given:
+            self._read(ast.Attribute(given[0], "__doc__"), scope)
         self.lists_subclasses |= name == "__subclasses__"
         if name in _IMPORTERS:
             self.sees_everything = True

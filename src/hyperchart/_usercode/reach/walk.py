@@ -47,12 +47,30 @@ class Walk:
             for use in group:
                 self.use(module, use, read=read)
                 self._libraries.update(libraries.behind(self._graph, module, use))
+        for use in uses.read:
+            for variable in self._graph.resolve(module, use) if "__doc__" in use.dotted else ():
+                self._add_docstrings(variable)
         if uses.sees_everything:
             self.use(module, Use(()))
         for start, complete in uses.computed_imports:
             for found in self.project.computed(module, start, complete):
                 self.use(found, Use(()))
         self._lists_subclasses |= uses.lists_subclasses
+
+    def _add_docstrings(self, variable: Variable) -> None:
+        """Those that code reads by name, as a prompt for example."""
+        tree = variable.module.source.tree
+        owners = [tree] if variable.name == "__doc__" else [each.node for each in variable.binders]
+        for owner in owners:
+            if isinstance(owner, Function | ast.ClassDef | ast.Module):
+                inside = [owner] if owner is tree else ast.walk(owner)
+                texts = [
+                    ast.get_docstring(each) for each in inside if isinstance(each, Function | type(owner))
+                ]
+                name = getattr(owner, "name", "the top level")
+                self.code[f"the docstring of {name} in {self.project.name_of(variable.module.path)}"] = [
+                    texts
+                ]
 
     def use(self, module: Module, use: Use, *, read: bool = True) -> None:
         for variable in self._graph.resolve(module, use):
@@ -80,6 +98,8 @@ class Walk:
                 if variable.name == "*" and variable not in opened:
                     opened.add(variable)
                     self._open(variable.module)
+                if (whole := Variable(variable.module, "*")) in self._graph.changers:
+                    self._reach(whole, True)
                 for statement, module in self._changers(variable, read).items():
                     self.project.note_import(variable.module, module)
                     if statement.defines:
@@ -162,9 +182,10 @@ class Walk:
         source = variable.module.source
         if source.tree is None:
             return [digest(source.text.hex())]
-        if variable.name == "*":
-            return [each.hash for each in source.statements if not each.binds]
         changers = self._changers(variable, read)
+        if variable.name == "*":
+            foreign = sorted(each.hash for each, module in changers.items() if module != variable.module)
+            return [*(each.hash for each in source.statements if not each.binds), *foreign]
         # Of a function that registers itself, only its name and its turn matter here.
         own = {*variable.binders, *(each for each, module in changers.items() if module == variable.module)}
         parts: list[object] = [
