@@ -76,7 +76,7 @@ def quick_hit(work: Perform, context: ActionContext) -> ActionResult | None:
     if not (work.cache and work.cache.look_up) or _has_files_to_prepare(work) or not _is_quick(work, context):
         return None
     key, entry = _look_up(work, context)
-    return key and entry and _hit(key, entry, context)
+    return _hit(key, entry, context) if key and entry else None
 
 
 def _hit(key: _Key, entry: CacheEntry, context: ActionContext) -> ActionResult:
