@@ -32,6 +32,9 @@ class Files(Protocol):
     def folder(self, invocation: int) -> Path:
         """The local folder of an invocation's output, transcript and conversation, made if need be."""
 
+    def scripts_lock(self) -> Path:
+        """The file for the locks of scripts. After this, `mkdir` is enough to make an invocation's folder."""
+
     def publish(self, invocation: int) -> None:
         """Copy that folder to where other machines can read it, if files are kept elsewhere."""
 

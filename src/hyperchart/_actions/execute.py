@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import TypeVar, assert_never
 
 from msgspec import structs
@@ -29,6 +30,9 @@ __all__ = ["perform", "preflight", "source_key", "validate"]
 T = TypeVar("T")
 Given = TypeVar("Given", bound=ActionResult | Verdict | Failure)
 
+_without_files: set[tuple[Path, str, type]] = set()
+"""The scripts that had no program files when they last ran. To confirm that costs less than a thread."""
+
 
 class _Inputs:
     """The files that the work depends on. In a worktree, its manager looks at the user's checkout instead."""
@@ -40,11 +44,18 @@ class _Inputs:
         self._seen: tuple[FileSet, ...] | None = None if has_any and not context.in_worktree else ()
 
     async def look(self) -> None:
-        if self._seen is None and self._code:
-            from hyperchart._actions.files.seen import seen_by
+        code, work, context = self._code, self._work, self._context
+        if self._seen is not None or code is None:
+            return
+        from hyperchart._actions.files.seen import program_files, seen_by
 
-            work = self._work
-            self._seen = await asyncio.to_thread(seen_by, self._code, work.request, work, self._context)
+        key = context.chart_dir, work.node.path, type(work)
+        if key in _without_files and isinstance(code, model.Script) and not work.request.reads:
+            chart_dir = context.chart_dir / work.node.base
+            if not program_files(code, work.request, context.workdir, chart_dir, context):
+                return
+        self._seen = await asyncio.to_thread(seen_by, code, work.request, work, context)
+        (_without_files.discard if self._seen else _without_files.add)(key)
 
     async def before(self, do: Callable[[], Awaitable[T]]) -> T:
         await self.look()

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, quote_plus
@@ -15,7 +15,6 @@ from urllib.parse import quote, quote_plus
 from msgspec import structs
 
 from hyperchart._actions import secret_rules
-from hyperchart._actions.process_variables import process_variables
 from hyperchart._machine.effects import Failure, Verdict
 from hyperchart._settings import SecretNames, Settings, variable_in, webhook_secrets
 from hyperchart._values import Json, decode, encode, map_text, to_utf8
@@ -82,28 +81,42 @@ class Secrets:
     """Those now in the process's environment, the settings, the project's `.env`, and the variables given."""
 
     def __init__(self, settings: Settings, *given: Mapping[str, object]) -> None:
-        self._labels: dict[str, str] = {}
-        """For each spelling of each secret."""
-        self._counts: Counter[str] = Counter()
-        self._users: dict[str, str] = {}
-        """For `user:password@`, where the password alone is too ordinary to mask: the user."""
+        # They are read now, and searched only once there is something to mask.
         files = (read_env_file(settings.project / name) for name in (".env", ".env.local"))
-        for found in _found_in(tuple(process_variables().items()), settings.secrets):
-            self._add(*found)
-        for env in (*_in_settings(settings), *files, *given):
-            for name, value in env.items():
-                for spelling, user in _found(name, value, settings.secrets) if isinstance(value, str) else ():
-                    self._add(name, spelling, user)
-        self._spellings = sorted(self._labels, key=len, reverse=True)
+        self._inherited = tuple(os.environ.items())
+        self._others = [dict(env) for env in (*_in_settings(settings), *files, *given)]
+        self._chosen = settings.secrets
 
-    def _add(self, name: str, spelling: str, user: str | None) -> None:
-        if user is not None:
-            self._users[spelling] = user
-        if spelling not in self._labels:
-            word = re.sub(r"\W", "_", name)
-            taken = self._counts[word]
-            self._counts[word] += 1
-            self._labels[spelling] = f"[hidden:{word}.{taken}]" if taken else f"[hidden:{word}]"
+    @cached_property
+    def _all(self) -> list[tuple[str, str, str | None]]:
+        others = (
+            (name, *each)
+            for env in self._others
+            for name, value in env.items()
+            if isinstance(value, str)
+            for each in _found(name, value, self._chosen)
+        )
+        return [*_found_in(self._inherited, self._chosen), *others]
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        """For each spelling of each secret."""
+        labels, counts = dict[str, str](), Counter[str]()
+        for name, spelling, _ in self._all:
+            if spelling not in labels:
+                taken = counts[word := re.sub(r"\W", "_", name)]
+                counts[word] += 1
+                labels[spelling] = f"[hidden:{word}.{taken}]" if taken else f"[hidden:{word}]"
+        return labels
+
+    @cached_property
+    def _users(self) -> dict[str, str]:
+        """For `user:password@`, where the password alone is too ordinary to mask: the user."""
+        return {spelling: user for _, spelling, user in self._all if user is not None}
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        return sorted(dict.fromkeys(spelling for _, spelling, _ in self._all), key=len, reverse=True)
 
     def hide(self, value: Json) -> Json:
         """The same JSON value with every secret masked, for a record."""

@@ -7,10 +7,11 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from hyperchart._actions.secrets import StreamMask
+from hyperchart._actions.secrets import Secrets, StreamMask
 
 _BLOCK = 1024 * 1024
 """At least what a pipe can hold, so that one read empties it."""
@@ -18,7 +19,7 @@ _BLANK = b" \t\r\n\v\f"
 
 
 class Capture:
-    """A pipe whose content is added to a file, until the `with` block ends.
+    """A pipe whose content is added to a file, until the `with` block ends. The first output makes it.
 
     Handing the child the file itself would let `> /dev/stderr` truncate it, and would make a full disk
     look like the script's own failure.
@@ -26,12 +27,11 @@ class Capture:
     The file has secrets masked. A result must be what the child wrote, so offsets and `read` are of that.
     """
 
-    def __init__(self, file: Path, mask: StreamMask) -> None:
+    def __init__(self, file: Path, secrets: Secrets) -> None:
         self.file = file
-        self._mask = mask
-        with file.open("ab") as earlier:
-            self.start = self.end = earlier.tell()
-            """What this child wrote lies between these offsets; before that is an interrupted run's."""
+        self._secrets = secrets
+        self.start = self.end = file.stat().st_size if os.access(file, os.F_OK) else 0
+        """What this child wrote lies between these offsets; before that is an interrupted run's."""
         self._same = self._stored = self.end
         """Up to where the file is as the child wrote it, and where it ends."""
         self._original: IO[bytes] | None = None
@@ -43,6 +43,10 @@ class Capture:
         """Done when every writer has closed the pipe, or with the error that stopped the copying."""
         os.set_blocking(self._source, False)
         self._loop.add_reader(self._source, self.drain)
+
+    @cached_property
+    def _mask(self) -> StreamMask:
+        return self._secrets.stream()
 
     def __enter__(self) -> "Capture":
         return self
@@ -69,6 +73,8 @@ class Capture:
             self._finish(error)
 
     def _store(self, original: bytes, masked: bytes) -> None:
+        if not self._stored:
+            self.file.parent.mkdir(exist_ok=True)
         # Opened each time, since descriptors are what limits the number of scripts at once.
         with self.file.open("ab") as target:
             target.write(masked)
@@ -85,7 +91,7 @@ class Capture:
     def _finish(self, error: OSError | None) -> None:
         if not self.ended.done():
             try:
-                if self._mask.held:
+                if self.end > self.start and self._mask.held:
                     self._store(*self._mask.feed(b"", last=True))
             except OSError as failure:
                 error = error or failure
@@ -113,6 +119,8 @@ class Capture:
                 yield text
 
     def _read_stored(self, start: int, end: int) -> bytes:
+        if end <= start:
+            return b""
         with self.file.open("rb") as source:
             return _slice(source, start, end)
 

@@ -1,8 +1,6 @@
 """Process groups that outlive neither their action nor the driver.
 
-A group's first member is a watcher: a shell that holds a lock and reads a pipe from the driver. However the
-driver dies, the pipe closes and the watcher kills the group, itself included, which frees the lock.
-So whoever gets the lock knows that the earlier group was killed. A child that calls `setsid` escapes.
+A group's first member is a watcher, which kills it if the driver dies. A child that calls `setsid` escapes.
 """
 
 import asyncio
@@ -15,11 +13,13 @@ import time
 from asyncio.subprocess import DEVNULL, Process, SubprocessStreamProtocol
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from hyperchart import _limits
+from hyperchart._actions.process import watchers
+from hyperchart._actions.process.group_locks import GroupLock
 
 Stream: TypeAlias = int | IO[Any]
 
@@ -29,37 +29,19 @@ _DYING_S = 10.0
 """How long a killed process may take to go. One that is stuck in the kernel runs none of its own code."""
 _YOUNG_S = 1.0
 """In so short a time, a machine does not use up its process ids and begin again."""
-_FEW_IDS = 200
-"""To ask about each of this many process ids costs no more than to list the processes."""
+_FEW_IDS = 2000
+"""To ask about each of this many process ids costs about as much as to start a watcher."""
 
-# The group is in the terminal's background, where touching the terminal would stop it for ever.
-_WATCHER = (
-    "trap '' TERM HUP INT QUIT TSTP; trap 'echo terminal; kill -KILL 0' TTIN TTOU; read x; kill -KILL 0"
-)
-
-_lifelines: set[IO[bytes]] = set()
-_slots: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
+_loops: dict[asyncio.AbstractEventLoop, tuple[asyncio.Semaphore, watchers.Spares]] = {}
 
 
 class ProcessGroup:
-    def __init__(self, lock: Path, held: IO[bytes]) -> None:
-        self._lock = lock
+    def __init__(self, watcher: watchers.Watcher) -> None:
+        self._watcher = watcher
         self._children: list[asyncio.SubprocessTransport] = []
         self._plain: list[subprocess.Popen[bytes]] = []
-        self._began = time.monotonic()
-        self._watcher = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHER],
-            stdin=subprocess.PIPE,
-            stdout=held,
-            stderr=DEVNULL,
-            cwd="/",
-            env={},
-            process_group=0,
-        )
-        assert self._watcher.stdin is not None
-        self._lifeline = self._watcher.stdin
-        _lifelines.add(self._lifeline)
-        self.pgid = self._watcher.pid
+        self._began, self._pid_before = time.monotonic(), _last_pid()
+        self.pgid = watcher.process.pid
 
     async def spawn(
         self,
@@ -103,7 +85,7 @@ class ProcessGroup:
 
     def wanted_terminal(self) -> bool:
         """Whether the group was killed because a member tried to use the terminal."""
-        return b"terminal" in self._lock.read_bytes()
+        return self._watcher.saw_terminal_use()
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -114,19 +96,38 @@ class ProcessGroup:
         return spawned and all(child.poll() is not None for child in self._plain)
 
     def _only_watcher_left(self) -> bool:
-        return self._reaped() and not _has_followers(self.pgid, self._possible_members())
+        return self._reaped() and not _has_followers(self.pgid, _all_pids())
 
-    def _possible_members(self) -> Iterable[int]:
-        """Members began after the watcher, so in a young group they have one of the few ids given since."""
-        last = _last_pid()
-        if 0 < last - self.pgid <= _FEW_IDS and time.monotonic() - self._began < _YOUNG_S:
-            return range(self.pgid, last + 1)
-        return _all_pids()
+    def _is_surely_empty(self) -> bool:
+        """Whether it is certain, and cheap to tell, that only the watcher is left.
+
+        A young group's members have one of the few ids given since it began. Unlike a list of processes,
+        these cannot miss one that forks and exits meanwhile: its child has a later id.
+        """
+        if not (self._pid_before and self._reaped() and time.monotonic() - self._began < _YOUNG_S):
+            return False
+        asked = self._pid_before
+        while (last := _last_pid()) != asked:
+            is_few = asked < last <= self._pid_before + _FEW_IDS
+            if not is_few or _has_followers(self.pgid, range(asked + 1, last + 1)):
+                return False
+            asked = last
+        return True
 
     def _gone(self) -> bool:
-        return self._watcher.poll() is not None and self._reaped() and _is_gone(self.pgid)
+        return self._watcher.process.poll() is not None and self._reaped() and _is_gone(self.pgid)
 
-    async def _end(self) -> None:
+    async def _end(self, spares: watchers.Spares | None) -> None:
+        try:
+            if spares and self._is_surely_empty():
+                spares.keep(self._watcher)
+            else:
+                await self._kill()
+        finally:
+            for child in self._children:
+                child.close()
+
+    async def _kill(self) -> None:
         # The watcher is not reaped until after the last signal, so the id cannot be someone else's.
         try:
             if not self._only_watcher_left():
@@ -135,37 +136,35 @@ class ProcessGroup:
                 await until(self._only_watcher_left, GRACE_S)
         finally:
             self._signal(signal.SIGKILL)
-            _lifelines.discard(self._lifeline)
-            self._lifeline.close()
-            try:
-                await until(self._gone, _DYING_S)
-            finally:
-                for child in self._children:
-                    child.close()
-            os.truncate(self._lock, 0)
+            self._watcher.close()
+            await until(self._gone, _DYING_S)
 
 
 @asynccontextmanager
-async def process_group(lock: Path) -> AsyncIterator[ProcessGroup]:
-    """A group that starts once the last one with this lock is gone, and is itself gone after the block.
+async def process_group(file: Path, number: int | None = None) -> AsyncIterator[ProcessGroup]:
+    """A group that starts once the last one with this lock is gone, and is itself empty after the block.
 
-    It waits for its turn when many are open, so never open one inside another.
+    The lock is the file, or one of many in it. It waits for its turn when many groups are open, so never
+    open one inside another.
     """
-    async with _slot():
-        with lock.open("a+b", buffering=0) as held:
-            await take_lock(held)
-            held.seek(0)
-            if (earlier := held.readline().strip()).isdigit():
-                await until(lambda: _is_gone(int(earlier)), _DYING_S)
-                held.truncate(0)
-            group = ProcessGroup(lock, held)
-            # Without this note the next holder only skips a short wait, so a full disk is no obstacle.
-            with suppress(OSError):
-                held.write(b"%d\n" % group.pgid)
-        try:
-            yield group
-        finally:
-            await group._end()
+    slots, spares = _of_this_loop()
+    async with slots:
+        with closing(GroupLock(file, number)) as lock:
+            await until(lock.take, float("inf"))
+            if earlier := lock.noted():
+                await until(lambda: not watchers.is_running(*earlier), float("inf"))
+                await until(lambda: _is_gone(earlier[0]), _DYING_S)
+            watcher = spares.take()
+            if not (is_noted := lock.note(watcher)):
+                # Without a note, the next holder still waits for a watcher that has the lock itself.
+                watchers.dismiss(watcher)
+                watcher = watchers.Watcher(holding=lock.file)
+            group = ProcessGroup(watcher)
+            try:
+                yield group
+            finally:
+                await group._end(spares if is_noted else None)
+                lock.note(None)
 
 
 async def exit_status(child: subprocess.Popen[bytes]) -> int:
@@ -228,11 +227,7 @@ def _is_gone(pgid: int) -> bool:
 
 def _last_pid() -> int:
     """The id that Linux gave to a process last, or 0 where that is not known."""
-    try:
-        with open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as file:
-            return int(file.read(16))
-    except (OSError, ValueError):
-        return 0
+    return int(watchers.read_proc("sys/kernel/ns_last_pid") or 0)
 
 
 def _all_pids() -> list[int]:
@@ -263,13 +258,13 @@ def _is_alive(pid: int) -> bool:
         return False
 
 
-def _slot() -> asyncio.Semaphore:
+def _of_this_loop() -> tuple[asyncio.Semaphore, watchers.Spares]:
     loop = asyncio.get_running_loop()
-    if loop not in _slots:
-        for closed in [other for other in list(_slots) if other.is_closed()]:
-            _slots.pop(closed, None)
-        _slots[loop] = asyncio.Semaphore(_capacity())
-    return _slots[loop]
+    if loop not in _loops:
+        for closed in [other for other in list(_loops) if other.is_closed()]:
+            _loops.pop(closed, None)
+        _loops[loop] = asyncio.Semaphore(_capacity()), watchers.Spares()
+    return _loops[loop]
 
 
 def _capacity() -> int:
@@ -279,18 +274,9 @@ def _capacity() -> int:
     )
     bounds = [_limits.PROCESS_GROUPS]
     if files != resource.RLIM_INFINITY:
-        bounds.append((files - 64) // 5)
+        bounds.append((files - 64) // 6)
     if processes != resource.RLIM_INFINITY:
         bounds.append(processes // 10)
     with suppress(OSError, ValueError):
         bounds.append(int(Path("/sys/fs/cgroup/pids.max").read_text()) // 10)
     return max(2, min(bounds))
-
-
-def _drop_lifelines() -> None:
-    """A process that user code forks must not keep the watchers waiting after the driver's death."""
-    while _lifelines:
-        _lifelines.pop().close()
-
-
-os.register_at_fork(after_in_child=_drop_lifelines)

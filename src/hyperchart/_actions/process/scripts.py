@@ -5,9 +5,10 @@ import errno
 import os
 import signal
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import NamedTuple
 
 from msgspec import UNSET, Struct
@@ -20,7 +21,7 @@ from hyperchart._actions.files.locking import callers_variable
 from hyperchart._actions.git_variables import inherited
 from hyperchart._actions.process import envelopes
 from hyperchart._actions.process.capture import Capture
-from hyperchart._actions.process.groups import exit_status, process_group
+from hyperchart._actions.process.groups import Stream, exit_status, process_group
 from hyperchart._actions.secrets import Secrets
 from hyperchart._chart import model
 from hyperchart._machine.effects import ActionResult, Failure, File, Perform, Validate, Verdict, Work
@@ -40,6 +41,14 @@ _REMEDY = "pass it as the script's `stdin`, or use a function action"
 class Launch(NamedTuple):
     argv: Sequence[str]
     inherited: Mapping[str, str]
+
+
+class Records(NamedTuple):
+    folder: Path
+    """Output is added to `{prefix}stdout` and `{prefix}stderr` in it. It is made if there is any."""
+    prefix: str
+    lock: Path
+    invocation: int
 
 
 class Exit(Struct, frozen=True):
@@ -126,14 +135,16 @@ async def _run(
     stdin: bytes,
     prefix: str,
 ) -> Exit:
-    def prepare() -> tuple[Path, dict[str, str]]:
-        env = {name: _text_of(value, context) for name, value in work.request.env.items()}
-        return context.files.folder(work.invocation), env
+    files, is_shared = context.files, context.settings.blobs is not None
 
-    # A thread costs more than making a folder, which is all there is to do for most scripts.
-    is_shared = context.settings.blobs is not None
+    def prepare() -> tuple[Records, dict[str, str]]:
+        env = {name: _text_of(value, context) for name, value in work.request.env.items()}
+        folder = files.folder(work.invocation) if is_shared else files.fetch(work.invocation)
+        return Records(folder, prefix, files.scripts_lock(), work.invocation), env
+
+    # For most scripts a thread would cost more than there is to do.
     reads_files = not all(isinstance(value, str) for value in work.request.env.values())
-    folder, env = await asyncio.to_thread(prepare) if is_shared or reads_files else prepare()
+    records, env = await asyncio.to_thread(prepare) if is_shared or reads_files else prepare()
     env |= {**ours, "HYPERCHART_IDEMPOTENCY_KEY": context.idempotency_key(work.invocation)}
     if work.request.text is not None:
         stdin = _values.to_utf8(work.request.text)
@@ -143,15 +154,15 @@ async def _run(
     try:
         if not script.sandbox:
             launch = Launch(argv, inherited(context.in_worktree))
-            return await run_command(argv[0], launch, env, stdin, context, work.node.base, folder, prefix)
+            return await run_command(argv[0], launch, env, stdin, context, work.node.base, records)
         from hyperchart._actions.process.confining import confined
 
         async with confined(argv, env, work, context) as (words, variables):
             launch = Launch(words, variables)
-            return await run_command(argv[0], launch, env, stdin, context, work.node.base, folder, prefix)
+            return await run_command(argv[0], launch, env, stdin, context, work.node.base, records)
     finally:
         if is_shared:
-            await asyncio.to_thread(context.files.publish, work.invocation)
+            await asyncio.to_thread(files.publish, work.invocation)
 
 
 def _text_of(value: str | File | list[File], context: ActionContext) -> str:
@@ -170,38 +181,31 @@ async def run_command(
     stdin: bytes,
     context: ActionContext,
     base: str,
-    folder: Path,
-    prefix: str,
+    records: Records,
 ) -> Exit:
-    """Run it in the working directory. Its output is added to `{prefix}stdout` and `{prefix}stderr`."""
-    argv, variables = launch
-    chart_dir = Path(os.path.normpath(context.chart_dir / base))
+    """Run it in the working directory."""
+    (argv, variables), (folder, prefix, lock, invocation) = launch, records
+    chart_dir = os.path.normpath(os.path.join(context.chart_dir, base))
     secrets = Secrets(context.settings, env)
     with ExitStack() as captures:
-        async with process_group(folder / "lock") as group:
-            stdout = captures.enter_context(Capture(folder / f"{prefix}stdout", secrets.stream()))
-            stderr = captures.enter_context(Capture(folder / f"{prefix}stderr", secrets.stream()))
+        async with process_group(lock, invocation) as group:
+            stdout = captures.enter_context(Capture(folder / f"{prefix}stdout", secrets))
+            stderr = captures.enter_context(Capture(folder / f"{prefix}stderr", secrets))
             environment = {name: value for name, value in variables.items() if name not in _OURS}
             environment |= {
                 "PWD": str(context.workdir),
                 "HYPERCHART_RUN_ID": context.run_id,
-                "HYPERCHART_CHART_DIR": str(chart_dir),
+                "HYPERCHART_CHART_DIR": chart_dir,
                 **callers_variable(),
                 **env,
             }
-            with (
-                stdout.sink,
-                stderr.sink,
-                tempfile.TemporaryFile(dir=folder) if stdin else open(os.devnull, "r+b") as source,
-            ):
-                source.write(stdin)
-                source.seek(0)
+            with stdout.sink, stderr.sink, _input(stdin, lock.parent) as source:
                 try:
                     process = group.start(
                         argv, context.workdir, environment, source, stdout.sink, stderr.sink
                     )
                 except (OSError, ValueError) as error:
-                    message = _why_not_started(error, argv, env, context.workdir, chart_dir)
+                    message = _why_not_started(error, argv, env, context.workdir, Path(chart_dir))
                     raise ActionFault("SCRIPT_NOT_STARTED", message) from None
             status = await exit_status(process)
             stdout.drain()
@@ -212,6 +216,17 @@ async def run_command(
                 message = f"{command} tried to use the terminal; give it its input through `stdin` or `env`"
                 raise ActionFault("SCRIPT_FAILED", message)
     return Exit(command, status, stdout, stderr, printed)
+
+
+@contextmanager
+def _input(content: bytes, folder: Path) -> Iterator[Stream]:
+    if not content:
+        yield DEVNULL
+        return
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.write(content)
+        file.seek(0)
+        yield file
 
 
 def _unpassable(text: str) -> str | None:

@@ -10,7 +10,14 @@ from hyperchart import _values
 from hyperchart._journal import disk
 
 NAME = f".label{disk.LOCAL_ONLY}"
-_CONTENTS = ("invocations/[1-9]*/", "blobs/" + "[0-9a-f]" * 64, "worktrees/lock", "driver.log", ".owner.lock")
+_CONTENTS = (
+    "invocations/[1-9]*/",
+    "blobs/" + "[0-9a-f]" * 64,
+    "worktrees/lock",
+    "driver.log",
+    "scripts.lock",
+    ".owner.lock",
+)
 
 
 class Label(Struct, frozen=True, kw_only=True, omit_defaults=True):

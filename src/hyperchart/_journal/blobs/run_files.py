@@ -129,6 +129,12 @@ class RunFiles:
                 folder.mkdir(exist_ok=True)
         return folder
 
+    def scripts_lock(self) -> Path:
+        """The file for the locks of scripts. After this, `mkdir` is enough to make an invocation's folder."""
+        with disk.reporting(self.local):
+            self._make_area(self._invocations)
+        return self.local / "scripts.lock"
+
     def publish(self, invocation: int) -> None:
         """Copy what changed in that folder to the blob store, if there is one."""
         folder, key = self._invocations / str(invocation), self._folder_key(invocation)

@@ -157,7 +157,7 @@ class LocalTools:
         command, env = session.restored(None, "", command), session.environment.for_commands
         argv = session.sandboxed(["bash", "-c", command])
         with scratch_folder() as scratch:
-            with Capture(Path(scratch, "output"), session.secrets.stream()) as output:
+            with Capture(Path(scratch, "output"), session.secrets) as output:
                 async with process_group(session.records / "lock") as group:
                     with output.sink as sink:
                         process = await group.spawn(argv, session.workdir, env, stdout=sink, stderr=sink)
