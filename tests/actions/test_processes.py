@@ -7,10 +7,11 @@ import sys
 import textwrap
 from pathlib import Path
 
+import psutil
 import pytest
 from support.action_bench import appears, is_locked, shell
 
-from hyperchart._actions.process import groups
+from hyperchart._actions.process import group_locks, groups, watchers
 from hyperchart._machine.effects import ActionResult
 
 STUBBORN = (
@@ -69,6 +70,89 @@ def test_a_background_process_neither_hangs_the_script_nor_outlives_it(bench, sh
     script = f'{STUBBORN} until [ -e ready ]; do sleep 0.01; done; echo \'{{"type":"B"}}\''
     assert bench.perform(shell(script), "AB") == ActionResult("B")
     assert not is_locked(bench.workdir / "held")
+
+
+def in_turn(bench, *scripts):
+    """Run them on one loop, and give what each printed."""
+
+    async def scenario():
+        actions = (shell(script, exit_events={"0": "DONE"}) for script in scripts)
+        results = [await bench.start(bench.work(each, invocation=n)) for n, each in enumerate(actions, 2)]
+        return [result.output["stdout"].strip() for result in results]
+
+    return asyncio.run(scenario())
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/sys/kernel/ns_last_pid"), reason="only Linux can tell")
+def test_only_a_group_that_a_script_left_empty_serves_again(bench, short_grace, monkeypatch):
+    monkeypatch.setattr(groups, "_YOUNG_S", 600)
+    monkeypatch.setattr(watchers, "_IDLE_S", 600)
+    group = "cut -d' ' -f5 /proc/$$/stat"
+    asleep = f"until grep -q ') S ' /proc/$({group})/stat; do :; done; {group}"
+    leaves = f"{group}; {STUBBORN} until [ -e ready ]; do sleep 0.01; done"
+    stops_watcher = f"{TRY_LOCK} && {asleep} && kill -STOP $({group})"
+    first, second, third, fourth = in_turn(bench, asleep, leaves, stops_watcher, group)
+    assert first == second and len({second, third, fourth}) == 3
+    assert not any(psutil.pid_exists(int(pid)) for pid in (first, third, fourth))
+
+
+def test_a_process_that_keeps_changing_its_id_does_not_outlive_the_script(bench, short_grace):
+    (bench.workdir / "hop.py").write_text(
+        "import fcntl, os\nf = open('held', 'w')\nfcntl.flock(f, fcntl.LOCK_EX)\n"
+        "for _ in range(5000):\n    if os.fork():\n        os._exit(0)\n"
+    )
+    assert (
+        in_turn(bench, f"{sys.executable} -S hop.py >/dev/null 2>&1", f"{TRY_LOCK} && echo free")[1] == "free"
+    )
+
+
+def test_a_script_that_prints_nothing_leaves_no_folder(bench):
+    assert in_turn(bench, "true", "echo said") == ["", "said"]
+    assert not bench.files.fetch(2).exists()
+    assert [file.name for file in bench.files.fetch(3).iterdir()] == ["stdout"]
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+def test_locks_in_one_file_keep_out_only_the_same_number(tmp_path, monkeypatch, has_ranges):
+    if not has_ranges:
+        monkeypatch.setattr(group_locks, "_has_range_locks", lambda: False)
+    first, same, other = (group_locks.GroupLock(tmp_path / "all.lock", number) for number in (2, 2, 3))
+    assert (first.take(), same.take(), other.take()) == (True, False, True)
+    other.close()
+    assert not same.take()
+    first.close()
+    assert same.take()
+    same.close()
+
+
+@pytest.mark.parametrize("disk_is_full", [False, True])
+def test_the_next_attempt_waits_for_a_watcher_that_is_slow_to_act(bench, tmp_path, monkeypatch, disk_is_full):
+    monkeypatch.setattr(groups, "_DYING_S", 0.05)
+    body = f"""
+        def full(*_): raise OSError(28, "No space left on device")
+        if {disk_is_full}: os.pwrite = full
+        async def main():
+            await bench.start(bench.work(shell("true"), invocation=3))
+            await bench.start(bench.work(shell("echo $$ > pid; touch ready; exec sleep 600")))
+        asyncio.run(main())
+    """
+
+    async def scenario(process):
+        await appears(bench.workdir / "ready")
+        group = os.getpgid(int(bench.read("pid")))
+        # A member with a living parent, or the system would wake the watcher as the driver dies.
+        with subprocess.Popen(["sleep", "600"], process_group=group):
+            try:
+                os.kill(group, signal.SIGSTOP)
+                process.kill()
+                task = bench.start(bench.work(shell("true"), again=True))
+                assert not (await asyncio.wait([task], timeout=0.5))[0]
+            finally:
+                os.kill(group, signal.SIGCONT)
+        assert await task == ActionResult("DONE")
+
+    with subprocess.Popen(driver(tmp_path, body)) as process:
+        asyncio.run(scenario(process))
 
 
 def test_after_the_driver_is_killed_the_next_attempt_finds_the_group_gone(bench, tmp_path):

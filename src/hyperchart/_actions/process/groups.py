@@ -31,8 +31,20 @@ _YOUNG_S = 1.0
 """In so short a time, a machine does not use up its process ids and begin again."""
 _FEW_IDS = 2000
 """To ask about each of this many process ids costs about as much as to start a watcher."""
+_STARTS_PER_TURN = 8
+"""Between so many, the loop sees to those that have ended. So short scripts never pile up by the hundred."""
 
-_loops: dict[asyncio.AbstractEventLoop, tuple[asyncio.Semaphore, watchers.Spares]] = {}
+
+class _Shared:
+    """Among the groups of one event loop."""
+
+    def __init__(self) -> None:
+        self.slots = asyncio.Semaphore(_capacity())
+        self.starts = asyncio.Semaphore(_STARTS_PER_TURN)
+        self.spares = watchers.Spares()
+
+
+_shared: dict[asyncio.AbstractEventLoop, _Shared] = {}
 
 
 class ProcessGroup:
@@ -147,14 +159,16 @@ async def process_group(file: Path, number: int | None = None) -> AsyncIterator[
     The lock is the file, or one of many in it. It waits for its turn when many groups are open, so never
     open one inside another.
     """
-    slots, spares = _of_this_loop()
-    async with slots:
+    shared = _of_this_loop()
+    async with shared.slots:
+        async with shared.starts:
+            await asyncio.sleep(0)
         with closing(GroupLock(file, number)) as lock:
             await until(lock.take, float("inf"))
             if earlier := lock.noted():
                 await until(lambda: not watchers.is_running(*earlier), float("inf"))
                 await until(lambda: _is_gone(earlier[0]), _DYING_S)
-            watcher = spares.take()
+            watcher = shared.spares.take()
             if not (is_noted := lock.note(watcher)):
                 # Without a note, the next holder still waits for a watcher that has the lock itself.
                 watchers.dismiss(watcher)
@@ -163,7 +177,7 @@ async def process_group(file: Path, number: int | None = None) -> AsyncIterator[
             try:
                 yield group
             finally:
-                await group._end(spares if is_noted else None)
+                await group._end(shared.spares if is_noted else None)
                 lock.note(None)
 
 
@@ -258,13 +272,13 @@ def _is_alive(pid: int) -> bool:
         return False
 
 
-def _of_this_loop() -> tuple[asyncio.Semaphore, watchers.Spares]:
+def _of_this_loop() -> _Shared:
     loop = asyncio.get_running_loop()
-    if loop not in _loops:
-        for closed in [other for other in list(_loops) if other.is_closed()]:
-            _loops.pop(closed, None)
-        _loops[loop] = asyncio.Semaphore(_capacity()), watchers.Spares()
-    return _loops[loop]
+    if loop not in _shared:
+        for closed in [other for other in list(_shared) if other.is_closed()]:
+            _shared.pop(closed, None)
+        _shared[loop] = _Shared()
+    return _shared[loop]
 
 
 def _capacity() -> int:

@@ -96,18 +96,38 @@ def _commit_in(file: str) -> str | None:
 
 def run(bubblewrap: list[str], command: list[str]) -> int:
     info, writing = os.pipe()
+    watcher, lifeline = _watch(info)
     os.set_inheritable(writing, True)
-    os.set_blocking(info, False)
     process = subprocess.Popen([*bubblewrap, "--info-fd", str(writing), "--", *command], close_fds=False)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, frame: process.kill())
     if (status := process.wait()) >= 0:
-        return status
-    # The sandbox's first process dies with bubblewrap only once it has set the sandbox up.
-    with suppress(OSError):
-        if first := re.search(rb'"child-pid": *(\d+)', os.read(info, 4096)):
-            os.kill(int(first[1]), signal.SIGKILL)
-    return 128 - status
+        os.kill(watcher, signal.SIGKILL)
+    os.close(lifeline)
+    with suppress(ChildProcessError):
+        os.waitpid(watcher, 0)
+    return status if status >= 0 else 128 - status
+
+
+def _watch(info: int) -> tuple[int, int]:
+    """Start a process that kills the sandbox once a pipe closes. Gives its id, and that pipe's end.
+
+    While it sets up, the sandbox's first process leaves our process group, and only later arranges to die
+    with bubblewrap. So the watcher is outside the group too. Bubblewrap names that process on `info` before
+    it lets it begin.
+    """
+    waiting, lifeline = os.pipe()
+    if (watcher := os.fork()) == 0:
+        try:
+            os.close(lifeline)
+            os.read(waiting, 1)
+            os.set_blocking(info, False)
+            if first := re.search(rb'"child-pid": *(\d+)', os.read(info, 4096)):
+                os.kill(int(first[1]), signal.SIGKILL)
+        finally:
+            os._exit(0)
+    os.setpgid(watcher, watcher)
+    return watcher, lifeline
 
 
 def read_plan(file: str) -> dict[str, Any]:
