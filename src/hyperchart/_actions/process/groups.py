@@ -177,7 +177,9 @@ async def process_group(file: Path, number: int | None = None) -> AsyncIterator[
             try:
                 yield group
             finally:
-                await group._end(shared.spares if is_noted else None)
+                # A loop that is ending has cancelled its tasks already, and would not end a new spare.
+                is_cancelled = (task := asyncio.current_task()) and task.cancelling()
+                await group._end(shared.spares if is_noted and not is_cancelled else None)
                 lock.note(None)
 
 
