@@ -10,7 +10,7 @@ import weakref
 import pytest
 from support.documents import chart, function, ref
 
-from hyperchart import _usercode
+from hyperchart import _stamps, _usercode
 
 BOTH = """
 import asyncio, json, hyperchart as hc
@@ -123,7 +123,7 @@ def test_the_application_and_a_chart_keep_their_own_modules(releases, before):
     a, _ = releases(LAYOUTS["in a function"])
     program = f"""
 import json, pathlib
-from hyperchart import _usercode
+from hyperchart import _stamps, _usercode
 {before}
 theirs = _usercode.resolve("./steps.py", "f", pathlib.Path("../b"))()
 import helpers
@@ -136,7 +136,7 @@ def test_one_chart_alone_has_plain_names_and_leaves_the_import_statement_alone(r
     releases({"steps.py": "import helpers\ndef f(): return helpers.__name__"})
     program = """
 import builtins, json, pathlib
-from hyperchart import _usercode
+from hyperchart import _stamps, _usercode
 before = builtins.__import__
 print(json.dumps([_usercode.resolve("./steps.py", "f", pathlib.Path("a"))(), builtins.__import__ is before]))
 """
@@ -150,6 +150,24 @@ def test_a_chart_folder_hides_neither_the_standard_library_nor_a_library_in_use(
         "steps.py": "import os, pytest\ndef f(): return os, pytest",
     }
     assert _usercode.resolve("./steps.py", "f", releases(hiding)[1])() == (os, pytest)
+
+
+def test_a_loaded_file_is_read_again_only_once_it_is_touched(write, tmp_path, monkeypatch):
+    write("steps.py", "def f(): return 1")
+    file, read = (tmp_path / "steps.py").resolve(), []
+    _usercode.resolve("./steps.py", "f", tmp_path)
+    _stamps.stable_signature(file)
+    _usercode.reload_edited()
+    real = type(file).read_bytes
+    monkeypatch.setattr(type(file), "read_bytes", lambda path: read.append(path) or real(path))
+    _usercode.reload_edited()
+    assert file not in read
+    before = file.stat()
+    file.write_text(file.read_text().replace("1", "2"))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    _stamps.stable_signature(file)
+    _usercode.reload_edited()
+    assert _usercode.resolve("./steps.py", "f", tmp_path)() == 2
 
 
 def test_an_edited_module_is_kept_only_while_its_functions_are(write, tmp_path):

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
-from hyperchart._stamps import status
+from hyperchart._stamps import Stamp, stamp, status
 
 Namespace: TypeAlias = dict[str, Any]
 
@@ -32,6 +32,8 @@ class Executed:
         self.path = path
         """The real path; None for code that has no file, as in a notebook."""
         self.text = text
+        self.stamp: Stamp = object()
+        """The file's, when it was last found to hold `text`."""
         self.is_outdated = False
         """Whether the file had been edited since it ran, when `text` was read."""
         self.module: ModuleType | None = None
@@ -175,13 +177,13 @@ def _is_main(file: Executed) -> bool:
     return getattr(sys.modules.get("__main__"), "__dict__", None) is file.namespace
 
 
-def reload_edited() -> bool:
-    """Forget each edited file, and those that may have imported it. Says whether there was any."""
+def reload_edited() -> None:
+    """Forget each edited file, and those that may have imported it."""
     with lock:
         files = list(_by_path.items())
         edited = {path for path, file in files if _is_edited(path, file)}
         if not edited:
-            return False
+            return
         folders = {path.parent for path in edited}
         after_an_edit = False
         for path, file in files:
@@ -194,12 +196,13 @@ def reload_edited() -> bool:
             for file in holders:
                 _forget(file)
         importlib.invalidate_caches()
-        return True
 
 
 def _is_edited(path: Path, file: Executed) -> bool:
-    if file.is_outdated or _read(path) != file.text:
+    now = stamp(path)  # Before the read, so that an edit in between is noticed next time.
+    if file.is_outdated or (now != file.stamp and _read(path) != file.text):
         return True
+    file.stamp = now
     return any(look() != found for look, found in file.data.values())
 
 
