@@ -5,7 +5,7 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired, Required
 from uuid import uuid4
 
 import pytest
@@ -30,6 +30,7 @@ from support.cli import Project
 from typing_extensions import TypedDict
 
 import hyperchart as hc
+from hyperchart._usercode import pytypes
 from hyperchart.testing import explore, simulate
 
 END = {"DONE": "done"}
@@ -557,3 +558,16 @@ def test_a_run_whose_schemas_do_not_say_where_their_types_are_is_not_stale_under
     Path("earlier.json").write_text(json.dumps(without_origins(chart.data())))
     [gate] = hc.run("earlier.json", run_id="r").gates
     assert hc.run(chart, run_id="r").respond(gate, "DONE", {"name": "a"}).output == 7
+
+
+def test_a_typed_dict_may_say_in_text_which_fields_are_required():
+    class Whole(TypedDict):
+        needed: "int"
+        spare: "NotRequired[int]"
+
+    class Partial(TypedDict, total=False):
+        needed: "Required[int]"
+        spare: "int"
+
+    for kind in (Whole, Partial):
+        assert [name for name, field in pytypes.fields(kind).items() if field.required] == ["needed"]

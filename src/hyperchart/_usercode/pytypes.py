@@ -194,7 +194,7 @@ def _fields(cls: type) -> dict[str, Field]:
     found = {}
     if dataclasses.is_dataclass(cls):
         for each in dataclasses.fields(cls):
-            owner = next(base for base in cls.__mro__ if each.name in _own_annotations(base))
+            owner = next(base for base in cls.__mro__ if each.name in getattr(base, "__annotations__", {}))
             annotation = _evaluated(each.type, owner)
             required = each.default is each.default_factory is dataclasses.MISSING and each.init
             infos = [*getattr(annotation, "__metadata__", ()), each.default]
@@ -202,13 +202,11 @@ def _fields(cls: type) -> dict[str, Field]:
         return found
     for name, written in cls.__annotations__.items():
         annotation = _evaluated(written, cls)
-        required = name in vars(cls)["__required_keys__"] and origin_of(annotation) is not typing.NotRequired
+        # The class itself does not see a qualifier in an annotation that is written as text.
+        qualifier, listed = origin_of(annotation), name in vars(cls)["__required_keys__"]
+        required = qualifier is typing.Required or (listed and qualifier is not typing.NotRequired)
         found[name] = _field(cls, name, annotation, required, getattr(annotation, "__metadata__", ()))
     return found
-
-
-def _own_annotations(cls: type) -> dict[str, object]:
-    return getattr(cls, "__annotations__", {})
 
 
 def _with_metadata(info: Any) -> Annotation:
