@@ -33,6 +33,8 @@ DELAY_MS = 1000 * 365 * 24 * 3600 * 1000
 """A deadline, wait or backoff: a thousand years, so that its end is always a date."""
 MISTAKES = 1_000
 """Mistakes in one document, after which the rest of it is not read."""
+GRACE_S = 2
+"""How long cancelled work has to clean up: for a process, from SIGTERM to SIGKILL."""
 FUNCTION_THREADS = 512
 """Sync functions at once, not counting abandoned ones. The rest wait."""
 FACT_BYTES = 512 * MIB

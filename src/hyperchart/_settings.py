@@ -209,8 +209,6 @@ def _read(file: Path) -> dict[str, Any]:
     _refuse_unknown(found, [*_VALUES, *_TABLES], file, "")
     settings: dict[str, Any] = {}
     for key, value in found.items():
-        if key == "secrets" and isinstance(value, dict):
-            _refuse_unknown(value, SecretNames.__struct_fields__, file, "secrets.")
         if key == "sandbox" and value != "off":
             if not isinstance(value, dict):
                 raise _invalid(f"{file}: 'sandbox' must be \"off\", or a table of network, write and read")
@@ -251,8 +249,6 @@ def _entry(table: str, name: str, value: object, file: Path) -> Any:
     kind, key = _TABLES[table], f"{table}.{name}"
     if kind is Role and isinstance(value, str):
         return Role(model=value)
-    if isinstance(value, dict) and hasattr(kind, "__struct_fields__"):
-        _refuse_unknown(value, kind.__struct_fields__, file, f"{key}.")
     entry = _convert(value, kind, file, key)
     if isinstance(entry, McpServer) and bool(entry.command) == bool(entry.url):
         raise _invalid(f"{file}: '{key}' needs either 'command' or 'url', and not both")
@@ -279,6 +275,8 @@ def _interpret(key: str, value: Any, base: Path, origin: str) -> Any:
 
 
 def _convert(value: object, kind: Any, file: Path, key: str) -> Any:
+    if isinstance(value, dict) and hasattr(kind, "__struct_fields__"):
+        _refuse_unknown(value, kind.__struct_fields__, file, f"{key}.")
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:

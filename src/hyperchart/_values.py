@@ -137,6 +137,11 @@ def _fault(value: Any, depth: int) -> list[str] | None:
     return [f"is a {kind.__name__}, which JSON cannot hold; convert it first"]
 
 
+def clip(text: str, most: int) -> str:
+    """At most that many characters, of which the last says so if some are left out."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def safe(text: str) -> str:
     """Text that cannot act on a terminal: control characters are spelt out, except for newlines and tabs."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))

@@ -35,7 +35,7 @@ def driver(tmp_path, body):
 
 @pytest.fixture
 def short_grace(monkeypatch):
-    monkeypatch.setattr(groups, "GRACE_S", 0.1)
+    monkeypatch.setattr("hyperchart._limits.GRACE_S", 0.1)
 
 
 def cancel_when_ready(bench, script, times=1):

@@ -44,22 +44,20 @@ def load_code(
 ) -> tuple[dict[str, str], list[tuple[str, HyperchartError]]]:
     """The sources that can be had, and why each of the others cannot, by the first state that needs it."""
     sources: dict[str, str] = {}
-    callees: dict[tuple[Node, type, str, str], Callee] = {}
+    callees: dict[tuple[Node, type, str, str], Callee | None] = {}  # None if it cannot be loaded.
     contracts: set[tuple[str, str, str]] = set()
-    unloadable: set[tuple[Node, type, str, str]] = set()
     problems: list[tuple[str, HyperchartError]] = []
     for node in nodes:
         for code in code_in(node):
             key = node.chart, type(code), code.module, code.name
             try:
-                if key in unloadable:
-                    continue
                 if key not in callees:
-                    unloadable.add(key)
-                    callees[key] = callee_of(code, node, chart_dir, afresh=True)
-                    unloadable.remove(key)
-                    sources[source_key(node, code)] = _usercode.source_of(callees[key].function)
-                callees[key].check(code.args)
+                    callees[key] = None
+                    callees[key] = loaded = callee_of(code, node, chart_dir, afresh=True)
+                    sources[source_key(node, code)] = _usercode.source_of(loaded.function)
+                if (callee := callees[key]) is None:
+                    continue
+                callee.check(code.args)
                 if isinstance(code, model.Tool):
                     shown = signature_of(code, node, chart_dir)
                     sources[offer_key(node, code)] = f"{shown.description}\n{to_text(shown.schema)}"

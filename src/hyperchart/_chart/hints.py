@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, clip, to_text
 
 _SHOWN = 60
 
 
 def quote(text: str) -> str:
     """The author's text in quotes, cut short, and with control characters escaped."""
-    return repr(text if len(text) <= _SHOWN else text[: _SHOWN - 1] + "…")
+    return repr(clip(text, _SHOWN))
 
 
 def printable(message: str) -> str:

@@ -161,6 +161,10 @@ def default_at(schema: Schema, path: Sequence[str]) -> Json | UnsetType:
     return next((part["default"] for part in found if "default" in part), UNSET)
 
 
+def describes_object(schema: Schema) -> bool:
+    return any(part.get("type") == "object" or "properties" in part for part in branches(schema, schema))
+
+
 def branches(schema: Schema, root: Schema) -> Iterator[dict[str, Json]]:
     """The schema, and every schema that it takes in by `$ref`, `allOf`, `anyOf` or `oneOf`."""
     pending, seen = [schema], set()

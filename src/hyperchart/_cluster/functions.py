@@ -19,11 +19,11 @@ from typing import Any, BinaryIO, NamedTuple, cast
 
 from hyperchart import _usercode
 from hyperchart._actions.context import LiveItem
-from hyperchart._actions.process.groups import GRACE_S
 from hyperchart._cluster import copies
 from hyperchart._cluster.channel import RemoteChannel
 from hyperchart._cluster.messages import Declined, JobRequest, Outcome, read_request
 from hyperchart._cluster.performing import WorkerChart, carry_out
+from hyperchart._limits import GRACE_S
 from hyperchart._machine.facts import ChartVersion, Usage
 from hyperchart._runtime.driver.runner import Lost
 from hyperchart._runtime.engine import Engine

@@ -19,7 +19,7 @@ from hyperchart._chart.expressions import Expr, Ref
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.functions import FUNCTIONS, METHODS
 from hyperchart._machine.operators import OperandError, Operators, iterable, kind_of, measure, number, text
-from hyperchart._values import Json, safe, to_text
+from hyperchart._values import Json, clip, safe, to_text
 
 Read: TypeAlias = Callable[[Ref], Json]
 """A ref's value before any `json()`, or `UNSET` if its default is to stand in."""
@@ -92,7 +92,7 @@ def brief(value: Json) -> str:
     for piece in _pieces(value):
         if len(shown := shown + piece) > _SHOWN:
             break
-    return _cut(safe(shown))
+    return clip(safe(shown), _SHOWN)
 
 
 def _pieces(value: Json) -> Iterator[str]:
@@ -107,10 +107,6 @@ def _pieces(value: Json) -> Iterator[str]:
         yield "]" if isinstance(value, list) else "}"
     else:
         yield to_text(value[:_SHOWN] if isinstance(value, str) else value)
-
-
-def _cut(shown: str) -> str:
-    return shown if len(shown) <= _SHOWN else shown[: _SHOWN - 1] + "…"
 
 
 class _Calculation:
@@ -157,10 +153,10 @@ class _Calculation:
         self, part: Expr, error: OperandError, operands: dict[str, Json] | None = None
     ) -> ExpressionError:
         values = list(((operands or {}) | self._refs).items())[:8]
-        shown = [f"{_cut(name)} is {brief(value)}" for name, value in values]
+        shown = [f"{clip(name, _SHOWN)} is {brief(value)}" for name, value in values]
         place = f" in {locate(self._expr.at)[1]}" if self._expr.at else ""
-        inner = "" if part is self._expr else f" at {_cut(str(part))},"
-        message = f"cannot work out {_cut(str(self._expr))}{place}:{inner} {error.problem}"
+        inner = "" if part is self._expr else f" at {clip(str(part), _SHOWN)},"
+        message = f"cannot work out {clip(str(self._expr), _SHOWN)}{place}:{inner} {error.problem}"
         return ExpressionError(f"{message} ({'; '.join(shown)})" if shown else message, error.wrong_type)
 
     def _apply(
@@ -234,8 +230,8 @@ class _Calculation:
                 if not read:
                     read.append(self._read(ref))
                 found = self._refs[name] = default() if read[0] is UNSET else read[0]
-                if self._values is not None and _cut(name) not in self._values:
-                    self._values[_cut(name)] = brief(found)
+                if self._values is not None and clip(name, _SHOWN) not in self._values:
+                    self._values[clip(name, _SHOWN)] = brief(found)
                 return FUNCTIONS["json"](self._work, found) if ref.as_json else found
             except OperandError as error:
                 raise self.failure(ref, error) from None
@@ -302,7 +298,7 @@ class _Calculation:
             return thunk
 
         def noted() -> Json:
-            values[_cut(str(operand))] = brief(value := thunk())
+            values[clip(str(operand), _SHOWN)] = brief(value := thunk())
             return value
 
         return noted

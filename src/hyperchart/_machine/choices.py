@@ -8,11 +8,12 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts
 from hyperchart._machine.configuration import Configuration
 from hyperchart._machine.frames import ChoiceFrame, Worker
+from hyperchart._values import clip
 
 _CONDITIONS = 8
 """How many of the conditions that were tried a fact shows, and how many values of each."""
 _CHARACTERS = 300
-"""Where a condition, one of its parts or a value is cut short."""
+"""Where a condition is cut short. Its parts and their values come shorter than that."""
 
 
 def decide(
@@ -41,15 +42,11 @@ def _test(run: Configuration, choice: ChoiceFrame) -> list[facts.Tested]:
             break
         values: dict[str, str] = {}
         held = reader.condition(edge.condition, values)
-        shown = {_short(part): _short(value) for part, value in list(values.items())[:_CONDITIONS]}
-        tested.append(facts.Tested(condition=_short(str(edge.condition)), held=held, values=shown))
+        condition, shown = clip(str(edge.condition), _CHARACTERS), dict(list(values.items())[:_CONDITIONS])
+        tested.append(facts.Tested(condition=condition, held=held, values=shown))
         if held:
             break
     return tested
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= _CHARACTERS else f"{text[: _CHARACTERS - 1]}…"
 
 
 class LoopGuard:

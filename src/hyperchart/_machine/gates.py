@@ -20,7 +20,7 @@ from typing import Literal, TypeAlias
 from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._chart import model
-from hyperchart._chart.schemas import branches, is_typed, mismatch, without_origin
+from hyperchart._chart.schemas import describes_object, is_typed, mismatch, without_origin
 from hyperchart._errors import HyperchartError
 from hyperchart._machine import facts, review
 from hyperchart._machine.frames import ActionFrame
@@ -170,9 +170,7 @@ def checked_output(frame: ActionFrame, gate: int, event: str, output: Json | Uns
     if decides_crash(frame, event):
         return UNSET
     schema = question.reply_schema
-    if output is UNSET and any(
-        part.get("type") == "object" or "properties" in part for part in branches(schema, schema)
-    ):
+    if output is UNSET and describes_object(schema):
         output = {}
     if not is_typed(schema) and (why := mismatch(schema, output)):
         raise HyperchartError("INVALID_ANSWER", f"the output for gate {gate} is invalid: {why}")

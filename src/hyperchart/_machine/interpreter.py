@@ -15,7 +15,6 @@
 """
 
 import heapq
-from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -91,8 +90,7 @@ class Interpreter:
         self._timers: list[tuple[int, int]] = []
         self._idle: set[int] = set()
         """Open invocations that should be at work and are not."""
-        self._merges: deque[Instance] | None = None
-        """Made on first use, since most runs have no worktrees and a deque is big."""
+        self._merges: list[Instance] = []
         self.signals = signals or SignalLedger()
         """Kept up to date with the facts that are made here."""
         self._router = SignalRouter(run, self.signals) if run.program.signals else None
@@ -149,9 +147,9 @@ class Interpreter:
             if isinstance(frame, ActionFrame):
                 self._start(frame, now)
             elif isinstance(frame, Instance):
-                self._merges = self._merges or deque()
                 self._merges.append(frame)
-                self._merge_next(start=len(self._merges) == 1)
+                if len(self._merges) == 1:
+                    self._merge_next()
             elif step := self._decider.propose(frame, self.seq + 1, now):
                 self._record(step)
         except HyperchartError as error:
@@ -295,16 +293,15 @@ class Interpreter:
             self._set_timer(frame)
 
     def _restart(self, frame: ActionFrame, now: int) -> None:
-        assert frame.invoked is not None
-        work = self._work(
-            frame,
-            frame.invoked,
-            Evaluator(self.run.visits, frame).request(frame.node.state.action),
-            again=True,
-        )
+        work = self._work_again(frame)
         self._follow(frame, facts.Restarted, now)
         self.effects.append(work)
         self._set_timer(frame)
+
+    def _work_again(self, frame: ActionFrame) -> Perform:
+        assert frame.invoked is not None
+        request = Evaluator(self.run.visits, frame).request(frame.node.state.action)
+        return self._work(frame, frame.invoked, request, again=True)
 
     def _work(self, frame: ActionFrame, invoked: facts.Invoked, request: Request, *, again: bool) -> Perform:
         message = self._decider.message(frame, first=invoked.attempt == 1) if invoked.continues else None
@@ -427,10 +424,8 @@ class Interpreter:
         """An action that seemed lost is still at work elsewhere. Ask for its result, with no restart."""
         frame = self.run.invocations[invocation]
         if invocation in self._idle and frame.phase == "running" and not frame.awaits_retry:
-            assert frame.invoked is not None
-            request = Evaluator(self.run.visits, frame).request(frame.node.state.action)
+            self.effects.append(self._work_again(frame))
             self._idle.remove(invocation)
-            self.effects.append(self._work(frame, frame.invoked, request, again=True))
 
     def lose(self, invocation: int) -> None:
         """Whoever ran this action or guard is gone, and left no outcome."""
@@ -469,23 +464,22 @@ class Interpreter:
             if (worktree := scope.node.worktree)
         )
 
-    def _merge_next(self, *, start: bool) -> None:
-        while start and self._merges:
+    def _merge_next(self) -> None:
+        while self._merges:
             if self.run.is_active(self._merges[0]):
                 self.effects.append(Merge(self._worktrees(self._merges[0])))
                 return
-            self._merges.popleft()
+            self._merges.pop(0)
 
     def merged(self, commit: str, conflicts: tuple[str, ...], now: int) -> None:
         """Take the result of the `Merge` that was asked for last."""
-        assert self._merges
-        instance = self._merges.popleft()
+        instance = self._merges.pop(0)
         if self.run.is_active(instance) and not self.run.fault:
             if conflicts:
                 self.append(facts.Conflicted, now, path=instance.path, files=conflicts, commit=commit)
             else:
                 self.append(facts.Merged, now, path=instance.path, commit=commit)
-        self._merge_next(start=True)
+        self._merge_next()
 
     def _due(self, invocation: int) -> int | None:
         if (frame := self.run.invocations.get(invocation)) is None:

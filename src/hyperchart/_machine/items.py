@@ -15,7 +15,7 @@ from hyperchart._chart.expressions import Expr
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import Instance, ParallelFrame
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, clip, to_text
 
 _FIT = re.compile(r"[a-z0-9_][a-z0-9_-]{0,63}")
 _TAKEN = re.compile(r".*--[0-9a-f]{16}|con|prn|aux|nul|(com|lpt)[0-9]")
@@ -74,8 +74,7 @@ def _keyed(
 
 
 def _short(value: Json) -> str:
-    text = repr(value) if isinstance(value, str) else to_text(value)
-    return text if len(text) <= 120 else f"{text[:119]}…"
+    return clip(repr(value) if isinstance(value, str) else to_text(value), 120)
 
 
 def _invalid(message: str) -> HyperchartError:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from msgspec import UNSET, Struct, UnsetType
 
 from hyperchart._chart import model
-from hyperchart._chart.schemas import branches, without_origin
+from hyperchart._chart.schemas import describes_object, without_origin
 from hyperchart._machine import facts
 from hyperchart._machine.state import RunState
 from hyperchart._values import Json
@@ -100,5 +100,4 @@ def payload_of(schema: model.Schema, given: Json | UnsetType) -> Json:
     """A signal that is sent with nothing has an empty object if its schema is of one, and else null."""
     if given is not UNSET:
         return given
-    is_object = any(part.get("type") == "object" or "properties" in part for part in branches(schema, schema))
-    return {} if is_object else None
+    return {} if describes_object(schema) else None

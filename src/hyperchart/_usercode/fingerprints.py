@@ -12,11 +12,16 @@ from hyperchart._usercode import files
 _Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
+def innermost(function: Any) -> Any:
+    """The function under all decorators and partials."""
+    while isinstance(function := inspect.unwrap(function), functools.partial):
+        function = function.func
+    return function
+
+
 def source_of(function: object) -> str:
     """The source that was loaded, without comments, docstrings, decorators or layout."""
-    target: Any = function
-    while isinstance(target := inspect.unwrap(target), functools.partial):
-        target = target.func
+    target = innermost(function)
     target = getattr(target, "__func__", target)
     if isinstance(code := getattr(target, "__code__", None), CodeType):
         file = files.executed(target.__globals__)

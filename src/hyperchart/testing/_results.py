@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from hyperchart._program import StatePath
 from hyperchart._usercode.conversion import to_json
-from hyperchart._values import Json, safe, to_text
+from hyperchart._values import Json, clip, safe, to_text
 
 _ROWS = 200
 
@@ -105,7 +105,7 @@ class Simulation(Struct, frozen=True, kw_only=True):
         lines.append(self._verdict())
         lines += [f"failed item {item['path']}: {item['message']}" for item in self.failed_items[:20]]
         if self.output is not None:
-            lines.append(f"output: {_clip(to_text(to_json(self.output)), 2_000)}")
+            lines.append(f"output: {clip(to_text(to_json(self.output)), 2_000)}")
         if self.notify:
             lines.append(
                 f"notify: {' '.join(filter(None, [self.notify['prompt'], *self.notify['artifacts']]))}"
@@ -202,7 +202,7 @@ def _row(row: Invocation, width: int) -> str:
     if any(asides):
         notes.append(f"({', '.join(filter(None, asides))})")
     if text := row.task or row.prompt or row.key:
-        notes.append(f" {_clip(' '.join(text[:400].split()), 60)!r}")
+        notes.append(f" {clip(' '.join(text[:400].split()), 60)!r}")
     return f"{_span(row.start_ms):>9}  {row.path:<{width}}  {row.kind:<8}  {' '.join(notes)}"
 
 
@@ -211,10 +211,6 @@ def _span(ms: int) -> str:
         if ms >= size:
             return f"{round(ms / size, 2):g} {unit}"
     return f"{ms} ms"
-
-
-def _clip(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
 def _count(number: int, noun: str) -> str:

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from msgspec import UNSET, structs
 
-from hyperchart import _usercode
+from hyperchart import _limits, _usercode
 from hyperchart._actions import contracts, results
 from hyperchart._actions.context import ActionContext, Application, LiveItem
 from hyperchart._actions.faults import ActionFault, describe, shorten
@@ -127,9 +127,7 @@ class Call:
         self.cancelled = True
         if launched is not None:
             launched.cancel()
-            from hyperchart._actions.process.groups import GRACE_S
-
-            await asyncio.wait([launched], timeout=GRACE_S)
+            await asyncio.wait([launched], timeout=_limits.GRACE_S)
 
     def _arguments(self) -> tuple[list[Any], dict[str, Any]]:
         return self.callee.bind(self.work.request.args, self._event, self._context)

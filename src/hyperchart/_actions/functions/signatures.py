@@ -1,12 +1,10 @@
 """Users' functions and guards, with what is known about how to call them."""
 
-import functools
 import inspect
 import os
 import typing
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hyperchart import _usercode
@@ -15,7 +13,8 @@ from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import File
 from hyperchart._program import Node
-from hyperchart._usercode import conversion
+from hyperchart._usercode import conversion, pytypes
+from hyperchart._usercode.fingerprints import innermost
 from hyperchart._values import Json
 
 if TYPE_CHECKING:  # Reading a run imports this module, and must not pay for asyncio.
@@ -139,13 +138,10 @@ class Callee:
     def _type_of(self, parameter: _Parameter) -> Any:
         if parameter.annotation is _Parameter.empty:
             return Any
-        target: Any = self.function
-        while isinstance(target := inspect.unwrap(target), functools.partial):
-            target = target.func
+        target = innermost(self.function)
         names = getattr(target, "__globals__", None) or getattr(inspect.getmodule(target), "__dict__", {})
         # One at a time, so that a name which exists only for type checkers matters only where it is needed.
-        holder = SimpleNamespace(__annotations__={"value": parameter.annotation})
-        return typing.get_type_hints(holder, names, {}, include_extras=True)["value"]
+        return pytypes.evaluate(parameter.annotation, names)
 
     def _invalid(self, problem: str) -> HyperchartError:
         return HyperchartError("INVALID_FUNCTION", f"{self.name} {problem}")

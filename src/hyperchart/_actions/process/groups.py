@@ -23,8 +23,6 @@ from hyperchart._actions.process.group_locks import GroupLock
 
 Stream: TypeAlias = int | IO[Any]
 
-GRACE_S = 2.0
-"""How long cancelled work has to clean up: for a process, from SIGTERM to SIGKILL."""
 _DYING_S = 10.0
 """How long a killed process may take to go. One that is stuck in the kernel runs none of its own code."""
 _YOUNG_S = 1.0
@@ -145,7 +143,7 @@ class ProcessGroup:
             if not self._only_watcher_left():
                 self._signal(signal.SIGTERM)
                 self._signal(signal.SIGCONT)
-                await until(self._only_watcher_left, GRACE_S)
+                await until(self._only_watcher_left, _limits.GRACE_S)
         finally:
             self._signal(signal.SIGKILL)
             self._watcher.close()

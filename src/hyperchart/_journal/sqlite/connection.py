@@ -175,11 +175,9 @@ class SqliteFile:
                 if self._reader is None:
                     yield iter(())
                     return
-                cursor = self._reader.execute(query, values)
-                try:
+                # Closing ends the read transaction, which would hold checkpoints back.
+                with closing(self._reader.execute(query, values)) as cursor:
                     yield cursor
-                finally:
-                    cursor.close()  # Ends the read transaction, which would hold checkpoints back.
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from None
 
@@ -203,9 +201,10 @@ class SqliteFile:
     def _open_reader(self) -> None:
         try:
             with self._reading:
-                if self._reader or self._is_empty():
-                    if not self._reader:
-                        self._require_new(self._is_empty)
+                if self._reader:
+                    return
+                if self._is_empty():
+                    self._require_new(self._is_empty)
                     return
                 connection, version = self._connect()
                 if version == len(migrations.MIGRATIONS):

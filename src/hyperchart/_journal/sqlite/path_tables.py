@@ -1,8 +1,8 @@
 """How SQLite keeps the tables behind path locks."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 from hyperchart._journal.path_locks import Database
 from hyperchart._journal.sqlite.connection import SqliteFile
@@ -14,6 +14,7 @@ T = TypeVar("T")
 class SqliteTables:
     def __init__(self, file: SqliteFile, liveness: Liveness) -> None:
         self._file, self._liveness = file, liveness
+        self.read, self.is_alive = file.all, liveness.is_alive
 
     def process(self) -> int:
         return self._liveness.number
@@ -24,9 +25,3 @@ class SqliteTables:
             return work(Database(lambda *query: db.execute(*query).fetchall(), db.executemany, self.is_alive))
 
         return self._file.write(once)
-
-    def read(self, query: str, values: Sequence[object]) -> list[Any]:
-        return self._file.all(query, values)
-
-    def is_alive(self, process: int) -> bool:
-        return self._liveness.is_alive(process)

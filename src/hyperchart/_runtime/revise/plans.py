@@ -12,7 +12,7 @@ from hyperchart._machine.signals import taken_by
 from hyperchart._program import StatePath
 from hyperchart._runtime.revise.changes import Change, change_lines
 from hyperchart._runtime.run.summary import Spend
-from hyperchart._values import Json, encode
+from hyperchart._values import Json, clip, encode
 
 Why: TypeAlias = Literal["kept", "target", "follows", "reusable", "unfinished", "continued"]
 
@@ -264,8 +264,7 @@ def _listed(names: Sequence[str], most: int) -> str:
 
 
 def _shown(value: Json | UnsetType) -> str:
-    text = "nothing" if value is UNSET else encode(value).decode()
-    return text if len(text) <= 60 else f"{text[:59]}…"
+    return "nothing" if value is UNSET else clip(encode(value).decode(), 60)
 
 
 def summed(visits: Iterable[Visit]) -> Spend:
