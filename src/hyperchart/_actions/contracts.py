@@ -212,7 +212,7 @@ def inputs(declared: dict[str, model.Schema], given: dict[str, Json], directory:
     """The inputs to store for a state. They are the fields of one record, or have a type each."""
     first = next(iter(declared.values()))
     if schemas.is_field(first):
-        if converter := deciding_type(first, directory):
+        if converter := converter_of(first, directory):
             try:
                 return converter.validated(given)  # type: ignore[no-any-return]
             except _REFUSALS as error:

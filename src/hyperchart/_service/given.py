@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from hyperchart import _collector
 from hyperchart._errors import HyperchartError
 from hyperchart._machine.facts import ChartVersion
 from hyperchart._program import Program
@@ -29,7 +30,8 @@ class GivenChart(NamedTuple):
         from hyperchart._authoring import Chart, source_of_chart
 
         if isinstance(chart, Chart):
-            return cls(load_chart(source_of_chart(chart), settings), chart)
+            with _collector.paused():  # The first chart imports the checker.
+                return cls(load_chart(source_of_chart(chart), settings), chart)
         return cls(ChartFiles(settings).named(os.fspath(chart)), None)
 
     @property
