@@ -113,8 +113,7 @@ def cli() -> None:
 def main() -> NoReturn:
     console.open_streams()
     try:
-        with _collector.owning_the_process():
-            status = _run(sys.argv[1:])
+        status = _run(sys.argv[1:])
     except BrokenPipeError:
         console.discard_stdout()
         status = 128 + signal.SIGPIPE

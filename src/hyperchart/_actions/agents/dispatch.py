@@ -58,7 +58,7 @@ class Executor(Protocol):
 def _load(kind: str) -> Executor:
     if kind in OUR_EXECUTORS:
         try:
-            with _collector.importing():
+            with _collector.paused():
                 return cast(Executor, importlib.import_module(f"{__package__}.executors.{kind}"))
         except ModuleNotFoundError as error:
             extra = "acp" if kind in ACP_EXECUTORS else kind

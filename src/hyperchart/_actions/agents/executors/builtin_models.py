@@ -47,7 +47,7 @@ def model_to_examine(name: str | None) -> Model:
 
 @lru_cache(32)
 def _examined(name: str | None, environment: Hashable) -> Model:
-    with _collector.importing():  # The first model imports its provider's library.
+    with _collector.paused():  # The first model imports its provider's library.
         return _make(name)
 
 
