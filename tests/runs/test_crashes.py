@@ -3,6 +3,7 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -171,6 +172,23 @@ def test_a_run_that_sits_out_a_wait_is_not_said_to_need_resuming(project):
     with project.start("run", "c.json", "--run-id", "r") as driver:
         status = project.wait_for_status("waiting")
         assert str(driver.pid) in status["driver"] and status["next"] == ["hyperchart log r --follow"]
+
+
+def test_a_run_detached_from_python_takes_its_standing_answers_as_a_programs_own_enums(project):
+    code = """
+        import enum
+        import hyperchart as hc
+
+        Word = enum.StrEnum("Word", {"ask": "ask", "YES": "YES"})
+        ask = hc.state(hc.user(prompt="Go on?"), transitions={"YES": "end"})
+        chart = hc.chart(id="c", initial="ask", states={"ask": ask, "end": hc.final()})
+        if __name__ == "__main__":
+            hc.run(chart, detach=True, answers={Word.ask: Word.YES})
+    """
+    subprocess.run(
+        [sys.executable, project.write("app.py", code)], cwd=project.root, env=project.env, check=True
+    )
+    assert project.wait_for_status("complete")["status"] == "complete"
 
 
 def test_a_detached_run_outlives_its_starter(project):

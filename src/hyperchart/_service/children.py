@@ -180,7 +180,8 @@ def detach(run: LeasedRun, how: Driving) -> Summary:
     summary = run.park(due_in_ms=_HEAD_START_MS if needs_process else 0)
     if not needs_process or summary.status in ("complete", "failed", "stopped"):
         return summary
-    message = Detached(run.run_id, how.wait, how.answers, elsewhere)
+    # A user's enum would be pickled by its name, which the child may be unable to import.
+    message = Detached(*msgspec.to_builtins((run.run_id, how.wait, how.answers, elsewhere)))
     folder = summary.workdir if os.path.isdir(summary.workdir) else None
     with (
         (engine.files(run.run_id).make_local() / "driver.log").open("ab") as log,
