@@ -13,7 +13,7 @@ from support.model_server import finish
 import hyperchart as hc
 from hyperchart._actions.files.contents import Folders
 from hyperchart._runtime.engine import Engine
-from hyperchart._runtime.run import versions
+from hyperchart._runtime.run import file_edits, versions
 from hyperchart._settings import load_settings
 from hyperchart._usercode import reach
 
@@ -287,6 +287,17 @@ def test_an_agent_depends_on_its_reads_but_for_the_artifacts_of_earlier_steps(pr
     assert (run.status, stale(run)) == ("complete", {})
     write({"brief.md": "Count twice."})
     assert stale(run) == {"b": "brief.md changed"}
+
+
+def test_after_a_kill_what_a_silent_script_wrote_as_it_began_is_no_edit(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(file_edits, "_LAST_BREATH_S", 30)  # A busy machine may be slow to start it.
+    write({"t.sh": ": 0"})
+    hangs = sh('test -e once || { sleep 0.05; echo : 1 > "$F"; touch once; sleep 30; }', env={"F": "t.sh"})
+    write({"c.json": json.dumps({"id": "c", **chain(a=runs("t.sh"), b=hangs)})})
+    with project.start("run", "c.json", "--run-id", "r"):
+        project.wait_for_file("once")
+    assert stale(hc.open_run("r")) == {}
 
 
 def test_after_a_kill_only_what_changed_since_is_an_edit(project, monkeypatch):

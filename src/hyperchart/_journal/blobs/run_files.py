@@ -25,6 +25,7 @@ SHA256 = re.compile(r"[0-9a-f]{64}")
 INVOCATION = re.compile(r"[1-9][0-9]{0,9}")
 
 _OWNER = f".owner{disk.LOCAL_ONLY}"
+_SCRIPTS_LOCK = "scripts.lock"
 _LEDGER = f".synced{disk.LOCAL_ONLY}"
 
 
@@ -133,7 +134,11 @@ class RunFiles:
         """The file for the locks of scripts. After this, `mkdir` is enough to make an invocation's folder."""
         with disk.reporting(self.local):
             self._make_area(self._invocations)
-        return self.local / "scripts.lock"
+        return self.local / _SCRIPTS_LOCK
+
+    def traces(self, invocation: int) -> list[Path]:
+        """The files whose times show until when it was at work. A silent script writes only its lock."""
+        return [*self.fetch(invocation).glob("*"), *self.local.glob(_SCRIPTS_LOCK)]
 
     def publish(self, invocation: int) -> None:
         """Copy what changed in that folder to the blob store, if there is one."""

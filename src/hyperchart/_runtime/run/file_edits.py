@@ -78,7 +78,7 @@ def _left_by_a_kill(history: History, run: RunState, files: RunFiles, folders: F
     alive = history.updated_at / 1000
     with suppress(OSError):
         for seq in writers:
-            traces = (each.stat().st_mtime + _LAST_BREATH_S for each in files.fetch(seq).glob("*"))
+            traces = (each.stat().st_mtime + _LAST_BREATH_S for each in files.traces(seq))
             alive = max([alive, *traces])
     path = folders.locate(name)
     with suppress(OSError):
