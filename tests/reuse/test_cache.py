@@ -409,6 +409,15 @@ def test_an_application_that_was_updated_under_its_feet_answers_no_later_one(pro
     assert printed == ["oneone 0\n", f"{right} 0\n", f"{right} 1\n"]
 
 
+def test_a_module_that_is_only_touched_after_an_application_imported_it_is_not_edited(project):
+    project.write("app.py", APPLICATION)
+    project.write("words.py", "WORD = 'two'\nREAD = ''")
+    printed = [
+        subprocess.check_output([sys.executable, "app.py", *args], text=True) for args in ([], ["words.py"])
+    ]
+    assert printed == ["two 0\n", "two 1\n"]
+
+
 def test_the_command_line_shows_hits_and_takes_no_cache(project):
     project.chart(a=state(function("count")))
     project.go(run_id="first")

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from importlib.machinery import NamespaceLoader
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 from hyperchart._stamps import Stamp, stamp, status
@@ -50,22 +50,34 @@ class Executed:
     def ran_before(self, path: Path, margin_s: float = 0) -> bool:
         """Whether it is known to have begun at least that long before the latest change to that file."""
         seen, found = _first_seen.get(id(self.namespace.get("__spec__"))), status(path)
-        return bool(seen and found and seen[1] + margin_s < found.st_ctime <= time.time())
+        return bool(seen and found and seen.time + margin_s < found.st_ctime <= time.time())
+
+
+class _Sighting(NamedTuple):
+    """A module as it was first seen, some time after its import."""
+
+    spec: object
+    time: float
+    text: bytes | None
+    """Unless it is installed."""
 
 
 _by_namespace: WeakValueDictionary[int, Executed] = WeakValueDictionary()
 """Also the superseded ones, for as long as their functions exist. Each keeps its key alive."""
 _by_path: dict[Path, Executed] = {}
 """The current execution of each file, in the order in which they finished."""
-_first_seen: dict[int, tuple[object, float]] = {}
-"""By the id of a module's spec, which a reload replaces: the spec, and a time by which it was imported."""
+_first_seen: dict[int, _Sighting] = {}
+"""By the id of a module's spec, which a reload replaces."""
 
 
 def note_imports(*namespaces: Namespace) -> None:
     """These, or else all so far. Python keeps neither the text nor the time of an import."""
     for namespace in namespaces or _namespaces():
         if (spec := namespace.get("__spec__")) is not None and id(spec) not in _first_seen:
-            _first_seen[id(spec)] = spec, time.time()
+            name = namespace.get("__file__")
+            is_users = isinstance(name, str) and name.endswith(".py") and not is_installed(name)
+            text = _read(Path(namespace["__file__"])) if is_users else None
+            _first_seen[id(spec)] = _Sighting(spec, time.time(), text)
 
 
 def executed(namespace: Namespace) -> Executed:
@@ -76,7 +88,8 @@ def executed(namespace: Namespace) -> Executed:
     try:
         path = Path(namespace["__file__"]).resolve()
         file = Executed(namespace, path, path.read_bytes())
-        file.is_outdated = file.ran_before(path)
+        seen = _first_seen.get(id(namespace.get("__spec__")))
+        file.is_outdated = bool(seen and seen.text != file.text and file.ran_before(path))
         return record(file)
     except (KeyError, TypeError, OSError):
         return record(Executed(namespace, None, None))
