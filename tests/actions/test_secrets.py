@@ -1,6 +1,7 @@
 """Which variables are secrets, and that no record holds one while results stay as they were."""
 
 import json
+import os
 import random
 import subprocess
 import zipfile
@@ -14,6 +15,7 @@ from support.inspector import Served
 import hyperchart as hc
 from hyperchart._actions import execute
 from hyperchart._actions.faults import shorten
+from hyperchart._actions.git_variables import inherited
 from hyperchart._actions.secrets import Secrets, for_page, is_withheld
 from hyperchart._errors import HyperchartError
 from hyperchart._settings import McpServer, SecretNames, Settings, load_settings
@@ -353,3 +355,20 @@ def test_a_page_is_masked_at_every_depth_as_any_record_is(project, monkeypatch, 
         view = {text: text, "answers": {text: [beside, {"deep": text}], "key": {text: beside}, "none": 1}}
         shown = json.loads(for_page([encode(view)], settings)[0])
         assert shown == Secrets(settings).hide(view) and (shown == view) == (text == "nothing")
+
+
+def test_the_environment_can_be_read_while_another_thread_removes_a_variable(tmp_path, monkeypatch):
+    each_name = type(os.environ).__iter__
+
+    def removing(environment):
+        """As if the other thread had its turn between the listing of the names and the reading of them."""
+        os.environ["BRIEF"] = "1"
+        names = list(each_name(environment))
+        del os.environ["BRIEF"]
+        return iter(names)
+
+    monkeypatch.setenv("SHOP_TOKEN", SECRET)
+    with monkeypatch.context() as patched:
+        patched.setattr(type(os.environ), "__iter__", removing)
+        secrets, variables = Secrets(Settings(project=tmp_path, home=tmp_path)), inherited(False)
+    assert (secrets.hide(SECRET), variables["SHOP_TOKEN"]) == ("[hidden]", SECRET)

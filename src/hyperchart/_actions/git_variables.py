@@ -9,6 +9,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from hyperchart._actions.process_variables import process_variables
+
 CALLERS_VARIABLES = frozenset(
     {
         "GIT_ALTERNATE_OBJECT_DIRECTORIES",
@@ -46,7 +48,7 @@ _withheld: dict[str, str] = {}
 def inherited(in_worktree: bool) -> dict[str, str]:
     """The variables that a script or an agent starts from."""
     with _lock:
-        variables = dict(os.environ)
+        variables = dict(process_variables())
         if _blocks:
             variables = {name: value for name, value in variables.items() if name not in MARK} | _withheld
     if not in_worktree:

@@ -15,6 +15,7 @@ from urllib.parse import quote, quote_plus
 from msgspec import structs
 
 from hyperchart._actions import secret_rules
+from hyperchart._actions.process_variables import process_variables
 from hyperchart._machine.effects import Failure, Verdict
 from hyperchart._settings import SecretNames, Settings, variable_in, webhook_secrets
 from hyperchart._values import Json, decode, encode, map_text, to_utf8
@@ -83,7 +84,7 @@ class Secrets:
     def __init__(self, settings: Settings, *given: Mapping[str, object]) -> None:
         # They are read now, and searched only once there is something to mask.
         files = (read_env_file(settings.project / name) for name in (".env", ".env.local"))
-        self._inherited = tuple(os.environ.items())
+        self._inherited = tuple(process_variables().items())
         self._others = [dict(env) for env in (*_in_settings(settings), *files, *given)]
         self._chosen = settings.secrets
 
