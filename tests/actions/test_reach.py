@@ -57,6 +57,7 @@ COUNT = [
     (HERE + "exec((H / 'n.py').read_text())\ndef f(): return N\n--- n.py\nN = <1|2>", "n.py"),
     ("def g(): '<a|b>'\ndef f(): return g.__doc__", "the docstring of g in m.py"),
     ("import inspect\ndef g(): '<a|b>'\ndef f(): return inspect.getdoc(g)", "the docstring of g in m.py"),
+    ("'<a|b>'\ndef f(): return dict(description=__doc__)", "the docstring of the top level in m.py"),
     ("'<a|b>'\ndef f(): return __doc__", "the docstring of the top level in m.py"),
     ("import pkgutil\nT = pkgutil.get_data('pk', 't')\ndef f(): return T\n--- pk/t\n<1|2>", "pk/t"),
     ("def g(): return <1|2>\ndef h(): return g()\ndef f(): return h()", "g() in m.py"),
@@ -154,6 +155,8 @@ COUNT = [
 ]
 
 DO_NOT_COUNT = [
+    "'<a|b>'\nimport argparse\nP = argparse.ArgumentParser(description=__doc__.strip())\ndef f(): return P",
+    "'<a|b>'\nimport argparse\ndef g(): argparse.ArgumentParser(epilog=__doc__)\ndef f(): return globals()",
     "A = [0]\nB = A[:]\nB.append(<1|2>)\ndef f(): return A",
     "A = ['a']\nfor name in A: print(name.upper(), <1|2>)\ndef f(): return A",
     "def g(): '<a|b>'\ndef h(): 'c'\ndef f(): return g(), h.__doc__",

@@ -17,6 +17,8 @@ _CHANGING = frozenset((
 ))  # fmt: skip
 """The first words of methods that are taken to change their object even when their result is used."""
 _ONLY_LOOK = frozenset(("print", "len", "isinstance", "repr", "str"))
+_TAKE_HELP = frozenset(("ArgumentParser", "OptionParser", "add_argument", "add_argument_group", "add_parser"))
+_HELP = ("description", "epilog", "help", "usage")
 _SEE_EVERYTHING = frozenset(("globals", "eval", "exec"))
 _IMPORTERS = frozenset(("import_module", "__import__", "run_module", "run_path", "spec_from_file_location"))
 
@@ -104,6 +106,8 @@ class Uses:
         self.read: dict[Use, None] = {}
         self.written: dict[Use, None] = {}
         """Names that are only stored into, so that what else they hold does not matter."""
+        self.docstrings: dict[Use, None] = {}
+        """The reads of a docstring, but for those that only give a command line its help."""
         self.effects: list[Effect] = []
         self.commanded: list[Use] = []
         """Names that are stored into, or called for no result."""
@@ -118,6 +122,7 @@ class Uses:
         self.sees_everything = False
         self.lists_subclasses = False
         self._bodies = bodies
+        self._in_help: set[ast.AST] = set()
         self._pending = [(node, _Scope({})) for node in nodes]
         while self._pending:
             self._visit(*self._pending.pop())
@@ -183,7 +188,9 @@ class Uses:
     def _read(self, node: ast.AST, scope: _Scope) -> None:
         if not (dotted := _dotted(node)):
             self._later(ast.iter_child_nodes(node), scope)
-        self.read.update(dict.fromkeys(self._uses(node, scope)))
+        self.read.update(found := dict.fromkeys(self._uses(node, scope)))
+        if "__doc__" in dotted and node not in self._in_help:
+            self.docstrings.update(found)
         self.sees_everything |= dotted[:2] == ("sys", "modules")
 
     def _write(self, node: ast.AST, scope: _Scope) -> None:
@@ -239,7 +246,9 @@ class Uses:
                 self._rebind_any(Use(()), scope)
             for use in self._uses(given[0], scope) if name == "setattr" and given else ():
                 self._rebind_any(use, scope)
-        if name == "getdoc" and given:
+        for keyword in node.keywords if name in _TAKE_HELP else ():
+            self._in_help.update(ast.walk(keyword) if keyword.arg in _HELP else ())
+        if name == "getdoc" and given and node not in self._in_help:
             self._read(ast.Attribute(given[0], "__doc__"), scope)
         self.lists_subclasses |= name == "__subclasses__"
         if name in _IMPORTERS:

@@ -47,8 +47,8 @@ class Walk:
             for use in group:
                 self.use(module, use, read=read)
                 self._libraries.update(libraries.behind(self._graph, module, use))
-        for use in uses.read:
-            for variable in self._graph.resolve(module, use) if "__doc__" in use.dotted else ():
+        for use in uses.docstrings:
+            for variable in self._graph.resolve(module, use):
                 self._add_docstrings(variable)
         if uses.sees_everything:
             self.use(module, Use(()))
