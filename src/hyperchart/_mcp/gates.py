@@ -43,6 +43,12 @@ def _key(summary: Summary, gate: Gate) -> tuple[str, int, int]:
     return summary.run_id, summary.created_at, gate.seq_id  # A deleted run's id can be used again.
 
 
+def _is_news(summary: Summary, gate: Gate) -> bool:
+    """Not if its deadline has passed, though a driver that has just begun may yet have to close it."""
+    is_over = gate.expires_at is not None and gate.expires_at <= time.time() * 1000
+    return not is_over and _key(summary, gate) not in _reported
+
+
 async def _news(run: str, seconds: float) -> _Seen:
     deadline = time.monotonic() + min(seconds, LONGEST_WAIT_S)
     with opened() as client:
@@ -59,9 +65,7 @@ async def _news(run: str, seconds: float) -> _Seen:
                         return _Seen(summary)
                 elif (alarm := _seconds_to_alarm(summary)) <= 0:
                     return _Seen(summary, remark="A deadline or wait is over. `resume` lets the run go on.")
-                elif gate := next(
-                    (gate for gate in summary.gates if _key(summary, gate) not in _reported), None
-                ):
+                elif gate := next((gate for gate in summary.gates if _is_news(summary, gate)), None):
                     return _Seen(summary, gate)
                 elif left <= 0:
                     return _Seen(

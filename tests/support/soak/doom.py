@@ -91,7 +91,7 @@ class Doom(NamedTuple):
 
 
 def _name_commit(store, appends):
-    kinds = {kind for append in appends for _, kind, *_ in append.rows}
+    kinds = {kind for _, rows, _ in appends for _, kind, *_ in rows}
     return "committing " + next((kind for kind in map(facts.kind_of, _NOTABLE) if kind in kinds), "steps")
 
 
