@@ -40,6 +40,10 @@ def as_data(fact: facts.Fact, void: bool = False) -> dict[str, Json]:
 
 def describe(fact: facts.Fact) -> str:
     """What happened, without its time and path. It holds users' and models' text as it was given."""
+    return _step(fact) if isinstance(fact, facts.Step) else _note(fact)
+
+
+def _step(fact: facts.Step) -> str:
     match fact:
         case facts.Invoked():
             return _invoked(fact)
@@ -102,7 +106,7 @@ def describe(fact: facts.Fact) -> str:
         case facts.RunEnded():
             return f"run {fact.outcome}"
         case _:
-            return _note(fact)
+            return facts.kind_of(fact)
 
 
 def _note(fact: facts.Fact) -> str:
