@@ -8,6 +8,7 @@ import pytest
 from support.signals import DONE, chart, compound, each, gate, parallel, region, script, waiter
 from support.world import Bench
 
+from hyperchart import _collector
 from hyperchart._machine import facts
 from hyperchart._machine.history import History
 from hyperchart._machine.interpreter import Interpreter
@@ -154,11 +155,12 @@ def calls(work):
         nonlocal count
         count += 1
 
-    sys.setprofile(profile)
-    try:
-        work()
-    finally:
-        sys.setprofile(None)
+    with _collector.paused():  # A collection would add the finalisers of other tests' garbage.
+        sys.setprofile(profile)
+        try:
+            work()
+        finally:
+            sys.setprofile(None)
     return count
 
 
