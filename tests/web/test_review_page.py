@@ -13,6 +13,7 @@ from support.pages import is_now, pick, press, was_refused
 from support.repository import Repository, gate, step
 from support.reviews import with_a_shape
 
+import hyperchart as hc
 from hyperchart._runtime.views.diff import Diff
 from hyperchart._runtime.views.inspector.review import branch_view
 from hyperchart._settings import load_settings
@@ -53,11 +54,15 @@ def test_each_gate_has_the_diff_of_its_own_worktree(tmp_path, project, serve, pa
     repository.begin()
     page.goto(serve("r").address)
     files = page.locator(".review .patch > summary")
-    expect(files).to_have_text(["a é.txtnew+1−0", "sub/b c.txtwas sub/kept.txt+0−0"])  # noqa: RUF001
-    expect(page.locator(".patch ins")).to_have_text(f"+{MARKUP}")
-    page.locator(".choice").click()
-    expect(files.locator("b")).to_have_text(["b é.txt"])
-    page.locator(".choice").click()
+    changes = {
+        "items#a.ask": ["a é.txtnew+1−0", "sub/b c.txtwas sub/kept.txt+0−0"],  # noqa: RUF001
+        "items#b.ask": ["b é.txtnew+1−0"],  # noqa: RUF001
+    }
+    first, second = hc.open_run("r").gates  # Either item may get there first.
+    for asked in (first, second):
+        expect(files).to_have_text(changes[asked.path])
+        expect(page.locator(".patch ins")).to_have_text(f"+{MARKUP}")
+        page.locator(".choice").click()
     expect(files.locator("b")).to_have_text(["a é.txt", "b é.txt", "sub/b c.txt"])
     repository.sh("echo mine >> shared.txt; git commit -qam Mine", cwd=repository.worktree())
     page.evaluate("dispatchEvent(new Event('focus'))")
