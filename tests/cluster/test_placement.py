@@ -177,6 +177,22 @@ def test_the_mcp_server_leaves_a_run_to_its_cluster_and_a_reused_result_brings_i
     assert [line.split()[0] for line in cluster.noted("ran")] == ["home"]
 
 
+def test_a_keyed_item_that_is_reused_brings_its_files(cluster):
+    names = {"action": script("echo one", exit_events={"0": "DONE"})}
+    make = {"action": script(f"{WHO}; echo made >> made.txt", artifacts={"made": "made.txt"})}
+    states = {"make": {**make, "transitions": {"DONE": "ok"}}, "ok": {"kind": "final"}}
+    each = {"kind": "map", "over": "${{ result('s0').stdout.split() }}", "key": "${{ item() }}"}
+    each |= {"initial": "make", "states": states, "transitions": {}, "on_done": "end"}
+    cluster.write("c.json", chain(names, each))
+    cluster.worker("home", ready=False)
+    cluster.submit()
+    cluster.wait_until("complete")
+    for target, runs in [("s0", 1), ("s1.make", 2)]:
+        cluster.run("redo", "r", target)
+        cluster.wait_for_file("made.txt")
+        assert (cluster.read("made.txt"), len(cluster.noted("ran"))) == ("made\n", runs)
+
+
 def test_a_run_with_worktrees_is_driven_whole_on_its_own_machine(cluster):
     states = {
         "work": {"action": script(f'{WHO}; touch "made-$KEY"', env={"KEY": "${{ key() }}"})},

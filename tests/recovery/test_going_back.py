@@ -7,7 +7,7 @@ import stat
 import pytest
 from support.action_bench import shell
 from support.model_server import finish, write
-from support.revisions import body, gate, script, start
+from support.revisions import body, calls, gate, script, start
 from support.revisions import write as write_chart
 
 import hyperchart as hc
@@ -46,6 +46,38 @@ def test_what_a_kept_step_did_without_declaring_it_is_kept(project):
     )
     run.redo("b")
     assert doc(project) == ["a", "quiet", "b"]
+
+
+@pytest.mark.parametrize("original", [["original"], None])
+@pytest.mark.parametrize("how", ["keyed", "hermetic"])
+def test_a_result_that_was_reused_goes_back_like_one_that_ran(project, how, original):
+    if original:
+        project.write("doc.txt", "original\n")
+    edits = {"a": append("a", "b"), "b": append("b")}
+    if how == "keyed":
+        over = {"over": "${{ result('names').stdout.split() }}", "key": "${{ item() }}"}
+        states, inside = {"a": {"kind": "map", **over, **body(**edits), "on_done": "done"}}, "a#one."
+    else:
+        states, inside = {name: {**state, "hermetic": True} for name, state in edits.items()}, ""
+    names = script("names", "a", "echo one")
+    names["action"]["exit_events"] = {"0": "DONE"}
+    run, first = start(project, names=names, **states), original or []
+    for target, again in [("b", ["b"]), ("a", ["a", "b"][: 2 if inside else 1])]:
+        run.redo("names")
+        assert calls(project) == ["names"] and doc(project) == [*first, "a", "b"]
+        run.redo(inside + target)
+        assert calls(project) == again and doc(project) == [*first, "a", "b"]
+    assert run.redo("names").rewind(before=f"{inside}a").plan.saved == ()
+    assert doc(project) == original
+
+
+def test_a_delivery_that_a_kill_kept_out_of_the_journal_removes_no_file(project):
+    run = start(project, a=append("a", "b"), b=script("b", code="touch b.txt", artifacts={"b": "b.txt"}))
+    last = [fact["seq"] for fact in project.facts("r") if fact["kind"] == "invoked"][-1]
+    (folder,) = project.home.glob(f"runs/*/invocations/{last}")
+    (folder / "delivery.baselines.json").write_text('{"doc.txt": {}}')
+    run.redo("b")
+    assert doc(project) == ["a"]
 
 
 def test_a_retry_and_a_backoff_start_from_the_original(project):

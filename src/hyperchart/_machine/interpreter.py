@@ -77,8 +77,8 @@ class Interpreter:
         self.seq = seq
         self.facts: list[facts.Fact] = []
         self.effects: list[Effect] = []
-        self.reused: dict[str, facts.ArtifactRef] = {}
-        """By path, the artifacts of results that were reused. No action wrote them, so the caller does."""
+        self.reused: list[tuple[int, facts.ArtifactRef]] = []
+        """The artifacts of reused results, by invocation. No action wrote them, so the caller does."""
         self.paused = False
         """While set, no action starts; results and verdicts are still taken."""
         self.held_back: dict[Frame, None] = {}
@@ -280,7 +280,7 @@ class Interpreter:
         if self._cached and (cached := self._cached.take(frame, invoked)):
             self._record(structs.replace(invoked, reuses=cached.invoked.seq))
             for old in (cached.claim, cached.verdict) if cached.verdict else (cached.claim,):
-                self.reused.update((pinned.path, pinned) for pinned in old.artifacts.values())
+                self.reused.extend((invoked.seq, pinned) for pinned in old.artifacts.values())
                 anew = structs.replace(old, seq=self.seq + 1, at=now, path=frame.path, invocation=invoked.seq)
                 # A keyed item gets its commits back. Of a hermetic action, only the artifacts count.
                 self._record(anew if cached.item else structs.replace(anew, commit=None))

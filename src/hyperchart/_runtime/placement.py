@@ -73,7 +73,7 @@ class ClusterDispatcher:
         lease.on_cluster = False
         return spared
 
-    def restore_reused(self, history: History, artifacts: Iterable[facts.ArtifactRef]) -> tuple[()]:
+    def restore_reused(self, history: History, artifacts: object) -> tuple[()]:
         self._cluster.owe_files(self._lease)
         return ()
 
@@ -106,21 +106,24 @@ def has_workdir(placement: Assignment, workdir: str) -> bool:
 
 
 def deliver(engine: Engine, run_id: str, history: History, program: Program) -> None:
-    """Put what hermetic actions made elsewhere in the working directory, as if they had run there."""
+    """Put in the working directory what hermetic actions made elsewhere, and what reused results bring."""
     cluster = ClusterStore(engine.store)
     if (after := cluster.undelivered(run_id)) is None:
         return
     latest: dict[str, facts.ArtifactRef | None] = {}
     writers: dict[str, int] = {}
+    reused: set[int] = set()
     for fact in engine.store.read(run_id, after=after):
         after = fact.seq
-        if (
+        if isinstance(fact, facts.Invoked) and fact.reuses is not None:
+            reused.add(fact.seq)
+        elif (
             isinstance(fact, facts.ActionCompleted | facts.Validated)
             and fact.artifacts
             and not history.is_void(after)
         ):
             node = program.node_at(fact.path)
-            elsewhere = is_a(node, model.ActionState) and node.state.hermetic
+            elsewhere = fact.invocation in reused or (is_a(node, model.ActionState) and node.state.hermetic)
             latest.update((pinned.path, pinned if elsewhere else None) for pinned in fact.artifacts.values())
             for pinned in fact.artifacts.values() if elsewhere else ():
                 writers.setdefault(pinned.path, fact.invocation)

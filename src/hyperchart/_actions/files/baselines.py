@@ -88,14 +88,22 @@ def of_work(work: Work, files: Files) -> dict[str, Baseline]:
     return _read(files.fetch(work.invocation) / _name(work))
 
 
-def of_invocation(invocation: int, files: Files) -> dict[str, Baseline]:
-    """By path, for its action and its guard. A result that was reused has none."""
+def of_invocation(
+    invocation: int, files: Files, pinned: Collection[str] | None = None
+) -> dict[str, Baseline]:
+    """By path, for its action and its guard, or for the delivery of their files.
+
+    A reused result is delivered before it is journaled, so after a kill its number may go to another
+    invocation. With `pinned`, the paths in this one's results, such a delivery is left out.
+    """
     folder = files.fetch(invocation)
-    return _read(folder / _OF_DELIVERY) | _read(folder / _OF_GUARD) | _read(folder / _OF_ACTION)
+    delivered = _read(folder / _OF_DELIVERY)
+    own = {path: each for path, each in delivered.items() if pinned is None or path in pinned}
+    return own | _read(folder / _OF_GUARD) | _read(folder / _OF_ACTION)
 
 
 def record_delivery(invocation: int, path: str, workdir: Path, files: Files, *, foreign: bool) -> None:
-    """Note the file that work done on another machine is about to replace, unless that is noted."""
+    """Note the file that a reused result, or one from another machine, will replace, unless it is noted."""
     if path in (known := _read(files.fetch(invocation) / _OF_DELIVERY)):
         return
     baseline, target = Baseline(taken_ns=time.time_ns()), artifacts.locate(path, workdir)

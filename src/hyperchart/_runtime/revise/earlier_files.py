@@ -37,6 +37,10 @@ def without(trace: Trace, dropped: Collection[int], files: RunFiles) -> dict[str
     """For the paths that dropped steps wrote: what the first of them found, unless kept work came later."""
     kept: dict[str, facts.ArtifactRef] = {}
     contents: dict[str, Content] = {}
+    results: dict[int, list[str]] = {}
+    for step in trace.steps:
+        if isinstance(step, facts.ActionCompleted | facts.Validated) and step.invocation in dropped:
+            results.setdefault(step.invocation, []).extend(each.path for each in step.artifacts.values())
     for step, frame in zip(trace.steps, trace.frames, strict=True):
         if isinstance(step, facts.ActionCompleted | facts.Validated):
             for path, pinned in pins_in([step]).items():
@@ -47,7 +51,7 @@ def without(trace: Trace, dropped: Collection[int], files: RunFiles) -> dict[str
                 elif path not in contents or isinstance(contents[path], Leftover):
                     contents[path] = kept.get(path) or Leftover(pinned)
         elif isinstance(step, facts.Invoked) and step.seq in dropped and frame.node.artifacts:
-            for path, baseline in baselines.of_invocation(step.seq, files).items():
+            for path, baseline in baselines.of_invocation(step.seq, files, results.get(step.seq, ())).items():
                 first = contents.setdefault(path := posixpath.normpath(path), baseline)
                 if isinstance(first, Baseline) and baseline.taken_ns < first.taken_ns:
                     contents[path] = baseline

@@ -108,10 +108,8 @@ class Restorer:
         except ActionFault as fault:
             raise HyperchartError(fault.failure.code, fault.failure.message) from None
 
-    def deliver(
-        self, pins: Collection[facts.ArtifactRef], writers: Mapping[str, int] | None = None
-    ) -> Iterator[SavedFile]:
-        """Write what hermetic actions made elsewhere, or would have made had they not been reused.
+    def deliver(self, pins: Collection[facts.ArtifactRef], writers: Mapping[str, int]) -> Iterator[SavedFile]:
+        """Write what hermetic actions made elsewhere, or what actions would have made but for being reused.
 
         This never waits. A path that is in use stays as it is: whatever reads the pin gets it back then.
         `writers` has the first invocation that wrote each path. Setting that aside brings the present
@@ -121,7 +119,7 @@ class Restorer:
         try:
             with self.locked(workdir, (pinned.path for pinned in pins), 0) as uses:
                 for pinned in pins:
-                    if writers and (first := writers.get(pinned.path)):
+                    if first := writers.get(pinned.path):
                         if saved_as := artifacts.save_unless_pinned(pinned, workdir, files):
                             yield SavedFile(pinned.path, saved_as)
                         use = uses.get(str(artifacts.locate(pinned.path, workdir)))
@@ -135,12 +133,12 @@ class Restorer:
             for pinned in pins if len(pins) > 1 else ():
                 yield from self.deliver([pinned], writers)
 
-    def restore_reused(self, reused: Iterable[facts.ArtifactRef]) -> Iterator[SavedFile]:
-        """A pin that cannot be restored is for its reader to report."""
+    def restore_reused(self, reused: Iterable[tuple[int, facts.ArtifactRef]]) -> Iterator[SavedFile]:
+        """Each pin comes with its invocation. One that cannot be restored is for its reader to report."""
         if os.path.isdir(self._history.workdir) and self._history.started.commit is None:
-            for pinned in reused:
+            for invocation, pinned in reused:
                 with suppress(HyperchartError):
-                    yield from self.deliver([pinned])
+                    yield from self.deliver([pinned], {pinned.path: invocation})
 
     def move(
         self,

@@ -4,7 +4,7 @@ This is all that a run and its driver know of clusters. The other side is `place
 """
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from hyperchart._journal.store import Lease
 from hyperchart._machine.effects import ActionResult
@@ -13,6 +13,9 @@ from hyperchart._machine.history import History
 from hyperchart._machine.state import RunState
 from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.revise.plans import SavedFile
+
+Reused: TypeAlias = Iterable[tuple[int, ArtifactRef]]
+"""Artifacts in the journal's order, each with the invocation that took it over."""
 
 
 class Dispatcher(Protocol):
@@ -25,7 +28,7 @@ class Dispatcher(Protocol):
         Each comes with the result that a worker left, or with None if no worker began it.
         """
 
-    def restore_reused(self, history: History, artifacts: Iterable[ArtifactRef]) -> Iterable[SavedFile]:
+    def restore_reused(self, history: History, artifacts: Reused) -> Iterable[SavedFile]:
         """See that these files of reused results reach the working directory. Gives what was in their way."""
 
     def withdraw(self, *, keep_outcomes: bool) -> None:
@@ -41,7 +44,7 @@ class LocalDispatcher:
     def take_back(self, history: History, run: RunState) -> dict[int, ActionResult | None]:
         return {}
 
-    def restore_reused(self, history: History, artifacts: Iterable[ArtifactRef]) -> Iterable[SavedFile]:
+    def restore_reused(self, history: History, artifacts: Reused) -> Iterable[SavedFile]:
         from hyperchart._runtime.revise import restore
 
         return restore.Restorer(self._engine, self._run_id, history).restore_reused(artifacts)

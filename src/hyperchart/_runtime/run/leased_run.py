@@ -245,8 +245,8 @@ class LeasedRun:
         if self._failure:
             return False
         if self.machine.reused:  # A result that is used again brings its files, as the action would have.
-            reused, self.machine.reused = self.machine.reused, {}
-            for saved in self.dispatcher.restore_reused(self.history, reused.values()):
+            reused, self.machine.reused = self.machine.reused, []
+            for saved in self.dispatcher.restore_reused(self.history, reused):
                 self.note(facts.FileSaved, file=saved.file, saved_as=saved.saved_as)
         return bool(self.machine.facts or self._consumed)
 
