@@ -10,7 +10,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import msgspec
@@ -120,13 +120,15 @@ def _fault(value: Any, depth: int) -> list[str] | None:
     if kind is dict or kind is list:
         if depth >= _limits.VALUE_DEPTH:
             return [f"is nested more than {_limits.VALUE_DEPTH} levels deep; flatten it"]
-        for key, item in value.items() if kind is dict else enumerate(value):
-            if kind is dict and type(key) is not str:
+        for key in value if kind is dict else ():
+            if type(key) is not str:
                 return [f"has the key {key!r}; JSON keys are strings"]
+        for item in value.values() if kind is dict else value:
             if type(item) is str or (type(item) is int and item.bit_length() < _INTEGER_BITS):
                 continue
             if fault := _fault(item, depth + 1):
-                return [*fault, str(key)] if len(fault) < 12 else [fault[0], *fault[2:], str(key)]
+                entries = value.items() if kind is dict else enumerate(value)
+                return _at(fault, entries, item)
         return None
     if kind is float:
         return None if math.isfinite(value) else [f"is {value}, which JSON cannot hold; use null or text"]
@@ -135,6 +137,11 @@ def _fault(value: Any, depth: int) -> list[str] | None:
     if kind is str or kind is bool or value is None:
         return None
     return [f"is a {kind.__name__}, which JSON cannot hold; convert it first"]
+
+
+def _at(fault: list[str], entries: Iterable[tuple[object, object]], item: object) -> list[str]:
+    key = next(str(key) for key, each in entries if each is item)
+    return [*fault, key] if len(fault) < 12 else [fault[0], *fault[2:], key]
 
 
 def clip(text: str, most: int) -> str:

@@ -17,7 +17,7 @@ from hyperchart._actions import results
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault
 from hyperchart._actions.files.needs import with_files
-from hyperchart._actions.functions.call import Call, Outcome, guard_fault
+from hyperchart._actions.functions.call import Call, Outcome, callee_for, guard_fault
 from hyperchart._actions.git_variables import without_callers_repository
 from hyperchart._actions.preflight import preflight, source_key
 from hyperchart._actions.secrets import masked
@@ -120,4 +120,4 @@ async def _validate(work: Validate, context: ActionContext) -> Verdict | Failure
 
 async def _call(work: Perform | Validate, context: ActionContext) -> Outcome:
     with without_callers_repository() if context.in_worktree else nullcontext():
-        return await Call(work, context).outcome()
+        return await Call(work, context, callee_for(work, context)).outcome()

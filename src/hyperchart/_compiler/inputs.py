@@ -20,7 +20,7 @@ def check_inputs(context: CheckContext) -> None:
 
 
 def _check_bindings(context: CheckContext, edge: Edge, target: Node) -> None:
-    source, _, label, transition = edge
+    source, label, transition = edge.source, edge.label, edge.transition
     if not transition.input:
         return
     nodes = receivers(target)
@@ -40,7 +40,7 @@ def _check_bindings(context: CheckContext, edge: Edge, target: Node) -> None:
 
 
 def _check_entry(context: CheckContext, edge: Edge, target: Node) -> None:
-    source, field, label, transition = edge
+    source, field, label, transition = edge.source, edge.field, edge.label, edge.transition
     can_bind = field in ("transitions", "on_error", "on_done", "on_failed", "choices")
     for node in receivers(target):
         for key, schema in node.inputs.items():

@@ -126,7 +126,7 @@ class _Loop:
         """Those on the loop that count visits, each with the states on the loop that it counts."""
         sources = dict.fromkeys(edge.source for edge in self._edges)
         for source, field, label in dict.fromkeys(
-            e[:3] for each in sources for e in each.exits if e.condition
+            (each, edge.field, edge.label) for each in sources for edge in each.exits if edge.condition
         ):
             route = source.route(field, label)
             refs = (ref for edge in route for ref in refs_in(edge.condition) if ref.selector == "visit")

@@ -90,7 +90,8 @@ class _Values:
                 assert_never(state)
         for setting, value in node.settings.items():
             self._setting(setting, value, site)
-        for field, label in dict.fromkeys(edge[1:3] for edge in node.exits if reads_values(edge)):
+        reading = filter(reads_values, node.exits)
+        for field, label in dict.fromkeys((edge.field, edge.label) for edge in reading):
             self._route(node.routes[label] if field == "transitions" else node.route(field))
 
     def _compute(self, node: Node) -> Type:

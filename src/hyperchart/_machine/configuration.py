@@ -267,7 +267,7 @@ class Configuration:
         if edge.transition.input:
             reader = Evaluator(self.visits, frame, edge.source)
             reader.event, reader.event_schema = output, schema
-            bound = {name: reader.value(value) for name, value in edge.transition.input.items()}
+            bound = reader.values(edge.transition.input)
         self._follow(edge, left, bound, taint)
 
     def _await_choice(self, first: Edge, path: str, parent: Frame) -> ChoiceFrame:
@@ -286,8 +286,7 @@ class Configuration:
     def choose(self, choice: ChoiceFrame, entry: int) -> None:
         edge, bound = choice.route[entry], UNBOUND
         if edge.transition.input:
-            reader = self.reader(choice)
-            bound = {name: reader.value(value) for name, value in edge.transition.input.items()}
+            bound = self.reader(choice).values(edge.transition.input)
         self._follow(edge, choice, bound, choice.taint)
 
     def _follow(self, edge: Edge, left: Frame, bound: dict[str, Json], taint: str | None) -> None:

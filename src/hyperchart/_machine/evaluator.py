@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, NoReturn, assert_never
 
 from msgspec import UNSET, UnsetType, structs
@@ -65,6 +65,9 @@ class Evaluator:
         return request
 
     def _request(self, action: model.Action | model.Guard) -> Request:
+        if type(action) is model.Function and not (action.artifacts or action.reads):
+            args = self.values(action.args, files=True)
+            return Request(args=args, needs=tuple(self.needs.values()))
         text, env, args, artifacts, argv = None, {}, {}, {}, None
         instructions = None
         reads: list[File] = []
@@ -72,8 +75,7 @@ class Evaluator:
         for name, artifact in action.artifacts.items():
             artifacts[name] = self.text(artifact.path)
         if isinstance(action, (model.Function, model.ImportGuard)):
-            for name, value in action.args.items():
-                args[name] = self.value(value, files=True)
+            args = self.values(action.args, files=True)
         elif isinstance(action, model.Script):
             from hyperchart._machine.command_lines import arguments_of
 
@@ -84,7 +86,7 @@ class Evaluator:
             text = self.text(action.task) if action.task else None
             instructions = self.text(action.instructions) if action.instructions else None
             for tool in action.functions:
-                args[tool.offered_as] = {name: self.value(v, files=True) for name, v in tool.args.items()}
+                args[tool.offered_as] = self.values(tool.args, files=True)
         elif isinstance(action, model.User):
             text = self.text(action.prompt)
         elif isinstance(action, model.WaitFor):
@@ -124,6 +126,15 @@ class Evaluator:
         paths = found if isinstance(found, list) else [found]
         return [path if isinstance(path, File) else word(lone, path) for path in paths if path is not None]
 
+    def values(self, named: Mapping[str, Value], *, files: bool = False) -> dict[str, Json]:
+        found = {}
+        for name, value in named.items():
+            if type(value) is Ref and (read := _SELECTORS.get(value.selector)) and not (value.default or value.dotted or value.as_json):
+                found[name] = read(self, value)
+            else:
+                found[name] = self.value(value, files=files)
+        return found
+
     def value(self, value: Value, *, files: bool = False) -> Json:
         """With `files`, an artifact ref gives a `File`; otherwise its path."""
         if isinstance(value, Ref):
@@ -137,7 +148,7 @@ class Evaluator:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, dict):
-            return {key: self.value(item, files=files) for key, item in value.items()}
+            return self.values(value, files=files)
         if isinstance(value, list):
             return [self.value(item, files=files) for item in value]
         if isinstance(value, Template):
@@ -174,34 +185,15 @@ class Evaluator:
         """A ref's value before any `json()`, or `UNSET` if its default stands in."""
         if ref.default is not None and self._lacks(ref):
             return UNSET
+        if read := _SELECTORS.get(ref.selector):
+            return read(self, ref)
         match ref.selector:
-            case "input" | "arg":
-                owner = self.node.chart if ref.selector == "arg" else self.node.declarer(ref.target)
-                if owner is None:
-                    _missing(ref, "no state around here declares it")
-                found = self._scope(owner).inputs.get(owner, {})
-                if ref.target is not None and (found := found.get(ref.target, UNSET)) is UNSET:
-                    _missing(ref, "it was not given")
-                return self._select(ref, found) if ref.path else found
-            case "event":
-                return self._select(ref, self.event)
-            case "result":
-                producer = self._state(ref)
-                result = self._scope(producer).results.get(producer) or _missing(ref, "it has no result yet")
-                return self._select(ref, result.output)
-            case "item":
-                return self._select(ref, self._instance(ref).item)
             case "key":
                 return self._instance(ref).key
             case "visit":
                 return self._visit(ref)
             case "run_id":
                 return next(scope.run_id for scope in self.frame.scope.outward() if isinstance(scope, Root))
-            case "message_input":
-                message = self._worker(ref).message
-                if message is None or message.event != ref.target:
-                    _missing(ref, "that message is not the one being handled")
-                return self._select(ref, message.input)
             case "actor_input":
                 return self._select(ref, self._worker(ref).actor.input)
             case "join_result_of":
@@ -219,6 +211,32 @@ class Evaluator:
                 return [file.path for file in self.files(ref)]
             case _:
                 _missing(ref, "it is no value here")
+
+    def _input(self, ref: Ref) -> Json:
+        owner = self.node.chart if ref.selector == "arg" else self.node.declarer(ref.target)
+        if owner is None:
+            _missing(ref, "no state around here declares it")
+        found = self._scope(owner).inputs.get(owner, {})
+        if ref.target is not None and (found := found.get(ref.target, UNSET)) is UNSET:
+            _missing(ref, "it was not given")
+        return self._select(ref, found) if ref.path else found
+
+    def _event(self, ref: Ref) -> Json:
+        return self._select(ref, self.event)
+
+    def _result(self, ref: Ref) -> Json:
+        producer = self._state(ref)
+        result = self._scope(producer).results.get(producer) or _missing(ref, "it has no result yet")
+        return self._select(ref, result.output)
+
+    def _item(self, ref: Ref) -> Json:
+        return self._select(ref, self._instance(ref).item)
+
+    def _message_input(self, ref: Ref) -> Json:
+        message = self._worker(ref).message
+        if message is None or message.event != ref.target:
+            _missing(ref, "that message is not the one being handled")
+        return self._select(ref, message.input)
 
     def files(self, ref: Ref) -> list[File]:
         producer = self._state(ref)
@@ -291,8 +309,8 @@ class Evaluator:
         return self.visits.get(scope.inside(node.path.removeprefix(scope.node.path).lstrip(".")), 0)
 
     def _select(self, ref: Ref, value: Json | UnsetType) -> Json:
-        if value is UNSET and not ref.path:
-            _missing(ref, "the event had no output")
+        if not ref.path:
+            return _missing(ref, "the event had no output") if value is UNSET else value
         for depth, key in enumerate(ref.path, 1):
             if isinstance(value, dict) and key in value:
                 value = value[key]
@@ -339,6 +357,17 @@ class Evaluator:
         inner = fields.get(ref.path[0]) if ref.path else None
         definitions = inner.get("$defs", {}) if isinstance(inner, dict) else {}
         return {"properties": fields, "$defs": definitions}, ()
+
+
+_SELECTORS: dict[str, Callable[[Evaluator, Ref], Json]] = {
+    "arg": Evaluator._input,
+    "input": Evaluator._input,
+    "event": Evaluator._event,
+    "result": Evaluator._result,
+    "item": Evaluator._item,
+    "message_input": Evaluator._message_input,
+}
+"""Those that nearly every step reads."""
 
 
 class _Reading:

@@ -15,6 +15,7 @@
 """
 
 import heapq
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -90,7 +91,7 @@ class Interpreter:
         self._timers: list[tuple[int, int]] = []
         self._idle: set[int] = set()
         """Open invocations that should be at work and are not."""
-        self._merges: list[Instance] = []
+        self._merges: deque[Instance] = deque()
         self.signals = signals or SignalLedger()
         """Kept up to date with the facts that are made here."""
         self._router = SignalRouter(run, self.signals) if run.program.signals else None
@@ -144,9 +145,9 @@ class Interpreter:
         try:
             if run.unvalidated:
                 self._bind(frame, now)
-            if isinstance(frame, ActionFrame):
+            if type(frame) is ActionFrame:
                 self._start(frame, now)
-            elif isinstance(frame, Instance):
+            elif type(frame) is Instance:
                 self._merges.append(frame)
                 if len(self._merges) == 1:
                     self._merge_next()
@@ -209,7 +210,7 @@ class Interpreter:
     def _bind(self, frame: Frame, now: int) -> None:
         """Validate what the frame and the scopes around it were entered with, before anything reads it."""
         unvalidated = self.run.unvalidated
-        if frame.parent and unvalidated.keys() != {frame}:
+        if frame.parent and len(unvalidated) > (frame in unvalidated):
             self._bind(frame.parent, now)
         if frame in unvalidated:
             given = unvalidated.pop(frame)
@@ -469,11 +470,11 @@ class Interpreter:
             if self.run.is_active(self._merges[0]):
                 self.effects.append(Merge(self._worktrees(self._merges[0])))
                 return
-            self._merges.pop(0)
+            self._merges.popleft()
 
     def merged(self, commit: str, conflicts: tuple[str, ...], now: int) -> None:
         """Take the result of the `Merge` that was asked for last."""
-        instance = self._merges.pop(0)
+        instance = self._merges.popleft()
         if self.run.is_active(instance) and not self.run.fault:
             if conflicts:
                 self.append(facts.Conflicted, now, path=instance.path, files=conflicts, commit=commit)

@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import (
     TYPE_CHECKING,
     Any,
     Generic,
     Literal,
-    NamedTuple,
     TypeAlias,
     TypeGuard,
     TypeVar,
     assert_never,
 )
+
+from msgspec import Struct
 
 from hyperchart._chart import model
 from hyperchart._chart.expressions import Expr
@@ -54,7 +56,7 @@ else:
     S_co = TypeVar("S_co", covariant=True)
 
 
-class Edge(NamedTuple):
+class Edge(Struct, frozen=True, dict=True):
     """One way to another state."""
 
     source: Node
@@ -81,13 +83,12 @@ class Edge(NamedTuple):
         except KeyError:
             return None
 
-    @property
+    @cached_property
     def target(self) -> Node:
         """The state that it leads to, in a chart that has passed `check`."""
-        source, field, _, transition = self
-        container = source if field in ("initial", "on_conflict") else source.parent
+        container = self.source if self.field in ("initial", "on_conflict") else self.source.parent
         assert container is not None
-        return container.children[transition.target]
+        return container.children[self.transition.target]
 
 
 Route: TypeAlias = tuple[Edge, ...]

@@ -10,12 +10,22 @@ from hyperchart._errors import HyperchartError
 class Invocation(Protocol):
     """The engine's side of a `Context`."""
 
-    run_id: str
-    path: str
-    workdir: Path
-    chart_dir: Path
-    deps: object
     cancelled: bool
+
+    @property
+    def run_id(self) -> str: ...
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def workdir(self) -> Path: ...
+
+    @property
+    def chart_dir(self) -> Path: ...
+
+    @property
+    def deps(self) -> object: ...
 
     def idempotency_key(self) -> str: ...
 

@@ -13,27 +13,25 @@ _INERT = {"type", "schema", "metadata", "default", "cls", "ref", "config", "fiel
 """The keys of Pydantic's core schemas that neither change a given value nor refuse it."""
 
 
-def flat_fields(kind: Any) -> dict[str, type]:
-    """The type of each field, in order. Empty unless the model is flat."""
+def flat_fields(kind: Any) -> list[str | type]:
+    """The names of the fields, in order, and then their types. Empty unless the model is flat."""
     model: Any = getattr(kind, "__pydantic_core_schema__", None)
     if not (_is(model, "model") and _is(record := model["schema"], "model-fields")):
-        return {}
+        return []
     if model.get("config", {}).keys() - {"title"}:
-        return {}
+        return []
     found = {}
     for name, field in record["fields"].items():
         value = field["schema"]["schema"] if _is(field["schema"], "default") else field["schema"]
         if not (_is(field, "model-field") and value.keys() == {"type"} and value["type"] in _TYPES):
-            return {}
+            return []
         found[name] = _TYPES[value["type"]]
-    return found
+    return [*found, *found.values()]
 
 
-def fits(fields: dict[str, type], values: Json) -> bool:
+def fits(fields: list[str | type], values: Json) -> bool:
     """Whether these are just the fields, in order, each of just its type."""
-    if not fields or type(values) is not dict:
-        return False
-    return [*values] == [*fields] and [*map(type, values.values())] == [*fields.values()]
+    return bool(fields) and type(values) is dict and fields == [*values, *map(type, values.values())]
 
 
 def _is(schema: Any, kind: str) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from msgspec import UNSET, structs
@@ -18,7 +19,7 @@ from hyperchart import _limits, _usercode
 from hyperchart._actions import contracts, results
 from hyperchart._actions.context import ActionContext, Application, LiveItem
 from hyperchart._actions.faults import ActionFault, describe, shorten
-from hyperchart._actions.functions.signatures import Code, callee_of
+from hyperchart._actions.functions.signatures import Callee, Code, callee_of
 from hyperchart._actions.functions.threads import in_thread
 from hyperchart._chart import model, schemas
 from hyperchart._errors import HyperchartError
@@ -40,27 +41,34 @@ _QUICK_S = 0.000_2
 class Call:
     """One call of a function, guard or tool, and the `Invocation` behind its `hc.context()`."""
 
-    def __init__(
-        self, work: Perform | Validate, context: ActionContext, tool: model.Tool | None = None
-    ) -> None:
-        self.work, self._context = work, context
-        self._event: Event[str, Json] | None = None
-        code: object = tool or work.node.state.action
-        if type(work) is Validate:
-            code, output = work.node.state.validate, work.claim.output
-            self._event = Event(work.claim.event, None if output is UNSET else output)
-        assert isinstance(code, Code)
-        try:
-            self.callee = callee_of(code, work.node, context.chart_dir)
-        except HyperchartError as error:
-            raise ActionFault(error.code, error.message) from None
-        application = context.application or Application.on_this_loop()
-        self.bridge, self.deps = application.bridge, application.deps
-        self.run_id, self.path = context.run_id, work.path
-        self.workdir, self.chart_dir = context.workdir, self.callee.directory
+    def __init__(self, work: Perform | Validate, context: ActionContext, callee: Callee) -> None:
+        self.work = work
+        self._context = context
+        self.callee = callee
+        self.application = context.application or Application.on_this_loop()
         self.cancelled = False
         self.told = False
         """Whether it has sent the driver's loop something, which must be heard before its outcome."""
+
+    @property
+    def run_id(self) -> str:
+        return self._context.run_id
+
+    @property
+    def path(self) -> str:
+        return self.work.path
+
+    @property
+    def workdir(self) -> Path:
+        return self._context.workdir
+
+    @property
+    def chart_dir(self) -> Path:
+        return self.callee.directory
+
+    @property
+    def deps(self) -> object:
+        return self.application.deps
 
     def idempotency_key(self) -> str:
         return self._context.idempotency_key(self.work.invocation)
@@ -97,7 +105,7 @@ class Call:
     def _tell(self, hear: Callable[[T], None], news: T) -> None:
         self.told = True
         with suppress(RuntimeError):  # The call was abandoned, and has outlived the loop.
-            self.bridge.near.loop.call_soon_threadsafe(hear, news)
+            self.application.bridge.near.loop.call_soon_threadsafe(hear, news)
 
     def begin(self) -> Begun:
         """Make the call, which may block for ever. A result has no artifacts yet."""
@@ -105,7 +113,7 @@ class Call:
 
     def launch(self, pending: Pending | None = None) -> asyncio.Future[Outcome]:
         """Go on in a task of its own, so nothing that it does with cancellation is taken for the driver's."""
-        return self.bridge.create_task(partial(self._finish, pending))
+        return self.application.bridge.create_task(partial(self._finish, pending))
 
     async def outcome(self, begun: Awaitable[Begun] | None = None) -> Outcome:
         """`begun` gives the result of `begin`, if that was called already."""
@@ -130,7 +138,11 @@ class Call:
             await asyncio.wait([launched], timeout=_limits.GRACE_S)
 
     def _arguments(self) -> tuple[list[Any], dict[str, Any]]:
-        return self.callee.bind(self.work.request.args, self._event, self._context)
+        work = self.work
+        if type(work) is Validate:
+            event = Event(work.claim.event, None if work.claim.output is UNSET else work.claim.output)
+            return self.callee.bind(work.request.args, event, self._context)
+        return self.callee.bind(work.request.args, None, self._context if work.request.needs else None)
 
     def _begin(self) -> Begun:
         callee, began = self.callee, time.perf_counter()
@@ -169,9 +181,9 @@ class Call:
             return self._failed(error)
 
     def _read(self, returned: object) -> Outcome:
-        if self._event is not None:
-            return _verdict(returned)
         event, work = None, self.work
+        if type(work) is Validate:
+            return _verdict(returned)
         schema, converter = work.node.state.action.reply, None
         try:
             if isinstance(returned, Event):
@@ -194,21 +206,28 @@ class Call:
     def _failed(self, error: BaseException) -> Outcome:
         if not isinstance(error, ActionFault):
             error = ActionFault("FUNCTION_FAILED", describe(error), "error")
-        return error.failure if self._event is None else guard_fault(error)
+        return guard_fault(error) if type(self.work) is Validate else error.failure
 
 
-def plain_call(work: Perform | Validate, context: ActionContext) -> Call | None:
-    """The call, if it is all of this work."""
-    state, request = work.node.state, work.request
-    code = state.validate if type(work) is Validate else state.action
-    if not isinstance(code, (model.Function, model.ImportGuard)):
-        return None
-    if request.needs or request.reads or request.artifacts or state.action.artifacts:
-        return None
+def callee_for(work: Perform | Validate, context: ActionContext, tool: model.Tool | None = None) -> Callee:
+    state = work.node.state
+    code = tool or (state.validate if type(work) is Validate else state.action)
+    assert isinstance(code, Code)
     try:
-        return Call(work, context)
-    except ActionFault:
-        return None
+        return callee_of(code, work.node, context.chart_dir)
+    except HyperchartError as error:
+        raise ActionFault(error.code, error.message) from None
+
+
+def plain_callee(work: Perform | Validate, context: ActionContext) -> Callee | None:
+    """The function, if one call of it is all such work of this state, given that it needs no artifact."""
+    state = work.node.state
+    code = state.validate if type(work) is Validate else state.action
+    is_plain = isinstance(code, model.ImportGuard) or (isinstance(code, model.Function) and not code.reads)
+    if is_plain and not work.node.artifacts:
+        with suppress(ActionFault):
+            return callee_for(work, context)
+    return None
 
 
 def guard_fault(fault: ActionFault) -> Verdict | Failure:

@@ -90,12 +90,13 @@ class Callee:
         self,
         args: Mapping[str, Json],
         event: _usercode.Event[str, Json] | None,
-        context: "ActionContext",
+        context: "ActionContext | None",
         typed: Mapping[str, Any] | None = None,
     ) -> tuple[list[Any], dict[str, Any]]:
         """The call's positional and keyword arguments, each a fresh value of its annotated type.
 
-        `typed` has more arguments, which are of their types already.
+        `context` is needed only if a value has a file in it. `typed` has more arguments, which are of their
+        types already.
         """
         keywords, leading = {**typed, **args} if typed else dict(args), []
         for name, value in args.items():
@@ -107,11 +108,11 @@ class Callee:
             leading.insert(0, _usercode.Event(event.type, self._convert(self._event, event.output, context)))
         return leading, keywords
 
-    def _convert(self, parameter: _Parameter | None, value: Json, context: "ActionContext") -> Any:
+    def _convert(self, parameter: _Parameter | None, value: Json, context: "ActionContext | None") -> Any:
         if parameter is None or (read := self._reader(parameter)) is None:
             return _filled(value, context, Path)
         try:
-            return read(_filled(value, context, str))
+            return read(_filled(value, context, str) if context else value)
         except conversion.Unconvertible as error:
             message = f"the parameter '{parameter.name}' of {self.name} cannot take its value: {error}"
             raise ActionFault("INVALID_ARGUMENT", message) from None
@@ -157,7 +158,7 @@ def _reader_for(kind: Any) -> Reader | None:
     return conversion.reader_for(kind)
 
 
-def _filled(value: Json, context: "ActionContext", path_type: Callable[[Path], object]) -> Any:
+def _filled(value: Json, context: "ActionContext | None", path_type: Callable[[Path], object]) -> Any:
     """A copy, with each artifact ref replaced by its absolute path or its selected part."""
     kind = type(value)
     if kind is dict:
@@ -166,6 +167,7 @@ def _filled(value: Json, context: "ActionContext", path_type: Callable[[Path], o
         return [_filled(item, context, path_type) for item in value]
     if kind is not File:
         return value
+    assert context is not None
     if value.select:
         from hyperchart._actions.results import resolve_file
 

@@ -86,6 +86,21 @@ class SqliteFile:
         assert batch.outcomes is not None
         return batch.outcomes
 
+    def write_alone(self, statement: str, values: Values) -> bool:
+        """Make one statement a transaction, which saves two more. Says whether it changed any row.
+
+        It does nothing while another thread writes, since those that wait had better share a sync.
+        """
+        if self._writing.locked():
+            return False
+        with self._writing:
+            try:
+                return self._take_writer(TIMEOUT).execute(statement, values).rowcount > 0
+            except (sqlite3.Error, OSError) as error:
+                raise self._failure(error) from None
+            finally:
+                self._flock.drop()
+
     def compact(self, *, has_writers: bool) -> None:
         """Shrink the file by its free pages, a few at a time.
 

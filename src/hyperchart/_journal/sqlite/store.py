@@ -8,7 +8,7 @@ driver is about to take.
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from sqlite3 import Connection
 from typing import Any
@@ -82,9 +82,15 @@ class SqliteStore(base.BaseStore):
         return self.file.write(take)
 
     def write_appends(self, appends: Sequence[base.Append]) -> list[Exception | None]:
-        return self.file.write_all(
+        if len(appends) == 1 and SqliteLease.write_alone(*appends[0]):
+            return [None]
+        failures = self.file.write_all(
             [partial(lease.write, rows, consumed) for lease, rows, consumed in appends]
         )
+        for (lease, rows, _), failure in zip(appends, failures, strict=True):
+            if rows and not failure:
+                lease.last = rows[-1][0]
+        return failures
 
     def write_parkings(self, parkings: Sequence[base.Parking]) -> list[bool | Exception]:
         outcomes = self.file.write_all([partial(lease.put_down, values) for lease, values in parkings])
@@ -304,6 +310,20 @@ class SqliteLease(base.BaseLease):
         super().__init__(store, run_id, number, epoch)
         self._store = store
         self._file = store.file
+        self.last = -1
+        """The last seq that it has committed, if any. While the run is ours, nobody else adds one."""
+
+    def write_alone(self, rows: list[Row], consumed: Sequence[int]) -> bool:
+        """The usual append, in one statement. False leaves it to `write`, which also words any refusal."""
+        last, count = self.last, len(rows)
+        if consumed or not 0 < count <= _ROWS_AT_ONCE or rows[0][0] != last + 1:
+            return False
+        if last % _MARK_EVERY + count >= _MARK_EVERY:
+            return False
+        values = [self.number * _SPAN, *chain.from_iterable(rows), self.epoch]
+        if written := self._file.write_alone(_fenced_insert(count), values):
+            self.last += count
+        return written
 
     def write(self, rows: list[Row], consumed: Sequence[int], db: Connection) -> None:
         last = self._fence(db)
@@ -380,6 +400,12 @@ class SqliteLease(base.BaseLease):
         if found := db.execute(_FENCE, (self.number, self.epoch)).fetchone():
             return int(found[0])
         raise self.deposed()
+
+
+@cache
+def _fenced_insert(count: int) -> str:
+    return f"""INSERT INTO facts SELECT * FROM (VALUES {", ".join([_FACT] * count)})
+        WHERE EXISTS (SELECT 1 FROM runs WHERE number = ?1 / {_SPAN} AND epoch = ? AND NOT parked)"""
 
 
 def _add_facts(db: Connection, number: int, rows: list[Row]) -> None:

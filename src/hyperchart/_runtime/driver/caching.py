@@ -145,10 +145,7 @@ class RunCache:
     def _note(
         self, kind: type[facts.CacheHit | facts.CacheMiss], of: facts.Invoked, **fields: object
     ) -> None:
-        self._leased.note(kind, path=of.path, invocation=of.seq, visit=of.visit, **fields)
-        note = self._leased.machine.facts[-1]
-        assert isinstance(note, facts.CacheHit | facts.CacheMiss)
-        self._remember(note)
+        self._remember(self._leased.note(kind, path=of.path, invocation=of.seq, visit=of.visit, **fields))
 
     def _remember(self, note: facts.CacheHit | facts.CacheMiss) -> None:
         (self._hit if isinstance(note, facts.CacheHit) else self._missed)[note.key[:STEM]].add(note.key)

@@ -10,8 +10,10 @@ from msgspec import structs
 
 from hyperchart._actions import execute
 from hyperchart._actions.context import ActionContext, Application, Channel
-from hyperchart._actions.functions.call import Call, plain_call
+from hyperchart._actions.functions.call import Call, plain_callee
+from hyperchart._actions.functions.signatures import Callee
 from hyperchart._machine.effects import ActionResult, Failure, Merge, Perform, Validate, Verdict, Work
+from hyperchart._program import Node
 from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._runtime.run.worktrees import commit_message, hand_over_branch, open_worktrees
 
@@ -66,6 +68,7 @@ class LocalRunner:
         self._worktrees: Worktrees | None = None
         self._left: dict[int, ActionResult] = {}
         """By invocation: the results that the workers of a cluster left, which no driver had read."""
+        self._callees: dict[tuple[Node, type], Callee | None] = {}
         self._place = ActionContext(
             run_id=leased.run_id,
             salt=history.salt,
@@ -118,7 +121,13 @@ class LocalRunner:
         return commit_message(self._leased.run, self._place.settings, work, claim)
 
     def plain_call(self, work: Perform | Validate) -> Call | None:
-        return None if self._worktrees or work.invocation in self._left else plain_call(work, self._place)
+        if self._worktrees or work.request.needs or work.invocation in self._left:
+            return None
+        try:
+            callee = self._callees[work.node, type(work)]
+        except KeyError:
+            callee = self._callees[work.node, type(work)] = plain_callee(work, self._place)
+        return Call(work, self._place, callee) if callee else None
 
     def quick_hit(self, work: Perform) -> ActionResult | None:
         from hyperchart._actions import caching

@@ -74,7 +74,7 @@ class Tasks:
                 if call and call.callee.is_async:
                     self._calls[task := call.launch()] = call
                     self.at_work[effect.invocation] = task, effect.path
-                    task.add_done_callback(self._call_ended, context=call.bridge.near.context)
+                    task.add_done_callback(self._call_ended, context=call.application.bridge.near.context)
                 elif call and call.callee.quick and batching:
                     self.queue.append(call)
                 else:

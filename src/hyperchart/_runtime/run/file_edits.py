@@ -260,10 +260,10 @@ class FileWatch:
 
     def _note(self, changes: dict[str, str], own: set[str], time: int) -> None:
         if changes:
-            self._machine.append(
+            note = self._machine.append(
                 facts.FilesChanged,
                 time,
                 own={name: now for name, now in changes.items() if name in own},
                 edited={name: now for name, now in changes.items() if name not in own},
             )
-            self._history.counts(self._machine.facts[-1])
+            self._history.counts(note)

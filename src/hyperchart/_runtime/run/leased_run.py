@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, assert_never
+from typing import TYPE_CHECKING, Any, TypeVar, assert_never
 
 import msgspec
 
@@ -41,6 +41,8 @@ from hyperchart._settings import load_settings
 
 if TYPE_CHECKING:
     from hyperchart._runtime.driver.notices import Notifier
+
+F = TypeVar("F", bound=facts.Fact)
 
 
 class LeasedRun:
@@ -203,8 +205,9 @@ class LeasedRun:
         while (due := self.machine.next_timer()) is not None and due <= until:
             self.machine.fire(now())
 
-    def note(self, kind: type[facts.Fact], **fields: Any) -> None:
-        self.history.counts(self.machine.append(kind, now(), **fields))
+    def note(self, kind: type[F], **fields: Any) -> F:
+        self.history.counts(note := self.machine.append(kind, now(), **fields))
+        return note
 
     def go_on(self, options: facts.RunOptions) -> None:
         """Record what a command that continues the run has changed."""

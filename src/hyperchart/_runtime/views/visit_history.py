@@ -100,7 +100,7 @@ class VisitHistory(RunState):
         schema: model.Schema = None,
         taint: str | None = None,
     ) -> None:
-        (source, field, _, _), mark = route[0], self.marks[frame.path]
+        source, field, mark = route[0].source, route[0].field, self.marks[frame.path]
         if field == "after" or (field == "transitions" and frame.node.children):  # A signal interrupts it.
             self._end(mark, "cancelled")
         elif field in ("transitions", "on_error"):

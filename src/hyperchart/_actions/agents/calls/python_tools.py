@@ -10,7 +10,7 @@ from hyperchart._actions.agents.calls.offers import OfferedTool, ToolResult
 from hyperchart._actions.agents.placeholders import Refused, restored
 from hyperchart._actions.context import ActionContext
 from hyperchart._actions.faults import ActionFault, describe, shorten
-from hyperchart._actions.functions.call import Call, Outcome
+from hyperchart._actions.functions.call import Call, Outcome, callee_for
 from hyperchart._actions.functions.tools import signature_of
 from hyperchart._actions.git_variables import without_callers_repository
 from hyperchart._actions.secrets import Secrets
@@ -74,7 +74,7 @@ class _ToolCall(Call):
     def __init__(
         self, tool: model.Tool, work: Perform, context: ActionContext, typed: dict[str, Any], id: str
     ) -> None:
-        super().__init__(work, context, tool)
+        super().__init__(work, context, callee_for(work, context, tool))
         self._bound, self._typed, self._id = work.request.args[tool.offered_as], typed, id
         self._note_effect = partial(side_effects.note, tool.offered_as, work, context)
 
