@@ -83,3 +83,50 @@ def test_an_import_leaves_garbage_collection_as_it_was_even_if_it_fails(is_enabl
         assert gc.isenabled() is is_enabled
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("freeze", "printed"), [("gc.freeze()", "False None\n"), ("", "True None\n")])
+def test_an_import_leaves_frozen_objects_frozen_and_garbage_collectable(freeze, printed):
+    code = f"""if True:
+        import gc, weakref
+        import hyperchart as hc
+
+        class Thing: ...
+        kept = Thing()
+        {freeze}
+        cycle = Thing()
+        cycle.itself, garbage = cycle, weakref.ref(cycle)
+        del cycle
+        hc.run
+        gc.collect()
+        print(any(each is kept for each in gc.get_objects()), garbage())
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == printed
+
+
+def test_a_command_that_exits_finalises_the_objects_of_the_charts_code(tmp_path):
+    project = Project(tmp_path)
+    code = """
+        import os
+        import hyperchart as hc
+
+        class Cycle:
+            def __init__(self, name):
+                self.itself, self.write = self, os.write
+                self.descriptor = os.open(name, os.O_CREAT | os.O_WRONLY)
+
+            def __del__(self):
+                self.write(self.descriptor, b"finalised")
+
+        @hc.function
+        def step() -> None:
+            global kept
+            kept = Cycle("kept")
+            Cycle("dropped")
+
+        states = {"step": hc.state(step(), transitions={"DONE": "done"}), "done": hc.final()}
+        chart = hc.chart(id="c", initial="step", states=states)
+    """
+    project.write("c.py", code)
+    project.run("run", "c.py")
+    assert project.read("kept") == project.read("dropped") == "finalised"

@@ -69,6 +69,9 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
 }
 """By heading, then name: `module:attribute` and a line of help. A module is imported when it is run."""
 
+_YOUNG_OBJECTS = 20_000
+"""How many new objects set off a collection. At Python's 700, those of a map are walked again and again."""
+
 _TARGETS = {name: target for group in COMMANDS.values() for name, (target, _) in group.items()}
 
 
@@ -111,6 +114,7 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_YOUNG_OBJECTS)
     console.open_streams()
     try:
         status = _run(sys.argv[1:])
@@ -170,4 +174,5 @@ def _leave(status: int) -> NoReturn:
         atexit._run_exitfuncs()
         sys.stdout.flush()
         os._exit(status)
+    gc.disable()  # Of the collections at exit, this skips the first. The others find the same garbage.
     sys.exit(status)

@@ -51,10 +51,10 @@ class Decider:
         self._epoch = epoch
 
     def propose(self, frame: Frame, seq: int, at: int) -> facts.Step | None:
-        if isinstance(frame, ActionFrame):
-            return self.invoke(frame, seq, at)[0] if frame.phase == "ready" else None
         if isinstance(frame, Actor):
             return self._serve(frame, seq, at)
+        if isinstance(frame, ActionFrame):
+            return self.invoke(frame, seq, at)[0] if frame.phase == "ready" else None
         if isinstance(frame, SendFrame):
             return None if frame.awaited else self._enqueue(frame, seq, at)
         if isinstance(frame, ParallelFrame):

@@ -129,7 +129,11 @@ class Evaluator:
     def values(self, named: Mapping[str, Value], *, files: bool = False) -> dict[str, Json]:
         found = {}
         for name, value in named.items():
-            if type(value) is Ref and (read := _SELECTORS.get(value.selector)) and not (value.default or value.dotted or value.as_json):
+            if (
+                type(value) is Ref
+                and (read := _SELECTORS.get(value.selector))
+                and not (value.default or value.dotted or value.as_json)
+            ):
                 found[name] = read(self, value)
             else:
                 found[name] = self.value(value, files=files)

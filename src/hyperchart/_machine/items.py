@@ -9,6 +9,7 @@
 import re
 import unicodedata
 from hashlib import sha256
+from itertools import filterfalse
 
 from hyperchart._chart import model
 from hyperchart._chart.expressions import Expr
@@ -28,8 +29,8 @@ def item_id(key: str) -> str:
     if _FIT.fullmatch(key) and not _TAKEN.fullmatch(key):
         return key
     ends = key if len(key) <= 1000 else f"{key[:500]} {key[-500:]}"
-    letters = (each for each in unicodedata.normalize("NFKD", ends) if not unicodedata.combining(each))
-    words = "-".join(re.findall(r"[A-Za-z0-9_]+", "".join(letters))).lower() or "item"
+    letters = "".join(filterfalse(unicodedata.combining, unicodedata.normalize("NFKD", ends)))
+    words = "-".join(re.findall(r"[A-Za-z0-9_]+", letters)).lower() or "item"
     if len(words) > _HEAD + 1 + _TAIL:
         words = f"{words[:_HEAD].rstrip('-')}-{words[-_TAIL:].lstrip('-')}"
     return f"{words}--{sha256(key.encode(errors='surrogatepass')).hexdigest()[:16]}"

@@ -26,7 +26,6 @@ from hyperchart._errors import HyperchartError
 from hyperchart._machine.effects import ActionResult, Failure, Perform, Validate, Verdict
 from hyperchart._machine.facts import Usage
 from hyperchart._usercode import Event, Rejection, conversion
-from hyperchart._values import Json
 
 T = TypeVar("T")
 

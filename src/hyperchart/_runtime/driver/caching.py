@@ -95,7 +95,9 @@ class RunCache:
         look_up = (
             work.attempt == 1 and not self._leased.history.options.no_cache and not self._is_redone(work)
         )
-        had = (*self._missed.get(stem, ()), *(self._hit.get(stem, ()) if _comes_again(frame, work) else ()))
+        had = tuple(self._missed.get(stem, ()))
+        if stem in self._hit and _comes_again(frame, work):
+            had += tuple(self._hit[stem])
         earlier = earlier_artifacts(
             self._leased.run, frame, work.request, guard, self._leased.history.workdir
         )

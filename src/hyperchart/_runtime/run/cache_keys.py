@@ -8,6 +8,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from copy import copy
+from operator import attrgetter
 
 from hyperchart._chart import model
 from hyperchart._chart.paths import COPIES
@@ -30,6 +31,7 @@ _OF_AGENTS = ("name", "model", "thinking", "tools")
 """These count as they are resolved, where the agent runs."""
 _COPY_FOLDER = re.compile(re.escape(COPIES.encode()) + rb"[0-9a-f]+/")
 """Its name comes from the state's path."""
+_CONTENT = attrgetter("path", "sha256", "executable")
 _WORD = re.compile(r"""[^\s"'`=,;:<>|&()\[\]{}]+""")
 
 
@@ -95,8 +97,8 @@ def _guard_request(
 
 def _given(request: Request) -> object:
     """The order of a chart's own names does not count. That of the keys within a value does."""
-    named = (sorted(part.items()) for part in (request.args, request.env, request.artifacts))
-    needs = sorted((each.path, each.sha256, each.executable) for each in request.needs)
+    named = sorted(request.args.items()), sorted(request.env.items()), sorted(request.artifacts.items())
+    needs = sorted(map(_CONTENT, request.needs))
     given = request.text, request.argv, request.reads, needs, *named
     return given if request.instructions is None else (*given, request.instructions)
 

@@ -111,6 +111,11 @@ def _step(fact: facts.Step) -> str:
 
 def _note(fact: facts.Fact) -> str:
     match fact:
+        case facts.CacheHit():
+            saved = f", which saved ${fact.saved_usd:.4f}" if fact.saved_usd else ""
+            return f"answered from the cache, by run {fact.run}{saved}"
+        case facts.CacheMiss():
+            return "not answered from the cache"
         case facts.RunStarted():
             return f"run of '{fact.pin.document['id']}' started{_value(fact.args or UNSET)}"
         case facts.Forked():
@@ -143,11 +148,6 @@ def _note(fact: facts.Fact) -> str:
         case facts.Compacted(tokens_before=before, tokens_after=after):
             sizes = f", from about {before:,} tokens to {after:,}" if before and after else ""
             return f"conversation compacted{sizes}"
-        case facts.CacheHit():
-            saved = f", which saved ${fact.saved_usd:.4f}" if fact.saved_usd else ""
-            return f"answered from the cache, by run {fact.run}{saved}"
-        case facts.CacheMiss():
-            return "not answered from the cache"
         case facts.Steered():
             return f"steered by {fact.who}: {fact.message}"
         case facts.SignalReceived():
