@@ -276,6 +276,15 @@ def test_a_big_file_is_hashed_again_only_if_it_may_have_changed(tmp_path, monkey
     assert folders.scan(["big"]) == {"big": "b"}
 
 
+def test_a_file_that_several_entries_match_is_hashed_once(tmp_path, monkeypatch):
+    hashed = []
+    monkeypatch.setattr(reach, "file_hash", lambda path, _: hashed.append(path) or "h")
+    (tmp_path / "d").mkdir()
+    (tmp_path / "d/a").touch()
+    found = Folders(tmp_path, tmp_path, tmp_path / "home").scan(["d", "d/*", "d/a", "d/**"])
+    assert (found, len(hashed)) == ({"d/a": "h"}, 1)
+
+
 def test_an_agent_depends_on_its_reads_but_for_the_artifacts_of_earlier_steps(project, server, monkeypatch):
     monkeypatch.chdir(project.root)
     server.respond = lambda request: finish("DONE")

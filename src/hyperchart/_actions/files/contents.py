@@ -53,12 +53,12 @@ class Folders(NamedTuple):
 
     def scan(self, entries: Iterable[str]) -> dict[str, str]:
         """The hash of each file, by name. What is missing or cannot be read is left out."""
+        files = {name: found for entry in dict.fromkeys(entries) for name, found in self._files_of(entry)}
         hashes = {}
-        for entry in entries:
-            for name, found in self._files_of(entry):
-                with suppress(OSError):
-                    hashes[name] = self._hash(name, found)
-        return dict(sorted(hashes.items()))
+        for name in sorted(files):
+            with suppress(OSError):
+                hashes[name] = self._hash(name, files[name])
+        return hashes
 
     def _files_of(self, entry: str) -> _Files:
         if "\0" in entry:
