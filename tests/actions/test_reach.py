@@ -209,6 +209,101 @@ def test_a_value_that_is_changed_without_its_name_counts(tmp_path, project):
     assert causes(tmp_path, project)
 
 
+HOLDER = """import collections, copy, dataclasses, functools, json, random, types
+C = {'k': 0, 'db': {}, 'l': []}
+def f(): return C
+class H:
+ def __init__(self, data): self.data, self.own = data, {}
+ def put(self, v): self.data['k'] = v
+ def note(self, v): self.own['k'] = v
+ def __setitem__(self, k, v): self.data[k] = v
+ def __enter__(self): return self.data
+ def __exit__(self, *_): pass
+ def route(self, fn): self.own[fn.__name__] = fn
+ def hook(self, fn): self.data['k'] = fn()
+ @property
+ def view(self): return self.data
+ @classmethod
+ def of(cls, data): return cls(data)
+"""
+THROUGH_A_HOLDER = [
+    "h = H(C)\nh.data['k'] = <1|2>",
+    "h = H(data=C)\nh.put(<1|2>)",
+    "h = H(C)\nn = h.put(<1|2>)",
+    "h = H(C)\nh['k'] = <1|2>",
+    "h = H.of(C)\nh.view['db'].update(k=<1|2>)",
+    "h = H(C)\n<|del h.data['k']>",
+    "h = H(C)\nh.data |= {'k': <1|2>}",
+    "h = H(H(C['l']))\nh.data.data.append(<1|2>)",
+    "h = H(None)\nh.data = C\nh.put(<1|2>)",
+    "h = H(<C|{}>)\nh.put(1)",
+    "h = H(C)\n@h.hook\ndef g(): return <1|2>",
+    "h = H(C)\ndef up(n): h.put(n)\nup(<1|2>)",
+    "H(C).put(<1|2>)",
+    "with H(C) as c: c['k'] = <1|2>",
+    "class G(H):\n def __init__(self): super().__init__(C)\nG().put(<1|2>)",
+    "class G:\n data = C\nG.data['k'] = <1|2>",
+    "class G:\n def __init__(self, c): c['k'] = <1|2>\ng = G(C)",
+    "@dataclasses.dataclass\nclass G:\n data: dict\ng = G(C)\ng.data['k'] = <1|2>",
+    "h = types.SimpleNamespace(data=C)\nh.data['k'] = <1|2>",
+    "h = collections.ChainMap(C)\nh['k'] = <1|2>",
+    "r = [C]\nr[0]['k'] = <1|2>",
+    "r = []\nr.append(C)\nr[0]['k'] = <1|2>",
+    "r = {'c': C}\nfor _, c in r.items(): c['k'] = <1|2>",
+    "r = [c for c in [C]]\nr[0].update(k=<1|2>)",
+    "r = dict(C)\nr['db']['k'] = <1|2>",
+    "r = {**C}\nr['l'] += [<1|2>]",
+    "for c in ({}, C): c['k'] = <1|2>",
+    "a, b = {}, C\nb['k'] = <1|2>",
+    "r = C['l']\nr += [<1|2>]",
+    "h = H(C)\ngetattr(h, 'data')['k'] = <1|2>",
+    "h = H(C)\nvars(h)['data']['k'] = <1|2>",
+    "c = C or {}\nc['k'] = <1|2>",
+    "C = D = {}\nD['k'] = <1|2>",
+    "C = json.loads('{\"db\": {}}')\nH(C['db']).put(<1|2>)",
+    "C['new'] = {}\nH(C['new']).put(<1|2>)",
+    "@functools.cache\ndef get(): return C\nget()['k'] = <1|2>",
+    "def up(c): c['k'] = <1|2>\nn = up(C)",
+    "def up(c=C): c['k'] = <1|2>\nup()",
+    "def up(*a, **k): H(*a, **k).put(<1|2>)\nn = up(C)",
+    "def up():\n c = C\n if not c: c = {}\n c['k'] = <1|2>\nup()",
+    "def setter(c): return lambda v: c.update(k=v)\nput = setter(C)\nput(<1|2>)",
+    "from lib import h\nh.data = C\nh.data['k'] = <1|2>\n--- lib.py\nclass G: pass\nh = G()",
+    "import lib\nfrom far import f\nlib.r[0]['k'] = <1|2>\n--- lib.py\nimport far\nr = [far.T]"
+    "\n--- far.py\nT = {}\ndef f(): return T",
+]
+BESIDE_A_HOLDER = [
+    "h = H(C)\nn = <1|2>",
+    "h = H(C)\nh.note(<1|2>)",
+    "h = H(C)\nh.own['k'] = <1|2>",
+    "h = H(C)\nh.data = <1|2>",
+    "h = H(C)\n@h.route\ndef g(): return <1|2>",
+    "h = H(C)\ndef g(): h.put(<1|2>)",
+    "h, other = H(C), H({})\nother.put(<1|2>)",
+    "r = [C]\nr.append(<1|2>)",
+    "r = {'c': C, 'd': {}}\nr['d']['k'] = <1|2>",
+    "r = dict(C)\nr['k'] = <1|2>",
+    "r = copy.deepcopy(C)\nr['db']['k'] = <1|2>",
+    "def but(c):\n c = c.copy()\n c['k'] = <1|2>\n return c\nr = but(C)",
+    "import argparse\np = argparse.ArgumentParser(C)\np.add_argument('<a|b>', default=C)",
+    "def g(*_): C.clear()\nr = {'g': g}\nn = r.get(<1|2>)",
+    "class G:\n def new(g): return G()\nh = H(G())\nh.note(<1|2>)" + "\nh.data = h.data.new()" * 26,
+    "def g(n): return n and g(n - 1)\nn = g(<1|2>)" + " + 1" * 400,
+]
+
+
+@pytest.mark.parametrize("project", THROUGH_A_HOLDER + BESIDE_A_HOLDER, ids=lambda text: text[:60])
+def test_a_change_by_way_of_another_object_counts_just_if_it_changes_the_value(tmp_path, project):
+    results = []
+
+    def look(folder):
+        results.append(_usercode.resolve("./m.py", "f", folder)())
+        return reach.of_function("./m.py", "f", folder, [folder])
+
+    counts = bool(causes(tmp_path, HOLDER + project, look))
+    assert counts == (results[0] != results[1]) == (project in THROUGH_A_HOLDER)
+
+
 @pytest.mark.parametrize("project", DO_NOT_COUNT)
 def test_an_edit_that_a_function_does_not_reach_changes_nothing(tmp_path, project):
     assert causes(tmp_path, project) == []

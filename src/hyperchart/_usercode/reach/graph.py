@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from hyperchart._usercode.reach.aliases import Aliases
 from hyperchart._usercode.reach.project import Module, Project
 from hyperchart._usercode.reach.sources import Statement
 from hyperchart._usercode.reach.uses import Function, Use, Uses
@@ -26,6 +27,7 @@ class Graph:
         self.changers: dict[Variable, dict[Statement, Module]] = {}
         """The statements that may change a variable's value while the modules are imported."""
         self.loaded: set[Module] = set()
+        self._aliases = Aliases(project)
         self._resolved: dict[tuple[Module, Use], list[Variable]] = {}
         self._effects: dict[tuple[Variable, int], tuple[list[Variable], list[tuple[Variable, int]]]] = {}
 
@@ -73,11 +75,12 @@ class Graph:
 
     def load(self, modules: Iterable[Module]) -> None:
         """Note what importing these modules changes."""
-        pending = list(modules)
+        pending, new = list(modules), []
         while pending:
             if (module := pending.pop()) in self.loaded:
                 continue
             self.loaded.add(module)
+            new.append(module)
             pending += self.project.packages_around(module)
             for statement in module.source.statements:
                 for imported in self.imported(module, statement.at_import):
@@ -85,6 +88,21 @@ class Graph:
                     pending.append(imported)
                 for variable in self._changed_by(module, statement):
                     self.changers.setdefault(variable, {})[statement] = module
+        for module in new:
+            for statement in module.source.statements:
+                if not self._only_binds(module, statement):
+                    for owner, name in self._aliases.changed_by(module, statement):
+                        self.changers.setdefault(Variable(owner, name), {})[statement] = module
+
+    def _only_binds(self, module: Module, statement: Statement) -> bool:
+        """Whether it runs none of the project's code and stores into nothing, like most of a chart."""
+        effects = statement.at_import.effects
+        if not (statement.defines or statement.is_import):
+            plain = isinstance(statement.node, ast.Assign | ast.AnnAssign)
+            if not plain or not all(effect.calls for effect in effects):
+                return False
+        used = (variable for effect in effects for variable in self.resolve(module, effect.use))
+        return all(by.is_import or is_action(each.module, by) for each in used for by in each.binders)
 
     def imported(self, module: Module, uses: Uses) -> Iterator[Module]:
         for origin in uses.imports:
@@ -155,7 +173,7 @@ class Graph:
                         yield from self._watching_bases(base.module, found, seen)
 
     def subclasses(self, base: Variable) -> Iterator[Variable]:
-        for module in list(self.loaded):
+        for module in sorted(self.loaded, key=lambda each: each.path):
             for statement in module.source.statements:
                 if isinstance(node := statement.node, ast.ClassDef) and any(
                     base in self.resolve(module, use) for use in Uses(node.bases).read

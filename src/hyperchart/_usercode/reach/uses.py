@@ -11,7 +11,7 @@ Dotted: TypeAlias = tuple[str, ...]
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 _Comprehension: TypeAlias = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
-_CHANGING = frozenset((
+CHANGING = frozenset((
     "add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem", "register",
     "remove", "reverse", "set", "setdefault", "sort", "update",
 ))  # fmt: skip
@@ -226,13 +226,13 @@ class Uses:
         self.called.add(name)
         self._run(callee, scope)
         self._later(given, scope)
-        changing = name.partition("_")[0] in _CHANGING
+        changing = name.partition("_")[0] in CHANGING
         if isinstance(callee, ast.Attribute) and (discarded or changing):
             changed = self._change(callee.value, scope)
             self.commanded += changed if discarded else ()
         elif discarded:
             self.commanded += self._uses(callee, scope)
-        if discarded and name in _CHANGING and isinstance(callee, ast.Attribute):
+        if discarded and name in CHANGING and isinstance(callee, ast.Attribute):
             self._write(callee, scope)
         else:
             self._later([callee], scope)
