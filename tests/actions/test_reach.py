@@ -258,6 +258,16 @@ THROUGH_A_HOLDER = [
     "r = C['l']\nr += [<1|2>]",
     "h = H(C)\ngetattr(h, 'data')['k'] = <1|2>",
     "h = H(C)\nvars(h)['data']['k'] = <1|2>",
+    "add = C['l'].append\nadd(<1|2>)",
+    "n = C.__setitem__('k', <1|2>)",
+    "n = list(map(H(C).put, [<1|2>]))",
+    "put = functools.partial(H.put, H(C))\nput(<1|2>)",
+    "P = collections.namedtuple('P', 'data')\np = P(C)\np.data['k'] = <1|2>",
+    "match [C]:\n case [c]: c['k'] = <1|2>",
+    "def up(n):\n global C\n C = n\nfor each in [up]: each(<1|2>)",
+    "def get():\n c = 0\n def up():\n  nonlocal c\n  c = C\n up()\n return c\nget()['k'] = <1|2>",
+    "h = H(C)\nclass A:\n def __init_subclass__(c): h.put(c.n)\nclass B(A): n = <1|2>",
+    "import far\nfrom far import f\ndef up(m): m.N = <1|2>\nup(far)\n--- far.py\nN = 0\ndef f(): return N",
     "c = C or {}\nc['k'] = <1|2>",
     "C = D = {}\nD['k'] = <1|2>",
     "C = json.loads('{\"db\": {}}')\nH(C['db']).put(<1|2>)",
@@ -302,6 +312,31 @@ def test_a_change_by_way_of_another_object_counts_just_if_it_changes_the_value(t
 
     counts = bool(causes(tmp_path, HOLDER + project, look))
     assert counts == (results[0] != results[1]) == (project in THROUGH_A_HOLDER)
+
+
+@pytest.mark.parametrize(
+    ("text", "file"),
+    [
+        ("Path(str(H) + '/d/a.md').read_text()", "d/a.md"),
+        ("[(H / 'd' / (n + '.md')).read_text() for n in ['a']]", "d/a.md"),
+        ("(H / 'd/{n}.md'.format(n='a')).read_text()", "d/a.md"),
+        ("(H / ('d/%s.md' % 'a')).read_text()", "d/a.md"),
+        ("Path(__file__).with_suffix('.md').read_text()", "m.md"),
+        ("prompts.get('a')", "d/a.md"),
+        ("Sub('a.md').t", "d/a.md"),
+        ("[(H / (n + '.md')).read_text() for n in Path('.').parts]", None),
+        ("prompts.name('d/b.md')", None),
+    ],
+)
+def test_a_file_that_is_read_at_import_counts_however_its_name_is_put_together(tmp_path, text, file):
+    project = HERE + "class Base:\n def text(self, n): return (H / 'd' / n).read_text()\n"
+    project += (
+        "class P(Base):\n def get(self, n): return self.text(n + '.md')\n def name(self, n): return n\n"
+    )
+    project += "class Init(Base):\n def __init__(self, n): self.t = self.text(n)\nclass Sub(Init): pass\n"
+    project += "prompts = P()\n" * text.startswith("prompts") + f"T = {text}\ndef f(): return T"
+    project += "".join(f"\n--- {name}\n<1|2>" for name in ("m.md", "d/a.md", "d/b.md"))
+    assert causes(tmp_path, project) == ([f"{file} changed"] if file else [])
 
 
 @pytest.mark.parametrize("project", DO_NOT_COUNT)

@@ -101,12 +101,17 @@ class Aliases:
                 if each.maker is not self._statement:
                     self._found.update(dict.fromkeys(each.variables()))
             if thing.module and key:
+                self._found[thing.module, key] = None
                 self._bind(key, stored, Scope(thing.module, thing.parts))
             elif thing.kind not in ("library", "module"):
                 self._put(thing, key, stored[:_WIDTH])
 
     def _bind(self, name: str, value: Value, scope: Scope) -> None:
-        scope = list(scope.around())[-1] if name in scope.shared else scope
+        if name in scope.shared:
+            self._found[scope.module, name] = None
+            scope = list(scope.around())[-1]
+        elif name in scope.enclosed:
+            scope = next((each for each in scope.around() if name in each.names), scope)
         scope.names[name] = value
         for thing in value:
             if thing.maker is self._statement and scope.of_class:
@@ -181,6 +186,15 @@ class Aliases:
                 self._bind_imports(node, scope)
             case ast.Global(names):
                 scope.shared |= frozenset(names)
+            case ast.Nonlocal(names):
+                scope.enclosed |= frozenset(names)
+            case ast.Match(subject, cases):
+                found = self._value(subject, scope)
+                for case in cases:
+                    for each in ast.walk(case.pattern):
+                        if isinstance(each, ast.MatchAs) and each.name:
+                            self._bind(each.name, found if each is case.pattern else items_of(found), scope)
+                    self._maybe(case.body, scope)
             case ast.For(target, over, body, otherwise):
                 self._assign(target, self._iterated(over, scope), scope)
                 self._maybe([*body, *otherwise], scope)
@@ -198,7 +212,7 @@ class Aliases:
                         self._value(child, scope)
                     elif isinstance(child, list) and name in ("body", "orelse", "finalbody"):
                         self._maybe(child, scope)
-                    elif name in ("items", "handlers", "cases"):
+                    elif name in ("items", "handlers"):
                         for each in child:
                             self._value(each, scope)
         return ()
@@ -284,6 +298,8 @@ class Aliases:
             elif thing.module and name not in thing.parts:
                 child = self._project.child(thing.module.folder, name)
                 found.append((self._modules[child],) if child in self._modules else ())
+            elif name in CHANGING and not thing.defines(name) and thing.kind != "class":
+                found += [thing.parts.get(name, ()), (Thing("function", bound=(thing,), method=name),)]
             elif thing.kind == "class":
                 found.append(self._members(thing, thing.parts.get(name) or thing.inherited(name)))
             else:
@@ -334,6 +350,8 @@ class Aliases:
         body = Scope(scope.module, made.parts, scope, made)
         for each in node.body:
             self._value(each, body)
+        for hook in made.inherited("__init_subclass__"):
+            self._run(hook, [(made,)], {})
         return (made,)
 
     def _decorated(self, node: Function | ast.ClassDef, value: Value, scope: Scope) -> Value:
@@ -379,6 +397,11 @@ class Aliases:
         for callee in callees:
             if callee.kind == "class":
                 found.append(self._instance(callee, given, named))
+            elif callee.method:
+                self._change(callee.bound, None, union(given), through=True)
+            elif callee.partial:
+                function, first, keywords = callee.partial
+                found.append(self._apply(function, first + given, keywords | named))
             elif callee.kind == "library" and call and not _is_ours((callee,)):
                 found.append(self._library_call(callee.library.rpartition(".")[2], given, named, call))
             else:
@@ -422,7 +445,7 @@ class Aliases:
     ) -> Value:
         """One that the project does not define."""
         key = _key(call.args[0]) if call.args else None
-        if name.partition("_")[0] in CHANGING:
+        if name.partition("_")[0] in CHANGING or name.strip("_") in _CHANGE_FIRST:
             stored = items_of(union(given)) if name in ("update", "extend") else union(given)
             stored += union(named.values())
             self._change(value, key if name == "setdefault" else None, stored, through=name in CHANGING)
@@ -434,6 +457,14 @@ class Aliases:
         first, key = given[0] if given else (), _key(call.args[1]) if given[1:] else None
         if name in _CHANGE_FIRST:
             self._change(first, key, union(given[1:]))
+        elif name == "map":
+            return self._new("container", (None, self._apply(first, list(map(items_of, given[1:])), {})))
+        elif name == "partial":
+            (made,) = self._new("function")
+            made.partial = first, given[1:], named
+            return (made,)
+        elif name in ("namedtuple", "NamedTuple", "make_dataclass"):
+            return self._new("class")
         elif name in ("cast", "vars"):
             return union(given[-1:])
         elif name == "getattr" and key:

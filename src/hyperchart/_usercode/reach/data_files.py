@@ -17,14 +17,14 @@ from hyperchart._usercode.reach.graph import Graph, is_action
 from hyperchart._usercode.reach.project import Module
 from hyperchart._usercode.reach.scripts import file_hash
 from hyperchart._usercode.reach.sources import Statement
-from hyperchart._usercode.reach.uses import Uses
+from hyperchart._usercode.reach.uses import Function, Use, Uses
 
 _READS = ("open", "read", "load", "parse", "from_file", "get_template", "genfromtxt")
 """How the names start of the functions that are taken to read a file."""
 _LISTS = frozenset(("iterdir", "listdir", "scandir", "walk"))
 _GLOBS = frozenset(("glob", "iglob", "rglob"))
 _PATTERN = re.compile(r"[\w*./-]*\.\w+|\w[\w./-]*/\*")
-"""An f-string that is taken for a path has a suffix, or a folder."""
+"""A template that is taken for a path has a suffix, or a folder."""
 _DEPTH = 4
 """How many strings may name the folders on the way to a file."""
 
@@ -79,15 +79,19 @@ def search_for(graph: Graph, module: Module, statement: Statement) -> Search | N
     called = {name for _, uses in parts for name in uses.called}
     texts = {text for _, uses in parts for text in uses.texts if _may_be_path(text)}
     patterns = {text for _, uses in parts for text in uses.templates if _PATTERN.fullmatch(text)}
+    joined = {text for _, uses in parts for text in uses.joined if _PATTERN.fullmatch(text)}
+    filled = {template.replace("*", text) for template in joined for text in texts}
     if called & _GLOBS:
         patterns |= {f"**/{text}" if "rglob" in called else text for text in texts if glob.has_magic(text)}
     project = graph.project
     anchors = [each for each, uses in parts if any(use.dotted == ("__file__",) for use in uses.read)]
+    if "with_suffix" in called:
+        texts |= {each.path.stem + text for each in anchors for text in texts if text.startswith(".")}
     beside = [up for each in anchors for up in each.path.parents]
     folders = dict.fromkeys((*beside, Path.cwd(), *project.roots, module.path.parent))
     return Search(
         tuple(folder for folder in folders if project.owns(folder / "_")),
-        frozenset(texts),
+        frozenset(texts | filled),
         frozenset(patterns),
         bool(called & _LISTS),
         "exec" in called,
@@ -100,19 +104,49 @@ def _may_be_path(text: str) -> bool:
 
 def _reads(graph: Graph, module: Module, statement: Statement) -> bool:
     """`load_dotenv` fills the environment, which is not code."""
-    called = (name for _, uses in _led_to(graph, module, statement, calls_only=True) for name in uses.called)
+    parts = list(_led_to(graph, module, statement, calls_only=True))
+    called = {name for _, uses in parts for name in uses.called}
+    for each, uses in parts:
+        for effect in uses.effects:
+            if effect.calls and effect.use.dotted:
+                called |= _called_by_method(graph, each, effect.use)
     return any(name == "get_data" or (name.startswith(_READS) and name != "load_dotenv") for name in called)
+
+
+def _called_by_method(graph: Graph, module: Module, method: Use) -> set[str]:
+    """What `Prompts()` calls, or then `prompts.get()`, also through other and inherited methods."""
+    pending, names = [(module, method)], {method.dotted[-1]}
+    for variable in graph.resolve(module, method):
+        for node in (binder.node for binder in variable.binders):
+            if isinstance(value := getattr(node, "value", None), ast.Call):
+                pending += [(variable.module, use) for use in Uses([value.func]).read]
+            elif isinstance(node, ast.ClassDef) and variable.name == method.dotted[-1]:
+                names.add("__init__")
+    methods: dict[ast.AST, str] = {}
+    for step in pending:
+        for variable in graph.resolve(*step):
+            for node in (binder.node for binder in variable.binders):
+                if isinstance(node, ast.ClassDef) and node not in methods:
+                    methods |= {node: ""} | {
+                        each: each.name for each in node.body if isinstance(each, Function)
+                    }
+                    pending += [(variable.module, base) for base in Uses(node.bases).read]
+    called: set[str] = set()
+    while names:
+        names = Uses(node for node, name in methods.items() if name and name in names).called - called
+        called |= names
+    return called
 
 
 def _led_to(
     graph: Graph, module: Module, statement: Statement, *, calls_only: bool
 ) -> Iterator[tuple[Module, Uses]]:
     """What the statement runs at import, the code that it calls, and else the values that they use too."""
-    pending, seen = [(module, statement.at_import)], {statement}
+    pending, seen = [(module, statement.at_import, Uses(()))], {statement}
     while pending:
-        yield (step := pending.pop())
-        module, uses = step
-        calls = dict.fromkeys(effect.use for effect in uses.effects if effect.calls)
+        module, uses, bases = pending.pop()
+        yield module, uses
+        calls = dict.fromkeys(effect.use for effect in uses.effects if effect.calls) | bases.read
         for use in calls if calls_only else calls | uses.read:
             for variable in graph.resolve(module, use):
                 for binder in variable.binders:
@@ -120,4 +154,5 @@ def _led_to(
                     runs = use in calls and not is_action(variable.module, binder)
                     if binder not in seen and (runs if is_code else not calls_only):
                         seen.add(binder)
-                        pending.append((variable.module, binder.uses))
+                        inherited = () if calls_only else getattr(binder.node, "bases", ())
+                        pending.append((variable.module, binder.uses, Uses(inherited)))

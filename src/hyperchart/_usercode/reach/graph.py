@@ -99,9 +99,15 @@ class Graph:
         effects = statement.at_import.effects
         if not (statement.defines or statement.is_import):
             plain = isinstance(statement.node, ast.Assign | ast.AnnAssign)
-            if not plain or not all(effect.calls for effect in effects):
+            if (
+                not plain
+                or "map" in statement.at_import.called
+                or not all(effect.calls for effect in effects)
+            ):
                 return False
-        used = (variable for effect in effects for variable in self.resolve(module, effect.use))
+        bases = Uses(getattr(statement.node, "bases", ())).read
+        uses = (*bases, *(effect.use for effect in effects))
+        used = (variable for use in uses for variable in self.resolve(module, use))
         return all(by.is_import or is_action(each.module, by) for each in used for by in each.binders)
 
     def imported(self, module: Module, uses: Uses) -> Iterator[Module]:

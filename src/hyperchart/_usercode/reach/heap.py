@@ -39,6 +39,10 @@ class Thing:
     """A function's syntax, the scope around it, and its defaults."""
     bound: Value = ()
     """A method's first argument."""
+    method: str = ""
+    """Its name, if it is a method that the project does not define."""
+    partial: "tuple[Value, list[Value], dict[Key, Value]] | None" = None
+    """What `functools.partial` was given."""
 
     def part(self, key: Key) -> Value:
         if key is None:
@@ -81,6 +85,8 @@ class Scope:
     """The class whose body this is."""
     shared: frozenset[str] = frozenset()
     """The names that are declared `global`."""
+    enclosed: frozenset[str] = frozenset()
+    """The names that are declared `nonlocal`."""
     result: Value = ()
 
     def around(self) -> Iterator["Scope"]:

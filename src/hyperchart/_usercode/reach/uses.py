@@ -116,6 +116,8 @@ class Uses:
         self.texts: set[str] = set()
         self.templates: set[str] = set()
         """The f-strings, with `*` for each field."""
+        self.joined: set[str] = set()
+        """Likewise, the strings that are put together with `+`, `%` or `format`."""
         self.imports: list[Import] = []
         self.computed_imports: list[tuple[str, bool]] = []
         """For each call such as `import_module`: how the name starts, and whether that is all of it."""
@@ -137,9 +139,15 @@ class Uses:
             case ast.Constant() | ast.Expr(ast.Constant()):
                 pass
             case ast.JoinedStr(parts):
-                pieces = (str(each.value) if isinstance(each, ast.Constant) else "*" for each in parts)
-                self.templates.add(re.sub(r"\*+", "*", "".join(pieces)).removeprefix("*/"))
+                self.templates.add(_template(parts))
                 self._later(parts, scope)
+            case ast.BinOp(_, ast.Add()):
+                terms = _terms(node)
+                self.joined.add(_template(terms))
+                self._later(terms, scope)
+            case ast.BinOp(ast.Constant(str(text)) as left, ast.Mod(), right):
+                self.joined.add(_template([ast.Constant(re.sub(r"%(\(\w*\))?\d*[sd]", "*", text))]))
+                self._later([left, right], scope)
             case ast.Name(name, ast.Store() | ast.Del()):
                 if name in scope.shared:
                     self.effects.append(Effect(Use((name,)), scope.depth, rebinds=True))
@@ -250,6 +258,9 @@ class Uses:
             self._in_help.update(ast.walk(keyword) if keyword.arg in _HELP else ())
         if name == "getdoc" and given and node not in self._in_help:
             self._read(ast.Attribute(given[0], "__doc__"), scope)
+        match callee:
+            case ast.Attribute(ast.Constant(str(text)), "format"):
+                self.joined.add(_template([ast.Constant(re.sub(r"\{[^{}]*\}", "*", text))]))
         self.lists_subclasses |= name == "__subclasses__"
         if name in _IMPORTERS:
             self.sees_everything = True
@@ -303,6 +314,20 @@ def _dotted(node: ast.AST) -> Dotted:
         attributes.append(node.attr)
         node = node.value
     return (node.id, *reversed(attributes)) if isinstance(node, ast.Name) else ()
+
+
+def _template(parts: Iterable[ast.AST]) -> str:
+    pieces = (str(each.value) if isinstance(each, ast.Constant) else "*" for each in parts)
+    return re.sub(r"\*+", "*", "".join(pieces)).removeprefix("*/")
+
+
+def _terms(node: ast.AST) -> list[ast.AST]:
+    """Those of a sum, from the left."""
+    terms: list[ast.AST] = []
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        terms.append(node.right)
+        node = node.left
+    return [node, *reversed(terms)]
 
 
 def _with_quoted(annotation: ast.AST) -> Iterator[ast.AST]:
