@@ -34,3 +34,9 @@ def test_independent_mistakes_are_reported_together(checked):
     for mistake in mistakes:
         text = text.replace(mistake.right, mistake.wrong)
     assert {each.code for each in checked(text)} == {mistake.code for mistake in mistakes}
+
+
+def test_files_that_are_given_to_a_call_are_pointed_to_the_form_that_takes_them(checked):
+    (found,) = checked(SHOP.replace("price(skus=order.skus)", "price(skus=order.skus, reads=['a.csv'])"))
+    assert "hc.function(price, reads=...)(...)" in found.fix
+    assert checked(SHOP.replace("price(skus=", "hc.function(price, reads=['a.csv'])(skus=")) == ()

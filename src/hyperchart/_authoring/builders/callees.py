@@ -104,6 +104,9 @@ class Callee:
                 values[name] = Value(tree_of(value), wanted, f"the parameter '{name}' of {self.name}")
             elif self.signature is None:
                 values[name] = Value(tree_of(value))
+            elif name in ("reads", "artifacts") and not (skip or partly):
+                fix = f"to declare its files, write hc.function({self.name}, {name}=...)(...)"
+                problems.append((f"has no parameter '{name}'", fix))
             else:
                 problems.append(
                     (f"has no parameter '{name}'", suggest(name, named) if named else "remove it")
