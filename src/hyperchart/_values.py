@@ -144,9 +144,12 @@ def _at(fault: list[str], entries: Iterable[tuple[object, object]], item: object
     return [*fault, key] if len(fault) < 12 else [fault[0], *fault[2:], key]
 
 
-def clip(text: str, most: int) -> str:
-    """At most that many characters, of which the last says so if some are left out."""
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def clip(text: str, most: int, mark: str = "…") -> str:
+    """At most that many characters, ending in the mark if some are left out.
+
+    The mark also tells masking that a secret may have been cut there.
+    """
+    return text if len(text) <= most else text[: most - len(mark)] + mark
 
 
 def safe(text: str) -> str:

@@ -4,11 +4,13 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 
+from hyperchart import _values
+
 
 def clip(text: str, width: int = 100) -> str:
     """One line of at most that many characters."""
-    line = text[: width + 1].replace("\r\n", " ").replace("\n", " ")
-    return line if len(text) <= width else f"{line[: width - 3]}..."
+    start = text[: 2 * (width + 1)]  # Enough even if every character is half of a line break.
+    return _values.clip(start.replace("\r\n", " ").replace("\n", " "), width, "...")
 
 
 def hanging(head: str, text: str, indent: int = 4) -> str:

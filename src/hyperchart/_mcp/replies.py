@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from hyperchart import _values
 from hyperchart._runtime.run.summary import Summary
 from hyperchart._values import sendable
 
@@ -36,7 +37,8 @@ _OF_A_RUN = (
 
 def clip(text: str, most: int = VALUE_CHARS) -> str:
     text = sendable(text)
-    return text if len(text) <= most else f"{text[:most]}… [cut: {len(text) - most:,} more characters]"
+    shown = _values.clip(text, most)
+    return text if shown == text else f"{shown} [cut: {len(text) - most + 1:,} more characters]"
 
 
 def short(reply: Mapping[str, Any], offset: int = 0) -> Reply:

@@ -100,11 +100,6 @@ def diff_lines(old: list[str], new: list[str], *, cut: bool = False) -> Json:
     return {"lines": lines, "cut": cut or max(len(old), len(new)) > _DIFF_LINES}
 
 
-def clipped(text: str, most: int) -> str:
-    """The mark also tells masking that a secret may have been cut there."""
-    return text if len(text) <= most else f"{text[:most]}…"
-
-
 def printed(folder: Path, offset: int) -> Json:
     """An invocation's transcript from that byte on, its unfinished text, and the ends of its streams."""
     entries, offset = transcript.read_transcript(folder / transcript.FILE_NAME, offset)

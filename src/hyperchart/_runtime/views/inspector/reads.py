@@ -29,7 +29,7 @@ from hyperchart._runtime.views.inspector.signals import signals_of
 from hyperchart._runtime.views.inspector.timeline import timeline_of
 from hyperchart._runtime.views.states import State, States
 from hyperchart._runtime.views.visit_history import LastVisit
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, clip, to_text
 
 PAGE = 25
 _ITEM_CHARACTERS = 200
@@ -68,7 +68,7 @@ def overview(run: RunIndex, query: Query) -> Json:
     return {
         **brief(summary),
         "failed_items": [
-            structs.asdict(each) | {"item": contents.clipped(_item(run, each.path), _ITEM_CHARACTERS)}
+            structs.asdict(each) | {"item": clip(_item(run, each.path), _ITEM_CHARACTERS)}
             for each in summary.failed_items[:PAGE]
         ],
         "kept": sorted({name for (path, visit), name in run.kept.items() if run.run.visits[path] == visit}),
@@ -201,10 +201,7 @@ def _page(run: RunIndex, states: States, name: str, found: Iterable[str], query:
     if wanted := query.search.casefold():
         paths = [path for path in paths if wanted in path.casefold() or wanted in _item(run, path).casefold()]
     shown = paths[query.offset : query.offset + PAGE]
-    rows = [
-        {"state": states.state(path), "item": contents.clipped(_item(run, path), _ITEM_CHARACTERS)}
-        for path in shown
-    ]
+    rows = [{"state": states.state(path), "item": clip(_item(run, path), _ITEM_CHARACTERS)} for path in shown]
     return {"counts": counts, "total": len(paths), "rows": rows}
 
 
@@ -368,7 +365,7 @@ def _spent(run: RunIndex, node: Node, path: str) -> Iterator[facts.Spent]:
 
 def _fact(fact: facts.Fact) -> dict[str, Json]:
     path, text = getattr(fact, "path", ""), log.describe(fact)
-    return {"seq": fact.seq, "at": fact.at, "path": path, "text": contents.clipped(text, 300)}
+    return {"seq": fact.seq, "at": fact.at, "path": path, "text": clip(text, 300)}
 
 
 def journal(run: RunIndex, query: Query) -> Json:

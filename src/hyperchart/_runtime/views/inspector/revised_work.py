@@ -9,7 +9,7 @@ from hyperchart._machine import facts
 from hyperchart._runtime.views.inspector import contents
 from hyperchart._runtime.views.inspector.charts import definition_of
 from hyperchart._runtime.views.inspector.run_index import Attempt, RunIndex
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, clip, to_text
 
 _LINE_CHARACTERS = 2_000
 
@@ -57,7 +57,7 @@ def _claim(attempt: Attempt) -> facts.ActionCompleted | None:
 
 def _reply_lines(claim: facts.ActionCompleted, secrets: Secrets) -> list[str]:
     lines = [] if claim.output is UNSET else _lines(secrets.hide(claim.output), "")
-    return [claim.event, *(contents.clipped(line, _LINE_CHARACTERS) for line in lines)]
+    return [claim.event, *(clip(line, _LINE_CHARACTERS) for line in lines)]
 
 
 def _lines(value: Json, name: str) -> Iterator[str]:

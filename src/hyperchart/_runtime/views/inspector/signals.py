@@ -8,9 +8,8 @@ from hyperchart._chart.schemas import without_origin
 from hyperchart._machine.frames import ActionFrame
 from hyperchart._machine.signals import AwaitedSignal, awaited
 from hyperchart._program import Node
-from hyperchart._runtime.views.inspector.contents import clipped
 from hyperchart._runtime.views.inspector.run_index import RunIndex
-from hyperchart._values import Json, to_text
+from hyperchart._values import Json, clip, to_text
 
 _LISTED = 25
 _CHARACTERS = 300
@@ -32,9 +31,7 @@ def signals_of(run: RunIndex, path: str = "") -> Json:
             "first": [
                 {
                     **{name: getattr(each, name) for name in ("seq", "name", "key", "id", "who", "sent_at")},
-                    "payload": ""
-                    if each.output in (None, {})
-                    else clipped(to_text(each.output), _CHARACTERS),
+                    "payload": "" if each.output in (None, {}) else clip(to_text(each.output), _CHARACTERS),
                 }
                 for each in islice(kept.values(), _LISTED)
             ],
