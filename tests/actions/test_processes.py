@@ -115,7 +115,7 @@ def test_a_script_that_prints_nothing_leaves_no_folder(bench):
 @pytest.mark.parametrize("has_ranges", [True, False])
 def test_locks_in_one_file_keep_out_only_the_same_number(tmp_path, monkeypatch, has_ranges):
     if not has_ranges:
-        monkeypatch.setattr(group_locks, "_has_range_locks", lambda: False)
+        monkeypatch.setattr("hyperchart._range_locks.are_available", lambda: False)
     first, same, other = (group_locks.GroupLock(tmp_path / "all.lock", number) for number in (2, 2, 3))
     assert (first.take(), same.take(), other.take()) == (True, False, True)
     other.close()

@@ -6,11 +6,10 @@ names the watcher, and the next holder waits for that. Many locks can share a fi
 
 import fcntl
 import os
-import struct
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
+from hyperchart import _range_locks
 from hyperchart._actions.process import watchers
 
 _NOTE_BYTES = 64
@@ -19,7 +18,7 @@ _NOTE_BYTES = 64
 class GroupLock:
     def __init__(self, path: Path, number: int | None) -> None:
         self._start = 0
-        if number and _has_range_locks():
+        if number and _range_locks.are_available():
             self._start = number * _NOTE_BYTES
         elif number:
             path = path.with_stem(f"{path.stem}-{number}")
@@ -31,7 +30,7 @@ class GroupLock:
         """Whether it was free. It is held until every copy of `file` is closed."""
         try:
             if self._start:
-                fcntl.fcntl(self.file, fcntl.F_OFD_SETLK, _range(self._start))
+                _range_locks.set_lock(self.file.fileno(), fcntl.F_WRLCK, self._start, _NOTE_BYTES)
             else:
                 fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
@@ -56,15 +55,3 @@ class GroupLock:
     def close(self) -> None:
         watchers.drivers_own.discard(self.file)
         self.file.close()
-
-
-def _range(start: int) -> bytes:
-    return struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, start, _NOTE_BYTES, 0)
-
-
-@cache
-def _has_range_locks() -> bool:
-    """Linux's, which belong to an open file. POSIX's belong to a process, and so to all its tasks."""
-    with suppress(AttributeError, OSError), open(os.devnull, "r+b") as file:
-        return bool(fcntl.fcntl(file, fcntl.F_OFD_GETLK, _range(0)))
-    return False

@@ -10,13 +10,15 @@ from hyperchart import _values
 from hyperchart._journal import disk
 
 NAME = f".label{disk.LOCAL_ONLY}"
+OWNER_LOCK = f".owner{disk.LOCAL_ONLY}"
+SCRIPTS_LOCK = f"scripts{disk.LOCAL_ONLY}"
 _CONTENTS = (
     "invocations/[1-9]*/",
     "blobs/" + "[0-9a-f]" * 64,
     "worktrees/lock",
     "driver.log",
-    "scripts.lock",
-    ".owner.lock",
+    SCRIPTS_LOCK,
+    OWNER_LOCK,
 )
 
 

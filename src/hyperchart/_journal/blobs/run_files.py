@@ -24,8 +24,6 @@ from hyperchart._values import decode, encode_text
 SHA256 = re.compile(r"[0-9a-f]{64}")
 INVOCATION = re.compile(r"[1-9][0-9]{0,9}")
 
-_OWNER = f".owner{disk.LOCAL_ONLY}"
-_SCRIPTS_LOCK = "scripts.lock"
 _LEDGER = f".synced{disk.LOCAL_ONLY}"
 
 
@@ -69,7 +67,7 @@ class RunFiles:
         """Drop the working copies that a deleted run with the same id has left on this machine."""
         if self.remote is None:
             return
-        with disk.reporting(self.local), locked(self.make_local() / _OWNER) as owner:
+        with disk.reporting(self.local), locked(self.make_local() / labels.OWNER_LOCK) as owner:
             if owner.read_text() not in ("", str(number)):
                 disk.remove_folder(self._invocations)
                 disk.remove_folder(self._blobs)
@@ -134,11 +132,11 @@ class RunFiles:
         """The file for the locks of scripts. After this, `mkdir` is enough to make an invocation's folder."""
         with disk.reporting(self.local):
             self._make_area(self._invocations)
-        return self.local / _SCRIPTS_LOCK
+        return self.local / labels.SCRIPTS_LOCK
 
     def traces(self, invocation: int) -> list[Path]:
         """The files whose times show until when it was at work. A silent script writes only its lock."""
-        return [*self.fetch(invocation).glob("*"), *self.local.glob(_SCRIPTS_LOCK)]
+        return [*self.fetch(invocation).glob("*"), *self.local.glob(labels.SCRIPTS_LOCK)]
 
     def publish(self, invocation: int) -> None:
         """Copy what changed in that folder to the blob store, if there is one."""

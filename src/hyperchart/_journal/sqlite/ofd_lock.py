@@ -8,12 +8,12 @@ So a writer repeats the two lasting locks with Linux's locks of an open file, wh
 
 import fcntl
 import os
-import struct
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from hyperchart._range_locks import set_lock
 
 _RANGES = {"": (0x4000_0002, 510), "-shm": (128, 1)}
 """By suffix: the bytes of SQLite's SHARED lock, and its "DMS" byte (sqlite.org/walformat.html)."""
@@ -39,7 +39,7 @@ class OfdLock:
             held = _descriptors.setdefault(self._database, {})
             for suffix in _RANGES.keys() - held.keys():
                 held[suffix] = os.open(f"{self._database}{suffix}", os.O_RDONLY)
-                _lock(held[suffix], fcntl.F_RDLCK, *_RANGES[suffix])
+                set_lock(held[suffix], fcntl.F_RDLCK, *_RANGES[suffix])
 
     @contextmanager
     def leaving(self) -> Iterator[None]:
@@ -52,19 +52,12 @@ class OfdLock:
                 held = _descriptors.pop(self._database, {})
             for descriptor in held.values():
                 with suppress(OSError):
-                    _lock(descriptor, fcntl.F_UNLCK, 0, 0)
+                    set_lock(descriptor, fcntl.F_UNLCK, 0, 0)
             try:
                 yield
             finally:
                 for descriptor in held.values():
                     os.close(descriptor)
-
-
-def _lock(descriptor: int, kind: int, start: int, length: int) -> None:
-    if sys.platform == "linux":
-        fcntl.fcntl(
-            descriptor, fcntl.F_OFD_SETLK, struct.pack("hhqqi0q", kind, os.SEEK_SET, start, length, 0)
-        )
 
 
 def _forget_all() -> None:
