@@ -1,11 +1,17 @@
 """Gates through the real MCP client, with and without forms."""
 
+import time
+from contextlib import closing
+
 import pytest
 from mcp.types import ElicitResult
+from support.cli import eventually
 from support.hosting import chart, gate, hosted, shell
 
+from hyperchart._journal import open_store
 from hyperchart._machine.gates import Gate
 from hyperchart._mcp.forms import Form
+from hyperchart._settings import load_settings
 
 REPLY = {
     "type": "object",
@@ -123,6 +129,24 @@ def test_waiting_says_when_a_deadline_has_passed_with_nobody_driving(project):
             assert "Nothing new" not in seen["next"]
         host.call("resume", run="last")
         assert host.call("wait", run="last")["status"] == "complete"
+
+
+def test_waiting_asks_no_gate_whose_deadline_has_passed_though_its_driver_has_yet_to_close_it(project):
+    project.write("c.json", chart(approve=gate(after={"delay_ms": 2000, "target": "done"})))
+    (late,) = project.json("run", "c.json", "--run-id", "r", status=3)["gates"]
+    forms = []
+
+    def person(form):
+        forms.append(form)
+        return ElicitResult(action="cancel")
+
+    store = open_store(load_settings(project.root, {"home": str(project.home)}))
+    with closing(store), hosted(project, person) as host:
+        lease = store.acquire("r")  # As a driver does before it has read the run.
+        eventually(lambda: time.time() * 1000 > late["expires_at"] or None)
+        seen = host.call("wait", run="r", seconds=0)
+        lease.release()
+    assert forms == [] and "Nothing new" in seen["next"]
 
 
 @pytest.mark.parametrize(
