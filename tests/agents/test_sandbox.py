@@ -19,7 +19,7 @@ from hyperchart._actions.agents import globs
 from hyperchart._actions.agents.sandbox import seatbelt
 from hyperchart._actions.agents.sandbox.confinement import Sandbox
 from hyperchart._actions.agents.sandbox.rules import Reach
-from hyperchart._settings import load_settings
+from hyperchart._settings import SandboxOptions, load_settings
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it is about bubblewrap")
 
@@ -324,7 +324,7 @@ def test_globs_cover_what_they_would_in_gitignore(tmp_path, glob, covered, uncov
 
 def test_the_profile_for_macos_has_each_rule_after_those_that_it_overrides(project, repository, worktree):
     settings = load_settings(project.root)
-    reach = Reach(worktree, settings, settings.sandbox, project.env, ())
+    reach = Reach(worktree, settings, SandboxOptions(), project.env, ())
     profile = seatbelt.profile(reach, reach.for_commands)
     places = [
         profile.index(rule)

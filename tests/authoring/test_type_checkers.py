@@ -1,8 +1,8 @@
 """What an editor shows. Each checker runs once, over every correct chart and every mistake."""
 
 import json
+import os
 import re
-import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from support.manual import page, python_files
 from support.python_mistakes import IN_THE_EDITOR
+from support.services import require
 
 ROOT = Path(__file__).parents[2]
 CORRECT = {
@@ -24,8 +25,10 @@ CORRECT = {
 WRONG = {name: f"wrong_{re.sub('[^a-z]', '_', name.lower())}.py" for name in IN_THE_EDITOR}
 
 
-def output_of(folder, *command):
-    done = subprocess.run([sys.executable, "-m", *command], cwd=folder, capture_output=True, text=True)
+def output_of(folder, *command, env=None):
+    done = subprocess.run(
+        [sys.executable, "-m", *command], cwd=folder, env=env, capture_output=True, text=True
+    )
     assert done.returncode == 1, done.stdout + done.stderr
     return done.stdout
 
@@ -37,10 +40,11 @@ def mypy(folder):
 
 
 def pyright(folder):
-    assert shutil.which("node"), "pyright needs Node on PATH"
+    # Without Node on PATH, the wrapper would download one.
+    env = {**os.environ, "PATH": f"{Path(require('node', 'Node.js')).parent}{os.pathsep}{os.environ['PATH']}"}
     (folder / "pyrightconfig.json").write_text('{"typeCheckingMode": "strict"}')
     # With JSON output, the wrapper does not ask whether there is a newer version.
-    report = json.loads(output_of(folder, "pyright", "--outputjson", "--pythonpath", sys.executable))
+    report = json.loads(output_of(folder, "pyright", "--outputjson", "--pythonpath", sys.executable, env=env))
     for found in report["generalDiagnostics"]:
         yield found["file"], found["range"]["start"]["line"] + 1, found["message"]
 

@@ -8,9 +8,11 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
+import psutil
 import pytest
 from support.cli import COMMAND, eventually
 from support.documents import FINAL, chart, each, function, gate, ref, sh, until_file
+from support.services import require
 
 BLOCKS = f"echo $HYPERCHART_IDEMPOTENCY_KEY >> started; {until_file('free')}"
 
@@ -75,6 +77,7 @@ def test_a_deadline_that_passed_while_nothing_ran_fires_once_and_the_script_is_n
 
 
 def test_a_state_that_timed_out_runs_again_at_once_and_its_childs_lock_is_free(project):
+    require("flock", "util-linux", setup="")
     command = f"flock -n lock sh -c 'echo $V >> log; [ $V = 2 ] || {until_file('never')}'"
     state = sh(command, env={"V": ref("visit()")}, after={"delay_ms": 2500, "target": "s"})
     project.write("c.json", chart({"s": state}))
@@ -108,7 +111,7 @@ def test_a_signal_or_stop_ends_the_script_and_records_no_failure(project, number
         else:
             assert project.json("stop", "last")["status"] == "stopped"
         assert driver.wait() == 4
-    assert subprocess.run(["ps", "-p", project.read("pid").strip()], capture_output=True).returncode == 1
+    assert not psutil.pid_exists(int(project.read("pid")))
     assert "failed" not in {fact["kind"] for fact in project.facts()}
     project.write("free", "")
     project.run("resume", "last")

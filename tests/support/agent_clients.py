@@ -58,14 +58,19 @@ def set_up(executor: str, home: Path, server: ModelServer) -> tuple[dict[str, st
     settings = f'executor = "{executor}"\nmodel = "{MODELS[executor]}"\n{PRICES}'
     installed = str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hyperchart-ci")
     env["PATH"] = os.pathsep.join([f"{installed}/npm/bin", f"{installed}/bin", env["PATH"]])
+
+    def client(program: str) -> str:
+        setup = "source .ci/services && source .ci/agent-clients"
+        return require(program, "it from npm", f"{installed}/npm/bin", setup=setup)
+
     if executor == "pi":
-        require("pi", "it with `source .ci/agent-clients`", f"{installed}/npm/bin")
+        client("pi")
         provider = {"baseUrl": f"{server.url}/v1", "api": "openai-completions", "apiKey": KEY}
         (home / ".pi/agent").mkdir(parents=True, exist_ok=True)
         models = {"providers": {"loopback": {**provider, "models": [{"id": "scripted"}]}}}
         (home / ".pi/agent/models.json").write_text(json.dumps(models))
     if executor == "acp":
-        program = require("claude-agent-acp", "it with `source .ci/agent-clients`", f"{installed}/npm/bin")
+        program = client("claude-agent-acp")
         settings += f'[executors.acp]\ncommand = [{json.dumps(program)}]\nmode = "default"\n'
         env |= {
             "ANTHROPIC_MODEL": "claude-sonnet-4-6",
@@ -73,11 +78,11 @@ def set_up(executor: str, home: Path, server: ModelServer) -> tuple[dict[str, st
             "CLAUDE_CODE_MAX_RETRIES": "0",
         }
     if executor == "codex":
-        require("codex-acp", "it with `source .ci/agent-clients`", f"{installed}/npm/bin")
+        client("codex-acp")
         (home / ".codex").mkdir(exist_ok=True)
         (home / ".codex/config.toml").write_text(_QUIET_CODEX)
     if executor == "gemini":
-        require("gemini", "it with `source .ci/agent-clients`", f"{installed}/npm/bin")
+        client("gemini")
         (home / ".gemini").mkdir(exist_ok=True)
         (home / ".gemini/settings.json").write_text(json.dumps(_QUIET_GEMINI))
     return env, settings

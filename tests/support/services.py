@@ -24,13 +24,13 @@ import pytest
 _NOBODY = 65534
 
 
-def require(program: str, package: str, *elsewhere: str) -> str:
+def require(program: str, package: str, *elsewhere: str, setup: str = "source .ci/services") -> str:
     """The program's path. Without it the test is skipped, or fails under CI=true."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folders = [os.environ.get("PATH", ""), str(cache / "hyperchart-ci" / "bin"), *elsewhere]
     if found := shutil.which(program, path=os.pathsep.join(folders)):
         return found
-    advice = f"{program} was not found: install {package}, or run `source .ci/services`"
+    advice = f"{program} was not found: install {package}" + (f", or run `{setup}`" if setup else "")
     if os.environ.get("CI") == "true":
         pytest.fail(advice)
     pytest.skip(advice)

@@ -44,7 +44,7 @@ def serve(project):
 def browser():
     # Playwright keeps an event loop running in this thread, which no other module's tests may find there.
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=require("chromium", "Chromium"))
+        browser = playwright.chromium.launch(executable_path=require("chromium", "Chromium", setup=""))
         yield browser
         browser.close()
 
