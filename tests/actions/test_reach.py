@@ -461,6 +461,10 @@ NEAR = ["charts/beside.py", "charts/near.py"]
     [
         (["sh", "s.sh", "data.txt", "plain", "missing.sh", "x" * 5000, "\0"], ["s.sh"]),
         (["sh", "plain"], ["plain"]),
+        (["sh", "-eu", "plain", "-v", "data.txt"], ["plain"]),
+        (["python", "-u", "plain"], ["plain"]),
+        (["python", "-c", "n=1", "-v", "data.txt"], []),
+        (["sh", "-c", "python3 - <<'END' | cat\nimport lib\nEND\necho import pk"], ["lib.py"]),
         (["./my tool"], ["my tool"]),
         (["./tool"], ["lib.py", "tool"]),
         (["python3", "-u", "run.py"], RUN),

@@ -136,6 +136,19 @@ def test_comments_count_only_in_a_python_file_that_is_data(line, reads, edit, ca
     assert stale(run) == ({"a": cause} if cause else {})
 
 
+def test_a_script_runs_an_edit_that_python_would_miss_for_its_size_and_time(monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.delenv("PYTHONPYCACHEPREFIX", raising=False)
+    write({"tool.py": "import lib\nprint(lib.N)", "lib.py": "N = 1"})
+    os.utime("lib.py", (1, 1))
+    run = start(a=sh("python3 tool.py > out"))
+    assert list(Path("__pycache__").glob("lib.*"))
+    write({"lib.py": "N = 2"})
+    os.utime("lib.py", (1, 1))
+    run.redo(stale=True)
+    assert Path("out").read_text() == "2\n"
+
+
 CONFIGURING = """
 import hyperchart as hc
 from deep import lib

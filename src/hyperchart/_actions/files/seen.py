@@ -9,6 +9,7 @@ from hyperchart._actions.files.contents import AS_CODE, Folders
 from hyperchart._chart import model
 from hyperchart._machine.effects import Request, Work
 from hyperchart._machine.facts import FileSet
+from hyperchart._usercode import bytecode
 from hyperchart._values import digest
 
 
@@ -26,6 +27,8 @@ def seen_by(
     groups: list[tuple[str, ...]] = [(path,) for path in plain_reads(request)]
     if isinstance(code, model.Script):
         files = program_files(code, request, context.workdir, context.chart_dir / work.node.base, context)
+        for file in (file for file, _ in files if file.suffix == ".py"):
+            bytecode.remove_outdated(file)  # So that the text which is recorded is the one that runs.
         if names := tuple(sorted(folders.name_of(file) + AS_CODE * is_python for file, is_python in files)):
             groups.append(names)
     return tuple(file_set(entries, folders.scan(entries)) for entries in groups)

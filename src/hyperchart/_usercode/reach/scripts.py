@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import shlex
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,8 @@ _SUFFIXES = frozenset((
 ))  # fmt: skip
 _SHELL = re.compile(r"(ba|da|z|k|a)?sh")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+_PYTHON_DOCUMENT = re.compile(r"""\bpython[^\n;&|<]*<<-?\s*['"]?(\w+)[^\n]*\n(.*?)^\s*\1$""", re.M | re.S)
+"""A here-document that Python is given as its program."""
 _ENVIRONMENTS = frozenset(("node_modules", "site-packages", "dist-packages"))
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 _RUNS_NEXT = frozenset(("", "run", "exec", "env", ";", "&&", "||", "|", "("))
@@ -98,11 +101,15 @@ class _Search:
         return Project(self._roots, ())
 
     def command(self, words: Sequence[str]) -> None:
-        runner = starter = ""
+        runner = starter = program = ""
         for before, word in zip(("", *words), words, strict=False):
             name, equals, value = word.partition("=")
+            if not re.fullmatch(r"-[^cm]+", before):  # An option may stand between a program and its file.
+                program = os.path.basename(before)
             if runner == "sh" and re.fullmatch(r"-[a-z]*c[a-z]*", before):
                 self.command(_words(word))
+                for document in _PYTHON_DOCUMENT.finditer(word):
+                    self._imports(self._folders[-1] / "-", textwrap.dedent(document[2]), self._folders[::-1])
             elif runner == "python" and re.fullmatch(r"-[A-Za-z]*c", before):
                 self._imports(self._folders[-1] / "-c", word, self._folders[::-1])
             elif before == "-m" and (runner == "python" or "run" in words):
@@ -115,17 +122,12 @@ class _Search:
                 if equals and name.isidentifier():
                     self._variables[name] = self._expanded(value)
                 # A shell or Python takes its first word for a program, whatever the file is called.
-                runs = bool(_SHELL.fullmatch(program := os.path.basename(before))) or before in (
-                    ".",
-                    "source",
-                )
+                runs = bool(_SHELL.fullmatch(program)) or before in (".", "source")
                 is_run = starter in _RUNS_NEXT or starter == "pytest" or bool(_PYTHON.fullmatch(starter))
                 for path in self._paths(word) + (self._paths(value) if equals else []):
                     self._file(path, runs=runs, python=bool(_PYTHON.fullmatch(program)), is_run=is_run)
-                program = os.path.basename(word)
-                runner = (
-                    "sh" if _SHELL.fullmatch(program) else "python" if _PYTHON.fullmatch(program) else runner
-                )
+                last = os.path.basename(word)
+                runner = "sh" if _SHELL.fullmatch(last) else "python" if _PYTHON.fullmatch(last) else runner
             if not word.startswith("-") and not equals and (starter != "pytest" or word in _RUNS_NEXT):
                 starter = os.path.basename(word)
 
