@@ -44,6 +44,7 @@ def test_a_script_inherits_the_environment_as_it_is_now(bench, monkeypatch):
     assert bench.perform(script) == ActionResult("DONE", "none")
 
 
+@pytest.mark.slow
 def test_any_output_gives_a_claim_that_can_be_stored_or_a_failure(bench):
     pieces = [b"NaN", b"1e999", b"9" * 5_000, b"[" * 5_000, b"\\ud800", b"\xef\xbb\xbf", b'"FAILED"', b"null"]
     pieces += [bytes([byte]) for byte in b'{}[]",:\\ \r\n\0\xff']

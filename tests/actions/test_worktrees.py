@@ -93,6 +93,7 @@ def test_only_accepted_work_is_merged(repo):
     assert repo.changed() == {"a": "a"}
 
 
+@pytest.mark.slow
 def test_an_action_may_use_git_itself(repo):
     git = "git -c user.name=Agent -c user.email=agent@localhost"
     script = f"{COUNT} echo $n > $K; git add .; if [ $K = a ]; then {git} commit -qm own; "
@@ -128,7 +129,7 @@ def test_a_lost_worktree_is_made_again_with_the_work_that_awaits_its_guard(repo)
     assert repo.changed() == {"first": "1", "second": "2"} and repo.ran() == ["a"]
 
 
-@pytest.mark.seeds(quick=1, long=4)
+@pytest.mark.seeds(quick=0, long=4)
 def test_kills_at_any_moment_leave_the_same_branch(repo, seed):
     # It counts git's calls, and kills the driver a moment into the chosen one.
     shim = f"""
@@ -174,6 +175,7 @@ def test_a_redo_rebuilds_the_branch_from_the_kept_items(repo):
     repo.assert_untouched()
 
 
+@pytest.mark.slow
 def test_a_redo_drops_an_items_work_from_the_resolution_of_a_siblings_conflict(repo):
     states = {"work": step(COUNT + "echo $K$n | tee $K$n > shared.txt"), "resolve": step(KEEP_BOTH)}
     repo.chart("ab", states, concurrency=1, on_conflict="resolve")
@@ -182,6 +184,7 @@ def test_a_redo_drops_an_items_work_from_the_resolution_of_a_siblings_conflict(r
     assert repo.changed() == {"a2": "a2", "b1": "b1", "shared.txt": "a2\nb1"}
 
 
+@pytest.mark.slow
 def test_a_redo_reaches_an_item_that_is_in_the_middle_of_a_conflict(repo):
     work = step(COUNT + "echo > $K$n; [ $K$n = a2 ] || echo $K$n > shared.txt")
     repo.chart("ab", {"work": work, "ask": gate()}, concurrency=1, on_conflict="ask")
@@ -213,6 +216,7 @@ def test_a_retry_starts_a_failed_item_clean(repo):
     assert set(repo.changed()) == {"a1", "b2"}
 
 
+@pytest.mark.slow
 def test_a_rewind_moves_the_branch_back_and_a_fork_has_its_own(repo):
     repo.chart("ab", COUNT + "echo > $K$n", before=step("echo > plan", "items", {}), after=gate())
     repo.go(status=3)
@@ -226,6 +230,7 @@ def test_a_rewind_moves_the_branch_back_and_a_fork_has_its_own(repo):
     assert set(repo.changed("hyperchart/f")) == {"plan", "a2", "b1"}
 
 
+@pytest.mark.slow
 def test_maps_nest_and_may_be_entered_again(repo):
     env = KEY | {"OUTER": "${{ key('items') }}", "V": "${{ visit() }}"}
     inner = {

@@ -63,6 +63,7 @@ def test_a_refusal_fails_at_once_with_the_providers_reason(project, server, mode
     assert run.usage.input_tokens == 1000 or project.executor == "acp"
 
 
+@pytest.mark.slow
 @others_when_slow
 @pytest.mark.parametrize("make", [say, lambda text: finish("DONE", text)], ids=["text", "finish"])
 def test_an_oversized_reply_is_not_sent_back_even_by_a_later_visit(project, server, make):

@@ -219,6 +219,7 @@ def test_a_subagents_requests_count_once_and_as_they_are_made(project, server, l
     )
 
 
+@pytest.mark.slow
 def test_options_given_with_an_answer_reach_a_live_driver_before_the_answer(project, server):
     ask = {"action": GATE, "transitions": {"YES": "work"}}
     project.chart({"transitions": {"DONE": "end"}}, {"ask": ask})

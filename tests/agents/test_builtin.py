@@ -112,6 +112,7 @@ def test_the_shell_has_no_keys_and_neither_hangs_nor_floods(project, server):
     assert len(flood) < 60_000 and flood.endswith("end\n[exit status 3]") and project.processes() == []
 
 
+@pytest.mark.slow
 def test_a_command_that_is_ended_while_its_sandbox_is_set_up_leaves_nothing(project, server):
     project.define("tools: bash")
     limits = (milliseconds / 1000 for milliseconds in range(20, 140, 4))
@@ -217,6 +218,7 @@ def test_transient_errors_are_tried_as_often_as_the_backoff_says(project, server
     assert hc.run("chart.json").error.code == "PROVIDER_UNAVAILABLE"
 
 
+@pytest.mark.slow
 def test_a_wait_for_a_quota_survives_a_kill_and_is_shown(project, server):
     reset = int(time.time()) + 3600
     server.script(error(429, "Your usage limit reached its end.", resets_at=reset))

@@ -18,6 +18,7 @@ from hyperchart._runtime.engine import Engine
 from hyperchart._runtime.run import inbox
 
 
+@pytest.mark.slow
 def test_the_manual_for_agents_can_be_followed(project, server):
     shutil.copy(Path(__file__).with_name("notes_server.py"), project.root)
     project.write("src/a.py", "print(1 / 0)")

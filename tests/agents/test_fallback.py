@@ -84,6 +84,7 @@ def test_an_error_that_is_no_outage_is_not_passed_on(project, server):
     assert (project.go().error.code, asked(server)) == ("PROVIDER_ERROR", ["scripted"])
 
 
+@pytest.mark.slow
 def test_when_all_fail_the_run_waits_for_the_soonest_and_begins_with_its_own(project, server):
     project.chart(fallback=[SECOND, THIRD])
     soon, late = (error(429, "Wait.", {"retry-after-ms": ms}) for ms in ("20", "3600000"))

@@ -76,6 +76,7 @@ def test_events_give_each_piece_once_and_hold_back_the_start_of_a_secret(project
     assert not list(project.home.rglob(drafts.FILE_NAME))
 
 
+@pytest.mark.slow
 def test_other_processes_see_it_in_output_events_and_the_inspector(project, server, go_on):
     project.define("tools: bash")
     after = {
@@ -105,6 +106,7 @@ def test_other_processes_see_it_in_output_events_and_the_inspector(project, serv
     assert [each["path"] for each in project.json("output", "r")["attempts"]] == ["work", "after"]
 
 
+@pytest.mark.slow
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     parts=st.lists(st.sampled_from([SECRET, SECRET[:4], "é", " ", "\n", "\r\n", "word"]), min_size=1),

@@ -65,6 +65,7 @@ def journaled(project):
     return sum(fact.usage.input_tokens + fact.usage.output_tokens for fact in project.journal(facts.Spent))
 
 
+@pytest.mark.slow
 def test_three_windows_are_finished_within_the_budget_across_a_crash(project, server, reader):
     with_window(project)
     budget, reached, killed = 200_000, threading.Event(), threading.Event()
@@ -134,6 +135,7 @@ def test_a_refusal_within_a_stream_is_compacted_too(project, server):
     assert project.go().status == "complete" and "Nothing yet." in server.requests[-1].text
 
 
+@pytest.mark.slow
 def test_a_guards_and_a_persons_words_outlast_every_summary(project, server, reader):
     with_window(project)
     guard = shell("test -f pages || { echo Leave out the black ones. >&2; exit 1; }")
@@ -218,6 +220,7 @@ def test_a_conversation_over_many_visits_stores_each_line_once(project, server, 
     assert all(1 <= stored.count(f"Remark {visit}.") <= 2 for visit in range(visits))
 
 
+@pytest.mark.slow
 def test_a_conversation_goes_on_after_a_failure_and_in_an_imported_run(project, server):
     project.define("tools: bash")
     project.chart({"on_reenter": AGAIN, "transitions": {"MORE": "work", "DONE": "end"}})

@@ -81,6 +81,7 @@ def test_awkward_names_and_results_all_reach_the_model(project, server, monkeypa
     assert project.processes() == [] and "Traceback" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("executor", ["builtin", pytest.param("claude", marks=pytest.mark.slow)])
 def test_a_dead_or_stuck_server_is_started_again_and_no_call_is_repeated(project, server):
     fates = {"leave": "exit after", "crash": "exit before", "hang": "hang", "count": None}
@@ -98,6 +99,7 @@ class Guarded(Server):
         self.launch(["env", "MEANING=sheep", sys.executable, NOTES, str(self.port), TOKEN], self.listens)
 
 
+@pytest.mark.slow
 def test_a_remote_server_gets_its_headers_also_after_a_restart_and_no_file_has_them(
     project, server, monkeypatch
 ):

@@ -76,6 +76,7 @@ def test_commands_and_servers_get_no_secret_but_those_passed_on(project, server,
     assert project.holders(SECRET) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("executor", ["acp"])
 def test_any_acp_agent_gets_only_its_own_keys_and_bash_drops_them(project, server, monkeypatch):
     agent = shutil.which("claude-agent-acp")
@@ -190,6 +191,7 @@ def test_a_resumed_conversation_puts_no_placeholder_in_a_file_or_a_result(projec
     assert project.holders(SECRET) == []
 
 
+@pytest.mark.slow
 def test_a_steering_message_reaches_the_model_whole_and_no_export(project, server):
     project.env["SHOP_TOKEN"] = SECRET
     project.define("tools: Bash")

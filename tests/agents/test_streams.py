@@ -51,6 +51,7 @@ def test_it_is_the_providers_failure_and_only_a_begun_reply_is_counted(
     assert [fact.usage.estimated for fact in project.journal(facts.Spent)] == [True] * is_counted
 
 
+@pytest.mark.slow
 def test_a_server_that_cannot_stream_is_told_apart_and_can_be_used(project, server):
     project.chart({"backoff": {"attempts": 1}})
     server.respond = lambda request: Reply(events=()) if request.body.get("stream") else finish("DONE")

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 
+@pytest.mark.slow
 def test_loading_the_built_in_executor_sets_no_warning_filter():
     program = (
         "import warnings, hyperchart._actions.agents.executors.builtin\n"

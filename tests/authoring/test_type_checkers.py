@@ -49,6 +49,7 @@ def pyright(folder):
         yield found["file"], found["range"]["start"]["line"] + 1, found["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("checker", [mypy, pyright])
 def test_a_type_checker_accepts_every_correct_chart_and_rejects_every_mistake(tmp_path, checker):
     for name, text in (CORRECT | {WRONG[name]: each.text for name, each in IN_THE_EDITOR.items()}).items():

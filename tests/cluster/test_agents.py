@@ -160,6 +160,7 @@ def test_a_hermetic_agents_edit_in_place_outlives_its_killed_worker(cluster, ser
     assert [fact.artifacts["copy"].size for fact in cluster.journal(facts.ActionCompleted)] == [8, 6]
 
 
+@pytest.mark.slow
 def test_conditions_templated_arguments_and_settings_from_data_reach_a_worker(cluster, server):
     server.script(finish("DONE"))
     away = {"hermetic": True, "queue": "far"}

@@ -37,6 +37,7 @@ def is_gone(pid):
         return True
 
 
+@pytest.mark.slow
 def test_an_action_goes_on_while_its_driver_is_replaced(cluster):
     cluster.write("c.json", chain(held(queue="far", on_crash="fail")))
     first = cluster.worker("first", ready=False)
@@ -71,6 +72,7 @@ def test_a_killed_workers_actions_are_treated_as_their_on_crash_says(cluster):
     assert Counter(key for _, _, key in began(cluster, 4)) == {key: 2 for _, _, key in before}
 
 
+@pytest.mark.slow
 def test_on_sigterm_a_worker_finishes_its_actions_and_starts_no_more(cluster):
     cluster.write("c.json", chain(fan(4, held(on_crash="fail"), on_done="end")))
     first = cluster.worker("first", "--slots", 2, ready=False)
@@ -103,6 +105,7 @@ def test_a_command_that_takes_a_run_back_keeps_what_the_last_worker_finished(clu
     assert sorted(cluster.read(f"{key}.txt") for key in range(2)) == ["command\n", "far\n"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("taken_back", [False, True])
 def test_a_retry_asks_before_it_repeats_what_the_failure_cut_short(cluster, taken_back):
     fails = script('until [ -e "$NOTES/began" ]; do sleep 0.1; done; [ -e "$NOTES/go" ]')
@@ -140,6 +143,7 @@ def test_a_thawed_worker_does_not_write_over_the_output_of_its_replacement(clust
     assert "said by second" in cluster.run("output", "r", "s0").stdout
 
 
+@pytest.mark.slow
 def test_a_stop_and_a_deadline_end_the_processes_on_other_workers(cluster):
     late = held(after={"delay_ms": 2000, "target": "s2"})
     cluster.write("c.json", chain(held(), late, {"action": {"kind": "user", "prompt": "Go on?"}}))
@@ -156,6 +160,7 @@ def test_a_stop_and_a_deadline_end_the_processes_on_other_workers(cluster):
     assert [fact.path for fact in cluster.journal(facts.DeadlinePassed)] == ["s1"]
 
 
+@pytest.mark.slow
 def test_a_function_that_keeps_crashing_its_process_stops_the_run_and_spares_the_worker(cluster):
     cluster.write("steps.py", "import os\n\ndef crash():\n    os._exit(9)\n")
     action = {"kind": "function", "module": "./steps.py", "name": "crash"}

@@ -22,6 +22,7 @@ def afar(cluster, monkeypatch):
     monkeypatch.setattr(remote_review, "this_host", lambda: "laptop")
 
 
+@pytest.mark.slow
 def test_a_worker_on_the_runs_host_looks_at_the_files(cluster, afar):
     document = with_a_shape()
     document["states"]["draft"]["hermetic"] = True

@@ -21,6 +21,7 @@ def kinds(project, run):
     return [fact["kind"] for fact in project.facts(run)]
 
 
+@pytest.mark.slow
 def test_a_worker_wakes_what_is_due_takes_over_what_was_interrupted_and_leaves_what_was_stopped(project):
     gate = {"action": {"kind": "user", "prompt": "Go on?"}, "after": {"delay_ms": 1500, "target": "s1"}}
     project.write("late.json", chain(gate, {"action": script('echo "$HYPERCHART_RUN_ID" >> woken')}))
@@ -39,6 +40,7 @@ def test_a_worker_wakes_what_is_due_takes_over_what_was_interrupted_and_leaves_w
     assert project.read("began") == "began\n" * 2
 
 
+@pytest.mark.slow
 def test_a_draining_worker_finishes_the_action_and_leaves_the_rest_to_the_next(project):
     project.write("c.json", chain({"action": script(HELD)}, {"action": script("touch second")}))
     with project.start("run", "c.json", "--run-id", "r"):
@@ -57,6 +59,7 @@ def test_a_draining_worker_finishes_the_action_and_leaves_the_rest_to_the_next(p
     assert project.read("began").count("began") == 2
 
 
+@pytest.mark.slow
 def test_a_worker_leaves_the_runs_of_other_machines_in_a_shared_store(tmp_path):
     project = Project(tmp_path, HYPERCHART_STORE=shared(Postgres).new_address())
     project.write("c.json", chain({"action": script(HELD)}))

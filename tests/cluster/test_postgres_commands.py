@@ -64,6 +64,7 @@ def test_every_command_works_and_none_shows_the_password(tmp_path):
         assert "password authentication failed" in said and "hush" not in said
 
 
+@pytest.mark.slow
 def test_a_parked_run_exported_from_sqlite_goes_on_in_postgres(tmp_path):
     laptop = Project(tmp_path)
     laptop.write("c.json", CHART)

@@ -18,6 +18,7 @@ def here(cluster, monkeypatch):
     monkeypatch.chdir(cluster.root)
 
 
+@pytest.mark.slow
 def test_runs_take_turns_at_a_path_and_a_redone_edit_is_applied_once(cluster, here):
     cluster.write("out.txt", "first\n")
     cluster.write("hold", "")

@@ -3,6 +3,7 @@
 import asyncio
 import os
 
+import pytest
 from support.cli import TIMEOUT_S
 from support.cluster import chain, script
 from support.services import Temporal, shared
@@ -17,6 +18,7 @@ from hyperchart._runtime.run.leased_run import LeasedRun
 from hyperchart._settings import Settings
 
 
+@pytest.mark.slow
 def test_polling_that_failed_begins_again_while_a_driver_still_waits_for_its_jobs(monkeypatch):
     poll, polls = Bridge.poll_activity_task, []
 

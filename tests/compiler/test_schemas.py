@@ -225,6 +225,7 @@ def random_schema(rng, depth):
     }
 
 
+@pytest.mark.slow
 def test_no_value_fits_two_schemas_that_are_said_to_conflict():
     rng, conflicts = random.Random(3), 0
     for _ in range(1_500):

@@ -158,6 +158,7 @@ def wrong_type(work_out, text, readers):
     return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batches", [30, pytest.param(120, marks=pytest.mark.slow)])
 def test_what_passes_check_raises_no_type_error(batches):
     rng, size = random.Random(batches), 30

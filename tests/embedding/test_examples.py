@@ -9,6 +9,7 @@ from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, Request, build_opener
 
 import psycopg
+import pytest
 from support.cli import eventually
 from support.manual import ROOT, follow, page
 from support.services import Postgres, free_port, shared
@@ -63,6 +64,7 @@ def serving(folder, environment):
             process.kill()
 
 
+@pytest.mark.slow
 def test_orders_in_flight_survive_a_kill_and_a_release_in_another_folder(project):
     postgres = shared(Postgres)
     address = postgres.new_address()

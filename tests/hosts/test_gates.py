@@ -167,6 +167,7 @@ def test_an_output_without_properties_is_one_field(schema, kind, typed, output):
     assert form.read({"event": "GO", "output": typed}) == ("GO", output)
 
 
+@pytest.mark.slow
 def test_an_output_is_taken_as_it_was_sent_and_only_output_json_is_decoded(project):
     project.write("c.json", chart("${{ result('approve') }}", approve=gate()))
     cases = [

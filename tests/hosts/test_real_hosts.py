@@ -77,6 +77,7 @@ def assert_shipped(project, server, said):
     assert project.json("status", "r")["status"] == "complete"
 
 
+@pytest.mark.slow
 def test_claude_code_validates_installs_and_uses_the_plugin(tmp_path, server):
     project = project_for("claude", tmp_path, server)
     for folder in (PLUGIN, ROOT):
@@ -97,6 +98,7 @@ def test_claude_code_uses_what_install_set_up(tmp_path, server):
     assert_shipped(project, server, said)
 
 
+@pytest.mark.slow
 def test_pi_uses_what_install_set_up(tmp_path, server):
     project = project_for("pi", tmp_path, server)
     project.run("install", "pi")

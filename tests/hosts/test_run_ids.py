@@ -36,6 +36,7 @@ def test_http_takes_a_whole_id_or_last_on_every_route(made_up):
             assert served.request(f"/api/runs/last{route}", body=body).status == 200
 
 
+@pytest.mark.slow
 def test_mcp_takes_no_prefix_even_where_it_starts_the_command(project, made_up):
     calls = {tool: {} for tool in ("status", "stop", "resume", "explain", "retry", "fork", "view")}
     calls |= {"redo": {"paths": ["ask"]}, "rewind": {"to": 1}, "respond": {"seq_id": 2, "event": "OK"}}

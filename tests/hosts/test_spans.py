@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from support.agent_clients import REQUEST_USD, set_up
 from support.cli import Project, eventually
 from support.hosting import chart, gate, held_until, shell
@@ -77,6 +78,7 @@ def test_each_driver_of_a_run_makes_a_span_even_a_detached_one(project):
     assert outcomes(project)[2:] == [("script work", "accepted"), ("run demo", "complete")]
 
 
+@pytest.mark.slow
 def test_an_agent_s_span_has_its_usage(tmp_path):
     with ModelServer(lambda request: finish("DONE")) as server:
         env, settings = set_up("builtin", tmp_path / "user", server)

@@ -31,6 +31,7 @@ def test_the_manual_lists_every_tool_and_hosts_see_only_real_parameters(project)
     assert not project.home.exists()
 
 
+@pytest.mark.slow
 def test_a_run_outlives_its_host_and_another_host_stops_and_resumes_it(project):
     project.write("c.json", chart(work=held_until("go", "done")))
     with hosted(project) as host:
@@ -44,6 +45,7 @@ def test_a_run_outlives_its_host_and_another_host_stops_and_resumes_it(project):
     project.wait_for_status("complete")
 
 
+@pytest.mark.slow
 def test_a_python_chart_is_read_afresh_and_cannot_disturb_the_server(project):
     project.write(
         "charts/demo.py",

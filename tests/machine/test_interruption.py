@@ -75,7 +75,7 @@ def rich_seed():
             return seed
 
 
-@pytest.mark.seeds(quick=1, long=5)
+@pytest.mark.seeds(quick=0, long=5)
 def test_a_run_cut_at_any_commit_ends_the_same_and_repeats_no_accepted_action(seed, tmp_path):
     document = charts.generate(seed or rich_seed())
     file = charts.install(document, tmp_path)

@@ -249,6 +249,7 @@ def test_the_plan_for_a_long_map_is_short():
     assert row.startswith("  m.first x40: function")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["result", pytest.param("argument", marks=pytest.mark.slow)])
 def test_items_with_worktrees_keep_their_work(source, tmp_path, tmp_path_factory):
     def git(*words):

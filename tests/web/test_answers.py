@@ -31,6 +31,7 @@ def open_gates(desk):
     return [gate.path for gate in desk.run.gates]
 
 
+@pytest.mark.slow
 def test_a_gate_that_is_answered_elsewhere_keeps_its_place_its_text_and_the_focus(desk, page):
     desk.start(many_gates(3))
     desk.open()
@@ -55,6 +56,7 @@ def test_a_gate_that_is_answered_elsewhere_keeps_its_place_its_text_and_the_focu
     expect(page.get_by_text("For the first.")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_redraft_does_not_take_the_place_of_the_draft_that_is_being_read(desk, page):
     desk.write("text.md", "")
     desk.start(review())
@@ -85,6 +87,7 @@ def test_holding_enter_answers_one_gate(desk, page):
     assert open_gates(desk) == ["each#1.ask", "each#2.ask"]
 
 
+@pytest.mark.slow
 def test_a_press_that_was_meant_for_the_last_gate_does_not_answer_the_next(desk, page):
     desk.start(many_gates(3))
     desk.open()
@@ -97,6 +100,7 @@ def test_a_press_that_was_meant_for_the_last_gate_does_not_answer_the_next(desk,
     assert open_gates(desk) == ["each#1.ask", "each#2.ask"]
 
 
+@pytest.mark.slow
 def test_a_gate_is_not_called_closed_while_its_own_answer_is_on_its_way(desk, page):
     held = []
     desk.start(many_gates(1))
@@ -112,6 +116,7 @@ def test_a_gate_is_not_called_closed_while_its_own_answer_is_on_its_way(desk, pa
     expect(page.locator(".gate")).to_have_count(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("live", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_gate_says_so_when_an_edit_changes_where_its_answers_lead(desk, page, live):
     document = review()
@@ -147,6 +152,7 @@ def test_an_answer_that_comes_just_too_late_shows_its_refusal(desk, page):
     was_refused(page)
 
 
+@pytest.mark.slow
 def test_what_is_typed_at_a_gate_outlasts_the_inbox_the_slider_and_a_reload(desk, page):
     desk.write("text.md", "")
     desk.start(review(prompt="Keep this text?"))

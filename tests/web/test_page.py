@@ -217,6 +217,7 @@ def test_an_agent_is_watched_and_steered(tmp_path, project, serve, page):
     expect(page.locator(".attempt")).to_contain_text("3 requests · 3,300 tokens · $0.0090")
 
 
+@pytest.mark.slow
 def test_a_guard_is_seen_at_work_and_its_verdicts_are_kept(project, serve, page):
     line = f"test -e tried || {{ touch tried; echo Too short. >&2; exit 1; }}; {until('go')}"
     guard = {"validate": {"kind": "script", "command": "sh", "args": ["-c", line]}, "retries": 1}
@@ -281,6 +282,7 @@ def test_a_chart_reloads_on_save_with_its_mistakes_and_is_launched_from_a_form(p
     }
 
 
+@pytest.mark.slow
 def test_a_refused_answer_is_explained_and_nothing_typed_is_lost(project, serve, page):
     document = review()
     document["states"]["approve"]["action"]["reply"]["properties"]["note"]["minLength"] = 5
@@ -404,6 +406,7 @@ def test_a_crash_gate_in_a_subchart_is_answered_by_keyboard(project, serve, page
     assert project.json("status", "r")["output"] == {"size": "large"}
 
 
+@pytest.mark.slow
 def test_a_gates_form_stays_when_the_server_goes_in_the_middle_of_an_update(project, serve, page):
     project.write("c.json", review())
     project.write("text.md", "")

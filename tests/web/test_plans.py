@@ -34,6 +34,7 @@ def limits(page):
     return page.get_by_label("Cost limit"), page.get_by_label("Token limit")
 
 
+@pytest.mark.slow
 def test_resume_shows_an_edit_to_unfinished_work_before_it_adopts_it(desk, page):
     desk.start(gated(), max_cost=5, max_tokens=100).stop()
     desk.write("c.json", gated(last="touch edited"))
@@ -49,6 +50,7 @@ def test_resume_shows_an_edit_to_unfinished_work_before_it_adopts_it(desk, page)
     assert desk.overview()["options"] == {"max_tokens": 200}
 
 
+@pytest.mark.slow
 def test_an_edit_after_the_plan_was_opened_is_shown_before_it_runs(desk, page):
     desk.start(steps())
     desk.open("last")
@@ -62,6 +64,7 @@ def test_an_edit_after_the_plan_was_opened_is_shown_before_it_runs(desk, page):
     assert desk.read("ran").split() == ["first", "last"]
 
 
+@pytest.mark.slow
 def test_a_limit_typed_in_resume_goes_along_to_the_redo_of_what_is_stale(desk, page):
     desk.start(gated()).stop()
     desk.write("c.json", gated(first="touch edited"))
@@ -97,6 +100,7 @@ def test_going_back_past_a_redo_lists_only_what_then_runs(desk, page, opener, ve
     assert desk.read("ran").split()[4:] == ["last"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("opener", "verb"), [("Rewind to before", "Rewind"), pytest.param("Redo", "Redo", marks=pytest.mark.slow)]
 )
@@ -144,6 +148,7 @@ def test_other_arguments_are_planned_before_they_run(desk, page):
     assert desk.read("ran").split() == ["first", "tea", "coffee"]
 
 
+@pytest.mark.slow
 def test_a_plan_is_closed_when_its_page_is_left(desk, page):
     desk.start(steps())
     desk.open()

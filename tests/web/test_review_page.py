@@ -20,6 +20,7 @@ from hyperchart._settings import load_settings
 from hyperchart._web.offline import save_page
 
 
+@pytest.mark.slow
 def test_a_changed_file_is_shown_before_the_answer_and_a_choice_holds_only_for_what_was_shown(desk, page):
     desk.start(with_a_shape())
     desk.open("ask")
@@ -46,6 +47,7 @@ def test_a_changed_file_is_shown_before_the_answer_and_a_choice_holds_only_for_w
     expect(page.locator(".diff :is(ins, del)")).to_have_text(['-{"n": 1}', '+{"n": 2}'])
 
 
+@pytest.mark.slow
 def test_each_gate_has_the_diff_of_its_own_worktree(tmp_path, project, serve, page, monkeypatch):
     repository = Repository(tmp_path).adopt(monkeypatch)
     project.env = repository.env

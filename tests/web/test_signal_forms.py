@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 from support.documents import chart, each, gate, ref
 from support.inspector import MARKUP
@@ -50,6 +51,7 @@ def test_a_form_stays_with_its_key_while_other_signals_come(desk, page):
     expect(page.get_by_role("dialog")).to_contain_text(f"CI_DONE with the key {MARKUP} at builds#1.ci")
 
 
+@pytest.mark.slow
 def test_a_signal_does_not_go_to_the_next_round_unless_the_person_knows(desk, page):
     loop = waiting([{"if": ref("event('ok')"), "target": "done"}, "ci"])
     desk.start(chart({"ci": loop}, signals=SIGNALS))
@@ -65,6 +67,7 @@ def test_a_signal_does_not_go_to_the_next_round_unless_the_person_knows(desk, pa
     expect(page.locator(".tested .pill")).to_have_text(["true", "false"])
 
 
+@pytest.mark.slow
 def test_a_signal_that_nothing_awaits_is_sent_early_and_one_that_is_sent_twice_counts_once(desk, page):
     def lose_the_reply(route):
         route.fetch()

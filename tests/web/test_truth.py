@@ -70,6 +70,7 @@ def test_a_transcript_goes_on_after_the_connection_was_lost(tmp_path, project, s
     lost_requests(page)
 
 
+@pytest.mark.slow
 def test_the_page_goes_on_after_a_proxy_has_answered_for_the_server(desk, page):
     desk.write("text.md", "")
     desk.start(review())
@@ -84,6 +85,7 @@ def test_the_page_goes_on_after_a_proxy_has_answered_for_the_server(desk, page):
     lost_requests(page)
 
 
+@pytest.mark.slow
 def test_a_failed_item_shows_its_cause_and_only_what_it_entered(desk, page):
     work = shell(
         """test $ITEM = fine || "$PYTHON" -Sc 'int("pear")'""", "parts", state={"on_error": "broken"}
@@ -111,6 +113,7 @@ def test_a_failed_item_shows_its_cause_and_only_what_it_entered(desk, page):
         expect(page.get_by_role("button", name="Redo")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_stale_work_that_was_kept_shows_the_command_that_ran(desk, page):
     def saying(word):
         return chart({"say": shell(f"echo {word}", "ask"), "ask": GATE, "end": FINAL})
@@ -128,6 +131,7 @@ def test_stale_work_that_was_kept_shows_the_command_that_ran(desk, page):
     expect(box(page, "say")).to_contain_text("echo older")
 
 
+@pytest.mark.slow
 def test_a_script_is_shown_as_of_a_fact_and_its_redo_beside_it(desk, page):
     desk.write("text", "same\nfirst\n")
     desk.start(chart({"say": shell("cat text", "end"), "end": FINAL}))
@@ -144,6 +148,7 @@ def test_a_script_is_shown_as_of_a_fact_and_its_redo_beside_it(desk, page):
     expect(page.locator(".diff :is(del, ins)")).to_have_text(["-stdout: first", "+stdout: second"])
 
 
+@pytest.mark.slow
 def test_all_the_replies_of_a_batch_are_shown_in_pages_also_in_a_saved_page(desk, page):
     desk.start(pool([f"job {n}" for n in range(40)]))
     desk.project.run("view", desk.name, "--html", saved := desk.folder / "run.html")
@@ -156,6 +161,7 @@ def test_all_the_replies_of_a_batch_are_shown_in_pages_also_in_a_saved_page(desk
         expect(page.locator(".message").last).to_contain_text("finished")
 
 
+@pytest.mark.slow
 def test_the_workers_of_a_driver_that_was_killed_are_interrupted(desk, page):
     file = desk.write("c.json", pool(["a", "b"], until(f"{desk.folder}/go")))
     with desk.project.start("run", file, "--run-id", desk.name) as driver:
@@ -198,6 +204,7 @@ def test_a_chart_reloads_when_its_missing_subchart_is_made(desk, page):
     expect(box(page, "inner.ask")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_gate_is_found_in_the_inbox_and_answered_on_postgres_under_serve(project, page):
     project.env["HYPERCHART_STORE"] = shared(Postgres).new_address()
     project.write("charts/review.json", review(prompt="Keep this text?"))
