@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 
 @pytest.mark.slow
 def test_loading_the_built_in_executor_sets_no_warning_filter():
