@@ -23,7 +23,7 @@ Json: TypeAlias = Any
 
 _INTEGER_BITS = 14_000
 """Python refuses to convert more than 4,300 digits between text and int."""
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 
@@ -154,4 +154,4 @@ def clip(text: str, most: int, mark: str = "…") -> str:
 
 def safe(text: str) -> str:
     """Text that cannot act on a terminal: control characters are spelt out, except for newlines and tabs."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    return re.sub(_CONTROLS, lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))

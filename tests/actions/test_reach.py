@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from hyperchart import _usercode
-from hyperchart._usercode import reach
+from hyperchart._usercode import parsing, reach
 from hyperchart._usercode.reach import syntax
 
 
@@ -420,7 +420,7 @@ class C(B, metaclass=M):
 
 
 def test_hashes_are_the_same_on_every_version_of_python():
-    assert syntax.hash_of(syntax.parse(SAMPLE).body) == "c01d0b3b447f656311ad"
+    assert syntax.hash_of(parsing.tree_of(SAMPLE).body) == "c01d0b3b447f656311ad"
 
 
 def test_hashes_are_the_same_in_every_process(tmp_path):

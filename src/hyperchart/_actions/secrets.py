@@ -25,13 +25,11 @@ T = TypeVar("T")
 MASK = "[hidden]"
 LABEL = re.compile(r"\[hidden:\w+(?:\.\d+)?\]")
 """The placeholder in a conversation. Unlike `MASK`, which is also CSS, no model writes it by chance."""
-_OUR_CUTS = re.compile("( … )")
-_CUTS = re.compile(r"( … |…|\.\.\.)")
-_PUBLIC_START = re.compile(r"[a-z_:/.-]+")
+_OUR_CUTS = "( … )"
+_CUTS = r"( … |…|\.\.\.)"
+_PUBLIC_START = r"[a-z_:/.-]+"
 """As in a manual's `sk-ant-...`."""
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:export +)?([\w.]+) *= *(?:"([^"]*)"|'([^']*)'|([^\s$]\S*))""", re.MULTILINE
-)
+_ASSIGNMENT = r"""(?m)^[ \t]*(?:export +)?([\w.]+) *= *(?:"([^"]*)"|'([^']*)'|([^\s$]\S*))"""
 _ENV_FILE_BYTES = 1024 * 1024
 _SHORTEST = 4
 """To mask a shorter value, even one that the settings name, would leave no text readable."""
@@ -159,12 +157,12 @@ class Secrets:
             text = re.sub("|".join(map(re.escape, present)), lambda match: placeholder(match[0]), text)
         return text
 
-    def _at_cuts(self, text: str, cuts: re.Pattern[str], for_part: str) -> str:
+    def _at_cuts(self, text: str, cuts: str, for_part: str) -> str:
         """We and users' libraries shorten long texts, perhaps in the middle of a secret."""
-        pieces = cuts.split(text) if "…" in text or "..." in text else [text]
+        pieces = re.split(cuts, text) if "…" in text or "..." in text else [text]
         for at in range(1, len(pieces), 2):
             size = self._remains(pieces[at - 1], at_end=True)
-            if size and (pieces[at] == " … " or not _PUBLIC_START.fullmatch(pieces[at - 1][-size:])):
+            if size and (pieces[at] == " … " or not re.fullmatch(_PUBLIC_START, pieces[at - 1][-size:])):
                 pieces[at - 1] = pieces[at - 1][:-size] + for_part
             if size := self._remains(pieces[at + 1], at_end=False):
                 pieces[at + 1] = for_part + pieces[at + 1][size:]
@@ -247,7 +245,7 @@ def read_env_file(file: Path) -> dict[str, str]:
     with suppress(OSError):
         if file.is_file() and file.stat().st_size <= _ENV_FILE_BYTES:
             text = file.read_text(encoding="utf-8-sig", errors="replace")
-            return {name: "".join(spellings) for name, *spellings in _ASSIGNMENT.findall(text)}
+            return {name: "".join(spellings) for name, *spellings in re.findall(_ASSIGNMENT, text)}
     return {}
 
 

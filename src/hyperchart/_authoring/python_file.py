@@ -13,7 +13,7 @@ from hyperchart._usercode import LoadError, files, reload_edited
 from hyperchart._usercode.importing import import_file
 
 _FAILED = "MODULE_LOAD_FAILED"
-_NAMES_A_REF = re.compile(r"(?:not|,|type|got) '?(?:Ref|Template)\b|input_type=(?:Ref|Template)\b")
+_NAMES_A_REF = r"(?:not|,|type|got) '?(?:Ref|Template)\b|input_type=(?:Ref|Template)\b"
 
 
 def source_of_chart(chart: Chart[Any, Any]) -> Source:
@@ -57,7 +57,7 @@ def load_python(file: Path, variable: str = "chart") -> Source:
 
 def _explained(error: LoadError) -> tuple[str, str]:
     """A code and a fix. Compiled code refuses a ref with its own exception, which only names the class."""
-    cause, names_a_ref = error.__cause__, _NAMES_A_REF.search(error.problem)
+    cause, names_a_ref = error.__cause__, re.search(_NAMES_A_REF, error.problem)
     if names_a_ref and type(cause).__name__ == "ValidationError":
         return "REF_MISUSED", "a model cannot be made from refs; write hc.bind(Model, field=ref)"
     if names_a_ref and isinstance(cause, TypeError):

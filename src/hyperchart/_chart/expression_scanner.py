@@ -26,8 +26,8 @@ _TOKEN = re.compile(
     )""",
     re.DOTALL | re.VERBOSE,
 )
-_NUMBER = re.compile(r"0[xX][0-9a-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+|[0-9_.]+(?:[eE][-+]?[0-9_]+)?")
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_NUMBER = r"0[xX][0-9a-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+|[0-9_.]+(?:[eE][-+]?[0-9_]+)?"
+_ESCAPE = r"(?s)\\(.)"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _SIGNS = frozenset([*"+-*/%<>,.:", "==", "!=", "<=", ">="])
 _SLIPS = {
@@ -153,7 +153,7 @@ class Scan:
             raise self.error(offset, f"{prefix!r} cannot come before a string", "remove it")
         if "\\" not in body or prefix.lower() == "r":
             return body
-        if all(escaped in "\\'\"abfnrtvxuU" for escaped in _ESCAPE.findall(body)):
+        if all(escaped in "\\'\"abfnrtvxuU" for escaped in re.findall(_ESCAPE, body)):
             try:
                 return body.encode("ascii", "backslashreplace").decode("unicode_escape")
             except UnicodeDecodeError:
@@ -164,7 +164,7 @@ class Scan:
         if len(token) > _limits.EXPRESSION_DIGITS:
             problem = f"a number has more than {_limits.EXPRESSION_DIGITS} digits"
             raise self.error(offset, problem, "write it as text")
-        if not _NUMBER.fullmatch(token):
+        if not re.fullmatch(_NUMBER, token):
             fix = "write a number such as 3 or 0.5, with a space after it; put text in quotes"
             raise self.error(offset, f"{quote(token)} is no number", fix)
 

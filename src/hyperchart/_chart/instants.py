@@ -6,10 +6,9 @@ from datetime import UTC, datetime, timedelta
 EXAMPLE = "2030-01-31T09:00:00+01:00"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LOOSE = re.compile(
-    r"(\d{4})-(\d\d?)-(\d\d?)(?:[Tt]|[ \t]+)(\d\d?)(:[\d:.,]+)"
-    r"[ \t]*(?:([Zz]|UTC)|([-+])(\d\d?)(?::?(\d\d))?)?",
-    re.ASCII,
+_LOOSE = (
+    r"(?a)(\d{4})-(\d\d?)-(\d\d?)(?:[Tt]|[ \t]+)(\d\d?)(:[\d:.,]+)"
+    r"[ \t]*(?:([Zz]|UTC)|([-+])(\d\d?)(?::?(\d\d))?)?"
 )
 """What YAML allows besides ISO 8601: spaces, lower case, and numbers of one digit."""
 
@@ -17,7 +16,7 @@ _LOOSE = re.compile(
 def instant_of(text: str) -> int:
     """Milliseconds since the epoch, rounded up. The `ValueError` for other text completes "it ..."."""
     text = text.strip()
-    if loose := _LOOSE.fullmatch(text):
+    if loose := re.fullmatch(_LOOSE, text):
         year, month, day, hour, rest, utc, sign, hours, minutes = loose.groups()
         offset = "Z" if utc else f"{sign}{hours:0>2}:{minutes or '00'}" if sign else ""
         text = f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}{offset}"

@@ -19,7 +19,7 @@ from hyperchart._settings import Settings
 from hyperchart._values import Json
 
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
-_GENERATED = re.compile(r"(.+)-[0-9a-f]{8}")
+_GENERATED = r"(.+)-[0-9a-f]{8}"
 _ALL = 2**31
 _SNAPSHOT_BYTES = 256 * _limits.MIB
 """A larger one is not kept. The databases refuse values not far beyond that."""
@@ -206,7 +206,7 @@ class BaseStore(ABC):
         raise HyperchartError("AMBIGUOUS_RUN", f"'{name}' could mean {shown}. Type more of the run's id.")
 
     def _is_generated(self, run_id: str) -> bool:
-        if (form := _GENERATED.fullmatch(run_id)) is None:
+        if (form := re.fullmatch(_GENERATED, run_id)) is None:
             return False
         origins = (
             fact

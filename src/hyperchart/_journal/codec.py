@@ -6,6 +6,7 @@ The other columns only serve queries, and must agree with the body.
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any, TypeAlias, get_args
 from zlib import crc32
 
@@ -26,7 +27,12 @@ BATCH_BYTES = 4 * _limits.MIB
 
 _FORMATS = frozenset(range(1, FORMAT + 1))
 _KINDS: dict[type[Fact], str] = {kind: kind_of(kind) for kind in get_args(AnyFact)}
-_decode_fact = msgspec.json.Decoder(AnyFact).decode
+
+
+@cache
+def _decoder() -> "msgspec.json.Decoder[AnyFact]":
+    """A process that only starts a run needs none."""
+    return msgspec.json.Decoder(AnyFact)
 
 
 def kind_names(kinds: Sequence[type[Fact]]) -> list[str]:
@@ -74,7 +80,7 @@ def from_rows(rows: Iterable[Row], where: str, expected: int | None) -> Iterator
         if crc32(body) != checksum:
             raise damaged(where, seq, "does not match its checksum")
         try:
-            fact: Fact = _decode_fact(body)
+            fact: Fact = _decoder().decode(body)
         except (ValueError, msgspec.DecodeError, RecursionError):
             fact = _decode_slowly(where, seq, kind, body)
         if fact.seq != seq or _KINDS[type(fact)] != kind:

@@ -18,15 +18,15 @@ from hyperchart._machine.evaluator import Evaluator
 from hyperchart._machine.frames import Instance, ParallelFrame
 from hyperchart._values import Json, clip, to_text
 
-_FIT = re.compile(r"[a-z0-9_][a-z0-9_-]{0,63}")
-_TAKEN = re.compile(r".*--[0-9a-f]{16}|con|prn|aux|nul|(com|lpt)[0-9]")
+_FIT = r"[a-z0-9_][a-z0-9_-]{0,63}"
+_TAKEN = r".*--[0-9a-f]{16}|con|prn|aux|nul|(com|lpt)[0-9]"
 """The ids of unfit keys, and the names of devices on Windows."""
 _HEAD, _TAIL = 15, 30
 """What is kept of a long key. A path or URL says most at its end."""
 
 
 def item_id(key: str) -> str:
-    if _FIT.fullmatch(key) and not _TAKEN.fullmatch(key):
+    if re.fullmatch(_FIT, key) and not re.fullmatch(_TAKEN, key):
         return key
     ends = key if len(key) <= 1000 else f"{key[:500]} {key[-500:]}"
     letters = "".join(filterfalse(unicodedata.combining, unicodedata.normalize("NFKD", ends)))

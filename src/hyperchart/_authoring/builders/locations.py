@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import NoReturn
 
 from hyperchart._chart.source import At, ChartError, Diagnostic, Position
-from hyperchart._usercode import files
+from hyperchart._usercode import files, parsing
 from hyperchart._usercode.files import Executed
 
 _PACKAGE = __name__.partition(".")[0] + "."
@@ -70,13 +70,9 @@ def refuse(code: str, message: str, fix: str) -> NoReturn:
     raise ChartError([Diagnostic(code=code, message=message, fix=fix, file=file, line=line)])
 
 
-@functools.lru_cache(maxsize=32)
 def syntax_tree(file: Executed) -> ast.Module:
-    try:
-        return ast.parse(file.text or b"")
-    except (SyntaxError, ValueError):
-        # The file changed between its import and the first builder's call.
-        return ast.Module([], [])
+    """Empty if the file was spoilt between its import and the first builder's call."""
+    return parsing.tree_of(file.text or b"") or ast.Module([], [])
 
 
 @functools.lru_cache(maxsize=32)

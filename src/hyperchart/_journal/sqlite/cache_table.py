@@ -1,7 +1,7 @@
 """The cache's rows in SQLite."""
 
 from collections.abc import Sequence
-from sqlite3 import Connection
+from sqlite3 import SQLITE_LIMIT_VARIABLE_NUMBER, Connection
 
 from hyperchart._journal.sqlite.connection import SqliteFile
 from hyperchart._journal.store import CacheRow
@@ -19,7 +19,12 @@ class SqliteCacheTable:
         def write(db: Connection) -> None:
             query = "REPLACE INTO cache (used_at, key, size, has_files, body) VALUES (?, ?, ?, ?, ?)"
             db.executemany(query, [(now, *row) for row in rows])
-            db.executemany("UPDATE cache SET used_at = ? WHERE key = ?", [(now, key) for key in used])
+            size = db.getlimit(SQLITE_LIMIT_VARIABLE_NUMBER) - 1
+            for start in range(0, len(used), size):
+                # SQLite updates these in the order of the file, so it writes each page once.
+                keys = used[start : start + size]
+                rowids = f"SELECT rowid FROM cache WHERE key IN ({', '.join('?' * len(keys))})"
+                db.execute(f"UPDATE cache SET used_at = ? WHERE rowid IN ({rowids})", (now, *keys))
 
         self._file.write(write)
 

@@ -14,7 +14,7 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -180,25 +180,21 @@ class SqliteFile:
         self._writer = self._writer or self._create()
         return self._writer
 
-    @contextmanager
-    def read(self, query: str, values: Values = ()) -> Iterator[Iterator[Any]]:
-        """The rows of one query; none if there is no database yet."""
+    def all(
+        self, query: str, values: Values = (), take: Callable[[Iterable[Any]], list[Any]] = list
+    ) -> list[Any]:
+        """The rows of one query, or those that `take` wants. There are none if there is no database yet."""
         if self._reader is None:
             self._open_reader()
         with self._reading:
             try:
                 if self._reader is None:
-                    yield iter(())
-                    return
+                    return []
                 # Closing ends the read transaction, which would hold checkpoints back.
                 with closing(self._reader.execute(query, values)) as cursor:
-                    yield cursor
+                    return take(cursor)
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from None
-
-    def all(self, query: str, values: Values = ()) -> list[Any]:
-        with self.read(query, values) as rows:
-            return list(rows)
 
     def close(self) -> None:
         with self._writing, self._reading:

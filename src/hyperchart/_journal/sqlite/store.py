@@ -6,7 +6,7 @@ driver is about to take.
 """
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
@@ -257,15 +257,7 @@ class SqliteStore(base.BaseStore):
                 which = f"key IN ({keys})"
         query = f"""SELECT key % {_SPAN}, kind, format, checksum, CAST(body AS BLOB) FROM facts
             WHERE {which} ORDER BY key LIMIT {codec.BATCH_ROWS}"""
-        rows: list[Row] = []
-        room = codec.BATCH_BYTES
-        with self.file.read(query, (number * _SPAN + after, number * _SPAN + last, *(kinds or ()))) as found:
-            for row in found:
-                rows.append(row)
-                room -= len(row[4])
-                if room < 0:
-                    break
-        return rows
+        return self.file.all(query, (number * _SPAN + after, number * _SPAN + last, *(kinds or ())), _batch)
 
     def _ids(self, prefix: str, limit: int) -> list[str]:
         if prefix:
@@ -400,6 +392,16 @@ class SqliteLease(base.BaseLease):
         if found := db.execute(_FENCE, (self.number, self.epoch)).fetchone():
             return int(found[0])
         raise self.deposed()
+
+
+def _batch(found: Iterable[Row]) -> list[Row]:
+    rows, room = [], codec.BATCH_BYTES
+    for row in found:
+        rows.append(row)
+        room -= len(row[4])
+        if room < 0:
+            break
+    return rows
 
 
 @cache

@@ -32,7 +32,7 @@ from hyperchart._runtime.run.leased_run import LeasedRun
 
 W = TypeVar("W", bound=Perform | Validate)
 
-_HITS_PER_WRITE = 2_000
+_HITS_PER_WRITE = 20_000
 """When an entry was last used matters only to `prune`, so that is written seldom."""
 
 
@@ -63,7 +63,10 @@ class RunCache:
         self._accepted: list[_Accepted] = []
         """Not yet committed."""
         self._entries: list[tuple[Node, CacheEntry]] = []
+        self._recent: set[str] = set()
+        """The keys of recent hits."""
         self._used: set[str] = set()
+        """The keys of the hits whose use is now to be written."""
         self._writer: asyncio.Task[None] | None = None
 
     def recall(self) -> None:
@@ -127,7 +130,7 @@ class RunCache:
             self._judged.discard(invocation)
         elif (cache := outcome.cache) and cache.run is not None:
             self._note(facts.CacheHit, invoked, key=cache.key, run=cache.run, saved_usd=cache.saved_usd)
-            self._used.add(cache.key)
+            self._recent.add(cache.key)
             if invoked.guarded:
                 self._files.finish(invocation, outcome, now)
                 outcome = Verdict(True, None, cache.guard_artifacts, outcome.commit)
@@ -185,11 +188,14 @@ class RunCache:
                     cost_usd=sum(self._spent.pop(each, 0) for each in invocations),
                 )
                 self._entries.append((node, entry))
-        if self._entries or len(self._used) >= _HITS_PER_WRITE:
+        if len(self._recent) >= _HITS_PER_WRITE:
+            self._used, self._recent = self._used | self._recent, set()
+        if self._entries or self._used:
             self._start_writing()
 
     async def flush(self) -> None:
         """Before the run is let go, so that the next one finds all that this one has worked out."""
+        self._used, self._recent = self._used | self._recent, set()
         if self._entries or self._used:
             self._start_writing()
         if self._writer:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from hyperchart._machine.revision.compatibility import Outdated
     from hyperchart._machine.revision.replay import Trace
 
-_INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|ruby|perl")
+_INTERPRETER = r"(ba|da|z)?sh|python[\d.]*|node|ruby|perl"
 _LAST_BREATH_S = 0.1
 """How long after its last trace a killed action is taken to have been at work."""
 _NAMED = 3
@@ -55,7 +55,7 @@ def _may_write(node: Node[model.ActionState], name: str) -> bool:
         return False
     if not isinstance(action, model.Script):
         return True
-    is_run = action.args and _INTERPRETER.fullmatch(os.path.basename(action.command))
+    is_run = action.args and re.fullmatch(_INTERPRETER, os.path.basename(action.command))
     return os.path.normpath(str(action.args[0]) if is_run else action.command) != name.removesuffix(AS_CODE)
 
 

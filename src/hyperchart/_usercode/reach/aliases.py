@@ -6,7 +6,8 @@ functions that they call. Every branch is taken, and each loop once.
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from hyperchart._usercode.reach.heap import Key, Kind, Scope, Thing, Value, items_of, union
 from hyperchart._usercode.reach.project import Module, Project

@@ -23,7 +23,7 @@ _READS = ("open", "read", "load", "parse", "from_file", "get_template", "genfrom
 """How the names start of the functions that are taken to read a file."""
 _LISTS = frozenset(("iterdir", "listdir", "scandir", "walk"))
 _GLOBS = frozenset(("glob", "iglob", "rglob"))
-_PATTERN = re.compile(r"[\w*./-]*\.\w+|\w[\w./-]*/\*")
+_PATTERN = r"[\w*./-]*\.\w+|\w[\w./-]*/\*"
 """A template that is taken for a path has a suffix, or a folder."""
 _DEPTH = 4
 """How many strings may name the folders on the way to a file."""
@@ -78,8 +78,8 @@ def search_for(graph: Graph, module: Module, statement: Statement) -> Search | N
     parts = list(_led_to(graph, module, statement, calls_only=False))
     called = {name for _, uses in parts for name in uses.called}
     texts = {text for _, uses in parts for text in uses.texts if _may_be_path(text)}
-    patterns = {text for _, uses in parts for text in uses.templates if _PATTERN.fullmatch(text)}
-    joined = {text for _, uses in parts for text in uses.joined if _PATTERN.fullmatch(text)}
+    patterns = {text for _, uses in parts for text in uses.templates if re.fullmatch(_PATTERN, text)}
+    joined = {text for _, uses in parts for text in uses.joined if re.fullmatch(_PATTERN, text)}
     filled = {template.replace("*", text) for template in joined for text in texts}
     if called & _GLOBS:
         patterns |= {f"**/{text}" if "rglob" in called else text for text in texts if glob.has_magic(text)}

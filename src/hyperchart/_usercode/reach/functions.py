@@ -9,7 +9,7 @@ from typing import TypeAlias
 from hyperchart import _collector
 from hyperchart._usercode import files, names, pytypes
 from hyperchart._usercode.importing import LoadError
-from hyperchart._usercode.reach import syntax
+from hyperchart._usercode.parsing import tree_of
 from hyperchart._usercode.reach.objects import Objects
 from hyperchart._usercode.reach.project import Module, Project
 from hyperchart._usercode.reach.uses import Import, Uses
@@ -78,7 +78,7 @@ def _reach(
             # A chart that names a file elsewhere makes that file's folder its own.
             project.roots.append(ours.parent)
         walk = Walk(project)
-        spelt = None if name in file.unnamed_types else syntax.parse(name)
+        spelt = None if name in file.unnamed_types else tree_of(name)
         if ours and spelt:
             start, uses = project.module_at(ours), Uses(spelt.body)
             # A name that no statement binds was made by code, and any of the module may have had a part.

@@ -2,8 +2,9 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+
+from msgspec import Struct
 
 from hyperchart._usercode.reach.project import Module
 from hyperchart._usercode.reach.sources import Statement
@@ -17,12 +18,11 @@ Kind: TypeAlias = Literal["container", "instance", "class", "function", "module"
 """Nothing is known of the parts of an opaque object, such as what `json.load` gave, so it stands for them."""
 
 
-@dataclass(eq=False, slots=True)
-class Thing:
+class Thing(Struct, eq=False):
     kind: Kind
     maker: Statement | None = None
     """The statement of a top level that was running when it was made."""
-    parts: dict[Key, Value] = field(default_factory=dict)
+    parts: dict[Key, Value] = {}
     names: tuple[tuple[Module, str], ...] = ()
     """The variables that its maker bound it to."""
     inside: Value = ()
@@ -75,8 +75,7 @@ class Thing:
             seen.update(each.inside)
 
 
-@dataclass(eq=False, slots=True)
-class Scope:
+class Scope(Struct, eq=False):
     module: Module
     names: dict[Key, Value]
     outer: "Scope | None" = None

@@ -24,15 +24,15 @@ _SUFFIXES = frozenset((
     ".mts", ".php", ".pl", ".ps1", ".py", ".pyz", ".r", ".rb", ".rs", ".scala", ".sed", ".sh", ".sql",
     ".swift", ".tcl", ".ts", ".tsx", ".zsh",
 ))  # fmt: skip
-_SHELL = re.compile(r"(ba|da|z|k|a)?sh")
-_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
-_PYTHON_DOCUMENT = re.compile(r"""\bpython[^\n;&|<]*<<-?\s*['"]?(\w+)[^\n]*\n(.*?)^\s*\1$""", re.M | re.S)
+_SHELL = r"(ba|da|z|k|a)?sh"
+_PYTHON = r"(python|pypy)[\d.]*t?"
+_PYTHON_DOCUMENT = r"""(?ms)\bpython[^\n;&|<]*<<-?\s*['"]?(\w+)[^\n]*\n(.*?)^\s*\1$"""
 """A here-document that Python is given as its program."""
 _ENVIRONMENTS = frozenset(("node_modules", "site-packages", "dist-packages"))
-_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+_VARIABLE = r"\$(?:\{(\w+)\}|(\w+))"
 _RUNS_NEXT = frozenset(("", "run", "exec", "env", ";", "&&", "||", "|", "("))
 """The word after one of these is run, and not handed to a program."""
-_INSTRUCTIONS = re.compile(rb"\A#!.*|^# /// \w+\r?\n(?:#.*\n)*?# ///", re.MULTILINE)
+_INSTRUCTIONS = rb"(?m)\A#!.*|^# /// \w+\r?\n(?:#.*\n)*?# ///"
 """The comments that say how to run a file: a shebang, and inline script metadata."""
 
 
@@ -82,7 +82,7 @@ def _code_hash(path: Path, _: Stamp) -> str:
     text = path.read_bytes()
     if (tree := source_from(text).tree) is None:
         return hashlib.sha256(text).hexdigest()
-    words = [syntax.hash_of(tree.body), *map(bytes.hex, _INSTRUCTIONS.findall(text))]
+    words = [syntax.hash_of(tree.body), *map(bytes.hex, re.findall(_INSTRUCTIONS, text))]
     if re.search(rb"__doc__|doctest|getdoc", text):
         words += [ast.unparse(node) for node in ast.walk(tree) if syntax.does_nothing(node)]
     return digest(words)
@@ -108,7 +108,7 @@ class _Search:
                 program = os.path.basename(before)
             if runner == "sh" and re.fullmatch(r"-[a-z]*c[a-z]*", before):
                 self.command(_words(word))
-                for document in _PYTHON_DOCUMENT.finditer(word):
+                for document in re.finditer(_PYTHON_DOCUMENT, word):
                     self._imports(self._folders[-1] / "-", textwrap.dedent(document[2]), self._folders[::-1])
             elif runner == "python" and re.fullmatch(r"-[A-Za-z]*c", before):
                 self._imports(self._folders[-1] / "-c", word, self._folders[::-1])
@@ -122,17 +122,19 @@ class _Search:
                 if equals and name.isidentifier():
                     self._variables[name] = self._expanded(value)
                 # A shell or Python takes its first word for a program, whatever the file is called.
-                runs = bool(_SHELL.fullmatch(program)) or before in (".", "source")
-                is_run = starter in _RUNS_NEXT or starter == "pytest" or bool(_PYTHON.fullmatch(starter))
+                runs = bool(re.fullmatch(_SHELL, program)) or before in (".", "source")
+                is_run = starter in _RUNS_NEXT or starter == "pytest" or bool(re.fullmatch(_PYTHON, starter))
                 for path in self._paths(word) + (self._paths(value) if equals else []):
-                    self._file(path, runs=runs, python=bool(_PYTHON.fullmatch(program)), is_run=is_run)
-                last = os.path.basename(word)
-                runner = "sh" if _SHELL.fullmatch(last) else "python" if _PYTHON.fullmatch(last) else runner
+                    self._file(path, runs=runs, python=bool(re.fullmatch(_PYTHON, program)), is_run=is_run)
+                if re.fullmatch(_SHELL, last := os.path.basename(word)):
+                    runner = "sh"
+                elif re.fullmatch(_PYTHON, last):
+                    runner = "python"
             if not word.startswith("-") and not equals and (starter != "pytest" or word in _RUNS_NEXT):
                 starter = os.path.basename(word)
 
     def _expanded(self, word: str) -> str:
-        return _VARIABLE.sub(lambda found: self._variables.get(found[1] or found[2], found[0]), word)
+        return re.sub(_VARIABLE, lambda found: self._variables.get(found[1] or found[2], found[0]), word)
 
     def _paths(self, word: str) -> list[Path]:
         # Test runners take `file.py::test`.

@@ -4,6 +4,7 @@ import ast
 import functools
 from collections.abc import Iterator
 
+from hyperchart._usercode.parsing import tree_of
 from hyperchart._usercode.reach import syntax
 from hyperchart._usercode.reach.uses import Function, Import, Uses, bound_in
 
@@ -35,7 +36,7 @@ class Statement:
 class Source:
     def __init__(self, text: bytes) -> None:
         self.text = text
-        self.tree = syntax.parse(text)
+        self.tree = tree_of(text)
         self.statements: list[Statement] = []
         self.main: list[Statement] = []
         """Those under `if __name__ == "__main__"`, which a process that imports the file never runs."""

@@ -1,21 +1,11 @@
 """A hash of Python syntax that ignores layout and docstrings, and that no version of Python changes."""
 
 import ast
-import warnings
 from collections.abc import Iterable
 
 from hyperchart._values import digest
 
 _IGNORED = frozenset(("ctx", "kind", "type_comment", "type_ignores", "simple"))
-
-
-def parse(text: str | bytes) -> ast.Module | None:
-    """None if this Python cannot read the text."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
 
 
 def does_nothing(node: object) -> bool:

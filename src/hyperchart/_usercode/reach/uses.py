@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from hyperchart._usercode.reach import syntax
+from hyperchart._usercode.parsing import tree_of
 
 Dotted: TypeAlias = tuple[str, ...]
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
@@ -337,7 +337,7 @@ def _with_quoted(annotation: ast.AST) -> Iterator[ast.AST]:
     while pending:
         match node := pending.pop():
             case ast.Constant(str(text)):
-                yield from getattr(syntax.parse(text.strip()), "body", ())
+                yield from getattr(tree_of(text.strip()), "body", ())
             case ast.Subscript(generic) if _dotted(generic)[-1:] == ("Literal",):
                 pass
             case ast.Subscript() | ast.Tuple() | ast.List() | ast.BinOp():
