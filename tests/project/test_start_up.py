@@ -26,9 +26,12 @@ UNNEEDED = {
     "hyperchart._actions.agents.transcript",
     "hyperchart._actions.files.preparation",
     "hyperchart._actions.process.groups",
+    "hyperchart._authoring.builders.records",
+    "hyperchart._authoring.emit.expressions",
     "hyperchart._chart.interpreters",
     "hyperchart._machine.calculation",
     "hyperchart._machine.revision.replay",
+    "hyperchart._service.events",
 }
 
 

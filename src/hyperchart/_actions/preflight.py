@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hyperchart import _usercode
 from hyperchart._actions.functions.signatures import Callee, Code, callee_of
-from hyperchart._actions.functions.tools import signature_of
 from hyperchart._chart import model
 from hyperchart._chart.schemas import has_contract
 from hyperchart._errors import HyperchartError
@@ -59,6 +58,8 @@ def load_code(
                     continue
                 callee.check(code.args)
                 if isinstance(code, model.Tool):
+                    from hyperchart._actions.functions.tools import signature_of
+
                     shown = signature_of(code, node, chart_dir)
                     sources[offer_key(node, code)] = f"{shown.description}\n{to_text(shown.schema)}"
             except HyperchartError as error:

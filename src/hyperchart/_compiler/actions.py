@@ -2,7 +2,6 @@
 
 from hyperchart._chart import model
 from hyperchart._compiler.context import CheckContext, listed, name
-from hyperchart._compiler.tools import check_tools
 from hyperchart._program import Node
 from hyperchart._program.expressions import reentry
 
@@ -15,6 +14,8 @@ def check_actions(context: CheckContext) -> None:
         if node.state.cache:
             _check_cache(context, node, node.state.cache)
         if isinstance(action, model.Agent):
+            from hyperchart._compiler.tools import check_tools
+
             check_tools(context, node, action)
         if (*node.state.at, "transitions") in context.garbled:
             continue

@@ -14,7 +14,6 @@ from hyperchart._machine.gates import Gate
 from hyperchart._runtime.engine import Engine, now
 from hyperchart._runtime.run.replay import Replay, load_run
 from hyperchart._runtime.run.summary import Status, Summary, summaries, summary_of
-from hyperchart._runtime.views import log
 from hyperchart._settings import Settings
 
 if TYPE_CHECKING:
@@ -103,6 +102,8 @@ class Client:
         return self.engine.store.record(run_id).driver
 
     def position(self, run_id: str) -> Position:
+        from hyperchart._runtime.views import log
+
         live = log.is_live(self.engine.store, run_id)
         return Position(run_id, self.engine.store.length(run_id), live)
 
@@ -156,6 +157,8 @@ class Client:
 
     def entries(self, run_id: str, *, rewound: bool = False) -> Iterator[tuple[facts.Fact, bool]]:
         """Each fact, oldest first, with whether it was set aside. Only `rewound` includes those."""
+        from hyperchart._runtime.views import log
+
         return log.entries(self.engine.store, run_id, rewound=rewound)
 
     def cost(self, run_id: str, *, instances: bool = False) -> "Cost":

@@ -17,7 +17,6 @@ from hyperchart._machine.gates import Gate
 from hyperchart._runtime.engine import absolute
 from hyperchart._runtime.run.replay import load_run
 from hyperchart._service import requests
-from hyperchart._service.events import RunEvent, events
 from hyperchart._service.given import File
 from hyperchart._service.hosting import Host
 from hyperchart._service.run_view import RunView, Seen
@@ -25,6 +24,7 @@ from hyperchart._usercode import conversion
 
 if TYPE_CHECKING:
     from hyperchart._runtime.revise.explain import Explanation
+    from hyperchart._service.events import RunEvent
     from hyperchart._service.standing import StandingHost
 
 T_co = TypeVar("T_co", covariant=True)
@@ -111,12 +111,14 @@ class RunHandle(RunView[T_co]):
 
         return await self._host.call(read)
 
-    async def events(self, after: int = 0) -> AsyncGenerator[RunEvent, None]:
+    async def events(self, after: int = 0) -> "AsyncGenerator[RunEvent, None]":
         """The run's events past the `seq` given, and then each as it happens, until the run has ended."""
         if type(after) is not int or not 0 <= after < 2**62:
             raise HyperchartError("INVALID_OPTION", f"after takes the seq of an event, or 0, not {after!r}")
         self._standing.require_open()
         try:
+            from hyperchart._service.events import events
+
             async with aclosing(events(self._host.drivers, self.id, after=after)) as stream:
                 async for event in stream:
                     yield event

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import PurePath
-from typing import Annotated, Any, Generic, Protocol, TypeAlias, overload
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Protocol, TypeAlias, overload
 
 from typing_extensions import TypeForm, TypeVar
 
@@ -29,11 +29,13 @@ from hyperchart._authoring.builders.parts import (
     wrong,
 )
 from hyperchart._authoring.builders.proxies import Operation, Proxy, Read, Ref
-from hyperchart._authoring.builders.records import CommandResult
 from hyperchart._authoring.builders.templates import Text, json
 from hyperchart._authoring.builders.tools import BoundTool, Tool, approved_of, tools_of
 from hyperchart._chart.refs import ARTIFACT_SELECTORS
 from hyperchart._usercode.pytypes import Annotation, ContractName
+
+if TYPE_CHECKING:
+    from hyperchart._authoring.builders.records import CommandResult
 
 T = TypeVar("T")
 R = TypeVar("R", default=None)
@@ -48,9 +50,11 @@ class Action(Part, Generic[R_co]):
     def _reply(self) -> Annotation:
         if self._callee is not None:
             return self._callee.reply()
-        return annotation_in(
-            self._fields.get("reply"), CommandResult if "exit_events" in self._fields else None
-        )
+        if "exit_events" in self._fields:
+            from hyperchart._authoring.builders.records import CommandResult
+
+            return annotation_in(self._fields.get("reply"), CommandResult)
+        return annotation_in(self._fields.get("reply"), None)
 
 
 class Script(Action[R_co]):

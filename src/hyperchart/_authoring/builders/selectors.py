@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from typing_extensions import TypeForm
 
@@ -16,12 +16,14 @@ from hyperchart._authoring.builders.locations import here, refuse
 from hyperchart._authoring.builders.operators import apply
 from hyperchart._authoring.builders.parts import ABSENT, Part, annotation_in, given, static, tree_of, wrong
 from hyperchart._authoring.builders.proxies import Later, Proxy, Read, Ref, Step, unknown
-from hyperchart._authoring.builders.records import FailedItem
 from hyperchart._authoring.builders.states import Choice, Many, Map, State
 from hyperchart._authoring.emit.scopes import artifacts_in
 from hyperchart._chart.refs import Selector
 from hyperchart._usercode import pytypes
 from hyperchart._usercode.pytypes import Annotation
+
+if TYPE_CHECKING:
+    from hyperchart._authoring.builders.records import FailedItem
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -122,6 +124,8 @@ def failed_items(map: Map | str) -> list[FailedItem]:
     """After a map: the instances that ended on a failed final."""
     if not isinstance(map, Map | str):
         wrong("the map", map, "what hc.map() returns, or its path")
+    from hyperchart._authoring.builders.records import FailedItem
+
     return cast(list[FailedItem], Ref(Read("failed_items", here(), map, lambda: list[FailedItem])))
 
 

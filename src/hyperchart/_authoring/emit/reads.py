@@ -11,7 +11,6 @@ from hyperchart._authoring.builders.parts import Part
 from hyperchart._authoring.builders.proxies import Bound, Pieces, Read, Step, Tree
 from hyperchart._authoring.builders.templates import json_parts
 from hyperchart._authoring.emit import assignability, checks
-from hyperchart._authoring.emit.expressions import ExpressionWriter, Unwritable
 from hyperchart._authoring.emit.findings import Spot
 from hyperchart._authoring.emit.scopes import Placed, Scope
 from hyperchart._chart import refs
@@ -114,6 +113,8 @@ def _whole(read: Read, spot: Spot) -> Expr | None:
     """What stands in one `${{ }}`. None if it has a mistake that leaves nothing to write."""
     if isinstance(read.source, str):
         return _ref(read, read.source, spot, alone=True)
+    from hyperchart._authoring.emit.expressions import ExpressionWriter, Unwritable
+
     try:
         return ExpressionWriter(spot, partial(_operand, spot)).write(read, {})
     except Unwritable:

@@ -15,7 +15,6 @@ from hyperchart._authoring.builders.callees import Callee
 from hyperchart._authoring.builders.constants import NoJsonForm
 from hyperchart._authoring.builders.parts import Part, Schema, Value
 from hyperchart._authoring.builders.proxies import Pieces
-from hyperchart._authoring.builders.records import Failure
 from hyperchart._authoring.builders.states import ChartPart, Endpoint, Node, Transition
 from hyperchart._authoring.emit import checks, import_paths, json_schemas
 from hyperchart._authoring.emit.chart_file import chart_file_of
@@ -72,6 +71,8 @@ class _ChartWriter:
                 case "commit":
                     written[name] = self.field(field, replace(inner, event=scope.fields["action"]._reply()))
                 case "on_error":
+                    from hyperchart._authoring.builders.records import Failure
+
                     written[name] = self.route(field, inner, Failure)
                 case "on_done" | "on_failed" | "choices":
                     written[name] = self.route(field, inner, Any)

@@ -10,7 +10,6 @@ from hyperchart import _collector
 from hyperchart._usercode import files, names, pytypes
 from hyperchart._usercode.importing import LoadError
 from hyperchart._usercode.parsing import tree_of
-from hyperchart._usercode.reach.objects import Objects
 from hyperchart._usercode.reach.project import Module, Project
 from hyperchart._usercode.reach.uses import Import, Uses
 from hyperchart._usercode.reach.walk import ALL_VALUES, Walk
@@ -85,6 +84,8 @@ def _reach(
             uses.sees_everything = not any(use.dotted[0] in start.source.binders for use in uses.read)
             walk.follow(start, uses)
         elif ours or file.path is None:
+            from hyperchart._usercode.reach.objects import Objects
+
             walk.values[subject] = [Objects(walk).follow(live())]
         for other in others:
             if (
