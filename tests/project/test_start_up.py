@@ -4,6 +4,7 @@ import ast
 import gc
 import itertools
 import os
+import resource
 import subprocess
 import sys
 from importlib import import_module
@@ -17,6 +18,7 @@ from support.hosting import chart, gate
 import hyperchart as hc
 from hyperchart import _collector
 from hyperchart._chart.schemas import PYTHON_TYPE, schema_fault
+from hyperchart._frame_stack import with_room
 
 PEER = Path(__file__).parents[2] / "benchmarks" / "peer.py"
 UNNEEDED = {
@@ -133,3 +135,18 @@ def test_a_command_that_exits_finalises_the_objects_of_the_charts_code(tmp_path)
     project.write("c.py", code)
     project.run("run", "c.py")
     assert project.read("kept") == project.read("dropped") == "finalised"
+
+
+def test_with_room_no_depth_of_calls_maps_memory_again_and_again():
+    def descend(depth):
+        for _ in range(2000):
+            leaf()
+        if depth:
+            descend(depth - 1)
+
+    def leaf():
+        pass
+
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    with_room(descend, depth=400)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 1000

@@ -15,6 +15,7 @@ import click
 from hyperchart import _collector
 from hyperchart._cli import console
 from hyperchart._errors import HyperchartError
+from hyperchart._frame_stack import with_room
 
 REFUSED = 2
 
@@ -117,7 +118,7 @@ def main() -> NoReturn:
     gc.set_threshold(_YOUNG_OBJECTS)
     console.open_streams()
     try:
-        status = _run(sys.argv[1:])
+        status = with_room(_run, sys.argv[1:])
     except BrokenPipeError:
         console.discard_stdout()
         status = 128 + signal.SIGPIPE

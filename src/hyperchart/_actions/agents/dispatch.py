@@ -35,6 +35,7 @@ from hyperchart._actions.git_variables import without_callers_repository
 from hyperchart._actions.secrets import Secrets
 from hyperchart._chart import model
 from hyperchart._errors import HyperchartError
+from hyperchart._frame_stack import with_room
 from hyperchart._machine.effects import ActionResult, Failure, Perform
 from hyperchart._machine.facts import RunOptions, Usage
 from hyperchart._program import Node
@@ -59,7 +60,7 @@ def _load(kind: str) -> Executor:
     if kind in OUR_EXECUTORS:
         try:
             with _collector.paused():
-                return cast(Executor, importlib.import_module(f"{__package__}.executors.{kind}"))
+                return cast(Executor, with_room(importlib.import_module, f"{__package__}.executors.{kind}"))
         except ModuleNotFoundError as error:
             extra = "acp" if kind in ACP_EXECUTORS else kind
             message = f"the executor '{kind}' needs {error.name}; install hyperchart[{extra}]"

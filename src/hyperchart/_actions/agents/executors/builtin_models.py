@@ -19,6 +19,7 @@ from hyperchart import _collector
 from hyperchart._actions.agents.executors.builtin_usage import keeping_cost
 from hyperchart._actions.agents.models import split_model
 from hyperchart._errors import HyperchartError
+from hyperchart._frame_stack import with_room
 from hyperchart._settings import FILE_NAME
 
 _AGENTS_PER_CLIENT = 32
@@ -48,7 +49,7 @@ def model_to_examine(name: str | None) -> Model:
 @lru_cache(32)
 def _examined(name: str | None, environment: Hashable) -> Model:
     with _collector.paused():  # The first model imports its provider's library.
-        return _make(name)
+        return with_room(_make, name)
 
 
 def _make(name: str | None) -> Model:
