@@ -161,6 +161,28 @@ def test_kills_at_any_moment_leave_the_same_branch(repo, seed):
     repo.assert_untouched()
 
 
+def test_a_kill_just_after_the_commit_that_resolves_a_conflict_leaves_one_such_commit(repo):
+    shim = f"""
+        #!/bin/sh
+        case "$*" in *"merge --quit") kill -9 $PPID; exit 1;; esac
+        exec {shutil.which("git")} "$@"
+    """
+    repo.write("ignored/git", shim).chmod(0o755)
+    states = {"work": step("echo $K > shared.txt"), "resolve": step(KEEP_BOTH)}
+    repo.chart("ab", states, concurrency=1, on_conflict="resolve")
+    repo.run(
+        "run",
+        "chart.json",
+        "--run-id",
+        "r",
+        env={"PATH": f"{repo.root}/ignored:{repo.env['PATH']}"},
+        status=-9,
+    )
+    repo.run("resume", "r")
+    assert repo.changed() == {"shared.txt": "a\nb"}
+    assert repo.git("log", "--format=%s", BRANCH).count("items#b.resolve: DONE") == 1
+
+
 def test_a_redo_rebuilds_the_branch_from_the_kept_items(repo):
     repo.chart("abc", COUNT + "ls > $K$n", concurrency=1, after=step("echo ?[0-9] >> seen", env={}))
     repo.go()

@@ -26,7 +26,9 @@ async def commit_files(
     await checkout.stage(git)
     tree = await git("write-tree")
     head, branch = (await git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")).split()
-    parents = [*await _standing_on(git, head, after), *(merging := checkout.merging())]
+    parents, merging = await _standing_on(git, head, after), checkout.merging()
+    # After a kill, a merge may be open though its commit has been made.
+    parents += [other for other in merging if not await git.is_ancestor(other, parents[-1])]
     if head not in parents:
         await checkout.keep(repository, head)
     if len(parents) == 1 and tree == await git.tree_of(parents[0]):
