@@ -104,7 +104,7 @@ def test_a_flat_model_is_stored_as_on_the_long_path(values):
             return str(error)
 
     short, long = Converter(Flat), Converter(Flat)
-    assert flat_fields(Flat) == {"n": int, "word": str, "ok": bool}
-    long._flat = {}
+    assert flat_fields(Flat) == ["n", "word", "ok", int, str, bool]
+    long._flat = []
     for how, value in ((Converter.validated, values), (Converter.returned, Flat.model_construct(**values))):
         assert stored(short, how, value) == stored(long, how, value)

@@ -4,6 +4,7 @@ import zlib
 from itertools import count
 from random import Random
 
+from support.cli import eventually
 from support.forked import Command
 from support.soak import payer
 from support.soak.audit import Audit
@@ -68,10 +69,9 @@ class User:
         self._sent.clear()
 
     def _finish(self):
-        while (status := summary_of(self.world.engine, self.run_id)).status != "complete":
+        while (status := eventually(self._without_driver, "the run to have no driver")).status != "complete":
             if status.status != "waiting" or not (status.gates or status.signals):
                 assert status.error is None or status.error.code == "REWOUND", status
-                assert status.status != "running" or status.driver is None, status
                 yield from self._type("resume", self.run_id)
             elif (wanted := self.random.choice(status.gates + status.signals)) in status.signals:
                 yield from self._signal(wanted.name, wanted.key)
@@ -80,6 +80,11 @@ class User:
             else:
                 yield from self._answer(wanted)
         self.outcomes.append(self.audit.outcome(status))
+
+    def _without_driver(self):
+        """All its commands have ended, but Postgres takes a moment to see that a killed one has."""
+        status = summary_of(self.world.engine, self.run_id)
+        return status if status.driver is None else None
 
     def _signal(self, name, key):
         id = key or name
