@@ -1,6 +1,8 @@
 """Runs that outlive the release that started them. Each case is tried as a Python chart and as a document."""
 
 import shutil
+import threading
+import time
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from support.documents import function, gate, ref, sh
 from support.embedding import on_a_loop, refused, story, until
 
 import hyperchart as hc
+from hyperchart._runtime.revise.releases import Release
 
 STEPS = """
 import hyperchart as hc
@@ -97,6 +100,24 @@ async def test_a_run_goes_on_in_a_new_release_with_only_its_code(releases, state
         assert await (await run.respond("pay", "PAID")).result() == output
         assert fits(await run.explain()) == stale
     assert releases.done == [f"{states['ship'][0]} v2 v2"]
+
+
+@on_a_loop
+async def test_a_run_that_is_asked_for_while_it_is_taken_up_is_shown_as_in_the_new_release(
+    releases, monkeypatch
+):
+    def slowly(release, run):
+        is_held.set()
+        time.sleep(0.5)
+        return adopt(release, run)
+
+    await releases.begin("r")
+    adopt, is_held = Release._adopt, threading.Event()
+    monkeypatch.setattr(Release, "_adopt", slowly)
+    async with hc.Runtime([releases.make(FIRST | {"reserve": ("reserve", 9)})], on_edit="hold") as runtime:
+        await until(is_held.is_set)
+        run = await runtime.get("r")
+        assert (run.status, run.error and run.error.code) == ("stopped", "CHART_STALE")
 
 
 @pytest.mark.parametrize(

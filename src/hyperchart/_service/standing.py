@@ -94,11 +94,15 @@ class StandingHost(Host):
     async def look(self, run_id: str) -> Summary:
         """The run as it is under this release."""
 
-        def if_current() -> Summary | None:
+        def if_current() -> tuple[RunRecord, Summary | None]:
             record = self.engine.store.record(run_id)
-            return None if self._is_behind(record, "look") else summary_of_record(self.engine, record)
+            return record, None if self._is_behind(record, "look") else summary_of_record(self.engine, record)
 
-        if summary := await self.call(if_current):
+        record, summary = await self.call(if_current)
+        if record.driver and not self.drivers.driving(run_id):
+            async with self._turn(run_id):  # The upkeep may have the run, and be about to stop or change it.
+                _, summary = await self.call(if_current)
+        if summary:
             return summary
         await self._whole(self._visit, run_id, "look")
         return await super().look(run_id)
