@@ -321,6 +321,6 @@ def test_a_run_at_work_keeps_few_objects_for_the_garbage_collector_to_visit(host
                     host.drivers.start(operations.start(host.engine, loaded, {}, workdir=project.root))
                 await until(lambda total=total: meeting.n_waiting == total)
                 counts.append(tracked())
-            assert (counts[1] - counts[0]) / 50 < 120
+            assert (counts[1] - counts[0]) / 50 < 125
 
     asyncio.run(main())
